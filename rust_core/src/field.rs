@@ -1,0 +1,26 @@
+//! The Soccar field and the game's limits, in Unreal units, with RLGym's values.
+
+use glam::Vec3A;
+
+pub const TICKS_PER_SECOND: u16 = 120;
+
+pub const SIDE_WALL_X: f32 = 4096.0;
+pub const BACK_NET_Y: f32 = 6000.0;
+pub const CEILING_Z: f32 = 2044.0;
+/// The ball is in a goal once its centre is this far from the halfway line.
+pub const GOAL_THRESHOLD: f32 = 5215.5;
+/// The middle of the mouth of the goal that blue attacks.
+pub const ORANGE_GOAL: Vec3A = Vec3A::new(0.0, 5120.0, 321.3875);
+
+pub const BALL_RESTING_HEIGHT: f32 = 93.15;
+pub const CAR_RESTING_HEIGHT: f32 = 17.0;
+pub const BALL_MAX_SPEED: f32 = 6000.0;
+pub const CAR_MAX_SPEED: f32 = 2300.0;
+
+pub const DOUBLE_JUMP_MAX_DELAY: f32 = 1.25;
+pub const FLIP_TORQUE_TIME: f32 = 0.65;
+
+pub const PAD_COUNT: usize = 34;
+
+/// Multiplying by this turns the field half a turn, so that orange sees it as blue does.
+pub const HALF_TURN: Vec3A = Vec3A::new(-1.0, -1.0, 1.0);

@@ -1,0 +1,12 @@
+//! The hot half of `rlgym_sb3`: matches that run without Python, and the link to workers that need it.
+
+pub mod batch;
+#[cfg(feature = "python")]
+mod bindings;
+pub mod field;
+pub mod game;
+pub mod physics;
+pub mod rows;
+pub mod shared_memory;
+pub mod state;
+pub mod task;

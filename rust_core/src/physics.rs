@@ -1,0 +1,214 @@
+//! The only module that speaks to the `rocketsim` crate, whose API still moves.
+
+use std::{io, path::Path};
+
+use rocketsim::{
+    Arena, ArenaConfig, ArenaEvent, BallState, BoostPadState, CarBodyConfig, CarControls, CarCore,
+    CarState, GameMode, PhysState,
+    consts::{TICK_RATE, TICK_TIME},
+};
+
+use crate::{
+    field::{FLIP_TORQUE_TIME, PAD_COUNT},
+    state::{Body, Car, Controls, GameState, Team},
+};
+
+/// Loads the collision meshes. Only the first successful call in a process has an effect.
+pub fn load_meshes(folder: &Path) -> io::Result<()> {
+    if rocketsim::is_initialized() {
+        return Ok(());
+    }
+    rocketsim::init(folder, true)
+}
+
+/// The crate's index for each of RLGym's pads. The crate sorts by y, which RLGym does not quite do.
+fn crate_pad(rlgym_pad: usize) -> usize {
+    match rlgym_pad {
+        13 => 14,
+        14 => 13,
+        19 => 20,
+        20 => 19,
+        same => same,
+    }
+}
+
+pub struct Physics {
+    arena: Arena,
+}
+
+impl Physics {
+    /// An arena with these cars. `seed` decides where demolished cars come back.
+    pub fn new(cars: &[Car], seed: u64) -> Self {
+        let config = ArenaConfig::new(GameMode::Soccar).with_rng_seed(seed);
+        let mut arena = Arena::new_with_config(config);
+        for car in cars {
+            let team = match car.team {
+                Team::Blue => rocketsim::Team::Blue,
+                Team::Orange => rocketsim::Team::Orange,
+            };
+            arena.add_car(team, CarBodyConfig::OCTANE);
+        }
+        Self { arena }
+    }
+
+    pub fn set_state(&mut self, state: &GameState) {
+        let arena = &mut self.arena;
+        arena.set_ball_state(BallState {
+            phys: to_crate(&state.ball),
+            ..BallState::DEFAULT
+        });
+        for (index, car) in state.cars.iter().enumerate() {
+            arena.set_car_state(index, core_of(car));
+            arena.edit_car_state_full(index, |full| restore_history(car, full));
+        }
+        for (pad, &cooldown) in state.boost_pad_timers.iter().enumerate() {
+            let pad_state = BoostPadState {
+                cooldown,
+                ..BoostPadState::DEFAULT
+            };
+            arena.set_boost_pad_state(crate_pad(pad), pad_state);
+        }
+        arena.clear_persistent_manifolds();
+        for index in 0..state.cars.len() {
+            arena.refresh_car_contacts(index);
+        }
+    }
+
+    /// Plays `ticks` ticks and brings `state` up to date.
+    pub fn step(&mut self, controls: &[Controls], ticks: u32, state: &mut GameState) {
+        for car in &mut state.cars {
+            car.ball_touches = 0;
+        }
+        // As in RLGym's engine and in RLBot, new controls take effect one tick late.
+        self.tick(state);
+        for (index, controls) in controls.iter().enumerate() {
+            self.arena.set_car_controls(index, car_controls(controls));
+        }
+        for _ in 1..ticks {
+            self.tick(state);
+        }
+
+        state.ball = from_crate(&self.arena.get_ball_state().phys);
+        for (index, car) in state.cars.iter_mut().enumerate() {
+            read_car(self.arena.get_car_state(index), car);
+        }
+        for pad in 0..PAD_COUNT {
+            state.boost_pad_timers[pad] = self.arena.get_boost_pad_state(crate_pad(pad)).cooldown;
+        }
+    }
+
+    fn tick(&mut self, state: &mut GameState) {
+        for event in self.arena.step_tick() {
+            if let ArenaEvent::CarHitBall(hit) = event {
+                state.cars[hit.car_idx].ball_touches += 1;
+            }
+        }
+        state.tick_count += 1;
+    }
+}
+
+fn car_controls(controls: &Controls) -> CarControls {
+    let [throttle, steer, pitch, yaw, roll, jump, boost, handbrake] = *controls;
+    CarControls {
+        throttle,
+        steer,
+        pitch,
+        yaw,
+        roll,
+        jump: jump != 0.0,
+        boost: boost != 0.0,
+        handbrake: handbrake != 0.0,
+    }
+}
+
+fn to_crate(body: &Body) -> PhysState {
+    PhysState {
+        pos: body.position,
+        rot_mat: body.rotation_mtx,
+        vel: body.linear_velocity,
+        ang_vel: body.angular_velocity,
+    }
+}
+
+fn from_crate(phys: &PhysState) -> Body {
+    Body {
+        position: phys.pos,
+        linear_velocity: phys.vel,
+        angular_velocity: phys.ang_vel,
+        rotation_mtx: phys.rot_mat,
+    }
+}
+
+fn core_of(car: &Car) -> CarCore {
+    #[expect(
+        clippy::cast_possible_truncation,
+        clippy::cast_sign_loss,
+        reason = "saturating is right for a timer"
+    )]
+    let jump_ticks = (car.jump_time * TICK_RATE).round() as u16;
+    let flip_is_over = car.has_flipped && !car.is_flipping();
+    CarCore {
+        phys: to_crate(&car.physics),
+        boost: car.boost_amount,
+        is_jumping: car.is_jumping,
+        has_jumped: car.has_jumped,
+        jump_ticks: jump_ticks.into(),
+        has_double_jumped: car.has_double_jumped,
+        air_time_since_jump: car.air_time_since_jump,
+        has_flipped: car.has_flipped,
+        is_flipping: car.is_flipping(),
+        flip_time: car.flip_time - if flip_is_over { FLIP_TORQUE_TIME } else { 0.0 },
+        flip_rel_torque: car.flip_torque,
+        is_auto_flipping: car.is_autoflipping,
+        auto_flip_timer: car.autoflip_timer,
+        auto_flip_torque_scale: car.autoflip_direction,
+        is_demoed: car.is_demoed(),
+        demo_respawn_timer: car.demo_respawn_timer,
+        ..CarCore::DEFAULT
+    }
+}
+
+/// Sets what RLGym's car holds and `CarCore` leaves out.
+fn restore_history(car: &Car, full: &mut CarState) {
+    full.handbrake_val = car.handbrake;
+    full.is_boosting = car.boost_active_time > 0.0;
+    full.boosting_time = car.boost_active_time;
+    full.is_supersonic |= car.supersonic_time > 0.0;
+    full.set_prev_controls(CarControls {
+        jump: car.is_holding_jump,
+        ..CarControls::DEFAULT
+    });
+}
+
+fn read_car(full: &CarState, car: &mut Car) {
+    let when = |active: bool, seconds: f32| if active { seconds } else { 0.0 };
+    // RLGym counts from the start of a flip; the crate starts again when the torque ends.
+    let flip_time = full.flip_time + when(!full.is_flipping, FLIP_TORQUE_TIME);
+    *car = Car {
+        team: car.team,
+        ball_touches: car.ball_touches,
+        physics: from_crate(&full.phys),
+        bump_victim: full
+            .bump_cooldown_victim
+            .filter(|_| full.bump_cooldown_timer > 0.0),
+        demo_respawn_timer: when(full.is_demoed, full.demo_respawn_timer.max(TICK_TIME)),
+        wheels_with_contact: full.wheels_with_contact().map(|hit| hit.is_some()),
+        // RLGym reads a positive time as "supersonic"; the crate times only the grace period.
+        supersonic_time: when(full.is_supersonic, full.supersonic_grace_timer + TICK_TIME),
+        boost_amount: full.boost,
+        boost_active_time: full.boosting_time,
+        handbrake: full.handbrake_val,
+        is_jumping: full.is_jumping,
+        has_jumped: full.has_jumped,
+        is_holding_jump: full.prev_controls().jump,
+        jump_time: when(full.has_jumped, full.jump_time()),
+        has_flipped: full.has_flipped,
+        has_double_jumped: full.has_double_jumped,
+        air_time_since_jump: full.air_time_since_jump,
+        flip_time: when(full.has_flipped, flip_time),
+        flip_torque: full.flip_rel_torque,
+        is_autoflipping: full.is_auto_flipping,
+        autoflip_timer: full.auto_flip_timer,
+        autoflip_direction: full.auto_flip_torque_scale,
+    };
+}
