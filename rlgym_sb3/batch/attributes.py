@@ -1,0 +1,35 @@
+"""The functions that `Batch.call` applies to a match's env. They live here so that a worker can load them."""
+
+from copy import deepcopy
+from typing import Any
+
+from rlgym_sb3.errors import MissingAttributeError
+
+
+def has(name: str, env: Any) -> bool:
+    return hasattr(env, name)
+
+
+def get(name: str, env: Any) -> Any:
+    try:
+        return getattr(env, name)
+    except AttributeError as error:
+        raise MissingAttributeError(str(error)) from None
+
+
+def assign(name: str, value: Any, env: Any) -> None:
+    # Matches in one process must not come to share a mutable value.
+    setattr(env, name, deepcopy(value))
+
+
+def invoke(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], env: Any) -> Any:
+    return get(name, env)(*deepcopy(args), **deepcopy(kwargs))
+
+
+def has_renderer(env: Any) -> bool:
+    return getattr(env, "renderer", None) is not None
+
+
+def draw(env: Any) -> Any:
+    """The renderer's picture, which RLGym's own `render()` throws away."""
+    return env.renderer.render(env.state, env.shared_info)

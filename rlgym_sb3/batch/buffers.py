@@ -1,0 +1,113 @@
+"""The flat arrays in which a batch takes actions and leaves results."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Observations = Array | dict[str, Array]
+
+_CACHE_LINE = 64
+
+
+class Field(NamedTuple):
+    """The shape and type of one row's value."""
+
+    shape: tuple[int, ...]
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All that two processes need to agree on to read the same memory the same way."""
+
+    n_rows: int
+    n_matches: int
+    observation: Field | dict[str, Field]
+    action: Field
+    n_metrics: int = 0
+    n_workers: int = 0
+
+    @property
+    def size(self) -> int:
+        """The bytes that the arrays take."""
+        return sum(_padded_size(field) for field in self.fields().values())
+
+    def fields(self) -> dict[str | tuple[str, str], Field]:
+        """The whole shape of each array. Those of a dict observation are named (array, key)."""
+        each_row: dict[str | tuple[str, str], Field] = {
+            "actions": self.action,
+            "rewards": Field((), "float32"),
+            "terminated": Field((), "bool"),
+            "truncated": Field((), "bool"),
+            "metrics": Field((self.n_metrics,), "float64"),
+        }
+        for name in ("observations", "terminal_observations"):
+            if isinstance(self.observation, dict):
+                each_row.update({(name, key): field for key, field in self.observation.items()})
+            else:
+                each_row[name] = self.observation
+        return {
+            **{name: Field((self.n_rows, *field.shape), field.dtype) for name, field in each_row.items()},
+            "game_counts": Field((self.n_matches, 3), "int64"),
+            "running_match": Field((self.n_workers,), "int64"),
+            "metrics_in_use": Field((self.n_workers,), "int64"),
+        }
+
+
+@dataclass(frozen=True)
+class Buffers:
+    """Overwritten at every step: copy whatever must last."""
+
+    actions: Array
+    observations: Observations
+    """On a row whose episode has just ended, the first observation of the next."""
+    terminal_observations: Observations
+    """Valid only on rows whose episode has just ended."""
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    """Never set together with `terminated`."""
+    metrics: Array
+    """NaN where a row has no value. Each worker names its own columns."""
+    game_counts: Array
+    """Each match's ticks, touches and goals so far."""
+    running_match: Array
+    """The match that each worker is in, or -1: all that a dead or stuck worker can still tell."""
+    metrics_in_use: Array
+    """How many columns of `metrics` each worker has named."""
+
+    @classmethod
+    def lay_out(cls, layout: Layout, memory: Array | None = None) -> "Buffers":
+        """Views of `memory`, which is zeroed bytes, or of new memory."""
+        if memory is None:
+            memory = np.zeros(layout.size, np.uint8)
+        arrays: dict[str, Any] = {}
+        offset = 0
+        for name, field in layout.fields().items():
+            array: Array = np.ndarray(field.shape, field.dtype, memory.data, offset)
+            offset += _padded_size(field)
+            if isinstance(name, tuple):
+                arrays.setdefault(name[0], {})[name[1]] = array
+            else:
+                arrays[name] = array
+        return cls(**arrays)
+
+
+def map_arrays(function: Callable[[Array], Array], observations: Observations) -> Observations:
+    if isinstance(observations, dict):
+        return {key: function(array) for key, array in observations.items()}
+    return function(observations)
+
+
+def arrays_of(observations: Observations) -> list[Array]:
+    return list(observations.values()) if isinstance(observations, dict) else [observations]
+
+
+def _padded_size(field: Field) -> int:
+    size = math.prod(field.shape) * np.dtype(field.dtype).itemsize
+    return -(-size // _CACHE_LINE) * _CACHE_LINE

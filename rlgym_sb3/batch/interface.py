@@ -1,0 +1,45 @@
+"""What a back end gives the VecEnv."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from gymnasium import spaces
+
+from rlgym_sb3.batch.buffers import Array, Buffers
+
+T = TypeVar("T")
+
+
+class Batch(ABC):
+    """Matches that step together. Each resets itself when its episode ends. A fault in one is a `MatchError`."""
+
+    rows_per_match: Sequence[int]
+    n_workers: int
+    observation_space: spaces.Space[Any]
+    action_space: spaces.Space[Any]
+    buffers: Buffers
+
+    @abstractmethod
+    def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
+        """Open a new episode in every match, and write the observations. Both arguments have one entry a match."""
+
+    @abstractmethod
+    def start_step(self, actions: Array) -> None:
+        """Begin a step with actions that have been checked."""
+
+    @abstractmethod
+    def finish_step(self) -> None:
+        """Return once the step's results are in the buffers."""
+
+    @abstractmethod
+    def infos(self) -> list[dict[str, Any]]:
+        """A new dict for each row, with whatever the last step measured."""
+
+    @abstractmethod
+    def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
+        """Apply `function` to the env of each of `matches`, wherever that lives."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of every process, thread and handle."""

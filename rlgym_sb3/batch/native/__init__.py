@@ -1,0 +1,1 @@
+"""The back end for tasks: Rust threads, and no Python for each match."""

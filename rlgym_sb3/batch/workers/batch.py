@@ -1,0 +1,159 @@
+"""A batch of the user's own RLGym envs."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+from operator import methodcaller
+from typing import Any
+
+from rlgym_sb3.batch.buffers import Array, Layout
+from rlgym_sb3.batch.interface import Batch, T
+from rlgym_sb3.batch.memory import require_memory
+from rlgym_sb3.batch.seeds import match_seeds
+from rlgym_sb3.batch.workers import metrics, spaces
+from rlgym_sb3.batch.workers.allotment import allot
+from rlgym_sb3.batch.workers.group import MatchGroup
+from rlgym_sb3.batch.workers.hosts import CallerHost, Host
+from rlgym_sb3.batch.workers.processes import ProcessHost
+from rlgym_sb3.batch.workers.recipe import Recipe
+from rlgym_sb3.batch.workers.survey import Survey, SurveyPlan
+
+_SURVEY_RESETS = 512
+_SURVEY_SECONDS = 3.0
+
+# The least that a worker and a match take. What the user's env takes is measured as the matches are built.
+_WORKER_BYTES = 25_000_000
+_MATCH_BYTES = 30_000
+_GROWTH_WORTH_EXTRAPOLATING = 16_000_000
+
+
+class WorkerBatch(Batch):
+    """:param recipes: Repeated in turn until there are `n_matches`."""
+
+    def __init__(
+        self,
+        recipes: Sequence[Recipe],
+        n_matches: int,
+        n_workers: int,
+        seed: int | None,
+        timeout: float | None,
+        observation_space: spaces.Space | None,
+        action_space: spaces.Space | None,
+    ) -> None:
+        require_memory(
+            n_workers * _WORKER_BYTES + n_matches * _MATCH_BYTES, f"{n_matches:,} matches in {n_workers:,} workers"
+        )
+        self.n_workers = n_workers
+        n_groups = max(n_workers, 1)
+        self._groups = [range(*ends) for ends in pairwise(n_matches * i // n_groups for i in range(n_groups + 1))]
+        self._metric_names: list[list[str]] = [[] for _ in self._groups]
+        self._host: Host = ProcessHost(self._groups, timeout) if n_workers else CallerHost()
+        try:
+            plan = SurveyPlan(
+                resets=max(2, math.ceil(_SURVEY_RESETS / n_matches)),
+                seconds=_SURVEY_SECONDS * n_groups / n_matches,
+                ask_observation_space=observation_space is None,
+                ask_action_space=action_space is None,
+            )
+            surveys = self._build(recipes, match_seeds(seed, n_matches), plan)
+            n_metrics = metrics.MAX_METRICS if any(recipe.metrics for recipe in recipes) else 0
+            self._lay_out(surveys, observation_space, action_space, n_metrics)
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
+        own = [slice(group.start, group.stop) for group in self._groups]
+        self._host.ask([methodcaller("reset", seeds and seeds[matches], options[matches]) for matches in own])
+
+    def start_step(self, actions: Array) -> None:
+        self._host.settle()
+        self.buffers.actions[:] = actions
+        self._host.start_step()
+
+    def finish_step(self) -> None:
+        self._host.finish_step()
+
+    def infos(self) -> list[dict[str, Any]]:
+        in_use = self.buffers.metrics_in_use.tolist()
+        if not any(in_use):
+            return [{} for _ in range(len(self.buffers.rewards))]
+        if in_use != [len(names) for names in self._metric_names]:
+            self._metric_names = self._host.ask([MatchGroup.metric_names] * len(self._groups))
+        tables = (self.buffers.metrics[rows] for rows in self._rows_of_group)
+        return [info for pair in zip(self._metric_names, tables, strict=True) for info in metrics.read(*pair)]
+
+    def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
+        shares = [[number for number in matches if number in group] for group in self._groups]
+        replies = self._host.ask([methodcaller("call", function, share) if share else None for share in shares])
+        results = {}
+        for share, reply in zip(shares, replies, strict=True):
+            results.update(zip(share, reply or (), strict=True))
+        return [results[number] for number in matches]
+
+    def close(self) -> None:
+        self._host.close()
+        # The mapping lasts as long as any array over it.
+        vars(self).clear()
+
+    def _build(self, recipes: Sequence[Recipe], seeds: Sequence[int], plan: SurveyPlan) -> list[Survey]:
+        """Build one match a worker at a time, so that a timeout and a lack of memory both show early."""
+        packed = {id(recipe): self._host.pack(recipe) for recipe in {id(recipe): recipe for recipe in recipes}.values()}
+        shares = [{number: packed[id(recipes[number % len(recipes)])] for number in group} for group in self._groups]
+        self._host.ask([methodcaller("take_recipes", share) for share in shares])
+
+        by_group: list[list[Survey]] = [[] for _ in self._groups]
+        for turn in range(max(map(len, self._groups))):
+            requests = [
+                methodcaller("build", group[turn], seeds[group[turn]], plan) if turn < len(group) else None
+                for group in self._groups
+            ]
+            for surveys, survey in zip(by_group, self._host.ask(requests), strict=True):
+                if survey is not None:
+                    surveys.append(survey)
+            growth = by_group[0][-1].process_memory - by_group[0][0].process_memory
+            if growth > _GROWTH_WORTH_EXTRAPOLATING:
+                unbuilt = len(seeds) - sum(map(len, by_group))
+                require_memory(
+                    unbuilt * growth // turn, f"At {growth / turn / 1e6:.1f} MB each, {unbuilt:,} more matches"
+                )
+
+        all_surveys = [survey for surveys in by_group for survey in surveys]
+        for message in {message: None for survey in all_surveys for message in survey.warnings}:
+            warnings.warn(message, stacklevel=4)
+        return all_surveys
+
+    def _lay_out(
+        self,
+        surveys: Sequence[Survey],
+        observation_space: spaces.Space | None,
+        action_space: spaces.Space | None,
+        n_metrics: int,
+    ) -> None:
+        allotments = allot([survey.sizes for survey in surveys])
+        self.rows_per_match = [allotment.n_agents for allotment in allotments]
+        samples = [
+            (match, sample) for match, size in enumerate(self.rows_per_match) for sample in surveys[match].samples[size]
+        ]
+        self.observation_space = spaces.common_observation_space(samples, observation_space)
+        self.action_space = spaces.common_action_space(samples, action_space)
+
+        first_rows = [0, *accumulate(self.rows_per_match)]
+        self._rows_of_group = [slice(first_rows[group.start], first_rows[group.stop]) for group in self._groups]
+        layout = Layout(
+            n_rows=first_rows[-1],
+            n_matches=len(surveys),
+            observation=spaces.observation_fields(self.observation_space),
+            action=spaces.field_of(self.action_space),
+            n_metrics=n_metrics,
+            n_workers=len(self._groups),
+        )
+        require_memory(layout.size, f"The observations of {layout.n_rows:,} rows")
+        self.buffers = self._host.allocate(layout)
+        self._host.ask(
+            [
+                methodcaller("take_rows", worker, layout, first_rows[group.start], allotments[group.start : group.stop])
+                for worker, group in enumerate(self._groups)
+            ]
+        )

@@ -1,0 +1,148 @@
+"""The matches of one worker."""
+
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import psutil
+
+from rlgym_sb3.batch.buffers import Buffers, Layout, arrays_of
+from rlgym_sb3.batch.workers.allotment import Allotment
+from rlgym_sb3.batch.workers.match import RLGymMatch
+from rlgym_sb3.batch.workers.metrics import MetricColumns
+from rlgym_sb3.batch.workers.observations import find_non_finite
+from rlgym_sb3.batch.workers.parcel import Parcel
+from rlgym_sb3.batch.workers.random_streams import RandomStreams
+from rlgym_sb3.batch.workers.recipe import Recipe
+from rlgym_sb3.batch.workers.survey import Survey, SurveyPlan
+from rlgym_sb3.errors import MatchError, MissingAttributeError
+
+T = TypeVar("T")
+
+_PARTS = ("obs_builder", "action_parser", "reward_fn", "termination_cond", "truncation_cond", "shared_info_provider")
+
+
+class MatchGroup:
+    """Its methods are the requests that a worker serves, in the order in which they first come.
+
+    :param map_buffers: Gives this process's view of the batch's arrays.
+    """
+
+    def __init__(self, map_buffers: Callable[[Layout], Buffers]) -> None:
+        self._map_buffers = map_buffers
+        self._matches: dict[int, RLGymMatch] = {}
+        self._streams: dict[int, RandomStreams] = {}
+        self._owner_of_part: dict[int, int] = {}
+        self._columns = MetricColumns()
+        self._running_match = np.zeros(1, np.int64)
+
+    def take_recipes(self, recipes: Mapping[int, Recipe | Parcel[Recipe]]) -> None:
+        self._recipes = dict(recipes)
+
+    def build(self, number: int, seed: int, plan: SurveyPlan) -> Survey:
+        self._streams[number] = RandomStreams(seed)
+        match = self._run(number, lambda: RLGymMatch(number, self._recipes.pop(number).open()))
+        self._matches[number] = match
+        # The same draws whatever the seed, so that an env always gets the same rows.
+        own_streams, self._streams[number] = self._streams[number], RandomStreams(number)
+        survey = self._run(number, plan.carry_out, match.env, number)
+        self._streams[number] = own_streams
+        survey.warnings += self._find_shared_parts(match)
+        survey.process_memory = psutil.Process().memory_info().rss
+        return survey
+
+    def take_rows(self, worker: int, layout: Layout, first_row: int, allotments: Sequence[Allotment]) -> None:
+        self._buffers = self._map_buffers(layout)
+        self._worker = worker
+        self._running_match = self._buffers.running_match[worker : worker + 1]
+        self._running_match[0] = -1
+        row = first_row
+        for match, allotment in zip(self._matches.values(), allotments, strict=True):
+            match.take_rows(row, allotment, self._buffers, self._columns)
+            row = match.rows.stop
+        self._rows = slice(first_row, row)
+
+    def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
+        if seeds is not None:
+            self._streams = {number: RandomStreams(seed) for number, seed in zip(self._matches, seeds, strict=True)}
+        for match, match_options in zip(self._matches.values(), options, strict=True):
+            self._run(match.number, match.reset, match_options)
+        self._require_finite("observation", self._buffers.observations)
+
+    def step(self) -> None:
+        buffers = self._buffers
+        # A copy, since parsers keep actions and write into them. RLGym wants a discrete one as shape (1,).
+        actions = buffers.actions.copy()
+        if actions.ndim == 1:
+            actions = actions[:, None]
+        buffers.terminated[self._rows] = buffers.truncated[self._rows] = False
+        ended = [match for match in self._matches.values() if self._run(match.number, match.step, actions[match.rows])]
+        buffers.metrics_in_use[self._worker] = len(self._columns.by_name)
+        # Checked before the resets, which may give the rows other agents.
+        self._require_finite("observation", buffers.observations)
+        self._require_finite("reward", buffers.rewards)
+        for match in ended:
+            pairs = zip(arrays_of(buffers.terminal_observations), arrays_of(buffers.observations), strict=True)
+            for terminal, last in pairs:
+                terminal[match.rows] = last[match.rows]
+            self._run(match.number, match.reset)
+        if ended:
+            self._require_finite("first observation", buffers.observations)
+
+    def metric_names(self) -> list[str]:
+        return list(self._columns.by_name)
+
+    def call(self, function: Callable[[Any], T], numbers: Iterable[int]) -> list[T]:
+        def apply(match: RLGymMatch) -> T:
+            state = match.env.state
+            result = function(match.env)
+            if match.env.state is not state or len(match.env.agents) != len(match.agents):
+                match.notice_outside_change()
+            return result
+
+        return [self._run(number, apply, self._matches[number]) for number in numbers]
+
+    def close(self) -> None:
+        for match in self._matches.values():
+            try:
+                match.env.close()
+            except Exception:  # The other envs must still be closed.
+                traceback.print_exc()
+        self._matches.clear()
+
+    def _run(self, number: int, job: Callable[..., T], *args: Any) -> T:
+        """Run a match's code on its own random streams, and name the match in whatever goes wrong."""
+        self._running_match[0] = number
+        try:
+            with self._streams[number]:
+                return job(*args)
+        except (MatchError, MissingAttributeError):
+            raise
+        except (Exception, SystemExit) as error:
+            summary = traceback.format_exception_only(error)[-1].strip()
+            raise MatchError(number, f"the env raised {summary}\n\n{traceback.format_exc()}") from error
+        finally:
+            self._running_match[0] = -1
+
+    def _require_finite(self, name: str, values: Any) -> None:
+        if found := find_non_finite(values, self._rows):
+            row, description = found
+            match = next(match for match in self._matches.values() if row < match.rows.stop)
+            match.fail(f"the {name} of agent {match.agents[row - match.rows.start]!r} {description}")
+
+    def _find_shared_parts(self, match: RLGymMatch) -> list[str]:
+        """A factory written for one process a match may hand every env the same module-level objects."""
+
+        def is_shared(part: Any) -> bool:
+            return self._owner_of_part.setdefault(id(part), match.number) != match.number
+
+        if is_shared(match.env.transition_engine):
+            match.fail("its engine is also another match's. The factory must build a new env on each call.")
+        parts = {name: getattr(match.env, name) for name in _PARTS}
+        return [
+            f"Several matches share one {name} object, so they also share whatever it remembers. "
+            "Make it inside the factory."
+            for name, part in parts.items()
+            if getattr(part, "__dict__", None) and is_shared(part)
+        ]

@@ -1,0 +1,80 @@
+"""Measures an env's observations and writes them into rows. A `BadValueError` says what is wrong with one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rlgym_sb3.batch.buffers import Array, Field, Observations
+
+
+class BadValueError(Exception):
+    """A value from a user's env that cannot go in a row. The message follows the value's name."""
+
+
+def measure(observation: Any) -> Field | dict[str, Field]:
+    if not isinstance(observation, Mapping):
+        array = _as_numbers(observation)
+        return Field(array.shape, array.dtype.name)
+    if not observation or not all(isinstance(key, str) for key in observation):
+        raise BadValueError(f"has the keys {list(observation)}, and SB3 needs at least one, all strings")
+    fields = {}
+    for key, part in observation.items():
+        field = measure(part)
+        if isinstance(field, dict):
+            raise BadValueError(f"has a dict under {key!r}, and SB3 cannot nest dicts")
+        fields[key] = field
+    return fields
+
+
+def write(observation: Any, observations: Observations, row: int) -> None:
+    if not isinstance(observations, dict):
+        _write_array(observation, observations, row)
+        return
+    if not isinstance(observation, Mapping) or observation.keys() != observations.keys():
+        found = f"has the keys {list(observation)}" if isinstance(observation, Mapping) else "is no dict"
+        raise BadValueError(f"{found}, and should have the keys {list(observations)}")
+    for key, rows in observations.items():
+        try:
+            _write_array(observation[key], rows, row)
+        except BadValueError as error:
+            raise BadValueError(f"under {key!r} {error}") from None
+
+
+def find_non_finite(observations: Observations, rows: slice) -> tuple[int, str] | None:
+    """The first of `rows` to hold a NaN or an infinity, and a description of it."""
+    if isinstance(observations, dict):
+        for key, array in observations.items():
+            if found := find_non_finite(array, rows):
+                return found[0], f"under {key!r} {found[1]}"
+        return None
+    values = observations[rows]
+    if np.isfinite(values).all():
+        return None
+    row, *index = np.argwhere(~np.isfinite(values))[0].tolist()
+    value = values[(row, *index)]
+    value = "NaN" if np.isnan(value) else f"{value} as {values.dtype}"
+    return rows.start + row, f"is {value} at index {index}" if index else f"is {value}"
+
+
+def _write_array(value: Any, rows: Array, row: int) -> None:
+    array = _as_numbers(value)
+    shape = rows.shape[1:]
+    # NumPy would broadcast a wrong shape, and turn a NaN into an integer, without a word.
+    if array.shape != shape and {array.shape, shape} != {(), (1,)}:
+        raise BadValueError(f"has shape {array.shape}, and should have shape {shape}")
+    if rows.dtype.kind != "f" and array.dtype != rows.dtype:
+        with np.errstate(invalid="ignore"):
+            if not np.array_equal(array.astype(rows.dtype), array):
+                raise BadValueError(f"holds values that are not {rows.dtype}: {array}")
+    rows[row] = array if shape else array.item()
+
+
+def _as_numbers(value: Any) -> Array:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise BadValueError("is a list of parts with different shapes: join them, or return a dict") from None
+    if array.dtype.kind not in "fiub":
+        raise BadValueError(f"is not numbers: {value!r:.200}")
+    return array

@@ -1,0 +1,21 @@
+"""The user's code for one match."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rlgym_sb3.batch.workers.metrics import MetricsFunction
+
+Factory = Callable[[], Any]
+RewardReducer = Callable[[Any], float]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    factory: Factory
+    reward_reducer: RewardReducer | None = None
+    metrics: MetricsFunction | None = None
+
+    def open(self) -> "Recipe":
+        """Itself, so that it can stand where a `Parcel` of it does."""
+        return self

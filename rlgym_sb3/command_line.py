@@ -1,0 +1,30 @@
+"""What every command shares: how numbers are typed, and how a failure is shown."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+
+from rlgym_sb3.errors import MatchError, UsageError, WorkerError
+
+
+def whole_number(text: str) -> int:
+    """An argparse type that also takes 1e6 and 1_000_000."""
+    try:
+        number = Decimal(text)
+        if abs(number) < 2**63 and number == int(number):
+            return int(number)
+    except ArithmeticError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, such as 500000 or 5e5")
+
+
+def run_command(parser: argparse.ArgumentParser, command: Callable[..., object], argv: Sequence[str] | None) -> None:
+    """Call `command` with the parsed arguments. A user's mistake exits with status 2, a fault in their env with 1."""
+    arguments = parser.parse_args(argv)
+    try:
+        command(**vars(arguments))
+    except (UsageError, MatchError, WorkerError) as error:
+        parser.exit(2 if isinstance(error, UsageError) else 1, f"{parser.prog}: error: {error}\n")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,40 @@
+"""The exceptions that this package raises, and the wording that its messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class MatchError(RuntimeError):
+    """One match raised an exception or produced something unusable. `reset()` makes the env usable again.
+
+    :param match: The match's number, from 0.
+    :param cause: What went wrong; for an exception in a user's env, its whole traceback.
+    """
+
+    def __init__(self, match: int, cause: str) -> None:
+        super().__init__(match, cause)
+        self.match = match
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"match {self.match}: {self.cause}"
+
+
+class WorkerError(RuntimeError):
+    """A worker process died or stopped answering. All of that env's workers have been ended."""
+
+
+class UsageError(ValueError):
+    """A mistake in an argument or a file. Commands print it without a traceback and exit with status 2."""
+
+
+class MissingAttributeError(AttributeError):
+    """A match has no attribute of the name asked for, as opposed to a bug in the user's own code."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
+    """A message for a name that is not one of `known`, with the nearest that is."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(str(name), names, n=1)
+    suggestion = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return f"unknown {kind} {name!r}.{suggestion} Choose from: {', '.join(names)}"

@@ -1,0 +1,91 @@
+"""The schema of an entry in hyperparams/<algo>.yml. Keys have rl-zoo's names."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, TypeAdapter, model_validator
+
+_POSITIVE: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(gt=0, allow_inf_nan=False)])
+
+
+def _refuse_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, not {value}")
+    return value
+
+
+def _read_count(value: Any) -> Any:
+    """YAML leaves 1e6 as text."""
+    if isinstance(value, str) and re.fullmatch(r"[\d_.]+[eE]\+?\d+", value):
+        return float(value)
+    return _refuse_flag(value)
+
+
+def _read_schedule(value: Any) -> float | str:
+    try:
+        if isinstance(value, str) and value.startswith("lin_"):
+            return f"lin_{_POSITIVE.validate_python(value.removeprefix('lin_'))}"
+        return _POSITIVE.validate_python(_refuse_flag(value))
+    except ValueError:
+        raise ValueError(f"should be a number above 0, or lin_ and such a number, not {value!r}") from None
+
+
+Count = Annotated[int, Field(ge=1), BeforeValidator(_read_count)]
+Number = Annotated[float, Field(ge=0), BeforeValidator(_refuse_flag)]
+Fraction = Annotated[Number, Field(le=1)]
+Schedule = Annotated[Any, PlainValidator(_read_schedule)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Normalize(Settings):
+    """The arguments of SB3's VecNormalize. `true` and `false` set both."""
+
+    norm_obs: bool = True
+    norm_reward: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_flag(cls, value: Any) -> Any:
+        return {"norm_obs": value, "norm_reward": value} if isinstance(value, bool) else value
+
+
+class PolicyKwargs(Settings):
+    net_arch: list[Count] = Field(default=[64, 64])
+    """The hidden layers of the actor, and of the separate critic."""
+    activation_fn: Literal["ELU", "GELU", "LeakyReLU", "Mish", "ReLU", "SiLU", "Tanh"] = "Tanh"
+    """A class in torch.nn."""
+
+
+class RunSettings(Settings):
+    """What the harness itself reads, whatever the algorithm."""
+
+    n_timesteps: Count
+    """Steps to train for, counted over all rows."""
+    n_envs: Count | None = None
+    """Matches. By default RLGymVecEnv chooses."""
+    policy: Literal["MlpPolicy", "CnnPolicy", "MultiInputPolicy"] | None = None
+    """By default MultiInputPolicy for dict observations, and otherwise MlpPolicy."""
+    policy_kwargs: PolicyKwargs = PolicyKwargs()
+    normalize: Normalize = Normalize(norm_obs=False, norm_reward=False)
+    gamma: Fraction = 0.99
+    """The discount, for the algorithm and for reward normalisation."""
+
+
+class PPOSettings(RunSettings):
+    """The arguments of SB3's PPO, with its defaults."""
+
+    n_steps: Count = 2048
+    """Steps of each row in a rollout."""
+    batch_size: Annotated[Count, Field(ge=2)] = 64
+    n_epochs: Count = 10
+    learning_rate: Schedule = 3e-4
+    """A number, or `lin_X` to fall from X to 0 over the run."""
+    clip_range: Schedule = 0.2
+    gae_lambda: Fraction = 0.95
+    ent_coef: Number = 0.0
+    vf_coef: Number = 0.5
+    max_grad_norm: Number = 0.5
+    target_kl: Number | None = None

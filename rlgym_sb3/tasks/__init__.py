@@ -1,0 +1,1 @@
+"""Descriptions of matches that the Rust core plays by itself."""

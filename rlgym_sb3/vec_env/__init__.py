@@ -1,0 +1,1 @@
+"""SB3's VecEnv contract, implemented once for both back ends."""

@@ -1,0 +1,251 @@
+"""Every agent of every match as one row of an SB3 VecEnv."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum, auto
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from rlgym.rocket_league.common_values import TICKS_PER_SECOND
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
+
+from rlgym_sb3.batch import attributes
+from rlgym_sb3.batch.buffers import Array, Observations, map_arrays
+from rlgym_sb3.batch.interface import Batch, T
+from rlgym_sb3.batch.seeds import match_seeds
+from rlgym_sb3.batch.workers.metrics import MetricsFunction
+from rlgym_sb3.batch.workers.recipe import RewardReducer
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.vec_env.actions import ActionChecker
+from rlgym_sb3.vec_env.back_ends import EnvSource, open_batch, whole_number
+
+_USUAL_STEPS_A_SECOND = 15
+
+
+class GameTotals(NamedTuple):
+    """What all the matches together have played."""
+
+    minutes: float
+    touches: int
+    """Of all cars. Contact over several steps in a row counts once."""
+    goals: int
+
+
+class _Phase(Enum):
+    NEEDS_RESET = auto()
+    READY = auto()
+    STEPPING = auto()
+    STEPPED = auto()
+
+
+class RLGymVecEnv(VecEnv):
+    """Many matches as one VecEnv, with a row for each agent, ordered by match and then as the env orders them.
+
+    :param env: A task or its id, which Rust threads play; or a function that builds an RLGym env, which worker
+        processes play; or a list of such functions, one for each match.
+    :param n_matches: By default 32 for each core for a task, and 8 for a function.
+    :param n_workers: Threads or processes, at most one a match. By default one a core. 0 steps in the caller.
+    :param seed: Seeds the factories and the first reset.
+    :param opponents: Reserved. Every car is a learning row, so this must be None.
+    :param render_mode: With "human", `render()` draws each match that has a renderer; with "rgb_array" it returns
+        their pictures, tiled.
+    :param timeout: Seconds that a worker process may take over a step, a reset or a call. None waits for ever.
+    :param observation_space: Replaces the space that is read from a factory's env.
+    :param action_space: Replaces the space that is read from a factory's env.
+    :param reward_reducer: Turns an agent's reward, such as a vector, into one number.
+    :param metrics: Called in the worker after each step as `metrics(state, shared_info)`. It returns a dict whose
+        values, each a number or a dict of numbers by agent, arrive in the rows' infos.
+    """
+
+    def __init__(
+        self,
+        env: EnvSource = "Soccar1v1-v0",
+        n_matches: int | None = None,
+        *,
+        n_workers: int | None = None,
+        seed: int | None = None,
+        opponents: Mapping[Any, float] | None = None,
+        render_mode: str | None = None,
+        timeout: float | None = 120.0,
+        observation_space: gymnasium.Space[Any] | None = None,
+        action_space: gymnasium.Space[Any] | None = None,
+        reward_reducer: RewardReducer | None = None,
+        metrics: MetricsFunction | None = None,
+    ) -> None:
+        if opponents:
+            raise NotImplementedError("opponents= is not available: every car is a learning row.")
+        if render_mode not in (None, "human", "rgb_array"):
+            raise UsageError(f"render_mode must be 'human', 'rgb_array' or None, not {render_mode!r}")
+        batch = open_batch(
+            env, n_matches, n_workers, seed, timeout, observation_space, action_space, reward_reducer, metrics
+        )
+        self._open_batch: Batch | None = batch
+        self._phase = _Phase.NEEDS_RESET
+        self._rows = [range(*ends) for ends in pairwise([0, *accumulate(batch.rows_per_match)])]
+        self._match_of_row = np.repeat(np.arange(len(self._rows)), batch.rows_per_match)
+        self._check_actions = ActionChecker(batch.action_space, self._match_of_row)
+        self.n_matches = len(self._rows)
+        self.n_workers = batch.n_workers
+        self.render_mode = render_mode
+        super().__init__(len(self._match_of_row), batch.observation_space, batch.action_space)
+        self.metadata["render_fps"] = _USUAL_STEPS_A_SECOND  # type: ignore[assignment]
+        if seed is not None:
+            self.seed(seed)
+        if render_mode and not self._rendered_matches():
+            self.close()
+            raise UsageError(f"render_mode={render_mode!r} needs an RLGym env with a renderer, and no match has one")
+
+    def rows_of(self, match: int) -> range:
+        """A match's rows, as the `indices` of `get_attr`, `set_attr` and `env_method`."""
+        return self._rows[match]
+
+    def game_totals(self) -> GameTotals:
+        """The play since this env was made. All zeros for an engine that is not Rocket League."""
+        ticks, touches, goals = self._settled_batch().buffers.game_counts.sum(axis=0).tolist()
+        return GameTotals(ticks / TICKS_PER_SECOND / 60, touches, goals)
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        return super().seed(whole_number("seed", seed, least=0))
+
+    def set_options(self, options: list[dict[str, Any]] | dict[str, Any] | None = None) -> None:
+        if options is not None and not isinstance(options, dict):
+            if len(options) != self.num_envs:
+                raise UsageError(f"A list of options needs {self.num_envs} dicts, one a row, not {len(options)}")
+            for match, rows in enumerate(self._rows):
+                given = [options[row] for row in rows if options[row]]
+                if not all(other is given[0] or _equal(other, given[0]) for other in given):
+                    raise UsageError(f"Match {match} resets as a whole, but its rows have different options: {given}")
+        super().set_options(options)
+
+    def reset(self) -> VecEnvObs:
+        batch, seed = self._batch, self._seeds[0]
+        options = [next((dict(self._options[row]) for row in rows if self._options[row]), {}) for rows in self._rows]
+        self._phase = _Phase.NEEDS_RESET
+        self._reset_seeds()
+        self._reset_options()
+        batch.reset(None if seed is None else match_seeds(seed, self.n_matches), options)
+        self._phase = _Phase.READY
+        self.reset_infos = [{} for _ in range(self.num_envs)]
+        return map_arrays(np.ndarray.copy, batch.buffers.observations)
+
+    def step_async(self, actions: Array) -> None:
+        batch = self._batch
+        if self._phase is _Phase.NEEDS_RESET:
+            raise RuntimeError("Call reset() before the first step, and again after a match has failed.")
+        if self._phase is not _Phase.READY:
+            raise RuntimeError("A step is already under way: call step_wait() or reset() first.")
+        batch.start_step(self._check_actions(actions))
+        self._phase = _Phase.STEPPING
+
+    def step_wait(self) -> VecEnvStepReturn:
+        batch = self._settled_batch()
+        if self._phase is not _Phase.STEPPED:
+            raise RuntimeError("No step is under way: call step_async() first.")
+        self._phase = _Phase.READY
+        buffers, infos = batch.buffers, batch.infos()
+        dones = buffers.terminated | buffers.truncated
+        for row in np.flatnonzero(dones).tolist():
+            infos[row]["terminal_observation"] = _copy_row(buffers.terminal_observations, row)
+            infos[row]["TimeLimit.truncated"] = bool(buffers.truncated[row])
+        return map_arrays(np.ndarray.copy, buffers.observations), buffers.rewards.copy(), dones, infos
+
+    def close(self) -> None:
+        batch, self._open_batch = self._open_batch, None
+        if batch is not None:
+            batch.close()
+
+    def __enter__(self) -> "RLGymVecEnv":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def has_attr(self, attr_name: str) -> bool:
+        return attr_name == "render_mode" or all(self._call(partial(attributes.has, attr_name), None))
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if attr_name == "render_mode":
+            return [self.render_mode for _ in self._matches_of(indices)]
+        return self._call(partial(attributes.get, attr_name), indices)
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        self._call(partial(attributes.assign, attr_name, value), indices)
+
+    def env_method(
+        self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
+    ) -> list[Any]:
+        return self._call(partial(attributes.invoke, method_name, method_args, method_kwargs), indices)
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gymnasium.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        return [False for _ in self._matches_of(indices)]
+
+    def get_images(self) -> Sequence[Array]:
+        """One picture for each match that has a renderer."""
+        images = self._settled_batch().call(attributes.draw, self._rendered_matches())
+        if not images or any(np.ndim(image) != 3 for image in images):
+            raise UsageError("Pictures need a renderer whose render() returns an array of (height, width, channels).")
+        return images
+
+    def render(self, mode: str | None = None) -> Array | None:
+        if self.render_mode == "human" and mode in (None, "human"):
+            self.env_method("render", indices=[self._rows[match][0] for match in self._rendered_matches()])
+            return None
+        return super().render(mode)
+
+    @property
+    def _batch(self) -> Batch:
+        if self._open_batch is None:
+            raise RuntimeError("This RLGymVecEnv is closed.")
+        return self._open_batch
+
+    def _settled_batch(self) -> Batch:
+        """The batch, once a step that is under way has finished. Its results stay there for `step_wait`."""
+        batch = self._batch
+        if self._phase is _Phase.STEPPING:
+            try:
+                batch.finish_step()
+            except BaseException as error:
+                # After Ctrl-C the matches are sound, and a notebook can go on stepping them.
+                self._phase = _Phase.READY if isinstance(error, KeyboardInterrupt) else _Phase.NEEDS_RESET
+                raise
+            self._phase = _Phase.STEPPED
+        return batch
+
+    def _call(self, function: Callable[[Any], T], indices: VecEnvIndices) -> list[T]:
+        """One result a row, though a match runs `function` once however many of its rows are named."""
+        matches = self._matches_of(indices)
+        distinct = list(dict.fromkeys(matches))
+        results = dict(zip(distinct, self._settled_batch().call(function, distinct), strict=True))
+        return [results[match] for match in matches]
+
+    def _matches_of(self, indices: VecEnvIndices) -> list[int]:
+        if indices is None:
+            indices = range(self.num_envs)
+        rows = [operator.index(row) for row in (indices if isinstance(indices, Iterable) else [indices])]
+        for row in rows:
+            if not -self.num_envs <= row < self.num_envs:
+                raise IndexError(f"There is no row {row}: this env has {self.num_envs}.")
+        matches: list[int] = self._match_of_row[rows].tolist()
+        return matches
+
+    def _rendered_matches(self) -> list[int]:
+        has_renderer = self._settled_batch().call(attributes.has_renderer, range(self.n_matches))
+        return [match for match in range(self.n_matches) if has_renderer[match]]
+
+
+def _copy_row(observations: Observations, row: int) -> Observations:
+    return map_arrays(lambda rows: np.array(rows[row]), observations)
+
+
+def _equal(first: Any, second: Any) -> bool:
+    """Equality for options, which may hold arrays."""
+    try:
+        np.testing.assert_equal(first, second)
+    except AssertionError:
+        return False
+    return True
