@@ -26,7 +26,6 @@ class Layout:
     """All that two processes need to agree on to read the same memory the same way."""
 
     n_rows: int
-    n_matches: int
     observation: Field | dict[str, Field]
     action: Field
     n_metrics: int = 0
@@ -53,7 +52,6 @@ class Layout:
                 each_row[name] = self.observation
         return {
             **{name: Field((self.n_rows, *field.shape), field.dtype) for name, field in each_row.items()},
-            "game_counts": Field((self.n_matches, 3), "int64"),
             "running_match": Field((self.n_workers,), "int64"),
             "metrics_in_use": Field((self.n_workers,), "int64"),
         }
@@ -74,8 +72,6 @@ class Buffers:
     """Never set together with `terminated`."""
     metrics: Array
     """NaN where a row has no value. Each worker names its own columns."""
-    game_counts: Array
-    """Each match's ticks, touches and goals so far."""
     running_match: Array
     """The match that each worker is in, or -1: all that a dead or stuck worker can still tell."""
     metrics_in_use: Array

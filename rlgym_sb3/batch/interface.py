@@ -37,6 +37,10 @@ class Batch(ABC):
         """A new dict for each row, with whatever the last step measured."""
 
     @abstractmethod
+    def game_counts(self) -> Array:
+        """Each match's ticks, touches and goals so far."""
+
+    @abstractmethod
     def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
         """Apply `function` to the env of each of `matches`, wherever that lives."""
 

@@ -21,6 +21,7 @@ from rlgym_sb3.batch.workers.recipe import RewardReducer
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.vec_env.actions import ActionChecker
 from rlgym_sb3.vec_env.back_ends import EnvSource, open_batch, whole_number
+from rlgym_sb3.vec_env.core_sharing import CoreSharing
 
 _USUAL_STEPS_A_SECOND = 15
 
@@ -46,7 +47,7 @@ class RLGymVecEnv(VecEnv):
 
     :param env: A task or its id, which Rust threads play; or a function that builds an RLGym env, which worker
         processes play; or a list of such functions, one for each match.
-    :param n_matches: By default 32 for each core for a task, and 8 for a function.
+    :param n_matches: By default 32 for each core.
     :param n_workers: Threads or processes, at most one a match. By default one a core. 0 steps in the caller.
     :param seed: Seeds the factories and the first reset.
     :param opponents: Reserved. Every car is a learning row, so this must be None.
@@ -83,6 +84,7 @@ class RLGymVecEnv(VecEnv):
             env, n_matches, n_workers, seed, timeout, observation_space, action_space, reward_reducer, metrics
         )
         self._open_batch: Batch | None = batch
+        self._core_sharing = CoreSharing(batch.n_workers)
         self._phase = _Phase.NEEDS_RESET
         self._rows = [range(*ends) for ends in pairwise([0, *accumulate(batch.rows_per_match)])]
         self._match_of_row = np.repeat(np.arange(len(self._rows)), batch.rows_per_match)
@@ -104,7 +106,7 @@ class RLGymVecEnv(VecEnv):
 
     def game_totals(self) -> GameTotals:
         """The play since this env was made. All zeros for an engine that is not Rocket League."""
-        ticks, touches, goals = self._settled_batch().buffers.game_counts.sum(axis=0).tolist()
+        ticks, touches, goals = self._settled_batch().game_counts().sum(axis=0).tolist()
         return GameTotals(ticks / TICKS_PER_SECOND / 60, touches, goals)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
@@ -155,6 +157,7 @@ class RLGymVecEnv(VecEnv):
     def close(self) -> None:
         batch, self._open_batch = self._open_batch, None
         if batch is not None:
+            self._core_sharing.close()
             batch.close()
 
     def __enter__(self) -> "RLGymVecEnv":

@@ -8,7 +8,12 @@ use std::{
 
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
-use crate::{game::Match, rows::Rows, state::GameState, task::Task};
+use crate::{
+    game::{GameCounts, Match},
+    rows::Rows,
+    state::GameState,
+    task::Task,
+};
 
 /// Few enough that threads finish together, and enough that they rarely meet at the queue.
 const MATCHES_A_TURN: usize = 2;
@@ -50,7 +55,7 @@ impl Batch {
     pub fn reset(&mut self, seeds: Option<&[u64]>, rows: Rows) -> Result<(), Fault> {
         self.for_each_match(rows, |number, game, task, rows| {
             match seeds {
-                Some(seeds) => *game = Match::new(task, seeds[number]),
+                Some(seeds) => game.reseed(task, seeds[number]),
                 None => game.start_episode(task),
             }
             game.observe(task, rows.observations)
@@ -59,6 +64,10 @@ impl Batch {
 
     pub fn step(&mut self, rows: Rows) -> Result<(), Fault> {
         self.for_each_match(rows, |_, game, task, rows| game.step(task, rows))
+    }
+
+    pub fn game_counts(&self) -> Vec<GameCounts> {
+        self.matches.iter().map(|game| game.counts).collect()
     }
 
     pub fn state(&self, number: usize) -> &GameState {

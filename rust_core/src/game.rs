@@ -9,7 +9,11 @@ use crate::{
     task::{Task, actions::LOOKUP_TABLE, ends::Clock, starts::Start},
 };
 
+/// A match's running totals: ticks, touches and goals.
+pub type GameCounts = [u64; 3];
+
 pub struct Match {
+    pub counts: GameCounts,
     physics: Physics,
     rng: Rng,
     state: GameState,
@@ -25,6 +29,7 @@ impl Match {
         let mut rng = Rng::with_seed(seed);
         let state = GameState::blank(task.team_size);
         let mut game = Self {
+            counts: GameCounts::default(),
             physics: Physics::new(&state.cars, rng.u64(..)),
             controls: vec![Controls::default(); state.cars.len()],
             was_touching: vec![false; state.cars.len()],
@@ -34,6 +39,14 @@ impl Match {
         };
         game.start_episode(task);
         game
+    }
+
+    /// Forgets everything but the running totals.
+    pub fn reseed(&mut self, task: &Task, seed: u64) {
+        *self = Self {
+            counts: self.counts,
+            ..Self::new(task, seed)
+        };
     }
 
     pub fn state(&self) -> &GameState {
@@ -77,7 +90,7 @@ impl Match {
                 .ok_or_else(|| format!("there is no action {action}"))?;
         }
         let ball_before = self.state.ball;
-        self.play(task.tick_skip, rows);
+        self.play(task.tick_skip);
         self.reward(task, &ball_before, rows.rewards)?;
 
         let terminated = task.ends.terminated(&self.state);
@@ -91,7 +104,7 @@ impl Match {
         self.observe(task, rows.observations)
     }
 
-    fn play(&mut self, tick_skip: u32, rows: &mut Rows) {
+    fn play(&mut self, tick_skip: u32) {
         let was_goal = self.state.scoring_team().is_some();
         for (was_touching, car) in self.was_touching.iter_mut().zip(&self.state.cars) {
             *was_touching = car.ball_touches > 0;
@@ -100,12 +113,12 @@ impl Match {
             .step(&self.controls, tick_skip, &mut self.state);
         self.clock.advance(tick_skip, &self.state);
 
-        let [ticks, touches, goals] = &mut rows.game_counts[0];
-        *ticks += i64::from(tick_skip);
+        let [ticks, touches, goals] = &mut self.counts;
+        *ticks += u64::from(tick_skip);
         for (was_touching, car) in self.was_touching.iter().zip(&self.state.cars) {
-            *touches += i64::from(car.ball_touches > 0 && !was_touching);
+            *touches += u64::from(car.ball_touches > 0 && !was_touching);
         }
-        *goals += i64::from(self.state.scoring_team().is_some() && !was_goal);
+        *goals += u64::from(self.state.scoring_team().is_some() && !was_goal);
     }
 
     fn reward(&self, task: &Task, ball_before: &Body, rewards: &mut [f32]) -> Result<(), String> {

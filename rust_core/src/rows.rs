@@ -1,8 +1,5 @@
 //! The flat arrays that a batch shares with Python, and how they divide between matches.
 
-/// A match's running totals: ticks, touches and goals.
-pub type GameCounts = [i64; 3];
-
 /// The rows of a run of matches.
 pub struct Rows<'a> {
     pub actions: &'a [i64],
@@ -12,8 +9,6 @@ pub struct Rows<'a> {
     pub rewards: &'a mut [f32],
     pub terminated: &'a mut [bool],
     pub truncated: &'a mut [bool],
-    /// One entry a match, not a row.
-    pub game_counts: &'a mut [GameCounts],
 }
 
 impl Rows<'_> {
@@ -32,7 +27,6 @@ impl Rows<'_> {
             rewards: self.rewards.split_off_mut(..rows)?,
             terminated: self.terminated.split_off_mut(..rows)?,
             truncated: self.truncated.split_off_mut(..rows)?,
-            game_counts: self.game_counts.split_off_mut(..1)?,
         })
     }
 }

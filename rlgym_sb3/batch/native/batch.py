@@ -34,7 +34,7 @@ class NativeBatch(Batch):
         self.n_workers = n_workers
         self.observation_space = spaces.Box(-np.inf, np.inf, shape, np.float32)
         self.action_space = spaces.Discrete(len(_core.lookup_table()))
-        layout = Layout(sum(self.rows_per_match), n_matches, Field(shape, "float32"), Field((), "int64"))
+        layout = Layout(sum(self.rows_per_match), Field(shape, "float32"), Field((), "int64"))
         self.buffers = Buffers.lay_out(layout)
 
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
@@ -50,6 +50,9 @@ class NativeBatch(Batch):
 
     def infos(self) -> list[dict[str, Any]]:
         return [{} for _ in range(len(self.buffers.rewards))]
+
+    def game_counts(self) -> Array:
+        return np.array(self._core.game_counts())
 
     def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
         return [function(self._matches[number]) for number in matches]

@@ -7,6 +7,8 @@ from itertools import accumulate, pairwise
 from operator import methodcaller
 from typing import Any
 
+import numpy as np
+
 from rlgym_sb3.batch.buffers import Array, Layout
 from rlgym_sb3.batch.interface import Batch, T
 from rlgym_sb3.batch.memory import require_memory
@@ -84,6 +86,9 @@ class WorkerBatch(Batch):
         tables = (self.buffers.metrics[rows] for rows in self._rows_of_group)
         return [info for pair in zip(self._metric_names, tables, strict=True) for info in metrics.read(*pair)]
 
+    def game_counts(self) -> Array:
+        return np.concatenate(self._host.ask([MatchGroup.game_counts] * len(self._groups)))
+
     def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
         shares = [[number for number in matches if number in group] for group in self._groups]
         replies = self._host.ask([methodcaller("call", function, share) if share else None for share in shares])
@@ -143,7 +148,6 @@ class WorkerBatch(Batch):
         self._rows_of_group = [slice(first_rows[group.start], first_rows[group.stop]) for group in self._groups]
         layout = Layout(
             n_rows=first_rows[-1],
-            n_matches=len(surveys),
             observation=spaces.observation_fields(self.observation_space),
             action=spaces.field_of(self.action_space),
             n_metrics=n_metrics,

@@ -23,9 +23,11 @@ class GameCounter:
     def count_step(self, state: Any) -> None:
         if not isinstance(state, GameState):
             return
-        touching = [agent for agent, car in state.cars.items() if car.ball_touches]
-        if touching:
-            self.touches += sum(agent not in self._were_touching for agent in touching)
+        touching = []
+        for agent, car in state.cars.items():
+            if car.ball_touches:
+                touching.append(agent)
+                self.touches += agent not in self._were_touching
         if state.goal_scored and not self._was_goal:
             self.goals += 1
         self.ticks += state.tick_count - self._last_tick

@@ -2,12 +2,12 @@
 
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import psutil
 
-from rlgym_sb3.batch.buffers import Buffers, Layout, arrays_of
+from rlgym_sb3.batch.buffers import Buffers, Field, Layout, arrays_of
 from rlgym_sb3.batch.workers.allotment import Allotment
 from rlgym_sb3.batch.workers.match import RLGymMatch
 from rlgym_sb3.batch.workers.metrics import MetricColumns
@@ -33,21 +33,20 @@ class MatchGroup:
         self._map_buffers = map_buffers
         self._matches: dict[int, RLGymMatch] = {}
         self._streams: dict[int, RandomStreams] = {}
+        self._call_streams: dict[int, RandomStreams] = {}
         self._owner_of_part: dict[int, int] = {}
         self._columns = MetricColumns()
-        self._running_match = np.zeros(1, np.int64)
+        self._running_match = np.zeros(1, np.int64).data
 
     def take_recipes(self, recipes: Mapping[int, Recipe | Parcel[Recipe]]) -> None:
         self._recipes = dict(recipes)
 
     def build(self, number: int, seed: int, plan: SurveyPlan) -> Survey:
-        self._streams[number] = RandomStreams(seed)
-        match = self._run(number, lambda: RLGymMatch(number, self._recipes.pop(number).open()))
+        self._seed(number, seed)
+        match = self._run(number, self._streams[number], lambda: RLGymMatch(number, self._recipes.pop(number).open()))
         self._matches[number] = match
         # The same draws whatever the seed, so that an env always gets the same rows.
-        own_streams, self._streams[number] = self._streams[number], RandomStreams(number)
-        survey = self._run(number, plan.carry_out, match.env, number)
-        self._streams[number] = own_streams
+        survey = self._run(number, RandomStreams(number), plan.carry_out, match.env, number)
         survey.warnings += self._find_shared_parts(match)
         survey.process_memory = psutil.Process().memory_info().rss
         return survey
@@ -55,8 +54,10 @@ class MatchGroup:
     def take_rows(self, worker: int, layout: Layout, first_row: int, allotments: Sequence[Allotment]) -> None:
         self._buffers = self._map_buffers(layout)
         self._worker = worker
-        self._running_match = self._buffers.running_match[worker : worker + 1]
+        self._running_match = self._buffers.running_match[worker : worker + 1].data
         self._running_match[0] = -1
+        field = layout.observation
+        self._usual_shape = field.shape if isinstance(field, Field) and field.dtype == "float32" else None
         row = first_row
         for match, allotment in zip(self._matches.values(), allotments, strict=True):
             match.take_rows(row, allotment, self._buffers, self._columns)
@@ -64,20 +65,32 @@ class MatchGroup:
         self._rows = slice(first_row, row)
 
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
-        if seeds is not None:
-            self._streams = {number: RandomStreams(seed) for number, seed in zip(self._matches, seeds, strict=True)}
-        for match, match_options in zip(self._matches.values(), options, strict=True):
-            self._run(match.number, match.reset, match_options)
+        for index, (number, match) in enumerate(self._matches.items()):
+            if seeds is not None:
+                self._seed(number, seeds[index])
+            self._run(number, self._streams[number], match.reset, options[index])
         self._require_finite("observation", self._buffers.observations)
 
     def step(self) -> None:
-        buffers = self._buffers
+        buffers, rows, streams = self._buffers, self._rows, self._streams
+        running, usual_shape = self._running_match, self._usual_shape
         # A copy, since parsers keep actions and write into them. RLGym wants a discrete one as shape (1,).
-        actions = buffers.actions.copy()
-        if actions.ndim == 1:
-            actions = actions[:, None]
-        buffers.terminated[self._rows] = buffers.truncated[self._rows] = False
-        ended = [match for match in self._matches.values() if self._run(match.number, match.step, actions[match.rows])]
+        actions = buffers.actions[rows].copy()
+        each_action = iter(list(actions[:, None] if actions.ndim == 1 else actions))
+        buffers.terminated[rows] = buffers.truncated[rows] = False
+        rewards: list[float] = []
+        ended = []
+        # `_run`, unrolled: this loop is all that a worker adds to the cost of the user's env.
+        for number, match in self._matches.items():
+            running[0] = number
+            try:
+                with streams[number]:
+                    if match.step(each_action, rewards, usual_shape):
+                        ended.append(match)
+            except (Exception, SystemExit) as error:
+                _blame(number, error)
+        running[0] = -1
+        buffers.rewards[rows] = rewards
         buffers.metrics_in_use[self._worker] = len(self._columns.by_name)
         # Checked before the resets, which may give the rows other agents.
         self._require_finite("observation", buffers.observations)
@@ -86,22 +99,25 @@ class MatchGroup:
             pairs = zip(arrays_of(buffers.terminal_observations), arrays_of(buffers.observations), strict=True)
             for terminal, last in pairs:
                 terminal[match.rows] = last[match.rows]
-            self._run(match.number, match.reset)
+            self._run(match.number, streams[match.number], match.reset)
         if ended:
             self._require_finite("first observation", buffers.observations)
 
     def metric_names(self) -> list[str]:
         return list(self._columns.by_name)
 
+    def game_counts(self) -> list[tuple[int, int, int]]:
+        return [(match.counter.ticks, match.counter.touches, match.counter.goals) for match in self._matches.values()]
+
     def call(self, function: Callable[[Any], T], numbers: Iterable[int]) -> list[T]:
         def apply(match: RLGymMatch) -> T:
             state = match.env.state
             result = function(match.env)
             if match.env.state is not state or len(match.env.agents) != len(match.agents):
-                match.notice_outside_change()
+                match.catch_up()
             return result
 
-        return [self._run(number, apply, self._matches[number]) for number in numbers]
+        return [self._run(number, self._call_streams[number], apply, self._matches[number]) for number in numbers]
 
     def close(self) -> None:
         for match in self._matches.values():
@@ -111,17 +127,19 @@ class MatchGroup:
                 traceback.print_exc()
         self._matches.clear()
 
-    def _run(self, number: int, job: Callable[..., T], *args: Any) -> T:
+    def _seed(self, number: int, seed: int) -> None:
+        self._streams[number] = RandomStreams(seed)
+        # Apart, so that looking at a match does not change how it plays.
+        self._call_streams[number] = RandomStreams(seed + 1)
+
+    def _run(self, number: int, streams: RandomStreams, job: Callable[..., T], *args: Any) -> T:
         """Run a match's code on its own random streams, and name the match in whatever goes wrong."""
         self._running_match[0] = number
         try:
-            with self._streams[number]:
+            with streams:
                 return job(*args)
-        except (MatchError, MissingAttributeError):
-            raise
         except (Exception, SystemExit) as error:
-            summary = traceback.format_exception_only(error)[-1].strip()
-            raise MatchError(number, f"the env raised {summary}\n\n{traceback.format_exc()}") from error
+            _blame(number, error)
         finally:
             self._running_match[0] = -1
 
@@ -146,3 +164,10 @@ class MatchGroup:
             for name, part in parts.items()
             if getattr(part, "__dict__", None) and is_shared(part)
         ]
+
+
+def _blame(match: int, error: BaseException) -> NoReturn:
+    if isinstance(error, MatchError | MissingAttributeError):
+        raise error
+    summary = traceback.format_exception_only(error)[-1].strip()
+    raise MatchError(match, f"the env raised {summary}\n\n{''.join(traceback.format_exception(error))}") from error

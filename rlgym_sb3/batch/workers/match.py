@@ -15,6 +15,8 @@ from rlgym_sb3.batch.workers.observations import BadValueError
 from rlgym_sb3.batch.workers.recipe import Recipe
 from rlgym_sb3.errors import MatchError
 
+_PLAIN_NUMBERS = (float, np.float64, int, np.float32)
+
 
 class RLGymMatch:
     """Built first, and given its rows once every match has been surveyed."""
@@ -28,21 +30,24 @@ class RLGymMatch:
         if not hasattr(self.env, "transition_engine"):
             raise MatchError(number, f"the factory must return an rlgym.api.RLGym, not {built!r:.200}")
         self.number = number
+        self.counter = GameCounter()
+        self._reducer, self._metrics = recipe.reward_reducer, recipe.metrics
+        self._plain_rewards = () if recipe.reward_reducer else _PLAIN_NUMBERS
         self.agents: list[Hashable] = []
-        self._recipe = recipe
-        self._counter = GameCounter()
 
     def take_rows(self, first_row: int, allotment: Allotment, buffers: Buffers, columns: MetricColumns) -> None:
         self.rows = slice(first_row, first_row + allotment.n_agents)
         self._allotment = allotment
         self._buffers = buffers
         self._columns = columns
+        self._first_row = first_row
+        self._observations: Any = buffers.observations
 
     def reset(self, options: dict[str, Any] | None = None) -> None:
         n_agents, max_draws = self._allotment
         with _options_in_shared_info(self.env, options):
             for _ in range(max_draws):
-                first_observations = self.env.reset()
+                by_agent = self.env.reset()
                 if len(self.env.agents) == n_agents:
                     break
             else:
@@ -51,60 +56,72 @@ class RLGymMatch:
                     "To change team sizes, make a new RLGymVecEnv."
                 )
         self.agents = list(self.env.agents)
-        self._counter.jump_to(self.env.state)
-        self._write_observations(first_observations)
+        self.counter.jump_to(self.env.state)
+        self._check_agents(by_agent)
+        for row, agent in enumerate(self.agents, self._first_row):
+            self._write_observation(by_agent[agent], agent, row)
 
-    def step(self, actions: Array) -> bool:
-        """Play this match's `actions` and write the results. Returns whether the episode is over."""
-        agents, buffers = self.agents, self._buffers
-        new_observations, rewards, terminated, truncated = self.env.step(dict(zip(agents, actions, strict=True)))
-        self._write_observations(new_observations)
+    def step(self, actions: Iterator[Array], rewards: list[float], usual_shape: tuple[int, ...] | None) -> bool:
+        """Take this match's actions, write its results and add its rewards. Returns whether the episode is over.
+
+        The env leaves the processor's caches cold, which makes every call and every object here dear. So the usual
+        case, a float array of `usual_shape` and a plain number, is handled in line.
+        """
+        env, agents, row, rows = self.env, self.agents, self._first_row, self._observations
+        by_agent, earned, terminated, truncated = env.step(dict(zip(agents, actions)))  # noqa: B905
+        if len(by_agent) != len(agents):
+            self._check_agents(by_agent)
         is_over = False
-        for row, agent in enumerate(agents, self.rows.start):
+        for agent in agents:
             try:
-                reward, is_terminated, is_truncated = rewards[agent], terminated[agent], truncated[agent]
+                observation, reward = by_agent[agent], earned[agent]
+                if terminated[agent] or truncated[agent]:
+                    is_over = True
             except KeyError:
+                self._check_agents(by_agent)
                 self.fail(f"the reward function or a done condition gave nothing for agent {agent!r}")
-            buffers.rewards[row] = (
-                reward
-                if type(reward) is float and not self._recipe.reward_reducer
-                else (self._one_number(reward, agent))
-            )
-            if is_terminated or is_truncated:
-                is_over = True
-                buffers.terminated[row] = is_terminated
+            if type(observation) is np.ndarray and observation.shape == usual_shape and observation.dtype.kind == "f":
+                rows[row] = observation
+            else:
+                self._write_observation(observation, agent, row)
+            rewards.append(reward if type(reward) in self._plain_rewards else self._one_number(reward, agent))
+            row += 1
         if is_over:
-            buffers.truncated[self.rows] = ~buffers.terminated[self.rows]
-        self._measure()
+            self._buffers.terminated[self.rows] = [bool(terminated[agent]) for agent in agents]
+            self._buffers.truncated[self.rows] = ~self._buffers.terminated[self.rows]
+        self.counter.count_step(env.state)
+        if self._metrics is not None:
+            self._write_metrics(self._metrics(env.state, env.shared_info))
         return is_over
 
-    def notice_outside_change(self) -> None:
-        """Catch up after a method, such as `set_state`, may have changed the env between steps."""
+    def catch_up(self) -> None:
+        """Follow a change that a method such as `set_state` has made between steps."""
         agents = list(self.env.agents)
         if self.agents and len(agents) != len(self.agents):
             self.fail(f"it has {len(self.agents)} rows, and now has the agents {agents}. Call reset().")
         # A row keeps its agent, even if the env now lists the same agents in another order.
         if self.agents and set(agents) != set(self.agents):
             self.agents = agents
-        self._counter.jump_to(self.env.state)
+        self.counter.jump_to(self.env.state)
 
     def fail(self, cause: str) -> NoReturn:
         raise MatchError(self.number, cause) from None
 
-    def _write_observations(self, by_agent: dict[Hashable, Any]) -> None:
-        if len(by_agent) != len(self.agents) or not all(map(by_agent.__contains__, self.agents)):
+    def _check_agents(self, by_agent: dict[Hashable, Any]) -> None:
+        if by_agent.keys() != set(self.agents):
             self.fail(
                 f"the episode began with the agents {self.agents}, and there are observations for {list(by_agent)}. "
                 "Agents can change only at a reset."
             )
-        for row, agent in enumerate(self.agents, self.rows.start):
-            try:
-                observations.write(by_agent[agent], self._buffers.observations, row)
-            except BadValueError as error:
-                self.fail(f"the observation of agent {agent!r} {error}")
+
+    def _write_observation(self, observation: Any, agent: Hashable, row: int) -> None:
+        try:
+            observations.write(observation, self._observations, row)
+        except BadValueError as error:
+            self.fail(f"the observation of agent {agent!r} {error}")
 
     def _one_number(self, reward: Any, agent: Hashable) -> float:
-        reducer = self._recipe.reward_reducer
+        reducer = self._reducer
         if reducer is not None:
             reward = reducer(reward)
         try:
@@ -113,16 +130,11 @@ class RLGymMatch:
             advice = "reward_reducer= must return one" if reducer else "For vector rewards, pass reward_reducer="
             self.fail(f"the reward of agent {agent!r} is {reward!r:.200}, not one number. {advice}.")
 
-    def _measure(self) -> None:
-        counter, state = self._counter, self.env.state
-        counter.count_step(state)
-        self._buffers.game_counts[self.number] = counter.ticks, counter.touches, counter.goals
-        if self._recipe.metrics is not None:
-            metrics = self._recipe.metrics(state, self.env.shared_info)
-            try:
-                self._columns.write(metrics, self.agents, self._buffers.metrics[self.rows])
-            except BadValueError as error:
-                self.fail(f"the metrics function {error}")
+    def _write_metrics(self, metrics: Any) -> None:
+        try:
+            self._columns.write(metrics, self.agents, self._buffers.metrics[self.rows])
+        except BadValueError as error:
+            self.fail(f"the metrics function {error}")
 
 
 class _MutatorWithOptions:

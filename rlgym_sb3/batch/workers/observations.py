@@ -29,14 +29,14 @@ def measure(observation: Any) -> Field | dict[str, Field]:
 
 def write(observation: Any, observations: Observations, row: int) -> None:
     if not isinstance(observations, dict):
-        _write_array(observation, observations, row)
+        observations[row] = _conform(observation, observations)
         return
     if not isinstance(observation, Mapping) or observation.keys() != observations.keys():
         found = f"has the keys {list(observation)}" if isinstance(observation, Mapping) else "is no dict"
         raise BadValueError(f"{found}, and should have the keys {list(observations)}")
     for key, rows in observations.items():
         try:
-            _write_array(observation[key], rows, row)
+            rows[row] = _conform(observation[key], rows)
         except BadValueError as error:
             raise BadValueError(f"under {key!r} {error}") from None
 
@@ -57,17 +57,18 @@ def find_non_finite(observations: Observations, rows: slice) -> tuple[int, str] 
     return rows.start + row, f"is {value} at index {index}" if index else f"is {value}"
 
 
-def _write_array(value: Any, rows: Array, row: int) -> None:
-    array = _as_numbers(value)
-    shape = rows.shape[1:]
-    # NumPy would broadcast a wrong shape, and turn a NaN into an integer, without a word.
-    if array.shape != shape and {array.shape, shape} != {(), (1,)}:
-        raise BadValueError(f"has shape {array.shape}, and should have shape {shape}")
+def _conform(value: Any, rows: Array) -> Array:
+    """NumPy would broadcast a wrong shape, and turn a NaN into an integer, without a word."""
+    array, shape = _as_numbers(value), rows.shape[1:]
     if rows.dtype.kind != "f" and array.dtype != rows.dtype:
         with np.errstate(invalid="ignore"):
             if not np.array_equal(array.astype(rows.dtype), array):
                 raise BadValueError(f"holds values that are not {rows.dtype}: {array}")
-    rows[row] = array if shape else array.item()
+    if array.shape == shape:
+        return array
+    if {array.shape, shape} == {(), (1,)}:
+        return array.reshape(shape)
+    raise BadValueError(f"has shape {array.shape}, and should have shape {shape}")
 
 
 def _as_numbers(value: Any) -> Array:

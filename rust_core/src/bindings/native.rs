@@ -10,6 +10,7 @@ use pyo3::{
 
 use crate::{
     batch::{Batch, Fault},
+    game::GameCounts,
     physics,
     rows::Rows,
     state::Controls,
@@ -37,7 +38,6 @@ struct Buffers<'py> {
     rewards: PyReadwriteArray1<'py, f32>,
     terminated: PyReadwriteArray1<'py, bool>,
     truncated: PyReadwriteArray1<'py, bool>,
-    game_counts: PyReadwriteArray2<'py, i64>,
 }
 
 impl Buffers<'_> {
@@ -49,7 +49,6 @@ impl Buffers<'_> {
             rewards: self.rewards.as_slice_mut()?,
             terminated: self.terminated.as_slice_mut()?,
             truncated: self.truncated.as_slice_mut()?,
-            game_counts: self.game_counts.as_slice_mut()?.as_chunks_mut().0,
         })
     }
 }
@@ -90,6 +89,10 @@ impl Matches {
     fn step(&mut self, py: Python, mut buffers: Buffers) -> PyResult<()> {
         let rows = buffers.rows()?;
         Ok(py.detach(|| self.0.step(rows))?)
+    }
+
+    fn game_counts(&self) -> Vec<GameCounts> {
+        self.0.game_counts()
     }
 
     fn state(&self, number: usize) -> PyResult<String> {
