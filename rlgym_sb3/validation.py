@@ -1,7 +1,7 @@
 """Turns pydantic's findings into short messages that name the key."""
 
 from collections.abc import Sequence
-from typing import get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -26,6 +26,6 @@ def describe(error: ValidationError, model: type[BaseModel]) -> str:
 def _keys_at(model: type[BaseModel], path: Sequence[int | str]) -> list[str]:
     for key in path:
         if field := model.model_fields.get(str(key)):
-            options = (field.annotation, *get_args(field.annotation))
+            options: tuple[Any, ...] = (field.annotation, *get_args(field.annotation))
             model = next((option for option in options if hasattr(option, "model_fields")), model)
     return list(model.model_fields)

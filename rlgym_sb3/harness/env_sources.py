@@ -32,6 +32,8 @@ def resolve_env(text: str) -> NamedEnv:
     if not hasattr(module, name):
         functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
         raise UsageError(f"{location}: {unknown_name('function', name, functions)}")
+    if not callable(getattr(module, name)) and not isinstance(getattr(module, name), Task):
+        raise UsageError(f"{text} is not a function that builds an env")
     return NamedEnv(text, re.sub(r"[^\w.-]", "_", f"{module.__name__}-{name}"), getattr(module, name))
 
 

@@ -18,7 +18,7 @@ from rlgym_sb3.batch.interface import Batch, T
 from rlgym_sb3.batch.seeds import match_seeds
 from rlgym_sb3.batch.workers.metrics import MetricsFunction
 from rlgym_sb3.batch.workers.recipe import RewardReducer
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.errors import MatchError, UsageError
 from rlgym_sb3.vec_env.actions import ActionChecker
 from rlgym_sb3.vec_env.back_ends import EnvSource, open_batch, whole_number
 from rlgym_sb3.vec_env.core_sharing import CoreSharing
@@ -136,7 +136,7 @@ class RLGymVecEnv(VecEnv):
     def step_async(self, actions: Array) -> None:
         batch = self._batch
         if self._phase is _Phase.NEEDS_RESET:
-            raise RuntimeError("Call reset() before the first step, and again after a match has failed.")
+            raise RuntimeError("Call reset() before the first step, and again after one that failed.")
         if self._phase is not _Phase.READY:
             raise RuntimeError("A step is already under way: call step_wait() or reset() first.")
         batch.start_step(self._check_actions(actions))
@@ -213,8 +213,9 @@ class RLGymVecEnv(VecEnv):
             try:
                 batch.finish_step()
             except BaseException as error:
-                # After Ctrl-C the matches are sound, and a notebook can go on stepping them.
-                self._phase = _Phase.READY if isinstance(error, KeyboardInterrupt) else _Phase.NEEDS_RESET
+                # Workers finish their step despite Ctrl-C, so a notebook can go on. Dead ones repeat their error.
+                is_half_done = isinstance(error, MatchError) or batch.n_workers == 0
+                self._phase = _Phase.NEEDS_RESET if is_half_done else _Phase.READY
                 raise
             self._phase = _Phase.STEPPED
         return batch

@@ -92,7 +92,7 @@ class WorkerBatch(Batch):
     def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
         shares = [[number for number in matches if number in group] for group in self._groups]
         replies = self._host.ask([methodcaller("call", function, share) if share else None for share in shares])
-        results = {}
+        results: dict[int, T] = {}
         for share, reply in zip(shares, replies, strict=True):
             results.update(zip(share, reply or (), strict=True))
         return [results[number] for number in matches]

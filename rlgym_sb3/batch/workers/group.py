@@ -11,11 +11,11 @@ from rlgym_sb3.batch.buffers import Buffers, Field, Layout, arrays_of
 from rlgym_sb3.batch.workers.allotment import Allotment
 from rlgym_sb3.batch.workers.match import RLGymMatch
 from rlgym_sb3.batch.workers.metrics import MetricColumns
-from rlgym_sb3.batch.workers.observations import find_non_finite
 from rlgym_sb3.batch.workers.parcel import Parcel
 from rlgym_sb3.batch.workers.random_streams import RandomStreams
 from rlgym_sb3.batch.workers.recipe import Recipe
 from rlgym_sb3.batch.workers.survey import Survey, SurveyPlan
+from rlgym_sb3.batch.workers.values import find_non_finite
 from rlgym_sb3.errors import MatchError, MissingAttributeError
 
 T = TypeVar("T")

@@ -7,12 +7,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from rlgym_sb3.batch.buffers import Array, Buffers
-from rlgym_sb3.batch.workers import observations
+from rlgym_sb3.batch.workers import values
 from rlgym_sb3.batch.workers.allotment import Allotment
 from rlgym_sb3.batch.workers.game_counter import GameCounter
 from rlgym_sb3.batch.workers.metrics import MetricColumns
-from rlgym_sb3.batch.workers.observations import BadValueError
 from rlgym_sb3.batch.workers.recipe import Recipe
+from rlgym_sb3.batch.workers.values import BadValueError
 from rlgym_sb3.errors import MatchError
 
 _PLAIN_NUMBERS = (float, np.float64, int, np.float32)
@@ -26,7 +26,7 @@ class RLGymMatch:
     def __init__(self, number: int, recipe: Recipe) -> None:
         built = recipe.factory()
         # rlgym-ppo's wrapper merges the agents' flags, so it is the env inside that is stepped.
-        self.env = getattr(built, "rlgym_env", built)
+        self.env: Any = getattr(built, "rlgym_env", built)
         if not hasattr(self.env, "transition_engine"):
             raise MatchError(number, f"the factory must return an rlgym.api.RLGym, not {built!r:.200}")
         self.number = number
@@ -116,7 +116,7 @@ class RLGymMatch:
 
     def _write_observation(self, observation: Any, agent: Hashable, row: int) -> None:
         try:
-            observations.write(observation, self._observations, row)
+            values.write_observation(observation, self._observations, row)
         except BadValueError as error:
             self.fail(f"the observation of agent {agent!r} {error}")
 
@@ -125,10 +125,10 @@ class RLGymMatch:
         if reducer is not None:
             reward = reducer(reward)
         try:
-            return float(reward.item() if isinstance(reward, np.ndarray) else reward)
-        except (TypeError, ValueError):
+            return values.one_number(reward)
+        except BadValueError as error:
             advice = "reward_reducer= must return one" if reducer else "For vector rewards, pass reward_reducer="
-            self.fail(f"the reward of agent {agent!r} is {reward!r:.200}, not one number. {advice}.")
+            self.fail(f"the reward of agent {agent!r} {error}. {advice}.")
 
     def _write_metrics(self, metrics: Any) -> None:
         try:

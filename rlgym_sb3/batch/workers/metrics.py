@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlgym_sb3.batch.buffers import Array
-from rlgym_sb3.batch.workers.observations import BadValueError
+from rlgym_sb3.batch.workers.values import BadValueError, one_number
 
 MetricsFunction = Callable[[Any, dict[str, Any]], Mapping[str, Any] | None]
 
@@ -55,6 +55,6 @@ def read(names: Sequence[str], table: Array) -> list[dict[str, Any]]:
 
 def _number(name: str, value: Any) -> float:
     try:
-        return float(value)
-    except (TypeError, ValueError):
-        raise BadValueError(f"gave {name!r} the value {value!r:.200}, which is not one number") from None
+        return one_number(value)
+    except BadValueError as error:
+        raise BadValueError(f"gave a value for {name!r} that {error}") from None

@@ -1,11 +1,13 @@
 """Packs a user's functions and objects for a worker, which must not have to load torch to unpack them."""
 
 import io
+import linecache
+import marshal
 import pickle
 import site
 import sys
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
@@ -26,13 +28,13 @@ class Parcel(Generic[T]):
         try:
             self._pack(content, _TorchAvoidingPickler)
         except Exception:  # What cannot be copied may still be importable, at the price of torch.
-            self._pack(content, cloudpickle.Pickler)
+            self._pack(content, _Pickler)
 
     def open(self) -> T:
         content: T = pickle.loads(self._payload, buffers=self._large_arrays)
         return content
 
-    def _pack(self, content: T, pickler: type[cloudpickle.Pickler]) -> None:
+    def _pack(self, content: T, pickler: type["_Pickler"]) -> None:
         large_arrays: list[bytearray] = []
 
         def stays_in_payload(buffer: pickle.PickleBuffer) -> bool:
@@ -51,7 +53,23 @@ class Parcel(Generic[T]):
         self._payload, self._large_arrays = payload.getvalue(), large_arrays
 
 
-class _TorchAvoidingPickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Keeps what a traceback needs: file names, which cloudpickle blanks, and lines, which no file holds for a cell."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, CodeType):
+            return _load_code, (marshal.dumps(obj), linecache.getlines(obj.co_filename))
+        return super().reducer_override(obj)
+
+
+def _load_code(marshalled: bytes, lines: list[str]) -> CodeType:
+    code: CodeType = marshal.loads(marshalled)
+    if lines:
+        linecache.cache[code.co_filename] = (len(lines), None, lines, code.co_filename)
+    return code
+
+
+class _TorchAvoidingPickler(_Pickler):
     """Copies code out of a user's module that imports the learner, as cloudpickle does for `__main__`."""
 
     def reducer_override(self, obj: Any) -> Any:
@@ -71,5 +89,5 @@ def _imports_learner(module: ModuleType) -> bool:
 
 def _is_users_own(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None)
-    libraries = [*site.getsitepackages(), site.getusersitepackages(), Path(__file__).parents[2]]
+    libraries = [*site.getsitepackages(), site.getusersitepackages(), str(Path(__file__).parents[2])]
     return file is not None and not any(Path(file).is_relative_to(folder) for folder in libraries)

@@ -98,7 +98,7 @@ class ProcessHost:
         self.settle()
         results = []
         for reply in self._workers.board.replies():
-            result, error = pickle.loads(reply) if reply else (None, None)
+            result, error = pickle.loads(reply).open() if reply else (None, None)
             if error is not None:
                 raise error
             results.append(result)

@@ -7,18 +7,18 @@ import traceback
 from collections.abc import Callable
 from typing import IO, Any
 
-import cloudpickle
 import numpy as np
 
 from rlgym_sb3 import _core
 from rlgym_sb3.batch.buffers import Buffers, Layout
 from rlgym_sb3.batch.workers.group import MatchGroup
 from rlgym_sb3.batch.workers.handles import adopt, handle_of
+from rlgym_sb3.batch.workers.parcel import Parcel
 from rlgym_sb3.errors import MatchError, MissingAttributeError, UsageError
 
 Request = Callable[[MatchGroup], Any]
 
-# Any other request is a pickled Parcel of a Request. Any other reply is a pickled (value, exception).
+# Any other message is a pickled Parcel: of a Request, or of the reply (value, exception).
 STEP = STEPPED = b""
 CLOSE = b"close"
 
@@ -50,10 +50,9 @@ def _answer(group: MatchGroup, request: bytes) -> bytes:
         if request == STEP:
             group.step()
             return STEPPED
-        reply: bytes = cloudpickle.dumps((pickle.loads(request).open()(group), None))
-        return reply
+        return pickle.dumps(Parcel((pickle.loads(request).open()(group), None)))
     except (MatchError, MissingAttributeError) as error:
         failure = error
     except Exception:
         failure = UsageError(f"A value could not cross to or from a worker process:\n\n{traceback.format_exc()}")
-    return pickle.dumps((None, failure))
+    return pickle.dumps(Parcel((None, failure)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rlgym_sb3.batch.buffers import Field
-from rlgym_sb3.batch.workers.observations import BadValueError, measure
+from rlgym_sb3.batch.workers.values import BadValueError, measure
 from rlgym_sb3.errors import MatchError
 
 

@@ -1,6 +1,7 @@
-"""Measures an env's observations and writes them into rows. A `BadValueError` says what is wrong with one."""
+"""Measures and checks what a user's env returns, on its way into rows."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def measure(observation: Any) -> Field | dict[str, Field]:
     return fields
 
 
-def write(observation: Any, observations: Observations, row: int) -> None:
+def write_observation(observation: Any, observations: Observations, row: int) -> None:
     if not isinstance(observations, dict):
         observations[row] = _conform(observation, observations)
         return
@@ -39,6 +40,13 @@ def write(observation: Any, observations: Observations, row: int) -> None:
             rows[row] = _conform(observation[key], rows)
         except BadValueError as error:
             raise BadValueError(f"under {key!r} {error}") from None
+
+
+def one_number(value: Any) -> float:
+    with suppress(BadValueError):
+        if (array := _as_numbers(value)).size == 1:
+            return float(array.item())
+    raise BadValueError(f"is {value!r:.200}, not one number")
 
 
 def find_non_finite(observations: Observations, rows: slice) -> tuple[int, str] | None:

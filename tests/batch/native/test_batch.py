@@ -1,0 +1,140 @@
+import sys
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from examples.quickstart_env import build_env
+from rlgym_sb3 import RLGymVecEnv, Task
+from tests.playing import IDLE, chase, record, same_action
+
+
+def chase_history(env, steps):
+    observations, rng, history = env.reset(), np.random.default_rng(0), []
+    for _ in range(steps):
+        observations, rewards, dones, _ = env.step(chase(observations, rng))
+        history.append(np.column_stack([observations, rewards, dones]))
+    return np.array(history)
+
+
+def test_one_seed_gives_the_same_play_at_any_thread_count(make):
+    first, *others = [chase_history(make("Soccar3v3-v0", 7, n_workers=n, seed=3), 900) for n in (0, 1, 2, 5)]
+    demolition_timer, done = 68, -1
+    assert first[..., demolition_timer].any()
+    assert first[..., done].any()
+    for other in others:
+        np.testing.assert_array_equal(other, first)
+
+
+def test_seeding_again_forgets_all_that_was_played(make):
+    env = make("Soccar2v2-v0", 4, seed=1)
+    first = chase_history(env, 400)
+    env.seed(1)
+    np.testing.assert_array_equal(chase_history(env, 400), first)
+
+
+def test_different_seeds_share_no_match(make):
+    task = Task(starts={"random": 1}, timeout=0.1)
+    episodes = np.concatenate([record(make(task, 16, seed=seed), 10)[::2, ::2, :92] for seed in range(8)])
+    starts = episodes.reshape(-1, 92)
+    assert len(np.unique(starts, axis=0)) == len(starts)
+
+
+def test_other_python_threads_run_during_a_step(make):
+    env = make(Task(tick_skip=1200), 16, n_workers=1)
+    env.reset()
+    env.step_async(same_action(env, IDLE))
+    stepping, seen = threading.Event(), []
+    watcher = threading.Thread(target=lambda: seen.append(stepping.wait() and stepping.is_set()))
+    watcher.start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # so the watcher can run only if the step lets go of the GIL
+    try:
+        stepping.set()
+        env._batch.finish_step()
+        stepping.clear()
+    finally:
+        sys.setswitchinterval(interval)
+    watcher.join()
+    assert seen == [True]
+
+
+def test_relative_features_are_in_the_cars_frame(make):
+    env = make("Soccar2v2-v0", 1, seed=0)
+    observations = chase_history(env, 40)[-1, :, :-2]
+    state = env.get_attr("state", 0)[0]
+    default = build_env(2).obs_builder.build_obs(list(state.cars), state, {})
+    for row, (agent, own) in enumerate(state.cars.items()):
+        car, ball = own.physics, state.ball
+        goal = np.array([0, 5120 if own.is_blue else -5120, 321.3875])
+        others = sorted((c for c in state.cars.values() if c is not own), key=lambda c: c.team_num != own.team_num)
+        aims = [
+            ball.position - car.position,
+            goal - car.position,
+            goal * [1, -1, 1] - car.position,
+            goal - ball.position,
+        ]
+        vectors = [
+            car.linear_velocity / 2300,
+            car.angular_velocity / np.pi,
+            *(aim / np.linalg.norm(aim) for aim in aims),
+        ]
+        for body in (ball, *(other.physics for other in others)):
+            vectors += [(body.position - car.position) / 2300, (body.linear_velocity - car.linear_velocity) / 2300]
+        expected = np.insert((vectors @ car.rotation_mtx).ravel(), 18, np.linalg.norm(aims[0]) / 2300)
+        np.testing.assert_allclose(observations[row], np.concatenate([default[agent], expected]), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda state: state.ball.position.fill(np.nan), "position of the ball must be finite"),
+        (lambda state: state.ball.position.fill(9000), "the ball is outside the arena"),
+        (lambda state: state.cars["orange-0"].physics.rotation_mtx.fill(1), "'orange-0' .* not a rotation"),
+        (lambda state: setattr(state.cars["blue-0"], "boost_amount", None), "boost_amount of agent 'blue-0'"),
+        (lambda state: setattr(state.cars["blue-0"], "hitbox_type", 1), "Octanes"),
+        (lambda state: setattr(state.config, "gravity", 0.5), "config.gravity"),
+        (lambda state: setattr(state, "boost_pad_timers", np.zeros(3)), "boost_pad_timers"),
+        (lambda state: state.cars.pop("blue-0"), "1 blue then 1 orange"),
+    ],
+)
+def test_a_state_that_the_physics_cannot_take_is_refused(make, damage, message):
+    env = make("Quickstart1v1-v0", 2, seed=0)
+    env.reset()
+    untouched = make("Quickstart1v1-v0", 2, seed=0)
+    untouched.reset()
+    state = env.get_attr("state", 2)[0]
+    damage(state)
+    with pytest.raises(ValueError, match=f"match 1 cannot take this state: .*{message}"):
+        env.env_method("set_state", state, indices=2)
+    np.testing.assert_array_equal(env.step([IDLE] * 4)[0], untouched.step([IDLE] * 4)[0])
+
+
+def vectors(*limits):
+    return st.tuples(*(st.floats(low, high, width=32) for low, high in limits))
+
+
+BODIES = st.tuples(
+    vectors((-4096, 4096), (-6000, 6000), (0, 2044)), vectors(*[(-1e5, 1e5)] * 3), vectors(*[(-100, 100)] * 3)
+)
+
+
+@given(bodies=st.lists(BODIES, min_size=3, max_size=3))
+def test_any_state_that_is_accepted_can_be_played(bodies):
+    with RLGymVecEnv("Soccar1v1-v0", 1, seed=0) as env:
+        env.reset()
+        state = env.get_attr("state", 0)[0]
+        for body, values in zip([state.ball, *(car.physics for car in state.cars.values())], bodies, strict=True):
+            body.position[:], body.linear_velocity[:], body.angular_velocity[:] = values
+        env.env_method("set_state", state, indices=0)
+        for action in range(0, 90, 3):
+            assert np.isfinite(env.step([action, 89 - action])[0]).all()
+
+
+def test_options_are_not_ignored_silently(make):
+    env = make("Soccar1v1-v0", 1)
+    env.set_options({"level": 1})
+    with pytest.warns(UserWarning, match="no reset options"):
+        env.reset()

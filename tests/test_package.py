@@ -1,0 +1,39 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import rlgym_sb3
+from rlgym_sb3 import _core
+
+
+def run_python(*arguments, **settings):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **settings)
+
+
+def test_the_core_is_an_optimised_build():
+    assert _core.OPTIMISED
+
+
+def test_the_cores_stub_matches_it():
+    result = run_python("-m", "mypy.stubtest", "rlgym_sb3._core", "--mypy-config-file", "pyproject.toml")
+    assert result.returncode == 0, result.stdout
+
+
+def test_importing_the_package_loads_no_learner():
+    result = run_python("-c", "import sys, rlgym_sb3.train; from rlgym_sb3 import Task; print('torch' in sys.modules)")
+    assert result.stdout == "False\n"
+
+
+def test_the_public_names_are_found_and_no_others():
+    assert all(getattr(rlgym_sb3, name).__name__ == name for name in rlgym_sb3.__all__)
+    with pytest.raises(AttributeError, match="Tusk"):
+        rlgym_sb3.Tusk  # noqa: B018
+
+
+def test_an_unbuilt_checkout_says_what_to_do(tmp_path):
+    unbuilt = shutil.ignore_patterns("*.so", "*.pyd")
+    shutil.copytree(Path(rlgym_sb3.__file__).parent, tmp_path / "rlgym_sb3", ignore=unbuilt)
+    assert "pip install -e ." in run_python("-c", "import rlgym_sb3", cwd=tmp_path).stderr
