@@ -7,15 +7,40 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+import gymnasium
+
 from rlgym_sb3.errors import MatchError, WorkerError
 
 if TYPE_CHECKING:
+    from rlgym_sb3.hook_check import check_hook
+    from rlgym_sb3.hooks.state import BatchState
+    from rlgym_sb3.tasks.files import load_task
+    from rlgym_sb3.tasks.registry import register_task
     from rlgym_sb3.tasks.task import Task
+    from rlgym_sb3.vec_env.reward_terms_callback import RewardTermsCallback
     from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 
-__all__ = ["MatchError", "RLGymVecEnv", "Task", "WorkerError"]
+__all__ = [
+    "BatchState",
+    "MatchError",
+    "RLGymVecEnv",
+    "RewardTermsCallback",
+    "Task",
+    "WorkerError",
+    "check_hook",
+    "load_task",
+    "register_task",
+]
 
-_MODULE_OF = {"RLGymVecEnv": "rlgym_sb3.vec_env.rlgym_vec_env", "Task": "rlgym_sb3.tasks.task"}
+_MODULE_OF = {
+    "BatchState": "hooks.state",
+    "RLGymVecEnv": "vec_env.rlgym_vec_env",
+    "RewardTermsCallback": "vec_env.reward_terms_callback",
+    "Task": "tasks.task",
+    "check_hook": "hook_check",
+    "load_task": "tasks.files",
+    "register_task": "tasks.registry",
+}
 
 if find_spec("rlgym_sb3._core") is None:
     raise ImportError(
@@ -23,11 +48,14 @@ if find_spec("rlgym_sb3._core") is None:
         "run `pip install -e .` in the checkout, or start from another folder."
     )
 
+for _drill in ("TouchBall-v0", "Shoot-v0", "Save-v0", "Aerial-v0"):
+    gymnasium.register(_drill, "rlgym_sb3.gymnasium_env:GymnasiumEnv", kwargs={"task": _drill})
+
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_MODULE_OF[name]), name)
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -50,7 +50,7 @@ def train(
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("rlgym-sb3 train", description=__doc__, argument_default=argparse.SUPPRESS)
     parser.add_argument("--algo", help="the algorithm (default: ppo)")
-    parser.add_argument("--env", help="a task id, module:factory or file.py:factory (default: Soccar1v1-v0)")
+    parser.add_argument("--env", help="a task id, task.yml, module:name or file.py:name (default: Soccar1v1-v0)")
     parser.add_argument("-n", "--n-timesteps", type=whole_number, help="steps to train for (default: the YAML's)")
     parser.add_argument("--seed", type=whole_number, help="the random seed (default: a new one)")
     parser.add_argument("-f", "--log-folder", help="where runs go (default: logs)")

@@ -1,11 +1,24 @@
-"""Turns pydantic's findings into short messages that name the key."""
+"""Checks settings at the edge, and turns pydantic's findings into short messages that name the key."""
 
+import reprlib
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, ValidationError
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from rlgym_sb3.errors import unknown_name
+
+
+def refuse_flag(value: Any) -> Any:
+    """YAML reads yes, no, on and off as flags, which pydantic would take as 1 and 0."""
+    if isinstance(value, bool | np.bool_):
+        raise ValueError(f"should be a number, not {value}")
+    return value
+
+
+Real = Annotated[float, BeforeValidator(refuse_flag)]
+Whole = Annotated[int, BeforeValidator(refuse_flag)]
 
 
 def describe(error: ValidationError, model: type[BaseModel]) -> str:
@@ -18,7 +31,7 @@ def describe(error: ValidationError, model: type[BaseModel]) -> str:
         elif finding["type"] == "value_error":
             message = str(finding["ctx"]["error"])
         elif finding["type"] != "missing":
-            message = f"{message[0].lower()}{message[1:]}, not {finding['input']!r}"
+            message = f"{message[0].lower()}{message[1:]}, not {reprlib.repr(finding['input'])}"
         mistakes.append(f"{'.'.join(map(str, path))}: {message}" if path else message)
     return "; ".join(mistakes)
 

@@ -12,7 +12,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from rlgym_sb3 import Task
+from rlgym_sb3 import load_task
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.tasks.registry import TASKS
 from rlgym_sb3.train import train
@@ -69,10 +69,19 @@ def test_the_default_command_trains_logs_and_saves(tmp_path, make):
     assert VecNormalize.load(run / "Soccar1v1-v0" / "vecnormalize.pkl", env).gamma == model.gamma
 
     facts = yaml.safe_load((run / "Soccar1v1-v0" / "run.yml").read_text())
-    assert (facts["format_version"], facts["seed"], Task(**facts["task"])) == (1, 5, TASKS["Soccar1v1-v0"])
+    assert (facts["format_version"], facts["seed"], load_task(run / "Soccar1v1-v0" / "task.yml")) == (
+        1,
+        5,
+        TASKS["Soccar1v1-v0"].replace(observation={"relative": 3}),
+    )
     assert yaml.safe_load((run / "Soccar1v1-v0" / "config.yml").read_text())["n_timesteps"] == 60_000
     events = EventAccumulator(str(run)).Reload()
-    for tag in ("time/collected_steps_per_second", "game/touches_per_minute", "game/goals_per_minute"):
+    for tag in (
+        "time/collected_steps_per_second",
+        "game/touches_per_minute",
+        "game/goals_per_minute",
+        "reward/face_ball",
+    ):
         assert [event.step for event in events.Scalars(tag)] == [32_768, 65_536]
     [overall], collected = (events.Scalars(f"time/{kind}_steps_per_second") for kind in ("overall", "collected"))
     assert 0 < overall.value < collected[-1].value

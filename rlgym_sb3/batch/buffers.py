@@ -28,6 +28,8 @@ class Layout:
     n_rows: int
     observation: Field | dict[str, Field]
     action: Field
+    n_terms: int = 0
+    mask_size: int = 0
     n_metrics: int = 0
     n_workers: int = 0
 
@@ -41,6 +43,8 @@ class Layout:
         each_row: dict[str | tuple[str, str], Field] = {
             "actions": self.action,
             "rewards": Field((), "float32"),
+            "reward_terms": Field((self.n_terms,), "float32"),
+            "action_masks": Field((self.mask_size,), "bool"),
             "terminated": Field((), "bool"),
             "truncated": Field((), "bool"),
             "metrics": Field((self.n_metrics,), "float64"),
@@ -67,6 +71,9 @@ class Buffers:
     terminal_observations: Observations
     """Valid only on rows whose episode has just ended."""
     rewards: Array
+    reward_terms: Array
+    """What each term added to the reward, and then any that judge success."""
+    action_masks: Array
     terminated: Array
     truncated: Array
     """Never set together with `terminated`."""

@@ -1,14 +1,15 @@
 """What a back end gives the VecEnv."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeVar
 
 from gymnasium import spaces
 
 from rlgym_sb3.batch.buffers import Array, Buffers
 
 T = TypeVar("T")
+Mix = Literal["rewards", "starts"]
 
 
 class Batch(ABC):
@@ -16,8 +17,12 @@ class Batch(ABC):
 
     rows_per_match: Sequence[int]
     n_workers: int
+    steps_alone: bool
+    """Whether a step that has begun is finished even if the caller is interrupted."""
     observation_space: spaces.Space[Any]
     action_space: spaces.Space[Any]
+    term_names: Sequence[str]
+    """Those of the first columns of `buffers.reward_terms`."""
     buffers: Buffers
 
     @abstractmethod
@@ -34,7 +39,19 @@ class Batch(ABC):
 
     @abstractmethod
     def infos(self) -> list[dict[str, Any]]:
-        """A new dict for each row, with whatever the last step measured."""
+        """A new dict for each row, with whatever the last step measured. Call it once for each step."""
+
+    @abstractmethod
+    def action_masks(self) -> Array:
+        """`buffers.action_masks`, brought up to date. It has no columns where the env has no masks."""
+
+    @abstractmethod
+    def weights(self, mix: Mix) -> dict[str, float]:
+        """Those that can be changed, by label."""
+
+    @abstractmethod
+    def set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
+        """Change some of them, to values that have been checked."""
 
     @abstractmethod
     def game_counts(self) -> Array:

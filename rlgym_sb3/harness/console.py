@@ -56,5 +56,7 @@ class TrainingConsole:
             line += f", {figures.overall_speed:,.0f} overall"
         if figures.touches_a_minute is not None:
             line += f" | a game-minute: {figures.touches_a_minute:.1f} touches, {figures.goals_a_minute:.2f} goals"
+        if figures.success_rate is not None:
+            line += f" | success: {figures.success_rate:.0%}"
         self.say(line)
         self._last_line_time = time.monotonic()

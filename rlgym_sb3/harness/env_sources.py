@@ -1,24 +1,21 @@
-"""Reads `--env`: a task id, `module:factory` or `file.py:factory`."""
+"""Reads `--env`: a task's id or YAML file, or `module:name` or `file.py:name` for a factory, a task or an id."""
 
-import importlib
-import inspect
 import re
-import sys
-import traceback
 from pathlib import Path
-from types import ModuleType
 from typing import NamedTuple
 
 from rlgym_sb3.batch.workers.recipe import Factory
-from rlgym_sb3.errors import UsageError, unknown_name
-from rlgym_sb3.tasks.registry import find_task
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.importing import import_location, member_of
+from rlgym_sb3.tasks.files import load_task, names_a_file
+from rlgym_sb3.tasks.registry import TASKS
 from rlgym_sb3.tasks.task import Task
 
 
 class NamedEnv(NamedTuple):
     argument: str
     env_id: str
-    """The key of its hyperparameters and the name of its runs: a task's id, or `<module>-<factory>`."""
+    """The key of its hyperparameters and the name of its runs: a task's id, a file's stem, or `<module>-<name>`."""
     source: Task | Factory
 
 
@@ -26,41 +23,19 @@ def resolve_env(text: str) -> NamedEnv:
     location, colon, name = text.rpartition(":")
     if text.endswith(".py"):
         raise UsageError(f"name the function that builds the env too, as in {text}:build_env")
+    if names_a_file(text):
+        return NamedEnv(text, _as_id(Path(text).stem), load_task(text))
     if not colon:
-        return NamedEnv(text, text, find_task(text))
-    module = _import_file(Path(location)) if location.endswith(".py") else _import(location, Path.cwd())
-    if not hasattr(module, name):
-        functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
-        raise UsageError(f"{location}: {unknown_name('function', name, functions)}")
-    if not callable(getattr(module, name)) and not isinstance(getattr(module, name), Task):
-        raise UsageError(f"{text} is not a function that builds an env")
-    return NamedEnv(text, re.sub(r"[^\w.-]", "_", f"{module.__name__}-{name}"), getattr(module, name))
+        return NamedEnv(text, text, load_task(text))
+    module = import_location(location)
+    # As in Gymnasium, the module may be there to register the id.
+    if not hasattr(module, name) and (name in TASKS or "-" in name):
+        return NamedEnv(text, name, load_task(name))
+    source = member_of(module, name)
+    if not callable(source) and not isinstance(source, Task):
+        raise UsageError(f"{text} is not a function that builds an env, nor a Task")
+    return NamedEnv(text, _as_id(f"{module.__name__}-{name}"), source)
 
 
-def _import_file(file: Path) -> ModuleType:
-    """Import it by name from its own folder, so that workers can too, and so that it finds the files beside it."""
-    file = file.expanduser().resolve()
-    if not file.is_file():
-        raise UsageError(f"there is no file {file}")
-    if "." in file.stem:
-        raise UsageError(f"Python cannot import {file.name}, as its name has a second dot; rename it")
-    module = _import(file.stem, file.parent)
-    if Path(getattr(module, "__file__", "")).resolve() != file:
-        raise UsageError(f"{file.name} has the name of another module, {module!r}; rename it")
-    return module
-
-
-def _import(name: str, folder: Path) -> ModuleType:
-    if not name or name.startswith("."):
-        raise UsageError(f"{name!r} is no module name: --env takes a task id, module:factory or file.py:factory")
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-    importlib.invalidate_caches()
-    try:
-        return importlib.import_module(name)
-    except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
-            raise UsageError(f"there is no module {name!r}") from None
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
-        place = f" at {frames[0].filename}, line {frames[0].lineno}" if frames else ""
-        raise UsageError(f"importing {name} failed{place}: {type(error).__name__}: {error}") from error
+def _as_id(name: str) -> str:
+    return re.sub(r"[^\w.-]|^\.", "_", name)

@@ -16,7 +16,9 @@ from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.harness.settings import RunSettings
 from rlgym_sb3.harness.statistics import StatisticsCallback
 from rlgym_sb3.harness.stopping import StopOnSignal
+from rlgym_sb3.tasks.files import record_task
 from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.vec_env.reward_terms_callback import RewardTermsCallback
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 
 
@@ -51,9 +53,9 @@ class Experiment:
         return monitored
 
     def _record(self, folder: RunFolder, env: RLGymVecEnv) -> None:
-        source = self.env.source
         facts = {"algo": self.algo, "env": self.env.argument, "seed": self.seed}
-        facts["task"] = source.model_dump() if isinstance(source, Task) else None
+        if isinstance(self.env.source, Task):
+            record_task(self.env.source, folder.task_file)
         folder.record({**self.settings.model_dump(), "n_envs": env.n_matches}, facts)
 
     def _learn(
@@ -62,7 +64,8 @@ class Experiment:
         started = time.perf_counter()
         try:
             with console, suppress(KeyboardInterrupt):
-                model.learn(self.settings.n_timesteps, [stop, StatisticsCallback(env, console.report)])
+                callbacks = [stop, RewardTermsCallback(), StatisticsCallback(env, console.report)]
+                model.learn(self.settings.n_timesteps, callbacks)
         finally:
             stop.may_interrupt = False
             steps, seconds = model.num_timesteps, time.perf_counter() - started

@@ -45,6 +45,10 @@ class RunFolder:
     def model_file(self) -> Path:
         return self.path / f"{self.env_id}.zip"
 
+    @property
+    def task_file(self) -> Path:
+        return self.path / self.env_id / "task.yml"
+
     def record(self, hyperparameters: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
         """Store what it would take to train this run again."""
         versions = {package: version(package) for package in _RECORDED_PACKAGES}

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
@@ -18,6 +19,8 @@ class RolloutStatistics(NamedTuple):
     touches_a_minute: float | None
     """None, like the goals, where the engine is not Rocket League."""
     goals_a_minute: float | None
+    success_rate: float | None
+    """Of the episodes that ended in this rollout, where the env judges them."""
 
 
 _LOG_KEYS = {
@@ -25,6 +28,7 @@ _LOG_KEYS = {
     "overall_speed": "time/overall_steps_per_second",
     "touches_a_minute": "game/touches_per_minute",
     "goals_a_minute": "game/goals_per_minute",
+    "success_rate": "game/success_rate",
 }
 
 
@@ -39,8 +43,11 @@ class StatisticsCallback(BaseCallback):
         self._start = time.perf_counter()
         self._steps_before = self.model.num_timesteps
         self._totals_before = self._env.game_totals()
+        self._successes: list[bool] = []
 
     def _on_step(self) -> bool:
+        ended = (self.locals["infos"][row] for row in np.flatnonzero(self.locals["dones"]))
+        self._successes += (info["is_success"] for info in ended if "is_success" in info)
         return True
 
     def _on_rollout_end(self) -> None:
@@ -52,6 +59,7 @@ class StatisticsCallback(BaseCallback):
             overall_speed=None if self._last_end is None else steps / (now - self._last_end),
             touches_a_minute=touches / minutes if minutes else None,
             goals_a_minute=goals / minutes if minutes else None,
+            success_rate=float(np.mean(self._successes)) if self._successes else None,
         )
         self._last_end = now
         for name, key in _LOG_KEYS.items():

@@ -1,5 +1,9 @@
 """The tasks that have an id."""
 
+import re
+
+import gymnasium
+
 from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.tasks.task import Task
 
@@ -17,10 +21,11 @@ def _soccar(team_size: int) -> Task:
             "ball_to_goal": 0.2,
         },
         starts={"kickoff": 0.3, "random": 0.7},
-        timeout=120,
-        no_touch_timeout=15,
+        ends=["goal", {"no_touch": 15}, {"timeout": 120}],
     )
 
+
+_DRILL = Task(team_size="1v0", observation={"relative": {"padding": 0}})
 
 TASKS = {
     "Quickstart1v1-v0": Task(team_size=1),
@@ -28,10 +33,58 @@ TASKS = {
     "Soccar1v1-v0": _soccar(1),
     "Soccar2v2-v0": _soccar(2),
     "Soccar3v3-v0": _soccar(3),
+    "TouchBall-v0": _DRILL.replace(
+        starts={"random": {"ball_speed": (0, 500), "airborne_ball": 0}},
+        rewards={"touch": 10, "speed_to_ball": 0.1},
+        ends=["first_touch", {"timeout": 8}],
+        success="touch",
+    ),
+    "Shoot-v0": _DRILL.replace(
+        starts="shot",
+        rewards={"goal": 10, "goal_directed_touch": 2, "speed_to_ball": 0.03},
+        ends=["goal", {"timeout": 6}],
+        success="goal",
+    ),
+    "Save-v0": _DRILL.replace(
+        starts="save",
+        rewards={"save": 3, "concede": -5, "touch": 0.5, "speed_to_ball": 0.03},
+        ends=["goal", {"timeout": 5}],
+        success={"save": 1, "concede": -100},
+    ),
+    "Aerial-v0": _DRILL.replace(
+        starts="aerial",
+        rewards={"aerial_touch": {"weight": 40, "min_height": 350}, "speed_to_ball": 0.1, "in_air": 0.02},
+        ends=["first_touch", "ball_landed", {"timeout": 5}],
+        success={"aerial_touch": {"min_height": 350}},
+    ),
 }
+_BUILT_IN = frozenset(TASKS)
 
 
 def find_task(task_id: str) -> Task:
     if task_id not in TASKS:
         raise UsageError(unknown_name("task", task_id, TASKS))
-    return TASKS[task_id].model_copy(deep=True)
+    return TASKS[task_id].replace()
+
+
+def register_task(task_id: str, task: Task) -> None:
+    """Give a task an id in this process, in place of any of yours that had it. A one-car task is Gymnasium's too."""
+    if not isinstance(task_id, str) or not re.fullmatch(r"\w[\w-]{0,99}", task_id):
+        raise UsageError(f"a task's id is up to 100 letters, digits, _ and -, as in 'Dribble-v0', not {task_id!r}")
+    if task_id in _BUILT_IN:
+        raise UsageError(f"{task_id} is built in: choose another id")
+    if not isinstance(task, Task):
+        raise UsageError(f"register_task takes a Task, not {task!r:.200}. load_task reads one from a file.")
+    entry_point = "rlgym_sb3.gymnasium_env:GymnasiumEnv"
+    is_one_car = set(map(sum, task.shapes())) == {1}
+    if spec := gymnasium.registry.get(task_id):
+        if spec.entry_point == entry_point:
+            del gymnasium.registry[task_id]
+        elif is_one_car:
+            raise UsageError(f"Gymnasium has another env called {task_id}: choose another id")
+    if is_one_car:
+        try:
+            gymnasium.register(task_id, entry_point, kwargs={"task": task.replace()})
+        except gymnasium.error.Error as error:
+            raise UsageError(str(error)) from None
+    TASKS[task_id] = task.replace()

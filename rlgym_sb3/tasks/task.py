@@ -1,64 +1,128 @@
 """A Rocket League match as data."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from rlgym.api import RLGym, TransitionEngine
 
-from rlgym_sb3.errors import UsageError, unknown_name
-from rlgym_sb3.validation import describe
+from rlgym_sb3.tasks.actions import Action
+from rlgym_sb3.tasks.ends import End
+from rlgym_sb3.tasks.observations import Default, Observation, Relative
+from rlgym_sb3.tasks.part import Model
+from rlgym_sb3.tasks.reading import read_labelled, read_parts
+from rlgym_sb3.tasks.rewards import Reward
+from rlgym_sb3.tasks.rules import Mutators, read_hitboxes
+from rlgym_sb3.tasks.starts import Start
+from rlgym_sb3.tasks.team_sizes import Shape, name_of, plainest_form, read_shapes
+from rlgym_sb3.validation import Whole
 
-REWARDS = ("goal", "touch", "goal_directed_touch", "speed_to_ball", "face_ball", "ball_to_goal", "in_air")
-STARTS = ("kickoff", "random")
 
-Weight = Annotated[float, Field(ge=-1e9, le=1e9)]
-Frequency = Annotated[float, Field(ge=0, le=1e9)]
-Seconds = Annotated[float, Field(gt=0)]
+def _read_action(written: Any) -> Action:
+    parts = read_parts(Action, written)
+    if len(parts) != 1:
+        raise ValueError(f"should be one of {', '.join(Action.members())}")
+    return parts[0]
 
 
-class Task(BaseModel):
-    """A match that runs wholly in Rust. The defaults are RLGym's quick-start env; docs/tasks.md describes each part."""
+def _read_mutators(written: Any) -> Any:
+    return {str(key): value for key, value in written.items()} if isinstance(written, Mapping) else written
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
-    team_size: int = Field(default=1, ge=1, le=5)
-    """Cars in each team. A kickoff has five places."""
-    tick_skip: int = Field(default=8, ge=1, le=1200)
+def _written(default: Any) -> Any:
+    """A default in the form that people write, which is read as theirs is."""
+    return Field(default=default)
+
+
+Rewards = Annotated[dict[str, Reward], PlainValidator(partial(read_labelled, Reward))]
+
+
+class Task(Model):
+    """A match that the Rust core plays. The defaults are RLGym's quick-start env; docs/tasks.md has the rest."""
+
+    team_size: Annotated[
+        int | str | dict[str, float], PlainValidator(lambda written: plainest_form(read_shapes(written)))
+    ] = 1
+    """Cars in each team, up to 5; or "2v1" for uneven teams; or a list of sizes; or sizes with their frequencies."""
+    tick_skip: Annotated[Whole, Field(ge=1, le=1200)] = 8
     """Physics ticks in a step, at 120 ticks a second."""
-    observation: Literal["default", "relative"] = "default"
-    """RLGym's `DefaultObs`, or that followed by features in the car's own frame."""
-    rewards: dict[str, Weight] = Field(default={"goal": 10.0, "touch": 0.1})
-    """The weight of each reward term."""
-    starts: dict[str, Frequency] = Field(default={"kickoff": 1.0})
-    """The relative frequency of each way to start an episode."""
-    end_on_goal: bool = True
-    """Whether a goal terminates the episode."""
-    timeout: Seconds | None = 300.0
-    """Game seconds after which an episode is truncated."""
-    no_touch_timeout: Seconds | None = 30.0
-    """Game seconds without a touch after which an episode is truncated."""
+    observation: Annotated[tuple[Observation, ...], PlainValidator(partial(read_parts, Observation))] = _written(
+        "default"
+    )
+    """One part, or several that are joined end to end."""
+    action: Annotated[Action, PlainValidator(_read_action)] = _written("lookup")
+    """How a policy's action becomes controls."""
+    rewards: Rewards = _written({"goal": 10, "touch": 0.1})
+    """The terms, each with its weight."""
+    starts: Annotated[dict[str, Start], PlainValidator(partial(read_labelled, Start))] = _written("kickoff")
+    """The ways to begin an episode, each with its relative frequency."""
+    ends: Annotated[tuple[End, ...], PlainValidator(partial(read_parts, End))] = _written(
+        ["goal", {"no_touch": 30}, {"timeout": 300}]
+    )
+    """The ways for an episode to end."""
+    success: Rewards = _written({})
+    """Terms like the reward's, which are not paid. A car whose total over an episode is above 0 has `is_success`."""
+    hitbox: Annotated[tuple[str, ...], PlainValidator(read_hitboxes)] = _written("octane")
+    """octane, dominus, plank, breakout, hybrid or merc; or a list, from which each car draws for each episode."""
+    mutators: Annotated[Mutators, BeforeValidator(_read_mutators)] = _written({})
+    """Changes to gravity and boost."""
 
-    def __init__(self, **settings: Any) -> None:
-        try:
-            super().__init__(**settings)
-        except ValidationError as error:
-            raise UsageError(f"Task: {describe(error, Task)}") from None
+    if TYPE_CHECKING:  # Every setting can be written in forms other than its own.
 
-    @field_validator("rewards")
-    @classmethod
-    def _check_rewards(cls, rewards: dict[str, float]) -> dict[str, float]:
-        _check_names("reward", rewards, REWARDS)
-        return rewards
+        def __init__(self, **settings: Any) -> None: ...
 
-    @field_validator("starts")
-    @classmethod
-    def _check_starts(cls, starts: dict[str, float]) -> dict[str, float]:
-        _check_names("start", starts, STARTS)
-        if not any(starts.values()):
-            raise ValueError("at least one start needs a frequency above 0")
-        return starts
+    @model_validator(mode="after")
+    def _check_fit(self) -> "Task":
+        if not self.observation:
+            raise ValueError("observation: there must be at least one part")
+        for part in self.padded_observation():
+            if isinstance(part, Default | Relative):
+                padding = part.padding or 0
+                if len({max(blue, padding) + max(orange, padding) for blue, orange in self.shapes()}) > 1:
+                    raise ValueError(
+                        f"observation: with a padding of {padding}, {part.label()} has another size for each team "
+                        "size. Leave the padding out."
+                    )
+        for shape in self.shapes():
+            if not any(start.weight and start.cars() in (None, sum(shape)) for start in self.starts.values()):
+                raise ValueError(f"starts: at least one start for {name_of(shape)} needs a weight above 0")
+        for label, start in self.starts.items():
+            if start.cars() not in (None, *map(sum, self.shapes())):
+                raise ValueError(f"starts: {label} is for {start.cars()} cars, and no team_size has that many")
+        return self
 
+    def shapes(self) -> dict[Shape, float]:
+        """The relative frequency of each (blue cars, orange cars)."""
+        return read_shapes(self.team_size)
 
-def _check_names(kind: str, weights: dict[str, float], known: tuple[str, ...]) -> None:
-    for name in weights:
-        if name not in known:
-            raise ValueError(unknown_name(kind, name, known))
+    def padded_observation(self) -> list[Observation]:
+        """The observation's parts, with each padding that was left out worked out."""
+        largest_team = max(map(max, self.shapes()))
+        return [part.padded_for(largest_team) for part in self.observation]
+
+    # These three are built on this class, so each is imported when it is called.
+
+    def save(self, file: str | PathLike[str]) -> None:
+        """Write YAML that `load_task` reads. Start states from an array go in a .npy file beside it."""
+        from rlgym_sb3.tasks.files import save_task
+
+        save_task(self, file)
+
+    def to_rlgym(self, engine: TransitionEngine | None = None) -> RLGym:
+        """An ordinary RLGym env of this task's twins. Its engine is RLGym's, unless only ours has the mutators."""
+        from rlgym_sb3.tasks.to_rlgym import to_rlgym
+
+        return to_rlgym(self, engine)
+
+    @staticmethod
+    def from_rlgym(env: Any, **settings: Any) -> "Task":
+        """The task that an RLGym env of stock parts plays. The error for any other names each part that is not stock.
+
+        :param env: The env, or the function that builds it.
+        :param settings: Take the place of the env's, so that a part that cannot be converted can be replaced.
+        """
+        from rlgym_sb3.tasks.from_rlgym import from_rlgym
+
+        return from_rlgym(env, settings)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from numbers import Integral, Real
+from os import PathLike
 from typing import Any
 
 from gymnasium import spaces
@@ -11,13 +12,14 @@ from rlgym_sb3 import _core
 from rlgym_sb3.batch.interface import Batch
 from rlgym_sb3.batch.native.batch import NativeBatch
 from rlgym_sb3.batch.workers.batch import WorkerBatch
+from rlgym_sb3.batch.workers.masks import MaskFunction
 from rlgym_sb3.batch.workers.metrics import MetricsFunction
 from rlgym_sb3.batch.workers.recipe import Factory, Recipe, RewardReducer
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.tasks.registry import find_task
+from rlgym_sb3.tasks.files import load_task
 from rlgym_sb3.tasks.task import Task
 
-EnvSource = str | Task | Factory | Sequence[Factory]
+EnvSource = str | PathLike[str] | Task | Factory | Sequence[Factory]
 
 # Enough that a step's fixed costs, in the learner and in waking the workers, are small beside the matches'.
 _MATCHES_A_CORE = 32
@@ -34,23 +36,24 @@ def open_batch(
     action_space: spaces.Space[Any] | None,
     reward_reducer: RewardReducer | None,
     metrics: MetricsFunction | None,
+    action_masks: MaskFunction | None,
 ) -> Batch:
     n_matches = whole_number("n_matches", n_matches, least=1)
     n_workers = whole_number("n_workers", n_workers, least=0)
     seed = whole_number("seed", seed, least=0)
     if timeout is not None and not (isinstance(timeout, Real) and 0 < timeout <= math.inf):
         raise UsageError(f"timeout must be a number of seconds above 0, or None, not {timeout!r}")
-    functions = {"reward_reducer": reward_reducer, "metrics": metrics}
+    functions = {"reward_reducer": reward_reducer, "metrics": metrics, "action_masks": action_masks}
     for name, function in functions.items():
         if function is not None and not callable(function):
             raise UsageError(f"{name} must be a function, not {function!r}")
 
-    if isinstance(env, str | Task):
+    if isinstance(env, str | PathLike | Task):
         for name, value in {**functions, "observation_space": observation_space, "action_space": action_space}.items():
             if value is not None:
                 raise UsageError(f"{name}= is for an env from a factory; a task does not take it")
         n_matches = n_matches or _MATCHES_A_CORE * _core.usable_cores()
-        task = find_task(env) if isinstance(env, str) else Task(**dict(env))  # its dicts may have been edited
+        task = env.replace() if isinstance(env, Task) else load_task(env)  # A task's dicts may have been edited.
         return NativeBatch(task, n_matches, _count_workers(n_workers, n_matches), seed)
 
     factories = _factories(env)
@@ -59,7 +62,7 @@ def open_batch(
     elif n_matches not in (None, len(factories)):
         raise UsageError(f"n_matches is {n_matches}, but the list has {len(factories)} factories, one for each match")
     n_matches = n_matches or len(factories)
-    recipes = {id(factory): Recipe(factory, reward_reducer, metrics) for factory in factories}
+    recipes = {id(factory): Recipe(factory, reward_reducer, metrics, action_masks) for factory in factories}
     return WorkerBatch(
         [recipes[id(factory)] for factory in factories],
         n_matches,
@@ -95,7 +98,7 @@ def _factories(env: Any) -> list[Factory]:
             raise UsageError("Pass the function that builds the env, not an env: each match needs its own.")
         if not callable(factory):
             raise UsageError(
-                f"env must be a task id, a Task, a function that builds an RLGym env, or a list of such functions; "
-                f"{factory!r:.200} is no function"
+                f"env must be a Task or its id or file, a function that builds an RLGym env, or a list of such "
+                f"functions; {factory!r:.200} is no function"
             )
     return factories

@@ -14,14 +14,16 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 
 from rlgym_sb3.batch import attributes
 from rlgym_sb3.batch.buffers import Array, Observations, map_arrays
-from rlgym_sb3.batch.interface import Batch, T
+from rlgym_sb3.batch.interface import Batch, Mix, T
 from rlgym_sb3.batch.seeds import match_seeds
+from rlgym_sb3.batch.workers.masks import MaskFunction
 from rlgym_sb3.batch.workers.metrics import MetricsFunction
 from rlgym_sb3.batch.workers.recipe import RewardReducer
-from rlgym_sb3.errors import MatchError, UsageError
+from rlgym_sb3.errors import MatchError, MissingAttributeError, UsageError
 from rlgym_sb3.vec_env.actions import ActionChecker
 from rlgym_sb3.vec_env.back_ends import EnvSource, open_batch, whole_number
 from rlgym_sb3.vec_env.core_sharing import CoreSharing
+from rlgym_sb3.vec_env.weights import checked_weights
 
 _USUAL_STEPS_A_SECOND = 15
 
@@ -45,8 +47,8 @@ class _Phase(Enum):
 class RLGymVecEnv(VecEnv):
     """Many matches as one VecEnv, with a row for each agent, ordered by match and then as the env orders them.
 
-    :param env: A task or its id, which Rust threads play; or a function that builds an RLGym env, which worker
-        processes play; or a list of such functions, one for each match.
+    :param env: A task, its id or its YAML file, which Rust threads play; or a function that builds an RLGym env,
+        which worker processes play; or a list of such functions, one for each match.
     :param n_matches: By default 32 for each core.
     :param n_workers: Threads or processes, at most one a match. By default one a core. 0 steps in the caller.
     :param seed: Seeds the factories and the first reset.
@@ -59,6 +61,8 @@ class RLGymVecEnv(VecEnv):
     :param reward_reducer: Turns an agent's reward, such as a vector, into one number.
     :param metrics: Called in the worker after each step as `metrics(state, shared_info)`. It returns a dict whose
         values, each a number or a dict of numbers by agent, arrive in the rows' infos.
+    :param action_masks: For MaskablePPO: called in the worker as `action_masks(state, shared_info)`, it returns a dict
+        of each agent's mask. A task has its own masks.
     """
 
     def __init__(
@@ -75,13 +79,23 @@ class RLGymVecEnv(VecEnv):
         action_space: gymnasium.Space[Any] | None = None,
         reward_reducer: RewardReducer | None = None,
         metrics: MetricsFunction | None = None,
+        action_masks: MaskFunction | None = None,
     ) -> None:
         if opponents:
             raise NotImplementedError("opponents= is not available: every car is a learning row.")
         if render_mode not in (None, "human", "rgb_array"):
             raise UsageError(f"render_mode must be 'human', 'rgb_array' or None, not {render_mode!r}")
         batch = open_batch(
-            env, n_matches, n_workers, seed, timeout, observation_space, action_space, reward_reducer, metrics
+            env,
+            n_matches,
+            n_workers,
+            seed,
+            timeout,
+            observation_space,
+            action_space,
+            reward_reducer,
+            metrics,
+            action_masks,
         )
         self._open_batch: Batch | None = batch
         self._core_sharing = CoreSharing(batch.n_workers)
@@ -108,6 +122,38 @@ class RLGymVecEnv(VecEnv):
         """The play since this env was made. All zeros for an engine that is not Rocket League."""
         ticks, touches, goals = self._settled_batch().game_counts().sum(axis=0).tolist()
         return GameTotals(ticks / TICKS_PER_SECOND / 60, touches, goals)
+
+    def reward_terms(self) -> dict[str, Array]:
+        """What each term added to each row's reward in the last step. An RLGym env's terms are `CombinedReward`'s."""
+        batch = self._settled_batch()
+        return dict(zip(batch.term_names, batch.buffers.reward_terms.T.copy(), strict=False))
+
+    def reward_weights(self) -> dict[str, float]:
+        return self._settled_batch().weights("rewards")
+
+    def start_weights(self) -> dict[str, float]:
+        """An RLGym env's starts are those of rlgym-tools' `WeightedSampleMutator`."""
+        return self._settled_batch().weights("starts")
+
+    def set_reward_weights(self, weights: Mapping[str, float]) -> None:
+        """Change the weights of these terms in every match, from the next step on."""
+        self._set_weights("rewards", weights)
+
+    def set_start_weights(self, weights: Mapping[str, float]) -> None:
+        """Change the relative frequencies of these starts in every match, from its next episode on."""
+        self._set_weights("starts", weights)
+
+    def action_masks(self) -> Array:
+        """(rows, choices) of the actions that each row may take next."""
+        batch = self._settled_batch()
+        if not self._has_masks():
+            raise MissingAttributeError(
+                "This env has no action masks. A task has them if its actions are discrete; "
+                "for an env from a factory, pass action_masks=."
+            )
+        if self._phase is _Phase.NEEDS_RESET:
+            raise RuntimeError("Call reset() before asking for action masks.")
+        return batch.action_masks().copy()
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         return super().seed(whole_number("seed", seed, least=0))
@@ -167,6 +213,8 @@ class RLGymVecEnv(VecEnv):
         self.close()
 
     def has_attr(self, attr_name: str) -> bool:
+        if attr_name == "action_masks":
+            return self._has_masks()
         return attr_name == "render_mode" or all(self._call(partial(attributes.has, attr_name), None))
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
@@ -180,6 +228,9 @@ class RLGymVecEnv(VecEnv):
     def env_method(
         self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
     ) -> list[Any]:
+        if method_name == "action_masks":  # A mask is a row's, where any other result is a match's.
+            masks = self.action_masks()
+            return list(masks if indices is None else masks[self._checked_rows(indices)])
         return self._call(partial(attributes.invoke, method_name, method_args, method_kwargs), indices)
 
     def env_is_wrapped(
@@ -214,7 +265,7 @@ class RLGymVecEnv(VecEnv):
                 batch.finish_step()
             except BaseException as error:
                 # Workers finish their step despite Ctrl-C, so a notebook can go on. Dead ones repeat their error.
-                is_half_done = isinstance(error, MatchError) or batch.n_workers == 0
+                is_half_done = isinstance(error, MatchError) or not batch.steps_alone
                 self._phase = _Phase.NEEDS_RESET if is_half_done else _Phase.READY
                 raise
             self._phase = _Phase.STEPPED
@@ -227,15 +278,25 @@ class RLGymVecEnv(VecEnv):
         results = dict(zip(distinct, self._settled_batch().call(function, distinct), strict=True))
         return [results[match] for match in matches]
 
+    def _has_masks(self) -> bool:
+        return bool(self._batch.buffers.action_masks.size)
+
+    def _set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
+        batch = self._settled_batch()
+        batch.set_weights(mix, checked_weights(mix, weights, batch.weights(mix)))
+
     def _matches_of(self, indices: VecEnvIndices) -> list[int]:
+        matches: list[int] = self._match_of_row[self._checked_rows(indices)].tolist()
+        return matches
+
+    def _checked_rows(self, indices: VecEnvIndices) -> list[int]:
         if indices is None:
             indices = range(self.num_envs)
         rows = [operator.index(row) for row in (indices if isinstance(indices, Iterable) else [indices])]
         for row in rows:
             if not -self.num_envs <= row < self.num_envs:
                 raise IndexError(f"There is no row {row}: this env has {self.num_envs}.")
-        matches: list[int] = self._match_of_row[rows].tolist()
-        return matches
+        return rows
 
     def _rendered_matches(self) -> list[int]:
         has_renderer = self._settled_batch().call(attributes.has_renderer, range(self.n_matches))

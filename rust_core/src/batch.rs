@@ -1,16 +1,14 @@
 //! Many native matches, stepped by several threads. Matches share nothing, so results do not depend
 //! on which thread plays which.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Mutex,
-};
+use std::sync::Mutex;
 
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 use crate::{
-    game::{GameCounts, Match},
-    rows::Rows,
+    game::Match,
+    panics::without_panic,
+    rows::{Rows, Widths},
     state::GameState,
     task::Task,
 };
@@ -25,30 +23,41 @@ pub struct Fault {
 }
 
 pub struct Batch {
-    task: Task,
+    /// May be replaced between steps by a task for the same cars.
+    pub task: Task,
     matches: Vec<Match>,
     /// The threads that work beside the caller.
     helpers: Option<ThreadPool>,
 }
 
 impl Batch {
-    /// One match for each seed. The caller counts as one of the `threads`.
-    pub fn new(task: Task, seeds: &[u64], threads: usize) -> Result<Self, ThreadPoolBuildError> {
+    /// A match for each `(blue cars, orange cars, seed)`. The caller counts as one of the `threads`.
+    pub fn new(
+        task: Task,
+        matches: &[(usize, usize, u64)],
+        threads: usize,
+    ) -> Result<Self, ThreadPoolBuildError> {
         let helpers = (threads > 1).then(|| {
             ThreadPoolBuilder::new()
                 .num_threads(threads - 1)
                 .thread_name(|index| format!("rlgym-sb3-{index}"))
                 .build()
         });
+        let open =
+            |&(blue, orange, seed)| Match::new(&task, GameState::with_teams(blue, orange), seed);
         Ok(Self {
             helpers: helpers.transpose()?,
-            matches: seeds.iter().map(|&seed| Match::new(&task, seed)).collect(),
+            matches: matches.iter().map(open).collect(),
             task,
         })
     }
 
-    pub fn task(&self) -> &Task {
-        &self.task
+    pub fn matches(&self) -> &[Match] {
+        &self.matches
+    }
+
+    pub fn widths(&self) -> Widths {
+        self.task.widths(self.matches[0].state())
     }
 
     /// Opens a new episode in every match. With `seeds`, nothing of the past is kept.
@@ -58,37 +67,47 @@ impl Batch {
                 Some(seeds) => game.reseed(task, seeds[number]),
                 None => game.start_episode(task),
             }
-            game.observe(task, rows.observations)
+            game.observe(task, rows)
         })
     }
 
+    /// `play` and `settle` in one pass, for a task without hooks.
     pub fn step(&mut self, rows: Rows) -> Result<(), Fault> {
-        self.for_each_match(rows, |_, game, task, rows| game.step(task, rows))
+        self.for_each_match(rows, |_, game, task, rows| {
+            game.play(task, rows)?;
+            game.settle(task, rows)
+        })
     }
 
-    pub fn game_counts(&self) -> Vec<GameCounts> {
-        self.matches.iter().map(|game| game.counts).collect()
+    pub fn play(&mut self, rows: Rows) -> Result<(), Fault> {
+        self.for_each_match(rows, |_, game, task, rows| game.play(task, rows))
     }
 
-    pub fn state(&self, number: usize) -> &GameState {
-        self.matches[number].state()
+    pub fn settle(&mut self, rows: Rows) -> Result<(), Fault> {
+        self.for_each_match(rows, |_, game, task, rows| game.settle(task, rows))
     }
 
-    /// Moves one match to `state`, and returns its cars' observations there.
-    pub fn set_state(&mut self, number: usize, state: GameState) -> Result<Vec<f32>, String> {
-        let (game, task) = (&mut self.matches[number], &self.task);
-        let teams = |state: &GameState| state.cars.iter().map(|car| car.team).collect::<Vec<_>>();
-        if teams(&state) != teams(game.state()) {
-            let size = task.team_size;
-            return Err(format!("it must have {size} blue then {size} orange cars"));
+    /// Moves each of these matches, in rising order, to its state, and observes it there.
+    pub fn set_states(
+        &mut self,
+        states: Vec<(usize, GameState)>,
+        mut rows: Rows,
+    ) -> Result<(), Fault> {
+        let mut states = states.into_iter().peekable();
+        for (match_number, game) in self.matches.iter_mut().enumerate() {
+            let mut own = rows.split_off_match(game.state().cars.len());
+            if let Some((_, state)) = states.next_if(|&(number, _)| number == match_number) {
+                without_panic(|| {
+                    game.set_state(state)?;
+                    game.observe(&self.task, &mut own)
+                })
+                .map_err(|cause| Fault {
+                    match_number,
+                    cause,
+                })?;
+            }
         }
-        state.check()?;
-        let mut observations = vec![0.0; state.cars.len() * task.observation_size()];
-        without_panic(|| {
-            game.set_state(state);
-            game.observe(task, &mut observations)
-        })?;
-        Ok(observations)
+        Ok(())
     }
 
     /// Runs `job` on every match, and returns the fault of the first that has one.
@@ -100,7 +119,7 @@ impl Batch {
         let task = &self.task;
         // A queue, not fixed shares: torch's threads may hold a core for part of a step.
         let queue = Mutex::new(self.matches.iter_mut().enumerate().map(|(number, game)| {
-            let own = rows.split_off_match(game.state().cars.len(), task.observation_size());
+            let own = rows.split_off_match(game.state().cars.len());
             (number, game, own)
         }));
         let faults = Mutex::new(Vec::new());
@@ -135,32 +154,5 @@ impl Batch {
         }
         let faults = faults.into_inner().expect("no job runs under this lock");
         faults.into_iter().min().map_or(Ok(()), Err)
-    }
-}
-
-/// The physics crate reports what it cannot simulate by panicking.
-fn without_panic(job: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
-    catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|panic| {
-        let message = (panic.downcast_ref::<String>().map(String::as_str))
-            .or_else(|| panic.downcast_ref::<&str>().copied());
-        Err(format!("the physics failed: {}", message.unwrap_or("?")))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_panic_becomes_an_error_with_its_message() {
-        let car = 7;
-        assert_eq!(
-            without_panic(|| panic!("no car {car}")).unwrap_err(),
-            "the physics failed: no car 7"
-        );
-        assert_eq!(
-            without_panic(|| panic!("no ball")).unwrap_err(),
-            "the physics failed: no ball"
-        );
     }
 }

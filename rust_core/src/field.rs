@@ -5,13 +5,20 @@ use glam::Vec3A;
 pub const TICKS_PER_SECOND: u16 = 120;
 
 pub const SIDE_WALL_X: f32 = 4096.0;
+pub const BACK_WALL_Y: f32 = 5120.0;
 pub const BACK_NET_Y: f32 = 6000.0;
 pub const CEILING_Z: f32 = 2044.0;
+/// The corner walls are where `|x| + |y|` is this.
+pub const CORNER: f32 = 8064.0;
+pub const GOAL_HALF_WIDTH: f32 = 892.755;
+pub const GOAL_HEIGHT: f32 = 642.775;
 /// The ball is in a goal once its centre is this far from the halfway line.
 pub const GOAL_THRESHOLD: f32 = 5215.5;
 /// The middle of the mouth of the goal that blue attacks.
-pub const ORANGE_GOAL: Vec3A = Vec3A::new(0.0, 5120.0, 321.3875);
+pub const ORANGE_GOAL: Vec3A = Vec3A::new(0.0, BACK_WALL_Y, GOAL_HEIGHT / 2.0);
 
+pub const GRAVITY: f32 = 650.0;
+pub const BALL_RADIUS: f32 = 91.25;
 pub const BALL_RESTING_HEIGHT: f32 = 93.15;
 pub const CAR_RESTING_HEIGHT: f32 = 17.0;
 pub const BALL_MAX_SPEED: f32 = 6000.0;

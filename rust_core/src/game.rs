@@ -1,12 +1,16 @@
 //! One native match: an arena, and the task's parts applied to it in RLGym's order.
+//!
+//! A step is `play` and then `settle`. Python's hooks run between the two, on all matches at once.
 
 use fastrand::Rng;
 
 use crate::{
     physics::Physics,
-    rows::Rows,
-    state::{Body, Controls, GameState},
-    task::{Task, actions::LOOKUP_TABLE, ends::Clock, starts::Start},
+    record,
+    rows::{Rows, row_of},
+    state::{GameState, Team},
+    state_check::check,
+    task::{Task, ends::Clock, starts},
 };
 
 /// A match's running totals: ticks, touches and goals.
@@ -14,28 +18,27 @@ pub type GameCounts = [u64; 3];
 
 pub struct Match {
     pub counts: GameCounts,
+    /// The index of the start that opened this episode.
+    pub start: usize,
     physics: Physics,
     rng: Rng,
     state: GameState,
+    previous: GameState,
     clock: Clock,
-    /// Scratch space, kept to spare an allocation each step.
-    controls: Vec<Controls>,
-    was_touching: Vec<bool>,
 }
 
 impl Match {
-    /// A match whose whole future depends only on `seed` and the actions.
-    pub fn new(task: &Task, seed: u64) -> Self {
+    /// A match between the cars of `blank` whose whole future depends only on `seed` and the actions.
+    pub fn new(task: &Task, blank: GameState, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let state = GameState::blank(task.team_size);
         let mut game = Self {
             counts: GameCounts::default(),
-            physics: Physics::new(&state.cars, rng.u64(..)),
-            controls: vec![Controls::default(); state.cars.len()],
-            was_touching: vec![false; state.cars.len()],
-            clock: Clock::default(),
+            start: 0,
+            physics: Physics::new(task.boost_rules, rng.u64(..)),
             rng,
-            state,
+            previous: blank.clone(),
+            state: blank,
+            clock: Clock::default(),
         };
         game.start_episode(task);
         game
@@ -45,7 +48,7 @@ impl Match {
     pub fn reseed(&mut self, task: &Task, seed: u64) {
         *self = Self {
             counts: self.counts,
-            ..Self::new(task, seed)
+            ..Self::new(task, GameState::blank(self.state.teams()), seed)
         };
     }
 
@@ -53,87 +56,127 @@ impl Match {
         &self.state
     }
 
-    /// Moves everything to `state`. As in RLGym, the episode's timeouts keep running.
-    pub fn set_state(&mut self, mut state: GameState) {
-        for car in &mut state.cars {
-            car.ball_touches = 0;
+    /// Moves everything to a state from outside. As in RLGym, the episode's timeouts keep running.
+    pub fn set_state(&mut self, state: GameState) -> Result<(), String> {
+        if !state.teams().eq(self.state.teams()) {
+            let [blue, orange] = [Team::Blue, Team::Orange].map(|team| self.state.team_size(team));
+            return Err(format!(
+                "it must have {blue} blue then {orange} orange cars"
+            ));
         }
+        check(&state, |car| state.name_of(car))?;
+        self.move_to(state);
+        Ok(())
+    }
+
+    pub fn start_episode(&mut self, task: &Task) {
+        let mut state = GameState::blank(self.state.teams());
+        state.config = task.config;
+        for car in &mut state.cars {
+            car.hitbox = task.hitboxes[self.rng.usize(..task.hitboxes.len())];
+        }
+        self.start = starts::choose(&task.starts, state.cars.len(), &mut self.rng);
+        task.starts[self.start]
+            .start
+            .arrange(&mut state, &mut self.rng);
+        self.move_to(state);
+        self.clock = Clock::default();
+    }
+
+    /// Writes each car's observation and action mask.
+    pub fn observe(&self, task: &Task, rows: &mut Rows) -> Result<(), String> {
+        for (index, car) in self.state.cars.iter().enumerate() {
+            let row = row_of(rows.observations, rows.widths.observation, index);
+            let rest = (task.observations.iter())
+                .fold(&mut *row, |rest, part| part.write(&self.state, index, rest));
+            assert!(rest.is_empty(), "the observation fills its row");
+            // Without an early exit, the compiler checks several numbers at once.
+            if !row.iter().fold(true, |all, value| all & value.is_finite()) {
+                let agent = self.state.name_of(index);
+                return Err(format!("the observation of {agent} is not finite"));
+            }
+            task.action
+                .write_mask(car, row_of(rows.action_masks, rows.widths.mask, index));
+        }
+        Ok(())
+    }
+
+    /// Plays one decision, and writes what the task's native parts make of it.
+    pub fn play(&mut self, task: &Task, rows: &mut Rows) -> Result<(), String> {
+        self.previous.copy_from(&self.state);
+        let (actions, width) = (rows.actions, rows.widths.action);
+        self.physics.step(
+            &mut self.state,
+            task.tick_skip as usize,
+            true,
+            |tick, car| (tick == 0).then(|| task.action.controls(&actions[car * width..][..width])),
+        );
+        self.clock.advance(task.tick_skip, &self.state);
+        self.count(task.tick_skip);
+
+        let (previous, state) = (&self.previous, &self.state);
+        for car in 0..state.cars.len() {
+            let values = row_of(rows.reward_terms, rows.widths.terms, car);
+            for (value, term) in values.iter_mut().zip(&task.terms) {
+                *value = term.reward.earned(car, previous, state);
+            }
+        }
+        let ends_by = |truncates| {
+            let mut ends = task.ends.iter().filter(|end| end.truncates == truncates);
+            ends.any(|end| end.condition.is_met(previous, state, self.clock))
+        };
+        rows.terminated.fill(ends_by(false));
+        rows.truncated.fill(ends_by(true));
+        if let Some(records) = &mut rows.records {
+            let (now, before) = records.split_at_mut(records.len() / 2);
+            record::write(state, now);
+            record::write(previous, before);
+        }
+        self.observe(task, rows)
+    }
+
+    /// Pays the rewards, and opens the next episode if any row's has ended.
+    pub fn settle(&mut self, task: &Task, rows: &mut Rows) -> Result<(), String> {
+        let width = rows.widths.terms;
+        for (column, term) in task.terms.iter().enumerate() {
+            term.pay(&self.state, &mut rows.reward_terms[column..], width);
+        }
+        for (car, reward) in rows.rewards.iter_mut().enumerate() {
+            *reward = row_of(rows.reward_terms, width, car)[..task.rewarded_terms]
+                .iter()
+                .sum();
+            if !reward.is_finite() {
+                let agent = self.state.name_of(car);
+                return Err(format!(
+                    "the reward of {agent} is {reward} once its terms are weighted"
+                ));
+            }
+        }
+        if rows.terminated.contains(&true) || rows.truncated.contains(&true) {
+            for (truncated, terminated) in rows.truncated.iter_mut().zip(&*rows.terminated) {
+                *truncated = !terminated;
+            }
+            rows.terminal_observations
+                .copy_from_slice(rows.observations);
+            self.start_episode(task);
+            self.observe(task, rows)?;
+        }
+        Ok(())
+    }
+
+    fn move_to(&mut self, mut state: GameState) {
+        state.tidy();
         self.physics.set_state(&state);
         self.state = state;
     }
 
-    pub fn start_episode(&mut self, task: &Task) {
-        let state = Start::choose(&task.starts, &mut self.rng).draw(task.team_size, &mut self.rng);
-        self.set_state(state);
-        self.clock = Clock::default();
-    }
-
-    pub fn observe(&self, task: &Task, observations: &mut [f32]) -> Result<(), String> {
-        let rows = observations.chunks_exact_mut(task.observation_size());
-        for (car, row) in rows.enumerate() {
-            task.observation.write(&self.state, car, row);
-            // Without an early exit, the compiler checks several numbers at once.
-            if !row.iter().fold(true, |all, value| all & value.is_finite()) {
-                let agent = self.state.agent_id(car);
-                return Err(format!("the observation of agent '{agent}' is not finite"));
-            }
+    fn count(&mut self, ticks: u32) {
+        let (previous, state) = (&self.previous, &self.state);
+        let [all_ticks, touches, goals] = &mut self.counts;
+        *all_ticks += u64::from(ticks);
+        for (before, now) in previous.cars.iter().zip(&state.cars) {
+            *touches += u64::from(now.ball_touches > 0 && before.ball_touches == 0);
         }
-        Ok(())
-    }
-
-    /// Plays one decision, and opens the next episode if that ends this one.
-    pub fn step(&mut self, task: &Task, rows: &mut Rows) -> Result<(), String> {
-        for (controls, &action) in self.controls.iter_mut().zip(rows.actions) {
-            *controls = *usize::try_from(action)
-                .ok()
-                .and_then(|index| LOOKUP_TABLE.get(index))
-                .ok_or_else(|| format!("there is no action {action}"))?;
-        }
-        let ball_before = self.state.ball;
-        self.play(task.tick_skip);
-        self.reward(task, &ball_before, rows.rewards)?;
-
-        let terminated = task.ends.terminated(&self.state);
-        let truncated = !terminated && task.ends.truncated(self.clock);
-        rows.terminated.fill(terminated);
-        rows.truncated.fill(truncated);
-        if terminated || truncated {
-            self.observe(task, rows.terminal_observations)?;
-            self.start_episode(task);
-        }
-        self.observe(task, rows.observations)
-    }
-
-    fn play(&mut self, tick_skip: u32) {
-        let was_goal = self.state.scoring_team().is_some();
-        for (was_touching, car) in self.was_touching.iter_mut().zip(&self.state.cars) {
-            *was_touching = car.ball_touches > 0;
-        }
-        self.physics
-            .step(&self.controls, tick_skip, &mut self.state);
-        self.clock.advance(tick_skip, &self.state);
-
-        let [ticks, touches, goals] = &mut self.counts;
-        *ticks += u64::from(tick_skip);
-        for (was_touching, car) in self.was_touching.iter().zip(&self.state.cars) {
-            *touches += u64::from(car.ball_touches > 0 && !was_touching);
-        }
-        *goals += u64::from(self.state.scoring_team().is_some() && !was_goal);
-    }
-
-    fn reward(&self, task: &Task, ball_before: &Body, rewards: &mut [f32]) -> Result<(), String> {
-        for (index, (car, total)) in self.state.cars.iter().zip(rewards).enumerate() {
-            *total = 0.0;
-            for (term, weight) in &task.rewards {
-                *total += weight * term.earned(car, &self.state, ball_before);
-                if !total.is_finite() {
-                    let (term, agent) = (serde_json::json!(term), self.state.agent_id(index));
-                    return Err(format!(
-                        "the reward of agent '{agent}' is {total} after the term {term}"
-                    ));
-                }
-            }
-        }
-        Ok(())
+        *goals += u64::from(state.scoring_team().is_some() && previous.scoring_team().is_none());
     }
 }

@@ -1,12 +1,16 @@
 //! The hot half of `rlgym_sb3`: matches that run without Python, and the link to workers that need it.
 
+pub mod ball_path;
 pub mod batch;
 #[cfg(feature = "python")]
 mod bindings;
 pub mod field;
 pub mod game;
+pub mod panics;
 pub mod physics;
+pub mod record;
 pub mod rows;
 pub mod shared_memory;
 pub mod state;
+pub mod state_check;
 pub mod task;

@@ -4,13 +4,14 @@ use std::{io, path::Path};
 
 use rocketsim::{
     Arena, ArenaConfig, ArenaEvent, BallState, BoostPadState, CarBodyConfig, CarControls, CarCore,
-    CarState, GameMode, PhysState,
+    CarState, GameMode, MutatorConfig, PhysState,
     consts::{TICK_RATE, TICK_TIME},
 };
+use serde::Deserialize;
 
 use crate::{
     field::{FLIP_TORQUE_TIME, PAD_COUNT},
-    state::{Body, Car, Controls, GameState, Team},
+    state::{Body, Car, CarIndex, Config, Controls, GameState, Hitbox, Team, Wheels},
 };
 
 /// Loads the collision meshes. Only the first successful call in a process has an effect.
@@ -32,32 +33,54 @@ fn crate_pad(rlgym_pad: usize) -> usize {
     }
 }
 
+/// The mutators that RLGym's `GameConfig` has no field for.
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct BoostRules {
+    /// A multiple of the game's acceleration.
+    pub boost_strength: f32,
+    /// Boost that a car regains each second.
+    pub boost_recharge: f32,
+    pub boost_pads: bool,
+}
+
 pub struct Physics {
     arena: Arena,
+    /// What the arena was last set up for.
+    config: Config,
+    bodies: Vec<(Team, Hitbox)>,
 }
 
 impl Physics {
-    /// An arena with these cars. `seed` decides where demolished cars come back.
-    pub fn new(cars: &[Car], seed: u64) -> Self {
-        let config = ArenaConfig::new(GameMode::Soccar).with_rng_seed(seed);
-        let mut arena = Arena::new_with_config(config);
-        for car in cars {
-            let team = match car.team {
-                Team::Blue => rocketsim::Team::Blue,
-                Team::Orange => rocketsim::Team::Orange,
-            };
-            arena.add_car(team, CarBodyConfig::OCTANE);
+    /// An arena without cars. `seed` decides where demolished cars come back.
+    pub fn new(rules: BoostRules, seed: u64) -> Self {
+        let usual = MutatorConfig::default();
+        let mutators = MutatorConfig {
+            boost_accel_ground: usual.boost_accel_ground * rules.boost_strength,
+            boost_accel_air: usual.boost_accel_air * rules.boost_strength,
+            recharge_boost_enabled: rules.boost_recharge > 0.0,
+            recharge_boost_per_second: rules.boost_recharge,
+            boost_pads_enabled: rules.boost_pads,
+            ..usual
+        };
+        let config = ArenaConfig::new(GameMode::Soccar).with_mutators(mutators);
+        Self {
+            arena: Arena::new_with_config(config.with_rng_seed(seed)),
+            config: Config::default(),
+            bodies: Vec::new(),
         }
-        Self { arena }
     }
 
+    /// Takes a state that has passed `state_check`.
     pub fn set_state(&mut self, state: &GameState) {
+        self.set_config(state.config);
+        self.set_bodies(&state.cars);
         let arena = &mut self.arena;
         arena.set_ball_state(BallState {
             phys: to_crate(&state.ball),
             ..BallState::DEFAULT
         });
         for (index, car) in state.cars.iter().enumerate() {
+            arena.set_car_dodge_deadzone(index, state.config.dodge_deadzone);
             arena.set_car_state(index, core_of(car));
             arena.edit_car_state_full(index, |full| restore_history(car, full));
         }
@@ -74,18 +97,31 @@ impl Physics {
         }
     }
 
-    /// Plays `ticks` ticks and brings `state` up to date.
-    pub fn step(&mut self, controls: &[Controls], ticks: u32, state: &mut GameState) {
+    /// Plays `ticks` ticks and brings `state` up to date. `controls(tick, car)` is `None` where they
+    /// stay as they were. With `delay`, as in RLBot, they take effect one tick late.
+    pub fn step(
+        &mut self,
+        state: &mut GameState,
+        ticks: usize,
+        delay: bool,
+        controls: impl Fn(usize, usize) -> Option<Controls>,
+    ) {
         for car in &mut state.cars {
             car.ball_touches = 0;
+            car.bump_victim = CarIndex::default();
         }
-        // As in RLGym's engine and in RLBot, new controls take effect one tick late.
-        self.tick(state);
-        for (index, controls) in controls.iter().enumerate() {
-            self.arena.set_car_controls(index, car_controls(controls));
-        }
-        for _ in 1..ticks {
-            self.tick(state);
+        for tick in 0..ticks {
+            if delay {
+                self.tick(state);
+            }
+            for car in 0..state.cars.len() {
+                if let Some(controls) = controls(tick, car) {
+                    self.arena.set_car_controls(car, car_controls(&controls));
+                }
+            }
+            if !delay {
+                self.tick(state);
+            }
         }
 
         state.ball = from_crate(&self.arena.get_ball_state().phys);
@@ -99,11 +135,53 @@ impl Physics {
 
     fn tick(&mut self, state: &mut GameState) {
         for event in self.arena.step_tick() {
-            if let ArenaEvent::CarHitBall(hit) = event {
-                state.cars[hit.car_idx].ball_touches += 1;
+            match event {
+                ArenaEvent::CarHitBall(hit) => state.cars[hit.car_idx].ball_touches += 1,
+                // RLGym's rewards find a demolition through the bump victim, which the crate leaves unset.
+                ArenaEvent::CarHitCar(hit) if hit.is_demo => {
+                    state.cars[hit.bumper_car_idx].bump_victim =
+                        CarIndex::new(Some(hit.victim_car_idx));
+                }
+                _ => {}
             }
         }
         state.tick_count += 1;
+    }
+
+    fn set_config(&mut self, config: Config) {
+        if config != self.config {
+            let usual = MutatorConfig::default();
+            self.arena.set_mutator_config(MutatorConfig {
+                gravity: usual.gravity * config.gravity,
+                boost_used_per_second: usual.boost_used_per_second * config.boost_consumption,
+                ..*self.arena.mutator_config()
+            });
+            self.config = config;
+        }
+    }
+
+    fn set_bodies(&mut self, cars: &[Car]) {
+        let bodies = cars.iter().map(|car| (car.team, car.hitbox));
+        if bodies.clone().eq(self.bodies.iter().copied()) {
+            return;
+        }
+        self.bodies = bodies.collect();
+        self.arena.remove_cars();
+        for &(team, hitbox) in &self.bodies {
+            let team = match team {
+                Team::Blue => rocketsim::Team::Blue,
+                Team::Orange => rocketsim::Team::Orange,
+            };
+            let body = match hitbox {
+                Hitbox::Octane => CarBodyConfig::OCTANE,
+                Hitbox::Dominus => CarBodyConfig::DOMINUS,
+                Hitbox::Plank => CarBodyConfig::PLANK,
+                Hitbox::Breakout => CarBodyConfig::BREAKOUT,
+                Hitbox::Hybrid => CarBodyConfig::HYBRID,
+                Hitbox::Merc => CarBodyConfig::MERC,
+            };
+            self.arena.add_car(team, body);
+        }
     }
 }
 
@@ -184,15 +262,14 @@ fn read_car(full: &CarState, car: &mut Car) {
     let when = |active: bool, seconds: f32| if active { seconds } else { 0.0 };
     // RLGym counts from the start of a flip; the crate starts again when the torque ends.
     let flip_time = full.flip_time + when(!full.is_flipping, FLIP_TORQUE_TIME);
+    let bumped = full
+        .bump_cooldown_victim
+        .filter(|_| full.bump_cooldown_timer > 0.0);
     *car = Car {
-        team: car.team,
-        ball_touches: car.ball_touches,
         physics: from_crate(&full.phys),
-        bump_victim: full
-            .bump_cooldown_victim
-            .filter(|_| full.bump_cooldown_timer > 0.0),
+        bump_victim: CarIndex::new(car.bump_victim.get().or(bumped)),
         demo_respawn_timer: when(full.is_demoed, full.demo_respawn_timer.max(TICK_TIME)),
-        wheels_with_contact: full.wheels_with_contact().map(|hit| hit.is_some()),
+        wheels_with_contact: Wheels::new(full.wheels_with_contact().map(|hit| hit.is_some())),
         // RLGym reads a positive time as "supersonic"; the crate times only the grace period.
         supersonic_time: when(full.is_supersonic, full.supersonic_grace_timer + TICK_TIME),
         boost_amount: full.boost,
@@ -210,5 +287,6 @@ fn read_car(full: &CarState, car: &mut Car) {
         is_autoflipping: full.is_auto_flipping,
         autoflip_timer: full.auto_flip_timer,
         autoflip_direction: full.auto_flip_torque_scale,
+        ..*car
     };
 }

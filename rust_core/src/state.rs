@@ -1,17 +1,21 @@
 //! The state of a match. Fields have the names and meanings of RLGym's `GameState`.
 
+use std::iter::repeat_n;
+
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 use glam::{Mat3A, Vec3A};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::field::{
-    BACK_NET_Y, BALL_RESTING_HEIGHT, CEILING_Z, DOUBLE_JUMP_MAX_DELAY, FLIP_TORQUE_TIME,
-    GOAL_THRESHOLD, HALF_TURN, ORANGE_GOAL, PAD_COUNT, SIDE_WALL_X,
+    BALL_RESTING_HEIGHT, DOUBLE_JUMP_MAX_DELAY, FLIP_TORQUE_TIME, GOAL_THRESHOLD, HALF_TURN,
+    ORANGE_GOAL, PAD_COUNT,
 };
 
 /// Throttle, steer, pitch, yaw, roll, jump, boost and handbrake.
 pub type Controls = [f32; 8];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+#[repr(C)]
 pub struct Body {
     pub position: Vec3A,
     pub linear_velocity: Vec3A,
@@ -50,31 +54,10 @@ impl Body {
             },
         }
     }
-
-    /// Why the physics cannot take this body, if it cannot.
-    pub fn flaw(&self) -> Option<&'static str> {
-        // A hard landing sinks a body a little way into a surface.
-        const SLACK: f32 = 50.0;
-        let rotation = self.rotation_mtx;
-        let lowest = Vec3A::new(-SIDE_WALL_X, -BACK_NET_Y, 0.0) - SLACK;
-        let highest = Vec3A::new(SIDE_WALL_X, BACK_NET_Y, CEILING_Z) + SLACK;
-        let speeds = self.linear_velocity.length() + self.angular_velocity.length();
-        if !(self.position.is_finite() && speeds.is_finite() && rotation.is_finite()) {
-            Some("is not finite")
-        } else if self.position.clamp(lowest, highest) != self.position {
-            Some("is outside the arena")
-        } else if !(rotation * rotation.transpose()).abs_diff_eq(Mat3A::IDENTITY, 0.01)
-            || rotation.determinant() < 0.0
-        {
-            Some("has a rotation_mtx that is not a rotation")
-        } else {
-            None
-        }
-    }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(i32)]
 pub enum Team {
     #[default]
     Blue,
@@ -82,6 +65,14 @@ pub enum Team {
 }
 
 impl Team {
+    #[must_use]
+    pub fn other(self) -> Self {
+        match self {
+            Self::Blue => Self::Orange,
+            Self::Orange => Self::Blue,
+        }
+    }
+
     /// The goal that this team attacks.
     pub fn target(self) -> Vec3A {
         match self {
@@ -91,37 +82,95 @@ impl Team {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[expect(clippy::struct_excessive_bools, reason = "RLGym's own fields")]
+/// In the order of RLGym's `hitbox_type`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, NoUninit, CheckedBitPattern)]
+#[serde(rename_all = "snake_case")]
+#[repr(i32)]
+pub enum Hitbox {
+    #[default]
+    Octane,
+    Dominus,
+    Plank,
+    Breakout,
+    Hybrid,
+    Merc,
+}
+
+/// The index of a car, or -1 for none, as NumPy can read it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct CarIndex(i32);
+
+impl CarIndex {
+    pub fn new(index: Option<usize>) -> Self {
+        Self(index.and_then(|index| index.try_into().ok()).unwrap_or(-1))
+    }
+
+    pub fn get(self) -> Option<usize> {
+        self.0.try_into().ok()
+    }
+}
+
+impl Default for CarIndex {
+    fn default() -> Self {
+        Self::new(None)
+    }
+}
+
+/// Whether each wheel has contact. It is no array, as bytemuck cannot check one of `bool`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, NoUninit, CheckedBitPattern)]
+#[repr(C)]
+pub struct Wheels(bool, bool, bool, bool);
+
+impl Wheels {
+    pub fn new([a, b, c, d]: [bool; 4]) -> Self {
+        Self(a, b, c, d)
+    }
+
+    pub fn to_array(self) -> [bool; 4] {
+        [self.0, self.1, self.2, self.3]
+    }
+}
+
+/// Laid out without gaps, so that it crosses to NumPy as plain bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, NoUninit, CheckedBitPattern)]
+#[repr(C)]
 pub struct Car {
-    pub team: Team,
     pub physics: Body,
+    pub flip_torque: Vec3A,
+    pub team: Team,
+    pub hitbox: Hitbox,
     /// Contacts with the ball during the last step.
     pub ball_touches: u32,
-    pub bump_victim: Option<usize>,
+    pub bump_victim: CarIndex,
     pub demo_respawn_timer: f32,
-    pub wheels_with_contact: [bool; 4],
     pub supersonic_time: f32,
     pub boost_amount: f32,
     pub boost_active_time: f32,
     pub handbrake: f32,
+    pub jump_time: f32,
+    pub air_time_since_jump: f32,
+    pub flip_time: f32,
+    pub autoflip_timer: f32,
+    pub autoflip_direction: f32,
+    pub wheels_with_contact: Wheels,
     pub is_jumping: bool,
     pub has_jumped: bool,
     pub is_holding_jump: bool,
-    pub jump_time: f32,
     pub has_flipped: bool,
     pub has_double_jumped: bool,
-    pub air_time_since_jump: f32,
-    pub flip_time: f32,
-    pub flip_torque: Vec3A,
     pub is_autoflipping: bool,
-    pub autoflip_timer: f32,
-    pub autoflip_direction: f32,
+    pub filler: [u8; 14],
 }
 
 impl Car {
     pub fn on_ground(&self) -> bool {
-        self.wheels_with_contact.iter().filter(|&&on| on).count() >= 3
+        self.wheels_with_contact
+            .to_array()
+            .iter()
+            .filter(|&&on| on)
+            .count()
+            >= 3
     }
 
     pub fn is_demoed(&self) -> bool {
@@ -132,40 +181,94 @@ impl Car {
         self.has_flipped && self.flip_time < FLIP_TORQUE_TIME
     }
 
-    pub fn can_flip(&self) -> bool {
-        let has_flip = !self.has_double_jumped
+    pub fn has_flip(&self) -> bool {
+        !self.has_double_jumped
             && !self.has_flipped
-            && self.air_time_since_jump < DOUBLE_JUMP_MAX_DELAY;
-        has_flip && !self.on_ground() && !self.is_holding_jump
+            && self.air_time_since_jump < DOUBLE_JUMP_MAX_DELAY
+    }
+
+    pub fn can_flip(&self) -> bool {
+        self.has_flip() && !self.on_ground() && !self.is_holding_jump
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// RLGym's `GameConfig`. Gravity and consumption are multiples of the game's own.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Pod, Zeroable)]
+#[repr(C)]
+pub struct Config {
+    pub gravity: f32,
+    pub boost_consumption: f32,
+    pub dodge_deadzone: f32,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            gravity: 1.0,
+            boost_consumption: 1.0,
+            dodge_deadzone: 0.5,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct GameState {
     pub tick_count: u64,
+    pub config: Config,
     pub ball: Body,
     pub cars: Vec<Car>,
     /// Seconds until each pad is back, in the order of RLGym's `BOOST_LOCATIONS`.
-    pub boost_pad_timers: Vec<f32>,
+    pub boost_pad_timers: [f32; PAD_COUNT],
 }
 
 impl GameState {
-    /// Blue cars and then orange ones, on their wheels but not yet placed.
-    pub fn blank(team_size: usize) -> Self {
+    /// Cars of these teams, on their wheels but not yet placed.
+    pub fn blank(teams: impl IntoIterator<Item = Team>) -> Self {
         let car = |team| Car {
             team,
-            wheels_with_contact: [true; 4],
+            wheels_with_contact: Wheels::new([true; 4]),
             ..Car::default()
         };
         Self {
             tick_count: 0,
+            config: Config::default(),
             ball: Body::at_rest(Vec3A::Z * BALL_RESTING_HEIGHT, 0.0),
-            cars: [Team::Blue, Team::Orange]
-                .into_iter()
-                .flat_map(|team| std::iter::repeat_n(car(team), team_size))
-                .collect(),
-            boost_pad_timers: vec![0.0; PAD_COUNT],
+            cars: teams.into_iter().map(car).collect(),
+            boost_pad_timers: [0.0; PAD_COUNT],
         }
+    }
+
+    /// Blue cars and then orange ones.
+    pub fn with_teams(blue: usize, orange: usize) -> Self {
+        Self::blank(repeat_n(Team::Blue, blue).chain(repeat_n(Team::Orange, orange)))
+    }
+
+    /// `clone_from`, without its allocation.
+    pub fn copy_from(&mut self, other: &Self) {
+        let mut cars = std::mem::take(&mut self.cars);
+        cars.clone_from(&other.cars);
+        *self = Self { cars, ..*other };
+    }
+
+    /// Makes a state that has been set read as the physics will hold it: with no events, and a legal tank.
+    pub fn tidy(&mut self) {
+        for car in &mut self.cars {
+            car.ball_touches = 0;
+            car.bump_victim = CarIndex::default();
+            car.boost_amount = car.boost_amount.clamp(0.0, 100.0);
+        }
+    }
+
+    pub fn teams(&self) -> impl Iterator<Item = Team> {
+        self.cars.iter().map(|car| car.team)
+    }
+
+    pub fn team_size(&self, team: Team) -> usize {
+        self.teams().filter(|&own| own == team).count()
+    }
+
+    pub fn was_touched(&self) -> bool {
+        self.cars.iter().any(|car| car.ball_touches > 0)
     }
 
     pub fn scoring_team(&self) -> Option<Team> {
@@ -176,30 +279,14 @@ impl GameState {
         }
     }
 
-    /// The id that RLGym gives this car, such as `orange-0`.
-    pub fn agent_id(&self, car: usize) -> String {
+    /// How messages name a car: by the id that RLGym gives it, as in `agent 'orange-0'`.
+    pub fn name_of(&self, car: usize) -> String {
         let team = self.cars[car].team;
         let number = self.cars[..car].iter().filter(|c| c.team == team).count();
         match team {
-            Team::Blue => format!("blue-{number}"),
-            Team::Orange => format!("orange-{number}"),
+            Team::Blue => format!("agent 'blue-{number}'"),
+            Team::Orange => format!("agent 'orange-{number}'"),
         }
-    }
-
-    /// Refuses a state that would corrupt the physics.
-    pub fn check(&self) -> Result<(), String> {
-        if self.boost_pad_timers.len() != PAD_COUNT {
-            return Err(format!("boost_pad_timers must hold {PAD_COUNT} numbers"));
-        }
-        if let Some(flaw) = self.ball.flaw() {
-            return Err(format!("the ball {flaw}"));
-        }
-        for (index, car) in self.cars.iter().enumerate() {
-            if let Some(flaw) = car.physics.flaw() {
-                return Err(format!("agent '{}' {flaw}", self.agent_id(index)));
-            }
-        }
-        Ok(())
     }
 }
 
@@ -214,18 +301,5 @@ mod tests {
         assert_eq!(seen.position, Vec3A::new(-1.0, -2.0, 3.0));
         assert_eq!((seen.forward(), seen.up()), (Vec3A::NEG_X, Vec3A::Z));
         assert_eq!(seen.seen_by(Team::Orange), body);
-    }
-
-    #[test]
-    fn a_flawed_state_names_the_body() {
-        let mut state = GameState::blank(2);
-        assert_eq!(state.check(), Ok(()));
-        state.cars[3].physics.position.z = 9000.0;
-        assert_eq!(
-            state.check().unwrap_err(),
-            "agent 'orange-1' is outside the arena"
-        );
-        state.ball.linear_velocity.x = f32::NAN;
-        assert_eq!(state.check().unwrap_err(), "the ball is not finite");
     }
 }

@@ -1,44 +1,60 @@
 """What `get_attr`, `set_attr` and `env_method` reach in a native match."""
 
-from typing import Any
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from rlgym.rocket_league.api import GameState
 
 from rlgym_sb3 import _core
 from rlgym_sb3.batch.buffers import Array
-from rlgym_sb3.batch.native.game_state import from_json, to_json
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.hooks.records import blue_first, first_flaw
 from rlgym_sb3.tasks.task import Task
+
+if TYPE_CHECKING:
+    from rlgym_sb3.batch.native.batch import NativeBatch
 
 
 class NativeMatch:
     """The parts of RLGym's env that mean something for a task."""
 
-    def __init__(self, core: _core.Matches, number: int, task: Task) -> None:
-        self._core = core
+    def __init__(self, batch: "NativeBatch", number: int, agents: Sequence[str]) -> None:
+        # Without a cycle, a batch that is dropped gives up its threads at once.
+        self._batch: NativeBatch = weakref.proxy(batch)
         self._number = number
-        self._task = task
+        self._agents = agents
         self.shared_info: dict[str, Any] = {}
 
     @property
     def task(self) -> Task:
-        return self._task.model_copy(deep=True)
+        return self._batch.task.replace()
 
     @property
     def agents(self) -> list[str]:
-        return [f"{team}-{number}" for team in ("blue", "orange") for number in range(self._task.team_size)]
+        return list(self._agents)
 
     @property
     def state(self) -> GameState:
         """A copy: to change the match, pass it to `set_state`."""
-        return from_json(self._core.state(self._number), self.agents)
+        return self._batch.state_of(self._number)
 
     def set_state(self, desired_state: GameState) -> dict[str, Array]:
         """Move the match to `desired_state` within the same episode, and return each agent's observation."""
         try:
-            features = self._core.set_state(self._number, to_json(desired_state))
+            record = self._checked_record(desired_state)
         except ValueError as error:
             raise UsageError(f"match {self._number} cannot take this state: {error}") from None
-        agents = self.agents
-        return dict(zip(agents, np.array(features, np.float32).reshape(len(agents), -1), strict=True))
+        return dict(zip(self._agents, self._batch.set_record(self._number, record), strict=True))
+
+    def _checked_record(self, state: GameState) -> bytes:
+        if not isinstance(state, GameState):
+            raise ValueError(f"expected RLGym's GameState, not {type(state).__name__}")
+        agents = blue_first(state)
+        record = _core.record_of(state, agents)
+        orange = sum(agent.startswith("orange") for agent in self._agents)
+        if (len(agents), sum(car.is_orange for car in state.cars.values())) != (len(self._agents), orange):
+            raise ValueError(f"it must have {len(self._agents) - orange} blue and {orange} orange cars")
+        if flaw := first_flaw(record, agents):
+            raise ValueError(flaw[1])
+        return record

@@ -1,8 +1,10 @@
 """A batch of the user's own RLGym envs."""
 
 import math
+import statistics
 import warnings
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from operator import methodcaller
 from typing import Any
@@ -10,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from rlgym_sb3.batch.buffers import Array, Layout
-from rlgym_sb3.batch.interface import Batch, T
+from rlgym_sb3.batch.episode_totals import EpisodeTotals
+from rlgym_sb3.batch.interface import Batch, Mix, T
 from rlgym_sb3.batch.memory import require_memory
 from rlgym_sb3.batch.seeds import match_seeds
 from rlgym_sb3.batch.workers import metrics, spaces
@@ -19,6 +22,7 @@ from rlgym_sb3.batch.workers.group import MatchGroup
 from rlgym_sb3.batch.workers.hosts import CallerHost, Host
 from rlgym_sb3.batch.workers.processes import ProcessHost
 from rlgym_sb3.batch.workers.recipe import Recipe
+from rlgym_sb3.batch.workers.reward_terms import OTHER
 from rlgym_sb3.batch.workers.survey import Survey, SurveyPlan
 
 _SURVEY_RESETS = 512
@@ -47,6 +51,7 @@ class WorkerBatch(Batch):
             n_workers * _WORKER_BYTES + n_matches * _MATCH_BYTES, f"{n_matches:,} matches in {n_workers:,} workers"
         )
         self.n_workers = n_workers
+        self.steps_alone = n_workers > 0
         n_groups = max(n_workers, 1)
         self._groups = [range(*ends) for ends in pairwise(n_matches * i // n_groups for i in range(n_groups + 1))]
         self._metric_names: list[list[str]] = [[] for _ in self._groups]
@@ -68,6 +73,7 @@ class WorkerBatch(Batch):
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
         own = [slice(group.start, group.stop) for group in self._groups]
         self._host.ask([methodcaller("reset", seeds and seeds[matches], options[matches]) for matches in own])
+        self._totals.clear()
 
     def start_step(self, actions: Array) -> None:
         self._host.settle()
@@ -78,13 +84,20 @@ class WorkerBatch(Batch):
         self._host.finish_step()
 
     def infos(self) -> list[dict[str, Any]]:
-        in_use = self.buffers.metrics_in_use.tolist()
-        if not any(in_use):
-            return [{} for _ in range(len(self.buffers.rewards))]
-        if in_use != [len(names) for names in self._metric_names]:
-            self._metric_names = self._host.ask([MatchGroup.metric_names] * len(self._groups))
-        tables = (self.buffers.metrics[rows] for rows in self._rows_of_group)
-        return [info for pair in zip(self._metric_names, tables, strict=True) for info in metrics.read(*pair)]
+        infos = self._metrics()
+        self._totals.add_step(infos)
+        return infos
+
+    def action_masks(self) -> Array:
+        """Worked out only when asked for, so that an algorithm without masks pays nothing for them."""
+        self._host.ask([MatchGroup.write_masks] * len(self._groups))
+        return self.buffers.action_masks
+
+    def weights(self, mix: Mix) -> dict[str, float]:
+        return dict(ChainMap(*self._host.ask([methodcaller("weights", mix)] * len(self._groups))))
+
+    def set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
+        self._host.ask([methodcaller("set_weights", mix, weights)] * len(self._groups))
 
     def game_counts(self) -> Array:
         return np.concatenate(self._host.ask([MatchGroup.game_counts] * len(self._groups)))
@@ -102,6 +115,15 @@ class WorkerBatch(Batch):
         # The mapping lasts as long as any array over it.
         vars(self).clear()
 
+    def _metrics(self) -> list[dict[str, Any]]:
+        in_use = self.buffers.metrics_in_use.tolist()
+        if not any(in_use):
+            return [{} for _ in range(len(self.buffers.rewards))]
+        if in_use != [len(names) for names in self._metric_names]:
+            self._metric_names = self._host.ask([MatchGroup.metric_names] * len(self._groups))
+        tables = (self.buffers.metrics[rows] for rows in self._rows_of_group)
+        return [info for pair in zip(self._metric_names, tables, strict=True) for info in metrics.read(*pair)]
+
     def _build(self, recipes: Sequence[Recipe], seeds: Sequence[int], plan: SurveyPlan) -> list[Survey]:
         """Build one match a worker at a time, so that a timeout and a lack of memory both show early."""
         packed = {id(recipe): self._host.pack(recipe) for recipe in {id(recipe): recipe for recipe in recipes}.values()}
@@ -117,12 +139,7 @@ class WorkerBatch(Batch):
             for surveys, survey in zip(by_group, self._host.ask(requests), strict=True):
                 if survey is not None:
                     surveys.append(survey)
-            growth = by_group[0][-1].process_memory - by_group[0][0].process_memory
-            if growth > _GROWTH_WORTH_EXTRAPOLATING:
-                unbuilt = len(seeds) - sum(map(len, by_group))
-                require_memory(
-                    unbuilt * growth // turn, f"At {growth / turn / 1e6:.1f} MB each, {unbuilt:,} more matches"
-                )
+            _require_memory_for_more(by_group[0], len(seeds) - sum(map(len, by_group)))
 
         all_surveys = [survey for surveys in by_group for survey in surveys]
         for message in {message: None for survey in all_surveys for message in survey.warnings}:
@@ -146,18 +163,30 @@ class WorkerBatch(Batch):
 
         first_rows = [0, *accumulate(self.rows_per_match)]
         self._rows_of_group = [slice(first_rows[group.start], first_rows[group.stop]) for group in self._groups]
+        self.term_names = list({label: None for survey in surveys for label in survey.terms})
+        if self.term_names and not all(survey.terms_are_whole for survey in surveys):
+            self.term_names.append(OTHER)
         layout = Layout(
             n_rows=first_rows[-1],
             observation=spaces.observation_fields(self.observation_space),
             action=spaces.field_of(self.action_space),
+            n_terms=len(self.term_names),
+            mask_size=spaces.mask_size(self.action_space) if any(survey.has_masks for survey in surveys) else 0,
             n_metrics=n_metrics,
             n_workers=len(self._groups),
         )
         require_memory(layout.size, f"The observations of {layout.n_rows:,} rows")
         self.buffers = self._host.allocate(layout)
+        self._totals = EpisodeTotals(self.buffers, self.term_names)
+        shares = [(first_rows[group.start], allotments[group.start : group.stop]) for group in self._groups]
         self._host.ask(
-            [
-                methodcaller("take_rows", worker, layout, first_rows[group.start], allotments[group.start : group.stop])
-                for worker, group in enumerate(self._groups)
-            ]
+            [methodcaller("take_rows", worker, layout, *share, self.term_names) for worker, share in enumerate(shares)]
         )
+
+
+def _require_memory_for_more(built: Sequence[Survey], unbuilt: int) -> None:
+    """Judges by the middle one of the last three matches, as a cost that comes once must not be multiplied."""
+    sizes = [survey.process_memory for survey in built[-4:]]
+    if len(sizes) == 4 and built[-1].process_memory - built[0].process_memory > _GROWTH_WORTH_EXTRAPOLATING:
+        each = statistics.median_low(after - before for before, after in pairwise(sizes))
+        require_memory(unbuilt * each, f"At {each / 1e6:.1f} MB each, {unbuilt:,} more matches")

@@ -1,6 +1,7 @@
 """The matches of one worker."""
 
 import traceback
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
@@ -14,7 +15,10 @@ from rlgym_sb3.batch.workers.metrics import MetricColumns
 from rlgym_sb3.batch.workers.parcel import Parcel
 from rlgym_sb3.batch.workers.random_streams import RandomStreams
 from rlgym_sb3.batch.workers.recipe import Recipe
+from rlgym_sb3.batch.workers.reward_terms import OTHER, RewardTerms
+from rlgym_sb3.batch.workers.start_weights import StartWeights
 from rlgym_sb3.batch.workers.survey import Survey, SurveyPlan
+from rlgym_sb3.batch.workers.term_table import TermTable
 from rlgym_sb3.batch.workers.values import find_non_finite
 from rlgym_sb3.errors import MatchError, MissingAttributeError
 
@@ -47,11 +51,16 @@ class MatchGroup:
         self._matches[number] = match
         # The same draws whatever the seed, so that an env always gets the same rows.
         survey = self._run(number, RandomStreams(number), plan.carry_out, match.env, number)
+        match.terms = RewardTerms(match.env.reward_fn)  # Only now, as a wrapper may build its sum at a reset.
+        survey.terms, survey.terms_are_whole = match.terms.labels, match.terms.is_whole
+        survey.has_masks = match.has_masks
         survey.warnings += self._find_shared_parts(match)
         survey.process_memory = psutil.Process().memory_info().rss
         return survey
 
-    def take_rows(self, worker: int, layout: Layout, first_row: int, allotments: Sequence[Allotment]) -> None:
+    def take_rows(
+        self, worker: int, layout: Layout, first_row: int, allotments: Sequence[Allotment], term_names: Sequence[str]
+    ) -> None:
         self._buffers = self._map_buffers(layout)
         self._worker = worker
         self._running_match = self._buffers.running_match[worker : worker + 1].data
@@ -63,6 +72,8 @@ class MatchGroup:
             match.take_rows(row, allotment, self._buffers, self._columns)
             row = match.rows.stop
         self._rows = slice(first_row, row)
+        self._term_names = term_names
+        self._find_terms(())
 
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
         for index, (number, match) in enumerate(self._matches.items()):
@@ -79,22 +90,24 @@ class MatchGroup:
         each_action = iter(list(actions[:, None] if actions.ndim == 1 else actions))
         buffers.terminated[rows] = buffers.truncated[rows] = False
         rewards: list[float] = []
+        terms: list[Any] = []
         ended = []
         # `_run`, unrolled: this loop is all that a worker adds to the cost of the user's env.
         for number, match in self._matches.items():
             running[0] = number
             try:
                 with streams[number]:
-                    if match.step(each_action, rewards, usual_shape):
+                    if match.step(each_action, rewards, terms, usual_shape):
                         ended.append(match)
             except (Exception, SystemExit) as error:
                 _blame(number, error)
         running[0] = -1
         buffers.rewards[rows] = rewards
+        self._term_table.write(terms)
         buffers.metrics_in_use[self._worker] = len(self._columns.by_name)
         # Checked before the resets, which may give the rows other agents.
         self._require_finite("observation", buffers.observations)
-        self._require_finite("reward", buffers.rewards)
+        self._require_finite("reward", buffers.rewards, self._blame_a_term)
         for match in ended:
             pairs = zip(arrays_of(buffers.terminal_observations), arrays_of(buffers.observations), strict=True)
             for terminal, last in pairs:
@@ -103,13 +116,25 @@ class MatchGroup:
         if ended:
             self._require_finite("first observation", buffers.observations)
 
+    def write_masks(self) -> None:
+        for number, match in self._matches.items():
+            self._run(number, self._call_streams[number], match.write_masks)
+
+    def weights(self, mix: str) -> dict[str, float]:
+        """Where matches differ, the first one's."""
+        return dict(ChainMap(*(own.weights() for own in self._weighted(mix).values())))
+
+    def set_weights(self, mix: str, weights: Mapping[str, float]) -> None:
+        for number, own in self._weighted(mix).items():
+            self._run(number, self._call_streams[number], own.set_weights, weights)
+
     def metric_names(self) -> list[str]:
         return list(self._columns.by_name)
 
     def game_counts(self) -> list[tuple[int, int, int]]:
         return [(match.counter.ticks, match.counter.touches, match.counter.goals) for match in self._matches.values()]
 
-    def call(self, function: Callable[[Any], T], numbers: Iterable[int]) -> list[T]:
+    def call(self, function: Callable[[Any], T], numbers: Sequence[int]) -> list[T]:
         def apply(match: RLGymMatch) -> T:
             state = match.env.state
             result = function(match.env)
@@ -117,7 +142,10 @@ class MatchGroup:
                 match.catch_up()
             return result
 
-        return [self._run(number, self._call_streams[number], apply, self._matches[number]) for number in numbers]
+        try:
+            return [self._run(number, self._call_streams[number], apply, self._matches[number]) for number in numbers]
+        finally:
+            self._find_terms(numbers)
 
     def close(self) -> None:
         for match in self._matches.values():
@@ -143,11 +171,28 @@ class MatchGroup:
         finally:
             self._running_match[0] = -1
 
-    def _require_finite(self, name: str, values: Any) -> None:
+    def _find_terms(self, changed: Iterable[int]) -> None:
+        """A call may have given these matches another reward function."""
+        for match in map(self._matches.__getitem__, changed):
+            match.terms = RewardTerms(match.env.reward_fn)
+        self._term_table = TermTable(self._buffers, self._rows, self._term_names, self._matches.values())
+
+    def _weighted(self, mix: str) -> dict[int, RewardTerms | StartWeights]:
+        return {
+            number: match.terms if mix == "rewards" else StartWeights(match.env.state_mutator)
+            for number, match in self._matches.items()
+        }
+
+    def _blame_a_term(self, row: int) -> str:
+        terms = zip(self._term_names, self._buffers.reward_terms[row], strict=True)
+        names = [name for name, value in terms if name != OTHER and not np.isfinite(value)]
+        return f", from the term {names[0]}" if names else ""
+
+    def _require_finite(self, name: str, values: Any, cause: Callable[[int], str] = lambda row: "") -> None:
         if found := find_non_finite(values, self._rows):
             row, description = found
             match = next(match for match in self._matches.values() if row < match.rows.stop)
-            match.fail(f"the {name} of agent {match.agents[row - match.rows.start]!r} {description}")
+            match.fail(f"the {name} of agent {match.agents[row - match.rows.start]!r} {description}{cause(row)}")
 
     def _find_shared_parts(self, match: RLGymMatch) -> list[str]:
         """A factory written for one process a match may hand every env the same module-level objects."""

@@ -10,8 +10,10 @@ from rlgym_sb3.batch.buffers import Array, Buffers
 from rlgym_sb3.batch.workers import values
 from rlgym_sb3.batch.workers.allotment import Allotment
 from rlgym_sb3.batch.workers.game_counter import GameCounter
+from rlgym_sb3.batch.workers.masks import write_masks
 from rlgym_sb3.batch.workers.metrics import MetricColumns
 from rlgym_sb3.batch.workers.recipe import Recipe
+from rlgym_sb3.batch.workers.reward_terms import RewardTerms
 from rlgym_sb3.batch.workers.values import BadValueError
 from rlgym_sb3.errors import MatchError
 
@@ -22,6 +24,7 @@ class RLGymMatch:
     """Built first, and given its rows once every match has been surveyed."""
 
     rows: slice
+    terms: RewardTerms
 
     def __init__(self, number: int, recipe: Recipe) -> None:
         built = recipe.factory()
@@ -33,6 +36,9 @@ class RLGymMatch:
         self.counter = GameCounter()
         self._reducer, self._metrics = recipe.reward_reducer, recipe.metrics
         self._plain_rewards = () if recipe.reward_reducer else _PLAIN_NUMBERS
+        self._masks = recipe.action_masks
+        self._own_masks = getattr(built, "action_masks", None) or getattr(self.env, "action_masks", None)
+        self.has_masks = bool(self._masks or self._own_masks)
         self.agents: list[Hashable] = []
 
     def take_rows(self, first_row: int, allotment: Allotment, buffers: Buffers, columns: MetricColumns) -> None:
@@ -61,8 +67,10 @@ class RLGymMatch:
         for row, agent in enumerate(self.agents, self._first_row):
             self._write_observation(by_agent[agent], agent, row)
 
-    def step(self, actions: Iterator[Array], rewards: list[float], usual_shape: tuple[int, ...] | None) -> bool:
-        """Take this match's actions, write its results and add its rewards. Returns whether the episode is over.
+    def step(
+        self, actions: Iterator[Array], rewards: list[float], terms: list[Any], usual_shape: tuple[int, ...] | None
+    ) -> bool:
+        """Take this match's actions, write its results, and add its rewards and terms. Returns whether it has ended.
 
         The env leaves the processor's caches cold, which makes every call and every object here dear. So the usual
         case, a float array of `usual_shape` and a plain number, is handled in line.
@@ -89,10 +97,23 @@ class RLGymMatch:
         if is_over:
             self._buffers.terminated[self.rows] = [bool(terminated[agent]) for agent in agents]
             self._buffers.truncated[self.rows] = ~self._buffers.terminated[self.rows]
+        self.terms.report(agents, terms)
         self.counter.count_step(env.state)
         if self._metrics is not None:
             self._write_metrics(self._metrics(env.state, env.shared_info))
         return is_over
+
+    def write_masks(self) -> None:
+        table = self._buffers.action_masks[self.rows]
+        try:
+            if self._masks is not None:
+                write_masks(self._masks(self.env.state, self.env.shared_info), self.agents, table)
+            elif self._own_masks is not None:
+                write_masks(self._own_masks(), self.agents, table)
+            else:
+                table[:] = True
+        except BadValueError as error:
+            self.fail(f"the action mask function {error}")
 
     def catch_up(self) -> None:
         """Follow a change that a method such as `set_state` has made between steps."""

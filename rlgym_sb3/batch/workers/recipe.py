@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from rlgym_sb3.batch.workers.masks import MaskFunction
 from rlgym_sb3.batch.workers.metrics import MetricsFunction
 
 Factory = Callable[[], Any]
@@ -15,6 +16,7 @@ class Recipe:
     factory: Factory
     reward_reducer: RewardReducer | None = None
     metrics: MetricsFunction | None = None
+    action_masks: MaskFunction | None = None
 
     def open(self) -> "Recipe":
         """Itself, so that it can stand where a `Parcel` of it does."""

@@ -59,6 +59,15 @@ def field_of(space: Space) -> Field:
     return Field(tuple(space.shape or ()), np.dtype(space.dtype).name)
 
 
+def mask_size(space: Space) -> int:
+    """The length of a mask for MaskablePPO."""
+    if isinstance(space, spaces.Box):
+        raise UsageError(f"Action masks need discrete actions, not {space}")
+    if isinstance(space, spaces.MultiDiscrete):
+        return int(space.nvec.sum())
+    return int(space.n) if isinstance(space, spaces.Discrete) else 2 * int(np.prod(space.shape or ()))
+
+
 def _common(
     samples: Samples,
     evidence: Callable[[AgentSample], tuple[Any, ...]],

@@ -27,6 +27,10 @@ class Survey:
     """How often a reset gave each number of agents."""
     samples: dict[int, list[AgentSample]] = field(default_factory=dict)
     """The agents of the first reset of each size."""
+    terms: list[str] = field(default_factory=list)
+    """The labels of the reward's terms."""
+    terms_are_whole: bool = True
+    has_masks: bool = False
     warnings: list[str] = field(default_factory=list)
     process_memory: int = 0
 

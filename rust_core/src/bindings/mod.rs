@@ -5,10 +5,22 @@
     reason = "PyO3 hands arguments over by value"
 )]
 
+mod drop_ins;
+mod game_state;
 mod native;
+mod twins;
 mod workers;
 
-use pyo3::prelude::*;
+use pyo3::{exceptions::PyValueError, prelude::*};
+
+fn invalid(error: impl ToString) -> PyErr {
+    PyValueError::new_err(error.to_string())
+}
+
+/// Settings cross as JSON.
+fn parse<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
+    serde_json::from_str(json).map_err(invalid)
+}
 
 /// The cores that this process may use, within its affinity and its container's quota.
 #[pyfunction]
@@ -18,13 +30,26 @@ fn usable_cores() -> usize {
 
 #[pymodule(name = "_core")]
 mod core {
+    use pyo3::prelude::*;
+
     #[pymodule_export]
     use super::{
-        native::{Matches, load_meshes, lookup_table},
+        drop_ins::{Engine, Observer},
+        game_state::{game_state_of, record_of},
+        native::{Matches, first_flaw, load_meshes, record_layout},
+        twins::{ball_landed, controls, draw_start, pay},
         usable_cores,
         workers::{Segment, Switchboard, WorkerLine},
     };
 
     #[pymodule_export]
     const OPTIMISED: bool = !cfg!(debug_assertions);
+
+    #[pymodule_init]
+    #[expect(clippy::unnecessary_wraps, reason = "PyO3's signature")]
+    fn init(_module: &Bound<PyModule>) -> PyResult<()> {
+        // A panic's message reaches the user in an exception. The hook is this library's alone.
+        std::panic::set_hook(Box::new(|_| {}));
+        Ok(())
+    }
 }

@@ -1,20 +1,17 @@
-//! Native matches, for Python. Tasks and states cross as JSON; steps cross in NumPy arrays.
+//! Native matches, for Python. Tasks cross as JSON, states as records, and steps in NumPy arrays.
 
 use std::path::PathBuf;
 
-use numpy::{PyReadonlyArray1, PyReadwriteArray1, PyReadwriteArray2};
-use pyo3::{
-    exceptions::{PyOSError, PyValueError},
-    prelude::*,
-};
+use numpy::{PyArray1, PyReadonlyArrayDyn, PyReadwriteArray1, PyReadwriteArray2};
+use pyo3::{exceptions::PyOSError, prelude::*};
 
+use super::{invalid, parse};
 use crate::{
     batch::{Batch, Fault},
     game::GameCounts,
-    physics,
-    rows::Rows,
-    state::Controls,
-    task::actions::LOOKUP_TABLE,
+    physics, record,
+    rows::{Rows, Widths},
+    state_check::check,
 };
 
 pyo3::import_exception!(rlgym_sb3.errors, MatchError);
@@ -25,30 +22,48 @@ pub fn load_meshes(folder: PathBuf) -> PyResult<()> {
 }
 
 #[pyfunction]
-pub fn lookup_table() -> Vec<Controls> {
-    LOOKUP_TABLE.clone()
+pub fn record_layout() -> [(Vec<record::Field>, usize); 2] {
+    record::layout()
+}
+
+/// The first of these records of `cars` cars that the physics would refuse, and why.
+#[pyfunction]
+pub fn first_flaw(records: &[u8], cars: usize) -> Option<(usize, String)> {
+    let flaw = |record| {
+        record::read(record)
+            .and_then(|state| check(&state, |car| format!("car {car}")))
+            .err()
+    };
+    let mut records = records.chunks(record::size(cars)).enumerate();
+    records.find_map(|(index, record)| Some((index, flaw(record)?)))
 }
 
 /// The arrays of Python's `Buffers`.
 #[derive(FromPyObject)]
 struct Buffers<'py> {
-    actions: PyReadonlyArray1<'py, i64>,
+    actions: PyReadonlyArrayDyn<'py, f32>,
     observations: PyReadwriteArray2<'py, f32>,
     terminal_observations: PyReadwriteArray2<'py, f32>,
+    action_masks: PyReadwriteArray2<'py, bool>,
+    reward_terms: PyReadwriteArray2<'py, f32>,
     rewards: PyReadwriteArray1<'py, f32>,
     terminated: PyReadwriteArray1<'py, bool>,
     truncated: PyReadwriteArray1<'py, bool>,
 }
 
 impl Buffers<'_> {
-    fn rows(&mut self) -> PyResult<Rows<'_>> {
+    fn rows(&mut self, widths: Widths) -> PyResult<Rows<'_>> {
         Ok(Rows {
+            widths,
             actions: self.actions.as_slice()?,
             observations: self.observations.as_slice_mut()?,
             terminal_observations: self.terminal_observations.as_slice_mut()?,
+            action_masks: self.action_masks.as_slice_mut()?,
+            reward_terms: self.reward_terms.as_slice_mut()?,
             rewards: self.rewards.as_slice_mut()?,
             terminated: self.terminated.as_slice_mut()?,
             truncated: self.truncated.as_slice_mut()?,
+            records: None,
         })
     }
 }
@@ -59,48 +74,114 @@ impl From<Fault> for PyErr {
     }
 }
 
-fn invalid(error: impl ToString) -> PyErr {
-    PyValueError::new_err(error.to_string())
-}
-
 #[pyclass(module = "rlgym_sb3._core")]
 pub struct Matches(Batch);
 
 #[pymethods]
 impl Matches {
     #[new]
-    fn new(py: Python, task: &str, seeds: Vec<u64>, threads: usize) -> PyResult<Self> {
-        let task = serde_json::from_str(task).map_err(invalid)?;
-        py.detach(|| Batch::new(task, &seeds, threads))
+    fn new(
+        py: Python,
+        task: &str,
+        matches: Vec<(usize, usize, u64)>,
+        threads: usize,
+    ) -> PyResult<Self> {
+        let task = parse(task)?;
+        py.detach(|| Batch::new(task, &matches, threads))
             .map(Self)
             .map_err(|error| PyOSError::new_err(format!("cannot start {threads} threads: {error}")))
     }
 
-    #[getter]
-    fn observation_size(&self) -> usize {
-        self.0.task().observation_size()
+    fn set_task(&mut self, task: &str) -> PyResult<()> {
+        self.0.task = parse(task)?;
+        Ok(())
+    }
+
+    /// The size of each part of the observation.
+    fn observation_sizes(&self) -> Vec<usize> {
+        let state = self.0.matches()[0].state();
+        self.0
+            .task
+            .observations
+            .iter()
+            .map(|part| part.size(state, 0))
+            .collect()
+    }
+
+    fn mask_size(&self) -> usize {
+        self.0.widths().mask
     }
 
     fn reset(&mut self, py: Python, seeds: Option<Vec<u64>>, mut buffers: Buffers) -> PyResult<()> {
-        let rows = buffers.rows()?;
+        let rows = buffers.rows(self.0.widths())?;
         Ok(py.detach(|| self.0.reset(seeds.as_deref(), rows))?)
     }
 
     fn step(&mut self, py: Python, mut buffers: Buffers) -> PyResult<()> {
-        let rows = buffers.rows()?;
+        let rows = buffers.rows(self.0.widths())?;
         Ok(py.detach(|| self.0.step(rows))?)
     }
 
+    fn play(
+        &mut self,
+        py: Python,
+        mut buffers: Buffers,
+        mut records: PyReadwriteArray1<u8>,
+    ) -> PyResult<()> {
+        let rows = Rows {
+            records: Some(records.as_slice_mut()?),
+            ..buffers.rows(self.0.widths())?
+        };
+        Ok(py.detach(|| self.0.play(rows))?)
+    }
+
+    fn settle(&mut self, py: Python, mut buffers: Buffers) -> PyResult<()> {
+        let rows = buffers.rows(self.0.widths())?;
+        Ok(py.detach(|| self.0.settle(rows))?)
+    }
+
     fn game_counts(&self) -> Vec<GameCounts> {
-        self.0.game_counts()
+        self.0.matches().iter().map(|game| game.counts).collect()
     }
 
-    fn state(&self, number: usize) -> PyResult<String> {
-        serde_json::to_string(self.0.state(number)).map_err(invalid)
+    /// The index of the start that opened each of these matches' episodes.
+    fn starts(&self, numbers: Vec<usize>) -> Vec<usize> {
+        numbers
+            .iter()
+            .map(|&number| self.0.matches()[number].start)
+            .collect()
     }
 
-    fn set_state(&mut self, number: usize, state: &str) -> PyResult<Vec<f32>> {
-        let state = serde_json::from_str(state).map_err(invalid)?;
-        self.0.set_state(number, state).map_err(invalid)
+    fn records<'py>(&self, py: Python<'py>, numbers: Vec<usize>) -> Bound<'py, PyArray1<u8>> {
+        let states = numbers
+            .iter()
+            .map(|&number| self.0.matches()[number].state());
+        PyArray1::from_vec(
+            py,
+            states.map(record::to_bytes).collect::<Vec<_>>().concat(),
+        )
+    }
+
+    /// Takes records of one size, for matches in rising order.
+    fn set_records(
+        &mut self,
+        numbers: Vec<usize>,
+        records: &[u8],
+        mut buffers: Buffers,
+    ) -> PyResult<()> {
+        let size = records
+            .len()
+            .checked_div(numbers.len())
+            .ok_or_else(|| invalid("no matches"))?;
+        let read = |(match_number, bytes)| match record::read(bytes) {
+            Ok(state) => Ok((match_number, state)),
+            Err(cause) => Err(Fault {
+                match_number,
+                cause,
+            }),
+        };
+        let states = numbers.into_iter().zip(records.chunks(size)).map(read);
+        let rows = buffers.rows(self.0.widths())?;
+        Ok(self.0.set_states(states.collect::<Result<_, _>>()?, rows)?)
     }
 }

@@ -2,13 +2,27 @@
 
 use serde::Deserialize;
 
-use crate::{field::TICKS_PER_SECOND, state::GameState};
+use crate::{
+    field::{BALL_RADIUS, GRAVITY, TICKS_PER_SECOND},
+    state::GameState,
+};
 
 #[derive(Clone, Copy, Debug, Deserialize)]
-pub struct Ends {
-    pub end_on_goal: bool,
-    pub timeout: Option<f64>,
-    pub no_touch_timeout: Option<f64>,
+pub struct End {
+    #[serde(flatten)]
+    pub condition: Condition,
+    pub truncates: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Condition {
+    Goal,
+    Timeout { seconds: f64 },
+    NoTouch { seconds: f64 },
+    FirstTouch,
+    BallLanded,
+    Hook,
 }
 
 /// The ticks that an episode's timeouts have counted.
@@ -21,7 +35,7 @@ pub struct Clock {
 impl Clock {
     pub fn advance(&mut self, ticks: u32, state: &GameState) {
         self.since_start = self.since_start.saturating_add(ticks);
-        self.since_touch = if state.cars.iter().any(|car| car.ball_touches > 0) {
+        self.since_touch = if state.was_touched() {
             0
         } else {
             self.since_touch.saturating_add(ticks)
@@ -29,18 +43,28 @@ impl Clock {
     }
 }
 
-impl Ends {
-    pub fn terminated(&self, state: &GameState) -> bool {
-        self.end_on_goal && state.scoring_team().is_some()
+impl Condition {
+    pub fn is_met(self, previous: &GameState, state: &GameState, clock: Clock) -> bool {
+        let seconds_in = |ticks: u32| f64::from(ticks) / f64::from(TICKS_PER_SECOND);
+        match self {
+            Self::Goal => state.scoring_team().is_some(),
+            Self::Timeout { seconds } => seconds_in(clock.since_start) >= seconds,
+            Self::NoTouch { seconds } => seconds_in(clock.since_touch) >= seconds,
+            Self::FirstTouch => state.was_touched(),
+            Self::BallLanded => ball_landed(previous, state),
+            Self::Hook => false,
+        }
     }
+}
 
-    pub fn truncated(&self, clock: Clock) -> bool {
-        let reached = |limit: Option<f64>, ticks: u32| {
-            limit.is_some_and(|seconds| f64::from(ticks) / f64::from(TICKS_PER_SECOND) >= seconds)
-        };
-        reached(self.timeout, clock.since_start)
-            || reached(self.no_touch_timeout, clock.since_touch)
-    }
+/// A bounce can come and go within a step, so this also asks where the ball's fall was leading.
+pub fn ball_landed(previous: &GameState, state: &GameState) -> bool {
+    const ON_THE_FLOOR: f32 = BALL_RADIUS + 5.0;
+    let ticks = state.tick_count.saturating_sub(previous.tick_count);
+    let time = f32::from(u16::try_from(ticks).unwrap_or(u16::MAX)) / f32::from(TICKS_PER_SECOND);
+    let (height, climb) = (previous.ball.position.z, previous.ball.linear_velocity.z);
+    let unhindered = height + climb * time - GRAVITY * state.config.gravity * time * time / 2.0;
+    state.ball.position.z < ON_THE_FLOOR || (unhindered < BALL_RADIUS && !state.was_touched())
 }
 
 #[cfg(test)]
@@ -49,20 +73,19 @@ mod tests {
 
     #[test]
     fn a_touch_restarts_only_the_no_touch_timeout() {
-        let ends = Ends {
-            end_on_goal: true,
-            timeout: Some(2.0),
-            no_touch_timeout: Some(1.0),
-        };
-        let (mut state, mut clock) = (GameState::blank(1), Clock::default());
-        let mut truncated_after = |ticks, touches| {
+        let ends = [
+            Condition::Timeout { seconds: 2.0 },
+            Condition::NoTouch { seconds: 1.0 },
+        ];
+        let (mut state, mut clock) = (GameState::with_teams(1, 1), Clock::default());
+        let mut met_after = |ticks, touches| {
             state.cars[1].ball_touches = touches;
             clock.advance(ticks, &state);
-            ends.truncated(clock)
+            ends.map(|end| end.is_met(&state, &state, clock))
         };
-        assert!(!truncated_after(119, 0));
-        assert!(truncated_after(1, 0));
-        assert!(!truncated_after(119, 1));
-        assert!(truncated_after(1, 1));
+        assert_eq!(met_after(119, 0), [false, false]);
+        assert_eq!(met_after(1, 0), [false, true]);
+        assert_eq!(met_after(119, 1), [false, false]);
+        assert_eq!(met_after(1, 1), [true, false]);
     }
 }

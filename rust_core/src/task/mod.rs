@@ -1,30 +1,53 @@
 //! What a native match plays. Python's `Task` declares and validates the settings; this trusts them.
+//!
+//! A hook appears here only as a place that Python fills.
 
 pub mod actions;
 pub mod ends;
+pub mod lookup_table;
 pub mod observations;
 pub mod rewards;
 pub mod starts;
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
+
+use crate::{
+    physics::BoostRules,
+    rows::Widths,
+    state::{Config, GameState, Hitbox},
+};
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Task {
-    pub team_size: usize,
     pub tick_skip: u32,
-    pub observation: observations::Observation,
-    /// The weight of each term.
-    pub rewards: BTreeMap<rewards::Reward, f32>,
-    /// The relative frequency of each start.
-    pub starts: BTreeMap<starts::Start, f64>,
+    /// Joined end to end.
+    pub observations: Vec<observations::Observation>,
+    pub action: actions::Action,
+    /// The reward's terms, and then those that only judge success.
+    pub terms: Vec<rewards::Term>,
+    pub rewarded_terms: usize,
+    pub starts: Vec<starts::WeightedStart>,
+    pub ends: Vec<ends::End>,
+    /// Each car draws one for each episode.
+    pub hitboxes: Vec<Hitbox>,
     #[serde(flatten)]
-    pub ends: ends::Ends,
+    pub config: Config,
+    #[serde(flatten)]
+    pub boost_rules: BoostRules,
 }
 
 impl Task {
-    pub fn observation_size(&self) -> usize {
-        self.observation.size(2 * self.team_size)
+    /// The widths of the first car's rows. Python has made sure that every car's are the same.
+    pub fn widths(&self, state: &GameState) -> Widths {
+        Widths {
+            action: self.action.width(),
+            observation: self
+                .observations
+                .iter()
+                .map(|part| part.size(state, 0))
+                .sum(),
+            mask: self.action.mask_width(),
+            terms: self.terms.len(),
+        }
     }
 }

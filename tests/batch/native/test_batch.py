@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from examples.quickstart_env import build_env
 from rlgym_sb3 import RLGymVecEnv, Task
 from tests.playing import IDLE, chase, record, same_action
 
@@ -36,7 +35,7 @@ def test_seeding_again_forgets_all_that_was_played(make):
 
 
 def test_different_seeds_share_no_match(make):
-    task = Task(starts={"random": 1}, timeout=0.1)
+    task = Task(starts={"random": 1}, ends={"timeout": 0.1})
     episodes = np.concatenate([record(make(task, 16, seed=seed), 10)[::2, ::2, :92] for seed in range(8)])
     starts = episodes.reshape(-1, 92)
     assert len(np.unique(starts, axis=0)) == len(starts)
@@ -61,43 +60,17 @@ def test_other_python_threads_run_during_a_step(make):
     assert seen == [True]
 
 
-def test_relative_features_are_in_the_cars_frame(make):
-    env = make("Soccar2v2-v0", 1, seed=0)
-    observations = chase_history(env, 40)[-1, :, :-2]
-    state = env.get_attr("state", 0)[0]
-    default = build_env(2).obs_builder.build_obs(list(state.cars), state, {})
-    for row, (agent, own) in enumerate(state.cars.items()):
-        car, ball = own.physics, state.ball
-        goal = np.array([0, 5120 if own.is_blue else -5120, 321.3875])
-        others = sorted((c for c in state.cars.values() if c is not own), key=lambda c: c.team_num != own.team_num)
-        aims = [
-            ball.position - car.position,
-            goal - car.position,
-            goal * [1, -1, 1] - car.position,
-            goal - ball.position,
-        ]
-        vectors = [
-            car.linear_velocity / 2300,
-            car.angular_velocity / np.pi,
-            *(aim / np.linalg.norm(aim) for aim in aims),
-        ]
-        for body in (ball, *(other.physics for other in others)):
-            vectors += [(body.position - car.position) / 2300, (body.linear_velocity - car.linear_velocity) / 2300]
-        expected = np.insert((vectors @ car.rotation_mtx).ravel(), 18, np.linalg.norm(aims[0]) / 2300)
-        np.testing.assert_allclose(observations[row], np.concatenate([default[agent], expected]), atol=1e-5)
-
-
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda state: state.ball.position.fill(np.nan), "position of the ball must be finite"),
+        (lambda state: state.ball.position.fill(np.nan), "the ball has a position that is not finite"),
         (lambda state: state.ball.position.fill(9000), "the ball is outside the arena"),
         (lambda state: state.cars["orange-0"].physics.rotation_mtx.fill(1), "'orange-0' .* not a rotation"),
         (lambda state: setattr(state.cars["blue-0"], "boost_amount", None), "boost_amount of agent 'blue-0'"),
-        (lambda state: setattr(state.cars["blue-0"], "hitbox_type", 1), "Octanes"),
-        (lambda state: setattr(state.config, "gravity", 0.5), "config.gravity"),
+        (lambda state: setattr(state.cars["blue-0"], "hitbox_type", 9), "hitbox_type .* from 0 to 5"),
+        (lambda state: setattr(state.config, "gravity", np.inf), "config.gravity"),
         (lambda state: setattr(state, "boost_pad_timers", np.zeros(3)), "boost_pad_timers"),
-        (lambda state: state.cars.pop("blue-0"), "1 blue then 1 orange"),
+        (lambda state: state.cars.pop("blue-0"), "1 blue and 1 orange"),
     ],
 )
 def test_a_state_that_the_physics_cannot_take_is_refused(make, damage, message):

@@ -35,14 +35,14 @@ def ram(state):
 
 
 def test_the_action_table_is_rlgyms():
-    np.testing.assert_array_equal(_core.lookup_table(), LookupTableAction.make_lookup_table())
+    table = [_core.controls('{"type": "lookup"}', [action]) for action in range(90)]
+    np.testing.assert_array_equal(table, LookupTableAction.make_lookup_table())
 
 
 @pytest.mark.parametrize("team_size", [1, 2])
 def test_observations_and_rewards_equal_rlgyms_on_states_from_native_play(make, team_size):
     # Without an end, the state after a goal can be read too.
-    quickstart = dict(TASKS[f"Quickstart{team_size}v{team_size}-v0"])
-    env = make(Task(**{**quickstart, "end_on_goal": False, "no_touch_timeout": None}), 4, seed=0)
+    env = make(TASKS[f"Quickstart{team_size}v{team_size}-v0"].replace(ends=[]), 4, seed=0)
     stock, rng, seen = build_env(team_size), np.random.default_rng(0), Counter()
     observations = env.reset()
     env.env_method("set_state", ram(env.get_attr("state", 0)[0]), indices=0)
@@ -135,8 +135,8 @@ def test_every_pad_has_rlgyms_index(make):
 
 @pytest.mark.parametrize("tick_skip", [1, 7, 8])
 def test_timeouts_fall_on_the_same_step_as_rlgyms(make, tick_skip):
-    env = make(Task(tick_skip=tick_skip, timeout=9, no_touch_timeout=4, end_on_goal=False), 1, seed=0)
-    endless = make(Task(tick_skip=tick_skip, timeout=None, no_touch_timeout=None, end_on_goal=False), 1, seed=0)
+    env = make(Task(tick_skip=tick_skip, ends={"timeout": 9, "no_touch": 4}), 1, seed=0)
+    endless = make(Task(tick_skip=tick_skip, ends=[]), 1, seed=0)
     condition, rng, lengths = (
         AnyCondition(TimeoutCondition(9), NoTouchTimeoutCondition(4)),
         np.random.default_rng(0),

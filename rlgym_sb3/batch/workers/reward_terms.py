@@ -1,0 +1,119 @@
+"""Finds the terms of an RLGym env's `CombinedReward`s, wherever they are wrapped, and overhears what each pays."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from rlgym.api import RewardFunction
+from rlgym.rocket_league.reward_functions import CombinedReward
+
+from rlgym_sb3.batch.workers.labels import label_of, numbered
+from rlgym_sb3.twins.rewards import JudgedReward
+
+OTHER = "other"
+"""The label of whatever part of a reward the terms do not add up to."""
+
+_NO_REWARDS: Mapping[Hashable, Any] = {}
+
+
+class _Tap:
+    """Stands in for a term's `get_rewards` on the object itself, which stays the one that its owner knows."""
+
+    def __init__(self, get_rewards: Any) -> None:
+        self.get_rewards = get_rewards
+        self.last = _NO_REWARDS
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self.last = rewards = self.get_rewards(*args, **kwargs)
+        return rewards
+
+
+class _Term(NamedTuple):
+    function: Any
+    places: tuple[tuple[Any, int], ...]
+    """Each sum that it is in, from the outside in, with its index there."""
+
+
+class RewardTerms:
+    """The terms of one match's reward function as it is now."""
+
+    def __init__(self, reward_function: Any) -> None:
+        self.is_whole = True
+        """Whether the terms add up to the reward, as they do unless something wraps a sum."""
+        found = list(self._find(reward_function, (), ()))
+        self._terms = dict(zip(numbered((_label(term.function) for term in found), OTHER), found, strict=True))
+        self.labels = list(self._terms)
+        self._taps: list[tuple[_Tap, tuple[tuple[Any, int], ...]]] = []
+
+    def listen(self, labels: Sequence[str]) -> list[str]:
+        """Have `report` give those of the terms that are among `labels`, and return them in its order."""
+        heard = [label for label in self.labels if label in labels]
+        self._taps = [(_tap(self._terms[label].function), self._terms[label].places) for label in heard]
+        return heard
+
+    def report(self, agents: Sequence[Hashable], values: list[Any]) -> None:
+        """Add what each term has just given each agent, weighted."""
+        for tap, places in self._taps:
+            earned, weight = tap.last, 1.0
+            for total, index in places:
+                weight *= total.weights[index]
+            for agent in agents:
+                values.append(earned.get(agent, 0.0) * weight)
+
+    def weights(self) -> dict[str, float]:
+        places = {label: term.places[-1] for label, term in self._terms.items()}
+        return {label: float(total.weights[index]) for label, (total, index) in places.items()}
+
+    def set_weights(self, weights: Mapping[str, float]) -> None:
+        for label in weights.keys() & self._terms.keys():
+            total, index = self._terms[label].places[-1]
+            # A new tuple, as the old one may be a constant that other envs share.
+            total.weights = (*total.weights[:index], weights[label], *total.weights[index + 1 :])
+
+    def _find(self, function: Any, places: tuple[tuple[Any, int], ...], owners: tuple[int, ...]) -> Iterator[_Term]:
+        if id(function) in owners:
+            return
+        owners = (*owners, id(function))
+        if _is_sum(function):
+            self.is_whole &= type(function) in (CombinedReward, JudgedReward)
+            for index, inner in enumerate(function.reward_fns):
+                yield from self._find(inner, (*places, (function, index)), owners)
+        elif _holds_a_sum(function, owners):
+            self.is_whole = False
+            for inner in _wrapped(function):
+                if _is_sum(inner) or _holds_a_sum(inner, owners):
+                    yield from self._find(inner, places, owners)
+        elif places and hasattr(function, "__dict__"):
+            yield _Term(function, places)
+        else:
+            self.is_whole = False
+
+
+def _is_sum(function: Any) -> bool:
+    terms, weights = getattr(function, "reward_fns", None), getattr(function, "weights", None)
+    return isinstance(terms, list | tuple) and hasattr(weights, "__len__") and len(weights) == len(terms)  # type: ignore[arg-type]
+
+
+def _wrapped(function: Any) -> list[Any]:
+    found: list[Any] = []
+    for value in getattr(function, "__dict__", {}).values():
+        held = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else [value]
+        found += (inner for inner in held if isinstance(inner, RewardFunction))
+    return found
+
+
+def _holds_a_sum(function: Any, owners: tuple[int, ...]) -> bool:
+    inners = (inner for inner in _wrapped(function) if id(inner) not in owners)
+    return any(_is_sum(inner) or _holds_a_sum(inner, (*owners, id(inner))) for inner in inners)
+
+
+def _label(function: Any) -> str:
+    """A wrapper round one function goes by that function's name."""
+    inners = _wrapped(function)
+    return label_of(inners[0] if len(inners) == 1 else function)
+
+
+def _tap(function: Any) -> _Tap:
+    if not isinstance(function.get_rewards, _Tap):
+        vars(function)["get_rewards"] = _Tap(function.get_rewards)
+    tap: _Tap = function.get_rewards
+    return tap

@@ -1,0 +1,57 @@
+"""A one-car task as a Gymnasium env."""
+
+from os import PathLike
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rlgym_sb3.batch.buffers import Array, arrays_of
+from rlgym_sb3.batch.native.batch import NativeBatch
+from rlgym_sb3.batch.seeds import match_seeds
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.tasks.files import load_task
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.vec_env.actions import ActionChecker
+
+
+class GymnasiumEnv(gymnasium.Env[Array, Any]):
+    """What `gymnasium.make` builds. `RLGymVecEnv` plays the same task many times as fast.
+
+    :param settings: Changes to the task, such as `action="continuous"`.
+    """
+
+    def __init__(self, task: Task | str | PathLike[str], render_mode: str | None = None, **settings: Any) -> None:
+        if render_mode is not None:
+            raise UsageError(f"a task has no renderer, so render_mode must be None, not {render_mode!r}")
+        self.task = (task if isinstance(task, Task) else load_task(task)).replace(**settings)
+        if [sum(shape) for shape in self.task.shapes()] != [1]:
+            raise UsageError(f"a Gymnasium env has one car, and not team_size {self.task.team_size}. Use RLGymVecEnv.")
+        self._batch = NativeBatch(self.task, n_matches=1, n_workers=0, seed=None)
+        self.observation_space, self.action_space = self._batch.observation_space, self._batch.action_space
+        self._check_actions = ActionChecker(self.action_space, np.zeros(1, int))
+        self._is_playing = False
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._is_playing = False
+        self._batch.reset(None if seed is None else match_seeds(seed, 1), [options or {}])
+        self._is_playing = True
+        return arrays_of(self._batch.buffers.observations)[0][0].copy(), {}
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        if not self._is_playing:
+            raise gymnasium.error.ResetNeeded("Call reset() before the first step, and after an episode has ended.")
+        batch, buffers = self._batch, self._batch.buffers
+        batch.start_step(self._check_actions([action]))
+        self._is_playing = False
+        batch.finish_step()
+        terminated, truncated = bool(buffers.terminated[0]), bool(buffers.truncated[0])
+        self._is_playing = not (terminated or truncated)
+        [observations] = arrays_of(buffers.observations if self._is_playing else buffers.terminal_observations)
+        return observations[0].copy(), float(buffers.rewards[0]), terminated, truncated, batch.infos()[0]
+
+    def action_masks(self) -> Array:
+        """For MaskablePPO."""
+        mask: Array = self._batch.action_masks()[0].copy()
+        return mask

@@ -1,0 +1,59 @@
+"""Builds an ordinary RLGym env out of a task's twins."""
+
+from collections.abc import Mapping
+
+from rlgym.api import DoneCondition, RewardFunction, RLGym, StateMutator, TransitionEngine
+from rlgym.rocket_league import sim
+from rlgym.rocket_league.action_parsers import RepeatAction
+from rlgym.rocket_league.done_conditions import AnyCondition
+from rlgym.rocket_league.reward_functions import CombinedReward
+from rlgym.rocket_league.state_mutators import MutatorSequence
+
+from rlgym_sb3 import drop_ins
+from rlgym_sb3.tasks.rewards import Reward
+from rlgym_sb3.tasks.rules import HITBOXES, Mutators
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.twins.joined_observations import JoinedObs
+from rlgym_sb3.twins.rewards import JudgedReward
+from rlgym_sb3.twins.starts import Rules, StartMix, TeamSizeMix
+
+_ONLY_OUR_ENGINE = {"boost_strength", "boost_recharge", "boost_pads"}
+
+
+def to_rlgym(task: Task, engine: TransitionEngine | None) -> RLGym:
+    builders = [part.to_rlgym() for part in task.padded_observation()]
+    terms = _terms(task.rewards)
+    return RLGym(
+        state_mutator=_mutator(task),
+        obs_builder=builders[0] if len(builders) == 1 else JoinedObs(*builders),
+        action_parser=RepeatAction(task.action.to_rlgym(), task.tick_skip),
+        reward_fn=JudgedReward(*terms, judge=CombinedReward(*_terms(task.success)))
+        if task.success
+        else CombinedReward(*terms),
+        transition_engine=engine or _engine(task.mutators),
+        termination_cond=_condition(task, truncates=False),
+        truncation_cond=_condition(task, truncates=True),
+    )
+
+
+def _terms(rewards: Mapping[str, Reward]) -> list[tuple[RewardFunction, float]]:
+    """The weights are `CombinedReward`'s, so that they can be changed as any RLGym env's can."""
+    return [(part.replace(weight=1).to_rlgym(label), part.weight) for label, part in rewards.items()]
+
+
+def _mutator(task: Task) -> StateMutator:
+    starts = [start.to_rlgym(label) for label, start in task.starts.items()]
+    return MutatorSequence(
+        TeamSizeMix(task.shapes()),
+        Rules([HITBOXES.index(name) for name in task.hitbox], dict(task.mutators)),
+        StartMix(starts, [start.weight for start in task.starts.values()]),
+    )
+
+
+def _condition(task: Task, truncates: bool) -> DoneCondition:
+    return AnyCondition(*(end.to_rlgym() for end in task.ends if end.truncates == truncates))
+
+
+def _engine(mutators: Mutators) -> TransitionEngine:
+    rules = mutators.model_dump(include=_ONLY_OUR_ENGINE, exclude_defaults=True)
+    return drop_ins.RocketSimEngine(**rules) if rules else sim.RocketSimEngine()

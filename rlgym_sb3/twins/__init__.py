@@ -1,0 +1,1 @@
+"""A task's parts as stock RLGym components."""

@@ -1,0 +1,76 @@
+"""A task's reward terms as RLGym reward functions. They call the same Rust as a native match."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from rlgym.api import RewardFunction
+from rlgym.rocket_league.api import GameState
+from rlgym.rocket_league.reward_functions import CombinedReward
+
+from rlgym_sb3 import _core
+from rlgym_sb3.hooks.running import Hook
+from rlgym_sb3.twins.following import Follower
+
+Flags = Mapping[Hashable, bool]
+
+
+class RewardTwin(Follower, RewardFunction):  # type: ignore[misc]
+    """:param term: The JSON that the Rust core reads."""
+
+    def __init__(self, part: Any, label: str, term: str, hook: Hook | None) -> None:
+        super().__init__(part, hook)
+        self.label = label
+        self._term = term
+
+    def get_rewards(
+        self,
+        agents: list[Hashable],
+        state: GameState,
+        is_terminated: Flags,
+        is_truncated: Flags,
+        shared_info: dict[str, Any],
+    ) -> dict[Hashable, float]:
+        self._advance(state)
+        earned = None
+        if self._running is not None:
+            batch = self._batch(shared_info)
+            batch._scene.done_flags = (self._row(is_terminated), self._row(is_truncated))
+            earned = self._running.reward(batch)[0].astype(float).tolist()
+        return self._by_agent(_core.pay(self._term, self._previous, self._record, earned), agents)
+
+    def _row(self, flags: Flags) -> Any:
+        return np.array([[flags.get(agent, False) for agent in self._agents]], bool)
+
+
+class JudgedReward(CombinedReward):  # type: ignore[misc]
+    """A `CombinedReward` that also keeps `shared_info["is_success"]`, by agent, up to date.
+
+    :param judge: The terms whose total over an episode is above 0 in a success.
+    """
+
+    def __init__(self, *rewards_and_weights: tuple[RewardFunction, float], judge: CombinedReward) -> None:
+        super().__init__(*rewards_and_weights)
+        self.judge = judge
+        self._totals: dict[Hashable, float] = {}
+
+    def reset(self, agents: list[Hashable], initial_state: GameState, shared_info: dict[str, Any]) -> None:
+        super().reset(agents, initial_state, shared_info)
+        self.judge.reset(agents, initial_state, shared_info)
+        self._totals = {}
+        shared_info["is_success"] = dict.fromkeys(agents, False)
+
+    def get_rewards(
+        self,
+        agents: list[Hashable],
+        state: GameState,
+        is_terminated: Flags,
+        is_truncated: Flags,
+        shared_info: dict[str, Any],
+    ) -> Any:
+        arguments = (agents, state, is_terminated, is_truncated, shared_info)
+        rewards = super().get_rewards(*arguments)
+        for agent, points in self.judge.get_rewards(*arguments).items():
+            self._totals[agent] = self._totals.get(agent, 0.0) + points
+        shared_info["is_success"] = {agent: self._totals[agent] > 0 for agent in agents}
+        return rewards

@@ -1,0 +1,42 @@
+"""Logs what each reward term contributes."""
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
+
+# SB3's console table cuts longer keys short, and then refuses two that have become the same.
+_LONGEST_IN_A_TABLE = 33
+
+
+class RewardTermsCallback(BaseCallback):
+    """Records each term's mean a step as `reward/<term>`, before any normalisation.
+
+    `reward_size/<term>` is the mean of its absolute value, since a zero-sum term's own mean is 0 in self-play.
+    """
+
+    def _on_training_start(self) -> None:
+        env = self.training_env.unwrapped
+        if not isinstance(env, RLGymVecEnv):
+            raise UsageError(f"RewardTermsCallback needs an RLGymVecEnv, not {type(env).__name__}")
+        self._env = env
+        self._names = list(env.reward_terms())
+        self._sums, self._steps = np.zeros((2, len(self._names))), 0
+
+    def _on_step(self) -> bool:
+        if self._names:
+            terms = np.array(list(self._env.reward_terms().values()))
+            self._sums += terms.sum(axis=1), np.abs(terms).sum(axis=1)
+            self._steps += terms.shape[1]
+        return True
+
+    def _on_rollout_end(self) -> None:
+        if not self._steps:
+            return
+        for group, means in zip(("reward", "reward_size"), (self._sums / self._steps).tolist(), strict=True):
+            for name, mean in zip(self._names, means, strict=True):
+                exclude = ("stdout", "log") if len(name) > _LONGEST_IN_A_TABLE else None
+                # An off-policy algorithm has many rollouts between two lines of its log.
+                self.logger.record_mean(f"{group}/{name}", mean, exclude)
+        self._sums[:], self._steps = 0, 0

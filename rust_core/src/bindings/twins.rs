@@ -1,0 +1,62 @@
+//! A task's parts on one match's records, for their RLGym twins.
+
+use pyo3::prelude::*;
+
+use super::{invalid, parse};
+use crate::{
+    record,
+    state::{Controls, GameState},
+    task::{actions::Action, ends, rewards::Term, starts::Start},
+};
+
+/// What a term pays each car. `earned` stands in for the term's own reward, where that is a hook.
+#[pyfunction]
+pub fn pay(
+    term: &str,
+    previous: &[u8],
+    state: &[u8],
+    earned: Option<Vec<f32>>,
+) -> PyResult<Vec<f32>> {
+    let term: Term = parse(term)?;
+    let [previous, state] = [previous, state].map(|bytes| record::read(bytes).map_err(invalid));
+    let (previous, state) = (previous?, state?);
+    if previous.cars.len() != state.cars.len() {
+        return Err(invalid("the two states have different cars"));
+    }
+    let earn = |car| term.reward.earned(car, &previous, &state);
+    let mut values = earned.unwrap_or_else(|| (0..state.cars.len()).map(earn).collect());
+    term.pay(&state, &mut values, 1);
+    Ok(values)
+}
+
+#[pyfunction]
+pub fn ball_landed(previous: &[u8], state: &[u8]) -> PyResult<bool> {
+    let read = |bytes| record::read(bytes).map_err(invalid);
+    Ok(ends::ball_landed(&read(previous)?, &read(state)?))
+}
+
+/// The record of a start for blue cars and then orange ones, up to five of each.
+#[pyfunction]
+pub fn draw_start(
+    start: &str,
+    blue: usize,
+    orange: usize,
+    gravity: f32,
+    seed: u64,
+) -> PyResult<Vec<u8>> {
+    let mut state = GameState::with_teams(blue, orange);
+    if blue + orange == 0 || blue.max(orange) > 5 {
+        return Err(invalid(format!(
+            "a start needs a car, and at most 5 in a team, not {blue}v{orange}. Put a team-size mutator before it."
+        )));
+    }
+    state.config.gravity = gravity;
+    parse::<Start>(start)?.arrange(&mut state, &mut fastrand::Rng::with_seed(seed));
+    Ok(record::to_bytes(&state))
+}
+
+/// The controls that a native match makes of an action in range.
+#[pyfunction]
+pub fn controls(parser: &str, action: Vec<f32>) -> PyResult<Controls> {
+    Ok(parse::<Action>(parser)?.controls(&action))
+}
