@@ -4,7 +4,10 @@
 
 use std::{
     io::{self, Read, Write},
-    sync::mpsc::{self, Receiver},
+    sync::{
+        Arc, Mutex, PoisonError,
+        mpsc::{self, Receiver, Sender},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -33,15 +36,47 @@ enum Status {
     Gone,
 }
 
+/// The writing end of a pipe whose reader may be stuck. Sending never blocks.
+struct Outbox<W> {
+    pipe: Arc<Mutex<W>>,
+    queue: Sender<Vec<u8>>,
+}
+
+impl<W: Write + Send + 'static> Outbox<W> {
+    fn new(pipe: W, name: String) -> io::Result<Self> {
+        let pipe = Arc::new(Mutex::new(pipe));
+        let (queue, queued) = mpsc::channel::<Vec<u8>>();
+        let shared = Arc::clone(&pipe);
+        let write = move || queued.iter().try_for_each(|m| Self::write(&shared, &m));
+        thread::Builder::new().name(name).spawn(write)?;
+        Ok(Self { pipe, queue })
+    }
+
+    /// Returns false if the pipe is known to be broken. `is_drained` says that all earlier messages
+    /// have been read, in which case an empty one is sure to fit, and is spared the thread.
+    fn send(&self, message: &[u8], is_drained: bool) -> bool {
+        if is_drained && message.is_empty() {
+            Self::write(&self.pipe, message).is_ok()
+        } else {
+            self.queue.send(message.to_vec()).is_ok()
+        }
+    }
+
+    fn write(pipe: &Mutex<W>, message: &[u8]) -> io::Result<()> {
+        let mut pipe = pipe.lock().unwrap_or_else(PoisonError::into_inner);
+        send(&mut *pipe, message)
+    }
+}
+
 /// The parent's end of every worker's pipes.
 pub struct Switchboard<W> {
-    requests: Vec<W>,
+    requests: Vec<Outbox<W>>,
     statuses: Vec<Status>,
     changes: Receiver<(usize, Status)>,
 }
 
-impl<W: Write> Switchboard<W> {
-    /// Each reply pipe gets a thread, because Windows cannot wait on pipes with a time limit.
+impl<W: Write + Send + 'static> Switchboard<W> {
+    /// Each pipe gets a thread, because Windows cannot wait on pipes with a time limit.
     pub fn new(pipes: Vec<(W, impl Read + Send + 'static)>) -> io::Result<Self> {
         let (report, changes) = mpsc::channel();
         let mut requests = Vec::new();
@@ -57,7 +92,8 @@ impl<W: Write> Switchboard<W> {
             };
             let name = format!("rlgym-sb3-reply-{worker}");
             thread::Builder::new().name(name).spawn(listen)?;
-            requests.push(request_pipe);
+            let name = format!("rlgym-sb3-request-{worker}");
+            requests.push(Outbox::new(request_pipe, name)?);
         }
         Ok(Self {
             statuses: requests.iter().map(|_| Status::Idle).collect(),
@@ -68,13 +104,14 @@ impl<W: Write> Switchboard<W> {
 
     /// Sends each worker its request, if it has one, and forgets all earlier replies.
     pub fn send(&mut self, requests: &[Option<&[u8]>]) {
-        let workers = self.requests.iter_mut().zip(&mut self.statuses);
-        for ((pipe, status), request) in workers.zip(requests) {
+        let workers = self.requests.iter().zip(&mut self.statuses);
+        for ((outbox, status), request) in workers.zip(requests) {
             if *status != Status::Gone {
-                *status = match request.map(|request| send(pipe, request)) {
-                    None => Status::Idle,
-                    Some(Ok(())) => Status::Busy,
-                    Some(Err(_)) => Status::Gone,
+                let is_busy = *status == Status::Busy;
+                *status = match request.map(|request| outbox.send(request, !is_busy)) {
+                    None if !is_busy => Status::Idle,
+                    None | Some(true) => Status::Busy,
+                    Some(false) => Status::Gone,
                 };
             }
         }
@@ -170,6 +207,19 @@ mod tests {
         assert!(board.wait(PATIENCE));
         assert_eq!(board.gone(), [1]);
         assert!(board.replies().eq([Some(&b"late"[..]), None]));
+    }
+
+    #[test]
+    fn messages_wait_in_order_for_a_worker_that_is_not_reading() {
+        let (mut board, mut workers) = connect(1);
+        let messages = [vec![7; 5_000_000], vec![], b"close".to_vec()];
+        for message in &messages {
+            board.send(&[Some(message)]);
+        }
+        assert!(!board.wait(Duration::from_millis(20)));
+        for message in messages {
+            assert_eq!(receive(&mut workers[0].0), Some(message));
+        }
     }
 
     #[test]
