@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import IO, Any
 
 if sys.platform == "win32":
@@ -42,12 +43,21 @@ else:
 def pipe() -> tuple[IO[bytes], IO[bytes]]:
     """The reading and the writing end."""
     reader, writer = os.pipe()
-    return os.fdopen(reader, "rb", buffering=0), os.fdopen(writer, "wb", buffering=0)
+    return _off_stdio(os.fdopen(reader, "rb", buffering=0)), _off_stdio(os.fdopen(writer, "wb", buffering=0))
 
 
 def anonymous_file() -> IO[bytes]:
     """A file that the system removes when its last holder goes, however that happens."""
     if sys.platform == "linux" and hasattr(os, "memfd_create"):
         # Never written to disk, and not held to the 64 MB that containers give /dev/shm.
-        return os.fdopen(os.memfd_create("rlgym_sb3"), "r+b", buffering=0)
-    return tempfile.TemporaryFile(buffering=0)
+        return _off_stdio(os.fdopen(os.memfd_create("rlgym_sb3"), "r+b", buffering=0))
+    return _off_stdio(tempfile.TemporaryFile(buffering=0))
+
+
+def _off_stdio(file: IO[bytes]) -> IO[bytes]:
+    """A new file takes the number of a closed standard stream, where a worker would replace it or print into it."""
+    with ExitStack() as too_low:
+        while file.fileno() <= 2:
+            too_low.enter_context(file)
+            file = os.fdopen(os.dup(file.fileno()), file.mode, buffering=0)
+    return file
