@@ -15,7 +15,7 @@ from rlgym_sb3 import _core
 from rlgym_sb3.batch.buffers import Array, Buffers, Layout
 from rlgym_sb3.batch.workers import serve
 from rlgym_sb3.batch.workers.handles import anonymous_file, handle_of, inheriting, pipe
-from rlgym_sb3.batch.workers.parcel import Parcel
+from rlgym_sb3.batch.workers.parcel import Parcel, pack_for_worker
 from rlgym_sb3.batch.workers.recipe import Recipe
 from rlgym_sb3.errors import UsageError, WorkerError
 
@@ -58,7 +58,7 @@ class ProcessHost:
             ) from error
 
     def ask(self, requests: Sequence[serve.Request | None]) -> list[Any]:
-        messages = [None if request is None else pickle.dumps(Parcel(request)) for request in requests]
+        messages = [None if request is None else pack_for_worker(request) for request in requests]
         self.settle()
         self._workers.board.send(messages)
         return self._collect()
@@ -98,7 +98,7 @@ class ProcessHost:
         self.settle()
         results = []
         for reply in self._workers.board.replies():
-            result, error = pickle.loads(reply).open() if reply else (None, None)
+            result, error = pickle.loads(reply) if reply else (None, None)
             if error is not None:
                 raise error
             results.append(result)

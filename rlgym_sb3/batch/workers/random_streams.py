@@ -2,7 +2,7 @@
 
 import ctypes
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -30,8 +30,19 @@ class RandomStreams:
         self._python_state = bytes(_state_bytes(generator))
         self._spare_gaussian = None
         self._numpy_generator = np.random.MT19937(seed)
+        self._seed = seed
+        self._others: dict[Hashable, Any] = {}
+
+    def generator(self, key: Hashable, seeded: Callable[[int], Any]) -> Any:
+        """A further stream, made on its first use."""
+        if key not in self._others:
+            seeds = np.random.SeedSequence(self._seed, spawn_key=[len(self._others)])
+            self._others[key] = seeded(seeds.generate_state(1, np.uint64).item())
+        return self._others[key]
 
     def __enter__(self) -> None:
+        global _running
+        _running = self
         np.random.set_bit_generator(self._numpy_generator)
         _GLOBAL_STATE[:] = self._python_state
         _GLOBAL_GENERATOR.gauss_next = self._spare_gaussian
@@ -39,6 +50,13 @@ class RandomStreams:
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         self._python_state = _GLOBAL_STATE.tobytes()
         self._spare_gaussian = _GLOBAL_GENERATOR.gauss_next
+
+
+_running = RandomStreams(0)
+
+
+def generator_of_match(key: Hashable, seeded: Callable[[int], Any]) -> Any:
+    return _running.generator(key, seeded)
 
 
 @contextmanager

@@ -13,12 +13,12 @@ from rlgym_sb3 import _core
 from rlgym_sb3.batch.buffers import Buffers, Layout
 from rlgym_sb3.batch.workers.group import MatchGroup
 from rlgym_sb3.batch.workers.handles import adopt, handle_of
-from rlgym_sb3.batch.workers.parcel import Parcel
+from rlgym_sb3.batch.workers.parcel import pack_for_parent
 from rlgym_sb3.errors import MatchError, MissingAttributeError, UsageError
 
 Request = Callable[[MatchGroup], Any]
 
-# Any other message is a pickled Parcel: of a Request, or of the reply (value, exception).
+# Any other message is a pickled Request, or the reply (value, exception).
 STEP = STEPPED = b""
 CLOSE = b"close"
 
@@ -50,9 +50,9 @@ def _answer(group: MatchGroup, request: bytes) -> bytes:
         if request == STEP:
             group.step()
             return STEPPED
-        return pickle.dumps(Parcel((pickle.loads(request).open()(group), None)))
+        return pack_for_parent((pickle.loads(request)(group), None))
     except (MatchError, MissingAttributeError) as error:
         failure = error
     except Exception:
         failure = UsageError(f"A value could not cross to or from a worker process:\n\n{traceback.format_exc()}")
-    return pickle.dumps(Parcel((None, failure)))
+    return pack_for_parent((None, failure))
