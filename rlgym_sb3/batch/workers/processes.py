@@ -1,34 +1,50 @@
 """Starts worker processes, talks to them, notices when one fails, and ends them."""
 
+import math
 import os
 import pickle
 import signal
 import subprocess
 import sys
 import time
+import warnings
 import weakref
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import IO, Any, NoReturn
 
 from rlgym_sb3 import _core
 from rlgym_sb3.batch.buffers import Array, Buffers, Layout
 from rlgym_sb3.batch.workers import serve
+from rlgym_sb3.batch.workers.descendants import kill_with_descendants
 from rlgym_sb3.batch.workers.handles import anonymous_file, handle_of, inheriting, pipe
 from rlgym_sb3.batch.workers.parcel import Parcel, pack_for_worker
 from rlgym_sb3.batch.workers.recipe import Recipe
 from rlgym_sb3.errors import UsageError, WorkerError
 
 # A fresh interpreter: multiprocessing would import the user's __main__, and with it torch.
-_BOOTSTRAP = f"import sys; sys.path[:] = sys.argv[5:]; import {serve.__name__} as s; s.serve(*map(int, sys.argv[1:5]))"
+_BOOTSTRAP = f"""
+import sys
+*handles, n_paths = map(int, sys.argv[1:6])
+sys.path[:], sys.argv[:] = sys.argv[6 : 6 + n_paths], sys.argv[6 + n_paths :]
+from {serve.__name__} import serve
+serve(*handles)
+"""
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 
 _SECONDS_BETWEEN_CHECKS = 0.1
+_SECONDS_BETWEEN_POLLS = 0.01
 _SECONDS_TO_CLOSE = 3.0
 # Starting includes imports, so a timeout that suits a step is too short for it.
 _LEAST_SECONDS_TO_START = 60.0
+
+_NO_REPLY = serve.Reply()
+_TORCH_WARNING = (
+    "torch has been loaded in a worker process, which costs each worker seconds to start and hundreds of megabytes. "
+    "Unless the env needs it, move the factory and all that it uses to modules that import neither torch nor SB3."
+)
 
 _lifelines: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
 
@@ -45,6 +61,8 @@ class ProcessHost:
         self._timeout = timeout
         self._running_match: Array | None = None
         self._failure: str | None = None
+        self._unread: Sequence[bytes | None] = ()
+        self._has_warned_of_torch = False
         self._workers = _Workers(len(matches))
         self._finalizer = weakref.finalize(self, self._workers.end, _SECONDS_TO_CLOSE)
 
@@ -60,7 +78,8 @@ class ProcessHost:
     def ask(self, requests: Sequence[serve.Request | None]) -> list[Any]:
         messages = [None if request is None else pack_for_worker(request) for request in requests]
         self.settle()
-        self._workers.board.send(messages)
+        self._warn_of_unread_faults()
+        self._send(messages)
         return self._collect()
 
     def allocate(self, layout: Layout) -> Buffers:
@@ -74,35 +93,60 @@ class ProcessHost:
         board, timeout = self._workers.board, self._timeout
         if timeout is not None and self._running_match is None:
             timeout = max(timeout, _LEAST_SECONDS_TO_START)
-        started = time.monotonic()
+        # Counted rather than timed, since the clock goes on while this process is suspended.
+        waits = 0
         while not board.wait(_SECONDS_BETWEEN_CHECKS):
+            waits += 1
             # The pipe of a dead worker stays open if something that it forked still holds it.
             for worker, process in enumerate(self._workers.processes):
                 if process.poll() is not None:
                     self._fail(worker, _fate(process))
-            if timeout is not None and time.monotonic() - started > timeout:
+            if timeout is not None and waits * _SECONDS_BETWEEN_CHECKS >= timeout:
                 self._fail(board.busy()[0], f"did not answer within the timeout of {timeout:g} s", "timeout=")
         for worker in board.gone():
             self._fail(worker, _fate(self._workers.processes[worker]))
 
     def start_step(self) -> None:
-        self._workers.board.send([serve.STEP] * len(self._matches))
+        if any(self._unread):  # A step that failed needs no warning, since the next one repeats its fault.
+            self._warn_of_unread_faults()
+        self._send([serve.STEP] * len(self._matches))
 
     def finish_step(self) -> None:
         self._collect()
 
     def close(self) -> None:
-        self._finalizer()
+        try:
+            if self._finalizer.alive and self._unread:
+                self._workers.board.wait(0)
+                self._warn_of_unread_faults()
+        finally:
+            self._finalizer()
+
+    def _send(self, messages: Sequence[bytes | None]) -> None:
+        self._unread = messages
+        self._workers.board.send(messages)
 
     def _collect(self) -> list[Any]:
         self.settle()
-        results = []
-        for reply in self._workers.board.replies():
-            result, error = pickle.loads(reply) if reply else (None, None)
-            if error is not None:
-                raise error
-            results.append(result)
-        return results
+        replies = self._read_replies()
+        if not self._has_warned_of_torch and any(reply.has_torch for reply in replies):
+            self._has_warned_of_torch = True
+            warnings.warn(_TORCH_WARNING, stacklevel=2)
+        for reply in replies:
+            if reply.error is not None:
+                raise reply.error
+        return [pickle.loads(reply.result) if reply.result else None for reply in replies]
+
+    def _read_replies(self) -> list[serve.Reply]:
+        replies = [pickle.loads(reply) if reply else _NO_REPLY for reply in self._workers.board.replies()]
+        self._unread = ()
+        return replies
+
+    def _warn_of_unread_faults(self) -> None:
+        """Not raised, so that the call that finds them, which may be the `reset` that mends them, still works."""
+        for reply in self._read_replies() if self._unread else ():
+            if reply.error is not None:
+                warnings.warn(f"A call that was not waited for has failed: {reply.error}", RuntimeWarning, stacklevel=2)
 
     def _fail(self, worker: int, event: str, setting: str = "") -> NoReturn:
         matches = self._matches[worker]
@@ -141,10 +185,10 @@ class _Workers:
             return
         with self._kept:
             self.board.send([serve.CLOSE] * len(self.processes))
-            deadline = time.monotonic() + patience
-            for process in self.processes:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(max(0, deadline - time.monotonic()))
+            for _ in range(math.ceil(patience / _SECONDS_BETWEEN_POLLS)):
+                if all(process.poll() is not None for process in self.processes):
+                    break
+                time.sleep(_SECONDS_BETWEEN_POLLS)
         self.board.wait(_SECONDS_BETWEEN_CHECKS)  # lets the reply threads finish
         del self.board
 
@@ -154,7 +198,13 @@ class _Workers:
         passed_on.enter_context(replies)
         with workers_requests, workers_replies:
             handles = [handle_of(file) for file in (workers_requests, workers_replies, lifeline, self.segment_file)]
-            command = [sys.executable, "-u", "-c", _BOOTSTRAP, *map(str, handles), *map(str, sys.path)]
+            command = [
+                sys.executable,
+                "-u",
+                "-c",
+                _BOOTSTRAP,
+                *map(str, [*handles, len(sys.path), *sys.path, *sys.argv]),
+            ]
             environment = {**os.environ, **_ONE_THREAD}
             self.processes.append(
                 subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment, **inheriting(handles))
@@ -163,7 +213,7 @@ class _Workers:
 
     def _kill_all(self) -> None:
         for process in self.processes:
-            process.kill()
+            kill_with_descendants(process)
             process.wait()
 
 

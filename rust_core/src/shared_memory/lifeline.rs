@@ -16,6 +16,13 @@ pub fn exit_when_closed(
         // A broken lifeline means the same as a closed one.
         let _ = io::copy(&mut lifeline, &mut io::sink());
         thread::sleep(grace);
+        // SAFETY: neither call has preconditions. The group is the one that this worker leads,
+        // with the programs that it started. On Windows their job ends them.
+        #[cfg(unix)]
+        #[expect(unsafe_code)]
+        unsafe {
+            libc::killpg(libc::getpid(), libc::SIGKILL);
+        }
         // SAFETY: `_exit` has no preconditions. Unlike `exit`, it runs no handlers, which could
         // wait for ever on the stuck thread.
         #[expect(unsafe_code)]

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import textwrap
 import threading
+import types
+import warnings
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from stable_baselines3 import PPO
 
 from rlgym_sb3 import MatchError, RLGymVecEnv
 from rlgym_sb3.batch.workers.parcel import Parcel
+from rlgym_sb3.errors import UsageError
 from tests.toys import PerAgent, walk_env
 
 LEARNER_MODULES = ("torch", "stable_baselines3", "gymnasium", "pydantic")
@@ -87,6 +90,64 @@ def test_only_large_arrays_are_shared_between_a_parcels_copies():
     assert not np.shares_memory(first["small"], second["small"])
     assert np.shares_memory(first["large"], second["large"])
     assert first["large"][-1] == 999_999
+
+
+def test_a_match_cannot_write_into_a_large_array_that_others_share(make):
+    bank = np.zeros(1_000_000)
+
+    def build(copy):
+        own = copy(bank)
+
+        def count(agent, state):
+            own[0] += 1
+            return own[0]
+
+        env = walk_env(["solo"], reward=count)
+        env.bank = bank
+        return env
+
+    env = make(lambda: build(np.asarray), 2, n_workers=1)
+    env.reset()
+    with pytest.raises(MatchError, match=r"(?s)read-only.*1 MB or more.*\.copy\(\) it inside the factory"):
+        env.step([0, 0])
+    assert not np.any(env.get_attr("bank"))
+
+    env = make(lambda: build(np.copy), 2, n_workers=1)
+    env.reset()
+    assert list(env.step([0, 0])[1]) == [1, 1]
+
+
+def test_a_factory_that_a_worker_cannot_load_says_so(monkeypatch):
+    module = types.ModuleType("only_in_the_parent")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    with pytest.raises(UsageError, match=r"match 0 could not be loaded .*only_in_the_parent.* n_workers=0") as raised:
+        RLGymVecEnv(lambda: module and walk_env(), 1)
+    assert "the env raised" not in str(raised.value)
+
+
+def test_torch_in_a_worker_is_reported_once(make):
+    def build():
+        import torch
+
+        return walk_env(reward=lambda agent, state: torch.ones(()).item())
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        make(walk_env, 1).reset()
+        assert not caught
+        make(build, 2, n_workers=2).reset()
+    [warning] = caught
+    assert "torch has been loaded in a worker" in str(warning.message)
+
+
+def test_workers_see_the_parents_command_line(make, monkeypatch):
+    def build():
+        env = walk_env()
+        env.arguments = sys.argv
+        return env
+
+    monkeypatch.setattr(sys, "argv", ["train.py", "--level", "two words", "", "-c"])
+    assert make(build, 1).get_attr("arguments", 0) == [sys.argv]
 
 
 def test_sharing_that_cannot_be_undone_is_reported(make):

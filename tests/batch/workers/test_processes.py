@@ -17,8 +17,9 @@ import numpy as np
 import psutil
 import pytest
 
-from rlgym_sb3 import RLGymVecEnv, WorkerError
+from rlgym_sb3 import MatchError, RLGymVecEnv, WorkerError
 from rlgym_sb3.batch.workers import processes
+from tests.batch.workers.scripts import run_script, start_script
 from tests.playing import record
 from tests.toys import at_time, noisy_env, walk_env
 
@@ -32,6 +33,12 @@ def children(process=None):
 def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def is_running(pid):
+    with suppress(psutil.NoSuchProcess):
+        return is_alive(psutil.Process(pid))
     return False
 
 
@@ -83,11 +90,9 @@ def test_a_crash_is_seen_though_a_forked_child_holds_the_pipes(make, tmp_path):
         hang()
 
     env = reset_env(make, [on_first_step(fork_and_die)], timeout=None)
-    try:
-        with pytest.raises(WorkerError, match="died with exit code 3"):
-            env.step([0, 0])
-    finally:
-        os.kill(int((tmp_path / "pid").read_text()), signal.SIGKILL)
+    with pytest.raises(WorkerError, match="died with exit code 3"):
+        env.step([0, 0])
+    assert eventually(lambda: not is_running(int((tmp_path / "pid").read_text())))
 
 
 def test_a_stuck_worker_is_an_error_after_the_timeout(make):
@@ -116,6 +121,190 @@ def test_an_interrupted_step_can_be_followed_by_another(make):
     with pytest.raises(KeyboardInterrupt):
         env.step([1, 1])
     np.testing.assert_array_equal(env.step([2, 2])[0], [[3, 2], [103, 2]])
+
+
+def interrupted_before_a_fault(make, call=lambda env: env.step([0] * 4)):
+    def fail_late(agent, state):
+        if state.time == 1 and state.positions[agent] == 0:
+            time.sleep(1)
+            raise OSError("too late")
+        return [state.positions[agent], state.time]
+
+    def build():
+        env = walk_env(observe=fail_late)
+        env.advance = lambda: env.step({"a": 0, "b": 0})
+        return env
+
+    env = reset_env(make, [walk_env, build])
+    threading.Timer(0.2, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        call(env)
+    return env
+
+
+def test_the_fault_of_an_interrupted_step_is_raised_by_the_next(make):
+    env = interrupted_before_a_fault(make)
+    with pytest.raises(MatchError, match="match 1: the env raised OSError: too late"):
+        env.step([1] * 4)
+    env.reset()
+    assert list(env.step([1] * 4)[1]) == [1, 101] * 2
+
+
+def test_a_reset_reports_the_fault_of_an_interrupted_step_and_works(make):
+    env = interrupted_before_a_fault(make)
+    with pytest.warns(RuntimeWarning, match="match 1: the env raised OSError: too late"):
+        env.reset()
+    assert list(env.step([1] * 4)[1]) == [1, 101] * 2
+
+
+def test_a_look_reports_the_fault_of_an_interrupted_step_and_does_not_clear_it(make):
+    env = interrupted_before_a_fault(make)
+    with pytest.warns(RuntimeWarning, match="too late"):
+        assert env.get_attr("agents", 0) == [["a", "b"]]
+    with pytest.raises(MatchError, match="too late"):
+        env.step([1] * 4)
+
+
+def test_the_fault_of_an_interrupted_method_is_reported(make):
+    env = interrupted_before_a_fault(make, lambda env: env.env_method("advance", indices=2))
+    with pytest.warns(RuntimeWarning, match="too late"):
+        env.step([1] * 4)
+
+
+@on_unix
+def test_a_large_request_to_a_stuck_worker_times_out(make):
+    env = reset_env(make, [walk_env], timeout=1)
+    [worker] = children()
+    worker.suspend()
+    with pytest.raises(WorkerError, match="timeout of 1 s"):
+        env.set_attr("bank", np.zeros(1_000_000))
+    assert not children()
+
+
+@on_unix
+def test_time_spent_suspended_does_not_count_towards_the_timeout(tmp_path):
+    script = """
+        def wait_for_the_test():
+            print("waiting", flush=True)
+            while not os.path.exists("go"):
+                time.sleep(0.01)
+            return [0, 0]
+
+        with RLGymVecEnv(lambda: walk_env(observe=at_time(1, "a", wait_for_the_test)), 1, timeout=3) as env:
+            env.reset()
+            print(env.step([1, 1])[1].tolist())
+        """
+    with start_script(tmp_path, script) as parent:
+        assert parent.stdout.readline() == "waiting\n"
+        time.sleep(0.2)
+        parent.send_signal(signal.SIGSTOP)
+        time.sleep(3.5)
+        parent.send_signal(signal.SIGCONT)
+        time.sleep(0.3)
+        (tmp_path / "go").touch()
+        assert parent.communicate() == ("[1.0, 101.0]\n", "")
+
+
+@pytest.mark.parametrize("has_memfd", [True, False], ids=["memfd", "file"])
+def test_a_parent_may_have_closed_its_standard_streams(tmp_path, has_memfd):
+    script = f"""
+        if not {has_memfd}:
+            vars(os).pop("memfd_create", None)
+        results = {{}}
+        for closed in [(0,), (1,), (2,), (0, 1, 2)]:
+            saved = [os.dup(stream) for stream in range(3)]
+            for stream in closed:
+                os.close(stream)
+            try:
+                with RLGymVecEnv(lambda: walk_env(reward=lambda a, s: print(end=" ") or s.time), 2, n_workers=2) as env:
+                    env.reset()
+                    results[closed] = env.step([1] * 4)[0][:, 0].tolist()
+            finally:
+                for stream, copy in enumerate(saved):
+                    os.dup2(copy, stream)
+        print(list(results.values()))
+        """
+    assert run_script(tmp_path, script).strip() == str([[1.0, 101.0] * 2] * 4)
+
+
+SLEEPER = [sys.executable, "-c", "import time; time.sleep(120)"]
+
+
+def env_with_a_program(**parts):
+    env = walk_env(**parts)
+    program = subprocess.Popen(SLEEPER)
+    env.program_id = program.pid
+    env.signal_program = lambda number: program.send_signal(number) or program.wait(20)
+    return env
+
+
+@on_unix
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_workers_outlast_a_signal_to_the_job_and_their_programs_do_not(make, name):
+    number = getattr(signal, name)
+    previous = signal.signal(number, signal.SIG_DFL)  # the tests may themselves run under nohup
+    try:
+        env = reset_env(make, [env_with_a_program])
+    finally:
+        signal.signal(number, previous)
+    [worker] = psutil.Process().children()
+    worker.send_signal(number)
+    assert list(env.step([1, 1])[1]) == [1, 101]
+    assert env.env_method("signal_program", number, indices=0)[0] != 0
+
+
+@on_unix
+def test_a_process_that_an_env_forks_can_be_terminated(make):
+    def fork_and_terminate():
+        if not (pid := os.fork()):
+            time.sleep(10)
+            os._exit(0)
+        os.kill(pid, signal.SIGTERM)
+        return [os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), 0]
+
+    env = reset_env(make, [on_first_step(fork_and_terminate)])
+    assert env.step([0, 0])[0][0, 0] == -signal.SIGTERM
+
+
+@pytest.mark.parametrize("fate", [None, hang, partial(os._exit, 3)], ids=["closed", "stuck", "crashed"])
+def test_an_envs_programs_end_with_its_worker(make, fate):
+    env = reset_env(make, [partial(env_with_a_program, observe=at_time(1, "a", fate))], timeout=2)
+    program = env.get_attr("program_id")[0]
+    assert is_running(program)
+    if fate is None:
+        env.close()
+    else:
+        with pytest.raises(WorkerError):
+            env.step([0, 0])
+    assert eventually(lambda: not is_running(program))
+
+
+def test_an_envs_programs_end_with_a_killed_parent(tmp_path):
+    script = f"""
+        import subprocess
+
+        def stick():
+            print("stuck", flush=True)
+            time.sleep(120)
+
+        def build(**parts):
+            subprocess.Popen({SLEEPER!r})
+            return walk_env(**parts)
+
+        env = RLGymVecEnv([build, lambda: build(observe=at_time(1, "a", stick))], n_workers=2)
+        env.reset()
+        env.step([0] * 4)
+        """
+    with start_script(tmp_path, script) as parent:
+        assert parent.stdout.readline() == "stuck\n"
+        family = children(psutil.Process(parent.pid))
+        try:
+            assert len(family) >= 4
+            parent.kill()
+            assert eventually(lambda: not any(map(is_alive, family)))
+        finally:
+            for process in filter(is_alive, family):
+                process.kill()
 
 
 def test_closing_closes_each_env_and_does_not_wait_for_a_stuck_one(make, tmp_path, capfd):
