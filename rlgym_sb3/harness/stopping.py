@@ -1,15 +1,23 @@
 """Lets Ctrl-C end a training between two steps, where the model is whole."""
 
+import errno
+import os
 import signal
 import threading
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
+from rlgym_sb3.batch.workers.job_signals import HANG_UP, STOP_SIGNALS
+
 
 class StopOnSignal(BaseCallback):
-    """While it is entered, SIGINT or SIGTERM stops learning at the next step, and a second one stops it at once."""
+    """While it is entered, SIGINT, SIGTERM or a hang-up stops learning at the next step.
+
+    A further SIGINT or SIGTERM stops it at once. A hang-up does not, since a terminal that closes often sends two.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -19,7 +27,9 @@ class StopOnSignal(BaseCallback):
 
     def __enter__(self) -> "StopOnSignal":
         if threading.current_thread() is threading.main_thread():  # Python allows handlers nowhere else
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in STOP_SIGNALS:
+                if number == HANG_UP and signal.getsignal(number) == signal.SIG_IGN:  # as under nohup
+                    continue
                 self._previous_handlers[number] = signal.signal(number, self._handle)
         return self
 
@@ -28,10 +38,23 @@ class StopOnSignal(BaseCallback):
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        if self.requested and self.may_interrupt:
+        if number == HANG_UP:
+            _discard_output_to_closed_terminal()
+        elif self.requested and self.may_interrupt:
             self.may_interrupt = False
             raise KeyboardInterrupt
         self.requested = True
 
     def _on_step(self) -> bool:
         return not self.requested
+
+
+def _discard_output_to_closed_terminal() -> None:
+    """Each print would raise, on the way to saving."""
+    for stream in (1, 2):
+        try:
+            os.write(stream, b"")
+        except OSError as error:
+            if error.errno == errno.EIO:
+                with Path(os.devnull).open("wb") as nowhere:
+                    os.dup2(nowhere.fileno(), stream)
