@@ -73,6 +73,10 @@ class RunSettings(Settings):
     gamma: Fraction = 0.99
     """The discount, for the algorithm and for reward normalisation."""
 
+    def rollout_size(self, n_rows: int) -> int:
+        """The steps that are collected before each update, or 0 for an algorithm that has no rollouts."""
+        return 0
+
 
 class PPOSettings(RunSettings):
     """The arguments of SB3's PPO, with its defaults."""
@@ -82,10 +86,13 @@ class PPOSettings(RunSettings):
     batch_size: Annotated[Count, Field(ge=2)] = 64
     n_epochs: Count = 10
     learning_rate: Schedule = 3e-4
-    """A number, or `lin_X` to fall from X to 0 over the run."""
+    """A number, or `lin_X` to fall from X, at the first update, towards 0 at the end of the run."""
     clip_range: Schedule = 0.2
     gae_lambda: Fraction = 0.95
     ent_coef: Number = 0.0
     vf_coef: Number = 0.5
     max_grad_norm: Number = 0.5
     target_kl: Number | None = None
+
+    def rollout_size(self, n_rows: int) -> int:
+        return self.n_steps * n_rows
