@@ -22,6 +22,28 @@ Soccar3v3-v0:
   n_envs: 64
   n_steps: 96
 
+# One car, so a rollout is 16,384 steps.
+TouchBall-v0: &drill
+  <<: *soccar
+  n_timesteps: 1_000_000
+  n_envs: 512
+  n_steps: 32
+  batch_size: 1024
+  n_epochs: 3
+  gamma: 0.98
+
+Shoot-v0:
+  <<: *drill
+  n_timesteps: 3_000_000
+
+Save-v0:
+  <<: *drill
+  n_timesteps: 3_000_000
+
+Aerial-v0:
+  <<: *drill
+  n_timesteps: 3_000_000
+
 # For the Quickstart tasks and for your own envs. Not tuned.
 default:
   n_timesteps: 100_000_000

@@ -1,7 +1,10 @@
 """The functions that `Batch.call` applies to a match's env. They live here so that a worker can load them."""
 
+import random
 from copy import deepcopy
 from typing import Any
+
+import numpy as np
 
 from rlgym_sb3.errors import MissingAttributeError
 
@@ -18,12 +21,11 @@ def get(name: str, env: Any) -> Any:
 
 
 def assign(name: str, value: Any, env: Any) -> None:
-    # Matches in one process must not come to share a mutable value.
-    setattr(env, name, deepcopy(value))
+    setattr(env, name, _own_copy(value))
 
 
 def invoke(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], env: Any) -> Any:
-    return get(name, env)(*deepcopy(args), **deepcopy(kwargs))
+    return get(name, env)(*_own_copy(args), **_own_copy(kwargs))
 
 
 def has_renderer(env: Any) -> bool:
@@ -33,3 +35,9 @@ def has_renderer(env: Any) -> bool:
 def draw(env: Any) -> Any:
     """The renderer's picture, which RLGym's own `render()` throws away."""
     return env.renderer.render(env.state, env.shared_info)
+
+
+def _own_copy(value: Any) -> Any:
+    """Matches in one process must not come to share a mutable value, nor leave the global generators."""
+    generators = (function.__self__ for function in (random.random, np.random.rand))  # type: ignore[attr-defined]
+    return deepcopy(value, {id(generator): generator for generator in generators})

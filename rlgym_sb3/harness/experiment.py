@@ -9,7 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor, VecNormalize
 
-from rlgym_sb3.harness.algorithms import ALGORITHMS
+from rlgym_sb3.harness.algorithms import ALGORITHMS, check_normalize
 from rlgym_sb3.harness.console import TrainingConsole
 from rlgym_sb3.harness.env_sources import NamedEnv
 from rlgym_sb3.harness.run_folder import RunFolder
@@ -47,6 +47,7 @@ class Experiment:
         return folder
 
     def _wrap(self, env: RLGymVecEnv) -> VecEnv:
+        check_normalize(self.settings, env.observation_space)
         monitored, normalize = VecMonitor(env), self.settings.normalize
         if normalize.norm_obs or normalize.norm_reward:
             return VecNormalize(monitored, gamma=self.settings.gamma, **normalize.model_dump())

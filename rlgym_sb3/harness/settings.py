@@ -5,33 +5,29 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, TypeAdapter, model_validator
 
+from rlgym_sb3.validation import refuse_flag
+
 _POSITIVE: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(gt=0, allow_inf_nan=False)])
-
-
-def _refuse_flag(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError(f"should be a number, not {value}")
-    return value
 
 
 def _read_count(value: Any) -> Any:
     """YAML leaves 1e6 as text."""
     if isinstance(value, str) and re.fullmatch(r"[\d_.]+[eE]\+?\d+", value):
         return float(value)
-    return _refuse_flag(value)
+    return refuse_flag(value)
 
 
 def _read_schedule(value: Any) -> float | str:
     try:
         if isinstance(value, str) and value.startswith("lin_"):
             return f"lin_{_POSITIVE.validate_python(value.removeprefix('lin_'))}"
-        return _POSITIVE.validate_python(_refuse_flag(value))
+        return _POSITIVE.validate_python(refuse_flag(value))
     except ValueError:
         raise ValueError(f"should be a number above 0, or lin_ and such a number, not {value!r}") from None
 
 
 Count = Annotated[int, Field(ge=1), BeforeValidator(_read_count)]
-Number = Annotated[float, Field(ge=0), BeforeValidator(_refuse_flag)]
+Number = Annotated[float, Field(ge=0), BeforeValidator(refuse_flag)]
 Fraction = Annotated[Number, Field(le=1)]
 Schedule = Annotated[Any, PlainValidator(_read_schedule)]
 

@@ -44,7 +44,7 @@ def first_flaw(records: bytes, agents: Sequence[Hashable]) -> tuple[int, str] | 
     """The index of the first record that the physics must not see, and why."""
     if (flaw := _core.first_flaw(records, len(agents))) is None:
         return None
-    return flaw[0], re.sub(r"^car (\d+)", lambda car: f"{car[0]} (agent {agents[int(car[1])]!r})", flaw[1])
+    return flaw[0], re.sub(r"^car (\d+)", lambda car: f"agent {agents[int(car[1])]!r} ({car[0]})", flaw[1])
 
 
 def _structure(fields: Sequence[tuple[str, Any, int]], size: int) -> np.dtype[np.void]:

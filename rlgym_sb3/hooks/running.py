@@ -122,7 +122,7 @@ class RunningHook:
         if not is_valid.all():
             index, car, *feature = np.argwhere(~is_valid)[0].tolist()
             value = values[(index, car, *feature)]
-            place = f"car {car} (agent {state.agents[car]!r})" + (f" at feature {feature[0]}" if feature else "")
+            place = f"agent {state.agents[car]!r} (car {car})" + (f" at feature {feature[0]}" if feature else "")
             self._fail(
                 state, index, f"gave NaN for {place}" if np.isnan(value) else f"gave {value} for {place}{reason}"
             )

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from rlgym_sb3.batch.bounds import bounds_of
 from rlgym_sb3.batch.buffers import Array
 
 
@@ -16,7 +17,7 @@ class ActionChecker:
         self._match_of_row = match_of_row
         self._shape = (len(match_of_row), *(space.shape or ()))
         self._is_continuous = np.issubdtype(space.dtype, np.floating)
-        self._low, self._high = _bounds(space)
+        self._low, self._high = bounds_of(space)
         # SB3 rescales squashed actions in float32, which can overshoot a bound by a rounding error.
         self._slack = 0
         if self._is_continuous:
@@ -44,13 +45,3 @@ class ActionChecker:
                 f"for {self._space}."
             )
         return np.clip(array, self._low, self._high) if self._is_continuous else array
-
-
-def _bounds(space: spaces.Space[Any]) -> tuple[Any, Any]:
-    if isinstance(space, spaces.Box):
-        return space.low, space.high
-    if isinstance(space, spaces.Discrete):
-        return space.start, space.start + space.n - 1
-    if isinstance(space, spaces.MultiDiscrete):
-        return space.start, space.start + space.nvec - 1
-    return 0, 1

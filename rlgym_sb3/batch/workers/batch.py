@@ -179,9 +179,8 @@ class WorkerBatch(Batch):
         self.buffers = self._host.allocate(layout)
         self._totals = EpisodeTotals(self.buffers, self.term_names)
         shares = [(first_rows[group.start], allotments[group.start : group.stop]) for group in self._groups]
-        self._host.ask(
-            [methodcaller("take_rows", worker, layout, *share, self.term_names) for worker, share in enumerate(shares)]
-        )
+        common = (layout, self.term_names, spaces.discrete_ranges(self.observation_space))
+        self._host.ask([methodcaller("take_rows", worker, *share, *common) for worker, share in enumerate(shares)])
 
 
 def _require_memory_for_more(built: Sequence[Survey], unbuilt: int) -> None:

@@ -19,7 +19,7 @@ from rlgym_sb3.batch.workers.reward_terms import OTHER, RewardTerms
 from rlgym_sb3.batch.workers.start_weights import StartWeights
 from rlgym_sb3.batch.workers.survey import Survey, SurveyPlan
 from rlgym_sb3.batch.workers.term_table import TermTable
-from rlgym_sb3.batch.workers.values import find_non_finite
+from rlgym_sb3.batch.workers.values import Ranges, find_non_finite, find_out_of_range
 from rlgym_sb3.errors import MatchError, MissingAttributeError
 
 T = TypeVar("T")
@@ -59,10 +59,17 @@ class MatchGroup:
         return survey
 
     def take_rows(
-        self, worker: int, layout: Layout, first_row: int, allotments: Sequence[Allotment], term_names: Sequence[str]
+        self,
+        worker: int,
+        first_row: int,
+        allotments: Sequence[Allotment],
+        layout: Layout,
+        term_names: Sequence[str],
+        ranges: Ranges,
     ) -> None:
         self._buffers = self._map_buffers(layout)
         self._worker = worker
+        self._ranges = ranges
         self._running_match = self._buffers.running_match[worker : worker + 1].data
         self._running_match[0] = -1
         field = layout.observation
@@ -80,7 +87,7 @@ class MatchGroup:
             if seeds is not None:
                 self._seed(number, seeds[index])
             self._run(number, self._streams[number], match.reset, options[index])
-        self._require_finite("observation", self._buffers.observations)
+        self._check_observations("observation")
 
     def step(self) -> None:
         buffers, rows, streams = self._buffers, self._rows, self._streams
@@ -106,15 +113,15 @@ class MatchGroup:
         self._term_table.write(terms)
         buffers.metrics_in_use[self._worker] = len(self._columns.by_name)
         # Checked before the resets, which may give the rows other agents.
-        self._require_finite("observation", buffers.observations)
-        self._require_finite("reward", buffers.rewards, self._blame_a_term)
+        self._check_observations("observation")
+        self._check_rewards()
         for match in ended:
             pairs = zip(arrays_of(buffers.terminal_observations), arrays_of(buffers.observations), strict=True)
             for terminal, last in pairs:
                 terminal[match.rows] = last[match.rows]
             self._run(match.number, streams[match.number], match.reset)
         if ended:
-            self._require_finite("first observation", buffers.observations)
+            self._check_observations("first observation")
 
     def write_masks(self) -> None:
         for number, match in self._matches.items():
@@ -183,16 +190,21 @@ class MatchGroup:
             for number, match in self._matches.items()
         }
 
-    def _blame_a_term(self, row: int) -> str:
-        terms = zip(self._term_names, self._buffers.reward_terms[row], strict=True)
-        names = [name for name, value in terms if name != OTHER and not np.isfinite(value)]
-        return f", from the term {names[0]}" if names else ""
+    def _check_observations(self, name: str) -> None:
+        observations, rows = self._buffers.observations, self._rows
+        if found := find_non_finite(observations, rows) or find_out_of_range(observations, rows, self._ranges):
+            self._refuse(name, *found)
 
-    def _require_finite(self, name: str, values: Any, cause: Callable[[int], str] = lambda row: "") -> None:
-        if found := find_non_finite(values, self._rows):
+    def _check_rewards(self) -> None:
+        if found := find_non_finite(self._buffers.rewards, self._rows):
             row, description = found
-            match = next(match for match in self._matches.values() if row < match.rows.stop)
-            match.fail(f"the {name} of agent {match.agents[row - match.rows.start]!r} {description}{cause(row)}")
+            terms = zip(self._term_names, self._buffers.reward_terms[row], strict=True)
+            names = [name for name, value in terms if name != OTHER and not np.isfinite(value)]
+            self._refuse("reward", row, f"{description}, from the term {names[0]}" if names else description)
+
+    def _refuse(self, name: str, row: int, description: str) -> NoReturn:
+        match = next(match for match in self._matches.values() if row < match.rows.stop)
+        match.fail(f"the {name} of agent {match.agents[row - match.rows.start]!r} {description}")
 
     def _find_shared_parts(self, match: RLGymMatch) -> list[str]:
         """A factory written for one process a match may hand every env the same module-level objects."""

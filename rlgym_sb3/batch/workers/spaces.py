@@ -9,8 +9,10 @@ import cloudpickle
 import numpy as np
 from gymnasium import spaces
 
+from rlgym_sb3.batch.bounds import bounds_of
 from rlgym_sb3.batch.buffers import Field
 from rlgym_sb3.batch.workers.survey import AgentSample
+from rlgym_sb3.batch.workers.values import Ranges
 from rlgym_sb3.errors import UsageError
 
 Space = spaces.Space[Any]
@@ -57,6 +59,11 @@ def field_of(space: Space) -> Field:
     if not isinstance(space, _ARRAY_SPACES):
         raise UsageError(f"SB3 needs Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary here, not {space!r}")
     return Field(tuple(space.shape or ()), np.dtype(space.dtype).name)
+
+
+def discrete_ranges(space: Space) -> Ranges:
+    parts = space.spaces if isinstance(space, spaces.Dict) else {"": space}
+    return {key: bounds_of(part) for key, part in parts.items() if not isinstance(part, spaces.Box)}
 
 
 def mask_size(space: Space) -> int:

@@ -8,6 +8,9 @@ import numpy as np
 
 from rlgym_sb3.batch.buffers import Array, Field, Observations
 
+Ranges = Mapping[str, tuple[Any, Any]]
+"""The least and the most of each discrete part of an observation, by key. A plain array's key is empty."""
+
 
 class BadValueError(Exception):
     """A value from a user's env that cannot go in a row. The message follows the value's name."""
@@ -63,6 +66,16 @@ def find_non_finite(observations: Observations, rows: slice) -> tuple[int, str] 
     value = values[(row, *index)]
     value = "NaN" if np.isnan(value) else f"{value} as {values.dtype}"
     return rows.start + row, f"is {value} at index {index}" if index else f"is {value}"
+
+
+def find_out_of_range(observations: Observations, rows: slice, ranges: Ranges) -> tuple[int, str] | None:
+    """The same for a discrete value that its space does not have, which would fail deep inside the policy."""
+    for key, (least, most) in ranges.items():
+        values = (observations[key] if isinstance(observations, dict) else observations)[rows]
+        if len(outside := np.argwhere((values < least) | (values > most))):
+            row = int(outside[0, 0])
+            return rows.start + row, f"{f'under {key!r} ' if key else ''}is {values[row]}, not from {least} to {most}"
+    return None
 
 
 def _conform(value: Any, rows: Array) -> Array:
