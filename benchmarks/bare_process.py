@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 
+from benchmarks.plain_loop import step_randomly
 from examples.quickstart_env import build_env
 
 
@@ -19,11 +20,7 @@ def main(n_matches: int) -> None:
     for line in sys.stdin:
         steps, start = 0, time.perf_counter()
         while (elapsed := time.perf_counter() - start) < float(line):
-            for env, actions in zip(envs, rng.integers(90, size=(n_matches, 2, 1)), strict=True):
-                _, _, terminated, truncated = env.step({"blue-0": actions[0], "orange-0": actions[1]})
-                if terminated["blue-0"] or truncated["blue-0"]:
-                    env.reset()
-            steps += 2 * n_matches
+            steps += step_randomly(envs, rng)
         print(steps / elapsed, flush=True)
 
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-N_ACTIONS = 90
+from benchmarks.plain_loop import N_ACTIONS
+
 _RELATIONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt, ">": operator.gt}
 
 

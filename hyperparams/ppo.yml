@@ -32,9 +32,7 @@ TouchBall-v0: &drill
   n_epochs: 3
   gamma: 0.98
 
-Shoot-v0:
-  <<: *drill
-  n_timesteps: 3_000_000
+Shoot-v0: *drill
 
 Save-v0:
   <<: *drill

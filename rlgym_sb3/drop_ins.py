@@ -28,7 +28,7 @@ class RocketSimEngine(TransitionEngine):  # type: ignore[misc]
 
     :param rlbot_delay: Whether controls act one tick late, as in RLBot.
     :param boost_strength: A multiple of the game's acceleration.
-    :param boost_recharge: Boost that each car regains each second.
+    :param boost_recharge: Boost that each car regains each second while it is not boosting.
     :param boost_pads: Whether pads give boost.
     """
 

@@ -20,7 +20,7 @@ class RolloutStatistics(NamedTuple):
     """None, like the goals, where the engine is not Rocket League."""
     goals_a_minute: float | None
     success_rate: float | None
-    """Of the episodes that ended in this rollout, where the env judges them."""
+    """Over each row's latest episode. Those of one rollout would mislead, as timeouts come in waves."""
 
 
 _LOG_KEYS = {
@@ -38,16 +38,16 @@ class StatisticsCallback(BaseCallback):
         self._env = env
         self._report = report
         self._last_end: float | None = None
+        self._last_success = np.full(env.num_envs, np.nan)
 
     def _on_rollout_start(self) -> None:
         self._start = time.perf_counter()
         self._steps_before = self.model.num_timesteps
         self._totals_before = self._env.game_totals()
-        self._successes: list[bool] = []
 
     def _on_step(self) -> bool:
-        ended = (self.locals["infos"][row] for row in np.flatnonzero(self.locals["dones"]))
-        self._successes += (info["is_success"] for info in ended if "is_success" in info)
+        for row in np.flatnonzero(self.locals["dones"]):
+            self._last_success[row] = self.locals["infos"][row].get("is_success", np.nan)
         return True
 
     def _on_rollout_end(self) -> None:
@@ -59,7 +59,7 @@ class StatisticsCallback(BaseCallback):
             overall_speed=None if self._last_end is None else steps / (now - self._last_end),
             touches_a_minute=touches / minutes if minutes else None,
             goals_a_minute=goals / minutes if minutes else None,
-            success_rate=float(np.mean(self._successes)) if self._successes else None,
+            success_rate=None if np.isnan(self._last_success).any() else float(self._last_success.mean()),
         )
         self._last_end = now
         for name, key in _LOG_KEYS.items():

@@ -1,4 +1,4 @@
-"""RLGym's `PhysicsObject` and `Car`, for many at once. Each shape in a docstring follows the leading axes."""
+"""RLGym's `PhysicsObject` and `Car`, for many at once."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _VECTORS = ("position", "linear_velocity", "angular_velocity")
 
 
 class Bodies(View):
-    """Balls, or the physics of cars."""
+    """Balls, or the physics of cars. A field's shape follows the leading axes."""
 
     position = Stored("(3,) in Unreal units. Blue attacks positive y.")
     linear_velocity = Stored("(3,) in Unreal units a second.")

@@ -1,4 +1,4 @@
-"""The terms of a task's reward. Each docstring says what a car earns in one step, before sharing and weighting."""
+"""The terms of a task's reward. Each is described by what a car earns in one step, before sharing and weighting."""
 
 import json
 from typing import Annotated, ClassVar

@@ -25,7 +25,7 @@ class Mutators(Model):
     boost_strength: Annotated[Real, Field(ge=0, le=100)] = 1.0
     """A multiple of the game's acceleration."""
     boost_recharge: Annotated[Real, Field(ge=0, le=1000)] = 0.0
-    """Boost that each car regains each second."""
+    """Boost that each car regains each second, from a quarter of a second after it last boosted."""
     boost_pads: bool = True
     """Whether pads give boost."""
 

@@ -12,26 +12,7 @@ from examples.quickstart_env import build_env
 from rlgym_sb3 import Task, _core
 from rlgym_sb3.tasks.registry import TASKS
 from tests.playing import IDLE, STRAIGHT_BOOST, chase, same_action
-
-RARE_MOMENTS = ("is_demoed", "is_flipping", "has_double_jumped", "is_supersonic", "is_boosting", "ball_touches")
-
-
-def rows(by_agent):
-    return np.array(list(by_agent.values()))
-
-
-def note_moments(state, seen):
-    seen.update(name for car in state.cars.values() for name in RARE_MOMENTS if getattr(car, name))
-    seen.update(["pad"] * int(state.boost_pad_timers.any()) + ["goal"] * int(state.goal_scored))
-
-
-def ram(state):
-    """Aim a supersonic blue car at an orange one."""
-    for agent, y, speed in (("blue-0", -500, 2300), ("orange-0", 0, 0)):
-        physics = state.cars[agent].physics
-        physics.position[:], physics.linear_velocity[:] = (2500, y, 17), (0, speed, 0)
-        physics.euler_angles = np.array([0, np.pi / 2, 0])
-    return state
+from tests.real_play import RARE_MOMENTS, note_moments, ram, rows
 
 
 def test_the_action_table_is_rlgyms():

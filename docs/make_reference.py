@@ -1,0 +1,99 @@
+"""Writes docs/reference.md from the declarations in the code: python -m docs.make_reference"""
+
+import inspect
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from rlgym_sb3.hooks.bodies import Bodies, Cars
+from rlgym_sb3.hooks.state import BatchState, Config, Mirrored
+from rlgym_sb3.tasks import actions, ends, observations, rewards, starts
+from rlgym_sb3.tasks.part import Hooked, Part
+from rlgym_sb3.tasks.rules import Mutators
+from rlgym_sb3.tasks.task import Task
+
+FILE = Path(__file__).with_name("reference.md")
+FAMILIES: tuple[type[Part], ...] = (rewards.Reward, observations.Observation, actions.Action, starts.Start, ends.End)
+VIEWS = {
+    "`state`": BatchState,
+    "`state.mirrored`": Mirrored,
+    "`state.ball`, and every other body": Bodies,
+    "`state.cars`": Cars,
+    "`state.config`": Config,
+}
+
+
+def page() -> str:
+    return "\n\n".join(_blocks()) + "\n"
+
+
+def _blocks() -> Iterator[str]:
+    yield "# Reference"
+    yield "`python -m docs.make_reference` writes this page from the code. [Tasks](tasks.md) shows how to use it."
+    yield "## Task"
+    yield _settings_table(Task)
+    yield "## Mutators"
+    yield _prose(Mutators)
+    yield _settings_table(Mutators)
+    for family in FAMILIES:
+        yield f"## {family.kind.capitalize()}s"
+        module = inspect.getmodule(family)
+        yield f"{_prose(module)} The classes are in `{family.__module__}`: `two_words` is `TwoWords`."
+        members = family.members().items()
+        rows = ((f"`{name}`", _prose(member), _parameters(member)) for name, member in members)
+        yield _table(("name", "what it is", "parameters"), rows)
+        if family.model_fields:
+            yield "Each also takes:"
+            yield _settings_table(family)
+    yield "## Hooks"
+    yield "Each `hook` also takes:"
+    yield _settings_table(Hooked)
+    yield "## The batch state"
+    for title, view in VIEWS.items():
+        yield f"### {title}"
+        yield _prose(view)
+        fields = ((f"`{name}`", _prose(field)) for name, field in vars(view).items() if not name.startswith("_"))
+        yield _table(("field", "meaning"), fields)
+
+
+def _prose(documented: Any) -> str:
+    return " ".join(documented.__doc__.split())
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def _settings_table(model: type[BaseModel]) -> str:
+    rows = ((f"`{name}`", _default(field), _meaning(field)) for name, field in model.model_fields.items())
+    return _table(("setting", "default", "meaning"), rows)
+
+
+def _parameters(member: type[Part]) -> str:
+    own = [name for name in vars(member).get("__annotations__", ()) if name in member.model_fields]
+    fields = {name: member.model_fields[name] for name in own}
+    return "<br>".join(f"`{name}` ({_default(field)}): {_meaning(field)}" for name, field in fields.items())
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    value = list(field.default) if isinstance(field.default, tuple) else field.default
+    return f"`{value:g}`" if isinstance(value, float) else f"`{value!r}`"
+
+
+def _meaning(field: FieldInfo) -> str:
+    limits = {name: getattr(own, name) for own in field.metadata for name in ("ge", "le") if hasattr(own, name)}
+    for own in field.metadata:
+        if isinstance(own, starts.Within):
+            return f"{field.description} A least and a most, or one number, from {own.least:g} to {own.most:g}."
+    if get_origin(field.annotation) is Literal:
+        return f"{field.description} One of {', '.join(get_args(field.annotation))}."
+    return f"{field.description}" + (f" From {limits['ge']:g} to {limits['le']:g}." if len(limits) == 2 else "")
+
+
+if __name__ == "__main__":
+    FILE.write_text(page(), encoding="utf-8")

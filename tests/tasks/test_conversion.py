@@ -1,0 +1,103 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from rlgym.api import RLGym
+from rlgym.rocket_league.done_conditions import AllCondition, GoalCondition
+from rlgym.rocket_league.obs_builders import DefaultObs
+from rlgym.rocket_league.reward_functions import CombinedReward, GoalReward, TouchReward
+from rlgym.rocket_league.sim import RocketSimEngine
+from rlgym.rocket_league.state_mutators import KickoffMutator, MutatorSequence
+from rlgym_tools.rocket_league.reward_functions.distribute_rewards_wrapper import DistributeRewardsWrapper
+from rlgym_tools.rocket_league.reward_functions.velocity_player_to_ball_reward import VelocityPlayerToBallReward
+from rlgym_tools.rocket_league.state_mutators.config_mutator import ConfigMutator
+from rlgym_tools.rocket_league.state_mutators.hitbox_mutator import HitboxMutator
+from rlgym_tools.rocket_league.state_mutators.random_physics_mutator import RandomPhysicsMutator
+from rlgym_tools.rocket_league.state_mutators.variable_team_size_mutator import VariableTeamSizeMutator
+
+from examples import speed1_rlgym_env, speed3_task
+from examples.quickstart_env import build_env
+from rlgym_sb3 import Task, check_hook, drop_ins
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.tasks.registry import TASKS
+from tests.tasks.test_files import EVERYTHING
+from tests.tasks.test_registry import steer_at_the_ball
+
+
+def resolved(task):
+    in_rlgyms_order = sorted(task.ends, key=lambda end: end.truncates)
+    return task.replace(observation=task.padded_observation(), ends=in_rlgyms_order)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_the_quick_start_env_is_the_quickstart_task(size):
+    expected = resolved(TASKS[f"Quickstart{size}v{size}-v0"])
+    assert Task.from_rlgym(build_env(size)) == Task.from_rlgym(partial(build_env, size)) == expected
+
+
+@pytest.mark.parametrize("task", [*TASKS.values(), EVERYTHING, speed3_task.task])
+def test_a_task_goes_to_an_env_that_plays_and_comes_back(make, task):
+    assert type(task.to_rlgym()) is RLGym
+    assert Task.from_rlgym(task.to_rlgym()) == resolved(task)
+    twins, native = make(task.to_rlgym, 2, n_workers=0, seed=0), make(task, 3)
+    assert (twins.observation_space, twins.action_space) == (native.observation_space, native.action_space)
+    twins.reset()
+    twins.step(np.array([twins.action_space.sample()] * twins.num_envs))
+    assert twins.reward_weights() == native.reward_weights()
+    assert twins.start_weights() == native.start_weights()
+    assert list(twins.reward_terms()) == list(native.reward_terms())
+
+
+def test_the_engine_is_rlgyms_unless_it_lacks_a_mutator():
+    assert type(Task(mutators={"gravity": 0.5}).to_rlgym().transition_engine) is RocketSimEngine
+    assert type(Task(mutators={"boost_pads": False}).to_rlgym().transition_engine) is drop_ins.RocketSimEngine
+
+
+def test_a_drills_env_judges_success_in_workers(make):
+    env = make(TASKS["TouchBall-v0"].to_rlgym, 8, seed=0, metrics=lambda _, info: {"is_success": info["is_success"]})
+    observations, outcomes = env.reset(), []
+    for _ in range(250):
+        observations, _, dones, infos = env.step(steer_at_the_ball(observations))
+        outcomes += [(infos[row]["is_success"], infos[row]["reward_terms"]["touch"]) for row in np.flatnonzero(dones)]
+    assert set(outcomes) == {(0, 0), (1, 10)}
+
+
+@pytest.mark.filterwarnings("error")
+def test_parts_of_rlgym_tools_convert_to_what_they_did():
+    env = build_env()
+    env.state_mutator = MutatorSequence(
+        VariableTeamSizeMutator({(1, 1): 3, (2, 1): 1}), HitboxMutator("plank"), ConfigMutator(0.8), KickoffMutator()
+    )
+    env.obs_builder = DefaultObs(3, pos_coef=np.array([1 / 4096, 1 / 5120, 1 / 2044]), boost_coef=0.02)
+    shaped = CombinedReward((VelocityPlayerToBallReward(False), 3), TouchReward())
+    env.reward_fn = CombinedReward((GoalReward(), 5), (DistributeRewardsWrapper(shaped, selflessness=0.3), 2))
+    task = Task.from_rlgym(env)
+    assert (task.team_size, task.hitbox, task.mutators.gravity) == ({"1v1": 3, "2v1": 1}, ("plank",), 0.8)
+    assert check_hook(task.rewards, env.reward_fn, task, steps=80).largest_difference < 1e-5
+    assert check_hook(task.observation, env.obs_builder, task, steps=80).largest_difference < 1e-5
+
+
+class TunedTouch(TouchReward):
+    pass
+
+
+def test_every_part_that_cannot_be_converted_is_named():
+    env = build_env()
+    env.state_mutator = MutatorSequence(env.state_mutator, RandomPhysicsMutator())
+    env.reward_fn = CombinedReward(GoalReward(), TunedTouch(), DistributeRewardsWrapper(GoalReward(), team_coef=0.9))
+    env.termination_cond = AllCondition(GoalCondition())
+    env.transition_engine = RocketSimEngine(rlbot_delay=False)
+    with pytest.raises(UsageError) as raised:
+        Task.from_rlgym(env)
+    assert [line.strip() for line in str(raised.value).splitlines()[1:-1]] == [
+        "engine: RocketSimEngine (rlbot_delay=False)",
+        "starts: RandomPhysicsMutator",
+        "ends: AllCondition",
+        "rewards: TunedTouch, DistributeRewardsWrapper (it shares in a way that zero_sum and team_spirit cannot)",
+    ]
+
+
+def test_a_setting_replaces_the_part_that_cannot_be_converted():
+    with pytest.raises(UsageError, match="rewards: NearBall, BehindBall, LiftingTouch"):
+        Task.from_rlgym(speed1_rlgym_env.build_env)
+    assert Task.from_rlgym(speed1_rlgym_env.build_env, rewards=speed3_task.task.rewards) == resolved(speed3_task.task)

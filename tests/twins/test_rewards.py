@@ -1,0 +1,93 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rlgym.rocket_league.reward_functions import GoalReward, TouchReward
+from rlgym_tools.rocket_league.reward_functions.demo_reward import DemoReward
+from rlgym_tools.rocket_league.reward_functions.distribute_rewards_wrapper import DistributeRewardsWrapper
+from rlgym_tools.rocket_league.reward_functions.velocity_player_to_ball_reward import VelocityPlayerToBallReward
+
+from rlgym_sb3.tasks import rewards
+from tests.real_play import RARE_MOMENTS, histories, moments_in, rows
+
+LIBRARY = {name: member() for name, member in rewards.Reward.members().items() if name != "hook"}
+
+
+def distance_gained(state):
+    """Uses the previous state, the mirrored view and memory."""
+    total = state.memory("total")
+    total += state.mirrored.cars.position[..., 1] - state.previous.mirrored.cars.position[..., 1]
+    return total / 1000
+
+
+@pytest.fixture(scope="module")
+def played():
+    return histories(80, team_size={"2v2": 2, "1v3": 1, "1v0": 1}, rewards=[*LIBRARY.values(), distance_gained])
+
+
+def replay(function, history):
+    agents, shared_info = list(history[0].state.cars), {}
+    function.reset(agents, history[0].state, shared_info)
+    flags = dict.fromkeys(agents, False)
+    return np.array([rows(function.get_rewards(agents, s.state, flags, flags, shared_info)) for s in history[1:]])
+
+
+def paid(label, history):
+    return np.array([step.terms[label] for step in history[1:]])
+
+
+def test_the_play_has_every_rare_moment(played):
+    assert moments_in(played) == {*RARE_MOMENTS, "pad", "goal"}
+
+
+@pytest.mark.parametrize("part", [*LIBRARY.values(), rewards.Hook(distance_gained)], ids=lambda part: part.label())
+def test_a_twin_pays_what_a_native_match_does(played, part):
+    twin, earners = pickle.loads(pickle.dumps(part.to_rlgym())), set()
+    for history in played:
+        native = paid(part.label(), history)
+        np.testing.assert_allclose(replay(twin, history), native, atol=1e-6)
+        earners |= {
+            car.team_num for car, own in zip(history[0].state.cars.values(), native.T, strict=True) if own.any()
+        }
+    assert earners == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("label", "theirs", "scale"),
+    [
+        ("goal", GoalReward(), 1),
+        ("touch", TouchReward(), 1),
+        ("speed_to_ball", VelocityPlayerToBallReward(), 15),
+        ("demolition", DemoReward(victim_punishment=0), 1),
+    ],
+)
+def test_rewards_that_others_ship_agree(played, label, theirs, scale):
+    for history in played:
+        # Theirs pay a wreck for the speed that it had.
+        is_whole = np.array([[not car.is_demoed for car in step.state.cars.values()] for step in history[1:]])
+        expected = replay(theirs, history) * scale * (is_whole if label == "speed_to_ball" else 1)
+        np.testing.assert_allclose(paid(label, history), expected, atol=1e-5)
+
+
+@settings(max_examples=10)
+@given(spirit=st.floats(0, 1), zero_sum=st.booleans(), weight=st.floats(-5, 5), teams=st.sampled_from(["3v3", "1v2"]))
+def test_sharing_is_that_of_rlgym_tools(spirit, zero_sum, weight, teams):
+    sharing = {"team_spirit": spirit, "zero_sum": zero_sum, "weight": weight}
+    terms = [rewards.FaceBall(**sharing), rewards.Hook(distance_gained, **sharing)]
+    for history in histories(2, 20, team_size=teams, rewards=terms):
+        for term in terms:
+            plain = term.replace(team_spirit=0, zero_sum=False).to_rlgym()
+            theirs = DistributeRewardsWrapper(plain, selflessness=spirit, team_coef=1, opp_coef=int(zero_sum))
+            np.testing.assert_allclose(paid(term.label(), history), replay(theirs, history), atol=1e-4)
+            np.testing.assert_allclose(paid(term.label(), history), replay(term.to_rlgym(), history), atol=1e-6)
+
+
+def test_a_twin_takes_cars_in_any_order_and_with_any_ids(played):
+    history = copy.deepcopy(played[0])
+    for step in history:
+        step.state.cars = {(7, agent): car for agent, car in reversed(step.state.cars.items())}
+    for part in (rewards.BallToGoal(), rewards.Hook(distance_gained)):
+        np.testing.assert_allclose(replay(part.to_rlgym(), history)[:, ::-1], paid(part.label(), history), atol=1e-6)
