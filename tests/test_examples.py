@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -45,3 +47,24 @@ def test_the_third_checks_its_hooks_when_it_is_run():
 
 def test_the_reference_is_up_to_date():
     assert make_reference.FILE.read_text(encoding="utf-8") == make_reference.page()
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", Path(page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_the_readmes_program_trains():
+    names = {}
+    exec(blocks("README.md", "python")[0].replace("100_000", "1"), names)
+    assert names["model"].num_timesteps == 64 * 64 * 4
+
+
+@pytest.mark.parametrize("page", ["docs/tasks.md", "docs/hooks.md"])
+def test_the_task_that_opens_a_page_plays(make, page):
+    names = {}
+    exec(blocks(page, "python")[0], names)
+    env = make(names["task"], 6, seed=0)
+    env.reset()
+    env.action_space.seed(0)
+    paid = [env.step(np.array([env.action_space.sample()] * env.num_envs))[1] for _ in range(300)]
+    assert np.any(paid)
