@@ -1,4 +1,4 @@
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, final
 
@@ -14,6 +14,7 @@ __all__ = [
     "Matches",
     "Observer",
     "Segment",
+    "Streams",
     "Switchboard",
     "WorkerLine",
     "ball_landed",
@@ -25,6 +26,7 @@ __all__ = [
     "pay",
     "record_layout",
     "record_of",
+    "step_matches",
     "usable_cores",
 ]
 
@@ -40,6 +42,15 @@ def pay(term: str, previous: bytes, state: bytes, earned: Sequence[float] | None
 def ball_landed(previous: bytes, state: bytes) -> bool: ...
 def draw_start(start: str, blue: int, orange: int, gravity: float, seed: int) -> bytes: ...
 def controls(parser: str, action: Sequence[float]) -> list[float]: ...
+def step_matches(
+    matches: list[tuple[int, Any, Streams]], actions: Iterator[Any], arrays: Any
+) -> tuple[list[Any], NDArray[Any]]: ...
+
+@final
+class Streams:
+    def __new__(cls, globals: Any, state: bytes, bit_generator: Any, owner: Any) -> Self: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *_exception: object) -> None: ...
 
 @final
 class Matches:

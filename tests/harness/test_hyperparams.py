@@ -17,8 +17,9 @@ def read(tmp_path, content, env_id="Mine-v0"):
 @pytest.mark.parametrize("task_id", TASKS)
 def test_every_task_has_settings_whose_rollout_divides_into_batches(task_id):
     entry, settings = read_entry(shipped_file("ppo"), task_id, PPOSettings)
-    assert entry == (task_id if task_id.startswith("Soccar") else "default")
-    assert settings.n_envs * 2 * TASKS[task_id].team_size * settings.n_steps % settings.batch_size == 0
+    assert entry == ("default" if task_id.startswith("Quickstart") else task_id)
+    [shape] = TASKS[task_id].shapes()
+    assert settings.n_envs * sum(shape) * settings.n_steps % settings.batch_size == 0
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from rlgym_sb3 import RLGymVecEnv, Task, _core
+from rlgym_sb3 import RLGymVecEnv, Task, _core, load_task
 from rlgym_sb3.batch import memory
 from tests.toys import walk_env
 
@@ -37,7 +37,7 @@ def test_a_bad_argument_is_named(args, kwargs, message):
 def test_the_defaults_follow_the_machine(make):
     env = make()
     assert (env.n_workers, env.n_matches) == (_core.usable_cores(), 32 * _core.usable_cores())
-    assert env.get_attr("task", 0)[0].observation == "relative"
+    assert env.get_attr("task", 0) == [load_task("Soccar1v1-v0")]
 
 
 def test_a_task_edited_after_it_was_made_is_checked_again():

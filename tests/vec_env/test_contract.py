@@ -28,8 +28,8 @@ def one_second_env():
 
 
 BACK_ENDS = {
-    "native-in-caller": (Task(ends={"timeout": 1}), 0),
-    "native-threads": (Task(ends={"timeout": 1}), 2),
+    "native-in-caller": (Task(ends=["goal", {"timeout": 1}]), 0),
+    "native-threads": (Task(ends=["goal", {"timeout": 1}]), 2),
     "python-in-caller": (one_second_env, 0),
     "python-workers": (one_second_env, 2),
 }

@@ -3,17 +3,18 @@
 import traceback
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 import psutil
 
-from rlgym_sb3.batch.buffers import Buffers, Field, Layout, arrays_of
+from rlgym_sb3 import _core
+from rlgym_sb3.batch.buffers import Array, Buffers, Layout, arrays_of
 from rlgym_sb3.batch.workers.allotment import Allotment
 from rlgym_sb3.batch.workers.match import RLGymMatch
 from rlgym_sb3.batch.workers.metrics import MetricColumns
 from rlgym_sb3.batch.workers.parcel import Parcel
-from rlgym_sb3.batch.workers.random_streams import RandomStreams
+from rlgym_sb3.batch.workers.random_streams import streams_of
 from rlgym_sb3.batch.workers.recipe import Recipe
 from rlgym_sb3.batch.workers.reward_terms import OTHER, RewardTerms
 from rlgym_sb3.batch.workers.start_weights import StartWeights
@@ -27,6 +28,15 @@ T = TypeVar("T")
 _PARTS = ("obs_builder", "action_parser", "reward_fn", "termination_cond", "truncation_cond", "shared_info_provider")
 
 
+class LoopArrays(NamedTuple):
+    """What `_core.step_matches` writes to."""
+
+    running_match: Array
+    observations: Array | None
+    """Unless they are anything but float32 vectors."""
+    rewards: Array
+
+
 class MatchGroup:
     """Its methods are the requests that a worker serves, in the order in which they first come.
 
@@ -36,11 +46,11 @@ class MatchGroup:
     def __init__(self, map_buffers: Callable[[Layout], Buffers]) -> None:
         self._map_buffers = map_buffers
         self._matches: dict[int, RLGymMatch] = {}
-        self._streams: dict[int, RandomStreams] = {}
-        self._call_streams: dict[int, RandomStreams] = {}
+        self._streams: dict[int, _core.Streams] = {}
+        self._call_streams: dict[int, _core.Streams] = {}
         self._owner_of_part: dict[int, int] = {}
         self._columns = MetricColumns()
-        self._running_match = np.zeros(1, np.int64).data
+        self._running_match = np.zeros(1, np.int64)
 
     def take_recipes(self, recipes: Mapping[int, Recipe | Parcel[Recipe]]) -> None:
         self._recipes = dict(recipes)
@@ -50,7 +60,7 @@ class MatchGroup:
         match = self._run(number, self._streams[number], lambda: RLGymMatch(number, self._recipes.pop(number).open()))
         self._matches[number] = match
         # The same draws whatever the seed, so that an env always gets the same rows.
-        survey = self._run(number, RandomStreams(number), plan.carry_out, match.env, number)
+        survey = self._run(number, streams_of(number), plan.carry_out, match.env, number)
         match.terms = RewardTerms(match.env.reward_fn)  # Only now, as a wrapper may build its sum at a reset.
         survey.terms, survey.terms_are_whole = match.terms.labels, match.terms.is_whole
         survey.has_masks = match.has_masks
@@ -70,10 +80,12 @@ class MatchGroup:
         self._buffers = self._map_buffers(layout)
         self._worker = worker
         self._ranges = ranges
-        self._running_match = self._buffers.running_match[worker : worker + 1].data
+        self._running_match = self._buffers.running_match[worker : worker + 1]
         self._running_match[0] = -1
-        field = layout.observation
-        self._usual_shape = field.shape if isinstance(field, Field) and field.dtype == "float32" else None
+        observations = self._buffers.observations
+        are_vectors = not isinstance(observations, dict) and observations.ndim == 2 and observations.dtype == "f4"
+        vectors = arrays_of(observations)[0] if are_vectors else None
+        self._loop_arrays = LoopArrays(self._running_match, vectors, self._buffers.rewards)
         row = first_row
         for match, allotment in zip(self._matches.values(), allotments, strict=True):
             match.take_rows(row, allotment, self._buffers, self._columns)
@@ -87,29 +99,19 @@ class MatchGroup:
             if seeds is not None:
                 self._seed(number, seeds[index])
             self._run(number, self._streams[number], match.reset, options[index])
+        self._turns = [(number, match, self._streams[number]) for number, match in self._matches.items()]
         self._check_observations("observation")
 
     def step(self) -> None:
-        buffers, rows, streams = self._buffers, self._rows, self._streams
-        running, usual_shape = self._running_match, self._usual_shape
+        buffers, rows = self._buffers, self._rows
         # A copy, since parsers keep actions and write into them. RLGym wants a discrete one as shape (1,).
         actions = buffers.actions[rows].copy()
-        each_action = iter(list(actions[:, None] if actions.ndim == 1 else actions))
         buffers.terminated[rows] = buffers.truncated[rows] = False
-        rewards: list[float] = []
-        terms: list[Any] = []
-        ended = []
-        # `_run`, unrolled: this loop is all that a worker adds to the cost of the user's env.
-        for number, match in self._matches.items():
-            running[0] = number
-            try:
-                with streams[number]:
-                    if match.step(each_action, rewards, terms, usual_shape):
-                        ended.append(match)
-            except (Exception, SystemExit) as error:
-                _blame(number, error)
-        running[0] = -1
-        buffers.rewards[rows] = rewards
+        try:
+            each_action = iter(actions[:, None] if actions.ndim == 1 else actions)
+            ended, terms = _core.step_matches(self._turns, each_action, self._loop_arrays)
+        except (Exception, SystemExit) as error:
+            _blame(int(self._running_match[0]), error)
         self._term_table.write(terms)
         buffers.metrics_in_use[self._worker] = len(self._columns.by_name)
         # Checked before the resets, which may give the rows other agents.
@@ -119,7 +121,7 @@ class MatchGroup:
             pairs = zip(arrays_of(buffers.terminal_observations), arrays_of(buffers.observations), strict=True)
             for terminal, last in pairs:
                 terminal[match.rows] = last[match.rows]
-            self._run(match.number, streams[match.number], match.reset)
+            self._run(match.number, self._streams[match.number], match.reset)
         if ended:
             self._check_observations("first observation")
 
@@ -161,13 +163,14 @@ class MatchGroup:
             except Exception:  # The other envs must still be closed.
                 traceback.print_exc()
         self._matches.clear()
+        self._turns = []
 
     def _seed(self, number: int, seed: int) -> None:
-        self._streams[number] = RandomStreams(seed)
+        self._streams[number] = streams_of(seed)
         # Apart, so that looking at a match does not change how it plays.
-        self._call_streams[number] = RandomStreams(seed + 1)
+        self._call_streams[number] = streams_of(seed + 1)
 
-    def _run(self, number: int, streams: RandomStreams, job: Callable[..., T], *args: Any) -> T:
+    def _run(self, number: int, streams: _core.Streams, job: Callable[..., T], *args: Any) -> T:
         """Run a match's code on its own random streams, and name the match in whatever goes wrong."""
         self._running_match[0] = number
         try:

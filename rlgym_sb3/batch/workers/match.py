@@ -4,9 +4,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-import numpy as np
-
-from rlgym_sb3.batch.buffers import Array, Buffers
+from rlgym_sb3.batch.buffers import Buffers
 from rlgym_sb3.batch.workers import values
 from rlgym_sb3.batch.workers.allotment import Allotment
 from rlgym_sb3.batch.workers.game_counter import GameCounter
@@ -17,14 +15,15 @@ from rlgym_sb3.batch.workers.reward_terms import RewardTerms
 from rlgym_sb3.batch.workers.values import BadValueError
 from rlgym_sb3.errors import MatchError
 
-_PLAIN_NUMBERS = (float, np.float64, int, np.float32)
-
 
 class RLGymMatch:
     """Built first, and given its rows once every match has been surveyed."""
 
     rows: slice
     terms: RewardTerms
+    taps: list[Any]
+    usual_first_row: int | None
+    """Where `_core.step_matches` may write a usual result itself. It also reads `env`, `agents` and `taps`."""
 
     def __init__(self, number: int, recipe: Recipe) -> None:
         built = recipe.factory()
@@ -35,7 +34,6 @@ class RLGymMatch:
         self.number = number
         self.counter = GameCounter()
         self._reducer, self._metrics = recipe.reward_reducer, recipe.metrics
-        self._plain_rewards = () if recipe.reward_reducer else _PLAIN_NUMBERS
         self._masks = recipe.action_masks
         self._own_masks = getattr(built, "action_masks", None) or getattr(self.env, "action_masks", None)
         self.has_masks = bool(self._masks or self._own_masks)
@@ -46,8 +44,7 @@ class RLGymMatch:
         self._allotment = allotment
         self._buffers = buffers
         self._columns = columns
-        self._first_row = first_row
-        self._observations: Any = buffers.observations
+        self.usual_first_row = None if self._reducer else first_row
 
     def reset(self, options: dict[str, Any] | None = None) -> None:
         n_agents, max_draws = self._allotment
@@ -64,44 +61,31 @@ class RLGymMatch:
         self.agents = list(self.env.agents)
         self.counter.jump_to(self.env.state)
         self._check_agents(by_agent)
-        for row, agent in enumerate(self.agents, self._first_row):
+        for row, agent in enumerate(self.agents, self.rows.start):
             self._write_observation(by_agent[agent], agent, row)
 
-    def step(
-        self, actions: Iterator[Array], rewards: list[float], terms: list[Any], usual_shape: tuple[int, ...] | None
-    ) -> bool:
-        """Take this match's actions, write its results, and add its rewards and terms. Returns whether it has ended.
-
-        The env leaves the processor's caches cold, which makes every call and every object here dear. So the usual
-        case, a float array of `usual_shape` and a plain number, is handled in line.
-        """
-        env, agents, row, rows = self.env, self.agents, self._first_row, self._observations
-        by_agent, earned, terminated, truncated = env.step(dict(zip(agents, actions)))  # noqa: B905
-        if len(by_agent) != len(agents):
-            self._check_agents(by_agent)
+    def take_step(self, result: Any) -> bool:
+        """Write any result of `env.step`, and return whether the episode is over."""
+        by_agent, earned, terminated, truncated = result
+        self._check_agents(by_agent)
         is_over = False
-        for agent in agents:
+        for row, agent in enumerate(self.agents, self.rows.start):
             try:
-                observation, reward = by_agent[agent], earned[agent]
-                if terminated[agent] or truncated[agent]:
-                    is_over = True
+                reward = earned[agent]
+                is_over |= any((terminated[agent], truncated[agent]))
             except KeyError:
-                self._check_agents(by_agent)
                 self.fail(f"the reward function or a done condition gave nothing for agent {agent!r}")
-            if type(observation) is np.ndarray and observation.shape == usual_shape and observation.dtype.kind == "f":
-                rows[row] = observation
-            else:
-                self._write_observation(observation, agent, row)
-            rewards.append(reward if type(reward) in self._plain_rewards else self._one_number(reward, agent))
-            row += 1
+            self._write_observation(by_agent[agent], agent, row)
+            self._buffers.rewards[row] = self._one_number(reward, agent)
         if is_over:
-            self._buffers.terminated[self.rows] = [bool(terminated[agent]) for agent in agents]
+            self._buffers.terminated[self.rows] = [bool(terminated[agent]) for agent in self.agents]
             self._buffers.truncated[self.rows] = ~self._buffers.terminated[self.rows]
-        self.terms.report(agents, terms)
-        self.counter.count_step(env.state)
-        if self._metrics is not None:
-            self._write_metrics(self._metrics(env.state, env.shared_info))
         return is_over
+
+    def measure_step(self) -> None:
+        self.counter.count_step(self.env.state)
+        if self._metrics is not None:
+            self._write_metrics(self._metrics(self.env.state, self.env.shared_info))
 
     def write_masks(self) -> None:
         table = self._buffers.action_masks[self.rows]
@@ -137,7 +121,7 @@ class RLGymMatch:
 
     def _write_observation(self, observation: Any, agent: Hashable, row: int) -> None:
         try:
-            values.write_observation(observation, self._observations, row)
+            values.write_observation(observation, self._buffers.observations, row)
         except BadValueError as error:
             self.fail(f"the observation of agent {agent!r} {error}")
 

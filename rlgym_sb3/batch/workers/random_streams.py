@@ -4,9 +4,11 @@ import ctypes
 import random
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+
+from rlgym_sb3 import _core
 
 
 def _state_bytes(generator: random.Random) -> memoryview:
@@ -18,45 +20,37 @@ def _state_bytes(generator: random.Random) -> memoryview:
     return memoryview((ctypes.c_char * size).from_address(id(generator) + object.__basicsize__)).cast("B")
 
 
-_GLOBAL_GENERATOR: Any = random.random.__self__  # type: ignore[attr-defined]
-_GLOBAL_STATE = _state_bytes(_GLOBAL_GENERATOR)
-
-
-class RandomStreams:
-    """Makes a match's draws independent of the other matches in its process."""
+class _FurtherStreams:
+    """A match's stand-ins for captured generators, each made on its first use."""
 
     def __init__(self, seed: int) -> None:
-        generator = random.Random(seed)
-        self._python_state = bytes(_state_bytes(generator))
-        self._spare_gaussian = None
-        self._numpy_generator = np.random.MT19937(seed)
         self._seed = seed
-        self._others: dict[Hashable, Any] = {}
+        self._generators: dict[Hashable, Any] = {}
 
     def generator(self, key: Hashable, seeded: Callable[[int], Any]) -> Any:
-        """A further stream, made on its first use."""
-        if key not in self._others:
-            seeds = np.random.SeedSequence(self._seed, spawn_key=[len(self._others)])
-            self._others[key] = seeded(seeds.generate_state(1, np.uint64).item())
-        return self._others[key]
-
-    def __enter__(self) -> None:
-        global _running
-        _running = self
-        np.random.set_bit_generator(self._numpy_generator)
-        _GLOBAL_STATE[:] = self._python_state
-        _GLOBAL_GENERATOR.gauss_next = self._spare_gaussian
-
-    def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        self._python_state = _GLOBAL_STATE.tobytes()
-        self._spare_gaussian = _GLOBAL_GENERATOR.gauss_next
+        if key not in self._generators:
+            seeds = np.random.SeedSequence(self._seed, spawn_key=[len(self._generators)])
+            self._generators[key] = seeded(seeds.generate_state(1, np.uint64).item())
+        return self._generators[key]
 
 
-_running = RandomStreams(0)
+class _Globals:
+    """What `_core.Streams` writes to."""
+
+    generator: Any = random.random.__self__  # type: ignore[attr-defined]
+    state = np.frombuffer(_state_bytes(generator), np.uint8)
+    set_bit_generator = np.random.set_bit_generator
+    running: ClassVar = [_FurtherStreams(0)]
+
+
+def streams_of(seed: int) -> _core.Streams:
+    """A context that makes a match's draws independent of the other matches in its process."""
+    generator = random.Random(seed)
+    return _core.Streams(_Globals, bytes(_state_bytes(generator)), np.random.MT19937(seed), _FurtherStreams(seed))
 
 
 def generator_of_match(key: Hashable, seeded: Callable[[int], Any]) -> Any:
-    return _running.generator(key, seeded)
+    return _Globals.running[0].generator(key, seeded)
 
 
 @contextmanager

@@ -19,11 +19,11 @@ class _Tap:
     """Stands in for a term's `get_rewards` on the object itself, which stays the one that its owner knows."""
 
     def __init__(self, get_rewards: Any) -> None:
-        self.get_rewards = get_rewards
+        self._original = get_rewards
         self.last = _NO_REWARDS
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        self.last = rewards = self.get_rewards(*args, **kwargs)
+    def get_rewards(self, *args: Any, **kwargs: Any) -> Any:
+        self.last = rewards = self._original(*args, **kwargs)
         return rewards
 
 
@@ -42,22 +42,10 @@ class RewardTerms:
         found = list(self._find(reward_function, (), ()))
         self._terms = dict(zip(numbered((_label(term.function) for term in found), OTHER), found, strict=True))
         self.labels = list(self._terms)
-        self._taps: list[tuple[_Tap, tuple[tuple[Any, int], ...]]] = []
 
-    def listen(self, labels: Sequence[str]) -> list[str]:
-        """Have `report` give those of the terms that are among `labels`, and return them in its order."""
-        heard = [label for label in self.labels if label in labels]
-        self._taps = [(_tap(self._terms[label].function), self._terms[label].places) for label in heard]
-        return heard
-
-    def report(self, agents: Sequence[Hashable], values: list[Any]) -> None:
-        """Add what each term has just given each agent, weighted."""
-        for tap, places in self._taps:
-            earned, weight = tap.last, 1.0
-            for total, index in places:
-                weight *= total.weights[index]
-            for agent in agents:
-                values.append(earned.get(agent, 0.0) * weight)
+    def listen(self, labels: Sequence[str]) -> dict[str, tuple[_Tap, Any]]:
+        """A tap on each of the terms that is among `labels`, with the term's places."""
+        return {label: (_tap(term.function), term.places) for label, term in self._terms.items() if label in labels}
 
     def weights(self) -> dict[str, float]:
         places = {label: term.places[-1] for label, term in self._terms.items()}
@@ -113,7 +101,8 @@ def _label(function: Any) -> str:
 
 
 def _tap(function: Any) -> _Tap:
-    if not isinstance(function.get_rewards, _Tap):
-        vars(function)["get_rewards"] = _Tap(function.get_rewards)
-    tap: _Tap = function.get_rewards
+    tap = getattr(function.get_rewards, "__self__", None)
+    if not isinstance(tap, _Tap):
+        tap = _Tap(function.get_rewards)
+        object.__setattr__(function, "get_rewards", tap.get_rewards)  # It may be a frozen dataclass.
     return tap

@@ -8,7 +8,9 @@
 mod drop_ins;
 mod game_state;
 mod native;
+mod streams;
 mod twins;
+mod worker_loop;
 mod workers;
 
 use pyo3::{exceptions::PyValueError, prelude::*};
@@ -37,8 +39,10 @@ mod core {
         drop_ins::{Engine, Observer},
         game_state::{game_state_of, record_of},
         native::{Matches, first_flaw, load_meshes, record_layout},
+        streams::Streams,
         twins::{ball_landed, controls, draw_start, pay},
         usable_cores,
+        worker_loop::step_matches,
         workers::{Segment, Switchboard, WorkerLine},
     };
 

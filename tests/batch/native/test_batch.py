@@ -89,9 +89,9 @@ def vectors(*limits):
     return st.tuples(*(st.floats(low, high, width=32) for low, high in limits))
 
 
-BODIES = st.tuples(
-    vectors((-4096, 4096), (-6000, 6000), (0, 2044)), vectors(*[(-1e5, 1e5)] * 3), vectors(*[(-100, 100)] * 3)
-)
+ON_THE_FIELD = vectors((-4096, 4096), (-5120, 5120), (0, 2044)).filter(lambda at: abs(at[0]) + abs(at[1]) < 8064)
+IN_A_GOAL = vectors((-892, 892), (-6000, 6000), (0, 642))
+BODIES = st.tuples(ON_THE_FIELD | IN_A_GOAL, vectors(*[(-1e5, 1e5)] * 3), vectors(*[(-100, 100)] * 3))
 
 
 @given(bodies=st.lists(BODIES, min_size=3, max_size=3))

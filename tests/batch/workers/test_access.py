@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from stable_baselines3.common.vec_env import VecMonitor
 
 from rlgym_sb3 import MatchError
-from rlgym_sb3.batch.workers.random_streams import RandomStreams, callers_streams_kept
+from rlgym_sb3.batch.workers.random_streams import callers_streams_kept, streams_of
 from tests.playing import record
 from tests.toys import FreshInfo, TimeRenderer, Walk, noisy_env, walk_env
 
@@ -39,7 +39,7 @@ def test_matches_in_the_caller_leave_its_generators_alone(make):
 
 @given(turns=st.lists(st.tuples(st.integers(0, 2), st.integers(0, 700)), max_size=8))
 def test_each_stream_goes_on_exactly_where_it_stopped(turns):
-    streams, twins = [RandomStreams(seed) for seed in range(3)], [random.Random(seed) for seed in range(3)]
+    streams, twins = [streams_of(seed) for seed in range(3)], [random.Random(seed) for seed in range(3)]
     with callers_streams_kept():
         for match, count in turns:
             with streams[match]:

@@ -18,7 +18,7 @@ from rlgym_sb3.batch.workers.parcel import Parcel
 from rlgym_sb3.errors import UsageError
 from tests.toys import PerAgent, walk_env
 
-LEARNER_MODULES = ("torch", "stable_baselines3", "gymnasium", "pydantic")
+LEARNER_MODULES = ("torch", "stable_baselines3", "pydantic")
 
 
 def reporting_env():

@@ -134,3 +134,11 @@ def test_agents_cannot_change_within_an_episode(make, positions):
     engine.step = lambda actions, shared_info: setattr(engine.state, "positions", positions) or engine.state
     with pytest.raises(MatchError, match="Agents can change only at a reset"):
         env.step([0, 0])
+
+
+def test_a_discrete_observation_outside_its_space_names_the_agent(make):
+    env = make(lambda: walk_env(observe=lambda agent, state: state.time, observation_space=("discrete", 2)), 1)
+    env.reset()
+    env.step([0, 0])
+    with pytest.raises(MatchError, match="match 0: the observation of agent 'a' is 2, not from 0 to 1"):
+        env.step([0, 0])
