@@ -43,17 +43,25 @@ class RocketSimEngine(TransitionEngine):  # type: ignore[misc]
         for name, value in (("boost_strength", boost_strength), ("boost_recharge", boost_recharge)):
             if not 0 <= value <= 1000:
                 raise ValueError(f"{name} must be from 0 to 1000, not {value!r}")
-        load_meshes()
         self._rlbot_delay = rlbot_delay
         self._boost_rules = {
             "boost_strength": float(boost_strength),
             "boost_recharge": float(boost_recharge),
             "boost_pads": bool(boost_pads),
         }
-        # The seed decides where demolished cars come back. RLGym has none but the global ones.
-        self._engine = _core.Engine(json.dumps(self._boost_rules), int(np.random.randint(2**63, dtype=np.int64)))
+        self._engine = self._new_engine()
         self._state: GameState | None = None
         self._agents: list[Hashable] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_engine": None}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        """A copy goes on from the same `GameState`."""
+        self.__dict__.update(attributes)
+        self._engine = self._new_engine()
+        if self._state is not None:
+            self._engine.set_state(self._state)
 
     @property
     def agents(self) -> list[Hashable]:
@@ -97,6 +105,11 @@ class RocketSimEngine(TransitionEngine):  # type: ignore[misc]
 
     def close(self) -> None:
         """The arena goes with this object."""
+
+    def _new_engine(self) -> _core.Engine:
+        load_meshes()
+        # The seed decides where demolished cars come back. RLGym has none but the global ones.
+        return _core.Engine(json.dumps(self._boost_rules), int(np.random.randint(2**63, dtype=np.int64)))
 
 
 class DefaultObs(obs_builders.DefaultObs):  # type: ignore[misc]

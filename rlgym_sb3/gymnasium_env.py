@@ -23,7 +23,8 @@ class GymnasiumEnv(gymnasium.Env[Array, Any]):
 
     def __init__(self, task: Task | str | PathLike[str], render_mode: str | None = None, **settings: Any) -> None:
         if render_mode is not None:
-            raise UsageError(f"a task has no renderer, so render_mode must be None, not {render_mode!r}")
+            # SB3 asks for pictures, and tries again without on a TypeError.
+            raise TypeError(f"a task has no renderer, so render_mode must be None, not {render_mode!r}")
         self.task = (task if isinstance(task, Task) else load_task(task)).replace(**settings)
         if [sum(shape) for shape in self.task.shapes()] != [1]:
             raise UsageError(f"a Gymnasium env has one car, and not team_size {self.task.team_size}. Use RLGymVecEnv.")

@@ -44,7 +44,7 @@ def check_hook(
     :param original: An RLGym reward function, observation builder or done condition. Each match gets a copy.
     :param task: Gives the team sizes, starts, ends and tick skip of the play.
     :param steps: Of each of 13 matches.
-    :param tolerance: The difference that is allowed, relative to values above 1.
+    :param tolerance: The difference that is allowed, relative to each value above 1, or to the largest if none is.
     """
     if steps < 1:
         raise UsageError(f"steps must be 1 or more, not {steps!r}")
@@ -65,6 +65,8 @@ def check_hook(
                 ours = np.where((buffers.terminated | buffers.truncated)[:, None], terminal, observations)
             else:
                 ours = buffers.rewards if isinstance(original, RewardFunction) else buffers.terminated
+            if witness.failure is not None:
+                raise witness.failure
             for number, sighting in witness.sightings.items():
                 if sighting.at_start is not None:
                     comparison.compare(number, 0, before[rows[number]], sighting.at_start)
@@ -104,8 +106,16 @@ class _Witness:
         self._shared_infos: list[dict[str, Any]] = [{} for _ in range(_MATCHES)]
         self._rng = np.random.default_rng(seed)
         self.sightings: dict[int, _Sighting] = {}
+        self.failure: Exception | None = None
 
     def watch(self, state: BatchState) -> Array:
+        try:
+            self._show(state)
+        except Exception as error:  # The original's own, which must not be blamed on a hook.
+            self.failure = error
+        return np.zeros(state.cars.team_num.shape)
+
+    def _show(self, state: BatchState) -> None:
         has_begun, actions = state.memory("has_begun", False, per_car=False), self._chase(state)
         for index, number in enumerate(state.matches.tolist()):
             original, info, agents = self._originals[number], self._shared_infos[number], list(state.agents)
@@ -125,7 +135,6 @@ class _Witness:
             in_order = {agent: values[agent] for agent in agents}
             self.sightings[number] = _Sighting(now.tick_count, in_order, at_start, actions[index])
         has_begun[:] = True
-        return np.zeros(actions.shape)
 
     def _chase(self, state: BatchState) -> Array:
         """With random actions mixed in, for jumps and flips."""
@@ -141,7 +150,8 @@ class _Comparison:
         self._name = name
         self._states = 0
         self._largest = 0.0
-        self._has_seen_a_value = False
+        self._worst_case = ""
+        self._scale = 0.0
 
     def compare(self, match: int, tick: int, rows: Array, expected: dict[Hashable, Any]) -> None:
         self._states += 1
@@ -152,16 +162,21 @@ class _Comparison:
             ours, theirs = np.ravel(ours), np.ravel(theirs)
             differences = np.abs(ours - theirs) / np.maximum(1, np.abs(theirs))
             worst = int(differences.argmax())
-            if not differences[worst] <= self._tolerance:
+            if not differences[worst] <= self._largest:
                 feature = f", at feature {worst}" if ours.size > 1 else ""
-                raise AssertionError(
-                    f"For {place}{feature}, the hook gives {ours[worst]:.7g} and {self._name} {theirs[worst]:.7g}."
-                )
-            self._largest = max(self._largest, float(differences[worst]))
-            self._has_seen_a_value |= bool(theirs.any())
+                values = f"the hook gives {ours[worst]:.7g} and {self._name} {theirs[worst]:.7g}"
+                self._largest, self._worst_case = float(differences[worst]), f"For {place}{feature}, {values}."
+                self._require_within(self._tolerance)
+            self._scale = max(self._scale, float(np.abs(theirs).max()))
+
+    def _require_within(self, tolerance: float) -> None:
+        if not self._largest <= tolerance:
+            raise AssertionError(self._worst_case)
 
     def conclude(self) -> HookCheck:
-        if not self._has_seen_a_value:
+        # A reward with a small weight would be within any fixed tolerance of zero.
+        self._require_within(self._tolerance * min(1, self._scale))
+        if not self._scale:
             warnings.warn(
                 f"{self._name} gave 0 on all {self._states:,} states, so their agreement shows little. "
                 "Pass a task in which it applies, or more steps.",

@@ -54,6 +54,8 @@ def member_of(module: ModuleType, name: str) -> Any:
     try:
         return reduce(getattr, name.split("."), module)
     except AttributeError:
+        if module.__name__ == "__main__":
+            raise UsageError(f"{name} was in another script: move it to a module, and write module:{name}") from None
         functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
         raise UsageError(f"{module.__name__}: {unknown_name('function', name, functions)}") from None
 

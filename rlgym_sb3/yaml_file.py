@@ -1,5 +1,6 @@
 """Reads the YAML that people write."""
 
+import re
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
@@ -43,3 +44,16 @@ class _Loader(yaml.SafeLoader):
             return super().construct_object(node, deep)
         except ValueError as error:  # such as a date that does not exist
             raise yaml.MarkedYAMLError(problem=str(error), problem_mark=node.start_mark) from None
+
+
+class Dumper(yaml.SafeDumper):
+    """Quotes the text that `read_yaml` would take for a number."""
+
+
+# PyYAML follows YAML 1.1, in which 1e3 and 3e-4 are text.
+for _side in (_Loader, Dumper):
+    _side.add_implicit_resolver(
+        "tag:yaml.org,2002:float",
+        re.compile(r"[-+]?(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]+$"),
+        "-+.0123456789",
+    )

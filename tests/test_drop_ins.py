@@ -203,3 +203,54 @@ def test_a_bad_start_is_refused_and_the_engine_goes_on():
     env.state_mutator = FixedTeamSizeMutator()
     with pytest.raises(ValueError, match="the position of the ball must be an array"):
         env.reset()
+
+
+def in_both_engines(edit, steps):
+    """The last states of blue boosting straight ahead from (0, -1500)."""
+    last = []
+    for engine in (RocketSimEngine(), sim.RocketSimEngine()):
+        env = fast_env(1, transition_engine=engine)
+        env.reset()
+        car = env.state.cars["blue-0"]
+        car.physics.position[:2], car.physics.euler_angles, car.boost_amount = (
+            (0, -1500),
+            np.array([0, np.pi / 2, 0]),
+            100,
+        )
+        env.state.cars["orange-0"].physics.position[:2] = 3000, 0
+        edit(env.state.ball, car.physics)
+        env.set_state(env.state)
+        for _ in range(steps):
+            env.step({"blue-0": np.array([STRAIGHT_BOOST]), "orange-0": np.array([IDLE])})
+        last.append(env.state)
+    return last
+
+
+@pytest.mark.parametrize(("spin", "expected"), [(0, 800), (1, 476)])
+def test_a_ball_at_rest_hovers_as_in_rlgyms_engine(spin, expected):
+    def lift(ball, car):
+        ball.position[2], ball.angular_velocity[2] = 800, spin
+
+    assert [state.ball.position[2] for state in in_both_engines(lift, 15)] == pytest.approx([expected] * 2, abs=2)
+
+
+def test_a_resting_ball_is_hit_as_in_rlgyms_engine():
+    ours, theirs = (state.ball.linear_velocity for state in in_both_engines(lambda ball, car: None, 24))
+    assert theirs[1] > 2000
+    np.testing.assert_allclose(ours, theirs, atol=100)
+
+
+def test_supersonic_time_counts_as_in_rlgyms_engine():
+    def speed_up(ball, car):
+        ball.position[0], car.linear_velocity[1] = 1000, 2300
+
+    times = [state.cars["blue-0"].supersonic_time for state in in_both_engines(speed_up, 15)]
+    assert times == pytest.approx([1, 1], abs=0.02)
+
+
+def test_a_copy_of_an_env_plays_on_by_itself():
+    env = fast_env()
+    play(env, 5)
+    other = copy.deepcopy(env)
+    other.step(dict.fromkeys(other.agents, np.array([IDLE])))
+    assert (env.state.tick_count, other.state.tick_count) == (40, 48)

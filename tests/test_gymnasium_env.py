@@ -5,7 +5,9 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from stable_baselines3 import PPO
 from stable_baselines3.common import env_checker
+from stable_baselines3.common.env_util import make_vec_env
 
 from rlgym_sb3.errors import UsageError
 from tests.tasks.test_registry import DRILLS, steer_at_the_ball
@@ -51,3 +53,9 @@ def test_mistakes_are_refused():
 def test_gymnasium_can_import_the_package_itself():
     code = "import gymnasium; print(gymnasium.make('rlgym_sb3:Save-v0').reset()[0].shape)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "(97,)\n"
+
+
+@pytest.mark.filterwarnings("ignore:.*render_mode")
+def test_sb3_takes_a_drills_id():
+    assert PPO("MlpPolicy", "Shoot-v0", n_steps=64).learn(64).num_timesteps == 64
+    assert make_vec_env("Shoot-v0", 2).reset().shape == (2, 97)

@@ -3,7 +3,7 @@ import pytest
 from rlgym.api import RewardFunction
 from rlgym.rocket_league.done_conditions import GoalCondition
 from rlgym.rocket_league.obs_builders import DefaultObs
-from rlgym.rocket_league.reward_functions import TouchReward
+from rlgym.rocket_league.reward_functions import CombinedReward, TouchReward
 from rlgym.rocket_league.state_mutators import KickoffMutator
 
 from rlgym_sb3 import Task, check_hook
@@ -65,3 +65,17 @@ def test_agreeing_on_nothing_is_no_quiet_pass():
 def test_a_mutator_cannot_be_compared():
     with pytest.raises(ValueError, match="must be an RLGym RewardFunction, ObsBuilder or DoneCondition"):
         check_hook("kickoff", KickoffMutator())
+
+
+def test_a_small_weight_hides_no_difference():
+    with pytest.raises(AssertionError, match="gives 0 and CombinedReward 1e-05"):
+        check_hook(lambda state: 0 * state.cars.team_num, CombinedReward((TouchReward(), 1e-5)), steps=100)
+
+
+def test_the_originals_own_exception_is_not_blamed_on_the_hook():
+    class Needy(Progress):
+        def reset(self, agents, initial_state, shared_info):
+            self.best = shared_info["scoreboard"]
+
+    with pytest.raises(KeyError, match="scoreboard"):
+        check_hook(progress, Needy())

@@ -1,6 +1,5 @@
 """The schema of an entry in hyperparams/<algo>.yml. Keys have rl-zoo's names."""
 
-import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, TypeAdapter, model_validator
@@ -8,13 +7,6 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 from rlgym_sb3.validation import refuse_flag
 
 _POSITIVE: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(gt=0, allow_inf_nan=False)])
-
-
-def _read_count(value: Any) -> Any:
-    """YAML leaves 1e6 as text."""
-    if isinstance(value, str) and re.fullmatch(r"[\d_.]+[eE]\+?\d+", value):
-        return float(value)
-    return refuse_flag(value)
 
 
 def _read_schedule(value: Any) -> float | str:
@@ -26,7 +18,7 @@ def _read_schedule(value: Any) -> float | str:
         raise ValueError(f"should be a number above 0, or lin_ and such a number, not {value!r}") from None
 
 
-Count = Annotated[int, Field(ge=1), BeforeValidator(_read_count)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(refuse_flag)]
 Number = Annotated[float, Field(ge=0), BeforeValidator(refuse_flag)]
 Fraction = Annotated[Number, Field(le=1)]
 Schedule = Annotated[Any, PlainValidator(_read_schedule)]

@@ -74,7 +74,7 @@ class Cars(Bodies):
     bump_victim_id = Stored("The index of the car that this one has just bumped or demolished, or -1.")
     demo_respawn_timer = Stored("Seconds until a demolished car is back, or 0.")
     wheels_with_contact = Stored("(4,) flags.")
-    supersonic_time = Stored("Above 0 while supersonic.")
+    supersonic_time = Stored("Seconds since it became supersonic, or 0.")
     boost_amount = Stored("From 0 to 100.")
     boost_active_time = Stored("Seconds since it began to boost, or 0.")
     handbrake = Stored("From 0 to 1.")

@@ -14,9 +14,9 @@ from rlgym_sb3.hooks.records import Array, first_flaw
 from rlgym_sb3.hooks.state import BatchState
 
 _LARGEST = np.finfo(np.float32).max
-# Within this of the centre spot, and above a resting car, wheels can touch nothing.
-_OPEN_AIR = np.array([SIDE_WALL_X - 500, BACK_WALL_Y - 500, CEILING_Z - 50])
-_ABOVE_THE_FLOOR = 50
+_REACH = 50  # of a car's wheels
+_CURVE = 350  # Nearer than this to a wall and the floor or ceiling together, a car is on the curve between them.
+_CORNER = 8064
 
 
 class Hook(NamedTuple):
@@ -65,7 +65,9 @@ class RunningHook:
 
     def start(self, state: BatchState) -> None:
         """Let it edit `state`, which the physics can then take."""
+        teams = state.cars.team_num.copy()
         result = self._call(state)
+        self._require(state, state.cars.team_num, state.cars.team_num == teams, " as its team, which cannot change")
         if result is not None and result is not state:
             self._fail(state, 0, f"returned {reprlib.repr(result)}. It must edit the state in place and return None.")
         lift_wheels(state)
@@ -140,8 +142,12 @@ class RunningHook:
 def lift_wheels(state: BatchState) -> None:
     """A car that has been put in the air, or on its roof, must not be observed as on the ground."""
     cars = state.cars
-    is_off = (cars.position[..., 2] > _ABOVE_THE_FLOOR) | (cars.up[..., 2] < 0.5)
-    cars.wheels_with_contact[is_off & (np.abs(cars.position) < _OPEN_AIR).all(axis=-1)] = False
+    x, y, z = np.moveaxis(np.abs(cars.position), -1, 0)
+    to_wall = np.minimum.reduce([SIDE_WALL_X - x, BACK_WALL_Y - y, (_CORNER - x - y) / np.sqrt(2)])
+    to_level = np.minimum(z, CEILING_Z - z)
+    is_on_floor = (z < _REACH) & (cars.up[..., 2] > 0.5)
+    is_at_surface = (to_wall < _REACH) | (z > CEILING_Z - _REACH) | (to_wall + to_level < _CURVE)
+    cars.wheels_with_contact[~(is_on_floor | is_at_surface)] = False
 
 
 def _rows(state: BatchState) -> tuple[int, int]:

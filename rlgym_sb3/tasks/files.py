@@ -2,6 +2,7 @@
 
 import os
 import reprlib
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from rlgym_sb3.tasks.part import Hooked, Part
 from rlgym_sb3.tasks.registry import find_task
 from rlgym_sb3.tasks.state_bank import StateBank
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.yaml_file import read_yaml
+from rlgym_sb3.yaml_file import Dumper, read_yaml
 
 FORMAT_VERSION = 1
 SUFFIXES = (".yml", ".yaml")
@@ -35,6 +36,12 @@ def save_task(task: Task, file: str | os.PathLike[str]) -> None:
         if not is_importable(part.function):
             raise UsageError(
                 f"A file cannot name the hook {reference_of(part.function)}. Define it at the top level of a module."
+            )
+        if reference_of(part.function).startswith("__main__:"):
+            warnings.warn(
+                f"The hook {part.label()} is in the running script, so no other program can load {file}. "
+                "Move it to a module that the script imports.",
+                stacklevel=3,
             )
     record_task(task, Path(file).expanduser())
 
@@ -114,7 +121,7 @@ def _relative(path: Path, folder: Path) -> str:
     return (Path(os.path.relpath(path, folder)) if path.anchor == folder.anchor else path).as_posix()
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(Dumper):
     """A hook's kwargs may hold NumPy's numbers."""
 
 

@@ -23,6 +23,7 @@ from rlgym_sb3.tasks.rules import HITBOXES
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction
 from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, HookCondition
+from rlgym_sb3.twins.following import SetStateNotice
 from rlgym_sb3.twins.joined_observations import HookObs, JoinedObs
 from rlgym_sb3.twins.observations import RelativeObs
 from rlgym_sb3.twins.rewards import JudgedReward, RewardTwin
@@ -54,7 +55,7 @@ class _Reader:
         self.unconverted: defaultdict[str, list[str]] = defaultdict(list)
         self.settings: dict[str, Any] = {"mutators": {}, "tick_skip": 1}
         self._read_engine(env.transition_engine)
-        if env.shared_info_provider is not None:
+        if type(env.shared_info_provider) not in (type(None), SetStateNotice):
             self._refuse("shared info", env.shared_info_provider)
         self._read_mutator(env.state_mutator)
         if "team_size" not in self.settings:
@@ -103,6 +104,8 @@ class _Reader:
             yield None, starts.Kickoff(weight=weight)
         elif type(mutator) is StartTwin:
             yield mutator.label, mutator.part.replace(weight=weight)
+        elif type(mutator) is MutatorSequence and mutator.mutators:
+            yield from [list(self._starts(inner, weight)) for inner in mutator.mutators][-1]
         elif type(mutator) is StartMix or _is_tool(mutator, "WeightedSampleMutator"):
             scale = 1.0 if weight == 1 else weight / sum(mutator.probs)
             for inner, own in zip(mutator.mutators, mutator.probs, strict=True):

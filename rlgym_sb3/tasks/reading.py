@@ -4,6 +4,7 @@ import re
 import reprlib
 from collections.abc import Iterator, Mapping
 from itertools import count, islice
+from numbers import Real
 from typing import Any
 
 from rlgym.api import ActionParser, DoneCondition, ObsBuilder, RewardFunction, StateMutator
@@ -103,4 +104,6 @@ def _settings(member: type[P], value: Any) -> dict[str, Any]:
         return {}
     if member.shorthand is None:
         raise UsageError(f"{member.type_name()} takes its parameters by name, not {reprlib.repr(value)}")
+    if "source" in member.model_fields and not isinstance(value, Real | None):
+        return {"source": value}
     return {member.shorthand: value}

@@ -19,7 +19,7 @@ from rlgym_sb3.hooks.memory import Memory
 from rlgym_sb3.hooks.records import Array, agents_of, as_records, blue_first
 from rlgym_sb3.hooks.state import BatchState, Scene
 from rlgym_sb3.importing import locate
-from rlgym_sb3.tasks.team_sizes import MAX_TEAM
+from rlgym_sb3.tasks.team_sizes import MAX_TEAM, Shape
 
 _BALL_COLUMNS = 9
 _CAR_COLUMNS = 13
@@ -27,9 +27,9 @@ _ROWS_AT_A_TIME = 20_000
 
 
 class StateBank:
-    """Every row has been checked. `file` is where the table came from, if it came from one."""
+    """Every row has been checked. The `file` that the table came from, and its teams' `shape`, may be known."""
 
-    def __init__(self, table: Array, file: Path | None = None) -> None:
+    def __init__(self, table: Array, file: Path | None = None, shape: Shape | None = None) -> None:
         self.cars, spare = divmod(table.shape[-1] - _BALL_COLUMNS, _CAR_COLUMNS) if table.ndim == 2 else (0, 0)
         if spare or not 1 <= self.cars <= 2 * MAX_TEAM or not len(table):
             raise ValueError(
@@ -39,6 +39,7 @@ class StateBank:
         if table.dtype.kind not in "fiu":
             raise ValueError(f"should hold numbers, not {table.dtype}")
         self.file = file
+        self.shape = shape
         with np.errstate(all="ignore"):
             self.table = table.astype(np.float32)
             self.table.flags.writeable = False
@@ -54,7 +55,11 @@ class StateBank:
         if isinstance(source, GameState):
             source = [source]
         if isinstance(source, list | tuple) and source and all(isinstance(state, GameState) for state in source):
-            source = [_row_of(state) for state in source]
+            teams = [[car.is_orange for car in state.cars.values()] for state in source]
+            shapes = {(own.count(False), own.count(True)) for own in teams}
+            if len(shapes) > 1:
+                raise ValueError("its states differ in their team sizes: make a start for each size")
+            return cls(np.array([_row_of(state) for state in source]), shape=shapes.pop())
         # NumPy would unfold whatever depth of lists a file's aliases describe.
         if isinstance(source, list | tuple) and all(_is_flat(row) for row in source):
             if len({len(row) for row in source}) > 1:

@@ -15,7 +15,7 @@ from rlgym_sb3.tasks.part import Model
 from rlgym_sb3.tasks.reading import read_labelled, read_parts
 from rlgym_sb3.tasks.rewards import Reward
 from rlgym_sb3.tasks.rules import Mutators, read_hitboxes
-from rlgym_sb3.tasks.starts import Start
+from rlgym_sb3.tasks.starts import Start, States
 from rlgym_sb3.tasks.team_sizes import Shape, name_of, plainest_form, read_shapes
 from rlgym_sb3.validation import Whole
 
@@ -91,6 +91,10 @@ class Task(Model):
         for label, start in self.starts.items():
             if start.cars() not in (None, *map(sum, self.shapes())):
                 raise ValueError(f"starts: {label} is for {start.cars()} cars, and no team_size has that many")
+            own = start.source.shape if isinstance(start, States) else None
+            for shape in self.shapes():
+                if own not in (None, shape) and start.cars() == sum(shape):
+                    raise ValueError(f"starts: {label} holds {name_of(own or shape)} states, not {name_of(shape)}")
         return self
 
     def shapes(self) -> dict[Shape, float]:

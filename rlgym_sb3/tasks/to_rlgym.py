@@ -10,9 +10,11 @@ from rlgym.rocket_league.reward_functions import CombinedReward
 from rlgym.rocket_league.state_mutators import MutatorSequence
 
 from rlgym_sb3 import drop_ins
+from rlgym_sb3.errors import UsageError
 from rlgym_sb3.tasks.rewards import Reward
 from rlgym_sb3.tasks.rules import HITBOXES, Mutators
 from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.twins.following import SetStateNotice
 from rlgym_sb3.twins.joined_observations import JoinedObs
 from rlgym_sb3.twins.rewards import JudgedReward
 from rlgym_sb3.twins.starts import Rules, StartMix, TeamSizeMix
@@ -30,7 +32,8 @@ def to_rlgym(task: Task, engine: TransitionEngine | None) -> RLGym:
         reward_fn=JudgedReward(*terms, judge=CombinedReward(*_terms(task.success)))
         if task.success
         else CombinedReward(*terms),
-        transition_engine=engine or _engine(task.mutators),
+        transition_engine=_engine(task.mutators, engine),
+        shared_info_provider=SetStateNotice(),
         termination_cond=_condition(task, truncates=False),
         truncation_cond=_condition(task, truncates=True),
     )
@@ -54,6 +57,10 @@ def _condition(task: Task, truncates: bool) -> DoneCondition:
     return AnyCondition(*(end.to_rlgym() for end in task.ends if end.truncates == truncates))
 
 
-def _engine(mutators: Mutators) -> TransitionEngine:
+def _engine(mutators: Mutators, given: TransitionEngine | None) -> TransitionEngine:
     rules = mutators.model_dump(include=_ONLY_OUR_ENGINE, exclude_defaults=True)
-    return drop_ins.RocketSimEngine(**rules) if rules else sim.RocketSimEngine()
+    if given is None:
+        return drop_ins.RocketSimEngine(**rules) if rules else sim.RocketSimEngine()
+    if not rules.items() <= getattr(given, "_boost_rules", {}).items():
+        raise UsageError(f"the engine lacks the task's mutators {rules}. Leave it out, or give them to the drop-in.")
+    return given

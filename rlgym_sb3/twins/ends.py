@@ -13,7 +13,7 @@ from rlgym_sb3.twins.following import Follower
 
 class EndTwin(Follower, DoneCondition):  # type: ignore[misc]
     def is_done(self, agents: list[Hashable], state: GameState, shared_info: dict[str, Any]) -> dict[Hashable, bool]:
-        self._advance(state)
+        self._advance(state, shared_info)
         return self._by_agent(np.broadcast_to(self._is_met(state, shared_info), len(self._agents)).tolist(), agents)
 
     def _is_met(self, state: GameState, shared_info: dict[str, Any]) -> Any:

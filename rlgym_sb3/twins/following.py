@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from rlgym.api import SharedInfoProvider
 from rlgym.rocket_league.api import GameState
 
 from rlgym_sb3 import _core
@@ -13,6 +14,21 @@ from rlgym_sb3.hooks.running import Hook, RunningHook
 from rlgym_sb3.hooks.state import BatchState, Scene
 
 _SHARED_MEMORY = "rlgym_sb3.hook_memory"
+_LAST_SET = "rlgym_sb3.last_set_state"
+
+
+class SetStateNotice(SharedInfoProvider):  # type: ignore[misc]
+    """Tells twins of `RLGym.set_state`, after which RLGym leaves every part with the previous state of before."""
+
+    def create(self, shared_info: dict[str, Any]) -> dict[str, Any]:
+        return shared_info
+
+    def set_state(self, agents: list[Hashable], state: GameState, shared_info: dict[str, Any]) -> dict[str, Any]:
+        shared_info[_LAST_SET] = state
+        return shared_info
+
+    def step(self, agents: list[Hashable], state: GameState, shared_info: dict[str, Any]) -> dict[str, Any]:
+        return shared_info
 
 
 class Follower:
@@ -28,7 +44,7 @@ class Follower:
 
     def reset(self, agents: list[Hashable], initial_state: GameState, shared_info: dict[str, Any]) -> None:
         self._begin()
-        self._advance(initial_state)
+        self._advance(initial_state, shared_info)
         if self._hook is not None:
             # Each twin is reset in turn, and only after a start hook has written this episode's memory.
             memory, episode = shared_info.get(_SHARED_MEMORY, (Memory(1), None))
@@ -38,9 +54,13 @@ class Follower:
     def _begin(self) -> None:
         self._agents: list[Hashable] = []
         self._record = self._previous = b""
+        self._last_set: GameState | None = None
         self._running = RunningHook(self._hook, 1) if self._hook else None
 
-    def _advance(self, state: GameState) -> None:
+    def _advance(self, state: GameState, shared_info: dict[str, Any]) -> None:
+        if (last_set := shared_info.get(_LAST_SET)) is not None and last_set is not self._last_set:
+            self._last_set = last_set
+            self._advance(last_set, shared_info)
         agents = blue_first(state)
         record = _core.record_of(state, agents)
         self._previous = self._record if agents == self._agents else record

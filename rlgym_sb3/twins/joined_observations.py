@@ -20,7 +20,7 @@ class HookObs(Follower, ObsBuilder):  # type: ignore[misc]
 
     def build_obs(self, agents: list[Hashable], state: GameState, shared_info: dict[str, Any]) -> dict[Hashable, Array]:
         assert self._running is not None
-        self._advance(state)
+        self._advance(state, shared_info)
         [features] = self._running.observe(self._batch(shared_info), self._size)
         self._size = features.shape[1]
         return self._by_agent(list(features.astype(np.float32)), agents)

@@ -31,7 +31,7 @@ class RewardTwin(Follower, RewardFunction):  # type: ignore[misc]
         is_truncated: Flags,
         shared_info: dict[str, Any],
     ) -> dict[Hashable, float]:
-        self._advance(state)
+        self._advance(state, shared_info)
         earned = None
         if self._running is not None:
             batch = self._batch(shared_info)

@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 from rlgym_sb3.batch import attributes
 from rlgym_sb3.batch.buffers import Array, Observations, map_arrays
 from rlgym_sb3.batch.interface import Batch, Mix, T
+from rlgym_sb3.batch.native.batch import NativeBatch
 from rlgym_sb3.batch.seeds import match_seeds
 from rlgym_sb3.batch.workers.masks import MaskFunction
 from rlgym_sb3.batch.workers.metrics import MetricsFunction
@@ -132,7 +133,7 @@ class RLGymVecEnv(VecEnv):
         return self._settled_batch().weights("rewards")
 
     def start_weights(self) -> dict[str, float]:
-        """An RLGym env's starts are those of rlgym-tools' `WeightedSampleMutator`."""
+        """An RLGym env's starts are those of rlgym-tools' `WeightedSampleMutator`, which keeps only their shares."""
         return self._settled_batch().weights("starts")
 
     def set_reward_weights(self, weights: Mapping[str, float]) -> None:
@@ -283,7 +284,8 @@ class RLGymVecEnv(VecEnv):
 
     def _set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
         batch = self._settled_batch()
-        batch.set_weights(mix, checked_weights(mix, weights, batch.weights(mix)))
+        parts = getattr(batch.task, mix) if isinstance(batch, NativeBatch) else {}
+        batch.set_weights(mix, checked_weights(mix, weights, batch.weights(mix), parts))
 
     def _matches_of(self, indices: VecEnvIndices) -> list[int]:
         matches: list[int] = self._match_of_row[self._checked_rows(indices)].tolist()

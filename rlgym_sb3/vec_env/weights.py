@@ -7,18 +7,22 @@ from typing import Any
 
 from rlgym_sb3.batch.interface import Mix
 from rlgym_sb3.errors import UsageError, unknown_name
+from rlgym_sb3.tasks.part import Hooked, Part
 
 _LARGEST = 1e9
 _NEEDS = {"rewards": "a CombinedReward", "starts": "rlgym-tools' WeightedSampleMutator"}
 
 
-def checked_weights(mix: Mix, changes: Any, current: Mapping[str, float]) -> dict[str, float]:
+def checked_weights(
+    mix: Mix, changes: Any, current: Mapping[str, float], parts: Mapping[str, Part]
+) -> dict[str, float]:
+    """`parts` are a task's, so that the hook or part that was a key there can be one here."""
     kind, least = ("reward term", -_LARGEST) if mix == "rewards" else ("start", 0.0)
     if not isinstance(changes, Mapping):
         raise UsageError(f"the weights must be a dict by name, such as {dict(current)}, not {changes!r:.200}")
     weights = {}
     for key, weight in changes.items():
-        label = str(getattr(key, "__name__", key))  # A hook stands for its name.
+        label = key if isinstance(key, str) else _label_of(key, parts, current)
         if not current:
             raise UsageError(f"this env has no weighted {mix} to change. An RLGym env needs {_NEEDS[mix]}.")
         if label not in current:
@@ -30,3 +34,15 @@ def checked_weights(mix: Mix, changes: Any, current: Mapping[str, float]) -> dic
     if mix == "starts" and weights and not any({**current, **weights}.values()):
         raise UsageError("at least one start needs a weight above 0")
     return weights
+
+
+def _label_of(key: Any, parts: Mapping[str, Part], current: Mapping[str, float]) -> str:
+    def is_it(part: Part) -> bool:
+        if isinstance(key, Part):
+            return type(key) is type(part) and key.replace(weight=1) == part.replace(weight=1)
+        return isinstance(part, Hooked) and part.function == key
+
+    labels = [label for label, part in parts.items() if is_it(part)]
+    if len(labels) != 1:
+        raise UsageError(f"{key!r:.200} does not single out one of {list(current)}: use its label")
+    return labels[0]

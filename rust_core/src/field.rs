@@ -28,6 +28,20 @@ pub const DOUBLE_JUMP_MAX_DELAY: f32 = 1.25;
 pub const FLIP_TORQUE_TIME: f32 = 0.65;
 
 pub const PAD_COUNT: usize = 34;
+/// The first half of the pads. The others are these, turned half a turn, in reverse.
+#[rustfmt::skip]
+const PADS: [(i16, i16); PAD_COUNT / 2] = [
+    (0, -4240), (-1792, -4184), (1792, -4184), (-3072, -4096), (3072, -4096), (-940, -3308),
+    (940, -3308), (0, -2816), (-3584, -2484), (3584, -2484), (-1788, -2300), (1788, -2300),
+    (-2048, -1036), (0, -1024), (2048, -1036), (-3584, 0), (-1024, 0),
+];
 
 /// Multiplying by this turns the field half a turn, so that orange sees it as blue does.
 pub const HALF_TURN: Vec3A = Vec3A::new(-1.0, -1.0, 1.0);
+
+pub fn pad_position(pad: usize) -> Vec3A {
+    match PADS.get(pad) {
+        Some(&(x, y)) => Vec3A::new(x.into(), y.into(), 0.0),
+        None => pad_position(PAD_COUNT - 1 - pad) * HALF_TURN,
+    }
+}

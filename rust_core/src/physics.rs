@@ -2,6 +2,7 @@
 
 use std::{io, path::Path};
 
+use glam::Vec3A;
 use rocketsim::{
     Arena, ArenaConfig, ArenaEvent, BallState, BoostPadState, CarBodyConfig, CarControls, CarCore,
     CarState, GameMode, MutatorConfig, PhysState,
@@ -79,6 +80,10 @@ impl Physics {
             phys: to_crate(&state.ball),
             ..BallState::DEFAULT
         });
+        // As in RLGym's engine, a ball that is set at rest hovers until something touches it.
+        if [state.ball.linear_velocity, state.ball.angular_velocity] == [Vec3A::ZERO; 2] {
+            arena.sleep_ball();
+        }
         for (index, car) in state.cars.iter().enumerate() {
             arena.set_car_dodge_deadzone(index, state.config.dodge_deadzone);
             arena.set_car_state(index, core_of(car));
@@ -144,6 +149,15 @@ impl Physics {
                 }
                 _ => {}
             }
+        }
+        // The crate times only the grace period.
+        for (index, car) in state.cars.iter_mut().enumerate() {
+            let is_supersonic = self.arena.get_car_state(index).is_supersonic;
+            car.supersonic_time = if is_supersonic {
+                car.supersonic_time + TICK_TIME
+            } else {
+                0.0
+            };
         }
         state.tick_count += 1;
     }
@@ -270,8 +284,6 @@ fn read_car(full: &CarState, car: &mut Car) {
         bump_victim: CarIndex::new(car.bump_victim.get().or(bumped)),
         demo_respawn_timer: when(full.is_demoed, full.demo_respawn_timer.max(TICK_TIME)),
         wheels_with_contact: Wheels::new(full.wheels_with_contact().map(|hit| hit.is_some())),
-        // RLGym reads a positive time as "supersonic"; the crate times only the grace period.
-        supersonic_time: when(full.is_supersonic, full.supersonic_grace_timer + TICK_TIME),
         boost_amount: full.boost,
         boost_active_time: full.boosting_time,
         handbrake: full.handbrake_val,

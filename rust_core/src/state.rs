@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::field::{
     BALL_RESTING_HEIGHT, DOUBLE_JUMP_MAX_DELAY, FLIP_TORQUE_TIME, GOAL_THRESHOLD, HALF_TURN,
-    ORANGE_GOAL, PAD_COUNT,
+    ORANGE_GOAL, PAD_COUNT, TICKS_PER_SECOND,
 };
 
 /// Throttle, steer, pitch, yaw, roll, jump, boost and handbrake.
@@ -257,6 +257,11 @@ impl GameState {
             car.bump_victim = CarIndex::default();
             car.boost_amount = car.boost_amount.clamp(0.0, 100.0);
         }
+    }
+
+    pub fn seconds_since(&self, earlier: &Self) -> f32 {
+        let ticks = self.tick_count.saturating_sub(earlier.tick_count);
+        f32::from(u16::try_from(ticks).unwrap_or(u16::MAX)) / f32::from(TICKS_PER_SECOND)
     }
 
     pub fn teams(&self) -> impl Iterator<Item = Team> {

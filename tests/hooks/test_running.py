@@ -196,7 +196,7 @@ def out_of_bounds(state):
         ({"observation": lambda s: np.ones((4, 2, 1 + s.tick_count[0]))}, 0, r"\(4, 2, 9\) .* = \(4, 2, 1\)"),
         ({"starts": out_of_bounds}, 2, r"hook 'out_of_bounds' .* 'orange-0' \(car 1\) is outside the arena"),
         ({"starts": lambda s: s.ball.linear_velocity.fill(np.nan)}, 0, "the ball has a linear_velocity that is not"),
-        ({"starts": lambda s: s.cars.team_num.fill(0)}, 0, "1 blue then 1 orange"),
+        ({"starts": lambda s: s.cars.team_num.fill(0)}, 0, "hook 'lambda' gave 0 for agent 'orange-0' .* as its team"),
         ({"starts": lambda s: s.cars.hitbox_type.fill(9)}, 0, "hitbox_type from 0 to 5"),
         ({"starts": lambda s: {"ball": 0}}, 0, "must edit the state in place"),
     ],

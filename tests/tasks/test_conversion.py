@@ -20,6 +20,7 @@ from examples.quickstart_env import build_env
 from rlgym_sb3 import Task, check_hook, drop_ins
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.tasks.registry import TASKS
+from tests.real_play import rows
 from tests.tasks.test_files import EVERYTHING
 from tests.tasks.test_registry import steer_at_the_ball
 
@@ -101,3 +102,41 @@ def test_a_setting_replaces_the_part_that_cannot_be_converted():
     with pytest.raises(UsageError, match="rewards: NearBall, BehindBall, LiftingTouch"):
         Task.from_rlgym(speed1_rlgym_env.build_env)
     assert Task.from_rlgym(speed1_rlgym_env.build_env, rewards=speed3_task.task.rewards) == resolved(speed3_task.task)
+
+
+def moved(state):
+    return np.linalg.norm(state.cars.position - state.previous.cars.position, axis=-1) / 100
+
+
+def test_a_task_and_its_env_play_the_same_episodes(make):
+    task = Task(
+        team_size="2v1",
+        observation=["relative", lambda state: moved(state)[..., None]],
+        rewards={"touch_strength": {"zero_sum": True}, "shot": 1, "goal": 10, moved: {"team_spirit": 0.5}},
+        starts="shot",
+        ends=["goal", {"timeout": 2}, lambda state: state.cars.position[..., 2] > 200],
+    )
+    env, twin, flags = make(task, 1, seed=0), task.to_rlgym(drop_ins.RocketSimEngine()), set()
+    observations = env.reset()
+    for _ in range(20):
+        twin.reset()
+        twin.set_state(env.get_attr("state", 0)[0])
+        done = False
+        while not done:
+            actions = steer_at_the_ball(observations)
+            seen, paid, terminated, truncated = map(
+                rows, twin.step(dict(zip(twin.agents, actions[:, None], strict=True)))
+            )
+            observations, rewards, [done, *_], infos = env.step(actions)
+            last = [info.get("terminal_observation", own) for info, own in zip(infos, observations, strict=True)]
+            np.testing.assert_allclose(last, seen, atol=1e-3)
+            np.testing.assert_allclose(rewards, paid, atol=1e-3)
+            assert done == (terminated | truncated).any()
+        assert [info["TimeLimit.truncated"] for info in infos] == (~terminated).tolist()
+        flags |= set(terminated)
+    assert flags == {False, True}
+
+
+def test_an_engine_without_the_tasks_mutators_is_refused():
+    with pytest.raises(UsageError, match="lacks the task's mutators"):
+        Task(mutators={"boost_recharge": 5}).to_rlgym(drop_ins.RocketSimEngine())

@@ -140,3 +140,18 @@ def test_a_mistake_names_the_file_and_the_cause(tmp_path, text, message):
 def test_a_file_from_a_windows_editor_reads_the_same(tmp_path, encoding):
     (tmp_path / "task.YAML").write_bytes("# für\r\nteam_size: 2\r\n".encode(encoding))
     assert load_task(str(tmp_path / "task.YAML")) == Task(team_size=2)
+
+
+def test_a_hooks_arguments_keep_their_types(project):
+    file = project("own", 1) / "task.yml"
+    file.write_text("rewards: {my_hooks:flat: {kwargs: {height: [1e3, -2E-1, '1e3']}}}")
+    load_task(file).save(file)
+    assert load_task(file).rewards["flat"].kwargs == {"height": [1000.0, -0.2, "1e3"]}
+
+
+def test_a_hook_in_the_running_script_is_saved_with_a_warning(tmp_path):
+    code = HOOKS.format(height=1) + "import rlgym_sb3 as r; r.Task(rewards=flat).save('t.yml'); r.load_task('t.yml')"
+    result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "no other program can load t.yml" in result.stderr
+    with pytest.raises(UsageError, match="flat was in another script"):
+        load_task(tmp_path / "t.yml")

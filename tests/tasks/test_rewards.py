@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pytest
+from rlgym.rocket_league.common_values import BOOST_LOCATIONS
 
 from examples.quickstart_env import build_env
 from rlgym_sb3 import Task, check_hook
@@ -126,3 +127,14 @@ def test_a_recharging_tank_is_no_pickup(make):
     observations, paid, *_ = env.step([IDLE, IDLE])
     assert (observations[:, 67] > 0.34).all()
     assert not paid.any()
+
+
+def test_only_the_car_at_the_pad_is_paid_for_it(make):
+    def at_each_pad(state):
+        state.cars.position[:, 0, :2] = np.array(BOOST_LOCATIONS)[state.matches, :2] + (0, 100)
+        state.cars.position[:, 1, 0] = np.where(state.cars.position[:, 0, 0] > 0, -2100, 2100)
+        state.cars.position[:, 1, 1] = 0
+
+    env = make(Task(rewards="boost_pickup", starts=at_each_pad, mutators={"boost_recharge": 30}, tick_skip=40), 34)
+    env.reset()
+    assert (env.step(same_action(env, IDLE))[1].reshape(34, 2) > 0).tolist() == [[True, False]] * 34

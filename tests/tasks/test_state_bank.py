@@ -97,3 +97,25 @@ def test_a_later_change_to_the_array_does_not_reach_the_task(make):
     task = Task(starts=States(source=source))
     source[:] = np.nan
     assert np.isfinite(make(task, 1).reset()).all()
+
+
+@pytest.mark.parametrize(
+    ("position", "roll", "on_ground"),
+    [
+        ((0, 0, 17), 0, True),
+        ((0, 0, 40), np.pi, False),
+        ((3700, 0, 1000), 0, False),
+        ((0, 4700, 1000), 0, False),
+        ((4079, 0, 1000), -np.pi / 2, True),
+        ((0, 0, 2027), np.pi, True),
+    ],
+)
+def test_a_car_begins_on_the_ground_only_at_a_surface(make, position, roll, on_ground):
+    source = table(1)
+    source[0, 9:15] = *position, 0, np.pi / 2, roll
+    assert make(Task(starts={"states": source}), 1).reset()[0, 69] == on_ground
+
+
+def test_game_states_keep_their_teams():
+    with pytest.raises(UsageError, match="holds 2v2 states, not 3v1"):
+        Task(team_size="3v1", starts={"states": states()[:2]})

@@ -81,7 +81,7 @@ def test_each_car_draws_a_hitbox_for_each_episode(make):
 
 def after_a_second(make, action, **mutators):
     def set_up(state):
-        state.ball.position = (0, 0, 1500)
+        state.ball.position, state.ball.angular_velocity = (0, 0, 1500), 1
         state.cars.position, state.cars.euler_angles, state.cars.boost_amount = (3072, -4500, 17), (0, np.pi / 2, 0), 50
 
     env = make(Task(team_size="1v0", starts=set_up, mutators=mutators, tick_skip=120), 1)

@@ -17,6 +17,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from examples.quickstart_env import build_env
 from rlgym_sb3 import MatchError, RewardTermsCallback, Task
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.tasks.rewards import InAir
 from tests.fixed_rewards import ByTeam, Level, env_with
 from tests.playing import IDLE, same_action
 
@@ -119,12 +120,14 @@ def test_a_callback_logs_each_term_and_weights_can_change_during_training(env, t
         (lambda: Level(4), {}),
         (lambda: CombinedReward(Level(1), (Level(2), 3)), {"Level": [1, 1], "Level_2": [6, 6]}),
         (lambda: CombinedReward((CombinedReward((Level(1), 2), ByTeam()), 5)), {"Level": [10, 10], "ByTeam": [5, -5]}),
-        (lambda: CombinedReward((DistributeRewardsWrapper(ByTeam(), opp_coef=0), 4)), {"ByTeam": [2, -2]}),
+        (
+            lambda: CombinedReward((DistributeRewardsWrapper(ByTeam(), opp_coef=0), 4)),
+            {"DistributeRewardsWrapper.ByTeam": [2, -2]},
+        ),
         (
             lambda: DistributeRewardsWrapper(CombinedReward((Level(1), 2), ByTeam())),
             {"Level": [2, 2], "ByTeam": [1, -1], "other": [-2, -2]},
         ),
-        (lambda: CombinedReward(Level(np.array([2.0]))), {"Level": [2, 2]}),
     ],
 )
 def test_terms_are_found_however_they_are_nested(make, n_workers, reward, expected):
@@ -139,6 +142,23 @@ def test_a_weight_inside_a_wrapper_can_be_changed(make):
     env.reset()
     env.set_reward_weights({"ByTeam": 7})
     assert step(env)[1].tolist() == [7, -7]
+
+
+def test_a_nested_sum_has_a_weight_of_its_own(make):
+    env = make(lambda: env_with(CombinedReward(ByTeam(), (CombinedReward((Level(1), 3)), 0))), 1)
+    env.reset()
+    assert env.reward_weights() == {"ByTeam": 1, "Level": 3, "CombinedReward": 0}
+    env.set_reward_weights({"CombinedReward": 2})
+    assert step(env)[1].tolist() == [7, 5]
+
+
+def test_the_keys_that_made_a_task_change_its_weights(make):
+    first, second = (lambda state, own=own: state.cars.team_num * own for own in (1, 10))
+    env = make(Task(rewards={first: 1, second: 1, InAir(zero_sum=True): 1, "in_air": 1}), 1)
+    env.set_reward_weights({second: 0, InAir(zero_sum=True): 3})
+    assert env.reward_weights() == {"lambda": 1, "lambda_2": 0, "in_air": 3, "in_air_2": 1}
+    with pytest.raises(UsageError, match="does not single out"):
+        env.set_reward_weights({step: 0})
 
 
 def test_matches_with_different_terms_share_the_columns(make):

@@ -34,6 +34,7 @@ class HookedMatches:
         self._observers = self._run((part.label(), part) for part in task.observation)
         self._terms = self._run((*task.rewards.items(), *task.success.items()))
         self._ends = self._run((part.label(), part) for part in task.ends)
+        self._ends = dict(sorted(self._ends.items(), key=lambda item: self._truncates[item[0]]))  # RLGym's order
         self._starts = self._run(task.starts.items())
         self._hooks = [
             hook for own in (self._observers, self._terms, self._ends, self._starts) for hook in own.values()

@@ -39,21 +39,24 @@ class RewardTerms:
     def __init__(self, reward_function: Any) -> None:
         self.is_whole = True
         """Whether the terms add up to the reward, as they do unless something wraps a sum."""
+        self._groups: list[_Term] = []
         found = list(self._find(reward_function, (), ()))
         self._terms = dict(zip(numbered((_label(term.function) for term in found), OTHER), found, strict=True))
         self.labels = list(self._terms)
+        group_labels = numbered((label_of(group.function) for group in self._groups), OTHER, *self.labels)
+        self._weighted = self._terms | dict(zip(group_labels, self._groups, strict=True))
 
     def listen(self, labels: Sequence[str]) -> dict[str, tuple[_Tap, Any]]:
         """A tap on each of the terms that is among `labels`, with the term's places."""
         return {label: (_tap(term.function), term.places) for label, term in self._terms.items() if label in labels}
 
     def weights(self) -> dict[str, float]:
-        places = {label: term.places[-1] for label, term in self._terms.items()}
+        places = {label: term.places[-1] for label, term in self._weighted.items()}
         return {label: float(total.weights[index]) for label, (total, index) in places.items()}
 
     def set_weights(self, weights: Mapping[str, float]) -> None:
-        for label in weights.keys() & self._terms.keys():
-            total, index = self._terms[label].places[-1]
+        for label in weights.keys() & self._weighted.keys():
+            total, index = self._weighted[label].places[-1]
             # A new tuple, as the old one may be a constant that other envs share.
             total.weights = (*total.weights[:index], weights[label], *total.weights[index + 1 :])
 
@@ -64,6 +67,8 @@ class RewardTerms:
         if _is_sum(function):
             self.is_whole &= type(function) in (CombinedReward, JudgedReward)
             for index, inner in enumerate(function.reward_fns):
+                if _is_sum(inner) or _holds_a_sum(inner, owners):
+                    self._groups.append(_Term(inner, ((function, index),)))
                 yield from self._find(inner, (*places, (function, index)), owners)
         elif _holds_a_sum(function, owners):
             self.is_whole = False
@@ -94,10 +99,10 @@ def _holds_a_sum(function: Any, owners: tuple[int, ...]) -> bool:
     return any(_is_sum(inner) or _holds_a_sum(inner, (*owners, id(inner))) for inner in inners)
 
 
-def _label(function: Any) -> str:
-    """A wrapper round one function goes by that function's name."""
+def _label(function: Any, depth: int = 3) -> str:
+    """A wrapper round one function is `Wrapper.Function`."""
     inners = _wrapped(function)
-    return label_of(inners[0] if len(inners) == 1 else function)
+    return label_of(function) + (f".{_label(inners[0], depth - 1)}" if len(inners) == 1 and depth else "")
 
 
 def _tap(function: Any) -> _Tap:

@@ -60,11 +60,12 @@ impl Condition {
 /// A bounce can come and go within a step, so this also asks where the ball's fall was leading.
 pub fn ball_landed(previous: &GameState, state: &GameState) -> bool {
     const ON_THE_FLOOR: f32 = BALL_RADIUS + 5.0;
-    let ticks = state.tick_count.saturating_sub(previous.tick_count);
-    let time = f32::from(u16::try_from(ticks).unwrap_or(u16::MAX)) / f32::from(TICKS_PER_SECOND);
+    let time = state.seconds_since(previous);
     let (height, climb) = (previous.ball.position.z, previous.ball.linear_velocity.z);
     let unhindered = height + climb * time - GRAVITY * state.config.gravity * time * time / 2.0;
-    state.ball.position.z < ON_THE_FLOOR || (unhindered < BALL_RADIUS && !state.was_touched())
+    let is_hovering = state.ball.position == previous.ball.position;
+    state.ball.position.z < ON_THE_FLOOR
+        || (unhindered < BALL_RADIUS && !state.was_touched() && !is_hovering)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::{
     ball_path::is_on_target,
-    field::{BALL_MAX_SPEED, CAR_MAX_SPEED, CEILING_Z},
+    field::{BALL_MAX_SPEED, CAR_MAX_SPEED, CEILING_Z, PAD_COUNT, pad_position},
     state::{Body, GameState, Team},
 };
 
@@ -107,7 +107,8 @@ impl Reward {
             Self::InAir if is_whole => (!car.on_ground()).into(),
             Self::BoostKept { exponent } if is_whole => tank(state).powf(exponent),
             Self::BoostPickup { exponent }
-                if !previous.cars[index].is_demoed() && took_a_pad(previous, state) =>
+                if !previous.cars[index].is_demoed()
+                    && took_a_pad(&car.physics, previous, state) =>
             {
                 (tank(state).powf(exponent) - tank(previous).powf(exponent)).max(0.0)
             }
@@ -132,10 +133,14 @@ fn direction(from: &Body, to: Vec3A) -> Vec3A {
     (to - from.position).normalize_or_zero()
 }
 
-/// Tells a pickup from a recharging tank.
-fn took_a_pad(previous: &GameState, state: &GameState) -> bool {
-    let mut timers = previous.boost_pad_timers.iter().zip(state.boost_pad_timers);
-    timers.any(|(&before, now)| now > before)
+/// Tells a pickup from a recharging tank: a pad has gone that this car could have reached.
+fn took_a_pad(car: &Body, previous: &GameState, state: &GameState) -> bool {
+    const PICKUP_RANGE: f32 = 400.0;
+    let reach = PICKUP_RANGE + CAR_MAX_SPEED * state.seconds_since(previous);
+    (0..PAD_COUNT).any(|pad| {
+        state.boost_pad_timers[pad] > previous.boost_pad_timers[pad]
+            && car.position.distance(pad_position(pad)) < reach
+    })
 }
 
 #[cfg(test)]
