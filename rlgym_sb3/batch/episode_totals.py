@@ -24,7 +24,9 @@ class EpisodeTotals:
         if not self._totals.size:
             return
         self._totals += self._buffers.reward_terms
-        rows, paid = np.flatnonzero(self._buffers.terminated | self._buffers.truncated), len(self._names)
+        [rows], paid = (self._buffers.terminated | self._buffers.truncated).nonzero(), len(self._names)
+        if not len(rows):
+            return
         for row, totals in zip(rows.tolist(), self._totals[rows].tolist(), strict=True):
             infos[row]["reward_terms"] = dict(zip(self._names, totals, strict=False))
             if totals[paid:]:

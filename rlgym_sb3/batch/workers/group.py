@@ -109,21 +109,13 @@ class MatchGroup:
         buffers.terminated[rows] = buffers.truncated[rows] = False
         try:
             each_action = iter(actions[:, None] if actions.ndim == 1 else actions)
-            ended, terms = _core.step_matches(self._turns, each_action, self._loop_arrays)
+            unusual, terms = _core.step_matches(self._turns, each_action, self._loop_arrays)
         except (Exception, SystemExit) as error:
             _blame(int(self._running_match[0]), error)
         self._term_table.write(terms)
         buffers.metrics_in_use[self._worker] = len(self._columns.by_name)
-        # Checked before the resets, which may give the rows other agents.
-        self._check_observations("observation")
-        self._check_rewards()
-        for match in ended:
-            pairs = zip(arrays_of(buffers.terminal_observations), arrays_of(buffers.observations), strict=True)
-            for terminal, last in pairs:
-                terminal[match.rows] = last[match.rows]
-            self._run(match.number, self._streams[match.number], match.reset)
-        if ended:
-            self._check_observations("first observation")
+        if unusual:
+            self._check_and_reset([match for match, is_over in unusual if is_over])
 
     def write_masks(self) -> None:
         for number, match in self._matches.items():
@@ -192,6 +184,19 @@ class MatchGroup:
             number: match.terms if mix == "rewards" else StartWeights(match.env.state_mutator)
             for number, match in self._matches.items()
         }
+
+    def _check_and_reset(self, ended: Sequence[RLGymMatch]) -> None:
+        buffers = self._buffers
+        # Checked before the resets, which may give the rows other agents.
+        self._check_observations("observation")
+        self._check_rewards()
+        for match in ended:
+            pairs = zip(arrays_of(buffers.terminal_observations), arrays_of(buffers.observations), strict=True)
+            for terminal, last in pairs:
+                terminal[match.rows] = last[match.rows]
+            self._run(match.number, self._streams[match.number], match.reset)
+        if ended:
+            self._check_observations("first observation")
 
     def _check_observations(self, name: str) -> None:
         observations, rows = self._buffers.observations, self._rows

@@ -26,6 +26,6 @@ class TermTable:
     def write(self, values: Array) -> None:
         """Take what the matches' taps heard, in their order, once the rewards have been written."""
         self._table[:] = 0
-        self._table.reshape(-1)[self._cells] = values
+        self._table.put(self._cells, values)
         if self._has_other:
             self._table[:, -1] = self._rewards - self._table.sum(axis=1)

@@ -16,6 +16,7 @@ use pyo3::{
 use super::streams::Streams;
 
 type Object<'py> = Bound<'py, PyAny>;
+type Unusual<'py> = Vec<(Object<'py>, bool)>;
 
 /// Python's `LoopArrays`.
 #[derive(FromPyObject)]
@@ -26,7 +27,8 @@ pub struct Arrays<'py> {
 }
 
 /// Steps each `(number, match, streams)`, with an action from `actions` for each of its agents.
-/// Returns the matches that have ended, and every tapped term's weighted value for each agent.
+/// Returns `(match, has ended)` for each whose result was unusual, and so may not be finite, and
+/// every tapped term's weighted value for each agent.
 /// After an exception, `running_match` still says whose it was.
 #[pyfunction]
 pub fn step_matches<'py>(
@@ -34,29 +36,27 @@ pub fn step_matches<'py>(
     matches: &Bound<'py, PyList>,
     mut actions: Bound<'py, PyIterator>,
     mut arrays: Arrays<'py>,
-) -> PyResult<(Vec<Object<'py>>, Bound<'py, PyArray1<f64>>)> {
-    let (mut ended, mut terms) = (Vec::new(), Vec::new());
+) -> PyResult<(Unusual<'py>, Bound<'py, PyArray1<f64>>)> {
+    let (mut unusual, mut terms) = (Vec::new(), Vec::new());
     for entry in matches {
         let (number, game, streams): (i64, Object, Bound<Streams>) = entry.extract()?;
         arrays.running_match.as_slice_mut()?[0] = number;
         streams.try_borrow()?.enter(py)?;
         let outcome = step(&game, &mut actions, &mut arrays, &mut terms);
         streams.try_borrow_mut()?.leave(py)?;
-        if outcome? {
-            ended.push(game);
-        }
+        unusual.extend(outcome?.map(|is_over| (game, is_over)));
     }
     arrays.running_match.as_slice_mut()?[0] = -1;
-    Ok((ended, PyArray1::from_vec(py, terms)))
+    Ok((unusual, PyArray1::from_vec(py, terms)))
 }
 
-/// Returns whether the episode is over.
+/// For an unusual result, returns whether the episode is over.
 fn step<'py>(
     game: &Object<'py>,
     actions: &mut Bound<'py, PyIterator>,
     arrays: &mut Arrays<'py>,
     terms: &mut Vec<f64>,
-) -> PyResult<bool> {
+) -> PyResult<Option<bool>> {
     let py = game.py();
     let agents = game.getattr(intern!(py, "agents"))?.cast_into::<PyList>()?;
     let by_agent = PyDict::new(py);
@@ -68,14 +68,16 @@ fn step<'py>(
 
     let first_row: Option<usize> = game.getattr(intern!(py, "usual_first_row"))?.extract()?;
     let is_taken = first_row.and_then(|row| take_usual(&result, &agents, row, arrays));
-    let is_over = is_taken.is_none()
-        && (game.call_method1(intern!(py, "take_step"), (result,))?).is_truthy()?;
+    let is_over = match is_taken {
+        Some(()) => None,
+        None => Some((game.call_method1(intern!(py, "take_step"), (result,))?).is_truthy()?),
+    };
     overhear(&game.getattr(intern!(py, "taps"))?, &agents, terms)?;
     game.call_method0(intern!(py, "measure_step"))?;
     Ok(is_over)
 }
 
-/// Writes a result that has a float vector and a plain number for each agent, and no end.
+/// Writes a result that has a finite vector and a finite number for each agent, and no end.
 fn take_usual(
     result: &Object,
     agents: &Bound<PyList>,
@@ -96,13 +98,15 @@ fn take_usual(
         if is_array || is_ended?.is_truthy().ok()? || is_cut?.is_truthy().ok()? {
             return None;
         }
-        let reward = reward.extract().ok()?;
+        let reward = reward.extract().ok().filter(|own: &f32| own.is_finite())?;
         arrays.rewards.as_slice_mut().ok()?[row] = reward;
         let row = &mut observations.as_slice_mut().ok()?[row * width..][..width];
         let observation = observation?;
         #[expect(clippy::cast_possible_truncation, reason = "rows are float32")]
         copy(&observation, row, |value: f64| value as f32)
             .or_else(|| copy(&observation, row, |value: f32| value))?;
+        let is_finite = row.iter().fold(true, |all, value| all & value.is_finite());
+        is_finite.then_some(())?;
     }
     Some(())
 }
