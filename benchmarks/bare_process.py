@@ -1,6 +1,6 @@
 """The ceiling for a worker: a process that steps quick-start envs and tells nobody.
 
-For each number of seconds on standard input, it plays that long and prints its steps a second.
+For each number of seconds on standard input, it plays at least that long, and prints its steps and their seconds.
 """
 
 import sys
@@ -18,10 +18,11 @@ def main(n_matches: int) -> None:
         env.reset()
     rng = np.random.default_rng()
     for line in sys.stdin:
-        steps, start = 0, time.perf_counter()
+        start = time.perf_counter()
+        steps = step_randomly(envs, rng)
         while (elapsed := time.perf_counter() - start) < float(line):
             steps += step_randomly(envs, rng)
-        print(steps / elapsed, flush=True)
+        print(steps, elapsed, flush=True)
 
 
 if __name__ == "__main__":

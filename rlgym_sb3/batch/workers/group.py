@@ -227,7 +227,7 @@ class MatchGroup:
             f"Several matches share one {name} object, so they also share whatever it remembers. "
             "Make it inside the factory."
             for name, part in parts.items()
-            if getattr(part, "__dict__", None) and is_shared(part)
+            if is_shared(part) and getattr(part, "__dict__", None)
         ]
 
 
