@@ -13,7 +13,7 @@ from rlgym_sb3 import RLGymVecEnv
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--matches", type=int, default=256)
-    parser.add_argument("--rounds", type=int, default=41)
+    parser.add_argument("--rounds", type=int, default=201)
     arguments = parser.parse_args()
     rng = np.random.default_rng(0)
     with (
@@ -23,8 +23,8 @@ def main() -> None:
         plain.reset()
         hooked.reset()
         contenders = {
-            "without hooks": partial(collection_speed, plain, 0.5, rng),
-            "with three hooks": partial(collection_speed, hooked, 0.5, rng),
+            "without hooks": partial(collection_speed, plain, 0.1, rng),
+            "with three hooks": partial(collection_speed, hooked, 0.1, rng),
         }
         without, with_hooks = take_turns(contenders, arguments.rounds).values()
     judge(Target("with three hooks / without", median_ratio(with_hooks, without), ">=", 0.8))

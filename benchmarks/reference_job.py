@@ -72,7 +72,7 @@ def speed_in(process: ProcessPoolExecutor, n_matches: int, is_free: bool) -> flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--matches", type=int, nargs="+", default=[128, 256, 512], help="each side takes its best")
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=31)
     arguments = parser.parse_args()
 
     # A process each, because an open RLGymVecEnv changes how torch's threads wait, and must not slow its rival.

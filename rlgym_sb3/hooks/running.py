@@ -116,7 +116,7 @@ class RunningHook:
         raise HookError(f"{self._hook.title} {cause}", int(state.matches[0]))
 
     def _finite(self, state: BatchState, values: Array) -> Array:
-        if values.dtype.kind == "f":
+        if values.dtype.kind == "f" and not np.abs(values).max() <= _LARGEST:
             self._require(state, values, np.abs(values) <= _LARGEST, ", which is no finite float32")
         return values
 
