@@ -1,11 +1,9 @@
 """The functions that `Batch.call` applies to a match's env. They live here so that a worker can load them."""
 
-import random
 from copy import deepcopy
 from typing import Any
 
-import numpy as np
-
+from rlgym_sb3.batch.workers.random_streams import GLOBAL_GENERATORS
 from rlgym_sb3.errors import MissingAttributeError
 
 
@@ -39,5 +37,4 @@ def draw(env: Any) -> Any:
 
 def _own_copy(value: Any) -> Any:
     """Matches in one process must not come to share a mutable value, nor leave the global generators."""
-    generators = (function.__self__ for function in (random.random, np.random.rand))  # type: ignore[attr-defined]
-    return deepcopy(value, {id(generator): generator for generator in generators})
+    return deepcopy(value, {id(generator): generator for generator in GLOBAL_GENERATORS})

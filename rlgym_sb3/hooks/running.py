@@ -3,7 +3,6 @@
 import reprlib
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -109,11 +108,13 @@ class RunningHook:
 
     def _numbers(self, state: BatchState) -> Array:
         result = self._call(state)
-        with suppress(ValueError):  # parts of different shapes
-            if (values := np.asarray(result)).dtype.kind in "fiub":
-                return values
-        cause = f"must return an array of numbers, not {reprlib.repr(result)}"
-        raise HookError(f"{self._hook.title} {cause}", int(state.matches[0]))
+        try:
+            values = np.asarray(result)
+        except ValueError:  # parts of different shapes
+            values = None
+        if values is None or values.dtype.kind not in "fiub":
+            self._fail(state, 0, f"must return an array of numbers, not {reprlib.repr(result)}")
+        return values
 
     def _finite(self, state: BatchState, values: Array) -> Array:
         if values.dtype.kind == "f" and not np.abs(values).max() <= _LARGEST:

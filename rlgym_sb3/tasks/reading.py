@@ -3,13 +3,14 @@
 import re
 import reprlib
 from collections.abc import Iterator, Mapping
-from itertools import count, islice
+from itertools import islice
 from numbers import Real
 from typing import Any
 
 from rlgym.api import ActionParser, DoneCondition, ObsBuilder, RewardFunction, StateMutator
 
 from rlgym_sb3.errors import UsageError, unknown_name
+from rlgym_sb3.numbering import numbered
 from rlgym_sb3.tasks.part import P
 
 MAX_PARTS = 256
@@ -26,12 +27,12 @@ def read_parts(family: type[P], written: Any) -> tuple[P, ...]:
 def read_labelled(family: type[P], written: Any) -> dict[str, P]:
     """The same, each under a label of its own. `{label: {"type": name}}` chooses one."""
     entries = _read_all(family, written)
-    chosen = [label for label, _ in entries if label is not None]
+    chosen = {label for label, _ in entries if label is not None}
+    own_names = iter(numbered((part.label() for label, part in entries if label is None), *chosen))
     parts: dict[str, P] = {}
     for label, part in entries:
         if label is None:
-            names = (part.label() + (f"_{number}" if number > 1 else "") for number in count(1))
-            label = next(name for name in names if name not in parts and name not in chosen)
+            label = next(own_names)
         elif label in parts:
             raise UsageError(f"the label {label!r} is used twice")
         elif not re.fullmatch(r"\w[\w .-]{0,99}", label):  # It becomes a column of SB3's CSV, which quotes nothing.

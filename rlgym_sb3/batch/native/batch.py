@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -46,9 +46,7 @@ class NativeBatch(Batch):
             n_workers,
         )
         self._matches = [NativeMatch(self, number, agents_of(*shape)) for number, shape in enumerate(shapes)]
-        runs = [
-            range(end - count, end) for end, count in zip(accumulate(counts.values()), counts.values(), strict=True)
-        ]
+        runs = [range(*ends) for ends in pairwise([0, *accumulate(counts.values())])]
         groups = [HookedMatches(task, self._core, shape, run) for shape, run in zip(counts, runs, strict=True)]
         self._hooked = groups if groups[0].has_hooks else []
         self.steps_alone = not self._hooked

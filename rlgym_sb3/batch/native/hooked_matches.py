@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -60,7 +60,7 @@ class HookedMatches:
             array[rows].reshape(*shape, *array.shape[1:])
             for array in (*arrays_of(buffers.observations), buffers.reward_terms, buffers.terminated, buffers.truncated)
         )
-        self._columns = [slice(end - size, end) for end, size in zip(accumulate(sizes), sizes, strict=True)]
+        self._columns = [slice(*ends) for ends in pairwise([0, *accumulate(sizes)])]
 
     def finish_play(self, records: Array) -> None:
         """Add the hooks' results to those of the native parts. `records` is this step's and stays unchanged."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlgym_sb3.batch.workers.random_streams import generator_of_match
+from rlgym_sb3.batch.workers.random_streams import GLOBAL_GENERATORS, generator_of_match
 
 _SEEDED: dict[type, Callable[[int], Any]] = {
     random.Random: random.Random,
@@ -22,8 +22,7 @@ def is_generator(obj: Any) -> bool:
 
 def global_generator(kind: type) -> Any:
     """The object behind the functions of `random` or of `np.random`, if it is of this kind."""
-    owners = (function.__self__ for function in (random.random, np.random.rand))  # type: ignore[attr-defined]
-    return next((owner for owner in owners if type(owner) is kind), None)
+    return next((owner for owner in GLOBAL_GENERATORS if type(owner) is kind), None)
 
 
 @cache

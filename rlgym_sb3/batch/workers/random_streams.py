@@ -10,6 +10,9 @@ import numpy as np
 
 from rlgym_sb3 import _core
 
+GLOBAL_GENERATORS: tuple[Any, Any] = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
+"""The objects behind the functions of `random` and of `np.random`."""
+
 
 def _state_bytes(generator: random.Random) -> memoryview:
     """A live view of a generator's state, which CPython keeps as plain numbers right after the object's header.
@@ -37,7 +40,7 @@ class _FurtherStreams:
 class _Globals:
     """What `_core.Streams` writes to."""
 
-    generator: Any = random.random.__self__  # type: ignore[attr-defined]
+    generator = GLOBAL_GENERATORS[0]
     state = np.frombuffer(_state_bytes(generator), np.uint8)
     set_bit_generator = np.random.set_bit_generator
     running: ClassVar = [_FurtherStreams(0)]

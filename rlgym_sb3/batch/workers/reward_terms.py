@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from rlgym.api import RewardFunction
 from rlgym.rocket_league.reward_functions import CombinedReward
 
-from rlgym_sb3.batch.workers.labels import label_of, numbered
+from rlgym_sb3.batch.workers.labels import label_of
+from rlgym_sb3.numbering import numbered
 from rlgym_sb3.twins.rewards import JudgedReward
 
 OTHER = "other"
@@ -67,13 +68,13 @@ class RewardTerms:
         if _is_sum(function):
             self.is_whole &= type(function) in (CombinedReward, JudgedReward)
             for index, inner in enumerate(function.reward_fns):
-                if _is_sum(inner) or _holds_a_sum(inner, owners):
+                if _has_a_sum(inner, owners):
                     self._groups.append(_Term(inner, ((function, index),)))
                 yield from self._find(inner, (*places, (function, index)), owners)
-        elif _holds_a_sum(function, owners):
+        elif _has_a_sum(function, owners):
             self.is_whole = False
             for inner in _wrapped(function):
-                if _is_sum(inner) or _holds_a_sum(inner, owners):
+                if _has_a_sum(inner, owners):
                     yield from self._find(inner, places, owners)
         elif places and hasattr(function, "__dict__"):
             yield _Term(function, places)
@@ -94,9 +95,10 @@ def _wrapped(function: Any) -> list[Any]:
     return found
 
 
-def _holds_a_sum(function: Any, owners: tuple[int, ...]) -> bool:
+def _has_a_sum(function: Any, owners: tuple[int, ...]) -> bool:
+    """Whether it is one or wraps one."""
     inners = (inner for inner in _wrapped(function) if id(inner) not in owners)
-    return any(_is_sum(inner) or _holds_a_sum(inner, (*owners, id(inner))) for inner in inners)
+    return _is_sum(function) or any(_has_a_sum(inner, (*owners, id(inner))) for inner in inners)
 
 
 def _label(function: Any, depth: int = 3) -> str:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rlgym_sb3.batch.workers.labels import label_of, numbered
+from rlgym_sb3.batch.workers.labels import label_of
+from rlgym_sb3.numbering import numbered
 
 
 class StartWeights:
