@@ -42,11 +42,14 @@ class Layout:
         """The whole shape of each array. Those of a dict observation are named (array, key)."""
         each_row: dict[str | tuple[str, str], Field] = {
             "actions": self.action,
+            "controls": Field((8,), "float32"),
+            "holds": Field((), "uint32"),
             "rewards": Field((), "float32"),
             "reward_terms": Field((self.n_terms,), "float32"),
             "action_masks": Field((self.mask_size,), "bool"),
             "terminated": Field((), "bool"),
             "truncated": Field((), "bool"),
+            "leads": Field((), "int32"),
             "metrics": Field((self.n_metrics,), "float64"),
         }
         for name in ("observations", "terminal_observations"):
@@ -66,6 +69,10 @@ class Buffers:
     """Overwritten at every step: copy whatever must last."""
 
     actions: Array
+    controls: Array
+    """Take the place of what the action parser gives, for each car whose hold is above 0."""
+    holds: Array
+    """The ticks for which each car's `controls` still stand. Its match counts them down."""
     observations: Observations
     """On a row whose episode has just ended, the first observation of the next."""
     terminal_observations: Observations
@@ -77,6 +84,8 @@ class Buffers:
     terminated: Array
     truncated: Array
     """Never set together with `terminated`."""
+    leads: Array
+    """Blue's goals less orange's. Valid only on rows whose episode has just ended."""
     metrics: Array
     """NaN where a row has no value. Each worker names its own columns."""
     running_match: Array

@@ -79,6 +79,13 @@ impl Batch {
         })
     }
 
+    pub fn lead_in(&mut self, rows: Rows) -> Result<(), Fault> {
+        self.for_each_match(rows, |_, game, task, rows| {
+            game.lead_in(task, rows);
+            Ok(())
+        })
+    }
+
     pub fn play(&mut self, rows: Rows) -> Result<(), Fault> {
         self.for_each_match(rows, |_, game, task, rows| game.play(task, rows))
     }

@@ -1,6 +1,7 @@
 //! One native match: an arena, and the task's parts applied to it in RLGym's order.
 //!
 //! A step is `play` and then `settle`. Python's hooks run between the two, on all matches at once.
+//! Where an opponent must decide within the step, each `lead_in` first plays up to such a moment.
 
 use fastrand::Rng;
 
@@ -25,6 +26,10 @@ pub struct Match {
     state: GameState,
     previous: GameState,
     clock: Clock,
+    /// Of the step that is under way.
+    ticks_played: u32,
+    /// Blue's goals less orange's, in this episode.
+    lead: i32,
 }
 
 impl Match {
@@ -39,6 +44,8 @@ impl Match {
             previous: blank.clone(),
             state: blank,
             clock: Clock::default(),
+            ticks_played: 0,
+            lead: 0,
         };
         game.start_episode(task);
         game
@@ -80,7 +87,7 @@ impl Match {
             .start
             .arrange(&mut state, &mut self.rng);
         self.move_to(state);
-        self.clock = Clock::default();
+        (self.clock, self.ticks_played, self.lead) = (Clock::default(), 0, 0);
     }
 
     /// Writes each car's observation and action mask.
@@ -101,16 +108,19 @@ impl Match {
         Ok(())
     }
 
-    /// Plays one decision, and writes what the task's native parts make of it.
+    /// If some car's controls run out before this step ends, plays until they do.
+    pub fn lead_in(&mut self, task: &Task, rows: &mut Rows) {
+        let within_step = 1..task.tick_skip - self.ticks_played;
+        let holds = rows.holds.iter().copied();
+        if let Some(ticks) = holds.filter(|hold| within_step.contains(hold)).min() {
+            self.advance(task, rows, ticks);
+        }
+    }
+
+    /// Plays what is left of the step, and writes what the task's native parts make of it.
     pub fn play(&mut self, task: &Task, rows: &mut Rows) -> Result<(), String> {
-        self.previous.copy_from(&self.state);
-        let (actions, width) = (rows.actions, rows.widths.action);
-        self.physics.step(
-            &mut self.state,
-            task.tick_skip as usize,
-            true,
-            |tick, car| (tick == 0).then(|| task.action.controls(&actions[car * width..][..width])),
-        );
+        self.advance(task, rows, task.tick_skip - self.ticks_played);
+        self.ticks_played = 0;
         self.clock.advance(task.tick_skip, &self.state);
         self.count(task.tick_skip);
 
@@ -158,10 +168,30 @@ impl Match {
             }
             rows.terminal_observations
                 .copy_from_slice(rows.observations);
+            rows.leads.fill(self.lead);
             self.start_episode(task);
             self.observe(task, rows)?;
         }
         Ok(())
+    }
+
+    fn advance(&mut self, task: &Task, rows: &mut Rows, ticks: u32) {
+        if self.ticks_played == 0 {
+            self.previous.copy_from(&self.state);
+            self.state.clear_events();
+        }
+        let width = rows.widths.action;
+        let controls = |car: usize| match rows.holds[car] {
+            0 => task.action.controls(&rows.actions[car * width..][..width]),
+            _ => rows.controls[car],
+        };
+        (self.physics).prolong_step(&mut self.state, ticks as usize, true, |tick, car| {
+            (tick == 0).then(|| controls(car))
+        });
+        for hold in &mut *rows.holds {
+            *hold = hold.saturating_sub(ticks);
+        }
+        self.ticks_played += ticks;
     }
 
     fn move_to(&mut self, mut state: GameState) {
@@ -177,6 +207,9 @@ impl Match {
         for (before, now) in previous.cars.iter().zip(&state.cars) {
             *touches += u64::from(now.ball_touches > 0 && before.ball_touches == 0);
         }
-        *goals += u64::from(state.scoring_team().is_some() && previous.scoring_team().is_none());
+        if let (None, Some(scorer)) = (previous.scoring_team(), state.scoring_team()) {
+            *goals += 1;
+            self.lead += if scorer == Team::Blue { 1 } else { -1 };
+        }
     }
 }

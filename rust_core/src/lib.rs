@@ -1,9 +1,11 @@
 //! The hot half of `rlgym_sb3`: matches that run without Python, and the link to workers that need it.
 
+pub mod arenas;
 pub mod ball_path;
 pub mod batch;
 #[cfg(feature = "python")]
 mod bindings;
+pub mod bots;
 pub mod field;
 pub mod game;
 pub mod panics;

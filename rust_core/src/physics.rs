@@ -111,10 +111,18 @@ impl Physics {
         delay: bool,
         controls: impl Fn(usize, usize) -> Option<Controls>,
     ) {
-        for car in &mut state.cars {
-            car.ball_touches = 0;
-            car.bump_victim = CarIndex::default();
-        }
+        state.clear_events();
+        self.prolong_step(state, ticks, delay, controls);
+    }
+
+    /// As `step`, but its touches and bumps are added to those that `state` has.
+    pub fn prolong_step(
+        &mut self,
+        state: &mut GameState,
+        ticks: usize,
+        delay: bool,
+        controls: impl Fn(usize, usize) -> Option<Controls>,
+    ) {
         for tick in 0..ticks {
             if delay {
                 self.tick(state);

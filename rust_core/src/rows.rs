@@ -1,6 +1,6 @@
 //! The flat arrays that a batch shares with Python, and how they divide between matches.
 
-use crate::record;
+use crate::{record, state::Controls};
 
 /// How many numbers one row has in each array that has more than one.
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +15,10 @@ pub struct Widths {
 pub struct Rows<'a> {
     pub widths: Widths,
     pub actions: &'a [f32],
+    /// Take the place of the actions of the cars whose hold is above 0.
+    pub controls: &'a [Controls],
+    /// The ticks for which each car's `controls` still stand.
+    pub holds: &'a mut [u32],
     pub observations: &'a mut [f32],
     /// Written only for rows whose episode has just ended.
     pub terminal_observations: &'a mut [f32],
@@ -24,6 +28,8 @@ pub struct Rows<'a> {
     pub rewards: &'a mut [f32],
     pub terminated: &'a mut [bool],
     pub truncated: &'a mut [bool],
+    /// Blue's goals less orange's. Written only for rows whose episode has just ended.
+    pub leads: &'a mut [i32],
     /// Where hooks want them: the record of each match's state, and of the one before.
     pub records: Option<&'a mut [u8]>,
 }
@@ -42,6 +48,8 @@ impl Rows<'_> {
         Some(Self {
             widths,
             actions: self.actions.split_off(..rows * widths.action)?,
+            controls: self.controls.split_off(..rows)?,
+            holds: self.holds.split_off_mut(..rows)?,
             observations: self.observations.split_off_mut(features)?,
             terminal_observations: self.terminal_observations.split_off_mut(features)?,
             action_masks: self.action_masks.split_off_mut(..rows * widths.mask)?,
@@ -49,6 +57,7 @@ impl Rows<'_> {
             rewards: self.rewards.split_off_mut(..rows)?,
             terminated: self.terminated.split_off_mut(..rows)?,
             truncated: self.truncated.split_off_mut(..rows)?,
+            leads: self.leads.split_off_mut(..rows)?,
             records: match &mut self.records {
                 Some(records) => Some(records.split_off_mut(..2 * record::size(rows))?),
                 None => None,

@@ -252,10 +252,16 @@ impl GameState {
 
     /// Makes a state that has been set read as the physics will hold it: with no events, and a legal tank.
     pub fn tidy(&mut self) {
+        self.clear_events();
+        for car in &mut self.cars {
+            car.boost_amount = car.boost_amount.clamp(0.0, 100.0);
+        }
+    }
+
+    pub fn clear_events(&mut self) {
         for car in &mut self.cars {
             car.ball_touches = 0;
             car.bump_victim = CarIndex::default();
-            car.boost_amount = car.boost_amount.clamp(0.0, 100.0);
         }
     }
 

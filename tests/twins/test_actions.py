@@ -15,7 +15,7 @@ from tests.real_play import histories, rows, states
 
 def both_controls(part, action):
     twin = part.to_rlgym().parse_actions({"a": np.array(action)}, None, {})["a"]
-    return twin, np.array([_core.controls(json.dumps(part.for_core()), action)])
+    return twin, _core.controls_of(json.dumps(part.for_core()), np.array([action], np.float32))
 
 
 @given(data=st.data(), bins=st.integers(2, 255))

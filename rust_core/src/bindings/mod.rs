@@ -8,6 +8,7 @@
 mod drop_ins;
 mod game_state;
 mod native;
+mod players;
 mod streams;
 mod twins;
 mod worker_loop;
@@ -39,8 +40,9 @@ mod core {
         drop_ins::{Engine, Observer},
         game_state::{game_state_of, record_of},
         native::{Matches, first_flaw, load_meshes, record_layout},
+        players::{Arenas, bot_controls, controls_of, masks_of, observations_of},
         streams::Streams,
-        twins::{ball_landed, controls, draw_start, pay},
+        twins::{ball_landed, draw_start, pay},
         usable_cores,
         worker_loop::step_matches,
         workers::{Segment, Switchboard, WorkerLine},

@@ -42,6 +42,8 @@ pub fn first_flaw(records: &[u8], cars: usize) -> Option<(usize, String)> {
 #[derive(FromPyObject)]
 struct Buffers<'py> {
     actions: PyReadonlyArrayDyn<'py, f32>,
+    controls: PyReadonlyArrayDyn<'py, f32>,
+    holds: PyReadwriteArray1<'py, u32>,
     observations: PyReadwriteArray2<'py, f32>,
     terminal_observations: PyReadwriteArray2<'py, f32>,
     action_masks: PyReadwriteArray2<'py, bool>,
@@ -49,6 +51,7 @@ struct Buffers<'py> {
     rewards: PyReadwriteArray1<'py, f32>,
     terminated: PyReadwriteArray1<'py, bool>,
     truncated: PyReadwriteArray1<'py, bool>,
+    leads: PyReadwriteArray1<'py, i32>,
 }
 
 impl Buffers<'_> {
@@ -56,6 +59,8 @@ impl Buffers<'_> {
         Ok(Rows {
             widths,
             actions: self.actions.as_slice()?,
+            controls: self.controls.as_slice()?.as_chunks().0,
+            holds: self.holds.as_slice_mut()?,
             observations: self.observations.as_slice_mut()?,
             terminal_observations: self.terminal_observations.as_slice_mut()?,
             action_masks: self.action_masks.as_slice_mut()?,
@@ -63,6 +68,7 @@ impl Buffers<'_> {
             rewards: self.rewards.as_slice_mut()?,
             terminated: self.terminated.as_slice_mut()?,
             truncated: self.truncated.as_slice_mut()?,
+            leads: self.leads.as_slice_mut()?,
             records: None,
         })
     }
@@ -120,6 +126,11 @@ impl Matches {
     fn step(&mut self, py: Python, mut buffers: Buffers) -> PyResult<()> {
         let rows = buffers.rows(self.0.widths())?;
         Ok(py.detach(|| self.0.step(rows))?)
+    }
+
+    fn lead_in(&mut self, py: Python, mut buffers: Buffers) -> PyResult<()> {
+        let rows = buffers.rows(self.0.widths())?;
+        Ok(py.detach(|| self.0.lead_in(rows))?)
     }
 
     fn play(

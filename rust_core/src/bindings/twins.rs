@@ -5,8 +5,8 @@ use pyo3::prelude::*;
 use super::{invalid, parse};
 use crate::{
     record,
-    state::{Controls, GameState},
-    task::{actions::Action, ends, rewards::Term, starts::Start},
+    state::GameState,
+    task::{ends, rewards::Term, starts::Start},
 };
 
 /// What a term pays each car. `earned` stands in for the term's own reward, where that is a hook.
@@ -53,10 +53,4 @@ pub fn draw_start(
     state.config.gravity = gravity;
     parse::<Start>(start)?.arrange(&mut state, &mut fastrand::Rng::with_seed(seed));
     Ok(record::to_bytes(&state))
-}
-
-/// The controls that a native match makes of an action in range.
-#[pyfunction]
-pub fn controls(parser: &str, action: Vec<f32>) -> PyResult<Controls> {
-    Ok(parse::<Action>(parser)?.controls(&action))
 }

@@ -16,7 +16,7 @@ from tests.real_play import RARE_MOMENTS, note_moments, ram, rows
 
 
 def test_the_action_table_is_rlgyms():
-    table = [_core.controls('{"type": "lookup"}', [action]) for action in range(90)]
+    table = _core.controls_of('{"type": "lookup"}', np.arange(90, dtype=np.float32)[:, None])
     np.testing.assert_array_equal(table, LookupTableAction.make_lookup_table())
 
 

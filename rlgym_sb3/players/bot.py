@@ -1,0 +1,63 @@
+"""Makes a player a bot as well: a callable that plays in any RLGym env."""
+
+from collections.abc import Hashable
+
+import numpy as np
+from rlgym.rocket_league.api import GameState
+
+from rlgym_sb3 import _core
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.hooks.records import Array, as_records, blue_first
+from rlgym_sb3.players.interface import Player, PlayerError
+from rlgym_sb3.players.pacer import Pacer
+
+_THE_MATCH = np.zeros(1, int)
+
+
+class _DrivenCar:
+    def __init__(self, player: Player, lineup: list[tuple[Hashable, bool]], rng: np.random.Generator) -> None:
+        orange = sum(is_orange for _, is_orange in lineup)
+        self.lineup = lineup
+        self.pacer = Pacer(player.driver((len(lineup) - orange, orange), 1, rng), 1, len(lineup))
+        self.last_tick: float | None = None
+        """None between episodes."""
+
+
+class Bot(Player):
+    """Call it as `bot(agent_id, game_state)` for each of its cars, once in every `tick_skip` ticks, for 8 controls.
+
+    It remembers each car apart, within one match. Call `reset()` when an episode begins.
+    """
+
+    def __init__(self, name: str, tick_skip: int, seed: int | None) -> None:
+        self.name = name
+        self.tick_skip = tick_skip
+        self._rng = np.random.default_rng(seed)
+        self._cars: dict[Hashable, _DrivenCar] = {}
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+    def reset(self) -> None:
+        for car in self._cars.values():
+            car.last_tick = None
+
+    def __call__(self, agent_id: Hashable, state: GameState) -> Array:
+        if agent_id not in state.cars:
+            raise UsageError(f"{self.name} was asked to drive {agent_id!r}, and the cars are {list(state.cars)}")
+        agents = blue_first(state)
+        records = as_records(_core.record_of(state, agents))
+        lineup, tick = [(agent, bool(state.cars[agent].team_num)) for agent in agents], state.tick_count or 0
+        car = self._cars.get(agent_id)
+        try:
+            if car is None or car.lineup != lineup:
+                car = self._cars[agent_id] = _DrivenCar(self, lineup, self._rng)
+            if car.last_tick is None or tick < car.last_tick:
+                car.pacer.begin(_THE_MATCH, np.array([[agent == agent_id for agent in agents]]))
+            car.last_tick = tick
+            car.pacer.follow(_THE_MATCH, records, self.tick_skip)
+        except PlayerError as error:
+            self.reset()
+            raise UsageError(f"{self.name} {error}") from error.__cause__
+        controls: Array = car.pacer.controls[0, agents.index(agent_id)].astype(np.float64)
+        return controls

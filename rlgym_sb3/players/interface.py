@@ -1,0 +1,41 @@
+"""What opponents, duels and drills ask of anything that drives cars.
+
+Three arguments recur. `matches` holds numbers of a driver's matches, `records` has a row for each of those, and `cars`
+has a row of flags for each: the cars to drive, which stay the same for a whole episode.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from rlgym_sb3.hooks.records import Array
+from rlgym_sb3.tasks.team_sizes import Shape
+
+USUAL_TICK_SKIP = 8
+
+
+class PlayerError(RuntimeError):
+    """A player failed in the match with this number. The message follows the player's name."""
+
+    def __init__(self, cause: str, match: int = 0) -> None:
+        super().__init__(cause)
+        self.match = match
+
+
+class Driver(ABC):
+    """A player's presence in some matches of one team shape, with all that it remembers of them."""
+
+    @abstractmethod
+    def begin(self, matches: Array) -> None:
+        """Forget these matches' past: their next records open an episode."""
+
+    @abstractmethod
+    def decide(self, matches: Array, records: Array, cars: Array) -> tuple[Array, Array | int]:
+        """Eight controls for each flag that is set, and the ticks for which each match's stand."""
+
+
+class Player(ABC):
+    name: str
+
+    @abstractmethod
+    def driver(self, shape: Shape, n_matches: int, rng: np.random.Generator) -> Driver: ...

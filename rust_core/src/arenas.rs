@@ -1,0 +1,63 @@
+//! Bare arenas for duels: no task, no rows, and each advanced by its own number of ticks.
+
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder, prelude::*};
+
+use crate::{
+    batch::Fault,
+    panics::without_panic,
+    physics::{BoostRules, Physics},
+    state::{Controls, GameState},
+};
+
+const USUAL_RULES: BoostRules = BoostRules {
+    boost_strength: 1.0,
+    boost_recharge: 0.0,
+    boost_pads: true,
+};
+
+pub struct Arenas {
+    /// `None` until a state is first placed there.
+    arenas: Vec<Option<(Physics, GameState)>>,
+    threads: ThreadPool,
+}
+
+impl Arenas {
+    pub fn new(count: usize, threads: usize) -> Result<Self, ThreadPoolBuildError> {
+        Ok(Self {
+            arenas: std::iter::repeat_with(|| None).take(count).collect(),
+            threads: ThreadPoolBuilder::new().num_threads(threads).build()?,
+        })
+    }
+
+    /// Takes a state that has passed `state_check`. Nothing of the arena's past is kept.
+    pub fn place(&mut self, number: usize, state: GameState, seed: u64) {
+        let mut physics = Physics::new(USUAL_RULES, seed);
+        physics.set_state(&state);
+        self.arenas[number] = Some((physics, state));
+    }
+
+    pub fn state(&self, number: usize) -> Option<&GameState> {
+        self.arenas[number].as_ref().map(|(_, state)| state)
+    }
+
+    /// `ticks` has a number for each arena, and `controls` has a row for each of their cars.
+    pub fn advance(&mut self, ticks: &[u32], controls: &[Controls]) -> Result<(), Fault> {
+        let by_arena = controls.par_chunks(controls.len() / ticks.len());
+        let jobs = self.arenas.par_iter_mut().zip(ticks).zip(by_arena);
+        let faults = jobs.enumerate().filter_map(|(match_number, job)| {
+            let ((arena, &ticks), controls) = job;
+            let (physics, state) = arena.as_mut().filter(|_| ticks > 0)?;
+            let played = without_panic(|| {
+                physics.step(state, ticks as usize, true, |tick, car| {
+                    (tick == 0).then(|| controls[car])
+                });
+                Ok(())
+            });
+            played.err().map(|cause| Fault {
+                match_number,
+                cause,
+            })
+        });
+        self.threads.install(|| faults.min()).map_or(Ok(()), Err)
+    }
+}
