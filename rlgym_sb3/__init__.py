@@ -12,8 +12,12 @@ import gymnasium
 from rlgym_sb3.errors import MatchError, WorkerError
 
 if TYPE_CHECKING:
+    from rlgym_sb3.agents.capture import save_agent
+    from rlgym_sb3.evaluation.callback import EvaluationCallback
     from rlgym_sb3.hook_check import check_hook
     from rlgym_sb3.hooks.state import BatchState
+    from rlgym_sb3.opponents.callback import OpponentsCallback
+    from rlgym_sb3.players.names import load_agent
     from rlgym_sb3.tasks.files import load_task
     from rlgym_sb3.tasks.registry import register_task
     from rlgym_sb3.tasks.task import Task
@@ -22,24 +26,32 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BatchState",
+    "EvaluationCallback",
     "MatchError",
+    "OpponentsCallback",
     "RLGymVecEnv",
     "RewardTermsCallback",
     "Task",
     "WorkerError",
     "check_hook",
+    "load_agent",
     "load_task",
     "register_task",
+    "save_agent",
 ]
 
 _MODULE_OF = {
     "BatchState": "hooks.state",
+    "EvaluationCallback": "evaluation.callback",
+    "OpponentsCallback": "opponents.callback",
     "RLGymVecEnv": "vec_env.rlgym_vec_env",
     "RewardTermsCallback": "vec_env.reward_terms_callback",
     "Task": "tasks.task",
     "check_hook": "hook_check",
+    "load_agent": "players.names",
     "load_task": "tasks.files",
     "register_task": "tasks.registry",
+    "save_agent": "agents.capture",
 }
 
 if find_spec("rlgym_sb3._core") is None:

@@ -1,6 +1,7 @@
 """The exceptions that this package raises, and the wording that its messages share."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
 
 
@@ -30,6 +31,11 @@ class UsageError(ValueError):
 
 class MissingAttributeError(AttributeError):
     """A match has no attribute of the name asked for, as opposed to a bug in the user's own code."""
+
+
+def with_traceback(error: BaseException) -> str:
+    """An exception in a user's code: its last line, and then the whole of it."""
+    return f"{traceback.format_exception_only(error)[-1].strip()}\n\n{''.join(traceback.format_exception(error))}"
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:

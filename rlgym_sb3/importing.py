@@ -16,6 +16,7 @@ from typing import Any
 from rlgym_sb3.errors import UsageError, unknown_name
 
 _folders: ContextVar[tuple[Path, ...]] = ContextVar("folders", default=())
+_are_refused: ContextVar[bool] = ContextVar("are_refused", default=False)
 _imported_from_a_folder: set[str] = set()
 
 
@@ -29,6 +30,16 @@ def searching(*folders: Path) -> Iterator[None]:
         _folders.reset(token)
 
 
+@contextmanager
+def imports_refused() -> Iterator[None]:
+    """For reading a file that must not run code."""
+    token = _are_refused.set(True)
+    try:
+        yield
+    finally:
+        _are_refused.reset(token)
+
+
 def locate(file: str | Path) -> Path:
     return (next(iter(_folders.get()), Path.cwd()) / Path(file).expanduser()).resolve()
 
@@ -40,6 +51,8 @@ def import_object(reference: str) -> Any:
 
 def import_location(location: str) -> ModuleType:
     """A file is imported by name from its own folder, so that workers can too, and it finds the files beside it."""
+    if _are_refused.get():
+        raise UsageError(f"it would import {location}")
     if not location.endswith(".py"):
         return _import(location, (*_folders.get(), Path.cwd()))
     file = locate(location)

@@ -2,12 +2,13 @@
 
 import reprlib
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Annotated, Any, get_args
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
-from rlgym_sb3.errors import unknown_name
+from rlgym_sb3.errors import UsageError, unknown_name
 
 
 def refuse_flag(value: Any) -> Any:
@@ -19,6 +20,14 @@ def refuse_flag(value: Any) -> Any:
 
 Real = Annotated[float, BeforeValidator(refuse_flag)]
 Whole = Annotated[int, BeforeValidator(refuse_flag)]
+
+
+def whole_number(name: str, value: Any, least: int) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
 
 
 def describe(error: ValidationError, model: type[BaseModel]) -> str:

@@ -109,6 +109,15 @@ class Buffers:
                 arrays[name] = array
         return cls(**arrays)
 
+    def with_rows(self, n_rows: int) -> "Buffers":
+        """New arrays like these, for another number of rows."""
+
+        def resized(array: Array) -> Array:
+            return np.zeros((n_rows, *array.shape[1:]), array.dtype)
+
+        arrays: dict[str, Any] = {name: map_arrays(resized, own) for name, own in vars(self).items()}
+        return Buffers(**arrays)
+
 
 def map_arrays(function: Callable[[Array], Array], observations: Observations) -> Observations:
     if isinstance(observations, dict):

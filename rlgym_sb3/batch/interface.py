@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 from gymnasium import spaces
 
 from rlgym_sb3.batch.buffers import Array, Buffers
+from rlgym_sb3.tasks.team_sizes import Shape
 
 T = TypeVar("T")
 Mix = Literal["rewards", "starts"]
@@ -64,3 +65,24 @@ class Batch(ABC):
     @abstractmethod
     def close(self) -> None:
         """Let go of every process, thread and handle."""
+
+
+class DrivableBatch(Batch):
+    """A batch with a row for every car, any of which can follow `buffers.controls` in place of its action."""
+
+    shapes: Sequence[Shape | None]
+    """The teams that each match can be held to. None where the engine is not Rocket League."""
+    step_ticks: float
+    """The most that a step has been seen to last."""
+
+    @abstractmethod
+    def hold_teams(self, matches: Sequence[int]) -> None:
+        """From their next reset, these matches keep their shape, have blue's rows first, and can be driven."""
+
+    @abstractmethod
+    def records(self, matches: Sequence[int]) -> Array:
+        """Those of held matches of one shape, in rising order. Touches count from the start of the step."""
+
+    @abstractmethod
+    def lead_in(self, actions: Array) -> None:
+        """Play the coming step of each match in which a hold will run out, until it does. Others wait."""

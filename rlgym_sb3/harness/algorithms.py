@@ -38,7 +38,9 @@ class Algorithm(NamedTuple):
         _check_policy(policy, env.observation_space)
         _check_memory(settings, policy, env)
 
-        arguments: dict[str, Any] = settings.model_dump(exclude={"n_timesteps", "n_envs", "normalize"})
+        arguments: dict[str, Any] = settings.model_dump(
+            exclude=RunSettings.model_fields.keys() - {"gamma", "policy_kwargs"}
+        )
         for name, value in arguments.items():
             if isinstance(value, str) and value.startswith("lin_"):
                 arguments[name] = _falling(float(value.removeprefix("lin_")), settings, env.num_envs)

@@ -1,11 +1,14 @@
-"""Reads `--env`: a task's id or YAML file, or `module:name` or `file.py:name` for a factory, a task or an id."""
+"""Reads `--env`: a task's id or YAML file, a Gymnasium id, or `module:name` or `file.py:name`."""
 
+import difflib
 import re
 from pathlib import Path
 from typing import NamedTuple
 
+import gymnasium
+
 from rlgym_sb3.batch.workers.recipe import Factory
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.importing import import_location, member_of
 from rlgym_sb3.tasks.files import load_task, names_a_file
 from rlgym_sb3.tasks.registry import TASKS
@@ -16,7 +19,8 @@ class NamedEnv(NamedTuple):
     argument: str
     env_id: str
     """The key of its hyperparameters and the name of its runs: a task's id, a file's stem, or `<module>-<name>`."""
-    source: Task | Factory
+    source: Task | Factory | str
+    """Text is a Gymnasium id."""
 
 
 def resolve_env(text: str) -> NamedEnv:
@@ -26,15 +30,25 @@ def resolve_env(text: str) -> NamedEnv:
     if names_a_file(text):
         return NamedEnv(text, _as_id(Path(text).stem), load_task(text))
     if not colon:
-        return NamedEnv(text, text, load_task(text))
+        return _registered(text, text)
     module = import_location(location)
     # As in Gymnasium, the module may be there to register the id.
     if not hasattr(module, name) and (name in TASKS or "-" in name):
-        return NamedEnv(text, name, load_task(name))
+        return _registered(text, name)
     source = member_of(module, name)
     if not callable(source) and not isinstance(source, Task):
         raise UsageError(f"{text} is not a function that builds an env, nor a Task")
     return NamedEnv(text, _as_id(f"{module.__name__}-{name}"), source)
+
+
+def _registered(argument: str, env_id: str) -> NamedEnv:
+    if env_id in TASKS:
+        return NamedEnv(argument, env_id, load_task(env_id))
+    if env_id in gymnasium.registry:
+        return NamedEnv(argument, _as_id(env_id.replace("/", "-")), env_id)
+    nearest = difflib.get_close_matches(env_id, gymnasium.registry, n=3)
+    known = unknown_name("task", env_id, {*TASKS, *nearest})
+    raise UsageError(f"{known}; or any Gymnasium id, once the package that registers it has been imported.")
 
 
 def _as_id(name: str) -> str:

@@ -9,6 +9,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor, VecNormalize
 
+from rlgym_sb3.agents.capture import save_agent
+from rlgym_sb3.evaluation.callback import EvaluationCallback
 from rlgym_sb3.harness.algorithms import ALGORITHMS, check_normalize
 from rlgym_sb3.harness.console import TrainingConsole
 from rlgym_sb3.harness.env_sources import NamedEnv
@@ -16,6 +18,7 @@ from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.harness.settings import RunSettings
 from rlgym_sb3.harness.statistics import StatisticsCallback
 from rlgym_sb3.harness.stopping import StopOnSignal
+from rlgym_sb3.opponents.callback import OpponentsCallback
 from rlgym_sb3.tasks.files import record_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.vec_env.reward_terms_callback import RewardTermsCallback
@@ -31,7 +34,8 @@ class Experiment:
 
     def run(self, log_folder: Path, console: TrainingConsole) -> RunFolder:
         """Train until the budget is spent, a signal arrives or something fails, and save in each case."""
-        with RLGymVecEnv(self.env.source, self.settings.n_envs, seed=self.seed) as env:
+        settings = self.settings
+        with RLGymVecEnv(self.env.source, settings.n_envs, seed=self.seed, opponents=settings.opponents) as env:
             model = ALGORITHMS[self.algo].build(self._wrap(env), self.settings, self.seed)
             # Made only now, so that a mistake in the env leaves no empty run behind.
             folder = RunFolder.create(log_folder, self.algo, self.env.env_id)
@@ -65,12 +69,19 @@ class Experiment:
         started = time.perf_counter()
         try:
             with console, suppress(KeyboardInterrupt):
-                callbacks = [stop, RewardTermsCallback(), StatisticsCallback(env, console.report)]
+                s = self.settings
+                callbacks = [stop, RewardTermsCallback(), OpponentsCallback(s.snapshot_freq, s.pool_size)]
+                if s.eval_freq:
+                    callbacks.append(
+                        EvaluationCallback(folder.path, s.eval_freq, s.eval_episodes, opponents=s.eval_opponents)
+                    )
+                callbacks.append(StatisticsCallback(env, console.report))
                 model.learn(self.settings.n_timesteps, callbacks)
         finally:
             stop.may_interrupt = False
             steps, seconds = model.num_timesteps, time.perf_counter() - started
             folder.save(model)
+            save_agent(model, folder.model_file.with_suffix(".agent"))
             model.logger.dump(steps)  # SB3 holds the last update's losses back for a rollout that never comes
             model.logger.close()
             console.say(f"Saved {folder.model_file} after {steps:,} steps, at {steps / seconds:,.0f} steps/s overall.")

@@ -6,6 +6,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.shipped import shipped_folder
 from rlgym_sb3.validation import describe
 from rlgym_sb3.yaml_file import read_yaml
 
@@ -13,10 +14,7 @@ S = TypeVar("S", bound=BaseModel)
 
 
 def shipped_file(algo: str) -> Path:
-    """A checkout's own file, which people edit, or else the copy in the installed package."""
-    package = Path(__file__).parents[1]
-    is_checkout = (package.parent / "rust_core").is_dir()
-    return (package.parent if is_checkout else package) / "hyperparams" / f"{algo}.yml"
+    return shipped_folder("hyperparams") / f"{algo}.yml"
 
 
 def read_entry(file: Path, env_id: str, schema: type[S]) -> tuple[str, S]:

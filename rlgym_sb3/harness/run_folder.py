@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,9 @@ import yaml
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.shipped import package_versions
 
 FORMAT_VERSION = 1
-_RECORDED_PACKAGES = ("rlgym-sb3", "stable-baselines3", "rlgym", "torch", "numpy")
 
 
 @dataclass(frozen=True)
@@ -51,10 +50,9 @@ class RunFolder:
 
     def record(self, hyperparameters: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
         """Store what it would take to train this run again."""
-        versions = {package: version(package) for package in _RECORDED_PACKAGES}
         files = {
             "config.yml": dict(hyperparameters),
-            "run.yml": {"format_version": FORMAT_VERSION, **facts, "versions": versions},
+            "run.yml": {"format_version": FORMAT_VERSION, **facts, "versions": package_versions()},
         }
         for name, content in files.items():
             (self.path / self.env_id / name).write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")

@@ -4,7 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, TypeAdapter, model_validator
 
-from rlgym_sb3.validation import refuse_flag
+from rlgym_sb3.evaluation.callback import USUAL_EPISODES, USUAL_EVAL_FREQ, USUAL_LADDER
+from rlgym_sb3.opponents.callback import USUAL_POOL_SIZE, USUAL_SNAPSHOT_FREQ
+from rlgym_sb3.validation import Whole, refuse_flag
 
 _POSITIVE: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(gt=0, allow_inf_nan=False)])
 
@@ -60,6 +62,18 @@ class RunSettings(Settings):
     normalize: Normalize = Normalize(norm_obs=False, norm_reward=False)
     gamma: Fraction = 0.99
     """The discount, for the algorithm and for reward normalisation."""
+    opponents: dict[str, Fraction] = Field(default={})
+    """The share of the matches that each opponent plays."""
+    snapshot_freq: Count = USUAL_SNAPSHOT_FREQ
+    """Steps between two snapshots for the opponent `past`."""
+    pool_size: Count = USUAL_POOL_SIZE
+    """The most snapshots that `past` keeps."""
+    eval_freq: Annotated[Whole, Field(ge=0)] = USUAL_EVAL_FREQ
+    """Steps between two evaluations. 0 is never."""
+    eval_episodes: Count = USUAL_EPISODES
+    """The episodes of an evaluation, or its duels against each rung of the ladder."""
+    eval_opponents: Annotated[list[str], Field(min_length=1)] = list(USUAL_LADDER)
+    """The ladder's fixed rungs."""
 
     def rollout_size(self, n_rows: int) -> int:
         """The steps that are collected before each update, or 0 for an algorithm that has no rollouts."""

@@ -40,6 +40,12 @@ def blue_first(state: Any) -> list[Hashable]:
     return sorted(state.cars, key=lambda agent: bool(state.cars[agent].team_num))
 
 
+def shape_of(state: Any) -> tuple[int, int]:
+    """How many blue and orange cars RLGym's `GameState` has."""
+    orange = sum(bool(car.team_num) for car in state.cars.values())
+    return len(state.cars) - orange, orange
+
+
 def first_flaw(records: bytes, agents: Sequence[Hashable]) -> tuple[int, str] | None:
     """The index of the first record that the physics must not see, and why."""
     if (flaw := _core.first_flaw(records, len(agents))) is None:

@@ -30,5 +30,5 @@ class _BuiltInDriver(Driver):
     def begin(self, matches: Array) -> None:
         """They remember nothing."""
 
-    def decide(self, matches: Array, records: Array, cars: Array) -> tuple[Array, int]:
-        return _core.bot_controls(self._bot, records, cars, int(self._rng.integers(2**63))), USUAL_TICK_SKIP
+    def decide(self, matches: Array, records: Array, cars: Array) -> Array:
+        return _core.bot_controls(self._bot, records, cars, int(self._rng.integers(2**63)))

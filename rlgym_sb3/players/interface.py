@@ -5,9 +5,12 @@ has a row of flags for each: the cars to drive, which stay the same for a whole 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
+from rlgym_sb3.errors import with_traceback
 from rlgym_sb3.hooks.records import Array
 from rlgym_sb3.tasks.team_sizes import Shape
 
@@ -22,16 +25,29 @@ class PlayerError(RuntimeError):
         self.match = match
 
 
+@contextmanager
+def users_code(match: int = 0) -> Iterator[None]:
+    try:
+        yield
+    except PlayerError:
+        raise
+    except Exception as error:
+        raise PlayerError(f"raised {with_traceback(error)}", match) from error
+
+
 class Driver(ABC):
     """A player's presence in some matches of one team shape, with all that it remembers of them."""
+
+    tick_skip: int = USUAL_TICK_SKIP
+    """The ticks between its decisions."""
 
     @abstractmethod
     def begin(self, matches: Array) -> None:
         """Forget these matches' past: their next records open an episode."""
 
     @abstractmethod
-    def decide(self, matches: Array, records: Array, cars: Array) -> tuple[Array, Array | int]:
-        """Eight controls for each flag that is set, and the ticks for which each match's stand."""
+    def decide(self, matches: Array, records: Array, cars: Array) -> Array:
+        """For each flag that is set, 8 controls, or (tick_skip, 8) if they change before the next decision."""
 
 
 class Player(ABC):

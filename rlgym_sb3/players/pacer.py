@@ -7,7 +7,7 @@ from rlgym_sb3.players.interface import Driver
 
 
 class Pacer:
-    """Asks the driver when a match's controls have run out, and shows it every touch since it last decided."""
+    """Asks the driver when a decision is due, and shows it every touch since its last."""
 
     def __init__(self, driver: Driver, n_matches: int, n_cars: int) -> None:
         self.cars = np.zeros((n_matches, n_cars), bool)
@@ -16,25 +16,45 @@ class Pacer:
         self.holds = np.zeros(n_matches, np.int64)
         """The ticks for which each match's controls still stand."""
         self._driver = driver
+        self._due_in = np.zeros(n_matches, np.int64)
         self._unseen_touches = np.zeros((n_matches, n_cars), np.int32)
+        self._plans: Array | None = None
 
     def begin(self, matches: Array, cars: Array) -> None:
         self.cars[matches] = cars
-        self.holds[matches] = self._unseen_touches[matches] = 0
+        self.holds[matches] = self._due_in[matches] = self._unseen_touches[matches] = 0
         self._driver.begin(matches)
 
     def follow(self, matches: Array, records: Array, ticks: Array | int) -> None:
         """Catch up with matches that have played `ticks` since they were last followed, with these records' touches."""
-        n_cars = self.cars.shape[1]
-        self.holds[matches] -= ticks
-        self._unseen_touches[matches] += fields_of(records, n_cars)["cars"]["ball_touches"]
-        is_due = self.holds[matches] <= 0
-        if not is_due.any():
-            return
-        due, records = matches[is_due], records[is_due]
-        fields_of(records, n_cars)["cars"]["ball_touches"] = self._unseen_touches[due]
-        self._unseen_touches[due] = 0
-        cars = self.cars[due]
-        controls = np.zeros((*cars.shape, 8), np.float32)
-        controls[cars], self.holds[due] = self._driver.decide(due, records, cars)
-        self.controls[due] = controls
+        self._due_in[matches] -= ticks
+        self._unseen_touches[matches] += self._touches_in(records)
+        is_due = self._due_in[matches] <= 0
+        if is_due.any():
+            self._decide(matches[is_due], records[is_due])
+        if self._plans is None:
+            self.holds[matches] = self._due_in[matches]
+        else:
+            self._follow_plans(matches, self._plans[matches])
+
+    def _decide(self, matches: Array, records: Array) -> None:
+        self._touches_in(records)[:] = self._unseen_touches[matches]
+        self._unseen_touches[matches] = 0
+        cars = self.cars[matches]
+        decided = self._driver.decide(matches, records, cars)
+        self._due_in[matches] = self._driver.tick_skip
+        by_car = np.zeros((*cars.shape, *decided.shape[1:]), np.float32)
+        by_car[cars] = decided
+        if decided.ndim == 3 and self._plans is None:
+            self._plans = np.zeros((*self.cars.shape, *decided.shape[1:]), np.float32)
+        (self.controls if self._plans is None else self._plans)[matches] = by_car
+
+    def _follow_plans(self, matches: Array, plans: Array) -> None:
+        period = self._driver.tick_skip
+        tick = period - self._due_in[matches]
+        self.controls[matches] = now = plans[np.arange(len(matches)), :, tick]
+        is_change = (plans != now[:, :, None]).any(axis=(1, 3)) & (np.arange(period) > tick[:, None])
+        self.holds[matches] = np.where(is_change.any(axis=1), is_change.argmax(axis=1), period) - tick
+
+    def _touches_in(self, records: Array) -> Array:
+        return fields_of(records, self.cars.shape[1])["cars"]["ball_touches"]

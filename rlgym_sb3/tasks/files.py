@@ -1,5 +1,6 @@
 """A task as a YAML file. Paths in it are relative to the file."""
 
+import math
 import os
 import reprlib
 import warnings
@@ -46,8 +47,11 @@ def save_task(task: Task, file: str | os.PathLike[str]) -> None:
     record_task(task, Path(file).expanduser())
 
 
-def record_task(task: Task, file: Path) -> None:
-    """As `save_task`, but a hook that cannot be imported is written as well as it can be named."""
+def record_task(task: Task, file: Path, largest_table: float = math.inf) -> None:
+    """As `save_task`, but a hook that cannot be imported is written as well as it can be named.
+
+    :param largest_table: A table of start states with more bytes is named and not written.
+    """
     folder = file.resolve().parent
     content: dict[str, Any] = {"format_version": FORMAT_VERSION}
     if roots := {import_root(part.function) for part in _hooks(task)} - {None, folder}:
@@ -63,7 +67,8 @@ def record_task(task: Task, file: Path) -> None:
     try:
         text = yaml.dump(content, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=120)
         for path, table in tables.items():
-            np.save(path, table)
+            if table.nbytes <= largest_table:
+                np.save(path, table)
         file.write_text(text, encoding="utf-8")
     except yaml.representer.RepresenterError as error:
         raise UsageError(f"A hook's kwargs must be plain data to be saved, not {error.args[-1]!r:.200}") from None

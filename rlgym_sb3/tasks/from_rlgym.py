@@ -37,7 +37,8 @@ def from_rlgym(env: Any, overrides: Mapping[str, Any]) -> Task:
     env = getattr(built, "rlgym_env", built)
     if not hasattr(env, "transition_engine"):
         raise UsageError(f"Task.from_rlgym takes an RLGym env or the function that builds it, not {built!r:.200}")
-    reader = _Reader(env, overrides)
+    reader = _Reader()
+    reader.read_env(env, overrides)
     if unconverted := {setting: parts for setting, parts in reader.unconverted.items() if setting not in overrides}:
         lines = "".join(f"\n  {setting}: {', '.join(parts)}" for setting, parts in unconverted.items())
         raise UsageError(
@@ -50,21 +51,36 @@ def from_rlgym(env: Any, overrides: Mapping[str, Any]) -> Task:
     return Task(**{**reader.settings, **overrides})
 
 
+def task_of_components(builder: Any, parser: Any, provider: Any) -> Task | None:
+    """A task that observes and acts as these do, if they are stock."""
+    reader = _Reader()
+    try:
+        reader.read_components(builder, parser, provider)
+        return None if reader.unconverted else Task(**reader.settings)
+    except UsageError:  # settings past a task's limits
+        return None
+
+
 class _Reader:
-    def __init__(self, env: Any, overrides: Mapping[str, Any]) -> None:
+    def __init__(self) -> None:
         self.unconverted: defaultdict[str, list[str]] = defaultdict(list)
         self.settings: dict[str, Any] = {"mutators": {}, "tick_skip": 1}
+
+    def read_components(self, builder: Any, parser: Any, provider: Any) -> None:
+        if type(provider) not in (type(None), SetStateNotice):
+            self._refuse("shared info", provider)
+        self._read_parser(parser)
+        self.settings["observation"] = list(self._observations(builder))
+
+    def read_env(self, env: Any, overrides: Mapping[str, Any]) -> None:
         self._read_engine(env.transition_engine)
-        if type(env.shared_info_provider) not in (type(None), SetStateNotice):
-            self._refuse("shared info", env.shared_info_provider)
         self._read_mutator(env.state_mutator)
         if "team_size" not in self.settings:
             self.unconverted["team_size"].append("no stock mutator adds the cars")
         if "starts" not in self.settings and "starts" not in self.unconverted:
             self.unconverted["starts"].append("no mutator places the cars")
-        self._read_parser(env.action_parser)
+        self.read_components(env.obs_builder, env.action_parser, env.shared_info_provider)
         self._tick_skip = overrides.get("tick_skip", self.settings["tick_skip"])
-        self.settings["observation"] = list(self._observations(env.obs_builder))
         self.settings["ends"] = [*self._ends(env.termination_cond, False), *self._ends(env.truncation_cond, True)]
         self.settings["rewards"] = _listed(self._rewards(env.reward_fn, "rewards"))
         if type(env.reward_fn) is JudgedReward:

@@ -6,7 +6,9 @@ import reprlib
 import warnings
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
+
+K = TypeVar("K")
 
 MAX_TEAM = 5  # A kickoff has five places.
 
@@ -48,11 +50,7 @@ def name_of(shape: Shape) -> str:
 
 def allot_matches(shapes: Mapping[Shape, float], n_matches: int) -> dict[Shape, int]:
     """Each shape's number of matches, as near to its share as whole numbers allow."""
-    total = sum(shapes.values())
-    owed = {shape: n_matches * frequency / total for shape, frequency in shapes.items()}
-    counts = {shape: math.floor(share) for shape, share in owed.items()}
-    for shape in sorted(shapes, key=lambda shape: counts[shape] - owed[shape])[: n_matches - sum(counts.values())]:
-        counts[shape] += 1
+    counts = apportion(shapes, n_matches)
     if unplayed := [name_of(shape) for shape, count in counts.items() if not count]:
         warnings.warn(
             f"{', '.join(unplayed)} is too rare to earn one of {n_matches} matches, so it will not be played. "
@@ -60,6 +58,16 @@ def allot_matches(shapes: Mapping[Shape, float], n_matches: int) -> dict[Shape, 
             stacklevel=5,
         )
     return {shape: count for shape, count in counts.items() if count}
+
+
+def apportion(weights: Mapping[K, float], count: int) -> dict[K, int]:
+    """Divide `count` in proportion to the weights. What rounding down leaves goes to the largest remainders."""
+    total = sum(weights.values())
+    owed = {key: count * weight / total for key, weight in weights.items()}
+    counts = {key: math.floor(share) for key, share in owed.items()}
+    for key in sorted(weights, key=lambda key: counts[key] - owed[key])[: count - sum(counts.values())]:
+        counts[key] += 1
+    return counts
 
 
 def _read_shape(written: Any) -> Shape:

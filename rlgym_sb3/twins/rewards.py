@@ -74,3 +74,8 @@ class JudgedReward(CombinedReward):  # type: ignore[misc]
             self._totals[agent] = self._totals.get(agent, 0.0) + points
         shared_info["is_success"] = {agent: self._totals[agent] > 0 for agent in agents}
         return rewards
+
+
+def success_metrics(state: Any, shared_info: dict[str, Any]) -> dict[str, Any]:
+    """For `RLGymVecEnv(metrics=)`: passes on `is_success`, where the env keeps it as `JudgedReward` does."""
+    return {"is_success": shared_info["is_success"]} if "is_success" in shared_info else {}

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike
 from typing import Any
 
 from gymnasium import spaces
 
 from rlgym_sb3 import _core
-from rlgym_sb3.batch.interface import Batch
+from rlgym_sb3.batch.interface import DrivableBatch
 from rlgym_sb3.batch.native.batch import NativeBatch
 from rlgym_sb3.batch.workers.batch import WorkerBatch
 from rlgym_sb3.batch.workers.masks import MaskFunction
@@ -18,6 +18,7 @@ from rlgym_sb3.batch.workers.recipe import Factory, Recipe, RewardReducer
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.tasks.files import load_task
 from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.validation import whole_number
 
 EnvSource = str | PathLike[str] | Task | Factory | Sequence[Factory]
 
@@ -29,15 +30,15 @@ _MAX_WORKERS = 1024
 def open_batch(
     env: EnvSource,
     n_matches: int | None,
-    n_workers: int | None,
-    seed: int | None,
-    timeout: float | None,
-    observation_space: spaces.Space[Any] | None,
-    action_space: spaces.Space[Any] | None,
-    reward_reducer: RewardReducer | None,
-    metrics: MetricsFunction | None,
-    action_masks: MaskFunction | None,
-) -> Batch:
+    n_workers: int | None = None,
+    seed: int | None = None,
+    timeout: float | None = None,
+    observation_space: spaces.Space[Any] | None = None,
+    action_space: spaces.Space[Any] | None = None,
+    reward_reducer: RewardReducer | None = None,
+    metrics: MetricsFunction | None = None,
+    action_masks: MaskFunction | None = None,
+) -> DrivableBatch:
     n_matches = whole_number("n_matches", n_matches, least=1)
     n_workers = whole_number("n_workers", n_workers, least=0)
     seed = whole_number("seed", seed, least=0)
@@ -72,14 +73,6 @@ def open_batch(
         observation_space,
         action_space,
     )
-
-
-def whole_number(name: str, value: Any, least: int) -> int | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    return int(value)
 
 
 def _count_workers(asked: int | None, n_matches: int) -> int:

@@ -15,15 +15,18 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 from rlgym_sb3.batch import attributes
 from rlgym_sb3.batch.buffers import Array, Observations, map_arrays
 from rlgym_sb3.batch.interface import Batch, Mix, T
-from rlgym_sb3.batch.native.batch import NativeBatch
 from rlgym_sb3.batch.seeds import match_seeds
 from rlgym_sb3.batch.workers.masks import MaskFunction
 from rlgym_sb3.batch.workers.metrics import MetricsFunction
 from rlgym_sb3.batch.workers.recipe import RewardReducer
 from rlgym_sb3.errors import MatchError, MissingAttributeError, UsageError
+from rlgym_sb3.opponents.lineup import Lineup, Opponents
+from rlgym_sb3.opponents.opposed_batch import OpposedBatch
+from rlgym_sb3.validation import whole_number
 from rlgym_sb3.vec_env.actions import ActionChecker
-from rlgym_sb3.vec_env.back_ends import EnvSource, open_batch, whole_number
+from rlgym_sb3.vec_env.back_ends import EnvSource, open_batch
 from rlgym_sb3.vec_env.core_sharing import CoreSharing
+from rlgym_sb3.vec_env.origin import Origin
 from rlgym_sb3.vec_env.weights import checked_weights
 
 _USUAL_STEPS_A_SECOND = 15
@@ -53,7 +56,8 @@ class RLGymVecEnv(VecEnv):
     :param n_matches: By default 32 for each core.
     :param n_workers: Threads or processes, at most one a match. By default one a core. 0 steps in the caller.
     :param seed: Seeds the factories and the first reset.
-    :param opponents: Reserved. Every car is a learning row, so this must be None.
+    :param opponents: The share of the matches that each opponent plays, or a list with an opponent or None for each
+        match. An opponent is a bot, whatever `load_agent` takes, or "past". Its cars have no rows.
     :param render_mode: With "human", `render()` draws each match that has a renderer; with "rgb_array" it returns
         their pictures, tiled.
     :param timeout: Seconds that a worker process may take over a step, a reset or a call. None waits for ever.
@@ -73,7 +77,7 @@ class RLGymVecEnv(VecEnv):
         *,
         n_workers: int | None = None,
         seed: int | None = None,
-        opponents: Mapping[Any, float] | None = None,
+        opponents: Opponents | None = None,
         render_mode: str | None = None,
         timeout: float | None = 120.0,
         observation_space: gymnasium.Space[Any] | None = None,
@@ -82,13 +86,12 @@ class RLGymVecEnv(VecEnv):
         metrics: MetricsFunction | None = None,
         action_masks: MaskFunction | None = None,
     ) -> None:
-        if opponents:
-            raise NotImplementedError("opponents= is not available: every car is a learning row.")
         if render_mode not in (None, "human", "rgb_array"):
             raise UsageError(f"render_mode must be 'human', 'rgb_array' or None, not {render_mode!r}")
-        batch = open_batch(
+        lineup = Lineup({} if opponents is None else opponents)
+        cars = open_batch(
             env,
-            n_matches,
+            lineup.n_matches if n_matches is None and not isinstance(env, list | tuple) else n_matches,
             n_workers,
             seed,
             timeout,
@@ -98,7 +101,15 @@ class RLGymVecEnv(VecEnv):
             metrics,
             action_masks,
         )
+        try:
+            matches_of = lineup.matches_of(cars.shapes)
+            batch = OpposedBatch(cars, matches_of, seed) if matches_of else cars
+        except BaseException:
+            cars.close()
+            raise
         self._open_batch: Batch | None = batch
+        self._past = batch.past if isinstance(batch, OpposedBatch) else None
+        self._origin = Origin(cars)
         self._core_sharing = CoreSharing(batch.n_workers)
         self._phase = _Phase.NEEDS_RESET
         self._rows = [range(*ends) for ends in pairwise([0, *accumulate(batch.rows_per_match)])]
@@ -186,7 +197,13 @@ class RLGymVecEnv(VecEnv):
             raise RuntimeError("Call reset() before the first step, and again after one that failed.")
         if self._phase is not _Phase.READY:
             raise RuntimeError("A step is already under way: call step_wait() or reset() first.")
-        batch.start_step(self._check_actions(actions))
+        checked = self._check_actions(actions)
+        try:
+            batch.start_step(checked)
+        except BaseException:
+            if not batch.steps_alone:  # Some opponents may have decided, and some matches begun.
+                self._phase = _Phase.NEEDS_RESET
+            raise
         self._phase = _Phase.STEPPING
 
     def step_wait(self) -> VecEnvStepReturn:
@@ -284,7 +301,7 @@ class RLGymVecEnv(VecEnv):
 
     def _set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
         batch = self._settled_batch()
-        parts = getattr(batch.task, mix) if isinstance(batch, NativeBatch) else {}
+        parts = getattr(self._origin.task, mix, {})
         batch.set_weights(mix, checked_weights(mix, weights, batch.weights(mix), parts))
 
     def _matches_of(self, indices: VecEnvIndices) -> list[int]:

@@ -12,7 +12,7 @@ from rlgym.rocket_league.api import GameState
 from rlgym_sb3 import _core
 from rlgym_sb3.batch.buffers import Array, Buffers, Field, Layout, arrays_of
 from rlgym_sb3.batch.episode_totals import EpisodeTotals
-from rlgym_sb3.batch.interface import Batch, Mix, T
+from rlgym_sb3.batch.interface import DrivableBatch, Mix, T
 from rlgym_sb3.batch.memory import require_memory
 from rlgym_sb3.batch.native.core_form import core_form
 from rlgym_sb3.batch.native.hooked_matches import HookedMatches
@@ -26,7 +26,7 @@ from rlgym_sb3.tasks.team_sizes import allot_matches
 _MATCH_BYTES = 150_000
 
 
-class NativeBatch(Batch):
+class NativeBatch(DrivableBatch):
     """Matches of one team shape lie together, so that a hook sees them as one array."""
 
     def __init__(self, task: Task, n_matches: int, n_workers: int, seed: int | None) -> None:
@@ -37,6 +37,7 @@ class NativeBatch(Batch):
         seeds = match_seeds(seed, n_matches)
         self.task = task
         self.n_workers = n_workers
+        self.shapes, self.step_ticks = shapes, task.tick_skip
         self.rows_per_match = [sum(shape) for shape in shapes]
         self.term_names = list(task.rewards)
         self._first_rows = [0, *accumulate(self.rows_per_match)]
@@ -65,6 +66,16 @@ class NativeBatch(Batch):
 
     def start_step(self, actions: Array) -> None:
         self.buffers.actions[:] = actions
+
+    def hold_teams(self, matches: Sequence[int]) -> None:
+        """They always are."""
+
+    def records(self, matches: Sequence[int]) -> Array:
+        return self._core.records(matches).reshape(len(matches), -1)
+
+    def lead_in(self, actions: Array) -> None:
+        self.buffers.actions[:] = actions
+        self._core.lead_in(self.buffers)
 
     def finish_step(self) -> None:
         if self._hooked and self._hooked[0].has_step_hooks:

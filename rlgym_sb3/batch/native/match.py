@@ -9,7 +9,7 @@ from rlgym.rocket_league.api import GameState
 from rlgym_sb3 import _core
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.hooks.records import blue_first, first_flaw
+from rlgym_sb3.hooks.records import blue_first, first_flaw, shape_of
 from rlgym_sb3.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -52,9 +52,8 @@ class NativeMatch:
             raise ValueError(f"expected RLGym's GameState, not {type(state).__name__}")
         agents = blue_first(state)
         record = _core.record_of(state, agents)
-        orange = sum(agent.startswith("orange") for agent in self._agents)
-        if (len(agents), sum(car.is_orange for car in state.cars.values())) != (len(self._agents), orange):
-            raise ValueError(f"it must have {len(self._agents) - orange} blue and {orange} orange cars")
+        if shape_of(state) != (shape := self._batch.shapes[self._number]):
+            raise ValueError("it must have {} blue and {} orange cars".format(*shape or ()))
         if flaw := first_flaw(record, agents):
             raise ValueError(flaw[1])
         return record

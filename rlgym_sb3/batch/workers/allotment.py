@@ -41,6 +41,8 @@ def allot(sizes_seen: Sequence[Counter[int]]) -> list[Allotment]:
             "so that size will not be played. Use more matches.",
             stacklevel=4,
         )
-    return [
-        Allotment(size, max(_FEWEST_DRAWS, math.ceil(_DRAWS_FOR_EACH_EXPECTED / frequency[size]))) for size in chosen
-    ]
+    return [Allotment(size, draws_allowed(frequency[size])) for size in chosen]
+
+
+def draws_allowed(frequency: float) -> int:
+    return max(_FEWEST_DRAWS, math.ceil(_DRAWS_FOR_EACH_EXPECTED / frequency))

@@ -3,7 +3,7 @@
 import math
 import statistics
 import warnings
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from operator import methodcaller
@@ -13,17 +13,19 @@ import numpy as np
 
 from rlgym_sb3.batch.buffers import Array, Layout
 from rlgym_sb3.batch.episode_totals import EpisodeTotals
-from rlgym_sb3.batch.interface import Batch, Mix, T
+from rlgym_sb3.batch.interface import DrivableBatch, Mix, T
 from rlgym_sb3.batch.memory import require_memory
 from rlgym_sb3.batch.seeds import match_seeds
 from rlgym_sb3.batch.workers import metrics, spaces
-from rlgym_sb3.batch.workers.allotment import allot
+from rlgym_sb3.batch.workers.allotment import allot, draws_allowed
 from rlgym_sb3.batch.workers.group import MatchGroup
 from rlgym_sb3.batch.workers.hosts import CallerHost, Host
+from rlgym_sb3.batch.workers.match import RLGymMatch
 from rlgym_sb3.batch.workers.processes import ProcessHost
 from rlgym_sb3.batch.workers.recipe import Recipe
 from rlgym_sb3.batch.workers.reward_terms import OTHER
 from rlgym_sb3.batch.workers.survey import Survey, SurveyPlan
+from rlgym_sb3.tasks.team_sizes import Shape
 
 _SURVEY_RESETS = 512
 _SURVEY_SECONDS = 3.0
@@ -34,7 +36,7 @@ _MATCH_BYTES = 30_000
 _GROWTH_WORTH_EXTRAPOLATING = 16_000_000
 
 
-class WorkerBatch(Batch):
+class WorkerBatch(DrivableBatch):
     """:param recipes: Repeated in turn until there are `n_matches`."""
 
     def __init__(
@@ -50,8 +52,10 @@ class WorkerBatch(Batch):
         require_memory(
             n_workers * _WORKER_BYTES + n_matches * _MATCH_BYTES, f"{n_matches:,} matches in {n_workers:,} workers"
         )
+        self.first_recipe = recipes[0]
         self.n_workers = n_workers
         self.steps_alone = n_workers > 0
+        self.step_ticks = math.inf
         n_groups = max(n_workers, 1)
         self._groups = [range(*ends) for ends in pairwise(n_matches * i // n_groups for i in range(n_groups + 1))]
         self._metric_names: list[list[str]] = [[] for _ in self._groups]
@@ -80,6 +84,23 @@ class WorkerBatch(Batch):
         self.buffers.actions[:] = actions
         self._host.start_step()
 
+    def hold_teams(self, matches: Sequence[int]) -> None:
+        frequency = {shape: count / self._shapes_seen.total() for shape, count in self._shapes_seen.items()}
+        teams = {own: (shape, draws_allowed(frequency[shape])) for own in matches if (shape := self.shapes[own])}
+        self._host.ask([methodcaller("hold_teams", teams)] * len(self._groups))
+
+    def records(self, matches: Sequence[int]) -> Array:
+        replies = self._host.ask([methodcaller("records", share) if share else None for share in self._shares(matches)])
+        records, ticks = zip(*filter(None, replies), strict=True)
+        if max(ticks):
+            self.step_ticks = max(*ticks, 0 if self.step_ticks == math.inf else self.step_ticks)
+        return np.frombuffer(bytearray().join(records), np.uint8).reshape(len(matches), -1)
+
+    def lead_in(self, actions: Array) -> None:
+        self._host.settle()
+        self.buffers.actions[:] = actions
+        self._host.ask([MatchGroup.lead_in] * len(self._groups))
+
     def finish_step(self) -> None:
         self._host.finish_step()
 
@@ -103,17 +124,25 @@ class WorkerBatch(Batch):
         return np.concatenate(self._host.ask([MatchGroup.game_counts] * len(self._groups)))
 
     def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
-        shares = [[number for number in matches if number in group] for group in self._groups]
+        shares = self._shares(matches)
         replies = self._host.ask([methodcaller("call", function, share) if share else None for share in shares])
         results: dict[int, T] = {}
         for share, reply in zip(shares, replies, strict=True):
             results.update(zip(share, reply or (), strict=True))
         return [results[number] for number in matches]
 
+    def inspect_first(self, function: Callable[[RLGymMatch], T]) -> T:
+        """Apply `function` to the first match itself, where `call` reaches only its env."""
+        result: T = self._host.ask([methodcaller("inspect_first", function), *[None] * (len(self._groups) - 1)])[0]
+        return result
+
     def close(self) -> None:
         self._host.close()
         # The mapping lasts as long as any array over it.
         vars(self).clear()
+
+    def _shares(self, matches: Sequence[int]) -> list[list[int]]:
+        return [[number for number in matches if number in group] for group in self._groups]
 
     def _metrics(self) -> list[dict[str, Any]]:
         in_use = self.buffers.metrics_in_use.tolist()
@@ -155,6 +184,11 @@ class WorkerBatch(Batch):
     ) -> None:
         allotments = allot([survey.sizes for survey in surveys])
         self.rows_per_match = [allotment.n_agents for allotment in allotments]
+        self._shapes_seen = sum((survey.shapes for survey in surveys), Counter[Shape]())
+        self.shapes = [
+            next((shape for shape in survey.shapes if sum(shape) == size), None)
+            for survey, size in zip(surveys, self.rows_per_match, strict=True)
+        ]
         samples = [
             (match, sample) for match, size in enumerate(self.rows_per_match) for sample in surveys[match].samples[size]
         ]

@@ -11,6 +11,8 @@ class GameCounter:
 
     def __init__(self) -> None:
         self.ticks = self.touches = self.goals = 0
+        self.lead = 0
+        """Blue's goals less orange's, since it was last cleared."""
         self._last_tick = 0
         self._was_goal = False
         self._were_touching: list[Hashable] = []
@@ -30,5 +32,6 @@ class GameCounter:
                 self.touches += agent not in self._were_touching
         if state.goal_scored and not self._was_goal:
             self.goals += 1
+            self.lead += 1 if state.ball.position[1] > 0 else -1
         self.ticks += state.tick_count - self._last_tick
         self._last_tick, self._was_goal, self._were_touching = state.tick_count, state.goal_scored, touching

@@ -21,7 +21,9 @@ from rlgym_sb3.batch.workers.start_weights import StartWeights
 from rlgym_sb3.batch.workers.survey import Survey, SurveyPlan
 from rlgym_sb3.batch.workers.term_table import TermTable
 from rlgym_sb3.batch.workers.values import Ranges, find_non_finite, find_out_of_range
-from rlgym_sb3.errors import MatchError, MissingAttributeError
+from rlgym_sb3.errors import MatchError, MissingAttributeError, with_traceback
+from rlgym_sb3.tasks.team_sizes import Shape
+from rlgym_sb3.users_modules import remember_sources
 
 T = TypeVar("T")
 
@@ -92,6 +94,7 @@ class MatchGroup:
             row = match.rows.stop
         self._rows = slice(first_row, row)
         self._term_names = term_names
+        remember_sources()
         self._find_terms(())
 
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
@@ -104,18 +107,32 @@ class MatchGroup:
 
     def step(self) -> None:
         buffers, rows = self._buffers, self._rows
-        # A copy, since parsers keep actions and write into them. RLGym wants a discrete one as shape (1,).
-        actions = buffers.actions[rows].copy()
         buffers.terminated[rows] = buffers.truncated[rows] = False
         try:
-            each_action = iter(actions[:, None] if actions.ndim == 1 else actions)
-            unusual, terms = _core.step_matches(self._turns, each_action, self._loop_arrays)
+            unusual, terms = _core.step_matches(self._turns, iter(self._actions(rows)), self._loop_arrays)
         except (Exception, SystemExit) as error:
             _blame(int(self._running_match[0]), error)
         self._term_table.write(terms)
         buffers.metrics_in_use[self._worker] = len(self._columns.by_name)
         if unusual:
             self._check_and_reset([match for match, is_over in unusual if is_over])
+
+    def hold_teams(self, teams: Mapping[int, tuple[Shape, int]]) -> None:
+        for number, match in self._matches.items():
+            if number in teams:
+                match.hold_teams(*teams[number])
+
+    def records(self, numbers: Sequence[int]) -> tuple[bytes, int]:
+        """With the ticks of the longest step that those matches have played."""
+        matches = [self._matches[number] for number in numbers]
+        records = [self._run(own.number, self._call_streams[own.number], own.record) for own in matches]
+        return b"".join(records), max(own.injection.longest_step for own in matches if own.injection)
+
+    def lead_in(self) -> None:
+        for number, match in self._matches.items():
+            if match.injection is not None:
+                actions = dict(zip(match.agents, self._actions(match.rows), strict=True))
+                self._run(number, self._streams[number], match.injection.lead_in, actions)
 
     def write_masks(self) -> None:
         for number, match in self._matches.items():
@@ -148,6 +165,10 @@ class MatchGroup:
         finally:
             self._find_terms(numbers)
 
+    def inspect_first(self, function: Callable[[RLGymMatch], T]) -> T:
+        number, match = next(iter(self._matches.items()))
+        return self._run(number, self._call_streams[number], function, match)
+
     def close(self) -> None:
         for match in self._matches.values():
             try:
@@ -156,6 +177,11 @@ class MatchGroup:
                 traceback.print_exc()
         self._matches.clear()
         self._turns = []
+
+    def _actions(self, rows: slice) -> Array:
+        """A copy, since parsers keep actions and write into them. RLGym wants a discrete one as shape (1,)."""
+        actions: Array = self._buffers.actions[rows].copy()
+        return actions[:, None] if actions.ndim == 1 else actions
 
     def _seed(self, number: int, seed: int) -> None:
         self._streams[number] = streams_of(seed)
@@ -194,6 +220,7 @@ class MatchGroup:
             pairs = zip(arrays_of(buffers.terminal_observations), arrays_of(buffers.observations), strict=True)
             for terminal, last in pairs:
                 terminal[match.rows] = last[match.rows]
+            buffers.leads[match.rows] = match.counter.lead
             self._run(match.number, self._streams[match.number], match.reset)
         if ended:
             self._check_observations("first observation")
@@ -234,5 +261,4 @@ class MatchGroup:
 def _blame(match: int, error: BaseException) -> NoReturn:
     if isinstance(error, MatchError | MissingAttributeError):
         raise error
-    summary = traceback.format_exception_only(error)[-1].strip()
-    raise MatchError(match, f"the env raised {summary}\n\n{''.join(traceback.format_exception(error))}") from error
+    raise MatchError(match, f"the env raised {with_traceback(error)}") from error

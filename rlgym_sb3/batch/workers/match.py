@@ -4,16 +4,20 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+from rlgym_sb3 import _core
 from rlgym_sb3.batch.buffers import Buffers
 from rlgym_sb3.batch.workers import values
 from rlgym_sb3.batch.workers.allotment import Allotment
 from rlgym_sb3.batch.workers.game_counter import GameCounter
+from rlgym_sb3.batch.workers.injection import Injection
 from rlgym_sb3.batch.workers.masks import write_masks
 from rlgym_sb3.batch.workers.metrics import MetricColumns
-from rlgym_sb3.batch.workers.recipe import Recipe
+from rlgym_sb3.batch.workers.recipe import Recipe, open_env
 from rlgym_sb3.batch.workers.reward_terms import RewardTerms
 from rlgym_sb3.batch.workers.values import BadValueError
 from rlgym_sb3.errors import MatchError
+from rlgym_sb3.hooks.records import blue_first, shape_of
+from rlgym_sb3.tasks.team_sizes import Shape, name_of
 
 
 class RLGymMatch:
@@ -23,21 +27,21 @@ class RLGymMatch:
     terms: RewardTerms
     taps: list[Any]
     usual_first_row: int | None
-    """Where `_core.step_matches` may write a usual result itself. It also reads `env`, `agents` and `taps`."""
+    """Where `_core.step_matches` may write a usual result itself. It also reads `stepper`, `agents` and `taps`."""
 
     def __init__(self, number: int, recipe: Recipe) -> None:
-        built = recipe.factory()
-        # rlgym-ppo's wrapper merges the agents' flags, so it is the env inside that is stepped.
-        self.env: Any = getattr(built, "rlgym_env", built)
+        self.env, self.own_masks = open_env(recipe.factory)
         if not hasattr(self.env, "transition_engine"):
-            raise MatchError(number, f"the factory must return an rlgym.api.RLGym, not {built!r:.200}")
+            raise MatchError(number, f"the factory must return an rlgym.api.RLGym, not {self.env!r:.200}")
+        self.stepper: Any = self.env
+        self.injection: Injection | None = None
         self.number = number
         self.counter = GameCounter()
+        self.recipe = recipe
         self._reducer, self._metrics = recipe.reward_reducer, recipe.metrics
-        self._masks = recipe.action_masks
-        self._own_masks = getattr(built, "action_masks", None) or getattr(self.env, "action_masks", None)
-        self.has_masks = bool(self._masks or self._own_masks)
+        self.has_masks = bool(recipe.action_masks or self.own_masks)
         self.agents: list[Hashable] = []
+        self._shape: Shape | None = None
 
     def take_rows(self, first_row: int, allotment: Allotment, buffers: Buffers, columns: MetricColumns) -> None:
         self.rows = slice(first_row, first_row + allotment.n_agents)
@@ -46,19 +50,29 @@ class RLGymMatch:
         self._columns = columns
         self.usual_first_row = None if self._reducer else first_row
 
+    def hold_teams(self, shape: Shape, max_draws: int) -> None:
+        self._shape, self._allotment = shape, Allotment(sum(shape), max_draws)
+        self.stepper = self.injection = Injection(
+            self.env, self._buffers.controls[self.rows], self._buffers.holds[self.rows]
+        )
+
     def reset(self, options: dict[str, Any] | None = None) -> None:
         n_agents, max_draws = self._allotment
         with _options_in_shared_info(self.env, options):
             for _ in range(max_draws):
                 by_agent = self.env.reset()
-                if len(self.env.agents) == n_agents:
+                if len(self.env.agents) == n_agents and self._keeps_teams():
                     break
             else:
+                cars = f"{name_of(self._shape)} teams" if self._shape else f"{n_agents} agents"
                 self.fail(
-                    f"{max_draws:,} resets in a row did not give the {n_agents} agents that this match has rows for. "
+                    f"{max_draws:,} resets in a row did not give the {cars} that this match has rows for. "
                     "To change team sizes, make a new RLGymVecEnv."
                 )
-        self.agents = list(self.env.agents)
+        self.agents = self._agents_in_order()
+        if self.injection is not None:
+            self.injection.clear()
+        self.counter.lead = 0
         self.counter.jump_to(self.env.state)
         self._check_agents(by_agent)
         for row, agent in enumerate(self.agents, self.rows.start):
@@ -90,27 +104,36 @@ class RLGymMatch:
     def write_masks(self) -> None:
         table = self._buffers.action_masks[self.rows]
         try:
-            if self._masks is not None:
-                write_masks(self._masks(self.env.state, self.env.shared_info), self.agents, table)
-            elif self._own_masks is not None:
-                write_masks(self._own_masks(), self.agents, table)
+            if (masks := self.recipe.action_masks) is not None:
+                write_masks(masks(self.env.state, self.env.shared_info), self.agents, table)
+            elif self.own_masks is not None:
+                write_masks(self.own_masks(), self.agents, table)
             else:
                 table[:] = True
         except BadValueError as error:
             self.fail(f"the action mask function {error}")
 
+    def record(self) -> bytes:
+        return _core.record_of(self.env.state, self.agents)
+
     def catch_up(self) -> None:
         """Follow a change that a method such as `set_state` has made between steps."""
-        agents = list(self.env.agents)
-        if self.agents and len(agents) != len(self.agents):
-            self.fail(f"it has {len(self.agents)} rows, and now has the agents {agents}. Call reset().")
+        agents = self._agents_in_order()
+        if self.agents and (len(agents) != len(self.agents) or not self._keeps_teams()):
+            self.fail(f"it has rows for the agents {self.agents}, and now has {agents} or other teams. Call reset().")
         # A row keeps its agent, even if the env now lists the same agents in another order.
-        if self.agents and set(agents) != set(self.agents):
+        if self.agents and (self._shape or set(agents) != set(self.agents)):
             self.agents = agents
         self.counter.jump_to(self.env.state)
 
     def fail(self, cause: str) -> NoReturn:
         raise MatchError(self.number, cause) from None
+
+    def _keeps_teams(self) -> bool:
+        return self._shape is None or shape_of(self.env.state) == self._shape
+
+    def _agents_in_order(self) -> list[Hashable]:
+        return blue_first(self.env.state) if self._shape else list(self.env.agents)
 
     def _check_agents(self, by_agent: dict[Hashable, Any]) -> None:
         if by_agent.keys() != set(self.agents):

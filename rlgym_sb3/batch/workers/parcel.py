@@ -4,9 +4,7 @@ import io
 import linecache
 import marshal
 import pickle
-import site
 import sys
-from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +13,7 @@ import cloudpickle
 from rlgym_sb3.batch.workers import definitions
 from rlgym_sb3.batch.workers.caches import CachedFunction, reduce_cache
 from rlgym_sb3.batch.workers.generators import global_generator, is_generator, stand_in
+from rlgym_sb3.users_modules import is_users_own
 
 T = TypeVar("T")
 
@@ -133,7 +132,7 @@ class _WorkerBoundPickler(_Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if self._avoids_torch and isinstance(obj, type | FunctionType | CachedFunction):
             module = sys.modules.get(obj.__module__)
-            if module is not None and _imports_learner(module) and _is_users_own(module):
+            if module is not None and _imports_learner(module) and is_users_own(module):
                 cloudpickle.register_pickle_by_value(module)
         # One that is the argument of a call is meant to arrive as it is.
         is_captured = is_generator(obj) and (self._is_for_many or id(obj) in self._fingerprints_of_globals)
@@ -155,9 +154,3 @@ def _imports_learner(module: ModuleType) -> bool:
     origins = [value.__name__ for value in values if isinstance(value, ModuleType)]
     origins += [value.__module__ for value in values if isinstance(value, type | FunctionType)]
     return any(f"{origin}.".startswith(_LEARNER_MODULES) for origin in origins)
-
-
-def _is_users_own(module: ModuleType) -> bool:
-    file = getattr(module, "__file__", None)
-    libraries = [*site.getsitepackages(), site.getusersitepackages(), str(Path(__file__).parents[2])]
-    return file is not None and not any(Path(file).is_relative_to(folder) for folder in libraries)

@@ -6,9 +6,13 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+from rlgym.rocket_league.api import GameState
+
 from rlgym_sb3.batch.buffers import Field
 from rlgym_sb3.batch.workers.values import BadValueError, measure
 from rlgym_sb3.errors import MatchError
+from rlgym_sb3.hooks.records import shape_of
+from rlgym_sb3.tasks.team_sizes import Shape
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Survey:
     """How often a reset gave each number of agents."""
     samples: dict[int, list[AgentSample]] = field(default_factory=dict)
     """The agents of the first reset of each size."""
+    shapes: Counter[Shape] = field(default_factory=Counter)
+    """The same for Rocket League's teams, in the order in which they first came."""
     terms: list[str] = field(default_factory=list)
     """The labels of the reward's terms."""
     terms_are_whole: bool = True
@@ -54,6 +60,8 @@ class SurveyPlan:
             if not agents:
                 raise MatchError(match, "a reset gave no agents. Does the state mutator add any?")
             survey.sizes[len(agents)] += 1
+            if isinstance(env.state, GameState) and env.state.cars.keys() == set(agents):
+                survey.shapes[shape_of(env.state)] += 1
             if len(agents) not in survey.samples:
                 survey.samples[len(agents)] = [self._sample(env, match, agent, observations) for agent in agents]
         return survey

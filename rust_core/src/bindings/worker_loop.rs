@@ -63,8 +63,8 @@ fn step<'py>(
     for (agent, action) in agents.iter().zip(actions) {
         by_agent.set_item(agent, action?)?;
     }
-    let env = game.getattr(intern!(py, "env"))?;
-    let result = env.call_method1(intern!(py, "step"), (by_agent,))?;
+    let stepper = game.getattr(intern!(py, "stepper"))?;
+    let result = stepper.call_method1(intern!(py, "step"), (by_agent,))?;
 
     let first_row: Option<usize> = game.getattr(intern!(py, "usual_first_row"))?.extract()?;
     let is_taken = first_row.and_then(|row| take_usual(&result, &agents, row, arrays));

@@ -1,0 +1,82 @@
+"""A frozen policy behind its own components: a player, and a bot."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlgym_sb3.agents.components import Components, Spaces
+from rlgym_sb3.agents.env_components import fitted
+from rlgym_sb3.agents.fingerprint import Fingerprint
+from rlgym_sb3.agents.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.kept_code import KeptCode
+from rlgym_sb3.batch.buffers import Array
+from rlgym_sb3.players.bot import Bot
+from rlgym_sb3.players.interface import USUAL_TICK_SKIP, Driver, PlayerError
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.tasks.team_sizes import Shape
+
+
+@dataclass(frozen=True)
+class Game:
+    """How an agent plays Rocket League."""
+
+    components: Components
+    tick_skip: int
+    shape: Shape
+    """The teams of most of its training, and of its fingerprint."""
+    fingerprint: Fingerprint
+    code: KeptCode | None = None
+    """That of `EnvComponents`."""
+
+
+@dataclass(frozen=True)
+class Schooling:
+    """What an agent was trained on."""
+
+    spaces: Spaces
+    game: Game | None = None
+    task: Task | None = None
+    """None if it had none, or if loading it would run code."""
+    gymnasium_id: str | None = None
+
+
+class Agent(Bot):
+    """Its `tick_skip` is below that of its training where its parser changes the controls within a step."""
+
+    def __init__(
+        self, name: str, policy: FrozenPolicy, schooling: Schooling, algo: str, steps: int, seed: int | None = None
+    ) -> None:
+        game = schooling.game
+        super().__init__(name, game.fingerprint.stride(game.tick_skip) if game else USUAL_TICK_SKIP, seed)
+        self.algo = algo
+        self.steps = steps
+        self.policy = policy
+        self.schooling = schooling
+
+    def driver(self, shape: Shape, n_matches: int, rng: np.random.Generator) -> Driver:
+        if self.schooling.game is None:
+            raise PlayerError(f"was trained on {self.schooling.gymnasium_id or 'another game'}, and cannot drive a car")
+        return _AgentDriver(self, self.schooling.game, shape, n_matches, rng)
+
+
+class _AgentDriver(Driver):
+    def __init__(self, agent: Agent, game: Game, shape: Shape, n_matches: int, rng: np.random.Generator) -> None:
+        self.tick_skip = game.tick_skip
+        self._is_steady = agent.tick_skip == game.tick_skip
+        self._is_masked = agent.policy.is_masked
+        self._components = game.components.in_play(shape, n_matches, rng)
+        self._slots = np.arange(n_matches * sum(shape)).reshape(n_matches, -1)
+        self._policy = agent.policy.in_play(self._slots.size, rng)
+
+    def begin(self, matches: Array) -> None:
+        self._components.begin(matches)
+        self._policy.forget(self._slots[matches].ravel())
+
+    def decide(self, matches: Array, records: Array, cars: Array) -> Array:
+        observations = self._components.observe(matches, records, cars)
+        masks = self._components.masks(matches, records, cars) if self._is_masked else None
+        actions = self._policy.act(self._slots[matches][cars], observations, masks)
+        if not np.isfinite(actions).all():
+            raise PlayerError("chose an action that is not finite", matches[0])
+        plans = self._components.parse(matches, cars, actions)
+        return plans[:, 0] if self._is_steady else fitted(plans, self.tick_skip)

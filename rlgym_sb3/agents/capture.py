@@ -1,0 +1,81 @@
+"""Makes an agent of a model and the env that it trains on."""
+
+import dataclasses
+import os
+from functools import partial
+from pathlib import Path
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
+
+from rlgym_sb3.agents.agent import Agent, Game, Schooling
+from rlgym_sb3.agents.components import Spaces
+from rlgym_sb3.agents.env_components import EnvComponents
+from rlgym_sb3.agents.fingerprint import Fingerprint
+from rlgym_sb3.agents.folder import write_agent
+from rlgym_sb3.agents.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.keeping import keep_components
+from rlgym_sb3.agents.task_components import TaskComponents
+from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.players.interface import PlayerError
+from rlgym_sb3.tasks.from_rlgym import task_of_components
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.tasks.team_sizes import Shape
+from rlgym_sb3.vec_env.origin import Origin
+
+
+def save_agent(model: BaseAlgorithm, folder: str | os.PathLike[str], *, deterministic: bool | None = None) -> None:
+    """Write the model, with its env's components and wrappers, as a folder that `load_agent` reads.
+
+    :param deterministic: By default an on-policy model samples its actions in Rocket League, and others do not.
+    """
+    if not isinstance(model, BaseAlgorithm):
+        raise UsageError(f"save_agent takes an SB3 model and then a folder, not {model!r:.200}")
+    write_agent(agent_of(model, deterministic), Path(folder).expanduser())
+
+
+def agent_of(model: BaseAlgorithm, deterministic: bool | None = None) -> Agent:
+    policy = FrozenPolicy.of(model)
+    assert model.env is not None
+    schooling = schooling_in(model.env, policy.is_masked)
+    samples = policy.samples and schooling.game is not None if deterministic is None else not deterministic
+    policy = dataclasses.replace(policy, samples=samples)
+    return Agent("the learner", policy, schooling, type(model).__name__, int(model.num_timesteps))
+
+
+def schooling_in(env: VecEnv, is_masked: bool) -> Schooling:
+    env = env.unwrapped
+    spaces, origin = Spaces(env.observation_space, env.action_space), getattr(env, "_origin", None)
+    if not isinstance(origin, Origin):
+        spec = env.get_attr("spec", 0)[0] if env.has_attr("spec") else None
+        return Schooling(spaces, gymnasium_id=spec and spec.id)
+    if origin.shape is None:
+        return Schooling(spaces)
+    if origin.task is None:
+        return Schooling(spaces, _game_of_env(origin, spaces, origin.shape, is_masked))
+    try:
+        return Schooling(spaces, _game_of_task(origin.task, spaces, origin.shape, is_masked), origin.task)
+    except PlayerError as error:
+        raise UsageError(f"An agent cannot take along the task's observation: on a test state it {error}") from None
+
+
+def _game_of_task(task: Task, spaces: Spaces, shape: Shape, is_masked: bool) -> Game:
+    components = TaskComponents(spaces, task.padded_observation(), task.action)
+    return Game(components, task.tick_skip, shape, Fingerprint.of(components, shape, is_masked))
+
+
+def _game_of_env(origin: Origin, spaces: Spaces, shape: Shape, is_masked: bool) -> Game:
+    result = origin.inspect_match(partial(keep_components, spaces, shape, is_masked))
+    if isinstance(result, str):
+        raise UsageError(f"An agent cannot take along this env's observation builder and action parser: {result}")
+    code, fingerprint = result
+    with callers_streams_kept():
+        objects = code.open()
+    # Stock components have a task's equivalents, which are quicker, and need no code.
+    parts = (objects.get(name) for name in ("obs_builder", "action_parser", "shared_info_provider"))
+    if task := task_of_components(*parts):
+        game = _game_of_task(task, spaces, shape, is_masked)
+        if fingerprint.change_in(game.fingerprint) is None:
+            return game
+    return Game(EnvComponents(spaces, objects), fingerprint.controls.shape[1], shape, fingerprint, code)

@@ -1,0 +1,47 @@
+"""What stands between a policy and the game: its observation, its masks and its action parser."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from rlgym_sb3.batch.buffers import Array, Observations
+from rlgym_sb3.players.interface import PlayerError
+from rlgym_sb3.tasks.team_sizes import Shape, name_of
+
+
+class Spaces(NamedTuple):
+    """Those of the env, before any wrapper."""
+
+    observation: spaces.Space[Any]
+    action: spaces.Space[Any]
+
+
+class ComponentsInPlay(ABC):
+    """Their arguments are those of a `Driver`, and each result has a row for each flag of `cars` that is set."""
+
+    @abstractmethod
+    def begin(self, matches: Array) -> None: ...
+
+    @abstractmethod
+    def observe(self, matches: Array, records: Array, cars: Array) -> Observations: ...
+
+    @abstractmethod
+    def masks(self, matches: Array, records: Array, cars: Array) -> Array:
+        """Follows `observe`."""
+
+    @abstractmethod
+    def parse(self, matches: Array, cars: Array, actions: Array) -> Array:
+        """(rows, ticks, 8), or (rows, 1, 8) if all ticks are alike. Follows `observe`."""
+
+
+class Components(ABC):
+    spaces: Spaces
+
+    @abstractmethod
+    def in_play(self, shape: Shape, n_matches: int, rng: np.random.Generator) -> ComponentsInPlay: ...
+
+
+def cannot_play(shape: Shape, reason: str, match: int) -> PlayerError:
+    return PlayerError(f"cannot play {name_of(shape)}: its observation there {reason}", match)

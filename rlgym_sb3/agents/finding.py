@@ -1,0 +1,122 @@
+"""Finds the agent in a run, in an agent's folder, or in one of SB3's zip files."""
+
+import dataclasses
+import pickle
+import re
+import warnings
+from contextlib import closing
+from pathlib import Path
+
+import gymnasium
+import torch
+from stable_baselines3.common.save_util import load_from_zip_file
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.capture import schooling_in
+from rlgym_sb3.agents.folder import SETTINGS_FILE
+from rlgym_sb3.agents.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.inputs import read_normalizer, read_wrappers
+from rlgym_sb3.agents.network import Design
+from rlgym_sb3.agents.reading import read_agent
+from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.tasks.registry import TASKS
+from rlgym_sb3.vec_env.back_ends import EnvSource
+from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
+
+EnvOfZip = VecEnv | EnvSource
+
+# Functions that playing does not need, pickled as bytecode that another Python may crash on.
+_NOT_UNPICKLED = dict.fromkeys(("learning_rate", "lr_schedule", "clip_range", "clip_range_vf", "exploration_schedule"))
+
+
+def agent_beside(zip_file: Path) -> Path:
+    return zip_file.with_suffix(".agent")
+
+
+def open_agent(
+    path: Path, name: str, deterministic: bool | None, seed: int | None, trust: bool, env: EnvOfZip | None
+) -> Agent:
+    if path.is_dir() and not (path / SETTINGS_FILE).exists():
+        path = _model_of_run(path)
+    if path.is_dir():
+        agent = read_agent(path, trust)
+    elif agent_beside(path).is_dir():
+        agent = _with_weights_of(path, read_agent(agent_beside(path), trust))
+    else:
+        agent = _read_zip(path, env)
+    samples = agent.policy.samples if deterministic is None else not deterministic
+    return Agent(
+        name, dataclasses.replace(agent.policy, samples=samples), agent.schooling, agent.algo, agent.steps, seed
+    )
+
+
+def _model_of_run(folder: Path) -> Path:
+    if (record := next(folder.glob("*/run.yml"), None)) is None:
+        raise UsageError(f"{folder} is neither an agent, which has {SETTINGS_FILE}, nor a run")
+    model = folder / f"{record.parent.name}.zip"
+    saved = (agent_beside(model), model, folder / "best_model.agent")
+    if (path := next((path for path in saved if path.exists()), None)) is None:
+        raise UsageError(f"the run {folder} has not saved a model yet")
+    return path
+
+
+def _with_weights_of(file: Path, agent: Agent) -> Agent:
+    """The zip file may have been written again. Its weights alone are read, which runs no code."""
+    try:
+        parameters: Any = load_from_zip_file(file, load_data=False, device="cpu")[1]
+        agent.policy.network.load_state_dict(parameters["policy"])
+    except Exception as error:
+        raise UsageError(f"{file} has no weights that fit {agent_beside(file).name}: {error!s:.500}") from error
+    return agent
+
+
+def _read_zip(file: Path, env: EnvOfZip | None) -> Agent:
+    if file.suffix != ".zip":
+        raise UsageError(f"{file} is neither a run, an agent's folder nor a zip file")
+    if env is None:
+        raise UsageError(
+            f"{file} does not say what its model observes. Name what it was trained on with env= or --env, or write "
+            "it as an agent with save_agent(model, folder)."
+        )
+    with callers_streams_kept(), torch.random.fork_rng(devices=[]):
+        if isinstance(env, VecEnv):
+            return _agent_in_zip(file, env)
+        is_gymnasium = isinstance(env, str) and env not in TASKS and env in gymnasium.registry
+        opened = DummyVecEnv([lambda: gymnasium.make(str(env))]) if is_gymnasium else _one_match(env)
+        with closing(opened):
+            return _agent_in_zip(file, opened)
+
+
+def _one_match(env: EnvSource) -> RLGymVecEnv:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of the team sizes that one match leaves out
+        return RLGymVecEnv(env[:1] if isinstance(env, list | tuple) else env, 1, n_workers=0)
+
+
+def _agent_in_zip(file: Path, env: VecEnv) -> Agent:
+    parameters: Any
+    try:
+        data, parameters, _ = load_from_zip_file(file, custom_objects=_NOT_UNPICKLED, device="cpu")
+        design = Design.of(data or {})
+        network = design.build(parameters["policy"])
+    except Exception as error:
+        raise UsageError(f"{file} is not a model that SB3 can load: {type(error).__name__}: {error!s:.500}") from error
+    assert data is not None
+    stages, statistics = read_wrappers(env)
+    # SB3 sets this only behind a VecNormalize.
+    if data.get("_last_original_obs") is not None and unwrap_vec_normalize(env) is None:
+        saved = file.with_name(re.sub(r"(_\d+_steps)\.zip$", r"_vecnormalize\1.pkl", file.name))
+        if saved == file or not saved.is_file() or stages:
+            raise UsageError(f"{file} was trained behind VecNormalize. Pass env=VecNormalize.load(its file, the env).")
+        if (normalizer := pickle.loads(saved.read_bytes())).norm_obs:
+            stages.append(read_normalizer(normalizer, 0, statistics))
+    if (env.observation_space.shape, env.action_space) != (design.observation_space.shape, design.action_space):
+        raise UsageError(
+            f"{file} takes {design.observation_space} and gives {design.action_space}, but the env has "
+            f"{env.observation_space} and {env.action_space}. Pass the VecEnv that it was trained on, in its wrappers."
+        )
+    schooling = schooling_in(env, design.is_masked)
+    policy = FrozenPolicy(design, network, stages, statistics, design.is_trained_on_samples and bool(schooling.game))
+    return Agent(file.stem, policy, schooling, design.policy_class.__name__, int(data["num_timesteps"]))

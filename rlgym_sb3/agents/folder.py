@@ -1,0 +1,131 @@
+"""Writes an agent's folder. docs/agents.md describes the format, and `reading.py` reads it."""
+
+import shutil
+import tempfile
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+import yaml
+
+from rlgym_sb3.agents.agent import Agent, Game
+from rlgym_sb3.agents.card import card_of
+from rlgym_sb3.agents.kept_code import KeptCode
+from rlgym_sb3.agents.settings import FORMAT_VERSION, AgentSettings, GameSettings, Network, Observations, Space
+from rlgym_sb3.agents.task_components import TaskComponents
+from rlgym_sb3.agents.trust import write_signed
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.shipped import package_versions
+from rlgym_sb3.tasks.files import record_task
+from rlgym_sb3.tasks.observations import Hook
+from rlgym_sb3.tasks.team_sizes import name_of
+from rlgym_sb3.yaml_file import Dumper
+
+SETTINGS_FILE = "agent.yml"
+WEIGHTS_FILE = "weights.safetensors"
+TASK_FILE = "task.yml"
+CODE_FOLDER = "code"
+_CARD_FILE = "README.md"
+_LARGEST_TABLE_OF_STARTS = 1_000_000
+
+
+def write_agent(agent: Agent, folder: Path) -> None:
+    """An agent that is there is replaced only once the new one is whole. Files that a user added to it stay."""
+    try:
+        folder = folder.resolve()
+        if folder.exists() and not (folder / SETTINGS_FILE).is_file() and any(folder.iterdir()):
+            raise UsageError(f"{folder} holds something other than an agent: choose a new or empty folder")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        # Beside it, since the task's paths are relative.
+        draft = Path(tempfile.mkdtemp(".partial", f".{folder.name}.", folder.parent))
+        try:
+            shutil.copymode(folder.parent, draft)
+            _fill(agent, draft)
+            _move_in(draft, folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        raise UsageError(f"cannot write the agent {folder}: {error.strerror}") from None
+
+
+def _fill(agent: Agent, folder: Path) -> None:
+    policy, schooling = agent.policy, agent.schooling
+    network, code = Network.of(policy.design, agent.algo), dict[str, KeptCode]()
+    if network.policy is None:
+        code["network"] = _kept((policy.design.policy_class, policy.design.kwargs), "the policy's class or arguments")
+    settings = AgentSettings(
+        format_version=FORMAT_VERSION,
+        algo=agent.algo,
+        steps=agent.steps,
+        samples=policy.samples,
+        observations=Observations.of(schooling.spaces.observation),
+        actions=Space.of(schooling.spaces.action),
+        inputs=list(policy.stages),
+        network=network,
+        game=_game_settings(schooling.game, code) if schooling.game else None,
+        gymnasium_id=schooling.gymnasium_id,
+        versions=package_versions(),
+    )
+    (folder / WEIGHTS_FILE).write_bytes(safetensors.torch.save(_tensors(agent)))
+    for name, own in code.items():
+        write_signed(own, folder / CODE_FOLDER / name)
+    if schooling.task is not None:
+        with suppress(UsageError):  # A reward hook's arguments may be no plain data. The agent plays without them.
+            record_task(schooling.task, folder / TASK_FILE, _LARGEST_TABLE_OF_STARTS)
+    text = yaml.dump(settings.model_dump(exclude_none=True), Dumper=Dumper, sort_keys=False, default_flow_style=None)
+    (folder / SETTINGS_FILE).write_text(text, "utf-8")
+    (folder / _CARD_FILE).write_text(card_of(agent, bool(code)), "utf-8")
+
+
+def _game_settings(game: Game, code: dict[str, KeptCode]) -> GameSettings:
+    """Also adds to `code`."""
+    settings = GameSettings(team_size=name_of(game.shape), tick_skip=game.tick_skip)
+    if not isinstance(game.components, TaskComponents):
+        assert game.code is not None
+        code["components"] = game.code
+        return settings
+    parts = game.components.observation
+    if hooks := [partial(part.function, **part.kwargs) for part in parts if isinstance(part, Hook)]:
+        code["components"] = _kept(hooks, "an observation hook")
+    observation = [{"type": "hook"} if isinstance(part, Hook) else part.stored() for part in parts]
+    return settings.replace(observation=observation, action=game.components.action.stored())
+
+
+def _kept(content: Any, title: str) -> KeptCode:
+    try:
+        return KeptCode.of(content)
+    except Exception as error:
+        raise UsageError(f"An agent cannot take along {title}: {type(error).__name__}: {error}") from error
+
+
+def _tensors(agent: Agent) -> dict[str, torch.Tensor]:
+    tensors = {f"policy.{name}": weight for name, weight in agent.policy.network.state_dict().items()}
+    tensors |= {f"inputs.{name}": torch.from_numpy(own) for name, own in agent.policy.statistics.items()}
+    if name := next((name for name, tensor in tensors.items() if not tensor.isfinite().all()), None):
+        raise UsageError(f"The model cannot be an agent, as {name} is not finite: its training has diverged.")
+    if game := agent.schooling.game:
+        prints = game.fingerprint._asdict().items()
+        tensors |= {f"fingerprint.{name}": torch.from_numpy(np.array(own)) for name, own in prints}
+    # SB3 has one features extractor under three names, and safetensors refuses shared memory.
+    return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
+
+
+def _move_in(draft: Path, folder: Path) -> None:
+    if not folder.exists():
+        draft.rename(folder)
+        return
+    for added in folder.iterdir():
+        if not (draft / added.name).exists() and added.name != CODE_FOLDER and not added.name.startswith("task."):
+            (shutil.copytree if added.is_dir() else shutil.copy2)(added, draft / added.name)
+    former = folder.rename(draft.with_suffix(".former"))
+    try:
+        draft.rename(folder)
+    finally:
+        if folder.exists():
+            shutil.rmtree(former, ignore_errors=True)
+        else:
+            former.rename(folder)

@@ -1,0 +1,52 @@
+"""Builds an SB3 policy from its design and weights, without its algorithm."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
+
+from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
+
+Weights = Mapping[str, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Design:
+    policy_class: type[BasePolicy]
+    kwargs: dict[str, Any]
+    observation_space: spaces.Space[Any]
+    """After the wrappers."""
+    action_space: spaces.Space[Any]
+
+    @classmethod
+    def of(cls, model: Mapping[str, Any]) -> "Design":
+        """From a model's attributes, which are also what its zip file holds."""
+        kwargs = {key: value for key, value in model["policy_kwargs"].items() if not key.startswith("optimizer_")}
+        if model.get("use_sde"):
+            kwargs["use_sde"] = True
+        return cls(model["policy_class"], kwargs, model["observation_space"], model["action_space"])
+
+    @property
+    def is_masked(self) -> bool:
+        return issubclass(self.policy_class, MaskableActorCriticPolicy)
+
+    @property
+    def is_trained_on_samples(self) -> bool:
+        """An on-policy algorithm makes its sampled play good, where its likeliest action may get it stuck."""
+        is_on_policy = issubclass(self.policy_class, ActorCriticPolicy | MaskableActorCriticPolicy)
+        return is_on_policy and not self.kwargs.get("use_sde")
+
+    def build(self, weights: Weights) -> BasePolicy:
+        """On the CPU, which is quicker than a GPU for a few cars."""
+        kwargs = dict(self.kwargs)
+        if self.policy_class.__module__.startswith(("stable_baselines3.", "sb3_contrib.")):
+            kwargs["optimizer_class"] = lambda *_, **__: None  # The first real one takes a second to import.
+        with callers_streams_kept(), torch.random.fork_rng(devices=[]):
+            policy = self.policy_class(self.observation_space, self.action_space, lambda _: 0.0, **kwargs)
+        policy.load_state_dict(weights)
+        policy.set_training_mode(False)
+        return policy.requires_grad_(False)

@@ -1,0 +1,124 @@
+"""Reads an agent's folder, and makes sure that it still sees what it saw in training."""
+
+import reprlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from rlgym_sb3.agents.agent import Agent, Game, Schooling
+from rlgym_sb3.agents.components import Components, Spaces
+from rlgym_sb3.agents.env_components import EnvComponents
+from rlgym_sb3.agents.fingerprint import Fingerprint
+from rlgym_sb3.agents.folder import CODE_FOLDER, SETTINGS_FILE, TASK_FILE, WEIGHTS_FILE
+from rlgym_sb3.agents.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.kept_code import KeptCode
+from rlgym_sb3.agents.network import Design
+from rlgym_sb3.agents.settings import FORMAT_VERSION, AgentSettings, GameSettings
+from rlgym_sb3.agents.task_components import TaskComponents
+from rlgym_sb3.agents.trust import is_signed_here
+from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.importing import imports_refused
+from rlgym_sb3.players.interface import PlayerError
+from rlgym_sb3.tasks.actions import Action
+from rlgym_sb3.tasks.files import load_task
+from rlgym_sb3.tasks.observations import Hook, Observation
+from rlgym_sb3.tasks.reading import read_parts
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.tasks.team_sizes import read_shapes
+from rlgym_sb3.yaml_file import read_yaml
+
+
+def read_agent(folder: Path, trust: bool) -> Agent:
+    try:
+        with callers_streams_kept(), torch.random.fork_rng(devices=[]):
+            return _Reader(folder, trust).agent()
+    except UsageError as error:
+        raise UsageError(f"the agent {folder}: {error}") from error.__cause__
+    except PlayerError as error:
+        raise UsageError(f"the agent {folder} can no longer play: it {error}") from error.__cause__
+    except Exception as error:  # whatever torch, safetensors or pickle make of a damaged file
+        raise UsageError(f"the agent {folder} cannot be loaded: {type(error).__name__}: {error!s:.500}") from error
+
+
+class _Reader:
+    def __init__(self, folder: Path, trust: bool) -> None:
+        self._folder = folder
+        self._trust = trust
+        content = read_yaml(folder / SETTINGS_FILE)
+        version = content.get("format_version") if isinstance(content, dict) else None
+        if version != FORMAT_VERSION:
+            raise UsageError(f"this release reads format_version {FORMAT_VERSION}, not {reprlib.repr(version)}")
+        self._settings = AgentSettings(**{str(key): value for key, value in content.items()})
+        self._spaces = Spaces(self._settings.observations.build(), self._settings.actions.build())
+        try:
+            # Not mapped, so that the file can be replaced while the agent plays.
+            self._tensors = safetensors.torch.load((folder / WEIGHTS_FILE).read_bytes())
+        except (OSError, safetensors.SafetensorError) as error:
+            raise UsageError(f"{WEIGHTS_FILE} is missing or damaged: {error}") from None
+
+    def agent(self) -> Agent:
+        settings, design = self._settings, self._design()
+        weights, statistics = self._group("policy"), self._group("inputs")
+        if name := next((name for name, own in (weights | statistics).items() if not own.isfinite().all()), None):
+            raise UsageError(f"{WEIGHTS_FILE} is damaged: {name} is not finite")
+        arrays = {name: tensor.numpy() for name, tensor in statistics.items()}
+        policy = FrozenPolicy(design, design.build(weights), settings.inputs, arrays, settings.samples)
+        policy.check(self._spaces.observation)
+        game = self._game(settings.game, design.is_masked) if settings.game else None
+        schooling = Schooling(self._spaces, game, self._task(), settings.gymnasium_id)
+        return Agent(self._folder.name, policy, schooling, settings.algo, settings.steps)
+
+    def _design(self) -> Design:
+        network = self._settings.network
+        if network.policy is not None:
+            return network.stock_design(self._spaces.action)
+        policy_class, kwargs = self._code("network").open()
+        return Design(policy_class, kwargs, network.observations.build(), self._spaces.action)
+
+    def _game(self, settings: GameSettings, is_masked: bool) -> Game:
+        [shape] = read_shapes(settings.team_size)
+        code = self._code("components") if settings.observation is None else None
+        components = EnvComponents(self._spaces, code.open()) if code else self._task_components(settings)
+        saved = Fingerprint(**{name: tensor.numpy() for name, tensor in self._group("fingerprint").items()})
+        if change := saved.change_in(Fingerprint.of(components, shape, is_masked)):
+            versions = ", ".join(f"{name} {version}" for name, version in self._settings.versions.items())
+            raise UsageError(
+                f"it would not play as it was trained to: {change}. Something that its components use has changed, "
+                f"such as a library, a data file, or a module that a method imports. It was saved with {versions}."
+            )
+        return Game(components, settings.tick_skip, shape, saved, code)
+
+    def _task_components(self, settings: GameSettings) -> Components:
+        written: list[Any] = settings.observation or []
+        if {"type": "hook"} in written:
+            hooks = iter(self._code("components").open())
+            written = [Hook(function=next(hooks)) if part == {"type": "hook"} else part for part in written]
+        with imports_refused():
+            [action] = read_parts(Action, settings.action)
+            observation = read_parts(Observation, written)
+        if action.space() != self._spaces.action:
+            raise UsageError(f"its action parser takes {action.space()}, and its policy gives {self._spaces.action}")
+        return TaskComponents(self._spaces, observation, action)
+
+    def _task(self) -> Task | None:
+        with suppress(UsageError), imports_refused():
+            return load_task(self._folder / TASK_FILE)
+        return None
+
+    def _code(self, name: str) -> KeptCode:
+        folder = self._folder / CODE_FOLDER / name
+        code = KeptCode.read(folder)
+        if not self._trust and not is_signed_here(code, folder):
+            raise UsageError(
+                "it brings code that was not saved by you on this machine, or has been edited since. That code can do "
+                "anything that you can. If you trust its author, use load_agent(..., trust=True), or --trust."
+            )
+        return code
+
+    def _group(self, prefix: str) -> dict[str, torch.Tensor]:
+        named = ((name.partition("."), tensor) for name, tensor in self._tensors.items())
+        return {name: tensor for (group, _, name), tensor in named if group == prefix}

@@ -1,0 +1,164 @@
+"""The schema of agent.yml. Nothing in it names code outside SB3 and torch."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Final, Literal
+
+import numpy as np
+import sb3_contrib
+import stable_baselines3
+import torch
+from gymnasium import spaces
+from pydantic import ConfigDict, Field
+from stable_baselines3.common import torch_layers
+
+from rlgym_sb3.agents.inputs import Stage
+from rlgym_sb3.agents.network import Design
+from rlgym_sb3.batch.bounds import bounds_of
+from rlgym_sb3.errors import UsageError, unknown_name
+from rlgym_sb3.tasks.part import Model
+from rlgym_sb3.validation import Whole
+
+FORMAT_VERSION: Final = 1
+
+_MOST_FEATURES = 2**24
+
+Size = Annotated[Whole, Field(ge=1)]
+
+
+def _stock_classes() -> dict[str, type]:
+    classes: dict[str, type] = {}
+    for package in (stable_baselines3, sb3_contrib):
+        for algo in package.__all__:
+            aliases = getattr(getattr(package, algo), "policy_aliases", {})
+            classes.update({f"{algo}.{alias}": policy for alias, policy in aliases.items()})
+    for module in (torch.nn.modules.activation, torch_layers):
+        own = {name: value for name, value in vars(module).items() if isinstance(value, type)}
+        classes.update({name: value for name, value in own.items() if value.__module__ == module.__name__})
+    return classes | {"Identity": torch.nn.Identity}
+
+
+_CLASSES = _stock_classes()
+
+
+class Space(Model):
+    model_config = ConfigDict(allow_inf_nan=True)
+
+    type: Literal["box", "discrete", "multi_discrete", "multi_binary"]
+    dtype: Annotated[str, Field(pattern=r"^(bool|(float|u?int)(8|16|32|64))$")]
+    shape: Annotated[list[Size], Field(max_length=8)]
+    low: list[float]
+    """One number for all, or one for each."""
+    high: list[float]
+
+    @classmethod
+    def of(cls, space: spaces.Space[Any]) -> "Space":
+        kinds = {spaces.Box: "box", spaces.Discrete: "discrete", spaces.MultiDiscrete: "multi_discrete"}
+        kind: Any = next((name for own, name in kinds.items() if isinstance(space, own)), "multi_binary")
+        low, high = (np.ravel(bound).astype(float) for bound in bounds_of(space))
+        low, high = (bound[:1] if (bound == bound[0]).all() else bound for bound in (low, high))
+        dtype, shape = np.dtype(space.dtype).name, list(map(int, space.shape or ()))
+        return cls(type=kind, dtype=dtype, shape=shape, low=low.tolist(), high=high.tolist())
+
+    def build(self) -> spaces.Space[Any]:
+        if math.prod(self.shape) > _MOST_FEATURES:
+            raise UsageError(f"a space has at most {_MOST_FEATURES:,} numbers, not shape {self.shape}")
+        dtype: Any = np.dtype(self.dtype).type
+        low, high = (np.resize(np.array(bound, dtype), self.shape) for bound in (self.low, self.high))
+        if self.type == "box":
+            return spaces.Box(low, high, dtype=dtype)
+        if self.type == "discrete":
+            return spaces.Discrete(int(high - low + 1), start=int(low))
+        if self.type == "multi_discrete":
+            return spaces.MultiDiscrete(high - low + 1, dtype, start=low)
+        return spaces.MultiBinary(self.shape[0] if len(self.shape) == 1 else self.shape)
+
+
+class Observations(Model):
+    plain: Space | None = None
+    parts: dict[str, Space] | None = None
+    """Those of a dict, in the order in which the policy joins them."""
+
+    @classmethod
+    def of(cls, space: spaces.Space[Any]) -> "Observations":
+        if isinstance(space, spaces.Dict):
+            return cls(parts={key: Space.of(part) for key, part in space.items()})
+        return cls(plain=Space.of(space))
+
+    def build(self) -> spaces.Space[Any]:
+        if self.plain is not None:
+            return self.plain.build()
+        return spaces.Dict([(key, part.build()) for key, part in (self.parts or {}).items()])
+
+
+class Network(Model):
+    observations: Observations
+    """After the wrappers."""
+    policy: str | None = None
+    """Such as PPO.MlpPolicy. Without it, the class and its arguments are kept code."""
+    kwargs: dict[str, Any] = Field(default={})
+    """A class is written `{class: name}`."""
+
+    @classmethod
+    def of(cls, design: Design, algo: str) -> "Network":
+        observations = Observations.of(design.observation_space)
+        try:
+            policy = _written(design.policy_class, algo)["class"]
+            return cls(observations=observations, policy=policy, kwargs=_written(design.kwargs, algo))
+        except LookupError:
+            return cls(observations=observations)
+
+    def stock_design(self, actions: spaces.Space[Any]) -> Design:
+        return Design(_read({"class": self.policy}), _read(self.kwargs), self.observations.build(), actions)
+
+
+class GameSettings(Model):
+    team_size: str
+    tick_skip: Annotated[Whole, Field(ge=1, le=100_000)]
+    observation: list[dict[str, Any]] | None = None
+    """A task's parts; the hooks among them are kept code. Without it, so are all the components."""
+    action: dict[str, Any] | None = None
+
+
+class AgentSettings(Model):
+    format_version: Literal[1]
+    algo: str
+    steps: Annotated[Whole, Field(ge=0)]
+    samples: bool
+    observations: Observations
+    actions: Space
+    inputs: Annotated[list[Stage], Field(max_length=16)]
+    network: Network
+    game: GameSettings | None = None
+    gymnasium_id: Annotated[str, Field(pattern=r"^[^:]*$")] | None = None
+    """Gymnasium would import what comes before a colon."""
+    versions: dict[str, str]
+
+    @classmethod
+    def _title(cls) -> str:
+        return "agent.yml"
+
+
+def _written(value: Any, algo: str) -> Any:
+    """Raises LookupError for what is neither plain data nor a stock class."""
+    if isinstance(value, type):
+        names = [name for name, own in _CLASSES.items() if own is value]
+        return {"class": sorted(names, key=lambda name: not name.startswith(f"{algo}."))[0]}
+    if isinstance(value, Mapping) and all(type(key) is str and key != "class" for key in value):
+        return {key: _written(own, algo) for key, own in value.items()}
+    if isinstance(value, list | tuple):
+        return [_written(own, algo) for own in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    raise LookupError(value)
+
+
+def _read(value: Any) -> Any:
+    if isinstance(value, dict) and "class" in value:
+        if value["class"] not in _CLASSES:
+            raise UsageError(unknown_name("class", value["class"], _CLASSES))
+        return _CLASSES[value["class"]]
+    if isinstance(value, dict):
+        return {key: _read(own) for key, own in value.items()}
+    return [_read(own) for own in value] if isinstance(value, list) else value

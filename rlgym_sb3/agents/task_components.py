@@ -1,0 +1,81 @@
+"""The components of an agent that observes and acts as a task does: Rust and hooks, on all matches at once."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlgym_sb3 import _core
+from rlgym_sb3.agents.components import Components, ComponentsInPlay, Spaces, cannot_play
+from rlgym_sb3.batch.buffers import Array
+from rlgym_sb3.hooks.memory import Memory
+from rlgym_sb3.hooks.records import agents_of, record_type
+from rlgym_sb3.hooks.running import HookError, RunningHook
+from rlgym_sb3.hooks.state import BatchState, Scene
+from rlgym_sb3.hooks.views import read_only
+from rlgym_sb3.players.interface import PlayerError
+from rlgym_sb3.tasks.actions import Action
+from rlgym_sb3.tasks.observations import Observation
+from rlgym_sb3.tasks.team_sizes import Shape
+
+
+@dataclass(frozen=True)
+class TaskComponents(Components):
+    spaces: Spaces
+    observation: Sequence[Observation]
+    """With their padding worked out."""
+    action: Action
+
+    def in_play(self, shape: Shape, n_matches: int, rng: np.random.Generator) -> ComponentsInPlay:
+        return _InPlay(self, shape, n_matches, rng)
+
+
+class _InPlay(ComponentsInPlay):
+    def __init__(self, components: TaskComponents, shape: Shape, n_matches: int, rng: np.random.Generator) -> None:
+        self._shape = shape
+        self._rng = rng
+        self._expected = components.spaces.observation.shape
+        self._parser = json.dumps(components.action.for_core())
+        self._parts = [
+            RunningHook(hook, n_matches) if (hook := part.hook(part.label())) else json.dumps(part.for_core())
+            for part in components.observation
+        ]
+        self._hooks = [part for part in self._parts if isinstance(part, RunningHook)]
+        self._shared_memory = Memory(n_matches)
+        self._previous = np.zeros((n_matches, record_type(sum(shape)).itemsize), np.uint8)
+        self._is_new = np.ones(n_matches, bool)
+
+    def begin(self, matches: Array) -> None:
+        self._is_new[matches] = True
+        for memory in (self._shared_memory, *(hook.memory for hook in self._hooks)):
+            memory.forget(matches)
+
+    def observe(self, matches: Array, records: Array, cars: Array) -> Array:
+        state = self._batch_state(matches, records) if self._hooks else None
+        features = []
+        for part in self._parts:
+            if isinstance(part, str):
+                features.append(_core.observations_of(part, records, cars))
+            elif state is not None:
+                try:
+                    features.append(part.observe(state, None)[cars])
+                except HookError as error:
+                    raise PlayerError(f"failed: {error}", error.match) from error.__cause__
+        observations = np.concatenate(features, axis=1, dtype=np.float32)
+        if (found := observations.shape[1:]) != self._expected:
+            raise cannot_play(self._shape, f"has shape {found}, and should have shape {self._expected}", matches[0])
+        return observations
+
+    def masks(self, matches: Array, records: Array, cars: Array) -> Array:
+        return _core.masks_of(self._parser, records, cars)
+
+    def parse(self, matches: Array, cars: Array, actions: Array) -> Array:
+        rows = np.ascontiguousarray(actions.reshape(len(actions), -1), np.float32)
+        return _core.controls_of(self._parser, rows)[:, None]
+
+    def _batch_state(self, matches: Array, records: Array) -> BatchState:
+        previous = np.where(self._is_new[matches, None], records, self._previous[matches])
+        self._previous[matches], self._is_new[matches] = records, False
+        scene = Scene(agents_of(*self._shape), read_only(matches.copy()), self._rng, self._shared_memory, matches)
+        return BatchState(records, previous, scene)

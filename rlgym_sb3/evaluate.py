@@ -1,0 +1,84 @@
+"""Play agents and bots against each other, or play an agent's drill."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+from rlgym_sb3.command_line import run_command, whole_number
+from rlgym_sb3.errors import UsageError
+
+_MOST_DUELS = 1_000_000
+_MOST_PLAYERS = 100
+
+
+def evaluate(
+    *players: Any,
+    duels: int = 200,
+    team_size: int | str | None = None,
+    env: Any = None,
+    physics: str = "rust",
+    deterministic: bool | None = None,
+    seed: int = 0,
+    trust: bool = False,
+) -> dict[str, Any]:
+    """Play as the command does, and return what it prints with --json. A player may also be a bot itself."""
+    # Imported here so that --help and a mistyped flag need not wait for torch.
+    from rlgym_sb3 import validation
+    from rlgym_sb3.evaluation.arenas import MOST_ARENAS
+    from rlgym_sb3.evaluation.contest import Contest
+    from rlgym_sb3.harness.env_sources import resolve_env
+    from rlgym_sb3.players.names import find_player
+    from rlgym_sb3.tasks.team_sizes import read_shapes
+
+    if not 1 <= len(players) <= _MOST_PLAYERS:
+        raise UsageError(f"name from 1 to {_MOST_PLAYERS} players, not {len(players)}")
+    count = validation.whole_number("the number of duels or episodes", duels, least=1)
+    if count is None or count > _MOST_DUELS:
+        raise UsageError(f"the number of duels or episodes can be at most {_MOST_DUELS:,}, not {duels}")
+    if (known := next((own for own in MOST_ARENAS if own == physics), None)) is None:
+        raise UsageError(f"the physics is one of {', '.join(MOST_ARENAS)}, not {physics!r}")
+    try:
+        [shape] = [None] if team_size is None else list(read_shapes(team_size))
+    except ValueError as error:
+        raise UsageError(f"the team size {error}") from None
+    if shape is not None and not min(shape):
+        raise UsageError(f"a duel needs two teams, not {team_size}. For a drill, name it as the env.")
+    seed = validation.whole_number("the seed", seed, least=0) or 0
+    source = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
+    found = [find_player(player, deterministic=deterministic, trust=trust, env=source) for player in players]
+    return Contest(found, count, known, seed).play(source, shape)
+
+
+def _print(players: Sequence[str], as_json: bool = False, **arguments: Any) -> None:
+    with redirect_stdout(sys.stderr):  # What a bot prints must not spoil the JSON.
+        report = evaluate(*players, **arguments)
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        from rlgym_sb3.evaluation.tables import show
+
+        show(report)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("rlgym-sb3 evaluate", description=__doc__, argument_default=argparse.SUPPRESS)
+    parser.add_argument("players", nargs="+", help="a built-in bot, run, agent, zip file, or file.py:bot")
+    parser.add_argument("-n", "--duels", "--episodes", type=whole_number, help="for each pair or player (default: 200)")
+    parser.add_argument("--team-size", help="such as 2 or 2v1 (default: that of the first agent's training, or 1)")
+    parser.add_argument("--env", help="a drill or Gymnasium env to play, or what a bare zip file was trained on")
+    parser.add_argument("--physics", choices=("rust", "rlgym"), help="whose engine plays (default: rust)")
+    sampling = parser.add_mutually_exclusive_group()
+    sampling.add_argument("--deterministic", action="store_true", help="agents take their best action")
+    sampling.add_argument("--stochastic", action="store_false", dest="deterministic", help="agents sample theirs")
+    parser.add_argument("--seed", type=whole_number, help="the random seed (default: 0)")
+    parser.add_argument("--trust", action="store_true", help="let agents from elsewhere run the code that they bring")
+    parser.add_argument("--json", action="store_true", dest="as_json", help="print JSON in place of tables")
+    run_command(parser, _print, argv)
+
+
+if __name__ == "__main__":
+    main()

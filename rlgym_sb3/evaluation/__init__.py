@@ -1,0 +1,1 @@
+"""Judges players by playing them: duels, ratings, and episodes of a drill."""

@@ -1,0 +1,165 @@
+"""Works out what `evaluate` has been asked to play, plays it, and gives the results as plain data."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import gymnasium
+import numpy as np
+from rlgym.rocket_league.common_values import TICKS_PER_SECOND
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.batch.interface import DrivableBatch
+from rlgym_sb3.batch.workers.recipe import Factory
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.evaluation.arenas import Physics
+from rlgym_sb3.evaluation.duels import Tally, play_duels
+from rlgym_sb3.evaluation.episodes import Episodes, drive_episodes, observe_episodes
+from rlgym_sb3.evaluation.intervals import mean_interval, share_interval
+from rlgym_sb3.evaluation.ratings import rate_players
+from rlgym_sb3.numbering import numbered
+from rlgym_sb3.players.built_in import BUILT_IN_BOTS, BuiltInBot
+from rlgym_sb3.players.interface import Player
+from rlgym_sb3.players.try_out import try_out
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.tasks.team_sizes import Shape, name_of
+from rlgym_sb3.twins.rewards import success_metrics
+from rlgym_sb3.vec_env.back_ends import open_batch
+from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
+
+Env = Task | Factory | str
+"""Text is a Gymnasium id."""
+Results = dict[str, Any]
+
+_MOST_MATCHES_OF_A_TASK = 128
+_MOST_PYTHON_ENVS = 16
+
+
+@dataclass(frozen=True)
+class Contest:
+    players: Sequence[Player]
+    count: int
+    """The duels of each pair, or the episodes of each player."""
+    physics: Physics
+    seed: int
+
+    def play(self, env: Env | None, shape: Shape | None) -> Results:
+        agents = [player for player in self.players if isinstance(player, Agent)]
+        trained = [agent.schooling.game.shape for agent in agents if agent.schooling.game]
+        contested = [own for own in trained if min(own)]
+        if env is None and shape is None and len(self.players) == len(agents) == 1 and not contested:
+            env = _own_env(agents[0])
+        if env is not None:
+            of_env = _shape_of(env)
+            if of_env is None or not min(of_env):
+                if shape is not None:
+                    raise UsageError("a team size is for duels, and this env has no two teams")
+                return self._episodes(env, is_rocket_league=of_env is not None)
+            shape = shape or of_env
+        return self._duels(shape or next(iter(contested), (1, 1)))
+
+    def _duels(self, shape: Shape) -> Results:
+        players, pairs = list(self.players), list(combinations(range(len(self.players)), 2))
+        if not pairs:
+            players += map(BuiltInBot, BUILT_IN_BOTS)
+            pairs = [(0, other) for other in range(1, len(players))]
+        for player in players:
+            try_out(player, shape)
+        names, rng = numbered(player.name for player in players), np.random.default_rng(self.seed)
+        tallies = {(a, b): play_duels(players[a], players[b], self.count, shape, rng, self.physics) for a, b in pairs}
+        results = [_duel_results(names[a], names[b], tally) for (a, b), tally in tallies.items()]
+        report = self._report(names, results) | {"team_size": name_of(shape)}
+        if len(self.players) > 2:
+            skills = rate_players(len(players), tallies)
+            report["ratings"] = {name: skill._asdict() for name, skill in zip(names, skills, strict=True)}
+        return report
+
+    def _episodes(self, env: Env, is_rocket_league: bool) -> Results:
+        names, results = numbered(player.name for player in self.players), []
+        for name, player in zip(names, self.players, strict=True):
+            rng = np.random.default_rng(self.seed)  # the same starts for each
+            if is_rocket_league and not isinstance(env, str):
+                with closing(self._open_batch(env)) as batch:
+                    episodes = drive_episodes(player, batch, self.count, rng)
+            else:
+                with closing(self._open_vec_env(env)) as opened:
+                    episodes = observe_episodes(_fitting(player, opened).policy, opened, self.count, rng)
+            results.append(_episode_results(name, episodes))
+        return self._report(names, results)
+
+    def _open_batch(self, env: Task | Factory) -> DrivableBatch:
+        if isinstance(env, Task) and self.physics == "rust":
+            return open_batch(env, min(self.count, _MOST_MATCHES_OF_A_TASK))
+        factory = env.to_rlgym if isinstance(env, Task) else env
+        return open_batch(factory, min(self.count, _MOST_PYTHON_ENVS), metrics=success_metrics)
+
+    def _open_vec_env(self, env: Env) -> VecEnv:
+        count = min(self.count, _MOST_PYTHON_ENVS)
+        if isinstance(env, str):
+            return DummyVecEnv([lambda: gymnasium.make(env)] * count)
+        return RLGymVecEnv(env, count, metrics=success_metrics)
+
+    def _report(self, names: list[str], results: list[Results]) -> Results:
+        only = results[0] if len(results) == 1 else {}
+        return {**only, "players": names, "physics": self.physics, "seed": self.seed, "results": results}
+
+
+def _own_env(agent: Agent) -> Env:
+    if (env := agent.schooling.task or agent.schooling.gymnasium_id) is None:
+        raise UsageError(f"{agent.name} was trained on an env that needs code or data: name it with --env")
+    if isinstance(env, str) and env not in gymnasium.registry:
+        raise UsageError(f"{agent.name} was trained on {env}, which is not registered: name it as --env module:{env}")
+    return env
+
+
+def _shape_of(env: Env) -> Shape | None:
+    if isinstance(env, str):
+        return None
+    if isinstance(env, Task):
+        shapes = env.shapes()
+        return max(shapes, key=lambda shape: (min(shape) > 0, shapes[shape]))
+    with RLGymVecEnv(env, _MOST_PYTHON_ENVS // 4, n_workers=0) as opened:
+        return opened._origin.shape
+
+
+def _fitting(player: Player, env: VecEnv) -> Agent:
+    if not isinstance(player, Agent):
+        raise UsageError(f"{player.name} drives cars, and this env is not Rocket League")
+    if player.schooling.spaces != (env.observation_space, env.action_space):
+        observations, actions = player.schooling.spaces
+        raise UsageError(
+            f"{player.name} takes {observations} and gives {actions}, but the env has {env.observation_space} and "
+            f"{env.action_space}"
+        )
+    return player
+
+
+def _duel_results(first: str, second: str, tally: Tally) -> Results:
+    return {
+        "player": first,
+        "opponent": second,
+        **{name: getattr(tally, name) for name in ("duels", "wins", "losses", "draws", "score")},
+        "interval": list(tally.interval),
+        "own_goals": tally.own_goals[0],
+        "opponent_own_goals": tally.own_goals[1],
+        "touches_per_duel": tally.touches[0] / tally.duels,
+        "opponent_touches_per_duel": tally.touches[1] / tally.duels,
+        "seconds_per_duel": tally.ticks / TICKS_PER_SECOND / tally.duels,
+    }
+
+
+def _episode_results(name: str, episodes: Episodes) -> Results:
+    successes, spread = sum(episodes.successes), mean_interval(episodes.returns)
+    success_spread = list(share_interval(successes, 0, len(episodes.successes) - successes))
+    return {
+        "player": name,
+        "episodes": len(episodes.returns),
+        "success_rate": episodes.success_rate,
+        "success_interval": success_spread if episodes.successes else None,
+        "mean_return": episodes.mean_return,
+        "return_interval": spread and list(spread),
+        "mean_length": float(np.mean(episodes.lengths)),
+    }

@@ -1,0 +1,142 @@
+"""Plays two players against each other. A duel runs from a kickoff to the first goal, or is drawn after a minute."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+from rlgym.rocket_league.common_values import GOAL_THRESHOLD, TICKS_PER_SECOND
+
+from rlgym_sb3.errors import MatchError
+from rlgym_sb3.evaluation.arenas import MOST_ARENAS, Physics, open_arenas
+from rlgym_sb3.evaluation.intervals import Interval, share_interval
+from rlgym_sb3.hooks.records import Array, fields_of, record_type
+from rlgym_sb3.players.interface import USUAL_TICK_SKIP, Player, PlayerError
+from rlgym_sb3.players.kickoffs import varied_kickoff
+from rlgym_sb3.players.pacer import Pacer
+from rlgym_sb3.players.try_out import try_out
+from rlgym_sb3.tasks.team_sizes import Shape
+
+DUEL_TICKS = 60 * TICKS_PER_SECOND
+
+
+@dataclass
+class Tally:
+    """From the first player's side. Each list has the first player's count and then the second's."""
+
+    wins: int = 0
+    losses: int = 0
+    draws: int = 0
+    own_goals: list[int] = field(default_factory=lambda: [0, 0])
+    """Goals conceded where the loser's team alone touched the ball last."""
+    touches: list[int] = field(default_factory=lambda: [0, 0])
+    """Contact that goes on counts once."""
+    ticks: int = 0
+
+    @property
+    def duels(self) -> int:
+        return self.wins + self.losses + self.draws
+
+    @property
+    def score(self) -> float:
+        return (self.wins + self.draws / 2) / self.duels
+
+    @property
+    def interval(self) -> Interval:
+        return share_interval(self.wins, self.draws, self.losses)
+
+
+def play_duels(
+    first: Player, second: Player, n_duels: int, shape: Shape, rng: np.random.Generator, physics: Physics = "rust"
+) -> Tally:
+    """The players swap sides from each duel to the next. Exactly `n_duels` begin, and all are played out."""
+    for player in (first, second):
+        try_out(player, shape)
+    return _Duels((first, second), n_duels, shape, rng, physics).play()
+
+
+class _Duels:
+    """`which` is the numbers of some arenas."""
+
+    def __init__(
+        self, players: tuple[Player, Player], n_duels: int, shape: Shape, rng: np.random.Generator, physics: Physics
+    ) -> None:
+        count, self._n_cars = min(n_duels, MOST_ARENAS[physics]), sum(shape)
+        self._players, self._n_duels, self._shape, self._rng = players, n_duels, shape, rng
+        self._arenas = open_arenas(physics, shape, count)
+        self._pacers = [Pacer(player.driver(shape, count, rng), count, self._n_cars) for player in players]
+        self._tally = Tally()
+        self._n_begun = 0
+        self._duel = np.zeros(count, int)
+        self._is_playing = np.zeros(count, bool)
+        self._ticks = np.zeros(count, int)
+        # Ticks, rather than steps, so that a count does not depend on how often the players decide.
+        self._last_touch = np.zeros((count, self._n_cars), int)
+
+    def play(self) -> Tally:
+        self._begin(np.arange(len(self._duel)))
+        while len(which := np.flatnonzero(self._is_playing)):
+            # No longer than usual, or a ball could bounce out of the goal unseen.
+            ticks = np.minimum(*(pacer.holds for pacer in self._pacers)).clip(max=USUAL_TICK_SKIP)
+            ticks = np.minimum(ticks, DUEL_TICKS - self._ticks) * self._is_playing
+            controls = self._pacers[0].controls + self._pacers[1].controls
+            records = self._arenas.advance(ticks.astype(np.uint32), controls).reshape(len(which), -1)
+            self._ticks += ticks
+            is_over = self._referee(which, fields_of(records, self._n_cars), ticks[which])
+            self._follow(which[~is_over], records[~is_over], ticks[which[~is_over]])
+            if is_over.any():
+                self._is_playing[which[is_over]] = False
+                self._begin(which[is_over][: self._n_duels - self._n_begun])
+        return self._tally
+
+    def _begin(self, which: Array) -> None:
+        self._duel[which] = self._n_begun + np.arange(len(which))
+        self._n_begun += len(which)
+        self._is_playing[which], self._ticks[which], self._last_touch[which] = True, 0, -DUEL_TICKS
+        records = np.zeros((len(which), record_type(self._n_cars).itemsize), np.uint8)
+        for number, record in zip(which.tolist(), records, strict=True):
+            record[:] = varied_kickoff(self._shape, self._rng)
+            self._arenas.place(number, record.tobytes(), int(self._rng.integers(2**63)))
+        is_orange = np.arange(self._n_cars) >= self._shape[0]
+        for side, pacer in enumerate(self._pacers):
+            with self._naming(side):
+                pacer.begin(which, is_orange == ((self._duel[which, None] + side) % 2 == 1))
+        self._follow(which, records, 0)
+
+    def _follow(self, which: Array, records: Array, ticks: Array | int) -> None:
+        for side, pacer in enumerate(self._pacers):
+            with self._naming(side):
+                pacer.follow(which, records, ticks)
+
+    def _referee(self, which: Array, states: Array, ticks: Array) -> Array:
+        """Count what has happened, and return which duels are over."""
+        is_touching, now, last = states["cars"]["ball_touches"] > 0, self._ticks[which, None], self._last_touch[which]
+        if is_touching.any():
+            is_new = is_touching & (now - ticks[:, None] - last >= USUAL_TICK_SKIP)
+            for side, pacer in enumerate(self._pacers):
+                self._tally.touches[side] += int((is_new & pacer.cars[which]).sum())
+            self._last_touch[which] = np.where(is_touching, now, last)
+        ball_y = states["position"][:, 1]
+        is_over: Array = (np.abs(ball_y) > GOAL_THRESHOLD) | (now[:, 0] >= DUEL_TICKS)
+        for number, y in zip(which[is_over].tolist(), ball_y[is_over].tolist(), strict=True):
+            self._count_result(number, y)
+        return is_over
+
+    def _count_result(self, number: int, ball_y: float) -> None:
+        tally = self._tally
+        tally.ticks += int(self._ticks[number])
+        if abs(ball_y) <= GOAL_THRESHOLD:
+            tally.draws += 1
+            return
+        first_has_won = (ball_y > 0) == (self._duel[number] % 2 == 0)
+        loser = int(first_has_won)
+        tally.wins, tally.losses = tally.wins + loser, tally.losses + 1 - loser
+        last, has_lost = self._last_touch[number], self._pacers[loser].cars[number]
+        tally.own_goals[loser] += bool(last[has_lost].max() > last[~has_lost].max())
+
+    @contextmanager
+    def _naming(self, side: int) -> Iterator[None]:
+        try:
+            yield
+        except PlayerError as error:
+            raise MatchError(int(self._duel[error.match]), f"{self._players[side].name} {error}") from error.__cause__

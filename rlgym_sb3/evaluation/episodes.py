@@ -1,0 +1,89 @@
+"""Plays episodes of a drill, or of any env in which there is nobody to beat."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecEnv
+
+from rlgym_sb3.agents.frozen_policy import FrozenPolicy
+from rlgym_sb3.batch.buffers import Array
+from rlgym_sb3.batch.interface import DrivableBatch
+from rlgym_sb3.batch.seeds import match_seeds
+from rlgym_sb3.opponents.driving import Driving
+from rlgym_sb3.players.interface import Player
+
+
+@dataclass
+class Episodes:
+    returns: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    successes: list[bool] = field(default_factory=list)
+    """Empty where the env does not judge success."""
+
+    @property
+    def mean_return(self) -> float:
+        return float(np.mean(self.returns))
+
+    @property
+    def success_rate(self) -> float | None:
+        return float(np.mean(self.successes)) if self.successes else None
+
+
+class _Counter:
+    """Counts the first episodes to begin. The first to end would be the short ones."""
+
+    def __init__(self, n_episodes: int, n_rows: int) -> None:
+        self.episodes = Episodes()
+        self.is_counted = np.arange(n_rows) < n_episodes
+        self._unbegun = n_episodes - self.is_counted.sum()
+        self._returns, self._lengths = np.zeros(n_rows), np.zeros(n_rows, int)
+
+    def add_step(self, rewards: Array, has_ended: Array, infos: Sequence[Mapping[str, Any]]) -> None:
+        self._returns += rewards
+        self._lengths += 1
+        for row in np.flatnonzero(has_ended & self.is_counted).tolist():
+            # A Monitor has the env's own rewards, before any wrapper has clipped them.
+            totals = infos[row].get("episode", {"r": self._returns[row], "l": self._lengths[row]})
+            self.episodes.returns.append(float(totals["r"]))
+            self.episodes.lengths.append(int(totals["l"]))
+            if "is_success" in infos[row]:
+                self.episodes.successes.append(bool(infos[row]["is_success"]))
+            self._returns[row] = self._lengths[row] = 0
+            self.is_counted[row] = self._unbegun > 0
+            self._unbegun -= 1
+
+
+def observe_episodes(policy: FrozenPolicy, env: VecEnv, n_episodes: int, rng: np.random.Generator) -> Episodes:
+    """The policy acts on the observations of `env`, which has none of the wrappers that the policy brings."""
+    counter, rows = _Counter(n_episodes, env.num_envs), np.arange(env.num_envs)
+    in_play, is_monitored = policy.in_play(env.num_envs, rng), env.env_is_wrapped(Monitor)[0]
+    env.seed(int(rng.integers(2**31)))
+    observations: Any = env.reset()
+    while counter.is_counted.any():
+        masks = np.array(env.env_method("action_masks")) if policy.is_masked else None
+        observations, rewards, dones, infos = env.step(in_play.act(rows, observations, masks))
+        in_play.forget(rows[dones])
+        # Atari's wrapper ends an episode at each lost life, and only its Monitor knows when the game is over.
+        counter.add_step(rewards, np.array(["episode" in info for info in infos]) if is_monitored else dones, infos)
+    return counter.episodes
+
+
+def drive_episodes(player: Player, batch: DrivableBatch, n_episodes: int, rng: np.random.Generator) -> Episodes:
+    """The player drives every car from the game's state, so it need not have been trained on this env."""
+    n_matches, buffers = len(batch.rows_per_match), batch.buffers
+    counter, everyone = _Counter(n_episodes, len(buffers.rewards)), np.ones(len(buffers.rewards), bool)
+    first_rows = np.cumsum([0, *batch.rows_per_match])[:-1]
+    batch.hold_teams(range(n_matches))
+    driving = Driving(batch, {player: range(n_matches)}, rng)
+    batch.reset(match_seeds(int(rng.integers(2**63)), n_matches), [{}] * n_matches)
+    has_ended = everyone
+    while counter.is_counted.any():
+        driving.begin(has_ended[first_rows], everyone)
+        driving.start_step()
+        batch.finish_step()
+        has_ended = buffers.terminated | buffers.truncated
+        counter.add_step(buffers.rewards, has_ended, batch.infos())
+    return counter.episodes

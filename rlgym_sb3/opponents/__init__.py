@@ -1,0 +1,1 @@
+"""Cars without rows: who plays them, in which matches, and how they are kept from the learner."""

@@ -1,0 +1,15 @@
+"""What is installed: the data that comes with the package, and the versions that stored files record."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+
+def shipped_folder(name: str) -> Path:
+    """A checkout's own folder, which people edit, or else the copy in the installed package."""
+    package = Path(__file__).parent
+    is_checkout = (package.parent / "rust_core").is_dir()
+    return (package.parent if is_checkout else package) / name
+
+
+def package_versions() -> dict[str, str]:
+    return {package: version(package) for package in ("rlgym-sb3", "stable-baselines3", "rlgym", "torch", "numpy")}

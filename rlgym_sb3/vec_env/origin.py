@@ -1,0 +1,48 @@
+"""What an env was made of, for the agents that are trained on it."""
+
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+from rlgym_sb3.batch.interface import DrivableBatch, T
+from rlgym_sb3.batch.native.batch import NativeBatch
+from rlgym_sb3.batch.workers.batch import WorkerBatch
+from rlgym_sb3.batch.workers.match import RLGymMatch
+from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
+from rlgym_sb3.errors import WorkerError
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.users_modules import remember_sources
+
+
+class Origin:
+    """It outlives the matches, so that a model can be saved as an agent after its env has closed or died."""
+
+    def __init__(self, batch: DrivableBatch) -> None:
+        remember_sources()
+        self._batch = weakref.ref(batch)
+        self._first_task = batch.task if isinstance(batch, NativeBatch) else None
+        self.recipe = batch.first_recipe if isinstance(batch, WorkerBatch) else None
+        """That of the first match, unless the env is a task."""
+        counts = Counter(filter(None, batch.shapes))
+        self.shape = max(counts, key=lambda shape: (min(shape) > 0, counts[shape]), default=None)
+        """The commonest teams, of those with an opponent if there are any. None if the game is not Rocket League."""
+
+    @property
+    def task(self) -> Task | None:
+        """With the weights that it has now."""
+        return getattr(self._batch(), "task", self._first_task)
+
+    def inspect_match(self, function: Callable[[RLGymMatch], T]) -> T:
+        """Apply `function` to the first match as it is now or, if that is gone, to a new one like it."""
+        assert self.recipe is not None
+        batch = self._batch()
+        if isinstance(batch, WorkerBatch) and vars(batch):
+            with suppress(WorkerError):
+                return batch.inspect_first(function)
+        with callers_streams_kept():
+            match = RLGymMatch(0, self.recipe)
+            try:
+                return function(match)
+            finally:
+                match.env.close()
