@@ -14,6 +14,8 @@ from rlgym_sb3.errors import MatchError, WorkerError
 if TYPE_CHECKING:
     from rlgym_sb3.hook_check import check_hook
     from rlgym_sb3.hooks.state import BatchState
+    from rlgym_sb3.learners.split import split_env
+    from rlgym_sb3.learners.together import learn_together
     from rlgym_sb3.tasks.files import load_task
     from rlgym_sb3.tasks.registry import register_task
     from rlgym_sb3.tasks.task import Task
@@ -28,8 +30,10 @@ __all__ = [
     "Task",
     "WorkerError",
     "check_hook",
+    "learn_together",
     "load_task",
     "register_task",
+    "split_env",
 ]
 
 _MODULE_OF = {
@@ -38,8 +42,10 @@ _MODULE_OF = {
     "RewardTermsCallback": "vec_env.reward_terms_callback",
     "Task": "tasks.task",
     "check_hook": "hook_check",
+    "learn_together": "learners.together",
     "load_task": "tasks.files",
     "register_task": "tasks.registry",
+    "split_env": "learners.split",
 }
 
 if find_spec("rlgym_sb3._core") is None:

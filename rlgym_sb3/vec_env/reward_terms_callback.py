@@ -1,13 +1,22 @@
 """Logs what each reward term contributes."""
 
+from typing import Protocol, runtime_checkable
+
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
+from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 
 # SB3's console table cuts longer keys short, and then refuses two that have become the same.
 _LONGEST_IN_A_TABLE = 33
+
+
+@runtime_checkable
+class _HasRewardTerms(Protocol):
+    """An `RLGymVecEnv`, or a view of some of its rows."""
+
+    def reward_terms(self) -> dict[str, Array]: ...
 
 
 class RewardTermsCallback(BaseCallback):
@@ -18,7 +27,7 @@ class RewardTermsCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         env = self.training_env.unwrapped
-        if not isinstance(env, RLGymVecEnv):
+        if not isinstance(env, _HasRewardTerms):
             raise UsageError(f"RewardTermsCallback needs an RLGymVecEnv, not {type(env).__name__}")
         self._env = env
         self._names = list(env.reward_terms())

@@ -1,0 +1,1 @@
+"""Several SB3 models that act and learn in the same matches."""
