@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from stable_baselines3 import PPO, SAC
@@ -90,12 +91,16 @@ def test_one_model_on_all_rows_learns_exactly_as_it_does_alone(make):
 
 
 def test_the_callers_settings_hold_in_each_models_thread(make):
-    seen = []
-    look = AtStep(1, lambda callback: seen.append((torch.get_num_threads(), np.geterr()["divide"])))
-    torch.set_num_threads(3)
+    class Look(AtStep):
+        def _on_training_start(self):
+            before = psutil.Process().num_threads()
+            matrix @ matrix  # With torch's one thread, this starts no other.
+            self.seen = psutil.Process().num_threads() > before, np.geterr()["divide"]
+
+    matrix, look = torch.ones(500, 500), Look()
     with np.errstate(divide="raise"):
         learn_together(ppo_and_dqn(make(random_walk, 1, n_workers=0)), 2, callbacks={"b": look})
-    assert seen == [(3, "raise")]
+    assert look.seen == (False, "raise")
 
 
 def test_shared_wrappers_lie_under_each_models_own(make):
