@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from rlgym_sb3.evaluation.callback import EvaluationCallback
     from rlgym_sb3.hook_check import check_hook
     from rlgym_sb3.hooks.state import BatchState
+    from rlgym_sb3.learners.split import split_env
+    from rlgym_sb3.learners.together import learn_together
     from rlgym_sb3.opponents.callback import OpponentsCallback
     from rlgym_sb3.players.names import load_agent
     from rlgym_sb3.tasks.files import load_task
@@ -34,10 +36,12 @@ __all__ = [
     "Task",
     "WorkerError",
     "check_hook",
+    "learn_together",
     "load_agent",
     "load_task",
     "register_task",
     "save_agent",
+    "split_env",
 ]
 
 _MODULE_OF = {
@@ -48,10 +52,12 @@ _MODULE_OF = {
     "RewardTermsCallback": "vec_env.reward_terms_callback",
     "Task": "tasks.task",
     "check_hook": "hook_check",
+    "learn_together": "learners.together",
     "load_agent": "players.names",
     "load_task": "tasks.files",
     "register_task": "tasks.registry",
     "save_agent": "agents.capture",
+    "split_env": "learners.split",
 }
 
 if find_spec("rlgym_sb3._core") is None:

@@ -6,6 +6,7 @@ import re
 import warnings
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import gymnasium
 import torch
