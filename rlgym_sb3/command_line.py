@@ -2,10 +2,11 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
-from rlgym_sb3.errors import MatchError, UsageError, WorkerError
+from rlgym_sb3.errors import MatchError, TrainingError, UsageError, WorkerError
 
 
 def whole_number(text: str) -> int:
@@ -23,8 +24,10 @@ def run_command(parser: argparse.ArgumentParser, command: Callable[..., object],
     """Call `command` with the parsed arguments. A user's mistake exits with status 2, a fault in their env with 1."""
     arguments = parser.parse_args(argv)
     try:
-        command(**vars(arguments))
-    except (UsageError, MatchError, WorkerError) as error:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(f"{parser.prog}: warning: {message}", file=sys.stderr)
+            command(**vars(arguments))
+    except (UsageError, MatchError, WorkerError, TrainingError) as error:
         parser.exit(2 if isinstance(error, UsageError) else 1, f"{parser.prog}: error: {error}\n")
     except KeyboardInterrupt:
         sys.exit(130)

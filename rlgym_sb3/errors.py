@@ -25,12 +25,20 @@ class WorkerError(RuntimeError):
     """A worker process died or stopped answering. All of that env's workers have been ended."""
 
 
+class TrainingError(RuntimeError):
+    """A training cannot go on, through no mistake in its arguments. Commands exit with status 1."""
+
+
 class UsageError(ValueError):
     """A mistake in an argument or a file. Commands print it without a traceback and exit with status 2."""
 
 
 class MissingAttributeError(AttributeError):
     """A match has no attribute of the name asked for, as opposed to a bug in the user's own code."""
+
+
+def missing_extra(need: str, extra: str) -> UsageError:
+    return UsageError(f'{need} needs an extra: pip install "rlgym-sb3[{extra}]", or -e ".[{extra}]" in a checkout')
 
 
 def with_traceback(error: BaseException) -> str:

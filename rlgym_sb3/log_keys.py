@@ -9,6 +9,19 @@ _LONGEST_IN_A_TABLE = 33
 
 
 def record_mean(logger: Logger, group: str, name: str, value: float) -> None:
-    """A mean, as an off-policy algorithm has many rollouts between two lines of its log."""
-    name = re.sub(r'[,"\r\n]', "_", name)  # SB3's CSV quotes nothing in its header.
-    logger.record_mean(f"{group}/{name}", float(value), ("stdout", "log") if len(name) > _LONGEST_IN_A_TABLE else None)
+    """For a figure that comes several times between two lines of the log."""
+    logger.record_mean(_key(group, name), float(value), _excluded(name))
+
+
+def record_latest(logger: Logger, group: str, name: str, value: float | None) -> None:
+    if value is not None:
+        logger.record(_key(group, name), float(value), _excluded(name))
+
+
+def _key(group: str, name: str) -> str:
+    """SB3's CSV quotes nothing in its header."""
+    return re.sub(r'[,"\r\n]', "_", f"{group}/{name}")
+
+
+def _excluded(name: str) -> tuple[str, ...] | None:
+    return ("stdout", "log") if len(name) > _LONGEST_IN_A_TABLE else None

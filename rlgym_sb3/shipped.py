@@ -4,11 +4,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 
+def is_checkout() -> bool:
+    return (Path(__file__).parents[1] / "rust_core").is_dir()
+
+
 def shipped_folder(name: str) -> Path:
     """A checkout's own folder, which people edit, or else the copy in the installed package."""
     package = Path(__file__).parent
-    is_checkout = (package.parent / "rust_core").is_dir()
-    return (package.parent if is_checkout else package) / name
+    return (package.parent if is_checkout() else package) / name
 
 
 def package_versions() -> dict[str, str]:

@@ -1,8 +1,10 @@
 """Writes files that a crash cannot leave half written."""
 
 import os
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -13,13 +15,23 @@ def write_whole(file: Path) -> Iterator[Path]:
     draft = file.with_name(f".{file.stem}.partial{file.suffix}")
     try:
         yield draft
-        flush_to_disk(draft)
-        draft.replace(file)
+        _flush_to_disk(draft)
+        _replace(draft, file)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def flush_to_disk(file: Path) -> None:
+def _replace(draft: Path, file: Path) -> None:
+    """Windows refuses while a reader or a virus scanner has either open, which is seldom for long."""
+    for pause in (0.05, 0.2, 1.0) if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            draft.replace(file)
+            return
+        time.sleep(pause)
+    draft.replace(file)
+
+
+def _flush_to_disk(file: Path) -> None:
     """Or a power cut could leave the new name on an empty file."""
     with file.open("r+b") as stream:  # Windows flushes only what is open for writing.
         os.fsync(stream.fileno())

@@ -24,6 +24,13 @@ def read_yaml(file: Path) -> Any:
         raise UsageError(f"{file} is not valid YAML: {error}") from None
 
 
+def parse_yaml(text: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UsageError(f"{text!r:.100} is not valid YAML: {error}") from None
+
+
 class _Loader(yaml.SafeLoader):
     """PyYAML would let the later of two equal keys win without a word."""
 

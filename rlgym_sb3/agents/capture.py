@@ -35,10 +35,11 @@ def save_agent(model: BaseAlgorithm, folder: str | os.PathLike[str], *, determin
     write_agent(agent_of(model, deterministic), Path(folder).expanduser())
 
 
-def agent_of(model: BaseAlgorithm, deterministic: bool | None = None) -> Agent:
+def agent_of(model: BaseAlgorithm, deterministic: bool | None = None, schooling: Schooling | None = None) -> Agent:
+    """:param schooling: Spares reading it from the env."""
     policy = FrozenPolicy.of(model)
     assert model.env is not None
-    schooling = schooling_in(model.env, policy.is_masked)
+    schooling = schooling or schooling_in(model.env, policy.is_masked)
     samples = policy.samples and schooling.game is not None if deterministic is None else not deterministic
     policy = dataclasses.replace(policy, samples=samples)
     return Agent("the learner", policy, schooling, type(model).__name__, int(model.num_timesteps))

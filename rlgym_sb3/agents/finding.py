@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium
 import torch
+from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
 
@@ -20,6 +21,7 @@ from rlgym_sb3.agents.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.inputs import read_normalizer, read_wrappers
 from rlgym_sb3.agents.network import Design
 from rlgym_sb3.agents.reading import read_agent
+from rlgym_sb3.agents.zipped import agent_within, checkpoints_in
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.tasks.registry import TASKS
@@ -43,6 +45,8 @@ def open_agent(
         path = _model_of_run(path)
     if path.is_dir():
         agent = read_agent(path, trust)
+    elif path.suffix == ".zip" and (within := agent_within(path, trust)):
+        agent = within
     elif agent_beside(path).is_dir():
         agent = _with_weights_of(path, read_agent(agent_beside(path), trust))
     else:
@@ -57,10 +61,16 @@ def _model_of_run(folder: Path) -> Path:
     if (record := next(folder.glob("*/run.yml"), None)) is None:
         raise UsageError(f"{folder} is neither an agent, which has {SETTINGS_FILE}, nor a run")
     model = folder / f"{record.parent.name}.zip"
-    saved = (agent_beside(model), model, folder / "best_model.agent")
+    # A run that is going on, or was killed, has checkpoints that are later than its last model.
+    latest = [file for _, file in checkpoints_in(folder)[-1:] if not model.exists() or _is_newer(file, model)]
+    saved = (*latest, agent_beside(model), model, folder / "best_model.agent")
     if (path := next((path for path in saved if path.exists()), None)) is None:
         raise UsageError(f"the run {folder} has not saved a model yet")
     return path
+
+
+def _is_newer(file: Path, other: Path) -> bool:
+    return file.stat().st_mtime > other.stat().st_mtime
 
 
 def _with_weights_of(file: Path, agent: Agent) -> Agent:
@@ -96,15 +106,19 @@ def _one_match(env: EnvSource) -> RLGymVecEnv:
         return RLGymVecEnv(env[:1] if isinstance(env, list | tuple) else env, 1, n_workers=0)
 
 
-def _agent_in_zip(file: Path, env: VecEnv) -> Agent:
+def read_zip(file: Path) -> tuple[dict[str, Any], BasePolicy]:
+    """A model's attributes and its policy. This unpickles, and so can run code."""
     parameters: Any
     try:
         data, parameters, _ = load_from_zip_file(file, custom_objects=_NOT_UNPICKLED, device="cpu")
-        design = Design.of(data or {})
-        network = design.build(parameters["policy"])
+        return data or {}, Design.of(data or {}).build(parameters["policy"])
     except Exception as error:
         raise UsageError(f"{file} is not a model that SB3 can load: {type(error).__name__}: {error!s:.500}") from error
-    assert data is not None
+
+
+def _agent_in_zip(file: Path, env: VecEnv) -> Agent:
+    data, network = read_zip(file)
+    design = Design.of(data)
     stages, statistics = read_wrappers(env)
     # SB3 sets this only behind a VecNormalize.
     if data.get("_last_original_obs") is not None and unwrap_vec_normalize(env) is None:

@@ -2,25 +2,48 @@
 
 import difflib
 import re
+from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 import gymnasium
 
 from rlgym_sb3.batch.workers.recipe import Factory
-from rlgym_sb3.errors import UsageError, unknown_name
+from rlgym_sb3.errors import UsageError, missing_extra, unknown_name
 from rlgym_sb3.importing import import_location, member_of
 from rlgym_sb3.tasks.files import load_task, names_a_file
 from rlgym_sb3.tasks.registry import TASKS
 from rlgym_sb3.tasks.task import Task
 
 
+EnvSource = Task | Factory | str
+"""Text is a Gymnasium id."""
+
+
 class NamedEnv(NamedTuple):
     argument: str
     env_id: str
     """The key of its hyperparameters and the name of its runs: a task's id, a file's stem, or `<module>-<name>`."""
-    source: Task | Factory | str
-    """Text is a Gymnasium id."""
+    source: EnvSource
+    is_copy: bool = False
+    """Whether it is a run's own task.yml, for want of what that was made from."""
+
+    @property
+    def entry_keys(self) -> list[str]:
+        """Those under which its hyperparameters are looked for, in turn."""
+        if not isinstance(self.source, str):
+            return [self.env_id, "default"]
+        is_atari = "AtariEnv" in str(gymnasium.spec(self.source).entry_point)
+        return [self.source, self.env_id, *["atari"] * is_atari, "gymnasium", "default"]
+
+
+def import_packages(names: Sequence[str] | str) -> None:
+    for name in [names] if isinstance(names, str) else names:
+        try:
+            import_location(str(name))
+        except UsageError as error:
+            raise UsageError(f"gym_packages: {error}") from error.__cause__
 
 
 def resolve_env(text: str) -> NamedEnv:
@@ -44,6 +67,10 @@ def resolve_env(text: str) -> NamedEnv:
 def _registered(argument: str, env_id: str) -> NamedEnv:
     if env_id in TASKS:
         return NamedEnv(argument, env_id, load_task(env_id))
+    if env_id not in gymnasium.registry and (env_id.startswith("ALE/") or "NoFrameskip-" in env_id):
+        if find_spec("ale_py") is None:
+            raise missing_extra(env_id, "atari")
+        import_packages("ale_py")
     if env_id in gymnasium.registry:
         return NamedEnv(argument, _as_id(env_id.replace("/", "-")), env_id)
     nearest = difflib.get_close_matches(env_id, gymnasium.registry, n=3)

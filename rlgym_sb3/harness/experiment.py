@@ -1,87 +1,209 @@
-"""One training, from checked settings to a saved model."""
+"""One training, from a plan to its last checkpoint."""
 
 import time
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
-from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.logger import configure
-from stable_baselines3.common.vec_env import VecEnv, VecMonitor, VecNormalize
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import KVWriter
 
-from rlgym_sb3.agents.capture import save_agent
-from rlgym_sb3.evaluation.callback import EvaluationCallback
-from rlgym_sb3.harness.algorithms import ALGORITHMS, check_normalize
-from rlgym_sb3.harness.console import TrainingConsole
-from rlgym_sb3.harness.env_sources import NamedEnv
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.harness import envs
+from rlgym_sb3.harness.checkpoints.checkpoint import Diverged
+from rlgym_sb3.harness.checkpoints.saving import Saving
+from rlgym_sb3.harness.config.algorithm_settings import A2CSettings, OffPolicySettings
+from rlgym_sb3.harness.config.values import MOST_STEPS
+from rlgym_sb3.harness.critic_warm_up import CriticWarmUp
+from rlgym_sb3.harness.plan import Plan
+from rlgym_sb3.harness.run_evaluation import RunEvaluation
 from rlgym_sb3.harness.run_folder import RunFolder
-from rlgym_sb3.harness.settings import RunSettings
-from rlgym_sb3.harness.statistics import StatisticsCallback
+from rlgym_sb3.harness.steering import OutdatedSetup, Steering
 from rlgym_sb3.harness.stopping import StopOnSignal
+from rlgym_sb3.harness.tracking.console import TrainingConsole
+from rlgym_sb3.harness.tracking.csv_log import CsvLog
+from rlgym_sb3.harness.tracking.episode_log import EpisodeLog
+from rlgym_sb3.harness.tracking.logger import MARK_KEY, RunLogger, TensorBoardLog
+from rlgym_sb3.harness.tracking.metrics import InfoMetrics, TaskMetrics
+from rlgym_sb3.harness.tracking.statistics import StatisticsCallback
+from rlgym_sb3.harness.tracking.wandb_log import WandbLog, import_wandb
+from rlgym_sb3.harness.trainee import Trainee
 from rlgym_sb3.opponents.callback import OpponentsCallback
-from rlgym_sb3.tasks.files import record_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.vec_env.reward_terms_callback import RewardTermsCallback
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 
 
-@dataclass(frozen=True)
 class Experiment:
-    algo: str
-    env: NamedEnv
-    settings: RunSettings
-    seed: int
+    def __init__(self, plan: Plan, console: TrainingConsole) -> None:
+        self._plan, self._settings, self._console = plan, plan.settings, console
 
-    def run(self, log_folder: Path, console: TrainingConsole) -> RunFolder:
-        """Train until the budget is spent, a signal arrives or something fails, and save in each case."""
-        settings = self.settings
-        with RLGymVecEnv(self.env.source, settings.n_envs, seed=self.seed, opponents=settings.opponents) as env:
-            model = ALGORITHMS[self.algo].build(self._wrap(env), self.settings, self.seed)
-            # Made only now, so that a mistake in the env leaves no empty run behind.
-            folder = RunFolder.create(log_folder, self.algo, self.env.env_id)
-            self._record(folder, env)
-            model.set_logger(configure(str(folder.path), ["tensorboard", "csv"]))
-            with StopOnSignal() as stop:
-                console.say(
-                    f"Training {self.algo} on {self.env.env_id} with seed {self.seed}: {env.n_matches} matches, "
-                    f"{env.num_envs} rows, {env.n_workers} workers, {model.device}. Ctrl-C stops and saves.\n"
-                    f"Run folder: {folder.path}"
-                )
-                self._learn(model, env, folder, console, stop)
+    def run(self, open_folder: Callable[[], RunFolder], reset_reward_norm: bool, warm_up_critic: int) -> RunFolder:
+        """Train until the budget is spent, a signal arrives or something fails, and save in each case.
+
+        :param open_folder: Gives the run's folder, locked. It is called last, so that a mistake changes no folder.
+        """
+        plan, settings = self._plan, self._settings
+        with ExitStack() as stack:
+            if settings.track:
+                import_wandb(settings.wandb)
+            if settings.num_threads:
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(settings.num_threads)
+            self._trainee = trainee = Trainee(plan)
+            stack.callback(trainee.close)
+            trainee.adjust_to_new_rewards(reset_reward_norm, warm_up_critic)
+            self._evaluation = self._prepare_evaluation()
+            if self._evaluation is not None:
+                stack.callback(self._evaluation.close)
+            self._users_callbacks = self._prepare_users_callbacks()
+            self._stop = stack.enter_context(StopOnSignal())
+            self._folder = folder = open_folder()
+            trainee.take_folder(folder)
+            self._log = self._open_log(stack)
+            self._announce()
+            self._train()
         return folder
 
-    def _wrap(self, env: RLGymVecEnv) -> VecEnv:
-        check_normalize(self.settings, env.observation_space)
-        monitored, normalize = VecMonitor(env), self.settings.normalize
-        if normalize.norm_obs or normalize.norm_reward:
-            return VecNormalize(monitored, gamma=self.settings.gamma, **normalize.model_dump())
-        return monitored
+    def _prepare_evaluation(self) -> RunEvaluation | None:
+        setup = self._trainee.setup
+        if reason := setup.why_no_agent:
+            if self._settings.eval_freq:
+                raise UsageError(f"eval_freq: evaluation needs an agent. {reason}")
+            self._plan.notes.append(f"This run has no agent, and so no evaluation. {reason}")
+        elif self._settings.eval_freq != 0:
+            return RunEvaluation(self._plan.source, self._settings, setup, self._trainee.write)
+        return None
 
-    def _record(self, folder: RunFolder, env: RLGymVecEnv) -> None:
-        facts = {"algo": self.algo, "env": self.env.argument, "seed": self.seed}
-        if isinstance(self.env.source, Task):
-            record_task(self.env.source, folder.task_file)
-        folder.record({**self.settings.model_dump(), "n_envs": env.n_matches}, facts)
+    def _prepare_users_callbacks(self) -> list[BaseCallback]:
+        callbacks = [make() for make in envs.constructors("callback", self._settings.callback)]
+        for callback in callbacks:
+            if not isinstance(callback, BaseCallback):
+                raise UsageError(f"callback: {type(callback).__name__} is not one of SB3's callbacks")
+        self._metrics()  # which checks a task's function
+        return callbacks
 
-    def _learn(
-        self, model: BaseAlgorithm, env: RLGymVecEnv, folder: RunFolder, console: TrainingConsole, stop: StopOnSignal
-    ) -> None:
-        started = time.perf_counter()
+    def _metrics(self) -> list[BaseCallback]:
+        env, name = self._trainee.setup.env, self._settings.metrics
+        if name is None or not isinstance(env, RLGymVecEnv):
+            return []
+        return [TaskMetrics(env, envs.named("metrics", name)) if isinstance(self._plan.source, Task) else InfoMetrics()]
+
+    def _open_log(self, stack: ExitStack) -> RunLogger:
+        plan, settings, path = self._plan, self._settings, self._folder.path
+        board = path
+        if settings.tensorboard_log:
+            board = Path(plan.record.working_folder, Path(settings.tensorboard_log).expanduser(), path.parent.name, path.name)
+        outputs: list[KVWriter] = [self._console]
+        stack.callback(lambda: [output.close() for output in outputs])
         try:
-            with console, suppress(KeyboardInterrupt):
-                s = self.settings
-                callbacks = [stop, RewardTermsCallback(), OpponentsCallback(s.snapshot_freq, s.pool_size)]
-                if s.eval_freq:
-                    callbacks.append(
-                        EvaluationCallback(folder.path, s.eval_freq, s.eval_episodes, opponents=s.eval_opponents)
-                    )
-                callbacks.append(StatisticsCallback(env, console.report))
-                model.learn(self.settings.n_timesteps, callbacks)
+            outputs += [CsvLog(path / "progress.csv", plan.steps), TensorBoardLog(board, plan.steps)]
+        except OSError as error:
+            raise UsageError(f"cannot write the logs in {error.filename}: {error.strerror}") from None
+        if settings.track:
+            config = {key: getattr(plan.record, key) for key in ("algo", "env", "seed", "versions")}
+            outputs.append(WandbLog(path, plan.record.tracking_id, config | settings.stored(), settings.wandb))
+        if self._evaluation is not None:
+            self._evaluation.take_folder(path, plan.steps)
+        return RunLogger(path, outputs)
+
+    def _announce(self) -> None:
+        plan, setup = self._plan, self._trainee.setup
+        size = f"{setup.env.num_envs} envs"
+        if isinstance(setup.env, RLGymVecEnv):
+            size = f"{setup.env.n_matches} matches, {setup.env.num_envs} rows, {setup.env.n_workers} workers"
+        for note in plan.notes:
+            self._console.say(note)
+        self._console.say(
+            f"Training {plan.record.algo} on {plan.env_id} with seed {plan.record.seed}: {size}, {setup.model.device}. "
+            f"Ctrl-C stops and saves.\nRun folder: {self._folder.path}"
+        )
+        if plan.changes:
+            self._mark(f"Changed: {'; '.join(plan.changes)}")
+
+    def _mark(self, event: str) -> None:
+        """On the console and in the logs."""
+        steps = self._trainee.model.num_timesteps
+        self._console.say(f"{steps:>11,} steps | {event}")
+        self._log.record(MARK_KEY, event)
+        self._log.dump(steps)
+
+    def _train(self) -> None:
+        trainee, started, first = self._trainee, time.perf_counter(), self._plan.steps
+        is_env_sound = False
+        try:
+            with suppress(KeyboardInterrupt):
+                trainee.distill(self._report_distillation)
+                trainee.save()
+                self._console.open_bar(first, self._plan.end)
+                while not self._learn():
+                    trainee.rebuild()
+                is_env_sound = True
+        except (EOFError, ConnectionError):
+            if not self._stop.requested:  # Otherwise the signal has ended SubprocVecEnv's processes too.
+                raise
         finally:
-            stop.may_interrupt = False
-            steps, seconds = model.num_timesteps, time.perf_counter() - started
-            folder.save(model)
-            save_agent(model, folder.model_file.with_suffix(".agent"))
-            model.logger.dump(steps)  # SB3 holds the last update's losses back for a rollout that never comes
-            model.logger.close()
-            console.say(f"Saved {folder.model_file} after {steps:,} steps, at {steps / seconds:,.0f} steps/s overall.")
+            self._stop.may_interrupt = False
+            steps = trainee.model.num_timesteps
+            if not is_env_sound:
+                self._log.before_each_line = lambda: None
+            try:
+                trainee.save_last(is_env_sound)
+            except Diverged as error:
+                raise Diverged(f"{error}, so it was not saved. {trainee.advice_after_divergence()}") from None
+            finally:
+                self._log.dump(steps)  # SB3 holds the last update's losses back for a rollout that never comes
+                self._console.close()
+            speed = (steps - first) / (time.perf_counter() - started)
+            self._console.say(f"Saved {self._folder.model_file} after {steps:,} steps, at {speed:,.0f} steps/s overall.")
+
+    def _learn(self) -> bool:
+        """Returns False if the setup must be rebuilt before the training can go on."""
+        trainee, settings = self._trainee, self._settings
+        setup, model = trainee.setup, trainee.model
+        if self._stop.requested:
+            return True
+        episodes = EpisodeLog(self._folder.path, self._plan.env_id, settings.monitor_kwargs.get("info_keywords", ()))
+        # In this order: the actor is as it should be before anything reads it, and a stage sees an evaluation at once.
+        callbacks: list[Any] = [
+            self._stop,
+            trainee.critic_warm_up_end > model.num_timesteps and CriticWarmUp(trainee.critic_warm_up_end),
+            self._evaluation,
+            Steering(setup, trainee.curriculum, self._log, self._mark),
+            any(trainee.curriculum.settings.opponents) and OpponentsCallback(settings.snapshot_freq, settings.pool_size),
+            Saving(settings, self._save, self._folder.save_request),
+            isinstance(setup.env, RLGymVecEnv) and RewardTermsCallback(),
+            episodes,
+            *self._metrics(),
+            *self._users_callbacks,
+            StatisticsCallback(self._log),
+        ]
+        model.set_logger(self._log)
+        steps_left = int(min(self._plan.end, MOST_STEPS)) - model.num_timesteps
+        try:
+            model.learn(steps_left, list(filter(None, callbacks)), self._log_interval(), reset_num_timesteps=False)
+        except OutdatedSetup:
+            self._log.dump(model.num_timesteps)
+            self._log.before_each_line = lambda: None
+            return False
+        finally:
+            episodes.flush()
+        return True
+
+    def _log_interval(self) -> Any:
+        settings = self._settings
+        if settings.log_interval is not None:
+            return settings.log_interval or None
+        if isinstance(settings, OffPolicySettings):
+            return 4 * self._trainee.setup.env.num_envs
+        return 100 if isinstance(settings, A2CSettings) else 1
+
+    def _save(self, is_asked: bool) -> None:
+        file = self._trainee.save()
+        if is_asked:
+            self._console.say(f"Saved {file}, as asked.")
+
+    def _report_distillation(self, progress: Any) -> bool:
+        return not self._stop.requested

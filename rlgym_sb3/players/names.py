@@ -38,7 +38,7 @@ def load_agent(
         return BuiltInBot(name, seed)
     if not isinstance(name, str | os.PathLike):
         raise UsageError(f"load_agent takes a name or a path, not {name!r:.200}")
-    if (path := _path_of(name)) is None:
+    if (path := path_of(name)) is None:
         raise _unknown("agent", name)
     from rlgym_sb3.agents.finding import open_agent  # The built-in bots need no torch.
 
@@ -51,7 +51,7 @@ def find_player(given: Any, *other_names: str, **loading: Any) -> Player:
     :param other_names: Those that the caller has dealt with, as suggestions for a misspelling.
     """
     if isinstance(given, str | os.PathLike):
-        if given in BUILT_IN_BOTS or _path_of(given):
+        if given in BUILT_IN_BOTS or path_of(given):
             return load_agent(given, **loading)
         if (
             not isinstance(given, str)
@@ -69,7 +69,7 @@ def find_player(given: Any, *other_names: str, **loading: Any) -> Player:
     return PythonBot(given)
 
 
-def _path_of(name: str | os.PathLike[str]) -> Path | None:
+def path_of(name: str | os.PathLike[str]) -> Path | None:
     """As in SB3, a zip file's suffix may be left out."""
     text = os.fspath(name)
     try:

@@ -17,7 +17,8 @@ from rlgym_sb3.tasks.part import Hooked, Part
 from rlgym_sb3.tasks.registry import find_task
 from rlgym_sb3.tasks.state_bank import StateBank
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.yaml_file import Dumper, read_yaml
+from rlgym_sb3.whole_files import write_whole
+from rlgym_sb3.yaml_file import Dumper, parse_yaml, read_yaml
 
 FORMAT_VERSION = 1
 SUFFIXES = (".yml", ".yaml")
@@ -56,8 +57,7 @@ def record_task(task: Task, file: Path, largest_table: float = math.inf) -> None
     content: dict[str, Any] = {"format_version": FORMAT_VERSION}
     if roots := {import_root(part.function) for part in _hooks(task)} - {None, folder}:
         content["python_path"] = sorted(_relative(root, folder) for root in roots if root)
-    content.update({key: _stored(value) for key, value in task})
-    content["observation"] = _stored(tuple(task.padded_observation()))
+    content.update(_settings_of(task))
     tables = {}
     for number, start in enumerate(content["starts"].values(), 1):
         if isinstance(bank := start.get("source"), StateBank):
@@ -69,11 +69,33 @@ def record_task(task: Task, file: Path, largest_table: float = math.inf) -> None
         for path, table in tables.items():
             if table.nbytes <= largest_table:
                 np.save(path, table)
-        file.write_text(text, encoding="utf-8")
+        with write_whole(file) as draft:
+            draft.write_text(text, encoding="utf-8")
     except yaml.representer.RepresenterError as error:
-        raise UsageError(f"A hook's kwargs must be plain data to be saved, not {error.args[-1]!r:.200}") from None
+        raise _not_plain(error) from None
     except OSError as error:
         raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
+
+
+def stored_task(task: Task) -> dict[str, Any]:
+    """Its settings as plain data, to compare with another's. A table of start states shows only as its size."""
+    content = _settings_of(task)
+    for start in content["starts"].values():
+        if isinstance(bank := start.get("source"), StateBank):
+            start["source"] = f"{len(bank.table)} states"
+    try:
+        plain: dict[str, Any] = parse_yaml(yaml.dump(content, Dumper=_Dumper, sort_keys=False))
+    except yaml.representer.RepresenterError as error:
+        raise _not_plain(error) from None
+    return plain
+
+
+def _settings_of(task: Task) -> dict[str, Any]:
+    return {key: _stored(value) for key, value in task} | {"observation": _stored(tuple(task.padded_observation()))}
+
+
+def _not_plain(error: Exception) -> UsageError:
+    return UsageError(f"A hook's kwargs must be plain data to be saved, not {error.args[-1]!r:.200}")
 
 
 def _load(source: str | os.PathLike[str], extending: tuple[Path, ...]) -> Task:

@@ -67,6 +67,10 @@ def find_task(task_id: str) -> Task:
     return TASKS[task_id].replace()
 
 
+def is_built_in(task_id: str) -> bool:
+    return task_id in _BUILT_IN
+
+
 def register_task(task_id: str, task: Task) -> None:
     """Give a task an id in this process, in place of any of yours that had it. A one-car task is Gymnasium's too."""
     if not isinstance(task_id, str) or not re.fullmatch(r"\w[\w-]{0,99}", task_id):

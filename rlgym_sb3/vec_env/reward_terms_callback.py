@@ -7,9 +7,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
-
-# SB3's console table cuts longer keys short, and then refuses two that have become the same.
-_LONGEST_IN_A_TABLE = 33
+from rlgym_sb3.log_keys import record_mean
 
 
 @runtime_checkable
@@ -45,7 +43,5 @@ class RewardTermsCallback(BaseCallback):
             return
         for group, means in zip(("reward", "reward_size"), (self._sums / self._steps).tolist(), strict=True):
             for name, mean in zip(self._names, means, strict=True):
-                exclude = ("stdout", "log") if len(name) > _LONGEST_IN_A_TABLE else None
-                # An off-policy algorithm has many rollouts between two lines of its log.
-                self.logger.record_mean(f"{group}/{name}", mean, exclude)
+                record_mean(self.logger, group, name, mean)
         self._sums[:], self._steps = 0, 0

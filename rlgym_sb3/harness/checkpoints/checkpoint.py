@@ -1,0 +1,180 @@
+"""A checkpoint is one of SB3's zip files, with the rest of the training's state in a folder inside it."""
+
+import pickle
+import tempfile
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Final, Literal
+
+import numpy as np
+import safetensors.numpy
+import safetensors.torch
+import torch
+import yaml
+from pydantic import BaseModel
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.fingerprint import Fingerprint
+from rlgym_sb3.agents.folder import WEIGHTS_FILE, write_agent
+from rlgym_sb3.agents.zipped import AGENT_IN_A_ZIP
+from rlgym_sb3.batch.buffers import Array
+from rlgym_sb3.errors import TrainingError, UsageError
+from rlgym_sb3.harness.curriculum import Progress
+from rlgym_sb3.opponents.past import Past
+from rlgym_sb3.whole_files import write_whole
+from rlgym_sb3.yaml_file import Dumper, parse_yaml
+
+FORMAT_VERSION: Final = 1
+COUNTERS = ("_n_updates", "_episode_num", "_n_calls")
+
+_STATE = "rlgym_sb3/checkpoint.yml"
+_NORMALIZER = "rlgym_sb3/normalizer.safetensors"
+_POOL = "rlgym_sb3/pool.safetensors"
+_REPLAY_BUFFER = "rlgym_sb3/replay_buffer.pkl"
+
+
+class DamagedError(UsageError):
+    """A checkpoint that cannot be read, as opposed to one that does not fit."""
+
+
+class Diverged(TrainingError):  # noqa: N818
+    """The model is not finite, so it must not be saved."""
+
+
+class PoolEntry(BaseModel):
+    steps: int
+    score: float
+    episodes: int
+
+
+class State(BaseModel):
+    """checkpoint.yml"""
+
+    format_version: Literal[1] = FORMAT_VERSION
+    algo: str
+    steps: int
+    settings: dict[str, Any]
+    task: dict[str, Any] | None
+    progress: Progress
+    critic_warm_up_end: int
+    tracking_id: str
+    counters: dict[str, int] = {}
+    pool: list[PoolEntry] = []
+
+
+def require_finite(model: BaseAlgorithm) -> None:
+    tensors = [*model.policy.state_dict().values(), *map(torch.as_tensor, _statistics(model).values())]
+    if not torch.stack([tensor.isfinite().all().cpu() for tensor in tensors]).all():
+        raise Diverged(f"by step {model.num_timesteps:,}, the model's weights or normalisation had gone NaN or infinite")
+
+
+def write_checkpoint(file: Path, model: BaseAlgorithm, state: State, agent: Agent | None, past: Past | None) -> None:
+    require_finite(model)
+    pool = past.pool if past else []
+    state = state.model_copy(
+        update={
+            "counters": {name: int(getattr(model, name)) for name in COUNTERS if hasattr(model, name)},
+            "pool": [PoolEntry(steps=own.steps, score=own.score, episodes=own.episodes) for own in pool],
+        }
+    )
+    snapshots = {}
+    for index, snapshot in enumerate(pool):
+        snapshots |= {f"{index}/policy/{name}": own for name, own in snapshot.policy.network.state_dict().items()}
+        snapshots |= {f"{index}/inputs/{name}": torch.tensor(own) for name, own in snapshot.policy.statistics.items()}
+    with write_whole(file) as draft:
+        model.save(draft)
+        with zipfile.ZipFile(draft, "a") as archive:
+            archive.writestr(_STATE, yaml.dump(state.model_dump(), Dumper=Dumper, sort_keys=False))
+            archive.writestr(_NORMALIZER, safetensors.numpy.save(_statistics(model)))
+            archive.writestr(_POOL, safetensors.torch.save({name: own.clone() for name, own in snapshots.items()}))
+            if agent is not None:
+                _add_agent(archive, agent)
+            if state.settings["save_replay_buffer"] and (buffer := getattr(model, "replay_buffer", None)):
+                with archive.open(_REPLAY_BUFFER, "w", force_zip64=True) as stream:
+                    pickle.dump(buffer, stream, protocol=5)
+
+
+def is_checkpoint(file: Path) -> bool:
+    """As opposed to a zip file of SB3's alone."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return _STATE in archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
+class Checkpoint:
+    """Opening checks every byte. Only the replay buffer is a pickle."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        try:
+            with zipfile.ZipFile(file) as archive:
+                if name := archive.testzip():
+                    raise ValueError(f"{name} fails its checksum")
+                content = parse_yaml(archive.read(_STATE).decode())
+                self._names = set(archive.namelist())
+            version = content["format_version"]
+            if version == FORMAT_VERSION:
+                self.state = State.model_validate(content)
+                if not {"policy.pth", _NORMALIZER, _POOL} <= self._names:
+                    raise ValueError("a part of it is missing")
+        except Exception as error:  # zipfile and zlib have a dozen ways to say so
+            raise DamagedError(f"the checkpoint {file} is damaged: {error!s:.200}") from error
+        if version != FORMAT_VERSION:
+            raise UsageError(f"{file} has format_version {version!r:.20}, and this release reads {FORMAT_VERSION}")
+
+    def statistics(self) -> dict[str, Array]:
+        return safetensors.numpy.load(self._read(_NORMALIZER))
+
+    def snapshot(self, index: int, group: str) -> dict[str, torch.Tensor]:
+        """The `policy` or the `inputs` of one of the pool's."""
+        if not hasattr(self, "_pool"):
+            self._pool = safetensors.torch.load(self._read(_POOL))
+        prefix = f"{index}/{group}/"
+        return {name.removeprefix(prefix): own for name, own in self._pool.items() if name.startswith(prefix)}
+
+    def fingerprint(self) -> Fingerprint | None:
+        if (name := f"{AGENT_IN_A_ZIP}{WEIGHTS_FILE}") not in self._names:
+            return None
+        arrays = safetensors.numpy.load(self._read(name))
+        own = {field: arrays.get(f"fingerprint.{field}") for field in Fingerprint._fields}
+        return None if own["observations"] is None else Fingerprint(**own)  # type: ignore[arg-type]
+
+    def replay_buffer(self) -> Any:
+        if _REPLAY_BUFFER not in self._names:
+            return None
+        with zipfile.ZipFile(self.file) as archive, archive.open(_REPLAY_BUFFER) as stream:
+            return pickle.load(stream)
+
+    def _read(self, name: str) -> bytes:
+        with zipfile.ZipFile(self.file) as archive:
+            return archive.read(name)
+
+
+def running_statistics(normalizer: Any) -> dict[str, RunningMeanStd]:
+    """Those of a VecNormalize, or of None."""
+    if normalizer is None:
+        return {}
+    of_observations = vars(normalizer).get("obs_rms") if normalizer.norm_obs else {}
+    by_key = of_observations if isinstance(of_observations, Mapping) else {"": of_observations}
+    return {"returns": normalizer.ret_rms, **{f"observations.{key}": own for key, own in by_key.items()}}
+
+
+def statistics_of(normalizer: Any) -> dict[str, Array]:
+    running = running_statistics(normalizer).items()
+    return {f"{field}.{key}": np.array(getattr(own, field)) for key, own in running for field in ("mean", "var", "count")}
+
+
+def _statistics(model: BaseAlgorithm) -> dict[str, Array]:
+    return statistics_of(model.get_vec_normalize_env())
+
+
+def _add_agent(archive: zipfile.ZipFile, agent: Agent) -> None:
+    with tempfile.TemporaryDirectory() as parent:
+        write_agent(agent, folder := Path(parent) / "agent")
+        for file in sorted(file for file in folder.rglob("*") if file.is_file()):
+            archive.writestr(f"{AGENT_IN_A_ZIP}{file.relative_to(folder).as_posix()}", file.read_bytes())

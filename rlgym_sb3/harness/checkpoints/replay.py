@@ -1,0 +1,60 @@
+"""Moves transitions into a new replay buffer, which may have other rows or another size."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from stable_baselines3 import HerReplayBuffer
+
+from rlgym_sb3.batch.buffers import Array, map_arrays
+
+
+def carry_over(old: Any, model: Any) -> None:
+    """The episodes that were under way do not go on, so they count as truncated."""
+    new = model.replay_buffer
+    if (old.observation_space, old.action_space) != (new.observation_space, new.action_space):
+        warnings.warn("The saved replay buffer is of other spaces, so an empty one is used.", stacklevel=2)
+    elif _layout(old) == _layout(new):
+        old.device = new.device
+        if isinstance(old, HerReplayBuffer):
+            old.set_env(model.env)
+            old.truncate_last_trajectory()
+        elif old.full or old.pos:
+            _truncate(old, old.pos - 1)
+        model.replay_buffer = old
+    elif any(isinstance(own, HerReplayBuffer) or own.optimize_memory_usage for own in (old, new)):
+        warnings.warn("This kind of replay buffer cannot change its shape, so an empty one is used.", stacklevel=2)
+    else:
+        _refill(old, new)
+
+
+def _layout(buffer: Any) -> tuple[Any, ...]:
+    settings = ("buffer_size", "n_envs", "optimize_memory_usage", "handle_timeout_termination", "n_steps", "alpha")
+    return type(buffer), *(getattr(buffer, name, None) for name in settings)
+
+
+def _truncate(buffer: Any, position: int) -> None:
+    if buffer.handle_timeout_termination:
+        is_running = buffer.dones[position] == 0
+        buffer.dones[position, is_running] = buffer.timeouts[position, is_running] = 1
+
+
+def _refill(old: Any, new: Any) -> None:
+    """Each row's latest transitions are laid end to end and cut into the new rows, so that n-step returns hold."""
+    length = min(old.size(), new.buffer_size * new.n_envs // old.n_envs)
+    if (new_length := length * old.n_envs // new.n_envs) == 0:
+        return
+    _truncate(old, old.pos - 1)
+    positions = np.arange(old.pos - length, old.pos) % old.buffer_size
+    order = np.arange(new_length * new.n_envs).reshape(new.n_envs, new_length).T
+    for index in order:
+        place = (positions[index % length], index // length)
+
+        def pick(array: Array, place: tuple[Array, Array] = place) -> Array:
+            picked: Array = array[place]
+            return picked
+
+        infos = [{"TimeLimit.truncated": bool(timeout)} for timeout in pick(old.timeouts)]
+        observations = (map_arrays(pick, own) for own in (old.observations, old.next_observations))
+        new.add(*observations, pick(old.actions), pick(old.rewards), pick(old.dones), infos)
+    _truncate(new, new.pos - 1)

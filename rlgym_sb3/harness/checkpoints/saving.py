@@ -1,0 +1,66 @@
+"""Decides when a training saves."""
+
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from stable_baselines3.common.callbacks import BaseCallback
+
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.harness.checkpoints.checkpoint import require_finite
+from rlgym_sb3.harness.config.settings import RunSettings
+
+_SECONDS_BETWEEN_LOOKS = 0.5
+
+
+class Saving(BaseCallback):
+    """Saves on schedule and on request, and stops a training that has diverged.
+
+    :param save: Takes whether to say so.
+    :param request: A file whose presence asks for a checkpoint, and which is deleted once there is one.
+    """
+
+    def __init__(self, settings: RunSettings, save: Callable[[bool], object], request: Path) -> None:
+        super().__init__()
+        self._settings = settings
+        self._save = save
+        self._request = request
+
+    def _on_training_start(self) -> None:
+        self._saved_at, self._saved_when = self.model.num_timesteps, time.monotonic()
+        self._looked_when = self._checked_when = self._saved_when
+
+    def _on_rollout_start(self) -> None:
+        if (now := time.monotonic()) - self._checked_when > _SECONDS_BETWEEN_LOOKS:
+            require_finite(self.model)
+            self._checked_when = now
+        self._save_if_due()
+
+    def _on_step(self) -> bool:
+        buffer = getattr(self.model, "rollout_buffer", None)
+        # After a rollout's last step, it waits for the update that those steps are about to buy.
+        if buffer is None or buffer.pos < buffer.buffer_size - 1:
+            self._save_if_due()
+        return True
+
+    def _save_if_due(self) -> None:
+        settings, steps, now = self._settings, self.model.num_timesteps, time.monotonic()
+        is_asked = False
+        if now - self._looked_when > _SECONDS_BETWEEN_LOOKS:
+            self._looked_when, is_asked = now, self._request.exists()
+        has_passed = any(has_passed_multiple(self._saved_at, steps, n) for n in (settings.save_freq, settings.milestone_freq))
+        if not (is_asked or has_passed or 0 < settings.save_minutes * 60 < now - self._saved_when):
+            return
+        try:
+            self._save(is_asked)
+        except (OSError, UsageError) as error:  # A full disk may be cleared before the next one.
+            warnings.warn(f"The checkpoint at {steps:,} steps could not be saved: {error}", stacklevel=1)
+        else:
+            if is_asked:
+                self._request.unlink(missing_ok=True)
+        self._saved_at, self._saved_when = steps, time.monotonic()
+
+
+def has_passed_multiple(before: int, now: int, interval: int) -> bool:
+    return interval > 0 and now // interval > before // interval

@@ -1,0 +1,81 @@
+"""The checkpoints of one run: which are kept, and which one a resume takes."""
+
+import shutil
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from rlgym_sb3.agents.zipped import MILESTONES, checkpoints_in
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, DamagedError, is_checkpoint
+from rlgym_sb3.whole_files import write_whole
+
+BEST = "best"
+BEST_FILE = "best_model.zip"
+
+
+class Shelf:
+    def __init__(self, run: Path) -> None:
+        self._run = run
+
+    def files(self) -> list[tuple[int, Path]]:
+        return checkpoints_in(self._run, self._run / MILESTONES)
+
+    def latest(self) -> Checkpoint | None:
+        """The latest that is whole, or None if the run never saved."""
+        damaged = None
+        for file in self._newest_first():
+            try:
+                return Checkpoint(file)
+            except DamagedError as error:
+                warnings.warn(f"{error}. Trying the one before.", stacklevel=2)
+                damaged = damaged or error
+        if damaged is not None:
+            raise UsageError(f"{damaged}; and no other checkpoint of the run is whole")
+        return None
+
+    def at(self, steps: int | str) -> Checkpoint:
+        files = {str(own): file for own, file in self.files()}
+        if (self._run / BEST_FILE).exists():
+            files[BEST] = self._run / BEST_FILE
+        if str(steps) not in files:
+            raise UsageError(f"the run has no checkpoint at {steps}. Choose from: {', '.join(files) or 'none'}")
+        return Checkpoint(files[str(steps)])
+
+    def add(self, steps: int, write: Callable[[Path], None], keep_last: int, is_milestone: bool) -> Path:
+        write(file := self._run / f"rl_model_{steps}_steps.zip")
+        if is_milestone:
+            copy_whole(file, self._run / MILESTONES / file.name)
+        # A user's own CheckpointCallback writes files of the same names, which are not ours to delete.
+        for old in [own for _, own in checkpoints_in(self._run) if is_checkpoint(own)][:-keep_last]:
+            with suppress(OSError):  # Windows cannot delete one that is being read. The next save tries again.
+                old.unlink()
+        return file
+
+    def go_back_to(self, checkpoint: Checkpoint) -> Path | None:
+        """Sets later checkpoints aside, with a copy of the log, and returns where."""
+        steps, aside = checkpoint.state.steps, None
+        if not any(own == steps and is_checkpoint(file) for own, file in self.files()):
+            copy_whole(checkpoint.file, self._run / f"rl_model_{steps}_steps.zip")
+        if later := [file for own, file in self.files() if own > steps]:
+            aside = next(folder for n in count(1) if not (folder := self._run / f"set_aside_{n}").exists())
+            (aside / MILESTONES).mkdir(parents=True)
+            for log in self._run.glob("progress.csv"):
+                shutil.copy(log, aside)
+            for file in later:
+                file.rename(aside / file.relative_to(self._run))
+        return aside
+
+    def _newest_first(self) -> Iterator[Path]:
+        files = [file for _, file in reversed(self.files())]
+        yield from files
+        # These are copies of checkpoints, and serve if a user has kept nothing else.
+        copies = sorted(set(self._run.glob("[!.]*.zip")) - set(files), key=lambda file: file.name == BEST_FILE)
+        yield from filter(is_checkpoint, copies)
+
+
+def copy_whole(source: Path, target: Path) -> None:
+    with write_whole(target) as draft:
+        shutil.copyfile(source, draft)

@@ -1,0 +1,160 @@
+"""What each scheduled setting is at each step of a run."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings, QLearningSettings
+from rlgym_sb3.harness.config.settings import MIXES, Until
+from rlgym_sb3.harness.config.values import LINEAR, Schedule
+
+# Each change of a share rebuilds the env, so one that slides does so in steps of this size.
+_STEPS_IN_A_WHOLE_SHARE = 20
+
+
+class Descent(BaseModel):
+    """The line that a `lin_` schedule is on. A change of budget draws a new one from where it had got to."""
+
+    schedule: str
+    start: int
+    height: float
+    end: float
+    latest: float
+
+
+class Progress(BaseModel):
+    """What a checkpoint must hold for a curriculum to go on."""
+
+    stage: int = 0
+    stage_name: str | None = None
+    descents: dict[str, Descent] = {}
+    exploration: tuple[float, float] | None = None
+    """`exploration_fraction`, and the steps that it came to when it was set."""
+
+
+class Values(NamedTuple):
+    hyperparams: dict[str, Any]
+    reward_weights: dict[str, float]
+    start_weights: dict[str, float]
+    opponents: dict[str, float]
+    shared_info: dict[str, float]
+
+
+class Curriculum:
+    """:param span: The run's first step count and its last, which may be infinite."""
+
+    def __init__(self, settings: AlgorithmSettings, span: tuple[int, float], progress: Progress | None) -> None:
+        self.by_stage = list(settings.in_stages())
+        self._stages = settings.stages
+        self._first, self._end = span
+        self.progress = progress = (progress or Progress()).model_copy(deep=True)
+        names = [stage.name for stage in self._stages]
+        if progress.stage_name is not None and progress.stage_name in names:
+            progress.stage = names.index(progress.stage_name)
+        self._enter(min(progress.stage, len(self.by_stage) - 1))
+        for own in self.by_stage:
+            self._check(own)
+
+    @property
+    def settings(self) -> AlgorithmSettings:
+        return self.by_stage[self.progress.stage]
+
+    @property
+    def until(self) -> Until | None:
+        return self._stages[self.progress.stage].until if self._stages else None
+
+    @property
+    def stage_title(self) -> str:
+        name = self.progress.stage_name
+        return f"stage {self.progress.stage + 1} of {len(self._stages)}" + (f", {name}" if name else "")
+
+    def advance(self, steps: int, metrics: Mapping[str, Any]) -> bool:
+        """Returns whether a stage has begun. `metrics` are those logged since the last call."""
+        before = self.progress.stage
+        while (until := self.until) and _is_over(until, steps, metrics):
+            self._enter(self.progress.stage + 1)
+            metrics = {}  # They were earned under the last stage's settings.
+        return self.progress.stage != before
+
+    def values(self, steps: int) -> Values:
+        settings = self.settings
+        hyperparams = {key: self._value(key, getattr(settings, key), steps) for key in settings.scheduled_keys()}
+        mixes = {
+            mix: {name: self._value(f"{mix}.{name}", own, steps) for name, own in getattr(settings, mix).items()}
+            for mix in MIXES
+        }
+        for name, schedule in settings.opponents.items():
+            mixes["opponents"][name] = _coarse(mixes["opponents"][name], schedule)
+        return Values(hyperparams, **mixes)
+
+    def exploration_end(self) -> float:
+        """The step count at which a Q-learner's exploration reaches its floor. A longer budget does not move it."""
+        settings = self.settings
+        assert isinstance(settings, QLearningSettings)
+        if settings.exploration_steps:
+            return settings.exploration_steps
+        if self.progress.exploration is None or self.progress.exploration[0] != settings.exploration_fraction:
+            if self._end == math.inf:
+                raise UsageError("exploration_fraction needs an end: give an endless run exploration_steps")
+            self.progress.exploration = (settings.exploration_fraction, settings.exploration_fraction * self._end)
+        return self.progress.exploration[1]
+
+    def _enter(self, stage: int) -> None:
+        self.progress.stage = stage
+        self.progress.stage_name = self._stages[stage].name if self._stages else None
+
+    def _value(self, key: str, schedule: Schedule | None, steps: int) -> Any:
+        if not isinstance(schedule, str):
+            self.progress.descents.pop(key, None)
+            if isinstance(schedule, dict):
+                return float(np.interp(steps, list(schedule), list(schedule.values())))
+            return schedule
+        line = self.progress.descents.get(key)
+        if line is None or line.schedule != schedule or line.end != self._end:
+            height = line.latest if line and line.schedule == schedule else float(schedule.removeprefix(LINEAR))
+            line = Descent(schedule=schedule, start=steps, height=height, end=self._end, latest=height)
+            self.progress.descents[key] = line
+        if steps < line.end:
+            line.latest = line.height * (1 - (steps - line.start) / (line.end - line.start))
+        return line.latest
+
+    def _check(self, settings: AlgorithmSettings) -> None:
+        schedules = {key: getattr(settings, key) for key in settings.scheduled_keys()}
+        schedules |= {f"{mix}.{name}": own for mix in MIXES for name, own in getattr(settings, mix).items()}
+        for key, schedule in schedules.items():
+            is_under_way = key in self.progress.descents and self.progress.descents[key].schedule == schedule
+            if isinstance(schedule, str) and self._end == math.inf and not is_under_way:
+                raise UsageError(
+                    f"{key}: {schedule} falls to 0 at the end, and this run is endless. Give a number, or values at "
+                    f"step counts, as in {{0: {schedule.removeprefix(LINEAR)}, 1e9: 1e-5}}."
+                )
+        # Sums of straight lines are highest at a corner.
+        shares = [_as_points(own, self._first, self._end) for own in settings.opponents.values()]
+        for steps in {steps for points in shares for steps in points}:
+            if (total := sum(np.interp(steps, list(own), list(own.values())) for own in shares)) > 1 + 1e-6:
+                names = ", ".join(settings.opponents)
+                raise UsageError(f"opponents: the shares of {names} add up to {total:g} at step {steps:,}, above 1")
+
+
+def _is_over(until: Until, steps: int, metrics: Mapping[str, Any]) -> bool:
+    if until.steps is not None and steps >= until.steps:
+        return True
+    if (value := metrics.get(until.metric or "")) is None:
+        return False
+    return bool(value >= until.above if until.above is not None else value <= until.below)
+
+
+def _as_points(schedule: Schedule, first: int, end: float) -> dict[Any, float]:
+    if isinstance(schedule, str):
+        return {first: float(schedule.removeprefix(LINEAR)), end: 0}
+    return schedule if isinstance(schedule, dict) else {first: schedule}
+
+
+def _coarse(share: float, schedule: Schedule) -> float:
+    if share in _as_points(schedule, 0, 1).values():
+        return share
+    return math.floor(share * _STEPS_IN_A_WHOLE_SHARE + 1e-9) / _STEPS_IN_A_WHOLE_SHARE

@@ -1,0 +1,121 @@
+"""What `-i` takes from a checkpoint, an agent or one of SB3's zip files."""
+
+import pickle
+import re
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.finding import read_zip
+from rlgym_sb3.agents.fingerprint import Fingerprint
+from rlgym_sb3.agents.folder import SETTINGS_FILE
+from rlgym_sb3.agents.inputs import FrameStack, Normalize
+from rlgym_sb3.agents.network import Design
+from rlgym_sb3.batch.buffers import Array
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.harness.checkpoints import restoring
+from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, is_checkpoint, statistics_of
+from rlgym_sb3.harness.checkpoints.shelf import Shelf
+from rlgym_sb3.harness.config.references import as_data
+from rlgym_sb3.harness.run_folder import RunFolder
+from rlgym_sb3.players.names import load_agent, path_of
+
+
+class Inheritance:
+    """:param name: A run, a checkpoint, an agent, a zoo name, or a zip file of SB3's or rl-zoo's."""
+
+    def __init__(self, name: str, trust: bool) -> None:
+        self.steps = 0
+        self.design: dict[str, Any] = {}
+        """The settings that its weights depend on, as flags."""
+        self.fingerprint: Fingerprint | None = None
+        self._zip: Path | None = None
+        self._weights: dict[str, Any] = {}
+        self._statistics: dict[str, Array] = {}
+        if (path := path_of(name)) is None:
+            raise UsageError(f"-i: there is no run, checkpoint or agent {name}")
+        self.path = path
+        if path.is_dir() and not (path / SETTINGS_FILE).exists():
+            if (checkpoint := Shelf(RunFolder.find(path).path).latest()) is None:
+                raise UsageError(f"-i: the run {path} has not saved a checkpoint")
+            self._read_checkpoint(checkpoint)
+        elif path.is_dir():
+            agent = load_agent(path, trust=trust)
+            assert isinstance(agent, Agent)
+            self._read_agent(agent)
+        elif is_checkpoint(path):
+            self._read_checkpoint(Checkpoint(path))
+        else:
+            self._read_zip(path)
+
+    def give_to(self, model: BaseAlgorithm) -> None:
+        if self._zip is not None:
+            restoring.load_zip(model, self._zip)
+        else:
+            restoring.load_parameters(model, {"policy": self._weights}, str(self.path))
+        restoring.load_statistics(model, self._statistics, str(self.path))
+
+    def _read_checkpoint(self, checkpoint: Checkpoint) -> None:
+        self._zip, self.steps = checkpoint.file, checkpoint.state.steps
+        self._statistics, self.fingerprint = checkpoint.statistics(), checkpoint.fingerprint()
+        self.design = design_settings(checkpoint.state.settings)
+
+    def _read_agent(self, agent: Agent) -> None:
+        policy, game = agent.policy, agent.schooling.game
+        self.steps, self._weights = agent.steps, policy.network.state_dict()
+        self.fingerprint = game.fingerprint if game else None
+        self._read_design(policy.design)
+        self.design |= {"frame_stack": None, "normalize.norm_obs": False}
+        for index, stage in enumerate(policy.stages):
+            if isinstance(stage, FrameStack):
+                self.design["frame_stack"] = stage.frames
+            elif isinstance(stage, Normalize):
+                if self.design["frame_stack"]:
+                    raise UsageError(f"-i: {self.path} normalises stacked frames. {restoring.OTHER_DESIGN}")
+                self._read_normalization(stage.keys, stage.clip, stage.epsilon)
+                for key in stage.keys:
+                    own = {field: policy.statistics[f"{index}.{field}.{key}"] for field in ("mean", "var")}
+                    own["count"] = np.array(max(agent.steps, 1.0))
+                    self._statistics |= {f"{field}.observations.{key}": value for field, value in own.items()}
+
+    def _read_zip(self, file: Path) -> None:
+        data, _ = read_zip(file)
+        self._zip, self.steps = file, int(data["num_timesteps"])
+        self._read_design(Design.of(data))
+        self.design["normalize.norm_obs"] = False
+        if data.get("_last_original_obs") is None:  # SB3 sets this only behind a VecNormalize.
+            return
+        of_callback = file.with_name(re.sub(r"(_\d+_steps)?\.zip$", r"_vecnormalize\1.pkl", file.name))
+        places = [of_callback, file.with_name("vecnormalize.pkl"), *file.parent.glob("*/vecnormalize.pkl")]
+        if (saved := next((place for place in places if place.is_file()), None)) is None:
+            warnings.warn(f"{file} was trained behind VecNormalize, and there is no {of_callback.name}.", stacklevel=2)
+            return
+        normalizer = pickle.loads(saved.read_bytes())
+        self._statistics = statistics_of(normalizer)
+        if normalizer.norm_obs:
+            self._read_normalization(normalizer.norm_obs_keys or [""], normalizer.clip_obs, normalizer.epsilon)
+
+    def _read_design(self, design: Design) -> None:
+        kwargs = dict(design.kwargs)
+        if kwargs.pop("use_sde", False):
+            self.design["use_sde"] = True
+        with suppress(UsageError):  # A class that the agent brought has no name to import, so the settings must do.
+            self.design["policy_kwargs"] = as_data(kwargs)
+
+    def _read_normalization(self, keys: list[str], clip: float, epsilon: float) -> None:
+        own = {"norm_obs": True, "norm_obs_keys": None if keys == [""] else keys, "clip_obs": clip, "epsilon": epsilon}
+        self.design |= {f"normalize.{key}": value for key, value in own.items()}
+
+
+def design_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those of stored settings that give the weights their meaning, as flags."""
+    kwargs = {key: own for key, own in settings["policy_kwargs"].items() if not key.startswith("optimizer_")}
+    design = {"policy_kwargs": kwargs, "frame_stack": settings["frame_stack"]}
+    design |= {"use_sde": True} if settings.get("use_sde") else {}
+    keys = ("norm_obs", "norm_obs_keys", "clip_obs", "epsilon") if settings["normalize"]["norm_obs"] else ("norm_obs",)
+    return design | {f"normalize.{key}": settings["normalize"][key] for key in keys}

@@ -1,0 +1,136 @@
+"""Works out a new run from the command's arguments."""
+
+import math
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.harness.algorithms import find_algorithm
+from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint
+from rlgym_sb3.harness.checkpoints.restoring import OTHER_DESIGN
+from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings
+from rlgym_sb3.harness.config.entries import Entry, read_entry, shipped_file, validated, with_flags
+from rlgym_sb3.harness.config.values import ENDLESS
+from rlgym_sb3.harness.env_sources import EnvSource, NamedEnv, import_packages, resolve_env
+from rlgym_sb3.harness.envs import configured
+from rlgym_sb3.harness.inheritance import Inheritance
+from rlgym_sb3.harness.run_folder import Record
+from rlgym_sb3.players.names import load_agent
+from rlgym_sb3.shipped import is_checkout, package_versions
+from rlgym_sb3.tasks.files import stored_task
+from rlgym_sb3.tasks.task import Task
+
+SEED_LIMIT = 2**32  # SB3 hands the seed to np.random.seed
+
+
+@dataclass
+class Plan:
+    """All that a training needs to begin, or to go on."""
+
+    record: Record
+    """Its paths are absolute until it is stored."""
+    env_id: str
+    source: EnvSource
+    """With `env_kwargs` applied, unless it is a Gymnasium id."""
+    settings: AlgorithmSettings
+    checkpoint: Checkpoint | None = None
+    inheritance: Inheritance | None = None
+    teacher: Agent | None = None
+    notes: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    """Since the checkpoint."""
+
+    @property
+    def steps(self) -> int:
+        return self.checkpoint.state.steps if self.checkpoint else self.record.first_step
+
+    @property
+    def end(self) -> float:
+        budget = self.settings.n_timesteps
+        return math.inf if budget == ENDLESS else self.record.first_step + budget
+
+
+def plan_new_run(
+    algo: str,
+    env: str,
+    conf_file: str | None,
+    flags: Mapping[str, Any],
+    seed: int | None,
+    trained_agent: str | None,
+    teacher: str | None,
+    trust: bool,
+) -> Plan:
+    if trained_agent and teacher:
+        raise UsageError("-i takes a model as it is, and --distill teaches a new one: give only one")
+    seed = secrets.randbelow(SEED_LIMIT) if seed is None else seed
+    if not 0 <= seed < SEED_LIMIT:
+        raise UsageError(f"the seed must be from 0 to {SEED_LIMIT - 1}, not {seed}")
+    schema, source = find_algorithm(algo).schema, conf_file or shipped_file(algo)
+    import_packages(flags.get("gym_packages", []))
+    named = _find_env(env, source)
+    entry = read_entry(source, named.entry_keys)
+    settings, notes = validated(schema, entry, flags), [f"Hyperparameters: {entry.place}"]
+    inheritance = Inheritance(trained_agent, trust) if trained_agent else None
+    if inheritance is not None:
+        settings = _with_design_of(inheritance, settings, flags)
+        notes.append(f"Starting from {inheritance.path}, with its network and its {inheritance.steps:,} steps")
+    import_packages(settings.gym_packages)
+    own = configured(named.source, settings.env_kwargs)
+    record = Record(
+        algo=algo,
+        env=env,
+        seed=seed,
+        tracking_id=secrets.token_hex(8),
+        working_folder=str(Path.cwd()),
+        first_step=inheritance.steps if inheritance else 0,
+        trained_agent=trained_agent,
+        teacher=teacher,
+        # An installed file changes only with an upgrade, which is no edit of the user's.
+        conf_file=conf_file or (str(source) if is_checkout() else None),
+        entry=entry.content,
+        settings=settings.stored(),
+        task=stored_task(own) if isinstance(own, Task) else None,
+        versions=package_versions(),
+    )
+    return Plan(record, named.env_id, own, settings, None, inheritance, find_teacher(teacher, trust), notes)
+
+
+def find_teacher(name: str | None, trust: bool) -> Agent | None:
+    if name is None:
+        return None
+    if not isinstance(teacher := load_agent(name, trust=trust), Agent):
+        raise UsageError(f"--distill takes a trained agent, and {name} is a scripted bot")
+    return teacher
+
+
+def _find_env(env: str, conf_file: str | Path) -> NamedEnv:
+    """An id may be registered by the packages that its own entry names."""
+    try:
+        return resolve_env(env)
+    except UsageError as unknown:
+        try:
+            packages = read_entry(conf_file, [env, "gymnasium", "default"]).content["gym_packages"]
+        except (UsageError, KeyError):
+            raise unknown from unknown.__cause__
+    import_packages(packages)
+    return resolve_env(env)
+
+
+def _with_design_of(inheritance: Inheritance, settings: AlgorithmSettings, flags: Mapping[str, Any]) -> Any:
+    """As in rl-zoo, the network is the trained one's, whatever the file says."""
+    design, stored = dict(inheritance.design), settings.stored()
+    if "policy_kwargs" in design:
+        optimizer = {key: own for key, own in settings.policy_kwargs.items() if key.startswith("optimizer_")}
+        design["policy_kwargs"] = design["policy_kwargs"] | optimizer
+    if "use_sde" in stored:
+        design.setdefault("use_sde", False)
+    inherited = validated(type(settings), Entry(f"-i {inheritance.path}", with_flags(stored, design)), {})
+    if any(key.startswith("policy_kwargs") for key in flags):
+        asked, own = (each.policy_kwargs.get("net_arch") for each in (settings, inherited))
+        if own is not None and asked != own:
+            raise UsageError(f"{inheritance.path} has the net_arch {own}, and the flags ask for {asked}. {OTHER_DESIGN}")
+    return inherited

@@ -1,0 +1,110 @@
+"""A run's periodic evaluation, whose best model is a whole checkpoint."""
+
+import warnings
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.finding import agent_beside
+from rlgym_sb3.agents.folder import write_agent
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.evaluation.callback import USUAL_EPISODES, USUAL_EVAL_FREQ, EvaluationCallback
+from rlgym_sb3.evaluation.episodes import Episodes
+from rlgym_sb3.harness import envs
+from rlgym_sb3.harness.checkpoints.checkpoint import require_finite
+from rlgym_sb3.harness.checkpoints.shelf import BEST_FILE
+from rlgym_sb3.harness.config.settings import RunSettings
+from rlgym_sb3.harness.env_sources import EnvSource
+from rlgym_sb3.harness.setup import Setup
+from rlgym_sb3.players.try_out import try_out
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
+from rlgym_sb3.whole_files import write_whole
+
+# rl-zoo's.
+_GYMNASIUM_FREQ = 25_000
+_GYMNASIUM_EPISODES = 5
+_MOST_MATCHES = 128
+
+
+class RunEvaluation(EvaluationCallback):
+    """Made before the run's folder, so that a mistake in its settings leaves none behind."""
+
+    def __init__(self, source: EnvSource, settings: RunSettings, setup: Setup, write: Callable[[Path], None]) -> None:
+        is_gymnasium = isinstance(source, str)
+        freq = settings.eval_freq or (_GYMNASIUM_FREQ if is_gymnasium else USUAL_EVAL_FREQ)
+        episodes = settings.eval_episodes or (_GYMNASIUM_EPISODES if is_gymnasium else USUAL_EPISODES)
+        shape = setup.env._origin.shape if isinstance(setup.env, RLGymVecEnv) else None
+        try:
+            super().__init__(None, freq, episodes, opponents=settings.eval_opponents)
+            for opponent in self._opponents if shape and min(shape) else ():
+                try_out(opponent, shape or (1, 1))
+        except UsageError as error:
+            raise UsageError(f"eval_opponents: {error}") from error.__cause__
+        if settings.eval_env_kwargs and shape and min(shape):
+            raise UsageError("eval_env_kwargs is for episodes, and this run is evaluated by duels")
+        self._eval_env = _own_env(source, settings, episodes)
+        self._write = write
+        self._history: list[tuple[int, Episodes]] = []
+
+    def take_folder(self, folder: Path, steps: int) -> None:
+        """Goes on with evaluations.npz up to `steps`."""
+        self._folder = folder
+        try:
+            with np.load(folder / "evaluations.npz") as saved:
+                columns = [saved[name].tolist() for name in ("results", "ep_lengths", "successes") if name in saved]
+                rows = zip(saved["timesteps"].tolist(), *columns, strict=True)
+                self._history = [(own, Episodes(*lists)) for own, *lists in rows if own <= steps]
+        except FileNotFoundError:
+            pass
+        except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
+            warnings.warn(f"evaluations.npz is damaged, and starts again: {error}", stacklevel=2)
+        if (folder / BEST_FILE).exists():
+            self._evaluated_at = steps
+
+    def close(self) -> None:
+        if self._eval_env is not None:
+            self._eval_env.close()
+
+    def _evaluate(self) -> None:
+        require_finite(self.model)
+        super()._evaluate()
+
+    def _play_episodes(self, agent: Agent, rng: np.random.Generator) -> Episodes:
+        episodes = super()._play_episodes(agent, rng)
+        self._history.append((self.model.num_timesteps, episodes))
+        columns: dict[str, Any] = {"timesteps": [steps for steps, _ in self._history]}
+        for name, field in (("results", "returns"), ("ep_lengths", "lengths"), ("successes", "successes")):
+            if all(rows := [getattr(own, field) for _, own in self._history]):
+                columns[name] = _table(rows)
+        assert self._folder is not None
+        with write_whole(self._folder / "evaluations.npz") as draft:
+            np.savez(draft, **columns)
+        return episodes
+
+    def _save_best(self, agent: Agent, folder: Path) -> None:
+        self._write(folder / BEST_FILE)
+        write_agent(agent, agent_beside(folder / BEST_FILE))
+
+
+def _own_env(source: EnvSource, settings: RunSettings, episodes: int) -> VecEnv | None:
+    """None where the training's own kind of env serves."""
+    if isinstance(source, str):
+        return envs.with_users_wrappers(envs.open_gymnasium(source, settings, for_evaluation=True), settings)
+    if not settings.eval_env_kwargs:
+        return None
+    changed = envs.configured(source, settings.eval_env_kwargs)
+    assert not isinstance(changed, str)
+    n_envs = min(episodes, _MOST_MATCHES) if isinstance(changed, Task) else settings.n_eval_envs
+    return envs.open_matches(changed, settings.model_copy(update={"n_envs": n_envs}), {}, {}, 0)
+
+
+def _table(rows: list[list[Any]]) -> Any:
+    """`eval_episodes` may have been edited. Shorter rows are filled with their mean, which keeps it."""
+    width = max(map(len, rows))
+    return np.array([[*row, *[np.mean(row)] * (width - len(row))] for row in rows])

@@ -1,0 +1,172 @@
+"""An env and a model for it, as a run's settings ask for at some step."""
+
+import warnings
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from rlgym.rocket_league.common_values import TICKS_PER_SECOND
+from stable_baselines3.common.utils import FloatSchedule
+from stable_baselines3.common.vec_env import VecEnv
+
+from rlgym_sb3.agents.agent import Agent, Schooling
+from rlgym_sb3.agents.capture import agent_of, schooling_in
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.harness import envs
+from rlgym_sb3.harness.algorithms import Algorithm
+from rlgym_sb3.harness.config.algorithm_settings import MaskablePPOSettings
+from rlgym_sb3.harness.curriculum import Curriculum, Values
+from rlgym_sb3.harness.env_sources import EnvSource
+from rlgym_sb3.opponents.lineup import Lineup
+from rlgym_sb3.opponents.past import Past
+from rlgym_sb3.players.try_out import try_out
+from rlgym_sb3.published_info import publish
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
+from rlgym_sb3.vec_env.weights import checked_weights
+
+_FIXED_IN_BUFFERS = ("n_steps", "rollout_steps", "batch_size")
+
+
+class Setup:
+    """It lasts until the number of rows or the size of a rollout must change."""
+
+    def __init__(self, algorithm: Algorithm, source: EnvSource, curriculum: Curriculum, steps: int, seed: int) -> None:
+        self._source, self._curriculum = source, curriculum
+        self._built_for, self._applied = curriculum.settings, curriculum.values(steps)
+        settings, values = self._built_for, self._applied
+        for own in curriculum.by_stage:
+            envs.check_keys_apply(source, own)
+        # Or a resumed run would play the same starts again.
+        own_seed = int(np.random.SeedSequence([seed, steps]).generate_state(1)[0] // 2) if steps else seed
+        self.env: VecEnv
+        if isinstance(source, str):
+            self.env = envs.open_gymnasium(source, settings)
+        else:
+            self.env = envs.open_matches(source, settings, values.opponents, self._shared_info(values, steps), own_seed)
+        try:
+            self._schooling: Schooling | None = None
+            self._why_no_agent: str | None = None
+            self._check_mixes()
+            self._set_weights(values, {}, {})
+            self._study(isinstance(settings, MaskablePPOSettings))
+            self.model = algorithm.build(envs.wrapped(self.env, settings), settings, self._for_sb3(values), own_seed)
+            self.model.seed, self.model.num_timesteps = seed, steps
+            self.set_hyperparams(values)
+        except BaseException:
+            self.env.close()
+            raise
+
+    @property
+    def past(self) -> Past | None:
+        return self.env._past if isinstance(self.env, RLGymVecEnv) else None
+
+    @property
+    def why_no_agent(self) -> str | None:
+        if self._why_no_agent is None:
+            self.agent(is_env_sound=False)
+        return self._why_no_agent
+
+    def agent(self, is_env_sound: bool = True) -> Agent | None:
+        """:param is_env_sound: If not, the components are those that were last read."""
+        if self._schooling is None:
+            return None
+        try:
+            agent = agent_of(self.model, schooling=None if is_env_sound else self._schooling)
+        except UsageError as error:
+            self._why_no_agent = str(error)
+            return None
+        self._schooling = agent.schooling
+        return agent
+
+    def is_outdated_by(self, values: Values) -> bool:
+        before, now = self._built_for, self._curriculum.settings
+        shares = [{name: share for name, share in own.opponents.items() if share} for own in (values, self._applied)]
+        return shares[0] != shares[1] or any(getattr(before, k, 0) != getattr(now, k, 0) for k in _FIXED_IN_BUFFERS)
+
+    def set_hyperparams(self, values: Values) -> None:
+        """As constants, so that stock SB3 can load the model."""
+        model: Any = self.model
+        for key, value in self._for_sb3(values).items():
+            setattr(model, key, FloatSchedule(value) if key.startswith("clip_range") and value is not None else value)
+        model.lr_schedule = FloatSchedule(model.learning_rate)
+        if n_epochs := getattr(self._curriculum.settings, "n_epochs", None):
+            model.n_epochs = n_epochs
+        buffer = getattr(model, "rollout_buffer", None) or model.replay_buffer
+        for owner in (buffer, model.get_vec_normalize_env()):
+            for key in ("gamma", "gae_lambda"):
+                if key in getattr(owner, "__dict__", ()):
+                    setattr(owner, key, getattr(model, key))
+
+    def update_env(self, values: Values) -> None:
+        if isinstance(self.env, RLGymVecEnv):
+            self._set_weights(values, self._applied.reward_weights, self._applied.start_weights)
+            if not isinstance(self._source, Task):
+                self.env._call(partial(publish, self._shared_info(values, self.model.num_timesteps)), None)
+        self._applied = values._replace(opponents=self._applied.opponents)
+
+    def close(self) -> None:
+        try:
+            (self.model.env or self.env).close()
+        except (EOFError, OSError):  # from SubprocVecEnv, whose processes a Ctrl-C has ended
+            warnings.warn("The env's processes had ended already.", stacklevel=2)
+
+    def _study(self, is_masked: bool) -> None:
+        try:
+            self._schooling = schooling_in(self.env, is_masked)
+        except UsageError as error:
+            self._why_no_agent = str(error)
+
+    def _for_sb3(self, values: Values) -> dict[str, Any]:
+        hyperparams = dict(values.hyperparams)
+        if (half_life := hyperparams.pop("half_life")) is not None:
+            hyperparams["gamma"] = 0.5 ** (self._seconds_a_step() / half_life)
+        return hyperparams
+
+    def _seconds_a_step(self) -> float:
+        if isinstance(self._source, Task):
+            return float(self._source.tick_skip / TICKS_PER_SECOND)
+        if self._schooling is not None and self._schooling.game is not None:
+            return float(self._schooling.game.tick_skip / TICKS_PER_SECOND)
+        if isinstance(self._source, str) and self.env.has_attr("dt"):
+            return float(self.env.get_attr("dt", 0)[0])
+        raise UsageError("half_life needs the length of a step, which this env does not tell: give gamma")
+
+    def _shared_info(self, values: Values, steps: int) -> dict[str, Any]:
+        return {
+            "num_timesteps": steps,
+            "stage": self._curriculum.progress.stage,
+            "hyperparams": {key: value for key, value in values.hyperparams.items() if value is not None},
+            **{mix: getattr(values, mix) for mix in ("reward_weights", "start_weights", "opponents")},
+            **values.shared_info,
+        }
+
+    def _set_weights(self, values: Values, rewards: Mapping[str, float], starts: Mapping[str, float]) -> None:
+        """Unless they are still `rewards` and `starts`."""
+        if isinstance(self.env, RLGymVecEnv):
+            if values.reward_weights != rewards:
+                self.env.set_reward_weights(values.reward_weights)
+            if values.start_weights != starts:
+                self.env.set_start_weights(values.start_weights)
+
+    def _check_mixes(self) -> None:
+        """Those of later stages too, which would otherwise fail days in."""
+        if not isinstance(env := self.env, RLGymVecEnv):
+            return
+        last = self._curriculum.by_stage[-1]
+        if last.reward_weights:
+            _check_names("reward_weights", "rewards", last.reward_weights, env.reward_weights())
+        if last.start_weights:
+            _check_names("start_weights", "starts", last.start_weights, env.start_weights())
+        for name in (name for name in last.opponents if not self._applied.opponents.get(name)):
+            for opponent in Lineup({name: 1}).matches_of([env._origin.shape]):
+                if not isinstance(opponent, str) and env._origin.shape:
+                    try_out(opponent, env._origin.shape)
+
+
+def _check_names(key: str, mix: Any, names: Mapping[str, Any], current: Mapping[str, float]) -> None:
+    try:
+        checked_weights(mix, dict.fromkeys(names, 1), current, {})
+    except UsageError as error:
+        raise UsageError(f"{key}: {error}") from None

@@ -1,0 +1,1 @@
+"""Where a run reports to: the console, CSV, TensorBoard, and Weights & Biases."""

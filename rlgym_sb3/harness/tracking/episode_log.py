@@ -1,0 +1,54 @@
+"""Writes each episode to a file that SB3's and rl-zoo's plotting tools read."""
+
+import csv
+import json
+import time
+from collections.abc import Sequence
+from itertools import count
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+
+from rlgym_sb3.log_keys import record_mean
+
+_SECONDS_BETWEEN_WRITES = 5.0
+
+
+class EpisodeLog(BaseCallback):
+    """Each start takes the next `<n>.monitor.csv`. Those tools join the files by their times.
+
+    :param keywords: Monitor's `info_keywords`.
+    """
+
+    def __init__(self, folder: Path, env_id: str, keywords: Sequence[str]) -> None:
+        super().__init__()
+        self._file = next(file for n in count() if not (file := folder / f"{n}.monitor.csv").exists())
+        self._keywords = keywords
+        self._start = self._written_at = time.time()
+        self._header = f"#{json.dumps({'t_start': self._start, 'env_id': env_id})}\n"
+        self._lines: list[list[object]] = [["r", "l", "t", *keywords]]
+
+    def _on_step(self) -> bool:
+        now = time.time()
+        for row in np.flatnonzero(self.locals["dones"]):
+            if episode := self.locals["infos"][row].get("episode"):
+                extras = [episode.get(key) for key in self._keywords]
+                self._lines.append([round(float(episode["r"]), 6), episode["l"], round(now - self._start, 3), *extras])
+                for key, value in zip(self._keywords, extras, strict=True):
+                    if isinstance(value, Real | np.bool_):
+                        record_mean(self.logger, "metrics", key, float(value))
+        if now - self._written_at > _SECONDS_BETWEEN_WRITES:
+            self.flush()
+        return True
+
+    def flush(self) -> None:
+        self._written_at = time.time()
+        try:
+            with self._file.open("a", encoding="utf-8", newline="") as stream:
+                stream.write(self._header)
+                csv.writer(stream, lineterminator="\n").writerows(self._lines)
+        except PermissionError:  # On Windows, while a spreadsheet has it open.
+            return
+        self._header, self._lines = "", []

@@ -1,0 +1,63 @@
+"""Measures a training's speed and play from each line of the log to the next."""
+
+import time
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+
+from rlgym_sb3.harness.tracking.logger import RunLogger
+from rlgym_sb3.vec_env.rlgym_vec_env import GameTotals, RLGymVecEnv
+
+
+class StatisticsCallback(BaseCallback):
+    def __init__(self, log: RunLogger) -> None:
+        super().__init__()
+        self._log = log
+        self._last_line_time: float | None = None
+        self._rollout_start: float | None = None
+        self._seconds_collecting = 0.0
+
+    def _on_training_start(self) -> None:
+        self._steps_before, self._totals_before = self.model.num_timesteps, self._game_totals()
+        self._last_success = np.full(self.training_env.num_envs, np.nan)
+        self._log.before_each_line = self._record
+
+    def _on_rollout_start(self) -> None:
+        self._rollout_start = time.perf_counter()
+
+    def _on_step(self) -> bool:
+        for row in np.flatnonzero(self.locals["dones"]):
+            self._last_success[row] = self.locals["infos"][row].get("is_success", np.nan)
+        return True
+
+    def _on_rollout_end(self) -> None:
+        self._count_time()
+        self._rollout_start = None
+
+    def _count_time(self) -> None:
+        if self._rollout_start is not None:
+            now = time.perf_counter()
+            self._seconds_collecting += now - self._rollout_start
+            self._rollout_start = now
+
+    def _game_totals(self) -> GameTotals:
+        env = self.training_env.unwrapped
+        return env.game_totals() if isinstance(env, RLGymVecEnv) else GameTotals(0, 0, 0)
+
+    def _record(self) -> None:
+        if (steps := self.model.num_timesteps - self._steps_before) <= 0:
+            return
+        self._count_time()
+        now, totals, record = time.perf_counter(), self._game_totals(), self._log.record
+        record("time/collected_steps_per_second", steps / self._seconds_collecting)
+        if self._last_line_time is not None:  # The first rollout has had no update before it.
+            record("time/overall_steps_per_second", steps / (now - self._last_line_time))
+        minutes, touches, goals = (a - b for a, b in zip(totals, self._totals_before, strict=True))
+        if minutes:
+            record("game/touches_per_minute", touches / minutes)
+            record("game/goals_per_minute", goals / minutes)
+        # Over each row's latest episode. Those since the last line would mislead, as timeouts come in waves.
+        if not np.isnan(self._last_success).any():
+            record("game/success_rate", float(self._last_success.mean()))
+        self._steps_before, self._totals_before = self.model.num_timesteps, totals
+        self._last_line_time, self._seconds_collecting = now, 0.0

@@ -1,0 +1,45 @@
+"""Logs to Weights & Biases, as one run however often the training is resumed."""
+
+import inspect
+from collections.abc import Mapping
+from importlib import import_module
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.logger import KVWriter
+
+from rlgym_sb3.errors import UsageError, missing_extra, unknown_name
+
+_STEP = "global_step"
+
+
+def import_wandb(arguments: Mapping[str, Any]) -> Any:
+    """Also checks the user's arguments for `wandb.init`."""
+    try:
+        wandb = import_module("wandb")
+        known = inspect.signature(wandb.init).parameters  # A folder of its logs imports as an empty package.
+    except (ImportError, AttributeError):
+        raise missing_extra("Tracking", "wandb") from None
+    for key in arguments.keys() - known.keys():
+        raise UsageError(f"wandb: {unknown_name('key', key, known)}")
+    return wandb
+
+
+class WandbLog(KVWriter):
+    def __init__(self, folder: Path, tracking_id: str, config: Mapping[str, Any], arguments: Mapping[str, Any]) -> None:
+        wandb = import_wandb(arguments)
+        usual = {"project": "sb3", "name": f"{folder.parent.name}/{folder.name}", "dir": folder, "id": tracking_id}
+        try:
+            self._run = wandb.init(**{**usual, "resume": "allow", "reinit": "create_new", **arguments})
+        except (wandb.Error, ValueError, TypeError) as error:
+            raise UsageError(f"Weights & Biases did not start: {error}") from error
+        self._run.config.update(dict(config), allow_val_change=True)
+        # Its own step can only rise, so after a rollback it would drop lines.
+        self._run.define_metric("*", step_metric=_STEP)
+
+    def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
+        self._run.log({_STEP: step, **{key: own for key, own in key_values.items() if isinstance(own, Real | str)}})
+
+    def close(self) -> None:
+        self._run.finish()

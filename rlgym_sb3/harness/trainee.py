@@ -1,0 +1,162 @@
+"""A run's model with its env and its curriculum: how they begin, are rebuilt, and are saved."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+
+from rlgym_sb3.agents.finding import agent_beside
+from rlgym_sb3.agents.fingerprint import Fingerprint
+from rlgym_sb3.agents.folder import write_agent
+from rlgym_sb3.errors import TrainingError, UsageError
+from rlgym_sb3.harness.algorithms import ALGORITHMS
+from rlgym_sb3.harness.checkpoints import restoring
+from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, State, write_checkpoint
+from rlgym_sb3.harness.checkpoints.replay import carry_over
+from rlgym_sb3.harness.checkpoints.saving import has_passed_multiple
+from rlgym_sb3.harness.checkpoints.shelf import Shelf, copy_whole
+from rlgym_sb3.harness.config.algorithm_settings import QLearningSettings
+from rlgym_sb3.harness.curriculum import Curriculum
+from rlgym_sb3.harness.plan import Plan
+from rlgym_sb3.harness.run_folder import RunFolder
+from rlgym_sb3.harness.setup import Setup
+from rlgym_sb3.tasks.files import stored_task
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.whole_files import write_whole
+
+
+class Trainee:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        state = plan.checkpoint.state if plan.checkpoint else None
+        self.critic_warm_up_end = state.critic_warm_up_end if state else 0
+        self.curriculum = Curriculum(plan.settings, (plan.record.first_step, plan.end), state.progress if state else None)
+        self.curriculum.advance(plan.steps, {})
+        if isinstance(plan.settings, QLearningSettings):
+            self.curriculum.exploration_end()
+        self._saved_at = plan.steps
+        self.setup = self._build(plan.steps)
+        try:
+            self._begin()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def model(self) -> BaseAlgorithm:
+        return self.setup.model
+
+    def adjust_to_new_rewards(self, reset_reward_norm: bool, warm_up_critic: int) -> None:
+        if reset_reward_norm:
+            normalizer = self.model.get_vec_normalize_env()
+            if normalizer is None or not normalizer.norm_reward:
+                raise UsageError("--reset-reward-norm: this run does not normalise its rewards")
+            normalizer.ret_rms = RunningMeanStd(shape=())
+            self._plan.changes.append("the return normaliser is reset")
+        if warm_up_critic:
+            if isinstance(self._plan.settings, QLearningSettings):
+                raise UsageError(f"--warm-up-critic: {self._plan.record.algo} has no actor to hold still")
+            self.critic_warm_up_end = self.model.num_timesteps + warm_up_critic
+            self._plan.changes.append(f"only the critic learns until step {self.critic_warm_up_end:,}")
+
+    def take_folder(self, folder: RunFolder) -> None:
+        self._folder, self._shelf = folder, Shelf(folder.path)
+
+    def distill(self, report: Callable[[Any], bool]) -> None:
+        pass
+
+    def rebuild(self) -> None:
+        """Through a checkpoint, as a resume would, so that there is one way to carry the state over."""
+        checkpoint, old = Checkpoint(self.save()), self.setup
+        old.close()
+        setup = self._build(old.model.num_timesteps)
+        try:
+            self._restore(setup, checkpoint, getattr(old.model, "replay_buffer", None), keeps_pool=True)
+        except BaseException:
+            setup.close()
+            raise
+        self.setup = setup
+
+    def write(self, file: Path, is_env_sound: bool = True) -> None:
+        plan = self._plan
+        state = State(
+            algo=plan.record.algo,
+            steps=self.model.num_timesteps,
+            settings=plan.settings.stored(),
+            task=stored_task(plan.source) if isinstance(plan.source, Task) else None,
+            progress=self.curriculum.progress,
+            critic_warm_up_end=self.critic_warm_up_end,
+            tracking_id=plan.record.tracking_id,
+        )
+        write_checkpoint(file, self.model, state, self.setup.agent(is_env_sound), self.setup.past)
+
+    def save(self, is_env_sound: bool = True) -> Path:
+        settings, steps = self._plan.settings, self.model.num_timesteps
+        is_milestone = has_passed_multiple(self._saved_at, steps, settings.milestone_freq)
+        file = self._shelf.add(steps, lambda file: self.write(file, is_env_sound), settings.keep_last, is_milestone)
+        self._saved_at = steps
+        return file
+
+    def save_last(self, is_env_sound: bool) -> None:
+        """A checkpoint, and then the files that rl-zoo leaves."""
+        folder, model = self._folder, self.model
+        try:
+            copy_whole(self.save(is_env_sound), folder.model_file)
+            folder.save_request.unlink(missing_ok=True)
+            if agent := self.setup.agent(is_env_sound=False):
+                write_agent(agent, agent_beside(folder.model_file))
+            if normalizer := model.get_vec_normalize_env():
+                with write_whole(folder.file("vecnormalize.pkl")) as draft:
+                    normalizer.save(str(draft))
+            if self._plan.settings.save_replay_buffer and hasattr(model, "save_replay_buffer"):
+                with write_whole(folder.path / "replay_buffer.pkl") as draft:
+                    model.save_replay_buffer(draft)
+        except OSError as error:
+            raise TrainingError(f"cannot save in {folder.path}: {error.strerror}. Earlier checkpoints are whole.") from error
+
+    def advice_after_divergence(self) -> str:
+        return f"--resume goes on from step {self._saved_at:,}; try it with a lower learning rate."
+
+    def close(self) -> None:
+        self.setup.close()
+
+    def _build(self, steps: int) -> Setup:
+        plan = self._plan
+        return Setup(ALGORITHMS[plan.record.algo], plan.source, self.curriculum, steps, plan.record.seed)
+
+    def _begin(self) -> None:
+        checkpoint, inheritance = self._plan.checkpoint, self._plan.inheritance
+        if checkpoint is not None:
+            change = self._change_since(checkpoint.fingerprint())
+            self._restore(self.setup, checkpoint, checkpoint.replay_buffer(), keeps_pool=change is None)
+            if change:
+                self._plan.changes.append(f"the observation or the action parser ({change}), so past has a new pool")
+        elif inheritance is not None:
+            inheritance.give_to(self.model)
+            if change := self._change_since(inheritance.fingerprint):
+                warnings.warn(
+                    f"This env does not observe or act as that of {inheritance.path} did: {change}. "
+                    f"{restoring.OTHER_DESIGN}",
+                    stacklevel=2,
+                )
+
+    def _restore(self, setup: Setup, checkpoint: Checkpoint, replay_buffer: Any, keeps_pool: bool) -> None:
+        model = setup.model
+        restoring.load_zip(model, checkpoint.file)
+        restoring.load_statistics(model, checkpoint.statistics(), str(checkpoint.file))
+        vars(model).update(checkpoint.state.counters)
+        if setup.past is not None and keeps_pool:
+            restoring.load_pool(model, checkpoint, setup.past, self._plan.settings.pool_size)
+        if replay_buffer is not None:
+            carry_over(replay_buffer, model)
+
+    def _change_since(self, before: Fingerprint | None) -> str | None:
+        agent = self.setup.agent(is_env_sound=False)
+        now = agent.schooling.game.fingerprint if agent and agent.schooling.game else None
+        # Other teams give other fixed states, and another algorithm may have no masks.
+        if before is None or now is None or len(before.observations) != len(now.observations):
+            return None
+        return before._replace(masks=now.masks).change_in(now)
