@@ -6,12 +6,12 @@ use glam::Vec3A;
 use rocketsim::{
     Arena, ArenaConfig, ArenaEvent, BallState, BoostPadState, CarBodyConfig, CarControls, CarCore,
     CarState, GameMode, MutatorConfig, PhysState,
-    consts::{TICK_RATE, TICK_TIME},
+    consts::{self, TICK_RATE, TICK_TIME},
 };
 use serde::Deserialize;
 
 use crate::{
-    field::{FLIP_TORQUE_TIME, PAD_COUNT},
+    field::{BALL_MAX_SPEED, CAR_MAX_SPEED, FLIP_TORQUE_TIME, PAD_COUNT},
     state::{Body, Car, CarIndex, Config, Controls, GameState, Hitbox, Team, Wheels},
 };
 
@@ -137,7 +137,8 @@ impl Physics {
             }
         }
 
-        state.ball = from_crate(&self.arena.get_ball_state().phys);
+        let ball = &self.arena.get_ball_state().phys;
+        state.ball = from_crate(ball, BALL_MAX_SPEED, consts::ball::MAX_ANG_SPEED);
         for (index, car) in state.cars.iter_mut().enumerate() {
             read_car(self.arena.get_car_state(index), car);
         }
@@ -230,11 +231,12 @@ fn to_crate(body: &Body) -> PhysState {
     }
 }
 
-fn from_crate(phys: &PhysState) -> Body {
+/// The crate limits speeds as the next tick begins. RLGym's engine does it before they can be seen.
+fn from_crate(phys: &PhysState, top_speed: f32, top_spin: f32) -> Body {
     Body {
         position: phys.pos,
-        linear_velocity: phys.vel,
-        angular_velocity: phys.ang_vel,
+        linear_velocity: phys.vel.clamp_length_max(top_speed),
+        angular_velocity: phys.ang_vel.clamp_length_max(top_spin),
         rotation_mtx: phys.rot_mat,
     }
 }
@@ -246,7 +248,6 @@ fn core_of(car: &Car) -> CarCore {
         reason = "saturating is right for a timer"
     )]
     let jump_ticks = (car.jump_time * TICK_RATE).round() as u16;
-    let flip_is_over = car.has_flipped && !car.is_flipping();
     CarCore {
         phys: to_crate(&car.physics),
         boost: car.boost_amount,
@@ -257,7 +258,7 @@ fn core_of(car: &Car) -> CarCore {
         air_time_since_jump: car.air_time_since_jump,
         has_flipped: car.has_flipped,
         is_flipping: car.is_flipping(),
-        flip_time: car.flip_time - if flip_is_over { FLIP_TORQUE_TIME } else { 0.0 },
+        flip_time: flip_clock(car),
         flip_rel_torque: car.flip_torque,
         is_auto_flipping: car.is_autoflipping,
         auto_flip_timer: car.autoflip_timer,
@@ -265,6 +266,18 @@ fn core_of(car: &Car) -> CarCore {
         is_demoed: car.is_demoed(),
         demo_respawn_timer: car.demo_respawn_timer,
         ..CarCore::DEFAULT
+    }
+}
+
+/// The crate's `flip_time`, which starts again when a flip's torque ends.
+fn flip_clock(car: &Car) -> f32 {
+    if car.is_flipping() {
+        car.flip_time
+    } else if car.has_flipped {
+        car.flip_time - FLIP_TORQUE_TIME
+    } else {
+        // Anything less reads as a flip that has just ended, after which the car cannot pitch.
+        consts::car::flip::PITCHLOCK_EXTRA_TIME
     }
 }
 
@@ -288,7 +301,7 @@ fn read_car(full: &CarState, car: &mut Car) {
         .bump_cooldown_victim
         .filter(|_| full.bump_cooldown_timer > 0.0);
     *car = Car {
-        physics: from_crate(&full.phys),
+        physics: from_crate(&full.phys, CAR_MAX_SPEED, consts::car::MAX_ANG_SPEED),
         bump_victim: CarIndex::new(car.bump_victim.get().or(bumped)),
         demo_respawn_timer: when(full.is_demoed, full.demo_respawn_timer.max(TICK_TIME)),
         wheels_with_contact: Wheels::new(full.wheels_with_contact().map(|hit| hit.is_some())),
@@ -309,4 +322,34 @@ fn read_car(full: &CarState, car: &mut Car) {
         autoflip_direction: full.auto_flip_torque_scale,
         ..*car
     };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_recent_flip_locks_the_pitch_of_a_car_that_is_set() {
+        let is_locked = |has_flipped, flip_time| {
+            let core = core_of(&Car {
+                flip_time,
+                has_flipped,
+                ..Car::default()
+            });
+            core.is_flipping || core.flip_time < consts::car::flip::PITCHLOCK_EXTRA_TIME
+        };
+        assert!(is_locked(true, 0.5) && is_locked(true, 0.9));
+        assert!(!is_locked(true, 1.0) && !is_locked(false, 0.0));
+    }
+
+    #[test]
+    fn a_car_is_read_within_the_games_limits() {
+        let (mut full, mut car) = (CarState::default(), Car::default());
+        full.phys.vel = Vec3A::X * 2310.0;
+        full.phys.ang_vel = Vec3A::Y * 7.2;
+        read_car(&full, &mut car);
+        let body = car.physics;
+        assert!(body.linear_velocity.abs_diff_eq(Vec3A::X * 2300.0, 0.01));
+        assert!(body.angular_velocity.abs_diff_eq(Vec3A::Y * 5.5, 0.01));
+    }
 }
