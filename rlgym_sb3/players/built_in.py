@@ -10,7 +10,7 @@ from rlgym_sb3.players.bot import Bot
 from rlgym_sb3.players.interface import USUAL_TICK_SKIP, Driver
 from rlgym_sb3.tasks.team_sizes import Shape
 
-BUILT_IN_BOTS = ("idle", "random", "chaser", "striker")
+BUILT_IN_BOTS = ("idle", "random", "chaser", "striker", "sweeper")
 
 
 class BuiltInBot(Bot):

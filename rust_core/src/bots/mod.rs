@@ -1,6 +1,7 @@
 //! The built-in bots. Each is a function of the state alone, so one serves any number of cars.
 
 mod simple;
+mod sweeper;
 
 use fastrand::Rng;
 use serde::Deserialize;
@@ -17,6 +18,7 @@ pub enum Bot {
     Random,
     Chaser,
     Striker,
+    Sweeper,
 }
 
 impl Bot {
@@ -32,6 +34,7 @@ impl Bot {
             Self::Random => LOOKUP_TABLE[rng.usize(..LOOKUP_TABLE.len())],
             Self::Chaser => simple::chaser(&body, &ball),
             Self::Striker => simple::striker(&body, &ball),
+            Self::Sweeper => sweeper::controls(state, car),
         }
     }
 }
