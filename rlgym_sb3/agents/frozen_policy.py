@@ -83,6 +83,17 @@ class PolicyInPlay:
                 self._network.reset_noise(len(slots))
             return self._predict(slots, inputs, masks)
 
+    def distribution(self, slots: Array, observations: Observations, masks: Array | None) -> Any:
+        """In place of `act`, for an on-policy network: SB3's distribution, valid until the network's next use."""
+        inputs, _ = self._network.obs_to_tensor(self._inputs(slots, observations))
+        if not self._memory:
+            return self._network.get_distribution(inputs, **({} if masks is None else {"action_masks": masks}))
+        state = tuple(torch.as_tensor(part[:, slots]) for part in self._memory)
+        distribution, state = self._network.get_distribution(inputs, state, torch.zeros(len(slots)))
+        for part, new in zip(self._memory, state, strict=True):
+            part[:, slots] = new.numpy()
+        return distribution
+
     def _predict(self, slots: Array, inputs: Observations, masks: Array | None) -> Array:
         state = tuple(part[:, slots] for part in self._memory) or None
         masking = {} if masks is None else {"action_masks": masks}

@@ -33,6 +33,13 @@ class Origin:
         """With the weights that it has now."""
         return getattr(self._batch(), "task", self._first_task)
 
+    @property
+    def cars(self) -> DrivableBatch:
+        """The matches of an env that is open, with a row for every car."""
+        batch = self._batch()
+        assert batch is not None
+        return batch
+
     def inspect_match(self, function: Callable[[RLGymMatch], T]) -> T:
         """Apply `function` to the first match as it is now or, if that is gone, to a new one like it."""
         assert self.recipe is not None

@@ -1,0 +1,1 @@
+"""Teaches a new model to play as a trained agent does, whatever its observation and network."""

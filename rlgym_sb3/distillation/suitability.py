@@ -1,0 +1,80 @@
+"""Refuses a teacher and a student that do not go together, before either has played."""
+
+from typing import Any
+
+import numpy as np
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
+
+from rlgym_sb3.agents.agent import Agent, Game
+from rlgym_sb3.agents.capture import schooling_in
+from rlgym_sb3.agents.env_components import fitted
+from rlgym_sb3.agents.fingerprint import Fingerprint
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.players.interface import PlayerError
+from rlgym_sb3.players.try_out import try_out
+from rlgym_sb3.tasks.team_sizes import Shape
+from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
+
+
+def check_student(model: Any) -> None:
+    if not isinstance(model, OnPolicyAlgorithm):
+        raise UsageError(f"The student must be an on-policy model, such as PPO, not {type(model).__name__}.")
+    if model.env is None:
+        raise UsageError("The student has no env to learn in. Load it with env=.")
+    if model.policy.squash_output:
+        raise UsageError("A student with squash_output cannot be taught. Leave that out of its policy_kwargs.")
+    if isinstance(model.policy, MaskableActorCriticPolicy) and not model.env.has_attr("action_masks"):
+        raise UsageError("The student needs action masks, and its env has none.")
+
+
+def check_teacher(teacher: Any, env: VecEnv) -> None:
+    """:param env: The student's."""
+    if not isinstance(teacher, Agent):
+        raise UsageError(f"The teacher must be a trained agent, as load_agent gives for a run, not {teacher!r:.200}")
+    game, base = teacher.schooling.game, env.unwrapped
+    shapes = base._origin.cars.shapes if isinstance(base, RLGymVecEnv) else [None]
+    if game is not None and not all(shapes):
+        raise UsageError(
+            f"The teacher {teacher.name} plays Rocket League, and the student's env is not an RLGymVecEnv of that game."
+        )
+    if game is None and any(shapes):
+        other_game = teacher.schooling.gymnasium_id or "another game"
+        raise UsageError(f"The teacher {teacher.name} was trained on {other_game}, and cannot drive a car.")
+    _check_same(teacher, "action space", teacher.schooling.spaces.action, env.action_space)
+    if game is not None:
+        _check_play(teacher, game, env, list(filter(None, dict.fromkeys(shapes))))
+        return
+    _check_same(teacher, "env's observation space", teacher.schooling.spaces.observation, base.observation_space)
+    if teacher.policy.is_masked and not base.has_attr("action_masks"):
+        raise UsageError(f"The teacher {teacher.name} needs action masks, and the student's env has none.")
+
+
+def _check_play(teacher: Agent, game: Game, env: VecEnv, shapes: list[Shape]) -> None:
+    own = schooling_in(env, is_masked=False).game
+    assert own is not None
+    _check_same(teacher, "tick skip", game.tick_skip, own.tick_skip)
+    try:
+        for shape in shapes:
+            try_out(teacher, shape)
+        # In the same teams, two fingerprints parse the same actions in the same states.
+        fingerprints = Fingerprint.of(game.components, own.shape, is_masked=False), own.fingerprint
+    except UsageError as error:
+        raise UsageError(f"The teacher {error}") from error.__cause__
+    except PlayerError as error:
+        raise UsageError(f"The teacher {teacher.name} {error}") from error.__cause__
+    taught, meant = (fitted(fingerprint.controls, game.tick_skip) for fingerprint in fingerprints)
+    if len(differences := np.argwhere(abs(taught - meant) > 1e-4)):
+        row, tick, _ = differences[0]
+        raise UsageError(
+            f"The student's action parser must be like that of the teacher {teacher.name}. One action gives the "
+            f"controls {taught[row, tick].round(2)} for the teacher, and {meant[row, tick].round(2)} for the student."
+        )
+
+
+def _check_same(teacher: Agent, what: str, teachers: object, students: object) -> None:
+    if teachers != students:
+        raise UsageError(
+            f"The student's {what} must be that of the teacher {teacher.name}, which is {teachers}, not {students}."
+        )
