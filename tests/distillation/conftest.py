@@ -1,0 +1,1 @@
+from tests.learners.conftest import one_torch_thread  # noqa: F401
