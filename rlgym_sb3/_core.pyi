@@ -16,6 +16,7 @@ __all__ = [
     "Observer",
     "Segment",
     "Streams",
+    "SumTree",
     "Switchboard",
     "WorkerLine",
     "ball_landed",
@@ -80,6 +81,12 @@ class Arenas:
     def __new__(cls, count: int, threads: int) -> Self: ...
     def place(self, number: int, record: bytes, seed: int) -> None: ...
     def advance(self, ticks: NDArray[Any], controls: NDArray[Any]) -> NDArray[Any]: ...
+
+@final
+class SumTree:
+    def __new__(cls, capacity: int) -> Self: ...
+    def set(self, slots: NDArray[Any], masses: NDArray[Any]) -> None: ...
+    def draw(self, offsets: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]: ...
 
 @final
 class Engine:

@@ -15,4 +15,5 @@ pub mod rows;
 pub mod shared_memory;
 pub mod state;
 pub mod state_check;
+pub mod sum_tree;
 pub mod task;

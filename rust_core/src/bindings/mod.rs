@@ -10,6 +10,7 @@ mod game_state;
 mod native;
 mod players;
 mod streams;
+mod sum_tree;
 mod twins;
 mod worker_loop;
 mod workers;
@@ -42,6 +43,7 @@ mod core {
         native::{Matches, first_flaw, load_meshes, record_layout},
         players::{Arenas, bot_controls, controls_of, masks_of, observations_of},
         streams::Streams,
+        sum_tree::SumTree,
         twins::{ball_landed, draw_start, pay},
         usable_cores,
         worker_loop::step_matches,
