@@ -1,10 +1,9 @@
-# Keyed by env id. docs/training.md describes the keys.
+# Keyed by env id. docs/configuration.md describes the keys. Every entry is set by judgement, and not by a study.
 
-# A rollout is n_envs matches x cars x n_steps = 32,768 steps.
 Soccar1v1-v0: &soccar
   n_timesteps: 20_000_000
   n_envs: 256
-  n_steps: 64
+  rollout_steps: 32_768
   batch_size: 2048
   n_epochs: 2
   learning_rate: lin_1e-3
@@ -19,18 +18,17 @@ Soccar2v2-v0:
 
 Soccar3v3-v0:
   <<: *soccar
-  n_envs: 64
-  n_steps: 96
+  n_envs: 86
 
-# One car, so a rollout is 16,384 steps.
 TouchBall-v0: &drill
   <<: *soccar
   n_timesteps: 1_000_000
   n_envs: 512
-  n_steps: 32
+  rollout_steps: 16_384
   batch_size: 1024
   n_epochs: 3
   gamma: 0.98
+  eval_freq: 250_000
 
 Shoot-v0: *drill
 
@@ -42,11 +40,11 @@ Aerial-v0:
   <<: *drill
   n_timesteps: 3_000_000
 
-# For the Quickstart tasks and for your own envs. Not tuned.
+# For the Quickstart tasks and for your own tasks and RLGym envs.
 default:
   n_timesteps: 100_000_000
   n_envs: 64
-  n_steps: 256
+  rollout_steps: 32_768
   batch_size: 4096
   n_epochs: 2
   learning_rate: 3e-4
@@ -54,3 +52,27 @@ default:
   ent_coef: 0.01
   normalize: {norm_obs: false, norm_reward: true}
   policy_kwargs: {net_arch: [256, 256, 256], activation_fn: ReLU}
+
+CartPole-v1:
+  n_timesteps: 100_000
+  n_envs: 8
+  n_steps: 128
+  batch_size: 128
+  learning_rate: lin_1e-3
+
+atari:
+  env_wrapper: stable_baselines3.common.atari_wrappers.AtariWrapper
+  frame_stack: 4
+  n_timesteps: 10_000_000
+  eval_freq: 250_000
+  n_envs: 8
+  n_steps: 128
+  batch_size: 256
+  n_epochs: 4
+  learning_rate: lin_2.5e-4
+  clip_range: 0.1
+  ent_coef: 0.01
+
+# For any other Gymnasium env: mostly the defaults of SB3.
+gymnasium:
+  n_timesteps: 1_000_000

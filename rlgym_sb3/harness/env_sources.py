@@ -16,7 +16,6 @@ from rlgym_sb3.tasks.files import load_task, names_a_file
 from rlgym_sb3.tasks.registry import TASKS
 from rlgym_sb3.tasks.task import Task
 
-
 EnvSource = Task | Factory | str
 """Text is a Gymnasium id."""
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter
 
+from rlgym_sb3.distillation.distill import Progress
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness import envs
 from rlgym_sb3.harness.checkpoints.checkpoint import Diverged
@@ -95,16 +96,20 @@ class Experiment:
         plan, settings, path = self._plan, self._settings, self._folder.path
         board = path
         if settings.tensorboard_log:
-            board = Path(plan.record.working_folder, Path(settings.tensorboard_log).expanduser(), path.parent.name, path.name)
-        outputs: list[KVWriter] = [self._console]
-        stack.callback(lambda: [output.close() for output in outputs])
+            board = Path(
+                plan.record.working_folder, Path(settings.tensorboard_log).expanduser(), path.parent.name, path.name
+            )
+        outputs: list[KVWriter] = [stack.enter_context(closing(self._console))]
         try:
-            outputs += [CsvLog(path / "progress.csv", plan.steps), TensorBoardLog(board, plan.steps)]
+            outputs.append(CsvLog(path / "progress.csv", plan.steps))
+            outputs.append(stack.enter_context(closing(TensorBoardLog(board, plan.steps))))
         except OSError as error:
             raise UsageError(f"cannot write the logs in {error.filename}: {error.strerror}") from None
         if settings.track:
-            config = {key: getattr(plan.record, key) for key in ("algo", "env", "seed", "versions")}
-            outputs.append(WandbLog(path, plan.record.tracking_id, config | settings.stored(), settings.wandb))
+            config = {key: getattr(plan.record, key) for key in ("algo", "env", "seed", "versions")} | settings.stored()
+            outputs.append(
+                stack.enter_context(closing(WandbLog(path, plan.record.tracking_id, config, settings.wandb)))
+            )
         if self._evaluation is not None:
             self._evaluation.take_folder(path, plan.steps)
         return RunLogger(path, outputs)
@@ -157,7 +162,9 @@ class Experiment:
                 self._log.dump(steps)  # SB3 holds the last update's losses back for a rollout that never comes
                 self._console.close()
             speed = (steps - first) / (time.perf_counter() - started)
-            self._console.say(f"Saved {self._folder.model_file} after {steps:,} steps, at {speed:,.0f} steps/s overall.")
+            self._console.say(
+                f"Saved {self._folder.model_file} after {steps:,} steps, at {speed:,.0f} steps/s overall."
+            )
 
     def _learn(self) -> bool:
         """Returns False if the setup must be rebuilt before the training can go on."""
@@ -172,7 +179,8 @@ class Experiment:
             trainee.critic_warm_up_end > model.num_timesteps and CriticWarmUp(trainee.critic_warm_up_end),
             self._evaluation,
             Steering(setup, trainee.curriculum, self._log, self._mark),
-            any(trainee.curriculum.settings.opponents) and OpponentsCallback(settings.snapshot_freq, settings.pool_size),
+            any(trainee.curriculum.settings.opponents)
+            and OpponentsCallback(settings.snapshot_freq, settings.pool_size),
             Saving(settings, self._save, self._folder.save_request),
             isinstance(setup.env, RLGymVecEnv) and RewardTermsCallback(),
             episodes,
@@ -205,5 +213,6 @@ class Experiment:
         if is_asked:
             self._console.say(f"Saved {file}, as asked.")
 
-    def _report_distillation(self, progress: Any) -> bool:
+    def _report_distillation(self, progress: Progress) -> bool:
+        self._console.report_distillation(progress, self._settings.distill_steps)
         return not self._stop.requested

@@ -37,7 +37,9 @@ class Launch:
         with ExitStack() as stack:
 
             def open_folder() -> RunFolder:
-                folder = RunFolder.create(log_folder, plan.record.algo, plan.env_id, lambda own: self._store(plan, own), has_uuid)
+                folder = RunFolder.create(
+                    log_folder, plan.record.algo, plan.env_id, lambda own: self._store(plan, own), has_uuid
+                )
                 stack.enter_context(folder.locked())
                 return folder
 
@@ -91,7 +93,9 @@ def _record_now(folder: RunFolder, given: Mapping[str, Any]) -> Record:
     record = folder.read_record()
     for key in ("algo", "seed"):
         if given.get(key) not in (None, getattr(record, key)):
-            raise UsageError(f"the run's {key} is {getattr(record, key)}. For another, start a new run from it with -i.")
+            raise UsageError(
+                f"the run's {key} is {getattr(record, key)}. For another, start a new run from it with -i."
+            )
     home = (folder.path / record.working_folder).resolve()
     record.working_folder = str(home if home.is_dir() else Path.cwd())
     if record.conf_file is not None and "/" in record.conf_file:

@@ -132,5 +132,7 @@ def _with_design_of(inheritance: Inheritance, settings: AlgorithmSettings, flags
     if any(key.startswith("policy_kwargs") for key in flags):
         asked, own = (each.policy_kwargs.get("net_arch") for each in (settings, inherited))
         if own is not None and asked != own:
-            raise UsageError(f"{inheritance.path} has the net_arch {own}, and the flags ask for {asked}. {OTHER_DESIGN}")
+            raise UsageError(
+                f"{inheritance.path} has the net_arch {own}, and the flags ask for {asked}. {OTHER_DESIGN}"
+            )
     return inherited

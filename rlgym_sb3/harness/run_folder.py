@@ -75,7 +75,9 @@ class RunFolder:
                 (draft / env_id).mkdir()
                 fill(cls(draft, env_id))
                 with filelock.FileLock(parent / ".lock"):
-                    taken = (re.fullmatch(rf"{re.escape(env_id)}_([0-9]+)(_.{{36}})?", own.name) for own in parent.iterdir())
+                    taken = (
+                        re.fullmatch(rf"{re.escape(env_id)}_([0-9]+)(_.{{36}})?", own.name) for own in parent.iterdir()
+                    )
                     number = 1 + max((int(found[1]) for found in taken if found), default=0)
                     return cls(draft.rename(parent / f"{env_id}_{number}{suffix}"), env_id)
             finally:
@@ -114,7 +116,11 @@ class RunFolder:
     def relative(self, path: Path) -> str:
         """Windows has no way from one drive to another."""
         path = path.resolve()
-        return f"./{Path(os.path.relpath(path, self.path)).as_posix()}" if path.anchor == self.path.anchor else path.as_posix()
+        return (
+            f"./{Path(os.path.relpath(path, self.path)).as_posix()}"
+            if path.anchor == self.path.anchor
+            else path.as_posix()
+        )
 
     def read_record(self) -> Record:
         content = read_yaml(file := self.file("run.yml"))
@@ -127,7 +133,11 @@ class RunFolder:
 
     def write_record(self, record: Record, arguments: Mapping[str, Any]) -> None:
         """Store what it takes to train this run again, or to resume it."""
-        for name, content in {"config.yml": record.settings, "run.yml": record.model_dump(), "args.yml": arguments}.items():
+        for name, content in {
+            "config.yml": record.settings,
+            "run.yml": record.model_dump(),
+            "args.yml": arguments,
+        }.items():
             with write_whole(self.file(name)) as draft:
                 draft.write_text(as_yaml(content), "utf-8")
         with self.file("command.txt").open("a", encoding="utf-8", errors="backslashreplace") as commands:
@@ -169,5 +179,15 @@ class RunFolder:
 
 def as_yaml(content: Mapping[str, Any]) -> str:
     # A dict of numbers alone would otherwise be written on one line.
-    pairs = (yaml.dump({key: own}, Dumper=Dumper, default_flow_style=None if isinstance(own, dict | list) else False, sort_keys=False, allow_unicode=True, width=120) for key, own in content.items())
+    pairs = (
+        yaml.dump(
+            {key: own},
+            Dumper=Dumper,
+            default_flow_style=None if isinstance(own, dict | list) else False,
+            sort_keys=False,
+            allow_unicode=True,
+            width=120,
+        )
+        for key, own in content.items()
+    )
     return "".join(pairs)

@@ -11,6 +11,8 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from rlgym_sb3.agents.finding import agent_beside
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import write_agent
+from rlgym_sb3.distillation.distill import Progress, distill
+from rlgym_sb3.distillation.suitability import check_student, check_teacher
 from rlgym_sb3.errors import TrainingError, UsageError
 from rlgym_sb3.harness.algorithms import ALGORITHMS
 from rlgym_sb3.harness.checkpoints import restoring
@@ -33,7 +35,9 @@ class Trainee:
         self._plan = plan
         state = plan.checkpoint.state if plan.checkpoint else None
         self.critic_warm_up_end = state.critic_warm_up_end if state else 0
-        self.curriculum = Curriculum(plan.settings, (plan.record.first_step, plan.end), state.progress if state else None)
+        self.curriculum = Curriculum(
+            plan.settings, (plan.record.first_step, plan.end), state.progress if state else None
+        )
         self.curriculum.advance(plan.steps, {})
         if isinstance(plan.settings, QLearningSettings):
             self.curriculum.exploration_end()
@@ -65,8 +69,9 @@ class Trainee:
     def take_folder(self, folder: RunFolder) -> None:
         self._folder, self._shelf = folder, Shelf(folder.path)
 
-    def distill(self, report: Callable[[Any], bool]) -> None:
-        pass
+    def distill(self, report: Callable[[Progress], bool]) -> None:
+        if self._plan.teacher is not None:
+            distill(self._plan.teacher, self.model, self._plan.settings.distill_steps, report)
 
     def rebuild(self) -> None:
         """Through a checkpoint, as a resume would, so that there is one way to carry the state over."""
@@ -115,7 +120,9 @@ class Trainee:
                 with write_whole(folder.path / "replay_buffer.pkl") as draft:
                     model.save_replay_buffer(draft)
         except OSError as error:
-            raise TrainingError(f"cannot save in {folder.path}: {error.strerror}. Earlier checkpoints are whole.") from error
+            raise TrainingError(
+                f"cannot save in {folder.path}: {error.strerror}. Earlier checkpoints are whole."
+            ) from error
 
     def advice_after_divergence(self) -> str:
         return f"--resume goes on from step {self._saved_at:,}; try it with a lower learning rate."
@@ -134,6 +141,9 @@ class Trainee:
             self._restore(self.setup, checkpoint, checkpoint.replay_buffer(), keeps_pool=change is None)
             if change:
                 self._plan.changes.append(f"the observation or the action parser ({change}), so past has a new pool")
+        elif self._plan.teacher is not None:
+            check_student(self.model)
+            check_teacher(self._plan.teacher, self.model.env or self.setup.env)
         elif inheritance is not None:
             inheritance.give_to(self.model)
             if change := self._change_since(inheritance.fingerprint):

@@ -68,7 +68,9 @@ class State(BaseModel):
 def require_finite(model: BaseAlgorithm) -> None:
     tensors = [*model.policy.state_dict().values(), *map(torch.as_tensor, _statistics(model).values())]
     if not torch.stack([tensor.isfinite().all().cpu() for tensor in tensors]).all():
-        raise Diverged(f"by step {model.num_timesteps:,}, the model's weights or normalisation had gone NaN or infinite")
+        raise Diverged(
+            f"by step {model.num_timesteps:,}, the model's weights or normalisation had gone NaN or infinite"
+        )
 
 
 def write_checkpoint(file: Path, model: BaseAlgorithm, state: State, agent: Agent | None, past: Past | None) -> None:
@@ -80,7 +82,7 @@ def write_checkpoint(file: Path, model: BaseAlgorithm, state: State, agent: Agen
             "pool": [PoolEntry(steps=own.steps, score=own.score, episodes=own.episodes) for own in pool],
         }
     )
-    snapshots = {}
+    snapshots: dict[str, torch.Tensor] = {}
     for index, snapshot in enumerate(pool):
         snapshots |= {f"{index}/policy/{name}": own for name, own in snapshot.policy.network.state_dict().items()}
         snapshots |= {f"{index}/inputs/{name}": torch.tensor(own) for name, own in snapshot.policy.statistics.items()}
@@ -166,7 +168,9 @@ def running_statistics(normalizer: Any) -> dict[str, RunningMeanStd]:
 
 def statistics_of(normalizer: Any) -> dict[str, Array]:
     running = running_statistics(normalizer).items()
-    return {f"{field}.{key}": np.array(getattr(own, field)) for key, own in running for field in ("mean", "var", "count")}
+    return {
+        f"{field}.{key}": np.array(getattr(own, field)) for key, own in running for field in ("mean", "var", "count")
+    }
 
 
 def _statistics(model: BaseAlgorithm) -> dict[str, Array]:

@@ -46,7 +46,9 @@ def load_parameters(model: BaseAlgorithm, parameters: Mapping[str, Any], title: 
     model.policy.load_state_dict(saved)
     names = [name for name in model._get_torch_save_params()[0] if name != "policy"]
     if missing := [name for name in names if not _load_optimizer(recursive_getattr(model, name), parameters.get(name))]:
-        warnings.warn(f"{title} has no state that fits {', '.join(missing)}, so the optimiser starts afresh.", stacklevel=2)
+        warnings.warn(
+            f"{title} has no state that fits {', '.join(missing)}, so the optimiser starts afresh.", stacklevel=2
+        )
 
 
 def load_statistics(model: BaseAlgorithm, saved: Mapping[str, Array], title: str) -> None:

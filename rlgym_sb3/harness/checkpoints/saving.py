@@ -49,7 +49,9 @@ class Saving(BaseCallback):
         is_asked = False
         if now - self._looked_when > _SECONDS_BETWEEN_LOOKS:
             self._looked_when, is_asked = now, self._request.exists()
-        has_passed = any(has_passed_multiple(self._saved_at, steps, n) for n in (settings.save_freq, settings.milestone_freq))
+        has_passed = any(
+            has_passed_multiple(self._saved_at, steps, n) for n in (settings.save_freq, settings.milestone_freq)
+        )
         if not (is_asked or has_passed or 0 < settings.save_minutes * 60 < now - self._saved_when):
             return
         try:

@@ -64,4 +64,6 @@ def as_data(value: Any) -> Any:
         return os.fspath(value)
     if callable(value) and is_importable(value):
         return reference_of(value)
-    raise UsageError(f"a run stores its settings, so they must be data, or a module's class or function: {value!r:.100}")
+    raise UsageError(
+        f"a run stores its settings, so they must be data, or a module's class or function: {value!r:.100}"
+    )

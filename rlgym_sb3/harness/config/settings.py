@@ -167,7 +167,7 @@ class RunSettings(Settings):
     """Steps between two evaluations; 0 is never. By default 2 million, or 25,000 for a Gymnasium env."""
     eval_episodes: Count | None = None
     """An evaluation's episodes, or its duels against each rung. By default 64, or 5 for a Gymnasium env."""
-    eval_opponents: Annotated[Names, Field(min_length=1)] = list(USUAL_LADDER)
+    eval_opponents: Annotated[Names, Field(min_length=1)] = Field(default=list(USUAL_LADDER))
     """The ladder's fixed rungs."""
     n_eval_envs: Count = 1
     """The Gymnasium envs of an evaluation."""
@@ -204,7 +204,10 @@ class RunSettings(Settings):
     def stored(self) -> dict[str, Any]:
         """Its form in a file. Defaults are written out, so that a run outlives a change in them."""
         content = self.model_dump()
-        content["stages"] = [stage.model_dump(exclude_none=True, exclude=set(stage.model_extra or ())) | (stage.model_extra or {}) for stage in self.stages]
+        content["stages"] = [
+            stage.model_dump(exclude_none=True, exclude=set(stage.model_extra or ())) | (stage.model_extra or {})
+            for stage in self.stages
+        ]
         for ours, theirs in ALTERNATIVES.items():
             if ours in content:
                 del content[ours if content[ours] is None else theirs]

@@ -8,6 +8,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 from stable_baselines3.common.logger import KVWriter
 
+from rlgym_sb3.distillation import distill
+
 _SECONDS_BETWEEN_LINES = 10.0
 _FIGURES = {
     "time/collected_steps_per_second": " | steps/s: {:,.0f} collected",
@@ -31,7 +33,9 @@ class TrainingConsole(KVWriter):
         self._unshown: tuple[int, dict[str, Any]] | None = None
 
     def open_bar(self, steps: int, end: float) -> None:
-        counts = TextColumn("{task.completed:,} steps" if end == math.inf else "{task.completed:,} of {task.total:,} steps")
+        counts = TextColumn(
+            "{task.completed:,} steps" if end == math.inf else "{task.completed:,} of {task.total:,} steps"
+        )
         columns = (BarColumn(), TaskProgressColumn(), counts, TimeElapsedColumn(), TimeRemainingColumn())
         self._progress = Progress(*columns, console=self._console, refresh_per_second=2, speed_estimate_period=300)
         self._bar = self._progress.add_task("", total=None if end == math.inf else end, completed=steps)
@@ -50,6 +54,11 @@ class TrainingConsole(KVWriter):
         if evaluation := _listed("eval", key_values):
             self.say(f"{step:>11,} steps | evaluation: {evaluation}")
 
+    def report_distillation(self, progress: distill.Progress, total: int) -> None:
+        if progress.steps >= total or time.monotonic() - self._last_line_time >= _SECONDS_BETWEEN_LINES:
+            self.say(f"Distilling: {progress.steps:,} of {total:,} steps | agreement: {progress.agreement:.0%}")
+            self._last_line_time = time.monotonic()
+
     def close(self) -> None:
         self._show_figures()
         progress, self._progress = self._progress, None
@@ -60,7 +69,10 @@ class TrainingConsole(KVWriter):
         if self._unshown is None:
             return
         (steps, figures), self._unshown = self._unshown, None
-        self.say(f"{steps:>11,} steps" + "".join(form.format(figures[key]) for key, form in _FIGURES.items() if key in figures))
+        self.say(
+            f"{steps:>11,} steps"
+            + "".join(form.format(figures[key]) for key, form in _FIGURES.items() if key in figures)
+        )
         for group, title in _GROUPS_IN_FULL.items():
             if listed := _listed(group, figures):
                 self.say(f"{'':>17} | {title}: {listed}")

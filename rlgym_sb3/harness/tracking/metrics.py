@@ -40,7 +40,7 @@ class TaskMetrics(BaseCallback):
 
     def __init__(self, env: RLGymVecEnv, function: Callable[[BatchState], Mapping[str, Any]]) -> None:
         super().__init__()
-        self._batch, self._function = env._origin.batch, function
+        self._batch, self._function = env._origin.cars, function
         shapes = self._batch.shapes
         self._matches = {own: [n for n, shape in enumerate(shapes) if shape == own] for own in set(shapes) if own}
         self._rng = np.random.default_rng(0)

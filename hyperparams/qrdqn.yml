@@ -1,0 +1,70 @@
+# Keyed by env id. docs/configuration.md describes the keys. Every entry is set by judgement, and not by a study.
+
+TouchBall-v0: &drill
+  n_timesteps: 400_000
+  exploration_steps: 150_000
+  n_envs: 64
+  buffer_size: 300_000
+  learning_starts: 10_000
+  update_ratio: 0.03125
+  gamma: 0.97
+  train_freq: 1
+  batch_size: 512
+  n_steps: 3
+  learning_rate: 1e-3
+  target_update_interval: 5_000
+  exploration_final_eps: 0.05
+  policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU, n_quantiles: 10}
+  eval_freq: 100_000
+
+Shoot-v0: *drill
+
+Save-v0: &long_drill
+  <<: *drill
+  n_timesteps: 2_000_000
+
+Aerial-v0: *long_drill
+
+Soccar1v1-v0: &soccar
+  n_timesteps: 20_000_000
+  n_envs: 64
+  buffer_size: 1_000_000
+  learning_starts: 50_000
+  update_ratio: 0.015625
+  gamma: 0.99
+  train_freq: 1
+  batch_size: 512
+  n_steps: 3
+  learning_rate: 1e-3
+  target_update_interval: 5_000
+  exploration_final_eps: 0.05
+  policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU, n_quantiles: 10}
+  exploration_steps: 2_000_000
+
+Soccar2v2-v0:
+  <<: *soccar
+  n_envs: 32
+
+Soccar3v3-v0:
+  <<: *soccar
+  n_envs: 22
+
+# For your own tasks and RLGym envs.
+default:
+  <<: *soccar
+  n_timesteps: 100_000_000
+
+atari:
+  env_wrapper: stable_baselines3.common.atari_wrappers.AtariWrapper
+  frame_stack: 4
+  n_timesteps: 10_000_000
+  eval_freq: 250_000
+  buffer_size: 100_000
+  learning_starts: 50_000
+  target_update_interval: 1000
+  exploration_fraction: 0.1
+  exploration_final_eps: 0.01
+
+# For any other Gymnasium env: mostly the defaults of SB3.
+gymnasium:
+  n_timesteps: 1_000_000

@@ -1,0 +1,67 @@
+# Keyed by env id. docs/configuration.md describes the keys. Every entry is set by judgement, and not by a study.
+
+TouchBall-v0: &drill
+  env_kwargs: {action: continuous}
+  n_timesteps: 400_000
+  n_envs: 64
+  buffer_size: 300_000
+  learning_starts: 10_000
+  update_ratio: 0.03125
+  gamma: 0.97
+  train_freq: 1
+  batch_size: 512
+  n_steps: 3
+  learning_rate: 1e-3
+  tau: 0.01
+  ent_coef: auto_0.05
+  top_quantiles_to_drop_per_net: 1
+  policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU, n_quantiles: 10}
+  eval_freq: 100_000
+
+Shoot-v0: *drill
+
+Save-v0: &long_drill
+  <<: *drill
+  n_timesteps: 2_000_000
+
+Aerial-v0: *long_drill
+
+Soccar1v1-v0: &soccar
+  env_kwargs: {action: continuous}
+  n_timesteps: 20_000_000
+  n_envs: 64
+  buffer_size: 1_000_000
+  learning_starts: 50_000
+  update_ratio: 0.015625
+  gamma: 0.99
+  train_freq: 1
+  batch_size: 512
+  n_steps: 3
+  learning_rate: 1e-3
+  tau: 0.01
+  ent_coef: auto_0.05
+  top_quantiles_to_drop_per_net: 1
+  policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU, n_quantiles: 10}
+
+Soccar2v2-v0:
+  <<: *soccar
+  n_envs: 32
+
+Soccar3v3-v0:
+  <<: *soccar
+  n_envs: 22
+
+Quickstart1v1-v0: *soccar
+
+Quickstart2v2-v0: *soccar
+
+# For your own tasks and RLGym envs, whose actions must be continuous.
+default:
+  <<: *soccar
+  n_timesteps: 100_000_000
+  env_kwargs: {}
+
+# For any other Gymnasium env: mostly the defaults of SB3.
+gymnasium:
+  n_timesteps: 1_000_000
+  learning_starts: 10_000
