@@ -1,0 +1,1 @@
+"""DQN and QRDQN for many rows, with prioritised replay."""
