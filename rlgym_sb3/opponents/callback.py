@@ -40,7 +40,7 @@ class OpponentsCallback(BaseCallback):
         # The count is lower than before if learn() has started it again.
         if not pool or not 0 <= steps - pool[-1].steps < self._snapshot_freq:
             self._past.add(Snapshot(FrozenPolicy.of(self.model), steps), self._pool_size)
-        self.logger.record("opponents/snapshots", len(pool))
+        self.logger.record("past/snapshots", len(pool))
 
     def _on_step(self) -> bool:
         for row in self._first_rows[self.locals["dones"][self._first_rows]]:

@@ -1,0 +1,59 @@
+"""What a fifth of the matches against "past" costs a training, with a pool that is full."""
+
+import argparse
+import time
+from contextlib import ExitStack
+from functools import partial
+
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
+from torch import nn
+
+from benchmarks.measuring import Target, judge, median_ratio, take_turns
+from examples.quickstart_env import build_env
+from rlgym_sb3 import OpponentsCallback, RLGymVecEnv
+from rlgym_sb3.opponents.callback import USUAL_POOL_SIZE
+
+N_STEPS = 64
+
+
+def model_for(env: RLGymVecEnv) -> PPO:
+    """As hyperparams/ppo.yml has it for Soccar1v1-v0."""
+    return PPO(
+        "MlpPolicy",
+        VecNormalize(VecMonitor(env), norm_obs=False),
+        n_steps=N_STEPS,
+        batch_size=4 * env.num_envs,
+        n_epochs=2,
+        policy_kwargs={"net_arch": [128, 128], "activation_fn": nn.ReLU},
+        seed=0,
+        device="cpu",
+    )
+
+
+def rollout_speed(model: PPO, callback: OpponentsCallback) -> float:
+    steps, start = model.n_envs * N_STEPS, time.perf_counter()
+    model.learn(steps, callback, reset_num_timesteps=False)
+    return steps / (time.perf_counter() - start)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=25)
+    parser.add_argument("--workers", action="store_true", help="the quick-start env in 64 matches, in place of a task")
+    arguments = parser.parse_args()
+    with ExitStack() as stack:
+        contenders = {}
+        for name, opponents in (("self-play", {}), ("20% against past", {"past": 0.2})):
+            source, n_matches = (build_env, 64) if arguments.workers else ("Soccar1v1-v0", 256)
+            env = stack.enter_context(RLGymVecEnv(source, n_matches, opponents=opponents, seed=0))  # type: ignore[arg-type]
+            # A snapshot before every rollout, which is far more often than is usual.
+            contenders[name] = partial(rollout_speed, model_for(env), OpponentsCallback(snapshot_freq=1))
+            for _ in range(USUAL_POOL_SIZE):
+                contenders[name]()
+        alone, opposed = take_turns(contenders, arguments.rounds).values()
+    judge(Target("rows' steps a second with past, against self-play", median_ratio(opposed, alone), ">=", 0.85))
+
+
+if __name__ == "__main__":
+    main()
