@@ -64,9 +64,8 @@ def main() -> None:
 
         seconds = dict(zip(arguments.algos, pool.map(train_on_free_cores, arguments.algos), strict=True))
         chance = evaluate("random", env=arguments.env, duels=EPISODES)
-        print(
-            f"| algorithm | steps | seconds | success (95%) |\n| --- | --- | --- | --- |\n| random | | | {chance['success_rate']:.3f} |"
-        )
+        print("| algorithm | steps | seconds | success (95%) |\n| --- | --- | --- | --- |")
+        print(f"| random | | | {chance['success_rate']:.3f} |")
         targets = []
         for algo in arguments.algos:
             run = max(Path(folder, algo).glob(f"{arguments.env}_*"), key=lambda own: own.stat().st_mtime)

@@ -47,9 +47,11 @@ class Algorithm(NamedTuple):
                 warnings.filterwarnings("ignore", "You are trying to run .* on the GPU")  # true only of few rows
                 if _evens_batches(settings):
                     warnings.filterwarnings("ignore", "You have specified a mini-batch size")
-                return model_class(env=env, seed=seed, device=_device(settings.device), **arguments)
+                model = model_class(env=env, seed=seed, device=_device(settings.device), **arguments)
         except (AssertionError, TypeError, ValueError) as error:  # how SB3 refuses its arguments
             raise UsageError(f"{model_class.__name__} cannot train this env with these settings: {error}") from error
+        model._stats_window_size = settings.stats_window_size or max(100, env.num_envs)  # DDPG has no argument for it.
+        return model
 
 
 ALGORITHMS = {
@@ -77,7 +79,6 @@ def find_algorithm(name: str) -> Algorithm:
 def _arguments(settings: AlgorithmSettings, env: VecEnv) -> dict[str, Any]:
     not_sb3s = {*RunSettings.model_fields, *ALTERNATIVES, "noise_type", "noise_std"} - {"policy_kwargs"}
     arguments = with_classes(settings.model_dump(exclude=not_sb3s))
-    arguments["stats_window_size"] = settings.stats_window_size or max(100, env.num_envs)
     if isinstance(settings, OnPolicySettings):
         if settings.rollout_steps:
             arguments["n_steps"] = math.ceil(settings.rollout_steps / env.num_envs)
