@@ -10,8 +10,9 @@ from docs import make_reference
 from examples import speed1_rlgym_env, speed2_drop_ins, speed3_task
 from rlgym_sb3 import check_hook, load_task
 from rlgym_sb3.train import train
+from tests.harness.runs import column
 from tests.playing import record
-from tests.test_train import SMALL, column
+from tests.test_train import SMALL
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import csv
 import os
 import signal
 import subprocess
@@ -16,6 +15,7 @@ from rlgym_sb3 import load_task
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.tasks.registry import TASKS
 from rlgym_sb3.train import train
+from tests.harness.runs import column
 
 SMALL = "default: {n_timesteps: 1e9, n_envs: 2, n_steps: 16, batch_size: 64, n_epochs: 1, normalize: true}"
 USERS_FILE = """
@@ -47,11 +47,6 @@ def users_file(tmp_path, monkeypatch):
     yield folder / "my_env.py"
     for name in ("neighbour", "my_env"):
         sys.modules.pop(name, None)
-
-
-def column(run, key):
-    with (run / "progress.csv").open() as file:
-        return [float(row[key]) for row in csv.DictReader(file) if row[key]]
 
 
 def test_the_default_command_trains_logs_and_saves(tmp_path, make):
@@ -141,7 +136,7 @@ def test_a_signal_saves_and_leaves_nothing_running(tmp_path, small, env, number)
         output, errors = training.communicate()
     assert (training.returncode, errors) == (0, "")
     assert "Saved" in output
-    [model_file] = tmp_path.glob("ppo/*/*.zip")
+    [model_file] = tmp_path.glob("ppo/*/[!r]*.zip")
     assert PPO.load(model_file).num_timesteps >= 64
     assert not any(worker.is_running() for worker in workers)
 

@@ -132,12 +132,23 @@ class Curriculum:
                     f"{key}: {schedule} falls to 0 at the end, and this run is endless. Give a number, or values at "
                     f"step counts, as in {{0: {schedule.removeprefix(LINEAR)}, 1e9: 1e-5}}."
                 )
-        # Sums of straight lines are highest at a corner.
-        shares = [_as_points(own, self._first, self._end) for own in settings.opponents.values()]
-        for steps in {steps for points in shares for steps in points}:
-            if (total := sum(np.interp(steps, list(own), list(own.values())) for own in shares)) > 1 + 1e-6:
+        for steps, total in self._totals(settings.opponents).items():
+            if total > 1 + 1e-6:
                 names = ", ".join(settings.opponents)
                 raise UsageError(f"opponents: the shares of {names} add up to {total:g} at step {steps:,}, above 1")
+
+    def check_starts(self, usual: Mapping[str, float]) -> None:
+        """:param usual: The env's own weights."""
+        for settings in self.by_stage:
+            for steps, total in self._totals({**usual, **settings.start_weights}).items():
+                if total == 0 and steps < self._end:
+                    raise UsageError(f"start_weights: no start has a weight at step {steps:,}")
+
+    def _totals(self, schedules: Mapping[str, Schedule]) -> dict[int, float]:
+        """At each corner, which is where a sum of straight lines is highest and lowest."""
+        lines = [_as_points(own, self._first, self._end) for own in schedules.values()]
+        corners = sorted({steps for points in lines for steps in points})
+        return {steps: sum(np.interp(steps, list(own), list(own.values())) for own in lines) for steps in corners}
 
 
 def _is_over(until: Until, steps: int, metrics: Mapping[str, Any]) -> bool:

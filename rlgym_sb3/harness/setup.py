@@ -159,6 +159,7 @@ class Setup:
             _check_names("reward_weights", "rewards", last.reward_weights, env.reward_weights())
         if last.start_weights:
             _check_names("start_weights", "starts", last.start_weights, env.start_weights())
+            self._curriculum.check_starts(env.start_weights())
         for name in (name for name in last.opponents if not self._applied.opponents.get(name)):
             for opponent in Lineup({name: 1}).matches_of([env._origin.shape]):
                 if not isinstance(opponent, str) and env._origin.shape:

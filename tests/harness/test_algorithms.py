@@ -9,9 +9,10 @@ from gymnasium import spaces
 
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.harness.algorithms import ALGORITHMS, check_normalize
-from rlgym_sb3.harness.settings import PPOSettings
+from rlgym_sb3.harness.config.settings import Normalize
+from rlgym_sb3.harness.feasibility import check_normalize
 from rlgym_sb3.train import train
+from tests.harness.runs import OFF_POLICY, SPY, start, write
 from tests.toys import walk_env
 
 
@@ -59,20 +60,53 @@ def test_settings_that_cannot_work_exit_with_status_2(tmp_path, capsys, factory,
     assert not (tmp_path / "ppo").exists()
 
 
-@pytest.mark.parametrize(("factory", "policy"), [(images, "CnnPolicy"), (small_images, None), (dicts, None)])
-def test_a_policy_that_suits_is_built(make, factory, policy):
-    settings = PPOSettings(n_timesteps=4, n_steps=2, batch_size=4, n_epochs=1, policy=policy)
-    model = ALGORITHMS["ppo"].build(make(factory, 1, n_workers=0), settings, seed=0)
-    assert model.learn(4).num_timesteps == 4
+@pytest.mark.parametrize(
+    ("algo", "env", "setting", "message"),
+    [
+        ("sac", "Soccar1v1-v0", "", "--env-kwargs action:continuous"),
+        ("dqn", "Soccar1v1-v0", "env_kwargs: {action: multi_discrete}", "DQN needs Discrete actions"),
+        ("dqn", "Soccar1v1-v0", "train_freq: [1, episode]", "needs one row"),
+        ("dqn", "Soccar1v1-v0", "buffer_size: 1e12", "Lower buffer_size"),
+        ("dqn", "Soccar1v1-v0", "n_timesteps: endless", "give an endless run exploration_steps"),
+        ("ppo_mask", "examples.quickstart_env:build_env", "", "lookup_masks"),
+    ],
+)
+def test_an_algorithm_that_does_not_suit_says_what_would(tmp_path, refusal, algo, env, setting, message):
+    conf_file = write(tmp_path, setting, base="n_timesteps: 1, n_envs: 1, n_workers: 0")
+    assert message in refusal("--algo", algo, "--env", env, "-conf", conf_file, "-f", tmp_path / "logs")
+
+
+@pytest.mark.parametrize(
+    ("factory", "policy"), [("images", "Cnn"), ("small_images", "CriticPolicy"), ("dicts", "Multi")]
+)
+def test_a_policy_that_suits_is_chosen(tmp_path, spy, factory, policy):
+    models = spy()
+    start(tmp_path, f"callback: '{SPY}', n_timesteps: 1", env=f"{__name__}:{factory}")
+    assert policy in type(models[0][0].policy).__name__
 
 
 @pytest.mark.parametrize("space", [spaces.Discrete(3), spaces.Dict(a=spaces.Box(0, 1), b=spaces.MultiBinary(2))])
 def test_only_boxes_can_be_normalised(space):
-    both = PPOSettings(n_timesteps=1, normalize=True)
-    check_normalize(both, spaces.Dict(a=spaces.Box(0, 1)))
-    check_normalize(PPOSettings(n_timesteps=1, normalize={"norm_obs": False}), space)
+    check_normalize(Normalize(), spaces.Dict(a=spaces.Box(0, 1)))
+    check_normalize(Normalize(norm_obs=False), space)
     with pytest.raises(UsageError, match="norm_obs needs Box observations"):
-        check_normalize(both, space)
+        check_normalize(Normalize(), space)
+
+
+@pytest.mark.parametrize("n_envs", [1, 8])
+@pytest.mark.parametrize(("setting", "updates"), [("update_ratio: 0.1", 32), ("train_freq: 4", 80)])
+def test_the_update_ratio_does_not_depend_on_the_rows(tmp_path, spy, n_envs, setting, updates):
+    models = spy()
+    base = OFF_POLICY.replace("update_ratio: 0.125, ", "")
+    start(
+        tmp_path,
+        f"callback: '{SPY}', n_timesteps: 320, learning_starts: 0",
+        setting,
+        base=base,
+        algo="dqn",
+        n_envs=n_envs,
+    )
+    assert models[0][0]._n_updates == pytest.approx(updates, abs=1)
 
 
 def train_with_schedules(folder, n_timesteps):
@@ -90,7 +124,7 @@ def test_a_schedule_follows_the_progress_at_each_rollouts_start(tmp_path, n_time
 
 
 def test_a_model_with_a_schedule_loads_without_this_package(tmp_path):
-    [file] = train_with_schedules(tmp_path, 32).glob("*.zip")
+    file = train_with_schedules(tmp_path, 32) / "tests.toys-walk_env.zip"
     script = (
         "import sys; sys.modules['rlgym_sb3'] = None; from stable_baselines3 import PPO; "
         "print(round(PPO.load(sys.argv[1]).lr_schedule(0), 6))"

@@ -44,6 +44,6 @@ def test_a_terminal_that_closes_saves_the_run(tmp_path, on_hang_up):
         assert training.wait(60) == 0
     finally:
         training.kill()
-    [model_file] = tmp_path.glob("ppo/*/*.zip")
+    [model_file] = tmp_path.glob("ppo/*/tests*.zip")
     assert PPO.load(model_file).num_timesteps >= 64
     assert not any(worker.is_running() for worker in workers)

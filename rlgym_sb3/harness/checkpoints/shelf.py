@@ -57,6 +57,9 @@ class Shelf:
     def go_back_to(self, checkpoint: Checkpoint) -> Path | None:
         """Sets later checkpoints aside, with a copy of the log, and returns where."""
         steps, aside = checkpoint.state.steps, None
+        for folder in (self._run, self._run / MILESTONES):
+            for draft in folder.glob(".*.partial.*"):  # from a process that was killed
+                draft.unlink()
         if not any(own == steps and is_checkpoint(file) for own, file in self.files()):
             copy_whole(checkpoint.file, self._run / f"rl_model_{steps}_steps.zip")
         if later := [file for own, file in self.files() if own > steps]:

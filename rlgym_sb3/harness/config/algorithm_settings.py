@@ -68,7 +68,7 @@ class AlgorithmSettings(RunSettings):
         return {**content, "policy_kwargs": checked_policy_kwargs(content["policy_kwargs"], known)}
 
 
-class Exploring(Settings):
+class _Exploring(Settings):
     use_sde: bool = False
     sde_sample_freq: Annotated[Whole, Field(ge=-1)] = -1
 
@@ -82,6 +82,11 @@ class OnPolicySettings(AlgorithmSettings):
     normalize_advantage: bool = True
 
 
+class _OwnBuffer(Settings):
+    rollout_buffer_class: str | None = None
+    rollout_buffer_kwargs: Arguments = Field(default={})
+
+
 class _ClippedSettings(OnPolicySettings):
     batch_size: Annotated[Count, Field(ge=2)] = 64
     n_epochs: Count = 10
@@ -93,22 +98,22 @@ class _ClippedSettings(OnPolicySettings):
     target_kl: ScheduledOrNone = None
 
 
-class PPOSettings(Exploring, _ClippedSettings):
+class PPOSettings(_Exploring, _OwnBuffer, _ClippedSettings):
     STOCK = PPO
 
 
-class MaskablePPOSettings(_ClippedSettings):
+class MaskablePPOSettings(_OwnBuffer, _ClippedSettings):
     STOCK = MaskablePPO
 
 
-class RecurrentPPOSettings(Exploring, _ClippedSettings):
+class RecurrentPPOSettings(_Exploring, _ClippedSettings):
     STOCK = RecurrentPPO
 
     n_steps: Count = 128
     batch_size: Annotated[Count, Field(ge=2)] = 128
 
 
-class A2CSettings(Exploring, OnPolicySettings):
+class A2CSettings(_Exploring, _OwnBuffer, OnPolicySettings):
     STOCK = A2C
 
     learning_rate: ScheduledNumber = 7e-4
@@ -122,7 +127,7 @@ class A2CSettings(Exploring, OnPolicySettings):
     use_rms_prop: bool = True
 
 
-class TRPOSettings(Exploring, OnPolicySettings):
+class TRPOSettings(_Exploring, _OwnBuffer, OnPolicySettings):
     STOCK = TRPO
 
     learning_rate: ScheduledNumber = 1e-3
@@ -212,7 +217,7 @@ class TD3Settings(DDPGSettings):
     target_noise_clip: Number = 0.5
 
 
-class _SoftSettings(Exploring, ContinuousSettings):
+class _SoftSettings(_Exploring, ContinuousSettings):
     ent_coef: Annotated[Any, PlainValidator(_read_temperature)] = "auto"
     target_entropy: Annotated[Any, PlainValidator(lambda own: own if own == "auto" else check(_FINITE, own))] = "auto"
     use_sde_at_warmup: bool = False
