@@ -25,6 +25,8 @@ from rlgym_sb3.opponents.past import Snapshot
 from rlgym_sb3.validation import whole_number
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 
+USUAL_STEPS = 1_000_000
+
 _ROLLOUT_STEPS = 2048
 _SHORTEST_ROLLOUT, _LONGEST_ROLLOUT = 16, 256
 # The student plays the rest alone, so that its critic learns the value of its own play.
@@ -48,6 +50,8 @@ def distill(
     teacher: Agent, model: BaseAlgorithm, n_steps: int, report: Callable[[Progress], bool] | None = None
 ) -> None:
     """Teach `model` to choose as `teacher` does in the model's own env, and fit its critic. Call it before `learn()`.
+
+    Go on at a low learning rate, such as 1e-4: one that suits a new model can undo some of what was taught.
 
     :param n_steps: Over all rows, rounded up to a whole step of the env. They are not added to `model.num_timesteps`.
     :param report: Called after each rollout. It returns False to stop.
