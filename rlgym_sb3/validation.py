@@ -30,6 +30,13 @@ def whole_number(name: str, value: Any, least: int) -> int | None:
     return int(value)
 
 
+def flag(name: str, value: Any) -> bool | None:
+    """Text such as "no" would count as true."""
+    if value is not None and not isinstance(value, bool | np.bool_):
+        raise UsageError(f"{name} must be True or False, not {value!r:.100}")
+    return None if value is None else bool(value)
+
+
 def describe(error: ValidationError, model: type[BaseModel]) -> str:
     """Every mistake that validating `model` found, on one line."""
     mistakes = []

@@ -1,10 +1,32 @@
 import pytest
+import torch
 from hypothesis import settings
 
 from rlgym_sb3 import RLGymVecEnv
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_signing_key(tmp_path_factory):
+    """Keeps the tests, and the programs that they start, away from the user's real key."""
+    folder = tmp_path_factory.mktemp("data")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(folder))
+        patch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(folder))
+        yield
+
+
+@pytest.fixture(scope="module")
+def frugal():
+    """For modules of many tiny networks and of envs with one team size: one thread, and a short survey."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rlgym_sb3.batch.workers.batch._SURVEY_RESETS", 4)
+        yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture

@@ -1,17 +1,20 @@
 """A frozen policy behind its own components: a player, and a bot."""
 
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
 from rlgym_sb3.agents.components import Components, Spaces
 from rlgym_sb3.agents.env_components import fitted
-from rlgym_sb3.agents.fingerprint import Fingerprint
+from rlgym_sb3.agents.fingerprint import Fingerprint, stride_of
 from rlgym_sb3.agents.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.kept_code import KeptCode
+from rlgym_sb3.agents.task_components import TaskComponents
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.players.bot import Bot
 from rlgym_sb3.players.interface import USUAL_TICK_SKIP, Driver, PlayerError
+from rlgym_sb3.players.own_streams import OnOwnStreams
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tasks.team_sizes import Shape
 
@@ -27,6 +30,10 @@ class Game:
     fingerprint: Fingerprint
     code: KeptCode | None = None
     """That of `EnvComponents`."""
+
+    @cached_property
+    def stride(self) -> int:
+        return stride_of(self.components, self.shape, self.tick_skip, self.fingerprint)
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class Agent(Bot):
         self, name: str, policy: FrozenPolicy, schooling: Schooling, algo: str, steps: int, seed: int | None = None
     ) -> None:
         game = schooling.game
-        super().__init__(name, game.fingerprint.stride(game.tick_skip) if game else USUAL_TICK_SKIP, seed)
+        super().__init__(name, game.stride if game else USUAL_TICK_SKIP, seed)
         self.algo = algo
         self.steps = steps
         self.policy = policy
@@ -56,13 +63,14 @@ class Agent(Bot):
     def driver(self, shape: Shape, n_matches: int, rng: np.random.Generator) -> Driver:
         if self.schooling.game is None:
             raise PlayerError(f"was trained on {self.schooling.gymnasium_id or 'another game'}, and cannot drive a car")
-        return _AgentDriver(self, self.schooling.game, shape, n_matches, rng)
+        make_driver = partial(_AgentDriver, self, self.schooling.game, shape, n_matches, rng)
+        return OnOwnStreams(make_driver, rng) if self.schooling.game.components.runs_users_code else make_driver()
 
 
 class _AgentDriver(Driver):
     def __init__(self, agent: Agent, game: Game, shape: Shape, n_matches: int, rng: np.random.Generator) -> None:
         self.tick_skip = game.tick_skip
-        self._is_steady = agent.tick_skip == game.tick_skip
+        self._is_steady = isinstance(game.components, TaskComponents)
         self._is_masked = agent.policy.is_masked
         self._components = game.components.in_play(shape, n_matches, rng)
         self._slots = np.arange(n_matches * sum(shape)).reshape(n_matches, -1)

@@ -14,6 +14,7 @@ from rlgym_sb3.agents.env_components import EnvComponents
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import write_agent
 from rlgym_sb3.agents.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.inputs import layers_of
 from rlgym_sb3.agents.keeping import keep_components
 from rlgym_sb3.agents.task_components import TaskComponents
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
@@ -22,6 +23,8 @@ from rlgym_sb3.players.interface import PlayerError
 from rlgym_sb3.tasks.from_rlgym import task_of_components
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tasks.team_sizes import Shape
+from rlgym_sb3.twins.actions import MultiDiscreteAction, lookup_masks
+from rlgym_sb3.validation import flag
 from rlgym_sb3.vec_env.origin import Origin
 
 
@@ -32,7 +35,7 @@ def save_agent(model: BaseAlgorithm, folder: str | os.PathLike[str], *, determin
     """
     if not isinstance(model, BaseAlgorithm):
         raise UsageError(f"save_agent takes an SB3 model and then a folder, not {model!r:.200}")
-    write_agent(agent_of(model, deterministic), Path(folder).expanduser())
+    write_agent(agent_of(model, flag("deterministic", deterministic)), Path(folder).expanduser())
 
 
 def agent_of(model: BaseAlgorithm, deterministic: bool | None = None) -> Agent:
@@ -45,7 +48,7 @@ def agent_of(model: BaseAlgorithm, deterministic: bool | None = None) -> Agent:
 
 
 def schooling_in(env: VecEnv, is_masked: bool) -> Schooling:
-    env = env.unwrapped
+    env = layers_of(env)[0]
     spaces, origin = Spaces(env.observation_space, env.action_space), getattr(env, "_origin", None)
     if not isinstance(origin, Origin):
         spec = env.get_attr("spec", 0)[0] if env.has_attr("spec") else None
@@ -74,7 +77,9 @@ def _game_of_env(origin: Origin, spaces: Spaces, shape: Shape, is_masked: bool) 
         objects = code.open()
     # Stock components have a task's equivalents, which are quicker, and need no code.
     parts = (objects.get(name) for name in ("obs_builder", "action_parser", "shared_info_provider"))
-    if task := task_of_components(*parts):
+    masks = getattr(objects["action_masks"], "__func__", objects["action_masks"])
+    has_stock_masks = not is_masked or masks in (lookup_masks, MultiDiscreteAction.action_masks)
+    if has_stock_masks and (task := task_of_components(*parts)):
         game = _game_of_task(task, spaces, shape, is_masked)
         if fingerprint.change_in(game.fingerprint) is None:
             return game

@@ -39,6 +39,10 @@ class ComponentsInPlay(ABC):
 class Components(ABC):
     spaces: Spaces
 
+    @property
+    def runs_users_code(self) -> bool:
+        return True
+
     @abstractmethod
     def in_play(self, shape: Shape, n_matches: int, rng: np.random.Generator) -> ComponentsInPlay: ...
 

@@ -18,7 +18,7 @@ from rlgym_sb3.agents.capture import schooling_in
 from rlgym_sb3.agents.folder import SETTINGS_FILE
 from rlgym_sb3.agents.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.inputs import read_normalizer, read_wrappers
-from rlgym_sb3.agents.network import Design
+from rlgym_sb3.agents.network import Design, require_finite
 from rlgym_sb3.agents.reading import read_agent
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.errors import UsageError
@@ -53,6 +53,13 @@ def open_agent(
     )
 
 
+def open_gymnasium(env_id: str, count: int) -> VecEnv:
+    try:
+        return DummyVecEnv([lambda: gymnasium.make(env_id)] * count)
+    except (ImportError, gymnasium.error.Error) as error:
+        raise UsageError(f"{env_id} cannot be made: {error}") from error
+
+
 def _model_of_run(folder: Path) -> Path:
     if (record := next(folder.glob("*/run.yml"), None)) is None:
         raise UsageError(f"{folder} is neither an agent, which has {SETTINGS_FILE}, nor a run")
@@ -65,11 +72,19 @@ def _model_of_run(folder: Path) -> Path:
 
 def _with_weights_of(file: Path, agent: Agent) -> Agent:
     """The zip file may have been written again. Its weights alone are read, which runs no code."""
+    own_weights = agent.policy.network.parameters_to_vector()
     try:
         parameters: Any = load_from_zip_file(file, load_data=False, device="cpu")[1]
         agent.policy.network.load_state_dict(parameters["policy"])
     except Exception as error:
         raise UsageError(f"{file} has no weights that fit {agent_beside(file).name}: {error!s:.500}") from error
+    require_finite(parameters["policy"], f"the training of {file} has diverged")
+    if agent.policy.statistics and (own_weights != agent.policy.network.parameters_to_vector()).any():
+        warnings.warn(
+            f"{file} will play behind the normalisation of {agent_beside(file).name}, which was saved with other "
+            "weights. Write that again with save_agent.",
+            stacklevel=4,
+        )
     return agent
 
 
@@ -85,7 +100,7 @@ def _read_zip(file: Path, env: EnvOfZip | None) -> Agent:
         if isinstance(env, VecEnv):
             return _agent_in_zip(file, env)
         is_gymnasium = isinstance(env, str) and env not in TASKS and env in gymnasium.registry
-        opened = DummyVecEnv([lambda: gymnasium.make(str(env))]) if is_gymnasium else _one_match(env)
+        opened = open_gymnasium(str(env), 1) if is_gymnasium else _one_match(env)
         with closing(opened):
             return _agent_in_zip(file, opened)
 
@@ -105,6 +120,7 @@ def _agent_in_zip(file: Path, env: VecEnv) -> Agent:
     except Exception as error:
         raise UsageError(f"{file} is not a model that SB3 can load: {type(error).__name__}: {error!s:.500}") from error
     assert data is not None
+    require_finite(parameters["policy"], f"the training of {file} has diverged")
     stages, statistics = read_wrappers(env)
     # SB3 sets this only behind a VecNormalize.
     if data.get("_last_original_obs") is not None and unwrap_vec_normalize(env) is None:

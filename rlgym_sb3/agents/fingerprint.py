@@ -5,20 +5,23 @@ Saved agents hold the results, so the states and actions here are part of their 
 
 import math
 import random
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from rlgym_sb3.agents.components import Components
-from rlgym_sb3.agents.env_components import fitted
+from rlgym_sb3.agents.env_components import EnvComponents, fitted
 from rlgym_sb3.batch.bounds import bounds_of
 from rlgym_sb3.batch.buffers import Array, arrays_of
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.hooks.records import fields_of, record_type
+from rlgym_sb3.players.interface import PlayerError
 from rlgym_sb3.tasks.team_sizes import Shape
 
 _STATES = 8
+_MOST_ACTIONS_TRIED = 4096
 # Far above what differs between processors, and below any change that a trainer would make.
 _TOLERANCE = 1e-4
 _TIMERS = ("supersonic_time", "boost_active_time", "handbrake", "jump_time", "air_time_since_jump", "flip_time")
@@ -51,10 +54,21 @@ class Fingerprint(NamedTuple):
                 return f"on a fixed state, index {place[-1]} of its {name} was {old[place]:.5g} and is {new[place]:.5g}"
         return None
 
-    def stride(self, tick_skip: int) -> int:
-        """The most ticks for which the controls always stay the same."""
-        is_change = (self.controls[:, 1:] != self.controls[:, :-1]).any(axis=(0, 2))
-        return math.gcd(tick_skip, *(np.flatnonzero(is_change) + 1).tolist())
+
+def stride_of(components: Components, shape: Shape, tick_skip: int, fingerprint: Fingerprint) -> int:
+    """The most ticks for which the controls always stay the same. A table's few macros are found by trying all."""
+    plans, space, n_cars = [fingerprint.controls], components.spaces.action, sum(shape)
+    if isinstance(components, EnvComponents) and isinstance(space, spaces.Discrete):
+        match, cars = np.zeros(1, int), np.ones((1, n_cars), bool)
+        actions = space.start + np.arange(0, space.n, math.ceil(space.n / _MOST_ACTIONS_TRIED))
+        with callers_streams_kept():
+            in_play = components.in_play(shape, 1, np.random.default_rng(0))
+            in_play.observe(match, _state(shape, 0, random.Random(0)), cars)
+            for own in np.resize(actions, (math.ceil(len(actions) / n_cars), n_cars)):
+                with suppress(PlayerError):  # Masks may rule an action out here.
+                    plans.append(in_play.parse(match, cars, own))
+    changes = (np.flatnonzero((own[:, 1:] != own[:, :-1]).any(axis=(0, 2))) + 1 for own in plans)
+    return math.gcd(tick_skip, *np.concatenate(list(changes)).tolist())
 
 
 def _agree(a: Array, b: Array) -> Array:

@@ -1,7 +1,7 @@
 """Writes an agent's folder. docs/agents.md describes the format, and `reading.py` reads it."""
 
+import secrets
 import shutil
-import tempfile
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ import yaml
 from rlgym_sb3.agents.agent import Agent, Game
 from rlgym_sb3.agents.card import card_of
 from rlgym_sb3.agents.kept_code import KeptCode
+from rlgym_sb3.agents.network import require_finite
 from rlgym_sb3.agents.settings import FORMAT_VERSION, AgentSettings, GameSettings, Network, Observations, Space
 from rlgym_sb3.agents.task_components import TaskComponents
 from rlgym_sb3.agents.trust import write_signed
@@ -23,6 +24,7 @@ from rlgym_sb3.shipped import package_versions
 from rlgym_sb3.tasks.files import record_task
 from rlgym_sb3.tasks.observations import Hook
 from rlgym_sb3.tasks.team_sizes import name_of
+from rlgym_sb3.whole_files import flush_to_disk
 from rlgym_sb3.yaml_file import Dumper
 
 SETTINGS_FILE = "agent.yml"
@@ -41,9 +43,9 @@ def write_agent(agent: Agent, folder: Path) -> None:
             raise UsageError(f"{folder} holds something other than an agent: choose a new or empty folder")
         folder.parent.mkdir(parents=True, exist_ok=True)
         # Beside it, since the task's paths are relative.
-        draft = Path(tempfile.mkdtemp(".partial", f".{folder.name}.", folder.parent))
+        draft = folder.parent / f".{folder.name}.{secrets.token_hex(4)}.partial"
+        draft.mkdir()
         try:
-            shutil.copymode(folder.parent, draft)
             _fill(agent, draft)
             _move_in(draft, folder)
         finally:
@@ -105,8 +107,7 @@ def _kept(content: Any, title: str) -> KeptCode:
 def _tensors(agent: Agent) -> dict[str, torch.Tensor]:
     tensors = {f"policy.{name}": weight for name, weight in agent.policy.network.state_dict().items()}
     tensors |= {f"inputs.{name}": torch.from_numpy(own) for name, own in agent.policy.statistics.items()}
-    if name := next((name for name, tensor in tensors.items() if not tensor.isfinite().all()), None):
-        raise UsageError(f"The model cannot be an agent, as {name} is not finite: its training has diverged.")
+    require_finite(tensors, "The model cannot be an agent, as its training has diverged")
     if game := agent.schooling.game:
         prints = game.fingerprint._asdict().items()
         tensors |= {f"fingerprint.{name}": torch.from_numpy(np.array(own)) for name, own in prints}
@@ -115,6 +116,8 @@ def _tensors(agent: Agent) -> dict[str, torch.Tensor]:
 
 
 def _move_in(draft: Path, folder: Path) -> None:
+    for file in filter(Path.is_file, draft.rglob("*")):
+        flush_to_disk(file)
     if not folder.exists():
         draft.rename(folder)
         return

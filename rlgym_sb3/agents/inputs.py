@@ -1,7 +1,7 @@
 """What SB3's wrappers do to an observation on its way to the policy, for any cars at any time."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from rlgym_sb3.batch.buffers import Array, Observations
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.learners.view import View
 from rlgym_sb3.tasks.part import Model
 
 _ONLY_WATCHING = (vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder)
@@ -42,11 +43,19 @@ class Transpose(Model):
 Stage = Annotated[Normalize | FrameStack | Transpose, Field(discriminator="type")]
 
 
+def layers_of(env: VecEnv) -> tuple[VecEnv, list[VecEnvWrapper]]:
+    """The env at the bottom, and its wrappers from the innermost outwards, on both sides of any `split_env`."""
+    if isinstance(env, VecEnvWrapper):
+        base, inner = layers_of(env.venv)
+        return base, [*inner, env]
+    return layers_of(env.shared.env) if isinstance(env, View) else (env, [])
+
+
 def read_wrappers(env: VecEnv) -> tuple[list[Stage], Statistics]:
     """The stages from the innermost outwards, with a copy of their statistics as they are now."""
     stages: list[Stage] = []
     statistics: Statistics = {}
-    for wrapper in reversed(list(_wrappers(env))):
+    for wrapper in layers_of(env)[1]:
         if isinstance(wrapper, vec_env.VecNormalize):
             if wrapper.norm_obs:
                 stages.append(read_normalizer(wrapper, len(stages), statistics))
@@ -106,12 +115,6 @@ class InputsInPlay:
         stack = self._stacks[index, key]
         stack[slots] = frames = np.concatenate([stack[slots, 1:], rows[:, None]], axis=1)
         return np.concatenate(list(frames.swapaxes(0, 1)), axis=1 if key in stage.channels_first else -1)
-
-
-def _wrappers(env: VecEnv) -> Iterator[VecEnvWrapper]:
-    while isinstance(env, VecEnvWrapper):
-        yield env
-        env = env.venv
 
 
 def _pass_over(wrapper: VecEnvWrapper) -> None:

@@ -100,7 +100,8 @@ class _Keeper(cloudpickle.Pickler):  # type: ignore[misc]
                     candidates.index(obj),
                 )
         # Generated, as a dataclass's methods are, or typed into an interpreter.
-        return "bytecode", importlib.util.MAGIC_NUMBER, platform.python_version(), obj.co_name, marshal.dumps(obj)
+        marshalled = marshal.dumps(_renamed(obj, Path(obj.co_filename).name))
+        return "bytecode", importlib.util.MAGIC_NUMBER, platform.python_version(), obj.co_name, marshalled
 
     def reducer_override(self, obj: Any) -> Any:
         if is_users_own(obj):
@@ -113,6 +114,11 @@ class _Keeper(cloudpickle.Pickler):  # type: ignore[misc]
             # By no name of this package's, which a later release would then have to keep.
             return (functools.lru_cache, (obj.__wrapped__,)) if isinstance(obj, CachedFunction) else reduction
         reduction = super().reducer_override(obj)
+        if isinstance(obj, FunctionType) and reduction is not NotImplemented:
+            # Paths of this machine. A function that names one of them has it among its own globals.
+            module_names = reduction[1][1]
+            for name in ("__file__", "__path__"):
+                module_names.pop(name, None)
         if isinstance(obj, type) and reduction is not NotImplemented and len(reduction) > 2:
             # With its tracking id, a class would open as the live one, and overwrite that one's methods.
             make, (*arguments, _tracking_id, extra), *rest = reduction
@@ -178,5 +184,9 @@ def _shown_as(code: CodeType, file: str, text: str) -> CodeType:
     """So that a traceback has the kept lines, under a name that no other version of the file has."""
     name = f"{file} (kept copy {hash(text) % 16**6:06x})"
     linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
-    constants = tuple(_shown_as(own, file, text) if isinstance(own, CodeType) else own for own in code.co_consts)
-    return code.replace(co_filename=name, co_consts=constants)
+    return _renamed(code, name)
+
+
+def _renamed(code: CodeType, file: str) -> CodeType:
+    constants = tuple(_renamed(own, file) if isinstance(own, CodeType) else own for own in code.co_consts)
+    return code.replace(co_filename=file, co_consts=constants)

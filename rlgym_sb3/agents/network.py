@@ -6,12 +6,20 @@ from typing import Any
 
 import torch
 from gymnasium import spaces
+from sb3_contrib.ars.policies import ARSPolicy
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
+from rlgym_sb3.errors import UsageError
 
 Weights = Mapping[str, torch.Tensor]
+
+
+def require_finite(weights: Weights, problem: str) -> None:
+    """A policy of discrete actions would take the first one for ever, without a word."""
+    if name := next((name for name, own in weights.items() if not own.isfinite().all()), None):
+        raise UsageError(f"{problem}: {name} is not finite")
 
 
 @dataclass(frozen=True)
@@ -42,11 +50,12 @@ class Design:
 
     def build(self, weights: Weights) -> BasePolicy:
         """On the CPU, which is quicker than a GPU for a few cars."""
-        kwargs = dict(self.kwargs)
-        if self.policy_class.__module__.startswith(("stable_baselines3.", "sb3_contrib.")):
+        kwargs, has_optimizer = dict(self.kwargs), not issubclass(self.policy_class, ARSPolicy)
+        schedules = [lambda _: 0.0] if has_optimizer else []
+        if has_optimizer and self.policy_class.__module__.startswith(("stable_baselines3.", "sb3_contrib.")):
             kwargs["optimizer_class"] = lambda *_, **__: None  # The first real one takes a second to import.
         with callers_streams_kept(), torch.random.fork_rng(devices=[]):
-            policy = self.policy_class(self.observation_space, self.action_space, lambda _: 0.0, **kwargs)
+            policy = self.policy_class(self.observation_space, self.action_space, *schedules, **kwargs)
         policy.load_state_dict(weights)
         policy.set_training_mode(False)
         return policy.requires_grad_(False)

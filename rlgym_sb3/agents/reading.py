@@ -15,7 +15,7 @@ from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import CODE_FOLDER, SETTINGS_FILE, TASK_FILE, WEIGHTS_FILE
 from rlgym_sb3.agents.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.kept_code import KeptCode
-from rlgym_sb3.agents.network import Design
+from rlgym_sb3.agents.network import Design, require_finite
 from rlgym_sb3.agents.settings import FORMAT_VERSION, AgentSettings, GameSettings
 from rlgym_sb3.agents.task_components import TaskComponents
 from rlgym_sb3.agents.trust import is_signed_here
@@ -63,8 +63,7 @@ class _Reader:
     def agent(self) -> Agent:
         settings, design = self._settings, self._design()
         weights, statistics = self._group("policy"), self._group("inputs")
-        if name := next((name for name, own in (weights | statistics).items() if not own.isfinite().all()), None):
-            raise UsageError(f"{WEIGHTS_FILE} is damaged: {name} is not finite")
+        require_finite(weights | statistics, f"{WEIGHTS_FILE} is damaged")
         arrays = {name: tensor.numpy() for name, tensor in statistics.items()}
         policy = FrozenPolicy(design, design.build(weights), settings.inputs, arrays, settings.samples)
         policy.check(self._spaces.observation)

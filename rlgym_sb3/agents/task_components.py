@@ -16,7 +16,7 @@ from rlgym_sb3.hooks.state import BatchState, Scene
 from rlgym_sb3.hooks.views import read_only
 from rlgym_sb3.players.interface import PlayerError
 from rlgym_sb3.tasks.actions import Action
-from rlgym_sb3.tasks.observations import Observation
+from rlgym_sb3.tasks.observations import Hook, Observation
 from rlgym_sb3.tasks.team_sizes import Shape
 
 
@@ -26,6 +26,10 @@ class TaskComponents(Components):
     observation: Sequence[Observation]
     """With their padding worked out."""
     action: Action
+
+    @property
+    def runs_users_code(self) -> bool:
+        return any(isinstance(part, Hook) for part in self.observation)
 
     def in_play(self, shape: Shape, n_matches: int, rng: np.random.Generator) -> ComponentsInPlay:
         return _InPlay(self, shape, n_matches, rng)

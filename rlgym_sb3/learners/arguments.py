@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList, Conve
 
 from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.learners.view import View
-from rlgym_sb3.vec_env.back_ends import whole_number
+from rlgym_sb3.validation import whole_number
 
 
 def views_of(models: Any) -> dict[str, View]:

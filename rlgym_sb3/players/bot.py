@@ -19,7 +19,7 @@ class _DrivenCar:
         orange = sum(is_orange for _, is_orange in lineup)
         self.lineup = lineup
         self.pacer = Pacer(player.driver((len(lineup) - orange, orange), 1, rng), 1, len(lineup))
-        self.last_tick: float | None = None
+        self.last_tick: int | None = None
         """None between episodes."""
 
 
@@ -47,15 +47,17 @@ class Bot(Player):
             raise UsageError(f"{self.name} was asked to drive {agent_id!r}, and the cars are {list(state.cars)}")
         agents = blue_first(state)
         records = as_records(_core.record_of(state, agents))
-        lineup, tick = [(agent, bool(state.cars[agent].team_num)) for agent in agents], state.tick_count or 0
+        lineup, tick = [(agent, bool(state.cars[agent].team_num)) for agent in agents], int(state.tick_count or 0)
         car = self._cars.get(agent_id)
         try:
             if car is None or car.lineup != lineup:
                 car = self._cars[agent_id] = _DrivenCar(self, lineup, self._rng)
             if car.last_tick is None or tick < car.last_tick:
                 car.pacer.begin(_THE_MATCH, np.array([[agent == agent_id for agent in agents]]))
+                car.last_tick = tick
+            # A caller that steps by more than `tick_skip` must not slow its decisions down.
+            car.pacer.follow(_THE_MATCH, records, max(self.tick_skip, tick - car.last_tick))
             car.last_tick = tick
-            car.pacer.follow(_THE_MATCH, records, self.tick_skip)
         except PlayerError as error:
             self.reset()
             raise UsageError(f"{self.name} {error}") from error.__cause__

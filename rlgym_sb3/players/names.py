@@ -11,7 +11,7 @@ from rlgym_sb3.players.built_in import BUILT_IN_BOTS, BuiltInBot
 from rlgym_sb3.players.interface import Player
 from rlgym_sb3.players.python_bot import PythonBot
 from rlgym_sb3.shipped import shipped_folder
-from rlgym_sb3.validation import whole_number
+from rlgym_sb3.validation import flag, whole_number
 
 if TYPE_CHECKING:
     from rlgym_sb3.agents.finding import EnvOfZip
@@ -34,6 +34,7 @@ def load_agent(
     :param env: For a zip file with no agent beside it: the VecEnv, task or factory that it was trained on.
     """
     seed = whole_number("seed", seed, least=0)
+    deterministic, trust = flag("deterministic", deterministic), bool(flag("trust", trust))
     if isinstance(name, str) and name in BUILT_IN_BOTS:
         return BuiltInBot(name, seed)
     if not isinstance(name, str | os.PathLike):

@@ -15,6 +15,7 @@ from rlgym_sb3 import _core
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.hooks.records import Array, agents_of
 from rlgym_sb3.players.interface import USUAL_TICK_SKIP, Driver, Player, PlayerError, users_code
+from rlgym_sb3.players.own_streams import OnOwnStreams
 from rlgym_sb3.tasks.team_sizes import Shape
 
 BotFunction = Callable[[Hashable, GameState], Any]
@@ -40,6 +41,9 @@ class PythonBot(Player):
         self._tick_skip = int(skip)
 
     def driver(self, shape: Shape, n_matches: int, rng: np.random.Generator) -> Driver:
+        return OnOwnStreams(partial(self._driver_of_copies, shape, n_matches), rng)
+
+    def _driver_of_copies(self, shape: Shape, n_matches: int) -> Driver:
         try:
             copies = [copy.deepcopy(self._bot) for _ in range(n_matches)]
         except Exception as error:
