@@ -21,6 +21,8 @@ from tests.toys import walk_env
         ([], {"metrics": print}, "a task does not take it"),
         ([], {"render_mode": "window"}, "render_mode must be"),
         ([], {"render_mode": "human"}, "needs an RLGym env with a renderer"),
+        ([], {"opponents": "striker"}, "opponents must be a dict of shares"),
+        ([walk_env, 2], {"opponents": {"idle": 1}}, "has no Rocket League GameState"),
         ([[]], {}, "empty"),
         ([[walk_env] * 2, 3], {}, "the list has 2 factories"),
         ([walk_env()], {}, "not an env"),

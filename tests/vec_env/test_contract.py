@@ -1,4 +1,4 @@
-"""SB3's VecEnv contract, on the same game over both back ends."""
+"""SB3's VecEnv contract, on the same game over both back ends, with and without opponents."""
 
 import copy
 
@@ -27,11 +27,25 @@ def one_second_env():
     return env
 
 
+class RestlessIdler:
+    """It decides within the learner's steps."""
+
+    tick_skip = 5
+
+    def __call__(self, agent, state):
+        return np.zeros(8)
+
+
+# Each has six rows, of which the first four are two matches of self-play.
+SELF_PLAY = [None] * 3
+OPPOSED = [None, None, "idle", RestlessIdler]
 BACK_ENDS = {
-    "native-in-caller": (Task(ends=["goal", {"timeout": 1}]), 0),
-    "native-threads": (Task(ends=["goal", {"timeout": 1}]), 2),
-    "python-in-caller": (one_second_env, 0),
-    "python-workers": (one_second_env, 2),
+    "native-in-caller": (Task(ends=["goal", {"timeout": 1}]), 0, SELF_PLAY),
+    "native-threads": (Task(ends=["goal", {"timeout": 1}]), 2, SELF_PLAY),
+    "native-opposed": (Task(ends=["goal", {"timeout": 1}]), 2, OPPOSED),
+    "python-in-caller": (one_second_env, 0, SELF_PLAY),
+    "python-workers": (one_second_env, 2, SELF_PLAY),
+    "python-opposed": (one_second_env, 2, OPPOSED),
 }
 
 
@@ -42,7 +56,7 @@ def back_end(request):
 
 @pytest.fixture(scope="module")
 def open_env(back_end):
-    with RLGymVecEnv(back_end[0], 3, n_workers=back_end[1]) as env:
+    with RLGymVecEnv(back_end[0], n_workers=back_end[1], opponents=back_end[2]) as env:
         yield env
 
 
@@ -62,9 +76,9 @@ def shoot(env, match, direction):
     env.env_method("set_state", state, indices=row)
 
 
-def test_every_agent_is_a_row(env):
+def test_every_learning_agent_is_a_row(env, back_end):
     assert isinstance(env, VecEnv)
-    assert (env.n_matches, env.num_envs, env.rows_of(1)) == (3, 6, range(2, 4))
+    assert (env.n_matches, env.num_envs, env.rows_of(1)) == (len(back_end[2]), 6, range(2, 4))
     assert env.observation_space == spaces.Box(-np.inf, np.inf, (92,), np.float32)
     assert env.action_space == spaces.Discrete(90)
     assert env.get_attr("agents") == [["blue-0", "orange-0"]] * 6
@@ -135,7 +149,7 @@ def test_unbroken_contact_is_one_touch(env):
     contacts = np.count_nonzero(np.diff(np.array([0, *rewarded])) == 1)
     assert env.game_totals().touches - before.touches == contacts
     assert 0 < contacts < sum(rewarded)
-    assert env.game_totals().minutes - before.minutes == pytest.approx(3 * 14 / 900)
+    assert env.game_totals().minutes - before.minutes == pytest.approx(env.n_matches * 14 / 900)
 
 
 def test_the_caller_owns_what_it_is_given(env):
@@ -171,7 +185,8 @@ def test_a_seed_applies_once_at_the_next_reset(env):
 
 def test_the_constructors_seed_is_the_first_resets(env, back_end, make):
     env.seed(7)
-    np.testing.assert_array_equal(record(make(back_end[0], 3, n_workers=back_end[1], seed=7), 40), record(env, 40))
+    seeded = make(back_end[0], n_workers=back_end[1], opponents=back_end[2], seed=7)
+    np.testing.assert_array_equal(record(seeded, 40), record(env, 40))
 
 
 @pytest.mark.filterwarnings("ignore:A task's starts read no reset options")
@@ -181,8 +196,8 @@ def test_options_are_used_up_by_one_reset(env):
     assert env._options == [{}] * 6
     with pytest.raises(ValueError, match="needs 6 dicts"):
         env.set_options([{}, {}])
-    with pytest.raises(ValueError, match="Match 2 resets as a whole"):
-        env.set_options([{}] * 4 + [{"level": 1}, {"level": 2}])
+    with pytest.raises(ValueError, match="Match 1 resets as a whole"):
+        env.set_options([{}, {}, {"level": 1}, {"level": 2}, {}, {}])
 
 
 def test_attributes_belong_to_matches(env):
@@ -218,21 +233,21 @@ def test_a_method_runs_once_for_each_match(env):
 
 
 def test_state_and_shared_info_can_be_read_and_set(env):
-    state = env.get_attr("state", 4)[0]
+    state = env.get_attr("state", 2)[0]
     assert isinstance(state, GameState)
     state.ball.position[:] = 1150, 0, 500
-    [observations] = env.env_method("set_state", state, indices=4)
+    [observations] = env.env_method("set_state", state, indices=2)
     assert observations["blue-0"][0] == pytest.approx(0.5)
-    assert env.step(same_action(env, IDLE))[0][:, 0] == pytest.approx([0, 0, 0, 0, 0.5, -0.5])
-    env.set_attr("shared_info", {"stage": 3}, indices=4)
-    assert env.get_attr("shared_info", [3, 5]) == [{}, {"stage": 3}]
+    assert env.step(same_action(env, IDLE))[0][:, 0] == pytest.approx([0, 0, 0.5, -0.5, 0, 0])
+    env.set_attr("shared_info", {"stage": 3}, indices=2)
+    assert env.get_attr("shared_info", [1, 3]) == [{}, {"stage": 3}]
 
 
 def test_a_call_during_a_step_does_not_lose_it(env):
-    shoot(env, 2, 1)
+    shoot(env, 1, 1)
     env.step_async(same_action(env, IDLE))
     assert env.get_attr("agents", 0) == [["blue-0", "orange-0"]]
-    assert list(env.step_wait()[1]) == [0, 0, 0, 0, 10, -10]
+    assert list(env.step_wait()[1]) == [0, 0, 10, -10, 0, 0]
 
 
 def test_steps_out_of_order_are_refused(env):
@@ -253,7 +268,7 @@ def test_steps_out_of_order_are_refused(env):
         ([[0, 0]] * 6, r"not \(6, 2\)"),
         ([0] * 5 + [[0, 0]], "differ in shape"),
         ([0, 0, 0, -1, 0, 0], r"-1 of row 3 \(match 1\) is out of range"),
-        ([0, 0, 0, 0, 0, 90], r"90 of row 5 \(match 2\)"),
+        ([0, 0, 0, 0, 90, 0], r"90 of row 4 \(match 2\)"),
         ([2**32 + 1] * 6, "out of range"),
         (np.full(6, 2**64 - 1, np.uint64), "out of range"),
         ([0.5] * 6, "0.5 of row 0"),
@@ -304,7 +319,7 @@ def test_stock_algorithms_train_and_evaluate(env, algorithm, policy, settings):
 
 
 def test_a_new_env_needs_a_reset_and_a_closed_one_says_so(back_end):
-    with RLGymVecEnv(back_end[0], 1, n_workers=back_end[1]) as env:
+    with RLGymVecEnv(back_end[0], n_workers=back_end[1], opponents=back_end[2][-1:]) as env:
         assert env.n_workers == min(back_end[1], 1)
         with pytest.raises(RuntimeError, match=r"Call reset\(\)"):
             env.step(same_action(env, IDLE))
