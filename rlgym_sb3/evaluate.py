@@ -42,9 +42,11 @@ def evaluate(
     if (known := next((own for own in MOST_ARENAS if own == physics), None)) is None:
         raise UsageError(f"the physics is one of {', '.join(MOST_ARENAS)}, not {physics!r}")
     try:
-        [shape] = [None] if team_size is None else list(read_shapes(team_size))
+        shape, *others = [None] if team_size is None else list(read_shapes(team_size))
     except ValueError as error:
         raise UsageError(f"the team size {error}") from None
+    if others:
+        raise UsageError(f"duels have one team size, not {team_size}")
     if shape is not None and not min(shape):
         raise UsageError(f"a duel needs two teams, not {team_size}. For a drill, name it as the env.")
     seed = validation.whole_number("the seed", seed, least=0) or 0

@@ -9,9 +9,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 from rlgym.rocket_league.common_values import TICKS_PER_SECOND
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.finding import open_gymnasium
 from rlgym_sb3.batch.interface import DrivableBatch
 from rlgym_sb3.batch.workers.recipe import Factory
 from rlgym_sb3.errors import UsageError
@@ -50,7 +51,8 @@ class Contest:
         agents = [player for player in self.players if isinstance(player, Agent)]
         trained = [agent.schooling.game.shape for agent in agents if agent.schooling.game]
         contested = [own for own in trained if min(own)]
-        if env is None and shape is None and len(self.players) == len(agents) == 1 and not contested:
+        is_undecided = env is None and shape is None and len(self.players) == len(agents) and not contested
+        if is_undecided and all(_trained_on(agent) == _trained_on(agents[0]) for agent in agents):
             env = _own_env(agents[0])
         if env is not None:
             of_env = _shape_of(env)
@@ -81,7 +83,8 @@ class Contest:
         names, results = numbered(player.name for player in self.players), []
         for name, player in zip(names, self.players, strict=True):
             rng = np.random.default_rng(self.seed)  # the same starts for each
-            if is_rocket_league and not isinstance(env, str):
+            drives_cars = not isinstance(player, Agent) or player.schooling.game is not None
+            if is_rocket_league and drives_cars and not isinstance(env, str):
                 with closing(self._open_batch(env)) as batch:
                     episodes = drive_episodes(player, batch, self.count, rng)
             else:
@@ -99,16 +102,22 @@ class Contest:
     def _open_vec_env(self, env: Env) -> VecEnv:
         count = min(self.count, _MOST_PYTHON_ENVS)
         if isinstance(env, str):
-            return DummyVecEnv([lambda: gymnasium.make(env)] * count)
-        return RLGymVecEnv(env, count, metrics=success_metrics)
+            return open_gymnasium(env, count)
+        if isinstance(env, Task) and self.physics == "rust":
+            return RLGymVecEnv(env, count)
+        return RLGymVecEnv(env.to_rlgym if isinstance(env, Task) else env, count, metrics=success_metrics)
 
     def _report(self, names: list[str], results: list[Results]) -> Results:
         only = results[0] if len(results) == 1 else {}
         return {**only, "players": names, "physics": self.physics, "seed": self.seed, "results": results}
 
 
+def _trained_on(agent: Agent) -> Task | str | None:
+    return agent.schooling.task or agent.schooling.gymnasium_id
+
+
 def _own_env(agent: Agent) -> Env:
-    if (env := agent.schooling.task or agent.schooling.gymnasium_id) is None:
+    if (env := _trained_on(agent)) is None:
         raise UsageError(f"{agent.name} was trained on an env that needs code or data: name it with --env")
     if isinstance(env, str) and env not in gymnasium.registry:
         raise UsageError(f"{agent.name} was trained on {env}, which is not registered: name it as --env module:{env}")

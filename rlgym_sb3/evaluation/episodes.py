@@ -12,8 +12,12 @@ from rlgym_sb3.agents.frozen_policy import FrozenPolicy
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.batch.interface import DrivableBatch
 from rlgym_sb3.batch.seeds import match_seeds
+from rlgym_sb3.errors import UsageError
 from rlgym_sb3.opponents.driving import Driving
 from rlgym_sb3.players.interface import Player
+
+# Nearly two hours of Rocket League, and several times Atari's limit.
+_LONGEST_EPISODE = 100_000
 
 
 @dataclass
@@ -44,6 +48,8 @@ class _Counter:
     def add_step(self, rewards: Array, has_ended: Array, infos: Sequence[Mapping[str, Any]]) -> None:
         self._returns += rewards
         self._lengths += 1
+        if (self._lengths[self.is_counted] > _LONGEST_EPISODE).any():
+            raise UsageError(f"an episode has lasted {_LONGEST_EPISODE:,} steps without an end: give the env a timeout")
         for row in np.flatnonzero(has_ended & self.is_counted).tolist():
             # A Monitor has the env's own rewards, before any wrapper has clipped them.
             totals = infos[row].get("episode", {"r": self._returns[row], "l": self._lengths[row]})

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.folder import write_agent
@@ -31,14 +31,14 @@ _LEAST_DUELS_TO_RATE_A_RUNG = 100
 class Milestone(BaseModel):
     number: int
     steps: int
-    rating: float
+    rating: FiniteFloat
 
 
 class _Stored(BaseModel):
     """ladder.json"""
 
     format_version: Literal[1] = 1
-    opponents: dict[str, float] = {}
+    opponents: dict[str, FiniteFloat] = {}
     milestones: list[Milestone] = []
 
 

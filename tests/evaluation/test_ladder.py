@@ -1,0 +1,84 @@
+"""The ladder, on duels whose outcomes are drawn from known strengths."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from rlgym_sb3 import RLGymVecEnv, Task, load_agent
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.capture import agent_of
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.evaluation.duels import Tally
+from rlgym_sb3.evaluation.ladder import Ladder
+from tests.agents.models import lively
+
+pytestmark = pytest.mark.usefixtures("frugal")
+
+STRENGTHS = {"idle": 0, "chaser": 100, "striker": 200}
+
+
+@pytest.fixture(autouse=True)
+def drawn_duels(monkeypatch):
+    def play_duels(first, second, count, shape, rng):
+        ours, theirs = (own.steps if isinstance(own, Agent) else STRENGTHS[own.name] for own in (first, second))
+        wins = int(rng.binomial(count, 1 / (1 + 10 ** ((theirs - ours) / 400))))
+        return Tally(wins, count - wins)
+
+    monkeypatch.setattr("rlgym_sb3.evaluation.ladder.play_duels", play_duels)
+
+
+@pytest.fixture(scope="module")
+def rate():
+    """Rates an agent whose steps are its strength."""
+    with RLGymVecEnv(Task(), 1) as env:
+        agent = agent_of(lively(env))
+
+    def rate_on(ladder, strength):
+        player = Agent("learner", agent.policy, agent.schooling, "PPO", strength)
+        return ladder.rate(player, np.random.default_rng(strength)).rating
+
+    return rate_on
+
+
+def ladder_of(folder=None, opponents=("idle", "striker"), duels=1000):
+    return Ladder(list(map(load_agent, opponents)), (1, 1), duels, folder)
+
+
+def test_the_rating_follows_the_strength_far_past_the_fixed_opponents(rate):
+    ladder, strengths = ladder_of(), range(0, 3001, 150)
+    assert [rate(ladder, own) for own in strengths] == pytest.approx(list(strengths), abs=80)
+
+
+def test_a_milestone_needs_a_clear_win_over_the_latest_and_a_relapse_shows(rate):
+    ladder = ladder_of()
+    ratings = [rate(ladder, strength) for strength in (300, 350, 500, 550, 100, 700)]
+    assert [milestone.steps for milestone in ladder.milestones] == [300, 500, 700]
+    assert ratings[4] == pytest.approx(100, abs=40)
+
+
+def test_a_ladder_that_is_opened_again_goes_on_as_one_that_never_closed(rate, tmp_path):
+    unbroken, strengths = ladder_of(), range(0, 1300, 200)
+    assert [rate(ladder_of(tmp_path), own) for own in strengths] == [rate(unbroken, own) for own in strengths]
+    assert load_agent(tmp_path / "milestone_7.agent").steps == 1200
+
+
+def test_other_opponents_join_the_same_scale(rate, tmp_path):
+    rate(ladder_of(tmp_path), 300)
+    before = json.loads((tmp_path / "ladder.json").read_text())["opponents"]
+    assert rate(ladder_of(tmp_path, ["chaser"]), 320) == pytest.approx(320, abs=40)
+    after = json.loads((tmp_path / "ladder.json").read_text())["opponents"]
+    assert after == {**before, "chaser": pytest.approx(100, abs=40)}
+    assert before["idle"] == 0
+
+
+def test_a_lost_milestone_warns_and_a_damaged_ladder_is_named(rate, tmp_path):
+    rate(ladder_of(tmp_path), 300)
+    shutil.rmtree(tmp_path / "milestone_1.agent")
+    with pytest.warns(UserWarning, match="goes on without one of its milestones"):
+        assert rate(ladder_of(tmp_path), 320) == pytest.approx(320, abs=40)
+    for content in ("", '{"format_version": 2}', '{"opponents": {"idle": NaN}}'):
+        (tmp_path / "ladder.json").write_text(content)
+        with pytest.raises(UsageError, match=r"ladder\.json.*Delete it"):
+            ladder_of(tmp_path)
