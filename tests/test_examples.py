@@ -5,10 +5,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecCheckNan, VecMonitor, is_vecenv_wrapped
 
 from docs import make_reference
-from examples import speed1_rlgym_env, speed2_drop_ins, speed3_task
-from rlgym_sb3 import check_hook, load_task
+from examples import quickstart_env, speed1_rlgym_env, speed2_drop_ins, speed3_task, v1_port
+from rlgym_sb3 import check_hook, load_agent, load_task
+from rlgym_sb3.__main__ import main
+from rlgym_sb3.evaluate import evaluate
+from rlgym_sb3.evaluation import duels
 from rlgym_sb3.train import train
 from tests.playing import record
 from tests.test_train import SMALL, column
@@ -45,6 +51,26 @@ def test_the_third_checks_its_hooks_when_it_is_run():
     assert (result.stderr, result.stdout.count("HookCheck(states=7800")) == ("", 3)
 
 
+def test_the_v1_port_has_what_the_old_script_had(tmp_path, frugal):
+    model = v1_port.main(tmp_path, steps=192, save_every=96, n_steps=8)
+    matches = model.env.unwrapped
+    assert [len(matches.rows_of(match)) for match in range(matches.n_matches)] == [2] * 5 + [1] * 2
+    assert len({tuple(factory.keywords.values()) for factory, _ in v1_port.MATCHES}) > 2
+    assert model.action_space.shape == (8,)
+    assert model.gamma == model.get_vec_normalize_env().gamma == pytest.approx(0.99342, abs=1e-5)
+    assert any(isinstance(layer, torch.nn.Mish) for layer in model.policy.modules())
+    assert all(is_vecenv_wrapped(model.env, wrapper) for wrapper in (VecCheckNan, VecMonitor))
+
+    saved = [PPO.load(tmp_path / f"rl_model_{steps}_steps.zip") for steps in (192, 384)]
+    assert [own.policy.optimizer.param_groups[0]["lr"] for own in saved] == [1e-4, 2e-5]
+    assert model.num_timesteps == 384 < model.get_vec_normalize_env().obs_rms.count
+    assert load_agent(tmp_path / "final.agent").schooling.game.components.action.gain == 1.5
+
+
+def test_the_v1_ports_bot_beats_one_that_stands_still():
+    assert evaluate(v1_port.terrier, "idle", duels=16)["score"] > 0.6
+
+
 def test_the_reference_is_up_to_date():
     assert make_reference.FILE.read_text(encoding="utf-8") == make_reference.page()
 
@@ -68,3 +94,47 @@ def test_the_task_that_opens_a_page_plays(make, page):
     env.action_space.seed(0)
     paid = [env.step(np.array([env.action_space.sample()] * env.num_envs))[1] for _ in range(300)]
     assert np.any(paid)
+
+
+@pytest.fixture
+def run_page(tmp_path, monkeypatch, frugal):
+    """Runs a page's Python in a folder of its own, on small budgets. Returns the names that it defines."""
+    monkeypatch.setattr(duels, "DUEL_TICKS", 240)
+
+    def run(page, **names):
+        code = "\n".join(blocks(page, "python"))
+        monkeypatch.chdir(tmp_path)
+        exec(code.replace("100_000", "1").replace("50_000", "128"), names)
+        return names
+
+    return run
+
+
+def test_the_agents_page_plays_a_saved_agent(run_page):
+    names = run_page("docs/agents.md")
+    assert names["bots"]["blue-0"].steps == 1024
+    assert names["state"].ball.position[:2].any()
+
+
+def test_the_opponents_page_trains_from_python_and_from_yaml(run_page, tmp_path):
+    [written] = blocks("docs/opponents.md", "yaml")
+    with run_page("docs/opponents.md")["env"] as env:
+        assert (env.num_envs, len(env._past.pool)) == (32, 1)
+    (tmp_path / "page.yml").write_text(f"{written}  n_envs: 10\n  n_steps: 4\n  batch_size: 68\n  eval_freq: 0\n")
+    assert column(train(n_timesteps=1, conf_file="page.yml"), "opponents/snapshots")[0] == 1
+
+
+def test_the_evaluation_page_runs_and_names_every_key(run_page, capsys):
+    page, [commands] = Path("docs/evaluation.md").read_text(encoding="utf-8"), blocks("docs/evaluation.md", "sh")
+    names = run_page("docs/evaluation.md")
+    keys = {*names["report"], *evaluate("idle", env="Save-v0", duels=1)}
+    assert [key for key in keys if f"`{key}`" not in page] == []
+    assert load_agent("my_run/best_model.agent").steps == 1024
+    for line in commands.splitlines():
+        main([*line.partition("#")[0].split()[1:], "-n", "2"])
+        assert "(95%)" in capsys.readouterr().out
+
+
+def test_the_migration_page_trains_an_rlgym_env(run_page):
+    run_page("docs/migrating.md", build_rlgym_v2_env=quickstart_env.build_env)
+    assert load_agent("my_bot.agent").steps == 128
