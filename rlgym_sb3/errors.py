@@ -4,6 +4,8 @@ import difflib
 import traceback
 from collections.abc import Iterable
 
+_MOST_CHOICES = 40
+
 
 class MatchError(RuntimeError):
     """One match raised an exception or produced something unusable. `reset()` makes the env usable again.
@@ -49,6 +51,7 @@ def with_traceback(error: BaseException) -> str:
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
     """A message for a name that is not one of `known`, with the nearest that is."""
     names = sorted(known)
-    nearest = difflib.get_close_matches(str(name), names, n=1)
+    nearest = [own for own in names if own.lower() == str(name).lower()] or difflib.get_close_matches(str(name), names)
     suggestion = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return f"unknown {kind} {name!r}.{suggestion} Choose from: {', '.join(names)}"
+    choices = "" if suggestion and len(names) > _MOST_CHOICES else f" Choose from: {', '.join(names)}"
+    return f"unknown {kind} {name!r}.{suggestion}{choices}"

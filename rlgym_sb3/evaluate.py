@@ -1,6 +1,7 @@
 """Play agents and bots against each other, or play an agent's drill."""
 
 import argparse
+import dataclasses
 import json
 import os
 import sys
@@ -28,10 +29,12 @@ def evaluate(
     """Play as the command does, and return what it prints with --json. A player may also be a bot itself."""
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3 import validation
+    from rlgym_sb3.agents.agent import Agent
     from rlgym_sb3.evaluation.arenas import MOST_ARENAS
     from rlgym_sb3.evaluation.contest import Contest
     from rlgym_sb3.harness.env_sources import resolve_env
-    from rlgym_sb3.players.names import find_player
+    from rlgym_sb3.harness.run_envs import opener_for
+    from rlgym_sb3.players.names import find_player, path_of
     from rlgym_sb3.tasks.team_sizes import read_shapes
 
     if not 1 <= len(players) <= _MOST_PLAYERS:
@@ -52,7 +55,11 @@ def evaluate(
     seed = validation.whole_number("the seed", seed, least=0) or 0
     source = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
     found = [find_player(player, deterministic=deterministic, trust=trust, env=source) for player in players]
-    return Contest(found, count, known, seed).play(source, shape)
+    contest = Contest(found, count, known, seed)
+    env_id = found[0].schooling.gymnasium_id if isinstance(found[0], Agent) else None
+    if env_id and isinstance(players[0], str | os.PathLike) and (path := path_of(players[0])):
+        contest = dataclasses.replace(contest, open_gymnasium=opener_for(path, env_id, trust))
+    return contest.play(source, shape)
 
 
 def _print(players: Sequence[str], as_json: bool = False, **arguments: Any) -> None:

@@ -69,8 +69,9 @@ def member_of(module: ModuleType, name: str) -> Any:
     except AttributeError:
         if module.__name__ == "__main__":
             raise UsageError(f"{name} was in another script: move it to a module, and write module:{name}") from None
-        functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
-        raise UsageError(f"{module.__name__}: {unknown_name('function', name, functions)}") from None
+        kind, is_of_kind = ("class", inspect.isclass) if name[:1].isupper() else ("function", inspect.isfunction)
+        members = [key for key, value in vars(module).items() if is_of_kind(value)]
+        raise UsageError(f"{module.__name__}: {unknown_name(kind, name, members)}") from None
 
 
 def reference_of(function: Any) -> str:

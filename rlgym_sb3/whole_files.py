@@ -15,7 +15,7 @@ def write_whole(file: Path) -> Iterator[Path]:
     draft = file.with_name(f".{file.stem}.partial{file.suffix}")
     try:
         yield draft
-        _flush_to_disk(draft)
+        flush_to_disk(draft)
         _replace(draft, file)
     finally:
         draft.unlink(missing_ok=True)
@@ -31,7 +31,7 @@ def _replace(draft: Path, file: Path) -> None:
     draft.replace(file)
 
 
-def _flush_to_disk(file: Path) -> None:
+def flush_to_disk(file: Path) -> None:
     """Or a power cut could leave the new name on an empty file."""
     with file.open("r+b") as stream:  # Windows flushes only what is open for writing.
         os.fsync(stream.fileno())

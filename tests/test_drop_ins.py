@@ -254,3 +254,17 @@ def test_a_copy_of_an_env_plays_on_by_itself():
     other = copy.deepcopy(env)
     other.step(dict.fromkeys(other.agents, np.array([IDLE])))
     assert (env.state.tick_count, other.state.tick_count) == (40, 48)
+
+
+def test_a_jump_is_timed_from_take_off_as_in_rlgyms_engine():
+    def jump_times(engine):
+        state = engine.create_base_state()
+        MutatorSequence(FixedTeamSizeMutator(1, 0), KickoffMutator()).apply(state, {})
+        engine.set_state(state, {})
+        presses = [0] * 4 + [1] * 2 + [0] * 8
+        steps = ({"blue-0": np.tile([0, 0, 0, 0, 0, press, 0, 0], (8, 1))} for press in presses)
+        return [engine.step(controls, {}).cars["blue-0"].jump_time for controls in steps]
+
+    theirs = jump_times(sim.RocketSimEngine())
+    assert theirs[-1] > 0.6
+    assert jump_times(RocketSimEngine()) == pytest.approx(theirs, abs=0.01)

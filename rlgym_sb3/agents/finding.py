@@ -27,6 +27,7 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.tasks.registry import TASKS
 from rlgym_sb3.vec_env.back_ends import EnvSource
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
+from rlgym_sb3.yaml_file import read_yaml
 
 EnvOfZip = VecEnv | EnvSource
 
@@ -68,16 +69,17 @@ def _model_of_run(folder: Path) -> Path:
     if (record := next(folder.glob("*/run.yml"), None)) is None:
         raise UsageError(f"{folder} is neither an agent, which has {SETTINGS_FILE}, nor a run")
     model = folder / f"{record.parent.name}.zip"
-    # A run that is going on, or was killed, has checkpoints that are later than its last model.
-    latest = [file for _, file in checkpoints_in(folder)[-1:] if not model.exists() or _is_newer(file, model)]
+    # A run that is going on, or was killed, has a checkpoint that is not the model that it last stopped with.
+    latest = [file for steps, file in checkpoints_in(folder)[-1:] if steps != _steps_of(agent_beside(model))]
     saved = (*latest, agent_beside(model), model, folder / "best_model.agent")
     if (path := next((path for path in saved if path.exists()), None)) is None:
         raise UsageError(f"the run {folder} has not saved a model yet")
     return path
 
 
-def _is_newer(file: Path, other: Path) -> bool:
-    return file.stat().st_mtime > other.stat().st_mtime
+def _steps_of(agent: Path) -> Any:
+    settings = read_yaml(agent / SETTINGS_FILE) if (agent / SETTINGS_FILE).exists() else None
+    return settings.get("steps") if isinstance(settings, dict) else None
 
 
 def _with_weights_of(file: Path, agent: Agent) -> Agent:

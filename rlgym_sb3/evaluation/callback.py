@@ -22,6 +22,7 @@ from rlgym_sb3.evaluation.ladder import Ladder
 from rlgym_sb3.log_keys import record_mean
 from rlgym_sb3.players.names import find_player
 from rlgym_sb3.players.try_out import try_out
+from rlgym_sb3.twins.rewards import success_metrics
 from rlgym_sb3.validation import whole_number
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.whole_files import write_whole
@@ -80,7 +81,8 @@ class EvaluationCallback(BaseCallback):
             self._ladder = Ladder(
                 self._opponents, game.shape, self._n_episodes, self._folder and self._folder / "ladder"
             )
-        if self._folder is not None and (file := self._folder / "best_model.json").exists():
+        is_on_a_new_scale = self._ladder is not None and not self._ladder.milestones
+        if self._folder is not None and not is_on_a_new_scale and (file := self._folder / "best_model.json").exists():
             try:
                 self._best = [float(value) for value in json.loads(file.read_bytes())["merit"]]
             except (ValueError, LookupError, TypeError):
@@ -154,7 +156,7 @@ class EvaluationCallback(BaseCallback):
                 observation_space=training.observation_space,
                 action_space=training.action_space,
                 reward_reducer=recipe.reward_reducer,
-                metrics=recipe.metrics,
+                metrics=recipe.metrics or success_metrics,
                 action_masks=recipe.action_masks,
             )
         with env:

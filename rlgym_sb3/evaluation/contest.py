@@ -1,6 +1,6 @@
 """Works out what `evaluate` has been asked to play, plays it, and gives the results as plain data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import combinations
@@ -46,6 +46,7 @@ class Contest:
     """The duels of each pair, or the episodes of each player."""
     physics: Physics
     seed: int
+    open_gymnasium: Callable[[str, int], VecEnv] = open_gymnasium
 
     def play(self, env: Env | None, shape: Shape | None) -> Results:
         agents = [player for player in self.players if isinstance(player, Agent)]
@@ -102,7 +103,7 @@ class Contest:
     def _open_vec_env(self, env: Env) -> VecEnv:
         count = min(self.count, _MOST_PYTHON_ENVS)
         if isinstance(env, str):
-            return open_gymnasium(env, count)
+            return self.open_gymnasium(env, count)
         if isinstance(env, Task) and self.physics == "rust":
             return RLGymVecEnv(env, count)
         return RLGymVecEnv(env.to_rlgym if isinstance(env, Task) else env, count, metrics=success_metrics)

@@ -16,7 +16,7 @@ from rlgym_sb3.harness.resuming import plan_resume
 from rlgym_sb3.harness.run_folder import Record, RunFolder, as_yaml
 from rlgym_sb3.harness.tracking.console import TrainingConsole
 from rlgym_sb3.importing import searching
-from rlgym_sb3.tasks.files import record_task
+from rlgym_sb3.tasks.files import record_task, stored_task
 from rlgym_sb3.tasks.task import Task
 
 
@@ -54,7 +54,9 @@ class Launch:
             if not self.print_config:
                 stack.enter_context(folder.locked())
             record, shelf = _record_now(folder, given), Shelf(folder.path)
-            if path.expanduser().is_file():
+            if path.expanduser().resolve() != folder.path:
+                if path.suffix != ".zip":
+                    raise UsageError(f"{path} is neither the run nor a checkpoint of it. The run is {folder.path}.")
                 if rollback is not None:
                     raise UsageError("a checkpoint after --resume is a rollback already: name the run, or leave it out")
                 checkpoint: Checkpoint | None = Checkpoint(path.expanduser().resolve())
@@ -82,10 +84,12 @@ class Launch:
         record, conf_file = plan.record, plan.record.conf_file
         if conf_file is not None and not names_a_module(conf_file):
             conf_file = folder.relative(Path(conf_file).expanduser())
-        paths = {"conf_file": conf_file, "working_folder": folder.relative(Path(record.working_folder))}
+        updates = {"conf_file": conf_file, "working_folder": folder.relative(Path(record.working_folder))}
         if isinstance(plan.source, Task):
             record_task(plan.source, folder.file("task.yml"))
-        folder.write_record(record.model_copy(update=paths), self.arguments)
+            if stored_task(plan.source) == record.task:
+                updates["task_digest"] = folder.task_digest()
+        folder.write_record(record.model_copy(update=updates), self.arguments)
 
 
 def _record_now(folder: RunFolder, given: Mapping[str, Any]) -> Record:

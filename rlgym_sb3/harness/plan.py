@@ -78,6 +78,8 @@ def plan_new_run(
     if inheritance is not None:
         settings = _with_design_of(inheritance, settings, flags)
         notes.append(f"Starting from {inheritance.path}, with its network and its {inheritance.steps:,} steps")
+    if teacher:
+        notes.append("After distillation, a learning rate above about 1e-4 undoes part of it.")
     import_packages(settings.gym_packages)
     own = configured(named.source, settings.env_kwargs)
     record = Record(

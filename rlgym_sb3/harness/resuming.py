@@ -105,9 +105,8 @@ def _source_now(
     is_edited = task != record.task and not is_built_in(record.env) and not named.is_copy
     if is_edited or settings.env_kwargs != record.settings["env_kwargs"] or not copy.exists():
         return source, task
-    written = read_yaml(copy)
     # The source has its hooks at hand, where the copy may be unable to name them.
-    is_same = isinstance(written, dict) and all(written.get(key) == value for key, value in task.items())
+    is_same = task == record.task and folder.task_digest() == record.task_digest
     return source if is_same else load_task(copy), record.task
 
 

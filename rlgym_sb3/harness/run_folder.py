@@ -1,11 +1,11 @@
 """A run's folder, laid out as rl-zoo lays out its own."""
 
+import hashlib
 import os
 import re
 import shlex
 import shutil
 import sys
-import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -50,6 +50,8 @@ class Record(BaseModel):
     """config.yml as it was last written, likewise."""
     task: dict[str, Any] | None = None
     """What `env` and `env_kwargs` last gave, likewise."""
+    task_digest: str | None = None
+    """That of task.yml as it was written from that task."""
     versions: dict[str, str] = {}
 
 
@@ -69,17 +71,17 @@ class RunFolder:
         parent, suffix = log_folder.resolve() / algo, f"_{uuid.uuid4()}" if has_uuid else ""
         try:
             parent.mkdir(parents=True, exist_ok=True)
-            draft = Path(tempfile.mkdtemp(".partial", ".", parent))
+            draft = parent / f".{uuid.uuid4().hex}.partial"
             try:
-                shutil.copymode(parent, draft)
-                (draft / env_id).mkdir()
+                (draft / env_id).mkdir(parents=True)
                 fill(cls(draft, env_id))
-                with filelock.FileLock(parent / ".lock"):
-                    taken = (
-                        re.fullmatch(rf"{re.escape(env_id)}_([0-9]+)(_.{{36}})?", own.name) for own in parent.iterdir()
-                    )
-                    number = 1 + max((int(found[1]) for found in taken if found), default=0)
-                    return cls(draft.rename(parent / f"{env_id}_{number}{suffix}"), env_id)
+                while True:
+                    path = parent / f"{env_id}_{_last_number(parent, env_id) + 1}{suffix}"
+                    try:
+                        return cls(draft.rename(path), env_id)
+                    except OSError:  # No system renames onto a folder that has files.
+                        if not path.exists():
+                            raise
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
         except OSError as error:
@@ -87,9 +89,9 @@ class RunFolder:
 
     @classmethod
     def holding(cls, path: Path) -> "RunFolder | None":
-        """The run that is `path`, or that has it as a checkpoint."""
+        """The run that is `path`, or that has it as a checkpoint or an agent."""
         path = path.expanduser().resolve()
-        for folder in [path] if path.is_dir() else path.parents[:2] if path.exists() else []:
+        for folder in (path, *path.parents[:2]) if path.exists() else ():
             if record := next(folder.glob("*/run.yml"), None):
                 return cls(folder, record.parent.name)
         return None
@@ -121,6 +123,9 @@ class RunFolder:
             if path.anchor == self.path.anchor
             else path.as_posix()
         )
+
+    def task_digest(self) -> str:
+        return hashlib.sha256(self.file("task.yml").read_bytes()).hexdigest()
 
     def read_record(self) -> Record:
         content = read_yaml(file := self.file("run.yml"))
@@ -177,17 +182,15 @@ class RunFolder:
             return True
 
 
+def _last_number(parent: Path, env_id: str) -> int:
+    taken = (re.fullmatch(rf"{re.escape(env_id)}_([0-9]+)(_.{{36}})?", own.name, re.I) for own in parent.iterdir())
+    return max((int(found[1]) for found in taken if found), default=0)
+
+
 def as_yaml(content: Mapping[str, Any]) -> str:
-    # A dict of numbers alone would otherwise be written on one line.
-    pairs = (
-        yaml.dump(
-            {key: own},
-            Dumper=Dumper,
-            default_flow_style=None if isinstance(own, dict | list) else False,
-            sort_keys=False,
-            allow_unicode=True,
-            width=120,
-        )
-        for key, own in content.items()
-    )
-    return "".join(pairs)
+    """A key to a line, with each list or dict of plain values on one line."""
+    text = ""
+    for key, value in content.items():
+        style = None if isinstance(value, dict | list) else False
+        text += yaml.dump({key: value}, Dumper=Dumper, default_flow_style=style, sort_keys=False, width=120)
+    return text

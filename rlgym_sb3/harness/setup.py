@@ -1,8 +1,11 @@
 """An env and a model for it, as a run's settings ask for at some step."""
 
+import tempfile
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent, Schooling
 from rlgym_sb3.agents.capture import agent_of, schooling_in
+from rlgym_sb3.agents.folder import write_agent
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness import envs
 from rlgym_sb3.harness.algorithms import Algorithm
@@ -47,13 +51,18 @@ class Setup:
             self.env = envs.open_matches(source, settings, values.opponents, self._shared_info(values, steps), own_seed)
         try:
             self._schooling: Schooling | None = None
-            self._why_no_agent: str | None = None
+            self.why_no_agent: str | None = None
             self._check_mixes()
             self._set_weights(values, {}, {})
-            self._study(isinstance(settings, MaskablePPOSettings))
+            self._is_masked = isinstance(settings, MaskablePPOSettings)
+            with self._doing_without_an_agent():
+                self._schooling = schooling_in(self.env, self._is_masked)
             self.model = algorithm.build(envs.wrapped(self.env, settings), settings, self._for_sb3(values), own_seed)
             self.model.seed, self.model.num_timesteps = seed, steps
             self.set_hyperparams(values)
+            with self._doing_without_an_agent(), tempfile.TemporaryDirectory() as trial:
+                if agent := self.agent(is_env_sound=False):
+                    write_agent(agent, Path(trial, "agent"))
         except BaseException:
             self.env.close()
             raise
@@ -62,23 +71,16 @@ class Setup:
     def past(self) -> Past | None:
         return self.env._past if isinstance(self.env, RLGymVecEnv) else None
 
-    @property
-    def why_no_agent(self) -> str | None:
-        if self._why_no_agent is None:
-            self.agent(is_env_sound=False)
-        return self._why_no_agent
-
     def agent(self, is_env_sound: bool = True) -> Agent | None:
         """:param is_env_sound: If not, the components are those that were last read."""
-        if self._schooling is None:
+        if self.why_no_agent is not None:
             return None
-        try:
-            agent = agent_of(self.model, schooling=None if is_env_sound else self._schooling)
-        except UsageError as error:
-            self._why_no_agent = str(error)
-            return None
-        self._schooling = agent.schooling
-        return agent
+        if is_env_sound:
+            try:
+                self._schooling = schooling_in(self.env, self._is_masked)
+            except UsageError as error:
+                warnings.warn(f"The agent has the components of the last checkpoint. {error}", stacklevel=2)
+        return agent_of(self.model, schooling=self._schooling)
 
     def is_outdated_by(self, values: Values) -> bool:
         before, now = self._built_for, self._curriculum.settings
@@ -112,11 +114,13 @@ class Setup:
         except (EOFError, OSError):  # from SubprocVecEnv, whose processes a Ctrl-C has ended
             warnings.warn("The env's processes had ended already.", stacklevel=2)
 
-    def _study(self, is_masked: bool) -> None:
+    @contextmanager
+    def _doing_without_an_agent(self) -> Iterator[None]:
+        """The model can still be trained and saved."""
         try:
-            self._schooling = schooling_in(self.env, is_masked)
+            yield
         except UsageError as error:
-            self._why_no_agent = str(error)
+            self.why_no_agent = str(error)
 
     def _for_sb3(self, values: Values) -> dict[str, Any]:
         hyperparams = dict(values.hyperparams)

@@ -38,6 +38,7 @@ class Steering(BaseCallback):
 
     def _on_training_start(self) -> None:
         model: Any = self.model
+        self._last_rollout_start = model.num_timesteps
         model._update_current_progress_remaining(model.num_timesteps, model._total_timesteps)
         if isinstance(settings := self._curriculum.settings, QLearningSettings):
             fraction = self._curriculum.exploration_end() / model._total_timesteps
@@ -76,19 +77,16 @@ class Steering(BaseCallback):
             usual = rows if isinstance(self._setup.env, RLGymVecEnv) and unit.value == "step" else 1
             model.gradient_steps = usual if settings.gradient_steps is None else settings.gradient_steps
         else:
-            self._updates_owed += settings.update_ratio * (period * rows if unit.value == "step" else self._played())
+            # How long a rollout of whole episodes will be is not known, so the last one stands in for it.
+            steps = period * rows if unit.value == "step" else model.num_timesteps - self._last_rollout_start
+            self._updates_owed += settings.update_ratio * steps
+            self._last_rollout_start = model.num_timesteps
             model.gradient_steps, self._updates_owed = int(self._updates_owed), self._updates_owed % 1
         # After a resume, a buffer that was not saved fills again, and with the policy's actions, not random ones.
         buffer = model.replay_buffer
         is_refilling = not buffer.full and (buffer.pos + period) * rows < settings.learning_starts
         if is_refilling and model.num_timesteps >= settings.learning_starts:
             model.gradient_steps = 0
-
-    def _played(self) -> int:
-        """The steps of the last rollout of whole episodes, which stand in for the next one's."""
-        steps, before = self.model.num_timesteps, getattr(self, "_steps_before", self.model.num_timesteps)
-        self._steps_before = steps
-        return steps - before
 
     def _record(self, values: Values) -> None:
         settings = self._curriculum.settings

@@ -159,13 +159,15 @@ impl Physics {
                 _ => {}
             }
         }
-        // The crate times only the grace period.
+        // The crate times only supersonic's grace period, and starts a jump's clock again when its thrust ends.
         for (index, car) in state.cars.iter_mut().enumerate() {
-            let is_supersonic = self.arena.get_car_state(index).is_supersonic;
-            car.supersonic_time = if is_supersonic {
-                car.supersonic_time + TICK_TIME
+            let full = self.arena.get_car_state(index);
+            let longer = |goes_on: bool, time: f32| if goes_on { time + TICK_TIME } else { 0.0 };
+            car.supersonic_time = longer(full.is_supersonic, car.supersonic_time);
+            car.jump_time = if full.is_jumping {
+                full.jump_time()
             } else {
-                0.0
+                longer(full.has_jumped, car.jump_time)
             };
         }
         state.tick_count += 1;
@@ -311,7 +313,6 @@ fn read_car(full: &CarState, car: &mut Car) {
         is_jumping: full.is_jumping,
         has_jumped: full.has_jumped,
         is_holding_jump: full.prev_controls().jump,
-        jump_time: when(full.has_jumped, full.jump_time()),
         has_flipped: full.has_flipped,
         has_double_jumped: full.has_double_jumped,
         air_time_since_jump: full.air_time_since_jump,

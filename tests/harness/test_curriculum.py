@@ -36,7 +36,7 @@ def test_schedules_follow_the_runs_steps_across_a_resume(tmp_path, spy):
 
 STAGES = """stages: [
   {name: first, until: {steps: 128}, reward_weights: {touch: 5}},
-  {name: second, until: {metric: train/n_updates, above: 4}, opponents: {idle: 0.5}, learning_rate: 0.5},
+  {name: second, until: {metric: time/total_timesteps, above: 260}, opponents: {idle: 0.5}, learning_rate: 0.5},
   {name: third, n_steps: 8, n_epochs: 2, reward_weights: {goal: 1}, opponents: {idle: 0, past: 1}}]"""
 
 

@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+from multiprocessing import forkserver
 
 import pytest
 import torch
@@ -126,6 +127,7 @@ def train_until_killed(arguments):
 def test_twenty_kills_each_leave_a_run_that_resumes(tmp_path):
     """It saves at every second step, so most kills come in the middle of a save."""
     context, rng = multiprocessing.get_context("forkserver"), random.Random(0)
+    forkserver._forkserver._stop()  # One that SubprocVecEnv has started would import nothing ahead.
     context.set_forkserver_preload([__name__, "rlgym_sb3.harness.launch", "torch._dynamo"])
     settings = "n_timesteps: endless, n_steps: 4, batch_size: 12, save_freq: 6, keep_last: 2, milestone_freq: 30"
     conf_file = write(tmp_path, settings, "normalize: true, opponents: {past: 0.5}, snapshot_freq: 24, pool_size: 2")

@@ -9,6 +9,7 @@ from typing import Any
 from rlgym_sb3.yaml_file import parse_yaml
 
 _LONGEST = 10_000
+_MOST_REPEATS = 100
 _WORDS = {"true": True, "false": False, "null": None}
 _ARITHMETIC: dict[type, Callable[[float, float], float]] = {
     ast.Add: operator.add,
@@ -62,7 +63,9 @@ def _value(node: ast.expr) -> Any:
             return int(_number(number))
         case ast.UnaryOp(op=ast.USub(), operand=number):
             return -_number(number)
-        case ast.BinOp(left=ast.List() as items, op=ast.Mult(), right=times) if 0 <= _number(times) <= 100:
+        case ast.BinOp(left=ast.List() as items, op=ast.Mult(), right=times):
+            if _number(times) > _MOST_REPEATS:
+                raise OverflowError(f"a list can be repeated {_MOST_REPEATS} times at most")
             return [_number(item) for item in items.elts] * int(_number(times))
         case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _ARITHMETIC:
             # In floats, which overflow where whole numbers would fill the memory.

@@ -1,10 +1,12 @@
 """The settings that a run has whatever its algorithm. Keys have rl-zoo's names where it has them."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from rlgym_sb3.distillation.distill import USUAL_STEPS
 from rlgym_sb3.errors import unknown_name
 from rlgym_sb3.evaluation.callback import USUAL_LADDER
 from rlgym_sb3.harness.config.expressions import unpack
@@ -94,7 +96,12 @@ class Stage(Settings):
     model_config = ConfigDict(extra="allow")
 
     name: Annotated[str, Field(max_length=100)] | None = None
+    """A resume finds its stage by this, if stages have been added before it."""
     until: Until | None = None
+    """When the next begins."""
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(include={"name", "until"}, exclude_none=True) | (self.model_extra or {})
 
 
 class RunSettings(Settings):
@@ -160,7 +167,7 @@ class RunSettings(Settings):
     """Steps between two snapshots for the opponent `past`."""
     pool_size: Count = USUAL_POOL_SIZE
     """The most snapshots that `past` keeps."""
-    distill_steps: Count = 500_000
+    distill_steps: Count = USUAL_STEPS
     """The steps that `--distill` takes."""
 
     eval_freq: Interval | None = None
@@ -197,6 +204,7 @@ class RunSettings(Settings):
     """Arguments for `wandb.init`, such as `project`, `entity`, `group`, `tags` and `mode`."""
 
     @classmethod
+    @cache
     def scheduled_keys(cls) -> list[str]:
         fields = cls.model_fields.items()
         return [key for key, field in fields if any(isinstance(own, ScheduleReader) for own in field.metadata)]
@@ -204,10 +212,7 @@ class RunSettings(Settings):
     def stored(self) -> dict[str, Any]:
         """Its form in a file. Defaults are written out, so that a run outlives a change in them."""
         content = self.model_dump()
-        content["stages"] = [
-            stage.model_dump(exclude_none=True, exclude=set(stage.model_extra or ())) | (stage.model_extra or {})
-            for stage in self.stages
-        ]
+        content["stages"] = [stage.stored() for stage in self.stages]
         for ours, theirs in ALTERNATIVES.items():
             if ours in content:
                 del content[ours if content[ours] is None else theirs]
@@ -225,7 +230,7 @@ class RunSettings(Settings):
     @model_validator(mode="after")
     def _check_alternatives(self: S) -> S:
         for ours, theirs in ALTERNATIVES.items():
-            if getattr(self, ours, None) is not None and theirs in self.model_fields_set:
+            if theirs in self.model_fields_set and None not in (getattr(self, ours, None), getattr(self, theirs)):
                 raise ValueError(f"{ours} takes the place of {theirs}: give only one")
         return self
 
