@@ -115,5 +115,5 @@ def test_a_run_trains_against_its_yamls_opponents_and_is_an_agent(tmp_path):
     )
     run = train(env="Quickstart1v1-v0", log_folder=tmp_path, conf_file=tmp_path / "small.yml", seed=0)
     assert logged(run, "eval/vs_idle") == {48: 0.5, 96: 0.5}
-    assert max(logged(run, "opponents/snapshots").values()) == 2
+    assert max(logged(run, "past/snapshots").values()) == 2
     assert load_agent(run).steps == 96
