@@ -8,6 +8,9 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from rlgym_sb3.harness.algorithms import ALGORITHMS
+from rlgym_sb3.harness.config.settings import Normalize, RunSettings, Stage, Until
+from rlgym_sb3.harness.config.values import ScheduleReader
 from rlgym_sb3.hooks.bodies import Bodies, Cars
 from rlgym_sb3.hooks.state import BatchState, Config, Mirrored
 from rlgym_sb3.tasks import actions, ends, observations, rewards, starts
@@ -57,6 +60,36 @@ def _blocks() -> Iterator[str]:
         yield _prose(view)
         fields = ((f"`{name}`", _prose(field)) for name, field in vars(view).items() if not name.startswith("_"))
         yield _table(("field", "meaning"), fields)
+    yield from _training_blocks()
+
+
+def _training_blocks() -> Iterator[str]:
+    yield "## Training settings"
+    yield "[Configuration](configuration.md) shows how to write them. A ~ marks those that can follow a schedule."
+    yield _settings_table(RunSettings)
+    yield "### A stage, and its `until`"
+    yield _settings_table(Stage)
+    yield _settings_table(Until)
+    yield "### Each algorithm's own"
+    schemas = {algo: algorithm.schema for algo, algorithm in ALGORITHMS.items()}
+    own = {
+        algo: {name: field for name, field in schema.model_fields.items() if name not in RunSettings.model_fields}
+        for algo, schema in schemas.items()
+    }
+    yield _table(
+        ("algorithm", "settings and defaults"),
+        (
+            (f"`{algo}`", ", ".join(f"{_name(name, field)} ({_default(field)})" for name, field in fields.items()))
+            for algo, fields in own.items()
+        ),
+    )
+    yield "They mean what they do in SB3, except for these:"
+    ours = {name: field.description for fields in own.values() for name, field in fields.items() if field.description}
+    yield _table(("setting", "meaning"), ((f"`{name}`", meaning) for name, meaning in ours.items()))
+
+
+def _name(name: str, field: FieldInfo) -> str:
+    return f"`{name}`" + (" ~" if any(isinstance(own, ScheduleReader) for own in field.metadata) else "")
 
 
 def _prose(documented: Any) -> str:
@@ -68,7 +101,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _settings_table(model: type[BaseModel]) -> str:
-    rows = ((f"`{name}`", _default(field), _meaning(field)) for name, field in model.model_fields.items())
+    rows = ((_name(name, field), _default(field), _meaning(field)) for name, field in model.model_fields.items())
     return _table(("setting", "default", "meaning"), rows)
 
 
@@ -81,6 +114,8 @@ def _parameters(member: type[Part]) -> str:
 def _default(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
+    if isinstance(field.default, Normalize):
+        return "`False`"
     value = list(field.default) if isinstance(field.default, tuple) else field.default
     return f"`{value:g}`" if isinstance(value, float) else f"`{value!r}`"
 

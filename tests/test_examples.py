@@ -35,7 +35,7 @@ def test_each_speed_trains_and_logs_its_terms(tmp_path, env, term):
     run = train(env=env, n_timesteps=64, log_folder=tmp_path, conf_file=tmp_path / "small.yml")
     assert 0 < column(run, f"reward/{term}")[0] < 0.1
     if "task" in env:
-        [stored] = run.glob("*/task.yml")
+        [stored] = (record.with_name("task.yml") for record in run.glob("*/run.yml"))
         assert load_task(stored).rewards == speed3_task.task.rewards
 
 
@@ -122,7 +122,7 @@ def test_the_opponents_page_trains_from_python_and_from_yaml(run_page, tmp_path)
     with run_page("docs/opponents.md")["env"] as env:
         assert (env.num_envs, len(env._past.pool)) == (32, 1)
     (tmp_path / "page.yml").write_text(f"{written}  n_envs: 10\n  n_steps: 4\n  batch_size: 68\n  eval_freq: 0\n")
-    assert column(train(n_timesteps=1, conf_file="page.yml"), "opponents/snapshots")[0] == 1
+    assert column(train(n_timesteps=1, conf_file="page.yml"), "past/snapshots")[0] == 1
 
 
 def test_the_evaluation_page_runs_and_names_every_key(run_page, capsys):

@@ -135,6 +135,7 @@ def read_zip(file: Path) -> tuple[dict[str, Any], BasePolicy]:
 
 def _agent_in_zip(file: Path, env: VecEnv) -> Agent:
     data, network = read_zip(file)
+    require_finite(network.state_dict(), f"the training of {file} has diverged")
     design = Design.of(data)
     require_finite(network.state_dict(), f"the training of {file} has diverged")
     stages, statistics = read_wrappers(env)

@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -197,6 +198,9 @@ def test_a_bare_zip_file_needs_its_env(stock_env, tmp_path):
     with pytest.raises(UsageError, match="Pass the VecEnv that it was trained on"):
         load_agent(file, env=Task(team_size=2))
     file.write_bytes(file.read_bytes()[:500])
+    with pytest.raises(UsageError, match="is damaged"):
+        load_agent(file, env=stock_env)
+    zipfile.ZipFile(file, "w").close()
     with pytest.raises(UsageError, match="not a model that SB3 can load"):
         load_agent(file, env=stock_env)
 

@@ -1,4 +1,5 @@
 import inspect
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from rlgym_sb3.harness.config.settings import RunSettings
 from rlgym_sb3.tasks.registry import TASKS
 from rlgym_sb3.train import train
 from rlgym_sb3.yaml_file import read_yaml
-from tests.harness.runs import SPY, start, write
+from tests.harness.runs import SPY, column, start, write
 
 CLEAN = "default:\n  n_timesteps: 1000000\n  learning_rate: 0.0003\n  normalize: {norm_obs: true, norm_reward: true}\n"
 
@@ -200,3 +201,10 @@ def test_rl_zoos_flags_are_taken(tmp_path, capsys):
     settings = read(tmp_path, capsys.readouterr().out, "CartPole-v1")
     assert (settings.n_timesteps, settings.log_interval, settings.eval_freq, settings.save_freq) == (100_000, 0, 0, 0)
     assert (settings.eval_episodes, settings.vec_env, settings.wandb) == (7, "subproc", {"entity": "team"})
+
+
+@pytest.mark.parametrize("page", ["docs/configuration.md", "docs/curricula.md"])
+def test_the_file_that_opens_a_page_trains(tmp_path, page):
+    (tmp_path / "page.yml").write_text(re.search(r"```yaml\n(.*?)```", Path(page).read_text("utf-8"), re.DOTALL)[1])
+    small = {"n_timesteps": 1, "n_envs": 5, "rollout_steps": 64}
+    assert column(train(conf_file=tmp_path / "page.yml", log_folder=tmp_path, **small), "train/learning_rate") == [3e-4]

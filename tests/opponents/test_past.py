@@ -85,7 +85,7 @@ def test_training_fills_a_bounded_pool_and_logs_the_score(make, back_end, algori
     weights = {own.parameters_to_vector().tobytes() for own in (model.policy, *(own.policy.network for own in pool))}
     assert len(weights) == 4
     assert len({own.policy.statistics["0.mean."].tobytes() for own in pool}) == 3
-    assert {"opponents/past", "opponents/idle", "opponents/snapshots"} <= {key for line in log.lines for key in line}
+    assert {"opponents/past", "opponents/idle", "past/snapshots"} <= {key for line in log.lines for key in line}
 
 
 def test_the_logged_score_is_the_learners(make):
