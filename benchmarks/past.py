@@ -46,7 +46,7 @@ def main() -> None:
         contenders = {}
         for name, opponents in (("self-play", {}), ("20% against past", {"past": 0.2})):
             source, n_matches = (build_env, 64) if arguments.workers else ("Soccar1v1-v0", 256)
-            env = stack.enter_context(RLGymVecEnv(source, n_matches, opponents=opponents, seed=0))  # type: ignore[arg-type]
+            env = stack.enter_context(RLGymVecEnv(source, n_matches, opponents=opponents, seed=0))
             # A snapshot before every rollout, which is far more often than is usual.
             contenders[name] = partial(rollout_speed, model_for(env), OpponentsCallback(snapshot_freq=1))
             for _ in range(USUAL_POOL_SIZE):

@@ -137,7 +137,6 @@ def _agent_in_zip(file: Path, env: VecEnv) -> Agent:
     data, network = read_zip(file)
     require_finite(network.state_dict(), f"the training of {file} has diverged")
     design = Design.of(data)
-    require_finite(network.state_dict(), f"the training of {file} has diverged")
     stages, statistics = read_wrappers(env)
     # SB3 sets this only behind a VecNormalize.
     if data.get("_last_original_obs") is not None and unwrap_vec_normalize(env) is None:

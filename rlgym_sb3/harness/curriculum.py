@@ -111,7 +111,7 @@ class Curriculum:
         if not isinstance(schedule, str):
             self.progress.descents.pop(key, None)
             if isinstance(schedule, dict):
-                return float(np.interp(steps, list(schedule), list(schedule.values())))
+                return _at(steps, schedule)
             return schedule
         line = self.progress.descents.get(key)
         if line is None or line.schedule != schedule or line.end != self._end:
@@ -148,7 +148,7 @@ class Curriculum:
         """At each corner, which is where a sum of straight lines is highest and lowest."""
         lines = [_as_points(own, self._first, self._end) for own in schedules.values()]
         corners = sorted({steps for points in lines for steps in points})
-        return {steps: sum(np.interp(steps, list(own), list(own.values())) for own in lines) for steps in corners}
+        return {steps: sum(_at(steps, own) for own in lines) for steps in corners}
 
 
 def _is_over(until: Until, steps: int, metrics: Mapping[str, Any]) -> bool:
@@ -157,6 +157,10 @@ def _is_over(until: Until, steps: int, metrics: Mapping[str, Any]) -> bool:
     if (value := metrics.get(until.metric or "")) is None:
         return False
     return bool(value >= until.above if until.above is not None else value <= until.below)
+
+
+def _at(steps: float, points: Mapping[int, float]) -> float:
+    return float(np.interp(steps, list(points), list(points.values())))
 
 
 def _as_points(schedule: Schedule, first: int, end: float) -> dict[Any, float]:

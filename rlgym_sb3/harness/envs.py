@@ -127,10 +127,10 @@ def _make(
     wrappers: Sequence[Callable[..., Any]],
     monitor_kwargs: Mapping[str, Any],
     packages: Sequence[str],
-) -> gymnasium.Env[Any, Any]:
+) -> Any:
     import_packages(packages)  # This may be a new process.
     try:
-        env: gymnasium.Env[Any, Any] = gymnasium.make(spec, **kwargs)
+        env = gymnasium.make(spec, **kwargs)
     except (TypeError, ImportError, gymnasium.error.Error) as error:
         remedy = ' Here, that is pip install "rlgym-sb3[mujoco]".' if "mujoco" in str(error).lower() else ""
         raise UsageError(f"{spec.id} cannot be made: {error}{remedy}") from error
