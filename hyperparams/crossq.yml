@@ -2,7 +2,7 @@
 
 TouchBall-v0: &drill
   env_kwargs: {action: continuous}
-  n_timesteps: 300_000
+  n_timesteps: 400_000
   n_envs: 64
   buffer_size: 300_000
   learning_starts: 10_000

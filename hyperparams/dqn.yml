@@ -1,7 +1,7 @@
 # Keyed by env id. docs/configuration.md describes the keys. Every entry is set by judgement, and not by a study.
 
 TouchBall-v0: &drill
-  n_timesteps: 600_000
+  n_timesteps: 500_000
   exploration_steps: 150_000
   n_envs: 64
   buffer_size: 300_000
