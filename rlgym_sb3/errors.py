@@ -35,6 +35,10 @@ class UsageError(ValueError):
     """A mistake in an argument or a file. Commands print it without a traceback and exit with status 2."""
 
 
+class CannotWriteError(UsageError):
+    """The system refused a write."""
+
+
 class MissingAttributeError(AttributeError):
     """A match has no attribute of the name asked for, as opposed to a bug in the user's own code."""
 

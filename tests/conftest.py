@@ -1,8 +1,13 @@
+import signal
+
 import pytest
 import torch
 from hypothesis import settings
 
 from rlgym_sb3 import RLGymVecEnv
+
+# A shell starts a background job with SIGINT ignored, which the tests of Ctrl-C would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("repeatable")

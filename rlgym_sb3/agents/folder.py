@@ -19,7 +19,7 @@ from rlgym_sb3.agents.network import require_finite
 from rlgym_sb3.agents.settings import FORMAT_VERSION, AgentSettings, GameSettings, Network, Observations, Space
 from rlgym_sb3.agents.task_components import TaskComponents
 from rlgym_sb3.agents.trust import write_signed
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.errors import CannotWriteError, UsageError
 from rlgym_sb3.shipped import package_versions
 from rlgym_sb3.tasks.files import record_task
 from rlgym_sb3.tasks.observations import Hook
@@ -51,7 +51,7 @@ def write_agent(agent: Agent, folder: Path) -> None:
         finally:
             shutil.rmtree(draft, ignore_errors=True)
     except OSError as error:
-        raise UsageError(f"cannot write the agent {folder}: {error.strerror}") from None
+        raise CannotWriteError(f"cannot write the agent {folder}: {error.strerror}") from None
 
 
 def _fill(agent: Agent, folder: Path) -> None:

@@ -32,15 +32,18 @@ class Algorithm(NamedTuple):
     subclass: type[BaseAlgorithm] | None = None
     """What is built in place of SB3's own class."""
 
+    def check(self, env: VecEnv, settings: AlgorithmSettings) -> None:
+        feasibility.check_spaces(self.schema.STOCK, self.actions, env)
+        policy = settings.policy or _suitable_policy(self.schema.STOCK, env.observation_space)
+        if policy in self.schema.STOCK.policy_aliases:
+            feasibility.check_policy(policy, env.observation_space)
+            feasibility.check_memory(_arguments(settings, env), policy, env)
+
     def build(self, env: VecEnv, settings: AlgorithmSettings, now: Mapping[str, Any], seed: int) -> BaseAlgorithm:
         """:param now: The present value of each setting that can follow a schedule."""
         model_class = self.subclass or self.schema.STOCK
         policy = settings.policy or _suitable_policy(model_class, env.observation_space)
-        feasibility.check_spaces(model_class, self.actions, env)
         arguments = _arguments(settings, env) | dict(now)
-        if policy in model_class.policy_aliases:
-            feasibility.check_policy(policy, env.observation_space)
-            feasibility.check_memory(arguments, policy, env)
         arguments["policy"] = policy if policy in model_class.policy_aliases else resolve(policy)
         try:
             with warnings.catch_warnings():

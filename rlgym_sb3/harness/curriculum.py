@@ -35,6 +35,13 @@ class Progress(BaseModel):
     exploration: tuple[float, float] | None = None
     """`exploration_fraction`, and the steps that it came to when it was set."""
 
+    def stage_in(self, settings: AlgorithmSettings) -> int:
+        """By its name if it has one, as the stages may have been edited."""
+        names = [stage.name for stage in settings.stages]
+        if self.stage_name is not None and self.stage_name in names:
+            return names.index(self.stage_name)
+        return max(0, min(self.stage, len(names) - 1))
+
 
 class Values(NamedTuple):
     hyperparams: dict[str, Any]
@@ -47,17 +54,22 @@ class Values(NamedTuple):
 class Curriculum:
     """:param span: The run's first step count and its last, which may be infinite."""
 
-    def __init__(self, settings: AlgorithmSettings, span: tuple[int, float], progress: Progress | None) -> None:
+    def __init__(
+        self, settings: AlgorithmSettings, span: tuple[int, float], progress: Progress | None, steps: int = 0
+    ) -> None:
         self.by_stage = list(settings.in_stages())
         self._stages = settings.stages
         self._first, self._end = span
-        self.progress = progress = (progress or Progress()).model_copy(deep=True)
-        names = [stage.name for stage in self._stages]
-        if progress.stage_name is not None and progress.stage_name in names:
-            progress.stage = names.index(progress.stage_name)
-        self._enter(min(progress.stage, len(self.by_stage) - 1))
-        for own in self.by_stage:
+        self.progress = (progress or Progress()).model_copy(deep=True)
+        self._enter(self.progress.stage_in(settings))
+        self.advance(steps, {})
+        for own in self.remaining:
             self._check(own)
+
+    @property
+    def remaining(self) -> list[AlgorithmSettings]:
+        """The settings of this stage and of those to come."""
+        return self.by_stage[self.progress.stage :]
 
     @property
     def settings(self) -> AlgorithmSettings:
@@ -139,7 +151,7 @@ class Curriculum:
 
     def check_starts(self, usual: Mapping[str, float]) -> None:
         """:param usual: The env's own weights."""
-        for settings in self.by_stage:
+        for settings in self.remaining:
             for steps, total in self._totals({**usual, **settings.start_weights}).items():
                 if total == 0 and steps < self._end:
                     raise UsageError(f"start_weights: no start has a weight at step {steps:,}")

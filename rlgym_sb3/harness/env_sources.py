@@ -2,10 +2,9 @@
 
 import difflib
 import re
-from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium
 
@@ -37,8 +36,8 @@ class NamedEnv(NamedTuple):
         return [self.source, self.env_id, *["atari"] * is_atari, "gymnasium", "default"]
 
 
-def import_packages(names: Sequence[str] | str) -> None:
-    for name in [names] if isinstance(names, str) else names:
+def import_packages(names: Any) -> None:
+    for name in names if isinstance(names, list) else [names]:
         try:
             import_location(str(name))
         except UsageError as error:
@@ -74,7 +73,9 @@ def _registered(argument: str, env_id: str) -> NamedEnv:
         return NamedEnv(argument, _as_id(env_id.replace("/", "-")), env_id)
     nearest = difflib.get_close_matches(env_id, gymnasium.registry, n=3)
     known = unknown_name("task", env_id, {*TASKS, *nearest})
-    raise UsageError(f"{known}; or any Gymnasium id, once the package that registers it has been imported.")
+    raise UsageError(
+        f"{known}; or any Gymnasium id, once the package that registers it has been named with --gym-packages."
+    )
 
 
 def _as_id(name: str) -> str:

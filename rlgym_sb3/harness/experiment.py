@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter
+from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from rlgym_sb3.distillation.distill import Progress
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.errors import CannotWriteError, TrainingError, UsageError
 from rlgym_sb3.harness import envs
 from rlgym_sb3.harness.checkpoints.checkpoint import Diverged
 from rlgym_sb3.harness.checkpoints.saving import Saving
@@ -25,7 +26,7 @@ from rlgym_sb3.harness.steering import OutdatedSetup, Steering
 from rlgym_sb3.harness.stopping import StopOnSignal
 from rlgym_sb3.harness.tracking.console import TrainingConsole
 from rlgym_sb3.harness.tracking.csv_log import CsvLog
-from rlgym_sb3.harness.tracking.episode_log import EpisodeLog
+from rlgym_sb3.harness.tracking.episode_log import EpisodeLog, drop_episodes_after
 from rlgym_sb3.harness.tracking.logger import MARK_KEY, RunLogger, TensorBoardLog
 from rlgym_sb3.harness.tracking.metrics import InfoMetrics, TaskMetrics
 from rlgym_sb3.harness.tracking.statistics import StatisticsCallback
@@ -75,7 +76,10 @@ class Experiment:
                 raise UsageError(f"eval_freq: evaluation needs an agent. {reason}")
             self._plan.notes.append(f"This run has no agent, and so no evaluation. {reason}")
         elif self._settings.eval_freq != 0:
-            return RunEvaluation(self._plan.source, self._settings, setup, self._trainee.write)
+            return RunEvaluation(self._plan.source, self._settings, self._trainee)
+        for stage in self._settings.stages[self._trainee.curriculum.progress.stage :]:
+            if stage.until and (metric := stage.until.metric or "").startswith("eval/"):
+                raise UsageError(f"stages: one waits for {metric}, and this run has no evaluation")
         return None
 
     def _prepare_users_callbacks(self) -> list[BaseCallback]:
@@ -101,6 +105,7 @@ class Experiment:
             )
         outputs: list[KVWriter] = [stack.enter_context(closing(self._console))]
         try:
+            drop_episodes_after(plan.steps, path)
             outputs.append(CsvLog(path / "progress.csv", plan.steps))
             outputs.append(stack.enter_context(closing(TensorBoardLog(board, plan.steps))))
         except OSError as error:
@@ -146,9 +151,11 @@ class Experiment:
                 while not self._learn():
                     trainee.rebuild()
                 is_env_sound = True
-        except (EOFError, ConnectionError):
-            if not self._stop.requested:  # Otherwise the signal has ended SubprocVecEnv's processes too.
+        except (EOFError, ConnectionError) as error:
+            if not isinstance(trainee.setup.env, SubprocVecEnv):
                 raise
+            if not self._stop.requested:  # A terminal's Ctrl-C ends its processes too.
+                raise TrainingError("the process of one of the envs has ended, for the reason above") from error
         finally:
             self._stop.may_interrupt = False
             steps = trainee.model.num_timesteps
@@ -158,6 +165,10 @@ class Experiment:
                 trainee.save_last(is_env_sound)
             except Diverged as error:
                 raise Diverged(f"{error}, so it was not saved. {trainee.advice_after_divergence()}") from None
+            except (OSError, CannotWriteError) as error:
+                raise TrainingError(
+                    f"cannot save {self._folder.path}: {error}. Earlier checkpoints are whole."
+                ) from error
             finally:
                 self._log.dump(steps)  # SB3 holds the last update's losses back for a rollout that never comes
                 self._console.close()

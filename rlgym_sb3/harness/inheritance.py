@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.save_util import load_from_pkl
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.finding import read_zip
@@ -20,6 +22,7 @@ from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.checkpoints import restoring
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, is_checkpoint, statistics_of
+from rlgym_sb3.harness.checkpoints.replay import carry_over
 from rlgym_sb3.harness.checkpoints.shelf import Shelf
 from rlgym_sb3.harness.config.references import as_data
 from rlgym_sb3.harness.run_folder import RunFolder
@@ -34,6 +37,8 @@ class Inheritance:
         self.design: dict[str, Any] = {}
         """The settings that its weights depend on, as flags."""
         self.fingerprint: Fingerprint | None = None
+        self.checkpoint: Checkpoint | None = None
+        self.stage_name: str | None = None
         self._zip: Path | None = None
         self._weights: dict[str, Any] = {}
         self._statistics: dict[str, Array] = {}
@@ -59,8 +64,18 @@ class Inheritance:
         else:
             restoring.load_parameters(model, {"policy": self._weights}, str(self.path))
         restoring.load_statistics(model, self._statistics, str(self.path))
+        if isinstance(model, OffPolicyAlgorithm) and (buffer := self._replay_buffer()) is not None:
+            carry_over(buffer, model)
+
+    def _replay_buffer(self) -> Any:
+        """Its own or, as in rl-zoo, the one beside it."""
+        buffer = self.checkpoint.replay_buffer() if self.checkpoint else None
+        if buffer is None and self._zip is not None and (file := self._zip.with_name("replay_buffer.pkl")).is_file():
+            return load_from_pkl(file)
+        return buffer
 
     def _read_checkpoint(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint, self.stage_name = checkpoint, checkpoint.state.progress.stage_name
         self._zip, self.steps = checkpoint.file, checkpoint.state.steps
         self._statistics, self.fingerprint = checkpoint.statistics(), checkpoint.fingerprint()
         self.design = design_settings(checkpoint.state.settings)

@@ -89,7 +89,9 @@ class Launch:
             record_task(plan.source, folder.file("task.yml"))
             if stored_task(plan.source) == record.task:
                 updates["task_digest"] = folder.task_digest()
-        folder.write_record(record.model_copy(update=updates), self.arguments)
+        folder.write_record(
+            record.model_copy(update=updates), {"env_kwargs": plan.settings.env_kwargs, **self.arguments}
+        )
 
 
 def _record_now(folder: RunFolder, given: Mapping[str, Any]) -> Record:

@@ -13,7 +13,9 @@ from rlgym_sb3.harness.algorithms import find_algorithm
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint
 from rlgym_sb3.harness.checkpoints.restoring import OTHER_DESIGN
 from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings
+from rlgym_sb3.harness.config.edits import differences, with_flags_in_stage
 from rlgym_sb3.harness.config.entries import Entry, read_entry, shipped_file, validated, with_flags
+from rlgym_sb3.harness.config.references import as_data, with_classes
 from rlgym_sb3.harness.config.values import ENDLESS
 from rlgym_sb3.harness.env_sources import EnvSource, NamedEnv, import_packages, resolve_env
 from rlgym_sb3.harness.envs import configured
@@ -74,6 +76,7 @@ def plan_new_run(
     named = _find_env(env, source)
     entry = read_entry(source, named.entry_keys)
     settings, notes = validated(schema, entry, flags), [f"Hyperparameters: {entry.place}"]
+    settings = with_flags_in_stage(settings, flags, 0)
     inheritance = Inheritance(trained_agent, trust) if trained_agent else None
     if inheritance is not None:
         settings = _with_design_of(inheritance, settings, flags)
@@ -131,10 +134,17 @@ def _with_design_of(inheritance: Inheritance, settings: AlgorithmSettings, flags
     if "use_sde" in stored:
         design.setdefault("use_sde", False)
     inherited = validated(type(settings), Entry(f"-i {inheritance.path}", with_flags(stored, design)), {})
-    if any(key.startswith("policy_kwargs") for key in flags):
-        asked, own = (each.policy_kwargs.get("net_arch") for each in (settings, inherited))
-        if own is not None and asked != own:
-            raise UsageError(
-                f"{inheritance.path} has the net_arch {own}, and the flags ask for {asked}. {OTHER_DESIGN}"
-            )
+    # A class has several names.
+    own, asked = (
+        {**each.stored(), "policy_kwargs": as_data(with_classes(each.policy_kwargs))} for each in (inherited, settings)
+    )
+    for path, change in differences(own, asked):
+        is_asked = any(f"{path}.".startswith(f"{flag}.") for flag in flags)
+        if is_asked and not _is_default_spelt_out(path, inherited):
+            raise UsageError(f"the flags ask for another network than {inheritance.path} has: {change}. {OTHER_DESIGN}")
     return inherited
+
+
+def _is_default_spelt_out(path: str, inherited: AlgorithmSettings) -> bool:
+    """If it is not the default after all, the weights will not fit."""
+    return path == "policy_kwargs.net_arch" and "net_arch" not in inherited.policy_kwargs

@@ -1,17 +1,18 @@
 """Works out how a run goes on: from which checkpoint, and with which of the user's edits."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.algorithms import find_algorithm
-from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint
+from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, State
 from rlgym_sb3.harness.checkpoints.restoring import OTHER_DESIGN
 from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings
+from rlgym_sb3.harness.config.edits import Edited, differences, is_set_by_a_stage, merged, with_flags_in_stage
 from rlgym_sb3.harness.config.entries import Entry, read_entry, validated
-from rlgym_sb3.harness.config.settings import overridden
+from rlgym_sb3.harness.config.values import LINEAR
 from rlgym_sb3.harness.env_sources import EnvSource, NamedEnv, import_packages, resolve_env
 from rlgym_sb3.harness.envs import configured
 from rlgym_sb3.harness.inheritance import Inheritance, design_settings
@@ -23,7 +24,7 @@ from rlgym_sb3.tasks.registry import is_built_in
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.yaml_file import read_yaml
 
-_ABSENT = object()
+_SPENT_SHARE = 0.05
 
 
 def plan_resume(
@@ -36,12 +37,14 @@ def plan_resume(
     config = validated(schema, Entry(str(config_file), content), {}).stored()
     import_packages(flags.get("gym_packages", config["gym_packages"]))
     named = _env_of(folder, record)
-    entry = _entry_now(record, named)
-    edits = _edits(schema, record, entry)
-    for key in edits.keys() - {key.partition(".")[0] for key in flags}:
-        if config.get(key) not in (record.settings.get(key), edits[key]):
-            raise UsageError(f"{key} has been edited both in {config_file} and in {entry.place}: make them agree")
-    settings = validated(schema, Entry(str(config_file), overridden(config, edits)), flags)
+    entry, conflicts = _entry_now(record, named), list[str]()
+    content = merged(_edited(schema, record, entry), Edited(record.settings, config), conflicts)
+    for path in conflicts:
+        if not {path, path.partition(".")[0]} & flags.keys():
+            raise UsageError(f"{path} has been edited both in {config_file} and in {entry.place}: make them agree")
+    settings = validated(schema, Entry(str(config_file), content), flags)
+    stage = checkpoint.state.progress.stage_in(settings) if checkpoint else 0
+    settings = with_flags_in_stage(settings, flags, stage)
     source, task = _source_now(folder, record, named, settings)
     updates = {"entry": entry.content, "settings": settings.stored(), "task": task, "versions": package_versions()}
     plan = Plan(record.model_copy(update=updates), folder.env_id, source, settings, checkpoint)
@@ -49,16 +52,40 @@ def plan_resume(
         plan.notes.append("The run had not saved yet, so it starts again.")
         plan.inheritance = Inheritance(record.trained_agent, trust) if record.trained_agent else None
         plan.teacher = find_teacher(record.teacher, trust)
-        return plan
-    before, now = checkpoint.state.settings, settings.stored()
-    if changed := list(_differences("", *({"policy": own["policy"], **design_settings(own)} for own in (before, now)))):
-        raise UsageError(f"a run keeps its network, and this is another: {'; '.join(changed)}. {OTHER_DESIGN}")
-    plan.changes += _differences("", before, now)
-    if isinstance(source, Task) and checkpoint.state.task is not None:
-        plan.changes += _differences("task.", checkpoint.state.task, stored_task(source))
-    plan.notes.append(f"Resuming from {checkpoint.file}")
-    plan.notes += [f"Upgraded: {change}" for change in _differences("", record.versions, package_versions())]
+    else:
+        plan.notes.append(f"Resuming from {checkpoint.file}")
+        _note_changes(plan, checkpoint.state, flags, stage)
+        _renew_spent_descents(plan, checkpoint.state, flags)
+    plan.notes += [f"Upgraded: {change}" for _, change in differences(record.versions, package_versions())]
     return plan
+
+
+def _note_changes(plan: Plan, state: State, flags: Mapping[str, Any], stage: int) -> None:
+    before, now = state.settings, plan.settings.stored()
+    old_design, new_design = ({"policy": own["policy"], **design_settings(own)} for own in (before, now))
+    if changed := dict(differences(old_design, new_design)):
+        raise UsageError(f"a run keeps its network, and this is another: {'; '.join(changed.values())}. {OTHER_DESIGN}")
+    changes = dict(differences(before, now))
+    for path in changes:
+        if not {path, path.partition(".")[0]} & flags.keys() and is_set_by_a_stage(path, plan.settings, stage):
+            warnings.warn(f"The edit to {path} has no effect, as a stage sets it: edit that stage.", stacklevel=2)
+    if isinstance(plan.source, Task) and state.task is not None:
+        changes.update(differences(state.task, stored_task(plan.source), "task."))
+    plan.changes += changes.values()
+
+
+def _renew_spent_descents(plan: Plan, state: State, flags: Mapping[str, Any]) -> None:
+    """Where a run is extended after a `lin_` schedule has run down, giving it again starts it again."""
+    for key, line in list(state.progress.descents.items()):
+        if plan.end > line.end and abs(line.latest) < _SPENT_SHARE * abs(float(line.schedule.removeprefix(LINEAR))):
+            if key in flags:
+                del state.progress.descents[key]
+            elif key == "learning_rate" and getattr(plan.settings, key) == line.schedule:
+                warnings.warn(
+                    f"The learning rate has fallen to {line.latest:.2g} and goes on from there, so little will be "
+                    f"learned. To start it again, add -params learning_rate:{line.schedule}, or a lower one.",
+                    stacklevel=2,
+                )
 
 
 def _env_of(folder: RunFolder, record: Record) -> NamedEnv:
@@ -74,46 +101,45 @@ def _env_of(folder: RunFolder, record: Record) -> NamedEnv:
 
 def _entry_now(record: Record, named: NamedEnv) -> Entry:
     file = record.conf_file
-    if file is None or (Path(file).is_absolute() and not Path(file).exists()):
-        return Entry("", record.entry)
-    return read_entry(file, named.entry_keys)
+    if file is not None and Path(file).is_absolute() and not Path(file).exists():
+        warnings.warn(f"{file} is gone, so the run's own settings hold. --conf-file names its new place.", stacklevel=2)
+    elif file is not None:
+        return read_entry(file, named.entry_keys)
+    return Entry("", record.entry)
 
 
-def _edits(schema: type[AlgorithmSettings], record: Record, entry: Entry) -> dict[str, Any]:
-    """What has changed in the entry since it was last read. A key that was taken out has its default."""
+def _edited(schema: type[AlgorithmSettings], record: Record, entry: Entry) -> Edited:
+    """Both in their stored form, so that a key that has been taken out has its default."""
     if entry.content == record.entry:
-        return {}
-    # The flags may have given what it lacks.
-    budget = {"n_timesteps": record.settings["n_timesteps"]}
+        return Edited({}, {})
+    budget = {"n_timesteps": record.settings["n_timesteps"]}  # which a flag may have given
     now = validated(schema, Entry(entry.place, budget | entry.content), {}).stored()
     try:
-        before = validated(schema, Entry("", budget | record.entry), {}).stored()
+        return Edited(validated(schema, Entry("", budget | record.entry), {}).stored(), now)
     except UsageError:  # a mistake that a flag had overridden
-        before = record.settings
-    return {key: value for key, value in now.items() if before.get(key, _ABSENT) != value}
+        return Edited(record.settings, now)
 
 
 def _source_now(
     folder: RunFolder, record: Record, named: NamedEnv, settings: AlgorithmSettings
 ) -> tuple[EnvSource, dict[str, Any] | None]:
-    """The run's task.yml holds, with any edits to it, unless what it was made from has been edited."""
-    source = configured(named.source, settings.env_kwargs)
+    """The env to train on, and the task that `env` and `env_kwargs` now give, if it is one."""
+    source, copy = configured(named.source, settings.env_kwargs), folder.file("task.yml")
     if not isinstance(source, Task):
         return source, None
-    task, copy = stored_task(source), folder.file("task.yml")
-    # A built-in task changes only with an upgrade, which is no edit of the user's.
-    is_edited = task != record.task and not is_built_in(record.env) and not named.is_copy
-    if is_edited or settings.env_kwargs != record.settings["env_kwargs"] or not copy.exists():
+    task, before, now = stored_task(source), record.settings["env_kwargs"], settings.env_kwargs
+    if record.task is None or not copy.exists():
         return source, task
-    # The source has its hooks at hand, where the copy may be unable to name them.
-    is_same = task == record.task and folder.task_digest() == record.task_digest
-    return source if is_same else load_task(copy), record.task
-
-
-def _differences(prefix: str, before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
-    for key in {**before, **now}:
-        old, new = before.get(key), now.get(key)
-        if all(isinstance(own, dict) and all(isinstance(name, str) for name in own) for own in (old, new)):
-            yield from _differences(f"{prefix}{key}.", old or {}, new or {})
-        elif old != new:
-            yield f"{prefix}{key}: {old} -> {new}"
+    as_before = configured(named.source, before)
+    has_changed = not named.is_copy and isinstance(as_before, Task) and stored_task(as_before) != record.task
+    is_copy_edited = folder.task_digest() != record.task_digest
+    # A built-in task changes only with an upgrade, which is no edit of the user's.
+    is_source_edited = has_changed and not is_built_in(record.env)
+    if is_copy_edited and (is_source_edited or before.keys() - now.keys()):
+        raise UsageError(
+            f"the task has been edited both in {copy} and in {record.env} or env_kwargs. "
+            "Make all the edits in one, or delete the first."
+        )
+    if is_source_edited or before.keys() - now.keys() or not (is_copy_edited or has_changed):
+        return source, task
+    return configured(load_task(copy), {key: own for key, own in now.items() if before.get(key) != own}), task

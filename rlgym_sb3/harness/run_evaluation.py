@@ -2,7 +2,6 @@
 
 import warnings
 import zipfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.finding import agent_beside
 from rlgym_sb3.agents.folder import write_agent
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.errors import CannotWriteError, UsageError
 from rlgym_sb3.evaluation.callback import USUAL_EPISODES, USUAL_EVAL_FREQ, EvaluationCallback
 from rlgym_sb3.evaluation.episodes import Episodes
 from rlgym_sb3.harness import envs
@@ -20,7 +19,7 @@ from rlgym_sb3.harness.checkpoints.checkpoint import require_finite
 from rlgym_sb3.harness.checkpoints.shelf import BEST_FILE
 from rlgym_sb3.harness.config.settings import RunSettings
 from rlgym_sb3.harness.env_sources import EnvSource
-from rlgym_sb3.harness.setup import Setup
+from rlgym_sb3.harness.trainee import Trainee
 from rlgym_sb3.players.try_out import try_out
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
@@ -35,7 +34,8 @@ _MOST_MATCHES = 128
 class RunEvaluation(EvaluationCallback):
     """Made before the run's folder, so that a mistake in its settings leaves none behind."""
 
-    def __init__(self, source: EnvSource, settings: RunSettings, setup: Setup, write: Callable[[Path], None]) -> None:
+    def __init__(self, source: EnvSource, settings: RunSettings, trainee: Trainee) -> None:
+        setup = trainee.setup
         is_gymnasium = isinstance(source, str)
         freq = settings.eval_freq or (_GYMNASIUM_FREQ if is_gymnasium else USUAL_EVAL_FREQ)
         episodes = settings.eval_episodes or (_GYMNASIUM_EPISODES if is_gymnasium else USUAL_EPISODES)
@@ -49,7 +49,7 @@ class RunEvaluation(EvaluationCallback):
         if settings.eval_env_kwargs and shape and min(shape):
             raise UsageError("eval_env_kwargs is for episodes, and this run is evaluated by duels")
         self._eval_env = _own_env(source, settings, episodes)
-        self._write = write
+        self._trainee = trainee
         self._history: list[tuple[int, Episodes]] = []
 
     def take_folder(self, folder: Path, steps: int) -> None:
@@ -64,16 +64,26 @@ class RunEvaluation(EvaluationCallback):
             pass
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
             warnings.warn(f"evaluations.npz is damaged, and starts again: {error}", stacklevel=2)
-        if (folder / BEST_FILE).exists():
-            self._evaluated_at = steps
+        self._evaluated_at = self._trainee.evaluated_at
 
     def close(self) -> None:
         if self._eval_env is not None:
             self._eval_env.close()
 
+    def _on_training_start(self) -> None:
+        super()._on_training_start()
+        # One that was due as the run stopped is still owed.
+        last = self._trainee.first_step if self._evaluated_at is None else self._evaluated_at
+        self._due_at = (last // self._eval_freq + 1) * self._eval_freq
+
     def _evaluate(self) -> None:
         require_finite(self.model)
-        super()._evaluate()
+        self._trainee.evaluated_at, best = self.model.num_timesteps, self._best
+        try:
+            super()._evaluate()
+        except (OSError, CannotWriteError) as error:  # A full disk may be cleared before the next one.
+            self._best: list[float] = best
+            warnings.warn(f"The evaluation at {self.model.num_timesteps:,} steps was not saved: {error}", stacklevel=1)
 
     def _play_episodes(self, agent: Agent, rng: np.random.Generator) -> Episodes:
         episodes = super()._play_episodes(agent, rng)
@@ -88,7 +98,7 @@ class RunEvaluation(EvaluationCallback):
         return episodes
 
     def _save_best(self, agent: Agent, folder: Path) -> None:
-        self._write(folder / BEST_FILE)
+        self._trainee.write(folder / BEST_FILE)
         write_agent(agent, agent_beside(folder / BEST_FILE))
 
 

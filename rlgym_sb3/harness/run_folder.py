@@ -91,7 +91,7 @@ class RunFolder:
     def holding(cls, path: Path) -> "RunFolder | None":
         """The run that is `path`, or that has it as a checkpoint or an agent."""
         path = path.expanduser().resolve()
-        for folder in (path, *path.parents[:2]) if path.exists() else ():
+        for folder in (path, *path.parents[:3]) if path.exists() else ():
             if record := next(folder.glob("*/run.yml"), None):
                 return cls(folder, record.parent.name)
         return None

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from rlgym.rocket_league.common_values import TICKS_PER_SECOND
 from stable_baselines3.common.utils import FloatSchedule
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv
 
 from rlgym_sb3.agents.agent import Agent, Schooling
 from rlgym_sb3.agents.capture import agent_of, schooling_in
@@ -36,7 +36,9 @@ _FIXED_IN_BUFFERS = ("n_steps", "rollout_steps", "batch_size")
 class Setup:
     """It lasts until the number of rows or the size of a rollout must change."""
 
-    def __init__(self, algorithm: Algorithm, source: EnvSource, curriculum: Curriculum, steps: int, seed: int) -> None:
+    def __init__(
+        self, algorithm: Algorithm, source: EnvSource, curriculum: Curriculum, steps: int, seed: int, is_first: bool
+    ) -> None:
         self._source, self._curriculum = source, curriculum
         self._built_for, self._applied = curriculum.settings, curriculum.values(steps)
         settings, values = self._built_for, self._applied
@@ -57,7 +59,13 @@ class Setup:
             self._is_masked = isinstance(settings, MaskablePPOSettings)
             with self._doing_without_an_agent():
                 self._schooling = schooling_in(self.env, self._is_masked)
-            self.model = algorithm.build(envs.wrapped(self.env, settings), settings, self._for_sb3(values), own_seed)
+            wrapped = envs.wrapped(self.env, settings)
+            # At a rebuild, the memory that the last setup still holds would count against this one.
+            for own in curriculum.remaining if is_first else ():
+                algorithm.check(wrapped, own)
+                if own.half_life is not None:
+                    self._seconds_a_step()
+            self.model = algorithm.build(wrapped, settings, self._for_sb3(values), own_seed)
             self.model.seed, self.model.num_timesteps = seed, steps
             self.set_hyperparams(values)
             with self._doing_without_an_agent(), tempfile.TemporaryDirectory() as trial:
@@ -109,10 +117,15 @@ class Setup:
         self._applied = values._replace(opponents=self._applied.opponents)
 
     def close(self) -> None:
-        try:
-            (self.model.env or self.env).close()
-        except (EOFError, OSError):  # from SubprocVecEnv, whose processes a Ctrl-C has ended
-            warnings.warn("The env's processes had ended already.", stacklevel=2)
+        if isinstance(self.env, SubprocVecEnv) and (
+            self.env.waiting or not all(own.is_alive() for own in self.env.processes)
+        ):
+            # After a fault or a signal, its own close() would wait for answers that never come.
+            for process in self.env.processes:
+                process.kill()
+                process.join()
+            self.env.closed = True
+        (self.model.env or self.env).close()
 
     @contextmanager
     def _doing_without_an_agent(self) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +12,22 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from rlgym_sb3.agents.finding import agent_beside
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import write_agent
-from rlgym_sb3.distillation.distill import Progress, distill
+from rlgym_sb3.agents.zipped import MILESTONES
+from rlgym_sb3.distillation import distill as distillation
 from rlgym_sb3.distillation.suitability import check_student, check_teacher
-from rlgym_sb3.errors import TrainingError, UsageError
+from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.algorithms import ALGORITHMS
 from rlgym_sb3.harness.checkpoints import restoring
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, State, write_checkpoint
 from rlgym_sb3.harness.checkpoints.replay import carry_over
 from rlgym_sb3.harness.checkpoints.saving import has_passed_multiple
-from rlgym_sb3.harness.checkpoints.shelf import Shelf, copy_whole
+from rlgym_sb3.harness.checkpoints.shelf import Shelf
 from rlgym_sb3.harness.config.algorithm_settings import QLearningSettings
-from rlgym_sb3.harness.curriculum import Curriculum
+from rlgym_sb3.harness.curriculum import Curriculum, Progress
 from rlgym_sb3.harness.plan import Plan
 from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.harness.setup import Setup
+from rlgym_sb3.opponents.past import Snapshot
 from rlgym_sb3.tasks.files import stored_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.whole_files import write_whole
@@ -33,12 +36,16 @@ from rlgym_sb3.whole_files import write_whole
 class Trainee:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        self.first_step = plan.record.first_step
         state = plan.checkpoint.state if plan.checkpoint else None
         self.critic_warm_up_end = state.critic_warm_up_end if state else 0
-        self.curriculum = Curriculum(
-            plan.settings, (plan.record.first_step, plan.end), state.progress if state else None
+        self.evaluated_at = state.evaluated_at if state else None
+        progress = (
+            state.progress if state else Progress(stage_name=plan.inheritance.stage_name if plan.inheritance else None)
         )
-        self.curriculum.advance(plan.steps, {})
+        self.curriculum = Curriculum(plan.settings, (plan.record.first_step, plan.end), progress, plan.steps)
+        self._pool: list[Snapshot] = []
+        """Kept here, so that it lasts through a time in which `past` has no matches."""
         if isinstance(plan.settings, QLearningSettings):
             self.curriculum.exploration_end()
         self._saved_at = plan.steps
@@ -69,23 +76,23 @@ class Trainee:
     def take_folder(self, folder: RunFolder) -> None:
         self._folder, self._shelf = folder, Shelf(folder.path)
 
-    def distill(self, report: Callable[[Progress], bool]) -> None:
+    def distill(self, report: Callable[[distillation.Progress], bool]) -> None:
         if self._plan.teacher is not None:
-            distill(self._plan.teacher, self.model, self._plan.settings.distill_steps, report)
+            distillation.distill(self._plan.teacher, self.model, self._plan.settings.distill_steps, report)
 
     def rebuild(self) -> None:
         """Through a checkpoint, as a resume would, so that there is one way to carry the state over."""
         checkpoint, old = Checkpoint(self.save()), self.setup
         old.close()
-        setup = self._build(old.model.num_timesteps)
+        setup = self._build(old.model.num_timesteps, is_first=False)
         try:
-            self._restore(setup, checkpoint, getattr(old.model, "replay_buffer", None), keeps_pool=True)
+            _restore(setup.model, checkpoint, getattr(old.model, "replay_buffer", None))
         except BaseException:
             setup.close()
             raise
         self.setup = setup
 
-    def write(self, file: Path, is_env_sound: bool = True) -> None:
+    def write(self, file: Path, is_env_sound: bool = True, with_buffer: bool = False) -> None:
         plan = self._plan
         state = State(
             algo=plan.record.algo,
@@ -95,34 +102,35 @@ class Trainee:
             progress=self.curriculum.progress,
             critic_warm_up_end=self.critic_warm_up_end,
             tracking_id=plan.record.tracking_id,
+            evaluated_at=self.evaluated_at,
         )
-        write_checkpoint(file, self.model, state, self.setup.agent(is_env_sound), self.setup.past)
+        buffer = getattr(self.model, "replay_buffer", None) if with_buffer else None
+        write_checkpoint(file, self.model, state, self.setup.agent(is_env_sound), self._pool, buffer)
 
     def save(self, is_env_sound: bool = True) -> Path:
+        """Only the checkpoints that rotate hold a replay buffer, which can take gigabytes."""
         settings, steps = self._plan.settings, self.model.num_timesteps
-        is_milestone = has_passed_multiple(self._saved_at, steps, settings.milestone_freq)
-        file = self._shelf.add(steps, lambda file: self.write(file, is_env_sound), settings.keep_last, is_milestone)
+        write = partial(self.write, is_env_sound=is_env_sound, with_buffer=settings.save_replay_buffer)
+        file = self._shelf.add(steps, write, settings.keep_last)
+        if has_passed_multiple(self._saved_at, steps, settings.milestone_freq):
+            self.write(self._folder.path / MILESTONES / file.name, is_env_sound=False)
         self._saved_at = steps
         return file
 
     def save_last(self, is_env_sound: bool) -> None:
         """A checkpoint, and then the files that rl-zoo leaves."""
         folder, model = self._folder, self.model
-        try:
-            copy_whole(self.save(is_env_sound), folder.model_file)
-            folder.save_request.unlink(missing_ok=True)
-            if agent := self.setup.agent(is_env_sound=False):
-                write_agent(agent, agent_beside(folder.model_file))
-            if normalizer := model.get_vec_normalize_env():
-                with write_whole(folder.file("vecnormalize.pkl")) as draft:
-                    normalizer.save(str(draft))
-            if self._plan.settings.save_replay_buffer and hasattr(model, "save_replay_buffer"):
-                with write_whole(folder.path / "replay_buffer.pkl") as draft:
-                    model.save_replay_buffer(draft)
-        except OSError as error:
-            raise TrainingError(
-                f"cannot save in {folder.path}: {error.strerror}. Earlier checkpoints are whole."
-            ) from error
+        self.save(is_env_sound)
+        folder.save_request.unlink(missing_ok=True)
+        self.write(folder.model_file, is_env_sound=False)
+        if agent := self.setup.agent(is_env_sound=False):
+            write_agent(agent, agent_beside(folder.model_file))
+        if normalizer := model.get_vec_normalize_env():
+            with write_whole(folder.file("vecnormalize.pkl")) as draft:
+                normalizer.save(str(draft))
+        if self._plan.settings.save_replay_buffer and hasattr(model, "save_replay_buffer"):
+            with write_whole(folder.path / "replay_buffer.pkl") as draft:
+                model.save_replay_buffer(draft)
 
     def advice_after_divergence(self) -> str:
         return f"--resume goes on from step {self._saved_at:,}; try it with a lower learning rate."
@@ -130,38 +138,33 @@ class Trainee:
     def close(self) -> None:
         self.setup.close()
 
-    def _build(self, steps: int) -> Setup:
+    def _build(self, steps: int, is_first: bool = True) -> Setup:
         plan = self._plan
-        return Setup(ALGORITHMS[plan.record.algo], plan.source, self.curriculum, steps, plan.record.seed)
+        setup = Setup(ALGORITHMS[plan.record.algo], plan.source, self.curriculum, steps, plan.record.seed, is_first)
+        if setup.past is not None:
+            setup.past.pool = self._pool
+        return setup
 
     def _begin(self) -> None:
-        checkpoint, inheritance = self._plan.checkpoint, self._plan.inheritance
+        checkpoint, inheritance, change = self._plan.checkpoint, self._plan.inheritance, None
         if checkpoint is not None:
-            change = self._change_since(checkpoint.fingerprint())
-            self._restore(self.setup, checkpoint, checkpoint.replay_buffer(), keeps_pool=change is None)
-            if change:
+            _restore(self.model, checkpoint, checkpoint.replay_buffer())
+            if change := self._change_since(checkpoint.fingerprint()):
                 self._plan.changes.append(f"the observation or the action parser ({change}), so past has a new pool")
         elif self._plan.teacher is not None:
             check_student(self.model)
             check_teacher(self._plan.teacher, self.model.env or self.setup.env)
         elif inheritance is not None:
             inheritance.give_to(self.model)
+            checkpoint = inheritance.checkpoint
             if change := self._change_since(inheritance.fingerprint):
                 warnings.warn(
                     f"This env does not observe or act as that of {inheritance.path} did: {change}. "
                     f"{restoring.OTHER_DESIGN}",
                     stacklevel=2,
                 )
-
-    def _restore(self, setup: Setup, checkpoint: Checkpoint, replay_buffer: Any, keeps_pool: bool) -> None:
-        model = setup.model
-        restoring.load_zip(model, checkpoint.file)
-        restoring.load_statistics(model, checkpoint.statistics(), str(checkpoint.file))
-        vars(model).update(checkpoint.state.counters)
-        if setup.past is not None and keeps_pool:
-            restoring.load_pool(model, checkpoint, setup.past, self._plan.settings.pool_size)
-        if replay_buffer is not None:
-            carry_over(replay_buffer, model)
+        if checkpoint is not None and change is None:
+            self._pool[:] = list(restoring.load_pool(self.model, checkpoint))[-self._plan.settings.pool_size :]
 
     def _change_since(self, before: Fingerprint | None) -> str | None:
         agent = self.setup.agent(is_env_sound=False)
@@ -170,3 +173,11 @@ class Trainee:
         if before is None or now is None or len(before.observations) != len(now.observations):
             return None
         return before._replace(masks=now.masks).change_in(now)
+
+
+def _restore(model: BaseAlgorithm, checkpoint: Checkpoint, replay_buffer: Any) -> None:
+    restoring.load_zip(model, checkpoint.file)
+    restoring.load_statistics(model, checkpoint.statistics(), str(checkpoint.file))
+    vars(model).update(checkpoint.state.counters)
+    if replay_buffer is not None:
+        carry_over(replay_buffer, model)

@@ -7,12 +7,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 from stable_baselines3.common.buffers import NStepReplayBuffer
 from stable_baselines3.common.type_aliases import MaybeCallback
 from stable_baselines3.common.utils import polyak_update
 
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.errors import TrainingError, UsageError
 from rlgym_sb3.q_learning.exploration import ExploringByRow
 from rlgym_sb3.q_learning.replay_buffers import PrioritisedReplayBuffer, check_prioritisable, prioritise
 from rlgym_sb3.q_learning.transitions import Transitions, end_unfinished_episodes
@@ -89,7 +90,8 @@ class QLearning(ExploringByRow):
         batch = self.replay_buffer.sample_by_priority(batch_size, self.current_beta, self._vec_normalize_env)
         losses, errors = self._losses_and_errors(batch.transitions)
         priorities = abs(errors.numpy(force=True).ravel()) + self.prioritized_replay_eps
-        # Before the descent, so that an error that is not finite is refused while the network is still sound.
+        if not np.isfinite(priorities).all():  # before the descent, while the network is still sound
+            raise TrainingError(f"at step {self.num_timesteps:,}, a transition's error was NaN or infinite")
         self.replay_buffer.priorities.update(batch.slots, priorities)
         return (batch.weights * losses).mean()
 

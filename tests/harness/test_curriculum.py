@@ -132,6 +132,8 @@ def test_a_python_env_finds_the_count_and_the_values_in_its_shared_info(tmp_path
         ("start_weights: {kickof: 1}", "start_weights: unknown start 'kickof'"),
         ("start_weights: {kickoff: {0: 1, 64: 0}, random: {0: 1, 64: 0}}", "no start has a weight at step 64"),
         ("gamma: {0: 0.5, 1.5: 1}", "gamma: should be a valid integer"),
+        ("stages: [{until: {steps: 9}}, {rollout_steps: 1e12}]", "GB of memory"),
+        ("eval_freq: 0, stages: [{until: {metric: eval/rating, above: 1}}, {}]", "this run has no evaluation"),
         ("gamma: {}", "a schedule needs a number"),
         ("shared_info: {spirit: 1}", "shared_info is for an env from a factory"),
     ],

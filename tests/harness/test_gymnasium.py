@@ -6,6 +6,7 @@ from stable_baselines3.common.monitor import load_results
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 
 from rlgym_sb3.__main__ import main
+from rlgym_sb3.errors import TrainingError
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.train import train
 from tests.harness.runs import OFF_POLICY, SPY, column, saved_steps, start, write
@@ -33,7 +34,7 @@ def test_a_mujoco_env_trains_with_noise_and_a_half_life(tmp_path, spy):
     assert model.gamma ** (2 / 0.008) == pytest.approx(0.5)
     assert isinstance(model.action_noise.base_noise, OrnsteinUhlenbeckActionNoise)
     assert column(run, "metrics/x_position")
-    assert list(load_results(run))[1:] == ["r", "l", "t", "x_position"]
+    assert list(load_results(run))[1:] == ["r", "l", "t", "x_position", "steps"]
 
 
 def test_an_atari_env_takes_the_atari_entry_and_is_evaluated_by_whole_games(tmp_path, spy):
@@ -98,3 +99,29 @@ def test_a_package_registers_its_envs_in_each_process(tmp_path, monkeypatch):
 def test_a_mistake_leaves_no_run(tmp_path, refusal, arguments, message):
     assert message in refusal("--env", "CartPole-v1", "-conf", write(tmp_path), "-f", tmp_path / "logs", *arguments)
     assert not (tmp_path / "logs").exists()
+
+
+FAULTY = """
+import gymnasium
+
+class Faulty(gymnasium.Wrapper):
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        assert self.steps < 10 or self.np_random_seed == 0
+        return super().step(action)
+"""
+
+
+def test_a_fault_in_one_of_sb3s_processes_saves_and_ends(tmp_path):
+    (tmp_path / "faulty_wrapper.py").write_text(FAULTY)
+    with pytest.raises(TrainingError, match="process of one of the envs has ended"):
+        start(
+            tmp_path,
+            "batch_size: 32",
+            env="CartPole-v1",
+            vec_env="subproc",
+            env_wrapper=f"{tmp_path}/faulty_wrapper.py:Faulty",
+        )
+    assert saved_steps(tmp_path / "logs/ppo/CartPole-v1_1") == [0, 18]

@@ -5,6 +5,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -74,7 +75,7 @@ def test_the_logs_go_on_without_what_a_crash_has_undone(tmp_path):
     board = EventAccumulator(str(run)).Reload()
     assert [event.step for event in board.Scalars("game/touches_per_minute")] == list(range(64, 385, 64))
     assert board.Tensors("run/event/text_summary")[0].step == 128
-    assert load_results(run)["l"].tolist() == [15] * (4 * 5 + 4 * 4)
+    assert load_results(run)["l"].tolist() == [15] * (4 * 2 + 4 * 4)
 
 
 def test_edits_win_and_are_shown_and_marked(tmp_path, spy, capsys):
@@ -379,7 +380,8 @@ class TestStartingFromAnother:
     def test_another_design_needs_distillation(self, tmp_path, parent, refusal, capsys):
         flags = ["-conf", write(tmp_path), "-f", tmp_path / "logs", "-i", parent]
         assert "--distill" in refusal(*flags, "--env", "Quickstart1v1-v0")
-        assert "the flags ask for [9]" in refusal(*flags, "-params", "policy_kwargs.net_arch:[9]")
+        assert "net_arch: [5] -> [9]" in refusal(*flags, "-params", "policy_kwargs.net_arch:[9]")
+        assert "frame_stack: 2 -> 4" in refusal(*flags, "-params", "frame_stack:4")
         assert not (tmp_path / "logs").exists()
         plain, taught = (
             start(tmp_path, "distill_steps: 200", env="Quickstart1v1-v0", distill=teacher) for teacher in (None, parent)
@@ -402,3 +404,78 @@ def test_a_run_of_format_1_resumes(tmp_path):
     train(resume=run, n_timesteps=128)
     assert (events(run), latest(run).state.counters["_n_updates"]) == (["Changed: n_timesteps: 64 -> 128"], 4)
     assert column(run, "train/learning_rate") == pytest.approx([0.008, 0.004, 0.004, 0.002])
+
+
+def test_a_flag_wins_over_a_stage_and_an_edit_that_cannot_is_pointed_out(tmp_path):
+    stages = "stages: [{until: {steps: 64}, learning_rate: 1e-3}, {name: last}]"
+    run = start(tmp_path, stages)
+    write(tmp_path, stages, "learning_rate: 1e-4")
+    with pytest.warns(UserWarning, match="learning_rate has no effect, as a stage sets it"):
+        train(resume=run, n_timesteps=192)
+    train(resume=run, n_timesteps=256, learning_rate=1e-5)
+    train(resume=run, n_timesteps=320)
+    assert column(run, "train/learning_rate") == [1e-3] * 3 + [1e-5] * 2
+
+
+def test_an_edit_changes_only_its_own_item_and_a_key_can_be_taken_out(tmp_path):
+    base = OFF_POLICY.replace("update_ratio: 0.125, ", "")
+    settings = "env_kwargs: {tick_skip: 8}, reward_weights: {goal: 1, face_ball: 2}, update_ratio: 0.125"
+    flags = {"env_kwargs.team_size": 2, "reward_weights.touch": 0.5}
+    run = start(tmp_path, settings, base=base, algo="dqn", hyperparams=flags)
+    write(tmp_path, "env_kwargs: {tick_skip: 4}, reward_weights: {goal: 3}", base=base)
+    now = latest(train(resume=run, n_timesteps=136)).state.settings
+    assert (now["env_kwargs"], now["reward_weights"]) == ({"tick_skip": 4, "team_size": 2}, {"goal": 3, "touch": 0.5})
+    assert "update_ratio" not in now
+
+
+def test_edits_to_the_runs_task_survive_other_edits_or_are_refused(tmp_path, refusal):
+    (tmp_path / "mine.yml").write_text("rewards: {goal: 10.0}")
+    run = start(tmp_path, env=tmp_path / "mine.yml")
+    copy = run / "mine" / "task.yml"
+    copy.write_text(copy.read_text().replace("weight: 10.0", "weight: 77"))
+    task = latest(train(resume=run, n_timesteps=192, env_kwargs={"tick_skip": 4})).state.task
+    assert (task["tick_skip"], task["rewards"]["goal"]["weight"]) == (4, 77)
+    (tmp_path / "mine.yml").write_text("rewards: {goal: 11}")
+    assert "has been edited both in" in refusal("--resume", run, "-n", 256)
+
+
+def test_a_learning_rate_that_has_run_down_is_pointed_out_and_can_start_again(tmp_path):
+    run = start(tmp_path, "learning_rate: lin_0.01, n_steps: 1, batch_size: 4")
+    with pytest.warns(UserWarning, match="learning rate has fallen to 0.00031"):
+        train(resume=run, n_timesteps=132)
+    train(resume=run, n_timesteps=136, learning_rate="lin_0.01")
+    assert column(run, "train/learning_rate")[-2:] == pytest.approx([0.01 / 32, 0.01])
+
+
+def test_a_rollback_goes_by_round_numbers_and_can_be_undone(tmp_path):
+    run = start(tmp_path, "n_envs: 3, n_timesteps: 288, batch_size: 32, milestone_freq: 100")
+    first = (run / "milestones/rl_model_204_steps.zip").read_bytes()
+    train(resume=run, rollback=1e2, gamma=0.5)
+    second = (run / "milestones/rl_model_204_steps.zip").read_bytes()
+    train(resume=run / "set_aside_1/milestones/rl_model_204_steps.zip")
+    kept = [(run / f"set_aside_{n}/milestones/rl_model_204_steps.zip").read_bytes() for n in (1, 2)]
+    assert kept == [first, second]
+    assert first != second
+
+
+def test_the_pool_lasts_through_a_time_without_past_and_into_a_new_run(tmp_path):
+    run = start(tmp_path, "opponents: {past: 1}, snapshot_freq: 32, batch_size: 32")
+    train(resume=run, n_timesteps=192, opponents={})
+    child = start(tmp_path, "opponents: {past: 1}, batch_size: 32", trained_agent=run)
+    assert [[own.steps for own in latest(each).state.pool] for each in (run, child)] == [[0, 32, 64, 96]] * 2
+
+
+def test_an_evaluation_that_was_due_at_a_stop_is_made_up_for(tmp_path, spy):
+    spy(lambda model: model.num_timesteps == 64 and signal.raise_signal(signal.SIGINT))
+    run = start(tmp_path, WATCHED, "n_envs: 4, eval_freq: 66, eval_episodes: 2", env="TouchBall-v0")
+    train(resume=run)
+    assert [int(line["time/total_timesteps"]) for line in lines(run) if line.get("eval/mean_reward")] == [68, 132]
+
+
+def test_hindsight_replay_goes_through_stages_and_takes_edits(tmp_path, spy):
+    gymnasium.register("Flips-v0", "stable_baselines3.common.envs:BitFlippingEnv", kwargs={"n_bits": 3})
+    models = spy(lambda model: (model.replay_buffer.size(), model.replay_buffer.n_sampled_goal))
+    settings = "replay_buffer_class: HerReplayBuffer, stages: [{until: {steps: 64}}, {batch_size: 4}]"
+    run = start(tmp_path, WATCHED, settings, base=OFF_POLICY, algo="dqn", env="Flips-v0", save_replay_buffer=True)
+    train(resume=run, n_timesteps=140, replay_buffer_kwargs={"n_sampled_goal": 1})
+    assert [seen[0] for _, seen in models] == [(0, 4), (32, 4), (64, 1)]

@@ -160,3 +160,35 @@ def test_twenty_kills_each_leave_a_run_that_resumes(tmp_path):
     steps = column(run, "time/total_timesteps")
     assert steps == sorted(steps)
     assert not list(run.rglob("*partial*"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_log_that_cannot_be_written_catches_up(tmp_path, spy):
+    log = tmp_path / "logs/ppo/Soccar1v1-v0_1/progress.csv"
+
+    def look(model):
+        if model.num_timesteps == 192:
+            log.rename(tmp_path / "kept.csv")
+            log.symlink_to("/dev/full")
+        if model.num_timesteps == 320:
+            (tmp_path / "kept.csv").replace(log)
+
+    spy(look)
+    with pytest.warns(UserWarning, match="No space left"):
+        run = start(tmp_path, WATCHED, "n_timesteps: 384")
+    assert len(column(run, "game/touches_per_minute")) == 6
+
+
+@pytest.mark.parametrize("is_prioritised", [False, True])
+def test_a_replay_buffer_with_a_nan_is_never_saved(tmp_path, spy, is_prioritised):
+    spy(lambda model: model.num_timesteps == 72 and model.replay_buffer.rewards[:18].fill(torch.nan))
+    with pytest.raises(TrainingError, match="goes on from step 64"):
+        start(
+            tmp_path,
+            WATCHED,
+            "save_freq: 64, save_replay_buffer: true",
+            base=OFF_POLICY,
+            algo="dqn",
+            prioritized_replay=is_prioritised,
+        )
+    assert saved_steps(tmp_path / "logs/dqn/Soccar1v1-v0_1") == [0, 64]

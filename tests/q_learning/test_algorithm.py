@@ -9,7 +9,7 @@ from sb3_contrib.common.utils import quantile_huber_loss
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.errors import TrainingError, UsageError
 from rlgym_sb3.q_learning.dqn import DQN
 from rlgym_sb3.q_learning.qrdqn import QRDQN
 from rlgym_sb3.q_learning.transitions import read_transitions
@@ -130,7 +130,7 @@ def test_an_error_that_is_not_finite_stops_training_before_it_spreads(algorithm)
     model = filled(algorithm, prioritized_replay=True)
     before = parameters(model)
     model.replay_buffer.rewards[3, 1] = np.nan
-    with pytest.raises(ValueError, match="priority must be finite"):
+    with pytest.raises(TrainingError, match="NaN or infinite"):
         model.train(1, 80)
     assert torch.equal(parameters(model), before)
 

@@ -119,8 +119,10 @@ class RLGymMatch:
     def catch_up(self) -> None:
         """Follow a change that a method such as `set_state` has made between steps."""
         agents = self._agents_in_order()
-        if self.agents and (len(agents) != len(self.agents) or not self._keeps_teams()):
-            self.fail(f"it has rows for the agents {self.agents}, and now has {agents} or other teams. Call reset().")
+        if self.agents and len(agents) != len(self.agents):
+            self.fail(f"it has {len(self.agents)} rows, and now has the agents {agents}. Call reset().")
+        if self.agents and not self._keeps_teams():
+            self.fail(f"it has an opponent, and its teams are now {name_of(shape_of(self.env.state))}. Call reset().")
         # A row keeps its agent, even if the env now lists the same agents in another order.
         if self.agents and (self._shape or set(agents) != set(self.agents)):
             self.agents = agents

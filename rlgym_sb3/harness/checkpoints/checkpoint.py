@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Final, Literal
 
@@ -20,10 +20,10 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import WEIGHTS_FILE, write_agent
 from rlgym_sb3.agents.zipped import AGENT_IN_A_ZIP
-from rlgym_sb3.batch.buffers import Array
+from rlgym_sb3.batch.buffers import Array, arrays_of
 from rlgym_sb3.errors import TrainingError, UsageError
 from rlgym_sb3.harness.curriculum import Progress
-from rlgym_sb3.opponents.past import Past
+from rlgym_sb3.opponents.past import Snapshot
 from rlgym_sb3.whole_files import write_whole
 from rlgym_sb3.yaml_file import Dumper, parse_yaml
 
@@ -61,6 +61,7 @@ class State(BaseModel):
     progress: Progress
     critic_warm_up_end: int
     tracking_id: str
+    evaluated_at: int | None = None
     counters: dict[str, int] = {}
     pool: list[PoolEntry] = []
 
@@ -73,9 +74,17 @@ def require_finite(model: BaseAlgorithm) -> None:
         )
 
 
-def write_checkpoint(file: Path, model: BaseAlgorithm, state: State, agent: Agent | None, past: Past | None) -> None:
+def write_checkpoint(
+    file: Path, model: BaseAlgorithm, state: State, agent: Agent | None, pool: Sequence[Snapshot], buffer: Any
+) -> None:
+    """:param buffer: A replay buffer, or None."""
     require_finite(model)
-    pool = past.pool if past else []
+    if buffer is not None:
+        arrays = (buffer.rewards, *arrays_of(buffer.observations))
+        if not all(np.isfinite(array[: buffer.size()].sum(dtype=np.float64)) for array in arrays):
+            raise Diverged(
+                f"by step {model.num_timesteps:,}, the env had put a NaN or an infinity in the replay buffer"
+            )
     state = state.model_copy(
         update={
             "counters": {name: int(getattr(model, name)) for name in COUNTERS if hasattr(model, name)},
@@ -94,7 +103,7 @@ def write_checkpoint(file: Path, model: BaseAlgorithm, state: State, agent: Agen
             archive.writestr(_POOL, safetensors.torch.save({name: own.clone() for name, own in snapshots.items()}))
             if agent is not None:
                 _add_agent(archive, agent)
-            if state.settings["save_replay_buffer"] and (buffer := getattr(model, "replay_buffer", None)):
+            if buffer is not None:
                 with archive.open(_REPLAY_BUFFER, "w", force_zip64=True) as stream:
                     pickle.dump(buffer, stream, protocol=5)
 

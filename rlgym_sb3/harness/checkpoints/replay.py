@@ -8,6 +8,8 @@ from stable_baselines3 import HerReplayBuffer
 
 from rlgym_sb3.batch.buffers import Array, map_arrays
 
+_SETTINGS_OF_HER = ("env", "n_sampled_goal", "her_ratio", "goal_selection_strategy")
+
 
 def carry_over(old: Any, model: Any) -> None:
     """The episodes that were under way do not go on, so they count as truncated."""
@@ -17,7 +19,7 @@ def carry_over(old: Any, model: Any) -> None:
     elif _layout(old) == _layout(new):
         old.device = new.device
         if isinstance(old, HerReplayBuffer):
-            old.set_env(model.env)
+            vars(old).update({name: getattr(new, name) for name in _SETTINGS_OF_HER})
             old.truncate_last_trajectory()
         elif old.full or old.pos:
             _truncate(old, old.pos - 1)

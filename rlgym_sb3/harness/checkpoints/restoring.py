@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from rlgym_sb3.agents.frozen_policy import FrozenPolicy
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, running_statistics
-from rlgym_sb3.opponents.past import Past, Snapshot
+from rlgym_sb3.opponents.past import Snapshot
 
 OTHER_DESIGN = "To carry what it has learned to another observation or network, start a run with --distill."
 
@@ -61,13 +61,12 @@ def load_statistics(model: BaseAlgorithm, saved: Mapping[str, Array], title: str
             own.mean, own.var, own.count = saved[f"mean.{key}"], saved[f"var.{key}"], float(saved[f"count.{key}"])
 
 
-def load_pool(model: BaseAlgorithm, checkpoint: Checkpoint, past: Past, pool_size: int) -> None:
-    template = FrozenPolicy.of(model)
+def load_pool(model: BaseAlgorithm, checkpoint: Checkpoint) -> Iterator[Snapshot]:
     for index, entry in enumerate(checkpoint.state.pool):
-        network = template.design.build(checkpoint.snapshot(index, "policy"))
+        template = FrozenPolicy.of(model)
+        template.network.load_state_dict(checkpoint.snapshot(index, "policy"))
         statistics = {name: own.numpy() for name, own in checkpoint.snapshot(index, "inputs").items()}
-        policy = dataclasses.replace(template, network=network, statistics=statistics)
-        past.add(Snapshot(policy, entry.steps, entry.score, entry.episodes), pool_size)
+        yield Snapshot(dataclasses.replace(template, statistics=statistics), entry.steps, entry.score, entry.episodes)
 
 
 def _keys_of(statistics: Mapping[str, Array]) -> set[str]:

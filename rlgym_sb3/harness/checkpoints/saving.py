@@ -7,7 +7,7 @@ from pathlib import Path
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.errors import CannotWriteError
 from rlgym_sb3.harness.checkpoints.checkpoint import require_finite
 from rlgym_sb3.harness.config.settings import RunSettings
 
@@ -56,7 +56,7 @@ class Saving(BaseCallback):
             return
         try:
             self._save(is_asked)
-        except (OSError, UsageError) as error:  # A full disk may be cleared before the next one.
+        except (OSError, CannotWriteError) as error:  # A full disk may be cleared before the next one.
             warnings.warn(f"The checkpoint at {steps:,} steps could not be saved: {error}", stacklevel=1)
         else:
             if is_asked:

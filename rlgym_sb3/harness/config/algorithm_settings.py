@@ -29,6 +29,7 @@ from rlgym_sb3.harness.config.values import (
 )
 from rlgym_sb3.validation import Whole
 
+_USUAL_NOISE = 0.1
 _COUNT: TypeAdapter[int] = TypeAdapter(Count)
 _NUMBER: TypeAdapter[float] = TypeAdapter(Number)
 _POSITIVE: TypeAdapter[float] = TypeAdapter(Positive)
@@ -59,6 +60,9 @@ class AlgorithmSettings(RunSettings):
         if not isinstance(content, dict):
             return content
         aliases, name = cls.STOCK.policy_aliases, content.get("policy")
+        # rl-zoo's own default for ppo_lstm is MlpPolicy.
+        if isinstance(name, str) and (recurrent := name.replace("Policy", "LstmPolicy")) in aliases:
+            content, name = {**content, "policy": recurrent}, recurrent
         is_users_own = isinstance(name, str) and ("." in name or ":" in name)
         if isinstance(name, str) and not is_users_own and name not in aliases:
             raise ValueError(f"policy: {unknown_name('policy', name, aliases)}")
@@ -199,8 +203,14 @@ class ContinuousSettings(OffPolicySettings):
         BeforeValidator(lambda value: value.strip() if isinstance(value, str) else value),
     ] = None
     """The noise that is added to actions."""
-    noise_std: Number = 0.1
+    noise_std: Number = _USUAL_NOISE
     """Its standard deviation."""
+
+    @model_validator(mode="after")
+    def _check_noise(self) -> "ContinuousSettings":
+        if self.noise_type is None and self.noise_std != _USUAL_NOISE:
+            raise ValueError("noise_std needs a noise_type, such as normal")
+        return self
 
 
 class DDPGSettings(ContinuousSettings):

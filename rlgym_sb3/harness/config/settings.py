@@ -253,7 +253,11 @@ class RunSettings(Settings):
 
 
 def overridden(content: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A change also displaces the other way of giving the same setting."""
-    pairs = [*ALTERNATIVES.items(), *((theirs, ours) for ours, theirs in ALTERNATIVES.items())]
-    displaced = {other for key, other in pairs if changes.get(key) is not None}
+    displaced = displaced_by(changes)
     return {key: value for key, value in content.items() if key not in displaced} | dict(changes)
+
+
+def displaced_by(changes: Mapping[str, Any]) -> set[str]:
+    """The other ways of giving the same settings."""
+    pairs = [*ALTERNATIVES.items(), *((theirs, ours) for ours, theirs in ALTERNATIVES.items())]
+    return {other for key, other in pairs if changes.get(key) is not None}

@@ -19,6 +19,7 @@ class CsvLog(KVWriter):
         self._file = file
         self._keys: list[str] = []
         self._unwritten: list[dict[str, Any]] = []
+        """Lines wait here while the file cannot be written."""
         if file.exists():
             with self._reader() as stream:
                 self._keys = next(csv.reader(stream), [])
@@ -27,13 +28,10 @@ class CsvLog(KVWriter):
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
         values = filter_excluded_keys(key_values, key_excluded, "csv")
         self._unwritten.append({key: _cell(own) for key, own in values.items() if isinstance(own, Real | str)})
-        try:
-            if new := [key for line in self._unwritten for key in line if key not in self._keys]:
-                self._rewrite([*self._keys, *dict.fromkeys(new)], None)
-            with self._file.open("a", encoding="utf-8", newline="") as stream:
-                csv.DictWriter(stream, self._keys, lineterminator="\n").writerows(self._unwritten)
-        except PermissionError:  # On Windows, while a spreadsheet has it open.
-            return
+        if new := [key for line in self._unwritten for key in line if key not in self._keys]:
+            self._rewrite([*self._keys, *dict.fromkeys(new)], None)
+        with self._file.open("a", encoding="utf-8", newline="") as stream:
+            csv.DictWriter(stream, self._keys, lineterminator="\n").writerows(self._unwritten)
         self._unwritten.clear()
 
     def close(self) -> None:
