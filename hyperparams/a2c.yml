@@ -1,7 +1,7 @@
 # Keyed by env id. docs/configuration.md describes the keys. Every entry is set by judgement, and not by a study.
 
 TouchBall-v0: &drill
-  n_timesteps: 2_000_000
+  n_timesteps: 1_000_000
   n_envs: 256
   n_steps: 8
   learning_rate: lin_2e-3

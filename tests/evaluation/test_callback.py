@@ -37,10 +37,11 @@ def small_ppo(env, folder):
 
 
 def test_best_model_is_that_of_the_best_rating_even_over_two_trainings(make, tmp_path, monkeypatch):
-    ratings, weights = iter([10, 30, 20, 25, 40]), {}
+    ratings, weights = iter([10, 30, 20, 25, 40, 5]), {}
 
     def rate(self, agent, rng):
         weights[agent.steps] = agent.policy.network.parameters_to_vector()
+        self._add_milestone(agent, 0)
         return Standing(next(ratings), {"idle": duels.Tally(1)})
 
     def assert_best_is(steps):
@@ -58,6 +59,10 @@ def test_best_model_is_that_of_the_best_rating_even_over_two_trainings(make, tmp
         model.learn(steps, EvaluationCallback(tmp_path, 64, opponents=["idle"]), reset_num_timesteps=False)
         assert_best_is(best)
     assert logged(tmp_path, "eval/rating") == {64: 10, 128: 30, 160: 20, 192: 25, 256: 40}
+
+    (tmp_path / "ladder/ladder.json").unlink()  # Its ratings are on a new scale.
+    model.learn(64, EvaluationCallback(tmp_path, 64, opponents=["idle"]), reset_num_timesteps=False)
+    assert_best_is(320)
 
 
 @pytest.mark.parametrize("algorithm", [PPO, DQN])
