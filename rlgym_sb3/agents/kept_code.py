@@ -24,6 +24,7 @@ import cloudpickle
 
 from rlgym_sb3.batch.workers.caches import CachedFunction, reduce_cache
 from rlgym_sb3.batch.workers.generators import global_generator, is_generator
+from rlgym_sb3.batch.workers.parcel import by_value_for_now
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.numbering import numbered
 from rlgym_sb3.users_modules import is_users_own
@@ -75,12 +76,8 @@ class _Keeper(cloudpickle.Pickler):  # type: ignore[misc]
         """By their text."""
 
     def pack(self, content: Any) -> bytes:
-        registered = cloudpickle.list_registry_pickle_by_value()
-        try:
+        with by_value_for_now():
             self.dump(content)
-        finally:
-            for name in cloudpickle.list_registry_pickle_by_value() - registered:
-                cloudpickle.unregister_pickle_by_value(sys.modules[name])
         return self._payload.getvalue()
 
     def persistent_id(self, obj: Any) -> tuple[Any, ...] | None:

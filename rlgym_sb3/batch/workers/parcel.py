@@ -5,6 +5,8 @@ import linecache
 import marshal
 import pickle
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Generic, TypeVar
 
@@ -59,6 +61,17 @@ def _pack_for_worker(content: Any, is_for_many: bool) -> tuple[bytes, list[bytes
         return _WorkerBoundPickler(is_for_many, avoids_torch=True).pack(content)
     except Exception:  # What cannot be copied may still be importable, at the price of torch.
         return _WorkerBoundPickler(is_for_many, avoids_torch=False).pack(content)
+
+
+@contextmanager
+def by_value_for_now() -> Iterator[None]:
+    """Takes back the modules that are registered meanwhile, which would change how the user's own code pickles."""
+    registered = cloudpickle.list_registry_pickle_by_value()
+    try:
+        yield
+    finally:
+        for name in cloudpickle.list_registry_pickle_by_value() - registered:
+            cloudpickle.unregister_pickle_by_value(sys.modules[name])
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -121,12 +134,8 @@ class _WorkerBoundPickler(_Pickler):
         super().__init__(self._payload, protocol=5, buffer_callback=stays_in_payload)
 
     def pack(self, content: Any) -> tuple[bytes, list[bytes]]:
-        registered = cloudpickle.list_registry_pickle_by_value()
-        try:
+        with by_value_for_now():
             self.dump(content)
-        finally:
-            for name in cloudpickle.list_registry_pickle_by_value() - registered:
-                cloudpickle.unregister_pickle_by_value(sys.modules[name])
         return self._payload.getvalue(), self._large_arrays
 
     def reducer_override(self, obj: Any) -> Any:
