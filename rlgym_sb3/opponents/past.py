@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,8 +14,6 @@ from rlgym_sb3.errors import UsageError
 if TYPE_CHECKING:
     from rlgym_sb3.agents.frozen_policy import FrozenPolicy, PolicyInPlay
 
-# Each snapshot in play costs a pass through its network, so one draw serves this share of the matches in a row.
-_SHARE_FOR_EACH_DRAW = 0.25
 # A score follows about this many of the latest episodes, as the learner keeps changing.
 _EPISODES_REMEMBERED = 50
 _EPISODES_OF_THE_PRIOR = 4
@@ -59,7 +58,7 @@ class Past:
         while len(self.pool) >= pool_size:
             self.pool.remove(max(self.pool, key=lambda own: own.score))
         self.pool.append(snapshot)
-        self._drawn.clear()
+        self._drawn = [own for own in self._drawn if own in self.pool]
 
     def begin(self, is_new: Array, is_opponent: Array) -> None:
         if is_new.all():
@@ -79,7 +78,7 @@ class Past:
         is_masked = any(snapshot.policy.is_masked for snapshot in self._in_play)
         masks = self._batch.action_masks() if is_masked else None
         for policy, cars in self._in_play.values():
-            observations = map_arrays(lambda rows, cars=cars: rows[cars], self._batch.buffers.observations)  # type: ignore[misc]
+            observations = map_arrays(itemgetter(cars), self._batch.buffers.observations)
             actions[cars] = policy.act(cars, observations, None if masks is None else masks[cars])
 
     def _seat_snapshots(self) -> None:
@@ -100,8 +99,9 @@ class Past:
         self._in_play = {snapshot: (policies[snapshot], np.concatenate(own)) for snapshot, own in cars_of.items()}
 
     def _draw(self) -> Snapshot:
+        """Each snapshot in play costs a pass through its network, so one draw serves an episode for every match."""
         if not self._drawn:
             weights = np.array([snapshot.weight for snapshot in self.pool])
             chosen = self.pool[self._rng.choice(len(weights), p=weights / weights.sum())]
-            self._drawn = [chosen] * max(1, round(_SHARE_FOR_EACH_DRAW * len(self._cars_of)))
+            self._drawn = [chosen] * len(self._cars_of)
         return self._drawn.pop()
