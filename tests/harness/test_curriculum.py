@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rlgym.api import SharedInfoProvider
 
-from examples.quickstart_env import build_env
 from rlgym_sb3 import load_agent
 from rlgym_sb3.harness.config.algorithm_settings import PPOSettings
 from rlgym_sb3.harness.curriculum import Curriculum
@@ -78,38 +76,17 @@ def test_a_share_that_slides_rebuilds_the_env_only_now_and_then():
     assert list(shares) == [0.33, 0.3, 0.25, 0.2, 0.15, 0.1, 0.12]
 
 
-class Forgetful(SharedInfoProvider):
-    def create(self, shared_info):
-        return {}
-
-    def set_state(self, agents, state, shared_info):
-        return shared_info
-
-    def step(self, agents, state, shared_info):
-        return {"mine": 1}
-
-
-def build_reader(has_provider):
-    env = build_env()
-    env.shared_info_provider = Forgetful() if has_provider else None
-    apply = env.state_mutator.apply
-    env.state_mutator.apply = lambda state, shared_info: shared_info["spirit"] is None or apply(state, shared_info)
-    return env
-
-
-def read_shared_info(state, shared_info):
-    touch, rate = shared_info["reward_weights"]["TouchReward"], shared_info["hyperparams"]["learning_rate"]
-    return {"steps": shared_info["num_timesteps"], "spirit": shared_info["spirit"], "touch": touch, "rate": rate}
-
-
 @pytest.mark.parametrize("has_provider", [False, True])
 def test_a_python_env_finds_the_count_and_the_values_in_its_shared_info(tmp_path, spy, n_workers, has_provider):
     models = spy(lambda model: model.env.unwrapped.reward_weights()["TouchReward"])
     settings = (
-        f"metrics: '{__name__}:read_shared_info', shared_info: {{spirit: {{0: 0, 256: 1}}}}, n_workers: {n_workers}, "
+        f"metrics: 'tests.harness.readers:read_shared_info', n_workers: {n_workers}, "
+        "shared_info: {spirit: {0: 0, 256: 1}}, "
         "reward_weights: {TouchReward: {0: 3, 192: 0}}, learning_rate: {0: 0.5, 128: 0.25}"
     )
-    run = start(tmp_path, WATCHED, settings, env=f"{__name__}:build_reader", env_kwargs={"has_provider": has_provider})
+    run = start(
+        tmp_path, WATCHED, settings, env="tests.harness.readers:build_reader", env_kwargs={"has_provider": has_provider}
+    )
     train(resume=run, n_timesteps=256)
     assert column(run, "metrics/steps") == [0, 64, 128, 192]
     assert column(run, "metrics/spirit") == [0, 0.25, 0.5, 0.75]
