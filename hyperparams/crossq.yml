@@ -2,18 +2,20 @@
 
 TouchBall-v0: &drill
   env_kwargs: {action: continuous}
-  n_timesteps: 400_000
+  n_timesteps: 250_000
   n_envs: 64
   buffer_size: 300_000
   learning_starts: 10_000
   update_ratio: 0.03125
   gamma: 0.97
   train_freq: 1
-  batch_size: 512
+  batch_size: 256
   n_steps: 3
   learning_rate: 1e-3
-  ent_coef: auto_0.05
-  policy_kwargs: {net_arch: {pi: [128, 128], qf: [256, 256]}}
+  ent_coef: auto_0.02
+  policy_delay: 1
+  # SB3's 100,000 updates of plain batch normalisation are more than a drill's whole run.
+  policy_kwargs: {net_arch: [128, 128], renorm_warmup_steps: 1000}
   eval_freq: 100_000
 
 Shoot-v0: *drill
@@ -33,11 +35,12 @@ Soccar1v1-v0: &soccar
   update_ratio: 0.015625
   gamma: 0.99
   train_freq: 1
-  batch_size: 512
+  batch_size: 256
   n_steps: 3
   learning_rate: 1e-3
-  ent_coef: auto_0.05
-  policy_kwargs: {net_arch: {pi: [128, 128], qf: [256, 256]}}
+  ent_coef: auto_0.02
+  policy_delay: 1
+  policy_kwargs: {net_arch: [128, 128], renorm_warmup_steps: 1000}
 
 Soccar2v2-v0:
   <<: *soccar
