@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
+import numpy as np
 from gymnasium import spaces
 
 from rlgym_sb3.batch.buffers import Array, Buffers
@@ -25,6 +26,10 @@ class Batch(ABC):
     term_names: Sequence[str]
     """Those of the first columns of `buffers.reward_terms`."""
     buffers: Buffers
+
+    def first_rows(self) -> Array:
+        """That of each match, and then the number of rows."""
+        return np.cumsum([0, *self.rows_per_match])
 
     @abstractmethod
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:

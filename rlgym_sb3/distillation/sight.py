@@ -87,7 +87,7 @@ class _OwnSight(Sight):
         self._row_batch, self._cars = venv._batch, venv._origin.cars
         shapes = self._cars.shapes
         self._cars.hold_teams(range(len(shapes)))
-        first_cars = np.cumsum([0, *self._cars.rows_per_match])
+        first_cars = self._cars.first_rows()
         self._groups = []
         for shape in filter(None, dict.fromkeys(shapes)):
             matches = np.flatnonzero([own == shape for own in shapes])

@@ -71,7 +71,7 @@ class EvaluationCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         env = self.training_env.unwrapped
-        self._due_at = self._next_due()
+        self._due_at = self._due_after(self.model.num_timesteps)
         if self._eval_env is None and not isinstance(env, RLGymVecEnv):
             raise UsageError(f"EvaluationCallback needs eval_env= to evaluate a model on a {type(env).__name__}")
         game = agent_of(self.model).schooling.game  # What cannot be an agent fails now, and not hours in.
@@ -102,12 +102,12 @@ class EvaluationCallback(BaseCallback):
         if is_wanted and steps >= self.model._total_timesteps:
             self._evaluate()
 
-    def _next_due(self) -> int:
-        return (self.model.num_timesteps // self._eval_freq + 1) * self._eval_freq
+    def _due_after(self, steps: int) -> int:
+        return (steps // self._eval_freq + 1) * self._eval_freq
 
     def _evaluate(self) -> None:
         steps = self._evaluated_at = self.model.num_timesteps
-        self._due_at = self._next_due()
+        self._due_at = self._due_after(steps)
         agent, rng = agent_of(self.model), np.random.default_rng([self.model.seed or 0, steps])
         with callers_streams_kept():
             self.latest = self._rate(agent, self._ladder, rng) if self._ladder else self._measure(agent, rng)

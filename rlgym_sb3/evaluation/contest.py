@@ -26,7 +26,7 @@ from rlgym_sb3.players.built_in import BUILT_IN_BOTS, BuiltInBot
 from rlgym_sb3.players.interface import Player
 from rlgym_sb3.players.try_out import try_out
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.tasks.team_sizes import Shape, name_of
+from rlgym_sb3.tasks.team_sizes import Shape, main_shape, name_of
 from rlgym_sb3.twins.rewards import success_metrics
 from rlgym_sb3.vec_env.back_ends import open_batch
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
@@ -129,8 +129,7 @@ def _shape_of(env: Env) -> Shape | None:
     if isinstance(env, str):
         return None
     if isinstance(env, Task):
-        shapes = env.shapes()
-        return max(shapes, key=lambda shape: (min(shape) > 0, shapes[shape]))
+        return main_shape(env.shapes())
     with RLGymVecEnv(env, _MOST_PYTHON_ENVS // 4, n_workers=0) as opened:
         return opened._origin.shape
 

@@ -81,7 +81,7 @@ def drive_episodes(player: Player, batch: DrivableBatch, n_episodes: int, rng: n
     """The player drives every car from the game's state, so it need not have been trained on this env."""
     n_matches, buffers = len(batch.rows_per_match), batch.buffers
     counter, everyone = _Counter(n_episodes, len(buffers.rewards)), np.ones(len(buffers.rewards), bool)
-    first_rows = np.cumsum([0, *batch.rows_per_match])[:-1]
+    first_rows = batch.first_rows()[:-1]
     batch.hold_teams(range(n_matches))
     driving = Driving(batch, {player: range(n_matches)}, rng)
     batch.reset(match_seeds(int(rng.integers(2**63)), n_matches), [{}] * n_matches)

@@ -74,7 +74,7 @@ class RunEvaluation(EvaluationCallback):
         super()._on_training_start()
         # One that was due as the run stopped is still owed.
         last = self._trainee.first_step if self._evaluated_at is None else self._evaluated_at
-        self._due_at = (last // self._eval_freq + 1) * self._eval_freq
+        self._due_at = self._due_after(last)
 
     def _evaluate(self) -> None:
         require_finite(self.model)

@@ -62,7 +62,7 @@ class _Squad:
         self._batch = batch
         self._name = player.name
         self._matches = matches
-        self._cars = np.cumsum([0, *batch.rows_per_match])[matches, None] + np.arange(sum(shape))
+        self._cars = batch.first_rows()[matches, None] + np.arange(sum(shape))
         self._pacer = Pacer(player.driver(shape, len(matches), rng), *self._cars.shape)
         self._touches_followed = np.zeros(self._cars.shape, np.int32)
 

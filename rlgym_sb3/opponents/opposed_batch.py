@@ -32,7 +32,7 @@ class OpposedBatch(Batch):
                 self._opens_as_orange[match] = turn % 2
         self._swaps = self._teams[:, 0] == self._teams[:, 1]
         self._is_orange = self._swaps & ~self._opens_as_orange
-        self._first_cars = np.cumsum([0, *cars.rows_per_match])[:-1]
+        self._first_cars = cars.first_rows()[:-1]
         self._match_of_car = np.repeat(np.arange(n_matches), cars.rows_per_match)
         self._car_is_orange = np.concatenate([np.repeat([False, True], teams) for teams in self._teams])
 
@@ -45,7 +45,7 @@ class OpposedBatch(Batch):
         self.n_workers, self.term_names = cars.n_workers, cars.term_names
         self.observation_space, self.action_space = cars.observation_space, cars.action_space
         self.buffers = cars.buffers.with_rows(sum(self.rows_per_match))
-        self._first_rows = np.cumsum([0, *self.rows_per_match]).tolist()
+        self._first_rows = self.first_rows().tolist()
         self._leads: dict[int, int] = {}
 
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:

@@ -46,7 +46,7 @@ class Past:
         self.pool: list[Snapshot] = []
         self._batch = batch
         self._rng = rng
-        first_cars = np.cumsum([0, *batch.rows_per_match])
+        first_cars = batch.first_rows()
         self._cars_of = {match: np.arange(first_cars[match], first_cars[match + 1]) for match in matches}
         self._waiting: dict[int, Array] = {}
         self._playing: dict[int, tuple[Snapshot, Array]] = {}

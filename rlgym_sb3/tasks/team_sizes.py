@@ -48,6 +48,11 @@ def name_of(shape: Shape) -> str:
     return f"{shape[0]}v{shape[1]}"
 
 
+def main_shape(shapes: Mapping[Shape, float]) -> Shape:
+    """The commonest, of those with two teams if there are any."""
+    return max(shapes, key=lambda shape: (min(shape) > 0, shapes[shape]))
+
+
 def allot_matches(shapes: Mapping[Shape, float], n_matches: int) -> dict[Shape, int]:
     """Each shape's number of matches, as near to its share as whole numbers allow."""
     counts = apportion(shapes, n_matches)

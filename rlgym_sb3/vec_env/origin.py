@@ -12,6 +12,7 @@ from rlgym_sb3.batch.workers.match import RLGymMatch
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.errors import WorkerError
 from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.tasks.team_sizes import main_shape
 from rlgym_sb3.users_modules import remember_sources
 
 
@@ -25,7 +26,7 @@ class Origin:
         self.recipe = batch.first_recipe if isinstance(batch, WorkerBatch) else None
         """That of the first match, unless the env is a task."""
         counts = Counter(filter(None, batch.shapes))
-        self.shape = max(counts, key=lambda shape: (min(shape) > 0, counts[shape]), default=None)
+        self.shape = main_shape(counts) if counts else None
         """The commonest teams, of those with an opponent if there are any. None if the game is not Rocket League."""
 
     @property

@@ -1,12 +1,14 @@
 """Moves transitions into a new replay buffer, which may have other rows or another size."""
 
 import warnings
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from stable_baselines3 import HerReplayBuffer
 
-from rlgym_sb3.batch.buffers import Array, map_arrays
+from rlgym_sb3.batch.buffers import map_arrays
+from rlgym_sb3.q_learning.transitions import end_unfinished_episodes
 
 _SETTINGS_OF_HER = ("env", "n_sampled_goal", "her_ratio", "goal_selection_strategy")
 
@@ -21,8 +23,8 @@ def carry_over(old: Any, model: Any) -> None:
         if isinstance(old, HerReplayBuffer):
             vars(old).update({name: getattr(new, name) for name in _SETTINGS_OF_HER})
             old.truncate_last_trajectory()
-        elif old.full or old.pos:
-            _truncate(old, old.pos - 1)
+        else:
+            end_unfinished_episodes(old)
         model.replay_buffer = old
     elif any(isinstance(own, HerReplayBuffer) or own.optimize_memory_usage for own in (old, new)):
         warnings.warn("This kind of replay buffer cannot change its shape, so an empty one is used.", stacklevel=2)
@@ -35,28 +37,17 @@ def _layout(buffer: Any) -> tuple[Any, ...]:
     return type(buffer), *(getattr(buffer, name, None) for name in settings)
 
 
-def _truncate(buffer: Any, position: int) -> None:
-    if buffer.handle_timeout_termination:
-        is_running = buffer.dones[position] == 0
-        buffer.dones[position, is_running] = buffer.timeouts[position, is_running] = 1
-
-
 def _refill(old: Any, new: Any) -> None:
     """Each row's latest transitions are laid end to end and cut into the new rows, so that n-step returns hold."""
     length = min(old.size(), new.buffer_size * new.n_envs // old.n_envs)
     if (new_length := length * old.n_envs // new.n_envs) == 0:
         return
-    _truncate(old, old.pos - 1)
+    end_unfinished_episodes(old)
     positions = np.arange(old.pos - length, old.pos) % old.buffer_size
     order = np.arange(new_length * new.n_envs).reshape(new.n_envs, new_length).T
     for index in order:
-        place = (positions[index % length], index // length)
-
-        def pick(array: Array, place: tuple[Array, Array] = place) -> Array:
-            picked: Array = array[place]
-            return picked
-
+        pick = itemgetter((positions[index % length], index // length))
         infos = [{"TimeLimit.truncated": bool(timeout)} for timeout in pick(old.timeouts)]
         observations = (map_arrays(pick, own) for own in (old.observations, old.next_observations))
         new.add(*observations, pick(old.actions), pick(old.rewards), pick(old.dones), infos)
-    _truncate(new, new.pos - 1)
+    end_unfinished_episodes(new)

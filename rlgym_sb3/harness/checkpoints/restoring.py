@@ -11,6 +11,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file, recursive_getattr
 
 from rlgym_sb3.agents.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.network import require_finite
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, running_statistics
@@ -41,8 +42,7 @@ def load_parameters(model: BaseAlgorithm, parameters: Mapping[str, Any], title: 
                 f"{title} does not fit this env and algorithm: {name} is {shapes[0]} there and {shapes[1]} here. "
                 f"{OTHER_DESIGN}"
             )
-        if not saved[name].isfinite().all():
-            raise UsageError(f"{title} has diverged: {name} is not finite")
+    require_finite(saved, f"{title} has diverged")
     model.policy.load_state_dict(saved)
     names = [name for name in model._get_torch_save_params()[0] if name != "policy"]
     if missing := [name for name in names if not _load_optimizer(recursive_getattr(model, name), parameters.get(name))]:
