@@ -1,7 +1,7 @@
 """One training, from a plan to its last checkpoint."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
@@ -39,8 +39,8 @@ from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 
 
 class Experiment:
-    def __init__(self, plan: Plan, console: TrainingConsole) -> None:
-        self._plan, self._settings, self._console = plan, plan.settings, console
+    def __init__(self, plan: Plan, console: TrainingConsole, callbacks: Sequence[BaseCallback] = ()) -> None:
+        self._plan, self._settings, self._console, self._callers_callbacks = plan, plan.settings, console, callbacks
 
     def run(self, open_folder: Callable[[], RunFolder], reset_reward_norm: bool, warm_up_critic: int) -> RunFolder:
         """Train until the budget is spent, a signal arrives or something fails, and save in each case.
@@ -197,6 +197,7 @@ class Experiment:
             episodes,
             *self._metrics(),
             *self._users_callbacks,
+            *self._callers_callbacks,
             StatisticsCallback(self._log),
         ]
         model.set_logger(self._log)

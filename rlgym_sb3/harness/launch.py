@@ -1,10 +1,12 @@
 """Opens a new run or an old one, and trains it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
 
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint
@@ -28,6 +30,7 @@ class Launch:
     print_config: bool = False
     reset_reward_norm: bool = False
     warm_up_critic: int = 0
+    callbacks: Sequence[BaseCallback] = ()
 
     def start(self, plan: Plan, log_folder: Path, has_uuid: bool = False) -> Path:
         """Returns the run's folder or, if it only prints, the one that it would go in."""
@@ -43,7 +46,7 @@ class Launch:
                 stack.enter_context(folder.locked())
                 return folder
 
-            return Experiment(plan, self.console).run(open_folder, self.reset_reward_norm, self.warm_up_critic).path
+            return self._run(plan, open_folder)
 
     def resume(
         self, path: Path, rollback: int | str | None, given: Mapping[str, Any], flags: Mapping[str, Any], trust: bool
@@ -78,7 +81,11 @@ class Launch:
                 self._store(plan, folder)
                 return folder
 
-            return Experiment(plan, self.console).run(open_folder, self.reset_reward_norm, self.warm_up_critic).path
+            return self._run(plan, open_folder)
+
+    def _run(self, plan: Plan, open_folder: Callable[[], RunFolder]) -> Path:
+        experiment = Experiment(plan, self.console, self.callbacks)
+        return experiment.run(open_folder, self.reset_reward_norm, self.warm_up_critic).path
 
     def _store(self, plan: Plan, folder: RunFolder) -> None:
         record, conf_file = plan.record, plan.record.conf_file

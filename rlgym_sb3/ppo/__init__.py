@@ -1,0 +1,1 @@
+"""SB3's PPO, made fast."""
