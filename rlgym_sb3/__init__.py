@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rlgym_sb3.learners.together import learn_together
     from rlgym_sb3.opponents.callback import OpponentsCallback
     from rlgym_sb3.players.names import load_agent
+    from rlgym_sb3.ppo.algorithm import PPO, MaskablePPO
     from rlgym_sb3.tasks.files import load_task
     from rlgym_sb3.tasks.registry import register_task
     from rlgym_sb3.tasks.task import Task
@@ -27,8 +28,10 @@ if TYPE_CHECKING:
     from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 
 __all__ = [
+    "PPO",
     "BatchState",
     "EvaluationCallback",
+    "MaskablePPO",
     "MatchError",
     "OpponentsCallback",
     "RLGymVecEnv",
@@ -47,7 +50,9 @@ __all__ = [
 _MODULE_OF = {
     "BatchState": "hooks.state",
     "EvaluationCallback": "evaluation.callback",
+    "MaskablePPO": "ppo.algorithm",
     "OpponentsCallback": "opponents.callback",
+    "PPO": "ppo.algorithm",
     "RLGymVecEnv": "vec_env.rlgym_vec_env",
     "RewardTermsCallback": "vec_env.reward_terms_callback",
     "Task": "tasks.task",

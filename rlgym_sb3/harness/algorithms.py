@@ -19,6 +19,7 @@ from rlgym_sb3.harness.config import algorithm_settings as schemas
 from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings, OffPolicySettings, OnPolicySettings
 from rlgym_sb3.harness.config.references import resolve, with_classes
 from rlgym_sb3.harness.config.settings import ALTERNATIVES, RunSettings
+from rlgym_sb3.ppo.algorithm import PPO, MaskablePPO
 from rlgym_sb3.q_learning.dqn import DQN
 from rlgym_sb3.q_learning.qrdqn import QRDQN
 
@@ -58,13 +59,13 @@ class Algorithm(NamedTuple):
 
 
 ALGORITHMS = {
-    "ppo": Algorithm(schemas.PPOSettings, _ANY),
+    "ppo": Algorithm(schemas.PPOSettings, _ANY, PPO),
     "a2c": Algorithm(schemas.A2CSettings, _ANY),
     "dqn": Algorithm(schemas.DQNSettings, (spaces.Discrete,), DQN),
     "ddpg": Algorithm(schemas.DDPGSettings, (spaces.Box,)),
     "td3": Algorithm(schemas.TD3Settings, (spaces.Box,)),
     "sac": Algorithm(schemas.SACSettings, (spaces.Box,)),
-    "ppo_mask": Algorithm(schemas.MaskablePPOSettings, _ANY[1:]),
+    "ppo_mask": Algorithm(schemas.MaskablePPOSettings, _ANY[1:], MaskablePPO),
     "ppo_lstm": Algorithm(schemas.RecurrentPPOSettings, _ANY),
     "qrdqn": Algorithm(schemas.QRDQNSettings, (spaces.Discrete,), QRDQN),
     "tqc": Algorithm(schemas.TQCSettings, (spaces.Box,)),

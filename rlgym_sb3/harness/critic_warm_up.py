@@ -6,7 +6,7 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 
-_OF_THE_CRITIC = ("value_net.", "mlp_extractor.value_net.", "vf_features_extractor.", "lstm_critic.", "critic.")
+from rlgym_sb3.ppo.descent import OF_THE_CRITIC
 
 
 class CriticWarmUp(BaseCallback):
@@ -60,4 +60,4 @@ def _actor_of(model: BaseAlgorithm) -> dict[str, torch.Tensor]:
     """What the actor shares with the critic is the actor's."""
     owner = getattr(model.policy, "actor", model.policy)
     tensors = owner.state_dict(keep_vars=True)
-    return {name: tensor for name, tensor in tensors.items() if not name.startswith(_OF_THE_CRITIC)}
+    return {name: tensor for name, tensor in tensors.items() if not name.startswith(OF_THE_CRITIC)}

@@ -88,10 +88,13 @@ def check_memory(arguments: Mapping[str, Any], policy: str, env: VecEnv) -> None
     steps = arguments.get("buffer_size") or arguments["n_steps"] * env.num_envs
     # A replay buffer holds each next observation too, and a rollout's are copied before an update.
     copies = 1 if arguments.get("optimize_memory_usage") else 2
+    # Several rollouts are kept apart, and joined.
+    copies *= arguments.get("n_rollouts", 1)
     weights = sum((before + 1) * after for own in networks for before, after in pairwise([inputs, *own]))
     batch = arguments.get("batch_size", steps)
-    batch = batch if "buffer_size" in arguments else min(steps, batch)
+    batch = batch if "buffer_size" in arguments else min(steps, batch, arguments.get("micro_batch_size") or batch)
     buffer = "buffer_size" if "buffer_size" in arguments else "n_steps or n_envs"
+    buffer = f"n_rollouts, {buffer}" if arguments.get("n_rollouts", 1) > 1 else buffer
     needs = {
         buffer: steps * (copies * observation + _OTHER_BYTES_A_STEP),
         "net_arch": _BYTES_A_WEIGHT * weights,

@@ -12,7 +12,7 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.settings import Normalize
 from rlgym_sb3.harness.feasibility import check_normalize
 from rlgym_sb3.train import train
-from tests.harness.runs import OFF_POLICY, SPY, start, write
+from tests.harness.runs import OFF_POLICY, SPY, column, start, write
 from tests.toys import walk_env
 
 
@@ -45,6 +45,7 @@ solo = partial(walk_env, ["solo"])
         ("zones_from_1", "", "start at 0"),
         ("solo", "n_steps: 1", "must be greater than 1"),
         ("walk_env", "n_steps: 1e13", "Lower n_steps"),
+        ("walk_env", "n_rollouts: 1e12", "Lower n_rollouts"),
         ("walk_env", "policy_kwargs: {net_arch: [1e7, 1e7]}", "Lower net_arch"),
         ("walk_env", f"policy_kwargs: {{net_arch: [{10**200}, {10**200}]}}", "Lower net_arch"),
         ("walk_env", "n_steps: 1e6, batch_size: 1e6, policy_kwargs: {net_arch: [1e7]}", "Lower batch_size"),
@@ -131,3 +132,14 @@ def test_a_model_with_a_schedule_loads_without_this_package(tmp_path):
     )
     result = subprocess.run([sys.executable, "-c", script, file], capture_output=True, text=True)
     assert (result.stdout, result.stderr) == ("0.005\n", "")
+
+
+@pytest.mark.parametrize("algo", ["ppo", "ppo_mask"])
+def test_the_fast_ppo_trains_with_its_own_settings_and_schedules(tmp_path, spy, algo):
+    models = spy(lambda model: (model.critic_learning_rate, model.critic_max_grad_norm))
+    schedules = "critic_learning_rate: lin_0.01, critic_max_grad_norm: {0: 1, 128: 3}"
+    run = start(tmp_path, schedules, f"n_rollouts: 2, micro_batch_size: 8, callback: {SPY}", algo=algo)
+    [(model, seen)] = models
+    assert (type(model).__module__, model.n_rollouts, model.micro_batch_size) == ("rlgym_sb3.ppo.algorithm", 2, 8)
+    assert seen == [(0.01, 1), (0.005, 2)]
+    assert column(run, "train/critic_learning_rate") == [0.01, 0.005]

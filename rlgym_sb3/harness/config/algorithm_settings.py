@@ -27,6 +27,7 @@ from rlgym_sb3.harness.config.values import (
     Steps,
     check,
 )
+from rlgym_sb3.ppo.passes import Precision
 from rlgym_sb3.validation import Whole
 
 _USUAL_NOISE = 0.1
@@ -102,11 +103,24 @@ class _ClippedSettings(OnPolicySettings):
     target_kl: ScheduledOrNone = None
 
 
-class PPOSettings(_Exploring, _OwnBuffer, _ClippedSettings):
+class FastPPOSettings(_OwnBuffer, _ClippedSettings):
+    critic_learning_rate: ScheduledOrNone = None
+    """The critic's own. `learning_rate` is then the actor's."""
+    critic_max_grad_norm: ScheduledOrNone = None
+    """The critic's own limit. `max_grad_norm` then limits the rest of the gradient."""
+    n_rollouts: Count = 1
+    """Each update trains on this many of the latest rollouts."""
+    micro_batch_size: Count | None = None
+    """The most samples in memory at once. A larger batch's gradient is accumulated."""
+    precision: Precision = "float32"
+    """With `bfloat16`, hidden layers compute in that where the hardware has it."""
+
+
+class PPOSettings(_Exploring, FastPPOSettings):
     STOCK = PPO
 
 
-class MaskablePPOSettings(_OwnBuffer, _ClippedSettings):
+class MaskablePPOSettings(FastPPOSettings):
     STOCK = MaskablePPO
 
 

@@ -1,0 +1,68 @@
+"""Discrete actions straight from logits, without the checks and copies of `torch.distributions`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# MaskablePPO's value. With an infinite one, the entropy would multiply it by zero.
+_MASKED_LOGIT = -1e8
+
+
+class Categoricals:
+    """One independent choice for each of `sizes`, whose logits stand side by side."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self._sizes = list(sizes)
+
+    def draw(self, logits: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
+        """(rows, choices) actions, and each row's log-probability."""
+        actions, log_probs = zip(*map(_draw, self._split(logits, masks)), strict=True)
+        return torch.cat(actions, dim=1), _total(log_probs)
+
+    def rate(self, logits: Tensor, masks: Tensor | None, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's log-probability and entropy."""
+        columns = actions.long().reshape(len(logits), -1).split(1, dim=1)  # type: ignore[no-untyped-call]
+        log_probs, entropies = zip(*map(_Rate.apply, self._split(logits, masks), columns), strict=True)
+        return _total(log_probs), _total(entropies)
+
+    def _split(self, logits: Tensor, masks: Tensor | None) -> Sequence[Tensor]:
+        if masks is not None:
+            logits = torch.where(masks.bool().reshape(logits.shape), logits, _MASKED_LOGIT)
+        return torch.split(logits, self._sizes, dim=1) if len(self._sizes) > 1 else [logits]
+
+
+def _total(parts: Sequence[Tensor]) -> Tensor:
+    return sum(parts[1:], parts[0])
+
+
+def _draw(logits: Tensor) -> tuple[Tensor, Tensor]:
+    probabilities = logits.softmax(dim=1)
+    if logits.is_cpu:  # One random number a row, where torch.multinomial takes one a logit.
+        cumulative = probabilities.cumsum(dim=1)
+        thresholds = torch.rand(len(logits), 1).mul_(cumulative[:, -1:])
+        actions = torch.searchsorted(cumulative, thresholds, right=True).clamp_(max=logits.shape[1] - 1)
+    else:  # A GPU's parallel sum could give a masked action a sliver of the range.
+        noise = torch.empty_like(probabilities).exponential_().clamp_(min=torch.finfo(logits.dtype).tiny)
+        actions = (probabilities / noise).argmax(dim=1, keepdim=True)
+    return actions, probabilities.gather(1, actions).log_().squeeze(1)
+
+
+class _Rate(torch.autograd.Function):
+    """The gradient is in closed form, which takes three passes over the logits."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        log_probs = logits.log_softmax(dim=1)
+        probabilities = logits.softmax(dim=1)
+        entropy = (probabilities * log_probs).sum(dim=1).neg_()
+        context.save_for_backward(log_probs, probabilities, entropy, actions)
+        return log_probs.gather(1, actions).squeeze(1), entropy
+
+    @staticmethod
+    def backward(context: Any, of_log_prob: Tensor, of_entropy: Tensor) -> tuple[Tensor, None]:
+        log_probs, probabilities, entropy, actions = context.saved_tensors
+        offset = -(of_log_prob + of_entropy * entropy)
+        gradient = torch.addcmul(offset[:, None], log_probs, of_entropy[:, None], value=-1).mul_(probabilities)
+        return gradient.scatter_add_(1, actions, of_log_prob[:, None]), None

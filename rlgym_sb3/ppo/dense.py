@@ -1,0 +1,88 @@
+"""Runs torch's own Linear layers through oneDNN, each fused with its activation.
+
+For float32, torch on x86 multiplies matrices with MKL, which leaves AVX-512 unused on AMD's processors. oneDNN, which
+torch also carries, uses whatever the processor has. torch's compiler reaches it by the operator that is called here.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_HAS_ONEDNN = (
+    torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+)
+# Below these, calling oneDNN costs more than it saves.
+_LEAST_PRODUCTS = 1 << 21
+_LEAST_WIDTH = 16
+_FUSED: dict[type, str] = {nn.ReLU: "relu", nn.Tanh: "tanh"}
+
+
+def run_layers(layers: Iterable[nn.Module], inputs: Tensor) -> Tensor:
+    """What calling them in turn gives. Linear layers compute in the type of `inputs`."""
+    waiting = list(layers)
+    while waiting:
+        layer = waiting.pop(0)
+        if not _suits_onednn(layer, inputs):
+            inputs = layer(inputs)
+            continue
+        activation = "none"
+        if waiting and type(waiting[0]) in _FUSED and not is_hooked(waiting[0]):
+            activation = _FUSED[type(waiting.pop(0))]
+        inputs = _Dense.apply(inputs, layer.weight, layer.bias, activation)
+    return inputs
+
+
+def _suits_onednn(layer: nn.Module, inputs: Tensor) -> bool:
+    return (
+        _HAS_ONEDNN
+        and type(layer) is nn.Linear
+        and inputs.is_cpu
+        and inputs.dim() == 2
+        and layer.bias is not None
+        and layer.out_features >= _LEAST_WIDTH
+        and inputs.numel() * layer.out_features >= _LEAST_PRODUCTS
+        and not is_hooked(layer)
+        and bool(torch.backends.mkldnn.enabled)
+    )
+
+
+def is_hooked(layer: nn.Module) -> bool:
+    return bool(layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks or layer._backward_pre_hooks)
+
+
+def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str = "none") -> Tensor:
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, activation, [], "")
+    return outputs
+
+
+class _Dense(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor, activation: str) -> Tensor:
+        weight = weight.to(inputs.dtype)
+        outputs = _linear(inputs, weight, bias.to(inputs.dtype), activation)
+        context.save_for_backward(inputs, weight, outputs)
+        context.activation = activation
+        return outputs
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
+        inputs, weight, outputs = context.saved_tensors
+        if context.activation == "relu":
+            gradient = torch.ops.aten.threshold_backward.default(gradient, outputs, 0)
+        elif context.activation == "tanh":
+            gradient = torch.ops.aten.tanh_backward.default(gradient, outputs)
+        of_inputs = _linear(gradient, weight.t()) if context.needs_input_grad[0] else None
+        return of_inputs, _of_weight(gradient, inputs), gradient.sum(dim=0), None
+
+
+def _of_weight(gradient: Tensor, inputs: Tensor) -> Tensor:
+    if gradient.dtype != torch.float32:  # torch itself gives these to oneDNN.
+        return gradient.t() @ inputs
+    # The first operand is copied, so it is the narrower one.
+    if inputs.shape[1] < gradient.shape[1]:
+        return _linear(inputs.t(), gradient.t()).t()
+    return _linear(gradient.t(), inputs.t())
