@@ -32,6 +32,7 @@ def plan_resume(
 ) -> Plan:
     """:param record: The run's, with any `env` and `conf_file` that the flags give."""
     schema, config_file = find_algorithm(record.algo).schema, folder.file("config.yml")
+    record = record.model_copy(update={"settings": schema.brought_up_to_date(record.settings)})
     if not isinstance(content := read_yaml(config_file), dict):
         raise UsageError(f"{config_file} must have `key: value` lines")
     config = validated(schema, Entry(str(config_file), content), {}).stored()
@@ -61,7 +62,7 @@ def plan_resume(
 
 
 def _note_changes(plan: Plan, state: State, flags: Mapping[str, Any], stage: int) -> None:
-    before, now = state.settings, plan.settings.stored()
+    before, now = plan.settings.brought_up_to_date(state.settings), plan.settings.stored()
     old_design, new_design = ({"policy": own["policy"], **design_settings(own)} for own in (before, now))
     if changed := dict(differences(old_design, new_design)):
         raise UsageError(f"a run keeps its network, and this is another: {'; '.join(changed.values())}. {OTHER_DESIGN}")

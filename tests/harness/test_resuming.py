@@ -406,6 +406,17 @@ def test_a_run_of_format_1_resumes(tmp_path):
     assert column(run, "train/learning_rate") == pytest.approx([0.008, 0.004, 0.004, 0.002])
 
 
+def test_a_setting_that_is_newer_than_a_run_can_be_set_in_its_file(tmp_path):
+    run = shutil.copytree(Path(__file__).with_name("format_1") / "TouchBall-v0_1", tmp_path / "TouchBall-v0_1")
+    entry = yaml.safe_load((run / "TouchBall-v0" / "run.yml").read_text())["entry"]
+    (tmp_path / "new.yml").write_text(yaml.safe_dump({"default": entry | {"n_rollouts": 2}}))
+    train(resume=run, n_timesteps=128, conf_file=tmp_path / "new.yml")
+    assert sorted(events(run)[0].removeprefix("Changed: ").split("; ")) == [
+        "n_rollouts: 1 -> 2",
+        "n_timesteps: 64 -> 128",
+    ]
+
+
 def test_a_flag_wins_over_a_stage_and_an_edit_that_cannot_is_pointed_out(tmp_path):
     stages = "stages: [{until: {steps: 64}, learning_rate: 1e-3}, {name: last}]"
     run = start(tmp_path, stages)

@@ -218,6 +218,12 @@ class RunSettings(Settings):
                 del content[ours if content[ours] is None else theirs]
         return content
 
+    @classmethod
+    def brought_up_to_date(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """With the default of each setting that is newer than what was stored, so that it is not taken for an edit."""
+        left_out = {*ALTERNATIVES, *ALTERNATIVES.values()}
+        return cls.model_construct().model_dump(exclude={*stored, *left_out}) | stored
+
     def in_stages(self: S) -> Iterator[S]:
         """The settings that are in force in each stage, or just these if there are none."""
         content = {**self.stored(), "stages": []}
