@@ -17,9 +17,10 @@ from rlgym_sb3.ppo import experience
 from rlgym_sb3.ppo.collecting import Collecting
 from rlgym_sb3.ppo.descent import CriticsOwn, Descent
 from rlgym_sb3.ppo.experience import Batch, Samples
+from rlgym_sb3.ppo.fastest import passes_through
 from rlgym_sb3.ppo.gradient import Gradient
 from rlgym_sb3.ppo.objective import FIGURES, Objective
-from rlgym_sb3.ppo.passes import Precision, passes_through
+from rlgym_sb3.ppo.passes import Precision
 from rlgym_sb3.validation import whole_number
 
 # SB3 stops an update at this multiple of `target_kl`.
@@ -63,8 +64,9 @@ class _FastPPO(Collecting):
         critics_own = CriticsOwn(self._now(self.critic_learning_rate), self.critic_max_grad_norm)
         descent = Descent(self.policy, self.max_grad_norm, critics_own)
         passes = passes_through(self.policy, self.precision)
-        piece_size = min(filter(None, (self.micro_batch_size, passes.best_piece)), default=None)
-        gradient = Gradient(passes, objective, descent.parameters, self.normalize_advantage, piece_size, self.peers)
+        gradient = Gradient(
+            passes, objective, descent.parameters, self.normalize_advantage, self.micro_batch_size, self.peers
+        )
         epoch_of_batches = self._epochs()
         epochs: list[list[torch.Tensor]] = []
         has_stopped = False

@@ -16,9 +16,13 @@ class Categoricals:
     def __init__(self, sizes: Sequence[int]) -> None:
         self._sizes = list(sizes)
 
-    def draw(self, logits: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
+    def luck(self, rows: int) -> Tensor:
+        """The random numbers for `draw` on a CPU. They are drawn apart, so that any thread may use them."""
+        return torch.rand(rows, len(self._sizes))
+
+    def draw(self, logits: Tensor, masks: Tensor | None, luck: Tensor) -> tuple[Tensor, Tensor]:
         """(rows, choices) actions, and each row's log-probability."""
-        actions, log_probs = zip(*map(_draw, self._split(logits, masks)), strict=True)
+        actions, log_probs = zip(*map(_draw, self._split(logits, masks), luck.t()), strict=True)
         return torch.cat(actions, dim=1), _total(log_probs)
 
     def rate(self, logits: Tensor, masks: Tensor | None, actions: Tensor) -> tuple[Tensor, Tensor]:
@@ -37,11 +41,11 @@ def _total(parts: Sequence[Tensor]) -> Tensor:
     return sum(parts[1:], parts[0])
 
 
-def _draw(logits: Tensor) -> tuple[Tensor, Tensor]:
+def _draw(logits: Tensor, luck: Tensor) -> tuple[Tensor, Tensor]:
     probabilities = logits.softmax(dim=1)
     if logits.is_cpu:  # One random number a row, where torch.multinomial takes one a logit.
         cumulative = probabilities.cumsum(dim=1)
-        thresholds = torch.rand(len(logits), 1).mul_(cumulative[:, -1:])
+        thresholds = (luck * cumulative[:, -1]).unsqueeze(1)
         actions = torch.searchsorted(cumulative, thresholds, right=True).clamp_(max=logits.shape[1] - 1)
     else:  # A GPU's parallel sum could give a masked action a sliver of the range.
         noise = torch.empty_like(probabilities).exponential_().clamp_(min=torch.finfo(logits.dtype).tiny)

@@ -13,7 +13,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.ppo.passes import Passes, Precision, passes_through
+from rlgym_sb3.ppo.fastest import passes_through
+from rlgym_sb3.ppo.passes import Decision, Passes, Precision
 from rlgym_sb3.ppo.peers import Peers
 
 
@@ -39,9 +40,11 @@ class Collecting(OnPolicyAlgorithm):
                 self.policy.reset_noise(env.num_envs)
             obs_tensor = obs_as_tensor(self._last_obs, self.device)  # type: ignore[arg-type]
             action_masks = np.array(env.env_method("action_masks")) if use_masking else None
-            actions, values, log_probs = self._act(passes, obs_tensor, action_masks)
+            decision = self._act(passes, obs_tensor, action_masks)
+            actions, log_probs = decision.actions.cpu().numpy(), decision.log_probs
             clipped_actions = self._within_bounds(actions)
             new_obs, rewards, dones, infos = env.step(clipped_actions)
+            values = decision.wait_for_values()
             self.num_timesteps += env.num_envs * (self.peers.size if self.peers else 1)
             callback.update_locals(locals())
             if not callback.on_step():
@@ -61,15 +64,15 @@ class Collecting(OnPolicyAlgorithm):
         return True
 
     @torch.no_grad()
-    def _act(self, passes: Passes, observations: Any, masks: Array | None) -> tuple[Array, torch.Tensor, torch.Tensor]:
+    def _act(self, passes: Passes, observations: Any, masks: Array | None) -> Decision:
         allowed = None if masks is None else torch.as_tensor(masks, device=self.device)
-        actions, values, log_probs = passes.act(observations, allowed)
-        if log_probs.isnan().any():  # A ValueError, as from torch's own distributions.
+        decision = passes.act(observations, allowed)
+        if decision.log_probs.isnan().any():  # A ValueError, as from torch's own distributions.
             raise ValueError(
                 f"At step {self.num_timesteps:,}, the policy's probabilities are NaN. Either an observation is not "
                 "finite, or training has diverged: lower the learning rate."
             )
-        return actions.cpu().numpy(), values, log_probs
+        return decision
 
     @torch.no_grad()
     def _values_of(self, observations: Any) -> torch.Tensor:

@@ -35,10 +35,6 @@ class Batch(NamedTuple):
     pool: Samples
     rows: Tensor
 
-    def pieces(self, most: int | None) -> Iterator[Samples]:
-        """As even as they can be."""
-        return map(self.pool.at, self.rows.tensor_split(-(-len(self.rows) // (most or len(self.rows)))))
-
 
 def samples_in(buffer: Any) -> Samples:
     """On a CPU they share the buffer's memory, which it never reuses."""

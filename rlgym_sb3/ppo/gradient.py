@@ -1,14 +1,19 @@
 """One batch's gradient, summed over its pieces and over the ranks."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from rlgym_sb3.ppo.crew import crew
 from rlgym_sb3.ppo.experience import Batch
 from rlgym_sb3.ppo.objective import Objective
 from rlgym_sb3.ppo.passes import Passes
 from rlgym_sb3.ppo.peers import Peers
+
+LossOf = Callable[[Tensor], tuple[Tensor, Tensor]]
+"""From a piece's rows to its share of the loss, and its sums of `FIGURES`."""
 
 # SB3's.
 _LEAST_SPREAD = 1e-8
@@ -20,23 +25,40 @@ class Gradient:
     objective: Objective
     parameters: list[Tensor]
     normalize_advantage: bool
-    piece_size: int | None
+    most_at_once: int | None
     peers: Peers | None
 
     def accumulate(self, batch: Batch) -> Tensor:
         """Into each parameter's `grad`. Returns the batch's mean of each of `FIGURES`."""
         count = len(batch.rows) * (self.peers.size if self.peers else 1)
         mean, spread = self._moments(batch, count) if self.normalize_advantage and count > 1 else (0.0, 1.0)
-        sums = []
-        for samples in batch.pieces(self.piece_size):
+
+        def loss_of(rows: Tensor) -> tuple[Tensor, Tensor]:
+            samples = batch.pool.at(rows)
             ratings = self.passes.rate(samples.observations, samples.actions, samples.action_masks)
             loss, figures = self.objective.sums(samples, (samples.advantages - mean) / spread, *ratings)
-            torch.autograd.backward(loss / count)
-            sums.append(figures)
+            return loss / count, figures
+
+        n_pieces, is_for_crew = self.passes.divide(len(batch.rows), self.most_at_once)
+        sums = list((self._by_crew if is_for_crew else _in_turn)(loss_of, batch.rows.tensor_split(n_pieces)))
         means = torch.stack(sums).sum(dim=0) / count
         if self.peers:
             _add_up(self.peers, [means, *(own.grad for own in self.parameters if own.grad is not None)])
         return means
+
+    def _by_crew(self, loss_of: LossOf, pieces: Sequence[Tensor]) -> Iterator[Tensor]:
+        """The pieces' gradients are added in their order, so the threads' timing cannot change the sum."""
+        learning = [own for own in self.parameters if own.requires_grad]
+
+        def gradients_of(rows: Tensor) -> tuple[Sequence[Tensor | None], Tensor]:
+            loss, figures = loss_of(rows)
+            return torch.autograd.grad(loss, learning, allow_unused=True), figures
+
+        for gradients, figures in crew().map(gradients_of, pieces):
+            for parameter, gradient in zip(learning, gradients, strict=True):
+                if gradient is not None:
+                    _add_to(parameter, gradient)
+            yield figures
 
     def _moments(self, batch: Batch, count: int) -> tuple[Tensor, Tensor]:
         """Of the whole batch's advantages, whichever piece or rank they are in."""
@@ -49,6 +71,21 @@ class Gradient:
         mean = sums[0] / count
         variance = ((sums[1] - sums[0] * mean) / (count - 1)).clamp(min=0)
         return mean.float(), variance.sqrt().float() + _LEAST_SPREAD
+
+
+def _in_turn(loss_of: LossOf, pieces: Sequence[Tensor]) -> Iterator[Tensor]:
+    for loss, figures in map(loss_of, pieces):
+        torch.autograd.backward(loss)
+        yield figures
+
+
+def _add_to(parameter: Tensor, gradient: Tensor) -> None:
+    """In NumPy, as torch would wake its own threads while the crew has the cores."""
+    if parameter.grad is None:
+        parameter.grad = torch.from_numpy(gradient.numpy().copy())
+    else:
+        total = parameter.grad.numpy()
+        total += gradient.numpy()
 
 
 def _add_up(peers: Peers, tensors: list[Tensor]) -> None:

@@ -1,9 +1,19 @@
 import pytest
+import torch
 
-from rlgym_sb3.ppo import dense
+from rlgym_sb3.ppo import dense, pieces
 
 
 @pytest.fixture(autouse=True)
 def small_layers_as_large_ones(frugal, monkeypatch):
     """Or the tests' small networks would never reach oneDNN."""
     monkeypatch.setattr(dense, "_LEAST_PRODUCTS", 0)
+
+
+@pytest.fixture
+def three_threads(monkeypatch):
+    """Which share even the smallest batches."""
+    monkeypatch.setattr(pieces, "_WORTH_A_THREAD", 1)
+    torch.set_num_threads(3)
+    yield
+    torch.set_num_threads(1)

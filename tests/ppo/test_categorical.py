@@ -15,7 +15,8 @@ def test_draws_follow_the_probabilities_and_never_break_a_mask(device):
     rows, chances = 200_000, [[0, 0.1, 0, 0.6, 0.3, 0], [0.25, 0.75]]
     flat = torch.tensor([*chances[0], *chances[1]], device=device)
     logits = torch.where(flat > 0, flat.log() + 3, 9).expand(rows, -1)
-    actions, log_probs = Categoricals([6, 2]).draw(logits, (flat > 0).expand(rows, -1))
+    choices = Categoricals([6, 2])
+    actions, log_probs = choices.draw(logits, (flat > 0).expand(rows, -1), choices.luck(rows))
     first, second = actions.cpu().numpy().T
     joint = np.outer(*chances)
     counts = np.bincount(first * 2 + second, minlength=12).reshape(6, 2)
@@ -24,11 +25,10 @@ def test_draws_follow_the_probabilities_and_never_break_a_mask(device):
 
 
 @pytest.mark.parametrize(("draw", "expected"), [(0.0, 1), (1 - 2**-24, 5)])
-def test_the_extreme_random_numbers_draw_allowed_actions(monkeypatch, draw, expected):
-    monkeypatch.setattr(torch, "rand", lambda *shape: torch.full(shape, draw))
+def test_the_extreme_random_numbers_draw_allowed_actions(draw, expected):
     logits = torch.randn(5000, 8, generator=torch.Generator().manual_seed(0))
     masks = torch.tensor([0, 1, 1, 0, 1, 1, 0, 0]).expand(5000, -1)
-    assert Categoricals([8]).draw(logits, masks)[0].unique().tolist() == [expected]
+    assert Categoricals([8]).draw(logits, masks, torch.full((5000, 1), draw))[0].unique().tolist() == [expected]
 
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=3), st.sampled_from([0.1, 1, 100]), st.integers(0, 1000))

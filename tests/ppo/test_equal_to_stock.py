@@ -99,6 +99,15 @@ def test_two_rollouts_and_updates(case, micro_batch_size):
         assert ours._n_updates < 10
 
 
+@pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
+@pytest.mark.usefixtures("three_threads")
+@pytest.mark.parametrize(
+    ("case", "micro_batch_size"), [("relu", None), ("multi-discrete masks", 7), ("discrete observations", 2)]
+)
+def test_on_several_threads(case, micro_batch_size):
+    assert_alike(*pair(**CASES[case], micro_batch_size=micro_batch_size))
+
+
 def test_a_real_task_with_the_reference_network(make, monkeypatch):
     monkeypatch.undo()
     task = Task(ends={"timeout": {"seconds": 1}})

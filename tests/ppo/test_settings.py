@@ -12,7 +12,7 @@ import torch
 
 from rlgym_sb3 import PPO, MaskablePPO
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.ppo import passes
+from rlgym_sb3.ppo import fastest, passes
 from rlgym_sb3.ppo.gradient import Gradient
 from tests.ppo.models import ROWS, STEPS, build, collect, collect_alike, noise, pair, update, weights
 from tests.ppo.test_equal_to_stock import Cooled, Halved
@@ -98,7 +98,7 @@ def test_bfloat16_takes_nearly_the_same_step_and_keeps_float32_weights():
 
 
 def test_without_the_hardware_bfloat16_warns_and_is_float32(monkeypatch):
-    monkeypatch.setattr(passes, "has_bfloat16", lambda device: False)
+    monkeypatch.setattr(fastest, "has_bfloat16", lambda device: False)
     with pytest.warns(UserWarning, match="no bfloat16"):
         model = build(PPO, precision="bfloat16").learn(1)
     np.testing.assert_array_equal(weights(model), weights(build(PPO).learn(1)))
