@@ -1,17 +1,17 @@
-"""What `train` costs beside a bare SB3 script with the same settings. Both build their env, learn, and save."""
+"""What `train` costs beside a bare script with the same settings. Both build their env, learn, and save."""
 
 import argparse
 import tempfile
 import time
 from pathlib import Path
 
-from stable_baselines3 import PPO, SAC
+from stable_baselines3 import SAC
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
 from benchmarks.measuring import Target, judge, median_ratio, take_turns
-from rlgym_sb3 import RLGymVecEnv, load_task
+from rlgym_sb3 import PPO, RLGymVecEnv, load_task
 from rlgym_sb3.train import train
 
 NETWORK = {"net_arch": [128, 128], "activation_fn": nn.ReLU}

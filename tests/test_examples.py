@@ -136,6 +136,11 @@ def test_the_evaluation_page_runs_and_names_every_key(run_page, capsys):
         assert "(95%)" in capsys.readouterr().out
 
 
+def test_the_ppo_page_saves_a_model_that_stock_sb3_loads(run_page):
+    run_page("docs/ppo.md")
+    assert PPO.load("my_model").num_timesteps == 64 * 256
+
+
 def test_the_migration_page_trains_an_rlgym_env(run_page):
     run_page("docs/migrating.md", build_rlgym_v2_env=quickstart_env.build_env)
     assert load_agent("my_bot.agent").steps == 128
