@@ -4,14 +4,14 @@ use std::{io, path::Path};
 
 use glam::Vec3A;
 use rocketsim::{
-    Arena, ArenaConfig, ArenaEvent, BallState, BoostPadState, CarBodyConfig, CarControls, CarCore,
-    CarState, GameMode, MutatorConfig, PhysState,
+    Arena, ArenaConfig, ArenaEvent, ArenaMemWeightMode, BallState, BoostPadState, CarBodyConfig,
+    CarControls, CarCore, CarState, GameMode, MutatorConfig, PhysState,
     consts::{self, TICK_RATE, TICK_TIME},
 };
 use serde::Deserialize;
 
 use crate::{
-    field::{BALL_MAX_SPEED, CAR_MAX_SPEED, FLIP_TORQUE_TIME, PAD_COUNT},
+    field::{BALL_MAX_SPEED, CAR_MAX_SPEED, FLIP_TORQUE_TIME},
     state::{Body, Car, CarIndex, Config, Controls, GameState, Hitbox, Team, Wheels},
 };
 
@@ -23,7 +23,7 @@ pub fn load_meshes(folder: &Path) -> io::Result<()> {
     rocketsim::init(folder, true)
 }
 
-/// The crate's index for each of RLGym's pads. The crate sorts by y, which RLGym does not quite do.
+/// The crate's index for each of RLGym's pads, and the reverse. The crate sorts by y, which RLGym does not quite do.
 fn crate_pad(rlgym_pad: usize) -> usize {
     match rlgym_pad {
         13 => 14,
@@ -63,7 +63,10 @@ impl Physics {
             boost_pads_enabled: rules.boost_pads,
             ..usual
         };
-        let config = ArenaConfig::new(GameMode::Soccar).with_mutators(mutators);
+        // A finer grid for the wheels' rays costs more in cache misses than it saves.
+        let config = ArenaConfig::new(GameMode::Soccar)
+            .with_mutators(mutators)
+            .with_mem_weight_mode(ArenaMemWeightMode::Light);
         Self {
             arena: Arena::new_with_config(config.with_rng_seed(seed)),
             config: Config::default(),
@@ -142,8 +145,11 @@ impl Physics {
         for (index, car) in state.cars.iter_mut().enumerate() {
             read_car(self.arena.get_car_state(index), car);
         }
-        for pad in 0..PAD_COUNT {
-            state.boost_pad_timers[pad] = self.arena.get_boost_pad_state(crate_pad(pad)).cooldown;
+        // Asking is costly, and a pad that was ready and has not been taken is still ready.
+        for (pad, timer) in state.boost_pad_timers.iter_mut().enumerate() {
+            if *timer != 0.0 {
+                *timer = self.arena.get_boost_pad_state(crate_pad(pad)).cooldown;
+            }
         }
     }
 
@@ -155,6 +161,10 @@ impl Physics {
                 ArenaEvent::CarHitCar(hit) if hit.is_demo => {
                     state.cars[hit.bumper_car_idx].bump_victim =
                         CarIndex::new(Some(hit.victim_car_idx));
+                }
+                // Any time but 0 will do, as the step's end reads the real one.
+                ArenaEvent::CarPickupBoost(pickup) => {
+                    state.boost_pad_timers[crate_pad(pickup.boost_pad_idx)] = TICK_TIME;
                 }
                 _ => {}
             }
