@@ -11,6 +11,7 @@ import pytest
 from rlgym.rocket_league import obs_builders, sim
 from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
 from rlgym.rocket_league.api import Car, GameState
+from rlgym.rocket_league.common_values import BOOST_LOCATIONS
 from rlgym.rocket_league.reward_functions import GoalReward, TouchReward
 from rlgym.rocket_league.state_mutators import FixedTeamSizeMutator, KickoffMutator, MutatorSequence
 
@@ -68,6 +69,33 @@ def test_our_observations_equal_rlgyms_on_its_engines_states(padding):
     for state, observations, _ in play(fast_env(transition_engine=sim.RocketSimEngine(), obs_builder=ours), 200, True):
         np.testing.assert_allclose(rows(observations), rows(stock.build_obs(list(state.cars), state, {})), atol=1e-6)
     assert ours.get_obs_space("blue-0") == stock.get_obs_space("blue-0")
+
+
+@pytest.mark.parametrize("rearrange", [np.asfortranarray, np.float64, lambda array: array[::-1].copy()[::-1]])
+def test_an_arrays_layout_in_memory_makes_no_difference(rearrange):
+    controls, results = np.random.default_rng(0).uniform(-1, 1, (8, 8)).astype(np.float32), []
+    for arrange in (np.ascontiguousarray, rearrange):
+        engine, state = RocketSimEngine(), copy.deepcopy(states()[99])
+        for body in (car.physics for car in state.cars.values()):
+            body.position, body.rotation_mtx = arrange(body.position), arrange(body.rotation_mtx)
+        engine.set_state(state, {})
+        after = engine.step(dict.fromkeys(state.cars, arrange(controls)), {})
+        results.append([rows(DefaultObs().build_obs(list(own.cars), own, {})) for own in (state, after)])
+    np.testing.assert_array_equal(*results)
+
+
+def test_a_pads_timer_runs_down_whether_it_was_set_or_the_pad_was_taken():
+    env, taken, set_by_hand = fast_env(1), 16, 0
+    env.reset()
+    state = env.state
+    state.cars["blue-0"].physics.position[:2] = BOOST_LOCATIONS[taken][:2]
+    state.cars["blue-0"].boost_amount, state.boost_pad_timers[set_by_hand] = 95, 1.5
+    env.set_state(state)
+    second = dict.fromkeys(env.agents, np.zeros((120, 8)))
+    timers = np.array([env.transition_engine.step(second, {}).boost_pad_timers for _ in range(5)])
+    expected = np.zeros_like(timers)
+    expected[:3, taken], expected[0, set_by_hand] = (3, 2, 1), 0.5
+    np.testing.assert_allclose(timers, expected, atol=0.02)
 
 
 def test_subclasses_and_changed_attributes_work_as_with_rlgyms():

@@ -120,20 +120,19 @@ fn read_controls(actions: &Bound<PyAny>, agent: &Bound<PyAny>) -> PyResult<Vec<C
     let refuse = |flaw: String| Err(invalid(format!("the action of {} {flaw}", name_of(agent))));
     let array: PyArrayLikeDyn<f32, AllowTypeChange> = actions.get_item(agent)?.extract()?;
     let array = array.as_array();
-    let &[ticks, 8] = array.shape() else {
+    let &[_, 8] = array.shape() else {
         return refuse(format!(
             "must have shape (ticks, 8), not {:?}",
             array.shape()
         ));
     };
-    let mut controls = vec![Controls::default(); ticks];
-    for (to, &from) in controls.as_flattened_mut().iter_mut().zip(&array) {
-        if !from.is_finite() {
-            return refuse(format!("holds {from}"));
-        }
-        *to = from;
+    // A slice is many times quicker to walk than an array with any number of dimensions.
+    let array = array.as_standard_layout();
+    let numbers = array.as_slice().expect("the layout is standard");
+    match numbers.iter().find(|number| !number.is_finite()) {
+        Some(number) => refuse(format!("holds {number}")),
+        None => Ok(numbers.as_chunks().0.to_vec()),
     }
-    Ok(controls)
 }
 
 #[pyclass(module = "rlgym_sb3._core", frozen)]

@@ -11,7 +11,7 @@ use pyo3::{
     types::{PyDict, PyString, PyTuple, PyType},
 };
 
-use super::invalid;
+use super::{arrays::copy_floats, invalid};
 use crate::{
     field::PAD_COUNT,
     record,
@@ -206,9 +206,12 @@ impl<'py> Fields<'_, 'py> {
         value: &Object<'py>,
         shape: &[usize],
     ) -> PyResult<[f32; N]> {
+        let mut numbers = [0.0; N];
+        if copy_floats(value, shape, &mut numbers).is_some() {
+            return Ok(numbers);
+        }
         match value.extract::<PyArrayLikeDyn<f32, AllowTypeChange>>() {
             Ok(array) if array.as_array().shape() == shape => {
-                let mut numbers = [0.0; N];
                 numbers
                     .iter_mut()
                     .zip(array.as_array())
