@@ -12,12 +12,14 @@ __all__ = [
     "OPTIMISED",
     "Arenas",
     "Engine",
+    "GameCounter",
     "Matches",
     "Observer",
     "Segment",
     "Streams",
     "SumTree",
     "Switchboard",
+    "Turn",
     "WorkerLine",
     "ball_landed",
     "bot_controls",
@@ -51,8 +53,19 @@ def observations_of(observation: str, records: NDArray[Any], cars: NDArray[Any])
 def masks_of(parser: str, records: NDArray[Any], cars: NDArray[Any]) -> NDArray[Any]: ...
 def controls_of(parser: str, actions: NDArray[Any]) -> NDArray[Any]: ...
 def step_matches(
-    matches: list[tuple[int, Any, Streams]], actions: Iterator[Any], arrays: Any
+    turns: Sequence[Turn], actions: Iterator[Any], arrays: Any
 ) -> tuple[list[tuple[Any, bool]], NDArray[Any]]: ...
+
+@final
+class Turn:
+    def __new__(cls, game: Any, streams: Streams) -> Self: ...
+
+@final
+class GameCounter:
+    lead: int
+    def __new__(cls) -> Self: ...
+    def counts(self) -> tuple[int, int, int]: ...
+    def jump_to(self, state: Any) -> None: ...
 
 @final
 class Streams:

@@ -190,6 +190,17 @@ def test_the_users_reward_objects_stay_theirs(make, n_workers):
     assert terms_of(env) == {"Level": [20, 20], "ByTeam": [3, -3]}
 
 
+def test_one_match_may_be_given_other_terms(make, n_workers):
+    env = make(same_in_rlgym, 4, n_workers=n_workers)
+    env.reset()
+    env.set_attr("reward_fn", CombinedReward((ByTeam(), 5)), indices=0)
+    step(env)
+    assert {name: values.tolist() for name, values in env.reward_terms().items()} == {
+        "Level": [0, 0] + [2, 2] * 3,
+        "ByTeam": [5, -5] + [3, -3] * 3,
+    }
+
+
 def test_a_nan_names_its_term(make):
     env = make([build_env, lambda: env_with(CombinedReward(ByTeam(), Level(np.nan)))])
     env.reset()

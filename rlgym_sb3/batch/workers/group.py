@@ -2,7 +2,7 @@
 
 import traceback
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from rlgym_sb3.batch.workers.allotment import Allotment
 from rlgym_sb3.batch.workers.match import RLGymMatch
 from rlgym_sb3.batch.workers.metrics import MetricColumns
 from rlgym_sb3.batch.workers.parcel import Parcel
-from rlgym_sb3.batch.workers.random_streams import streams_of
+from rlgym_sb3.batch.workers.random_streams import global_state_view, streams_of
 from rlgym_sb3.batch.workers.recipe import Recipe
 from rlgym_sb3.batch.workers.reward_terms import OTHER, RewardTerms
 from rlgym_sb3.batch.workers.start_weights import StartWeights
@@ -34,6 +34,7 @@ class LoopArrays(NamedTuple):
     """What `_core.step_matches` writes to."""
 
     running_match: Array
+    random_state: Array
     observations: Array | None
     """Unless they are anything but float32 vectors."""
     rewards: Array
@@ -50,6 +51,7 @@ class MatchGroup:
         self._matches: dict[int, RLGymMatch] = {}
         self._streams: dict[int, _core.Streams] = {}
         self._call_streams: dict[int, _core.Streams] = {}
+        self._turns: dict[int, _core.Turn] = {}
         self._owner_of_part: dict[int, int] = {}
         self._columns = MetricColumns()
         self._running_match = np.zeros(1, np.int64)
@@ -87,29 +89,30 @@ class MatchGroup:
         observations = self._buffers.observations
         are_vectors = not isinstance(observations, dict) and observations.ndim == 2 and observations.dtype == "f4"
         vectors = arrays_of(observations)[0] if are_vectors else None
-        self._loop_arrays = LoopArrays(self._running_match, vectors, self._buffers.rewards)
+        self._loop_arrays = LoopArrays(self._running_match, global_state_view(), vectors, self._buffers.rewards)
         row = first_row
         for match, allotment in zip(self._matches.values(), allotments, strict=True):
             match.take_rows(row, allotment, self._buffers, self._columns)
             row = match.rows.stop
         self._rows = slice(first_row, row)
         self._term_names = term_names
+        self._term_table = TermTable(self._buffers, self._rows, term_names)
         remember_sources()
-        self._find_terms(())
+        self._listen(self._matches)
 
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
         for index, (number, match) in enumerate(self._matches.items()):
             if seeds is not None:
                 self._seed(number, seeds[index])
             self._run(number, self._streams[number], match.reset, options[index])
-        self._turns = [(number, match, self._streams[number]) for number, match in self._matches.items()]
+        self._renew_turns(self._matches)
         self._check_observations("observation")
 
     def step(self) -> None:
-        buffers, rows = self._buffers, self._rows
+        buffers, rows, turns = self._buffers, self._rows, list(self._turns.values())
         buffers.terminated[rows] = buffers.truncated[rows] = False
         try:
-            unusual, terms = _core.step_matches(self._turns, iter(self._actions(rows)), self._loop_arrays)
+            unusual, terms = _core.step_matches(turns, iter(self._actions(rows)), self._loop_arrays)
         except (Exception, SystemExit) as error:
             _blame(int(self._running_match[0]), error)
         self._term_table.write(terms)
@@ -121,6 +124,7 @@ class MatchGroup:
         for number, match in self._matches.items():
             if number in teams:
                 match.hold_teams(*teams[number])
+        self._renew_turns(self._matches)
 
     def records(self, numbers: Sequence[int]) -> tuple[bytes, int]:
         """With the ticks of the longest step that those matches have played."""
@@ -150,7 +154,7 @@ class MatchGroup:
         return list(self._columns.by_name)
 
     def game_counts(self) -> list[tuple[int, int, int]]:
-        return [(match.counter.ticks, match.counter.touches, match.counter.goals) for match in self._matches.values()]
+        return [match.counter.counts() for match in self._matches.values()]
 
     def call(self, function: Callable[[Any], T], numbers: Sequence[int]) -> list[T]:
         def apply(match: RLGymMatch) -> T:
@@ -176,7 +180,7 @@ class MatchGroup:
             except Exception:  # The other envs must still be closed.
                 traceback.print_exc()
         self._matches.clear()
-        self._turns = []
+        self._turns.clear()
 
     def _actions(self, rows: slice) -> Array:
         """A copy, since parsers keep actions and write into them. RLGym wants a discrete one as shape (1,)."""
@@ -199,11 +203,20 @@ class MatchGroup:
         finally:
             self._running_match[0] = -1
 
-    def _find_terms(self, changed: Iterable[int]) -> None:
+    def _find_terms(self, changed: Sequence[int]) -> None:
         """A call may have given these matches another reward function."""
         for match in map(self._matches.__getitem__, changed):
             match.terms = RewardTerms(match.env.reward_fn)
-        self._term_table = TermTable(self._buffers, self._rows, self._term_names, self._matches.values())
+        self._listen(changed)
+
+    def _listen(self, numbers: Collection[int]) -> None:
+        self._term_table.listen_to([self._matches[number] for number in numbers])
+        self._renew_turns(numbers)
+
+    def _renew_turns(self, numbers: Iterable[int]) -> None:
+        """Due whenever a match's agents, taps, stepper or streams may have changed."""
+        for number in numbers:
+            self._turns[number] = _core.Turn(self._matches[number], self._streams[number])
 
     def _weighted(self, mix: str) -> dict[int, RewardTerms | StartWeights]:
         return {
@@ -222,6 +235,7 @@ class MatchGroup:
                 terminal[match.rows] = last[match.rows]
             buffers.leads[match.rows] = match.counter.lead
             self._run(match.number, self._streams[match.number], match.reset)
+            self._renew_turns([match.number])
         if ended:
             self._check_observations("first observation")
 

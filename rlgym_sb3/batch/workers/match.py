@@ -8,7 +8,6 @@ from rlgym_sb3 import _core
 from rlgym_sb3.batch.buffers import Buffers
 from rlgym_sb3.batch.workers import values
 from rlgym_sb3.batch.workers.allotment import Allotment
-from rlgym_sb3.batch.workers.game_counter import GameCounter
 from rlgym_sb3.batch.workers.injection import Injection
 from rlgym_sb3.batch.workers.masks import write_masks
 from rlgym_sb3.batch.workers.metrics import MetricColumns
@@ -27,7 +26,7 @@ class RLGymMatch:
     terms: RewardTerms
     taps: list[Any]
     usual_first_row: int | None
-    """Where `_core.step_matches` may write a usual result itself. It also reads `stepper`, `agents` and `taps`."""
+    """Where `_core.step_matches` may write a usual result itself. `_core.Turn` lists what else it reads."""
 
     def __init__(self, number: int, recipe: Recipe) -> None:
         self.env, self.own_masks = open_env(recipe.factory)
@@ -36,9 +35,10 @@ class RLGymMatch:
         self.stepper: Any = self.env
         self.injection: Injection | None = None
         self.number = number
-        self.counter = GameCounter()
+        self.counter = _core.GameCounter()
         self.recipe = recipe
-        self._reducer, self._metrics = recipe.reward_reducer, recipe.metrics
+        self._reducer = recipe.reward_reducer
+        self.has_metrics = recipe.metrics is not None
         self.has_masks = bool(recipe.action_masks or self.own_masks)
         self.agents: list[Hashable] = []
         self._shape: Shape | None = None
@@ -96,10 +96,13 @@ class RLGymMatch:
             self._buffers.truncated[self.rows] = ~self._buffers.terminated[self.rows]
         return is_over
 
-    def measure_step(self) -> None:
-        self.counter.count_step(self.env.state)
-        if self._metrics is not None:
-            self._write_metrics(self._metrics(self.env.state, self.env.shared_info))
+    def write_metrics(self) -> None:
+        assert self.recipe.metrics is not None
+        metrics = self.recipe.metrics(self.env.state, self.env.shared_info)
+        try:
+            self._columns.write(metrics, self.agents, self._buffers.metrics[self.rows])
+        except BadValueError as error:
+            self.fail(f"the metrics function {error}")
 
     def write_masks(self) -> None:
         table = self._buffers.action_masks[self.rows]
@@ -159,12 +162,6 @@ class RLGymMatch:
         except BadValueError as error:
             advice = "reward_reducer= must return one" if reducer else "For vector rewards, pass reward_reducer="
             self.fail(f"the reward of agent {agent!r} {error}. {advice}.")
-
-    def _write_metrics(self, metrics: Any) -> None:
-        try:
-            self._columns.write(metrics, self.agents, self._buffers.metrics[self.rows])
-        except BadValueError as error:
-            self.fail(f"the metrics function {error}")
 
 
 class _MutatorWithOptions:

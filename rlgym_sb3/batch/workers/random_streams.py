@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rlgym_sb3 import _core
 
@@ -21,6 +22,11 @@ def _state_bytes(generator: random.Random) -> memoryview:
     """
     size = ctypes.sizeof(ctypes.c_int) + 624 * ctypes.sizeof(ctypes.c_uint32)
     return memoryview((ctypes.c_char * size).from_address(id(generator) + object.__basicsize__)).cast("B")
+
+
+def global_state_view() -> NDArray[np.uint8]:
+    """A new view each time, so that Rust can hold one while a match enters streams of its own through another."""
+    return np.frombuffer(_state_bytes(GLOBAL_GENERATORS[0]), np.uint8)
 
 
 class _FurtherStreams:
@@ -41,7 +47,7 @@ class _Globals:
     """What `_core.Streams` writes to."""
 
     generator = GLOBAL_GENERATORS[0]
-    state = np.frombuffer(_state_bytes(generator), np.uint8)
+    state = global_state_view()
     set_bit_generator = np.random.set_bit_generator
     running: ClassVar = [_FurtherStreams(0)]
 

@@ -7,6 +7,7 @@
 
 mod arrays;
 mod drop_ins;
+mod game_counter;
 mod game_state;
 mod native;
 mod players;
@@ -40,6 +41,7 @@ mod core {
     #[pymodule_export]
     use super::{
         drop_ins::{Engine, Observer},
+        game_counter::GameCounter,
         game_state::{game_state_of, record_of},
         native::{Matches, first_flaw, load_meshes, record_layout},
         players::{Arenas, bot_controls, controls_of, masks_of, observations_of},
@@ -47,7 +49,7 @@ mod core {
         sum_tree::SumTree,
         twins::{ball_landed, draw_start, pay},
         usable_cores,
-        worker_loop::step_matches,
+        worker_loop::{Turn, step_matches},
         workers::{Segment, Switchboard, WorkerLine},
     };
 

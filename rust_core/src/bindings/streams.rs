@@ -42,28 +42,32 @@ impl Streams {
         }
     }
 
-    #[pyo3(name = "__enter__")]
-    pub fn enter(&self, py: Python) -> PyResult<()> {
-        let globals = &self.globals;
-        globals.running.bind(py).set_item(0, &self.owner)?;
-        globals
-            .set_bit_generator
-            .call1(py, (&self.bit_generator,))?;
-        let mut state = globals.state.bind(py).try_readwrite()?;
-        state.as_slice_mut()?.copy_from_slice(&self.state);
-        (globals.generator).setattr(py, intern!(py, "gauss_next"), &self.spare_gaussian)
+    fn __enter__(&self, py: Python) -> PyResult<()> {
+        let mut live = self.globals.state.bind(py).try_readwrite()?;
+        self.enter_through(py, live.as_slice_mut()?)
     }
 
     #[pyo3(signature = (*_exception))]
     fn __exit__(&mut self, py: Python, _exception: &Bound<PyAny>) -> PyResult<()> {
-        self.leave(py)
+        let live = self.globals.state.bind(py).try_readonly()?;
+        self.leave_through(py, live.as_slice()?)
     }
 }
 
+/// `live` is a view of the global generator's state, which a loop can borrow once for all its matches.
 impl Streams {
-    pub fn leave(&mut self, py: Python) -> PyResult<()> {
-        let state = self.globals.state.bind(py).try_readonly()?;
-        self.state.copy_from_slice(state.as_slice()?);
+    pub fn enter_through(&self, py: Python, live: &mut [u8]) -> PyResult<()> {
+        let globals = &self.globals;
+        live.copy_from_slice(&self.state);
+        globals.running.bind(py).set_item(0, &self.owner)?;
+        globals
+            .set_bit_generator
+            .call1(py, (&self.bit_generator,))?;
+        (globals.generator).setattr(py, intern!(py, "gauss_next"), &self.spare_gaussian)
+    }
+
+    pub fn leave_through(&mut self, py: Python, live: &[u8]) -> PyResult<()> {
+        self.state.copy_from_slice(live);
         self.spare_gaussian = (self.globals.generator).getattr(py, intern!(py, "gauss_next"))?;
         Ok(())
     }

@@ -47,6 +47,16 @@ def test_each_stream_goes_on_exactly_where_it_stopped(turns):
                 assert random.getstate() == twins[match].getstate()
 
 
+def test_a_step_may_enter_streams_of_its_own(make):
+    def reward(agent, state):
+        with callers_streams_kept(), streams_of(7):
+            return random.random()
+
+    env = make(partial(walk_env, reward=reward), 1, n_workers=0)
+    env.reset()
+    assert list(env.step([0, 0])[1]) == pytest.approx([random.Random(7).random()] * 2)
+
+
 @pytest.mark.parametrize("provider", [None, FreshInfo()])
 def test_options_reach_the_mutator_for_one_reset(make, n_workers, provider):
     def start(index, shared_info):
