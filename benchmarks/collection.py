@@ -66,7 +66,7 @@ def main() -> None:
     print(f"{'workers / bare processes in lockstep':<62} {median_ratio(worker_speeds, lockstep_speeds):>8.3f}")
     judge(
         Target("workers / bare processes", median_ratio(worker_speeds, bare_speeds), ">=", 0.85),
-        Target("native / workers", median_ratio(native_speeds, worker_speeds), ">=", 6),
+        Target("native / workers", median_ratio(native_speeds, worker_speeds), ">=", 10),
     )
 
 
