@@ -1,6 +1,7 @@
 import random
 from collections import Counter
 from functools import partial
+from itertools import count
 
 import numpy as np
 import pytest
@@ -52,6 +53,13 @@ def test_a_match_keeps_its_size_while_its_teams_are_drawn_again(make):
         assert [len(own) for own in agents] == [size for size in sizes(env) for _ in range(size)]
         line_ups.update(map(tuple, agents))
     assert len(line_ups) == 3
+
+
+def test_each_episode_may_have_other_agents(make):
+    names = count()
+    env = make(lambda: walk_env(lambda: [next(names), next(names)]), 1, n_workers=0)
+    env.reset()
+    assert [list(env.step([1, 2])[1]) for _ in range(10)] == [[time, 100 + 2 * time] for time in range(1, 6)] * 2
 
 
 @pytest.mark.parametrize("one_factory_each", [False, True])
