@@ -5,12 +5,14 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv
 
 from benchmarks.plain_loop import N_ACTIONS
+
+if TYPE_CHECKING:  # A benchmark that weighs other processes must not share torch's pages with them.
+    from stable_baselines3.common.vec_env import VecEnv
 
 _RELATIONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt, ">": operator.gt}
 
@@ -22,15 +24,15 @@ class Target(NamedTuple):
     bound: float
 
 
-def play_randomly(env: VecEnv, steps: int, rng: np.random.Generator) -> None:
+def play_randomly(env: "VecEnv", steps: int, rng: np.random.Generator) -> None:
     for _ in range(-(-steps // env.num_envs)):
         env.step(rng.integers(N_ACTIONS, size=env.num_envs))
 
 
-def collection_speed(env: VecEnv, seconds: float, rng: np.random.Generator) -> float:
-    """Steps a second with random actions."""
+def collection_speed(env: "VecEnv", seconds: float, rng: np.random.Generator) -> float:
+    """Steps a second with random actions, over at least one step of the env."""
     steps, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds:
+    while (elapsed := time.perf_counter() - start) < seconds or not steps:
         play_randomly(env, env.num_envs, rng)
         steps += env.num_envs
     return steps / elapsed

@@ -1,0 +1,65 @@
+"""The most steps a second that the job's matrix products allow, were everything else free."""
+
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise, product
+from typing import Any
+
+import torch
+
+from benchmarks.plain_loop import N_ACTIONS
+from benchmarks.rivals.envs import sample_observation
+from benchmarks.rivals.jobs import Job
+from rlgym_sb3.ppo.dense import run_layers
+from rlgym_sb3.ppo.passes import has_bfloat16
+
+_SECONDS_A_TURN = 0.05
+
+
+def flop_a_step(job: Job) -> int:
+    """A forward pass to act; and in each epoch another, with gradients for the weights and for all but the inputs."""
+    hidden = [len(sample_observation(job)), *[job.width] * job.depth]
+    forward = sum(2 * inputs * outputs for last in (N_ACTIONS, 1) for inputs, outputs in pairwise([*hidden, last]))
+    first_layers = 2 * 2 * hidden[0] * job.width
+    return forward + job.epochs * (3 * forward - first_layers)
+
+
+def offers_bfloat16(device: str) -> bool:
+    return has_bfloat16(torch.device(device))
+
+
+def measure_bound(job: Job, threads: int, rounds: int) -> dict[str, Any]:
+    """Each kind of product runs a hidden layer, on whichever share of a batch suits it best."""
+    torch.set_num_threads(threads)
+    device = torch.device(job.device)
+    kinds = {"torch's float32": (torch.float32, False)}
+    if device.type == "cpu":
+        kinds["oneDNN's float32"] = (torch.float32, True)
+    if has_bfloat16(device):
+        kinds["bfloat16"] = (torch.bfloat16, True)
+    sizes = [job.batch // pieces for pieces in (1, 2, 4, 8)]
+    rates: dict[tuple[str, int], list[float]] = {key: [] for key in product(kinds, sizes)}
+    for _, (kind, size) in product(range(rounds), rates):
+        dtype, is_ours = kinds[kind]
+        layer = torch.nn.Linear(job.width, job.width, device=device, dtype=dtype).requires_grad_(False)
+        inputs = torch.randn(size, job.width, device=device, dtype=dtype)
+        multiply = partial(run_layers, [layer], inputs) if is_ours else partial(layer, inputs)
+        rates[kind, size].append(2 * size * job.width**2 * _calls_a_second(multiply, device) / 1e9)
+    best = {kind: max(statistics.median(rates[kind, size]) for size in sizes) for kind in kinds}
+    return {"flop_a_step": flop_a_step(job), "gflops": best}
+
+
+def _calls_a_second(multiply: Callable[[], object], device: torch.device) -> float:
+    def now() -> float:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        return time.perf_counter()
+
+    multiply()
+    calls, start = 0, now()
+    while time.perf_counter() - start < _SECONDS_A_TURN:
+        multiply()
+        calls += 1
+    return calls / (now() - start)
