@@ -42,9 +42,11 @@ def default_settings(name: str, job: Job, cores: int) -> Settings:
     """The best that `--tune` found on 2 cores, with as many rows for each core, to a power of two."""
     contender = CONTENDERS[name]
     matches = min(contender.rows_a_core * 2 ** (cores.bit_length() - 1) // job.rows_a_match, most_matches(job))
-    if not contender.has_a_process_a_match:
-        return Settings(matches, workers=cores, threads=cores)
-    return Settings(matches, workers=matches, threads=cores, spin=False)
+    if name == RIVAL:
+        return Settings(matches, workers=matches, threads=cores, ready_share=0.5, pieces=4)
+    if contender.env == "pipes":
+        return Settings(matches, workers=matches, threads=cores, spin=False)
+    return Settings(matches, workers=cores, threads=cores)
 
 
 def changed(name: str, settings: Settings, **changes: float) -> Settings:

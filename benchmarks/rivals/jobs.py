@@ -44,6 +44,8 @@ class Settings(NamedTuple):
     """Whether torch's idle threads may spin, as they do by default."""
     ready_share: float = 1.0
     """Of rlgym-learn's processes, the share that it waits for before it chooses actions."""
+    acting_threads: int = 1
+    """torch's while rlgym-learn collects, when its processes need the cores. It has no such setting of its own."""
     pieces: int = 1
     """In which rlgym-learn accumulates a batch's gradient. Small ones stay in the processor's cache."""
 

@@ -9,7 +9,7 @@ from benchmarks.rivals.contenders import CONTENDERS, RIVAL, STOCK_ALIKE
 from benchmarks.rivals.jobs import Settings
 from benchmarks.rivals.learning import Curves
 
-_TIMES_THE_RIVAL = {"python": 2, "drop-ins": 3, "task-stock": 5, "task": 7}
+_TIMES_THE_RIVAL: dict[str, float] = {"python": 2, "drop-ins": 3, "task-stock": 5, "task": 7}
 _TIMES_STOCK_PPO = 1.25
 _TIMES_THE_WORKERS = 10
 _MOST_CORES_WHILE_PAUSED = 0.02

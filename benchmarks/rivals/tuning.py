@@ -34,6 +34,7 @@ def _near(name: str, knob: str, settings: Settings, job: Job, cores: int) -> lis
         "matches": most_matches(job),
         "threads": cores,
         "workers": 0 if CONTENDERS[name].has_a_process_a_match else min(2 * cores, settings.matches),
+        "acting_threads": cores if name == RIVAL else 0,
         "pieces": job.batch if name == RIVAL else 0,
     }[knob]
     now = getattr(settings, knob)

@@ -29,10 +29,13 @@ def train(job: Job, settings: Settings, turns: Turns) -> None:
     class Controller(ppo.PPOAgentController):  # type: ignore[misc]
         def _learn(self) -> None:
             steps = self.iteration_timesteps
+            torch.set_num_threads(settings.threads)
             super()._learn()
+            torch.set_num_threads(settings.acting_threads)
             turns.count_rollout(steps)
 
     observation, layers = sample_observation(job), (job.width,) * job.depth
+    torch.set_num_threads(settings.acting_threads)
     torch.manual_seed(job.seed)
     controller = Controller(
         lambda _observations, _actions, device: ppo.DiscreteFF(len(observation), N_ACTIONS, layers, device),

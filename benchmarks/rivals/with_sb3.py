@@ -39,7 +39,7 @@ def open_env(kind: str, job: Job, settings: Settings) -> VecEnv:
     return rlgym_sb3.RLGymVecEnv(source, settings.matches, n_workers=settings.workers, seed=job.seed)
 
 
-def _model(learner: str, env: VecEnv, job: Job) -> stable_baselines3.PPO:
+def _model(learner: Any, env: VecEnv, job: Job) -> stable_baselines3.PPO:
     if job.rollout % env.num_envs:
         raise ValueError(f"{env.num_envs} rows cannot share a rollout of {job.rollout} steps equally")
     algorithm: Any = stable_baselines3.PPO
