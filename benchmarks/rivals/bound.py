@@ -12,10 +12,11 @@ import torch
 from benchmarks.plain_loop import N_ACTIONS
 from benchmarks.rivals.envs import sample_observation
 from benchmarks.rivals.jobs import Job
+from rlgym_sb3.ppo.crew import crew, crew_size
 from rlgym_sb3.ppo.dense import run_layers
 from rlgym_sb3.ppo.passes import has_bfloat16
 
-_SECONDS_A_TURN = 0.05
+_SECONDS_A_TURN = 0.1
 
 
 def flop_a_step(job: Job) -> int:
@@ -31,7 +32,10 @@ def offers_bfloat16(device: str) -> bool:
 
 
 def measure_bound(job: Job, threads: int, rounds: int) -> dict[str, Any]:
-    """Each kind of product runs a hidden layer, on whichever share of a batch suits it best."""
+    """Each kind of product runs a hidden layer, in whichever way is fastest.
+
+    The ways are each share of a batch, with the threads sharing one product or each making its own.
+    """
     torch.set_num_threads(threads)
     device = torch.device(job.device)
     kinds = {"torch's float32": (torch.float32, False)}
@@ -39,15 +43,18 @@ def measure_bound(job: Job, threads: int, rounds: int) -> dict[str, Any]:
         kinds["oneDNN's float32"] = (torch.float32, True)
     if has_bfloat16(device):
         kinds["bfloat16"] = (torch.bfloat16, True)
-    sizes = [job.batch // pieces for pieces in (1, 2, 4, 8)]
-    rates: dict[tuple[str, int], list[float]] = {key: [] for key in product(kinds, sizes)}
-    for _, (kind, size) in product(range(rounds), rates):
+    sizes = [job.batch // pieces for pieces in (1, 4, 8)]
+    ways = list(product(sizes, (False, True) if device.type == "cpu" else (False,)))
+    rates: dict[tuple[str, tuple[int, bool]], list[float]] = {key: [] for key in product(kinds, ways)}
+    for _, (kind, (size, is_apart)) in product(range(rounds), rates):
         dtype, is_ours = kinds[kind]
         layer = torch.nn.Linear(job.width, job.width, device=device, dtype=dtype).requires_grad_(False)
         inputs = torch.randn(size, job.width, device=device, dtype=dtype)
         multiply = partial(run_layers, [layer], inputs) if is_ours else partial(layer, inputs)
-        rates[kind, size].append(2 * size * job.width**2 * _calls_a_second(multiply, device) / 1e9)
-    best = {kind: max(statistics.median(rates[kind, size]) for size in sizes) for kind in kinds}
+        measure = partial(_calls_a_second, multiply)
+        calls = sum(crew().map(measure, [device] * crew_size())) if is_apart else measure(device)
+        rates[kind, (size, is_apart)].append(2 * size * job.width**2 * calls / 1e9)
+    best = {kind: max(statistics.median(rates[kind, way]) for way in ways) for kind in kinds}
     return {"flop_a_step": flop_a_step(job), "gflops": best}
 
 

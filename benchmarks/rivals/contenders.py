@@ -39,7 +39,7 @@ CONTENDERS = {
 
 
 def default_settings(name: str, job: Job, cores: int) -> Settings:
-    """The best that `--tune` found on 2 cores, with as many rows for each core, to a power of two."""
+    """Chosen on 2 cores. More cores get as many rows each, to a power of two. `--tune` searches on from these."""
     contender = CONTENDERS[name]
     matches = min(contender.rows_a_core * 2 ** (cores.bit_length() - 1) // job.rows_a_match, most_matches(job))
     if name == RIVAL:

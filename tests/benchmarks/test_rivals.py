@@ -101,7 +101,8 @@ def test_pipes_hand_over_the_last_observation_at_a_timeout():
         assert not np.allclose(info["terminal_observation"], first)
 
 
-def test_the_bound_counts_the_products_that_stock_ppo_makes():
+def test_the_bound_counts_the_products_that_stock_ppo_makes(monkeypatch):
+    monkeypatch.setattr("benchmarks.rivals.bound._SECONDS_A_TURN", 0.001)
     job = replace(TINY, epochs=2)
     with FlopCounterMode(display=False) as counter, pytest.raises(NoMoreTurns):
         with_sb3.train("task", "stock", job, IN_THE_CALLER._replace(matches=1), TwoRollouts())
