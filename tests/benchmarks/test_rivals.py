@@ -90,8 +90,8 @@ def test_saved_figures_are_judged_and_drawn_again(command, tmp_path, ours, statu
 def test_pipes_hand_over_the_last_observation_at_a_timeout():
     with closing(with_sb3.open_env("pipes", TINY, IN_THE_CALLER._replace(matches=1))) as env:
         env.reset()
-        for _ in range(451):  # 30 s of reversing away from the ball
-            observations, _, dones, infos = env.step(np.full(2, 2))
+        for _ in range(451):  # 30 s of circling, far from the ball
+            observations, _, dones, infos = env.step(np.zeros(2, int))
             if dones.any():
                 break
     assert dones.all()
