@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
-_COMMANDS = ("train", "evaluate")
+_COMMANDS = ("train", "evaluate", "tune")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

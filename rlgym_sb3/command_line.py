@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 from rlgym_sb3.errors import MatchError, TrainingError, UsageError, WorkerError
+from rlgym_sb3.passwords import without_passwords
 
 
 def whole_number(text: str) -> int:
@@ -22,12 +23,17 @@ def whole_number(text: str) -> int:
 
 def run_command(parser: argparse.ArgumentParser, command: Callable[..., object], argv: Sequence[str] | None) -> None:
     """Call `command` with the parsed arguments. A user's mistake exits with status 2, a fault in their env with 1."""
+    refuse = parser.error
+    parser.error = lambda message: refuse(without_passwords(message))  # type: ignore[method-assign]
     arguments = parser.parse_args(argv)
+    sys.argv[:] = map(without_passwords, sys.argv)  # Workers and trackers copy it.
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"{parser.prog}: warning: {message}", file=sys.stderr)
             command(**vars(arguments))
     except (UsageError, MatchError, WorkerError, TrainingError) as error:
-        parser.exit(2 if isinstance(error, UsageError) else 1, f"{parser.prog}: error: {error}\n")
+        parser.exit(
+            2 if isinstance(error, UsageError) else 1, f"{parser.prog}: error: {without_passwords(str(error))}\n"
+        )
     except KeyboardInterrupt:
         sys.exit(130)

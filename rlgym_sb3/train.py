@@ -1,20 +1,24 @@
 """Train a bot in a new run folder, or go on with a run."""
 
 import argparse
-import math
-import os
+import inspect
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.command_line import run_command, whole_number
 from rlgym_sb3.errors import UsageError
-
-Location = str | os.PathLike[str]
-
-_WANDB_FLAGS = {"wandb_project_name": "project", "wandb_entity": "entity", "wandb_group": "group", "wandb_tags": "tags"}
-# As in rl-zoo, -1 means "not given".
-_UNSET_BY_MINUS_ONE = ("n_timesteps", "num_threads", "log_interval")
+from rlgym_sb3.training_flags import (
+    PAIRS,
+    USUAL_ALGO,
+    USUAL_ENV,
+    Location,
+    add_machine_flags,
+    add_subject_flags,
+    as_arguments,
+    changes_asked,
+)
+from rlgym_sb3.tune import add_study_flags, tune
 
 
 def train(
@@ -30,6 +34,9 @@ def train(
     rollback: int | str | None = None,
     trained_agent: Location | None = None,
     distill: Location | None = None,
+    trial_id: int | None = None,
+    study_name: str | None = None,
+    storage: Location | None = None,
     reset_reward_norm: bool = False,
     warm_up_critic: int = 0,
     trust: bool = False,
@@ -48,68 +55,50 @@ def train(
     from rlgym_sb3.harness.plan import plan_new_run
     from rlgym_sb3.harness.tracking.console import TrainingConsole
 
-    if not isinstance(hyperparams, Mapping | None) or not isinstance(env, str | os.PathLike | None):
-        raise UsageError("env is an id, a file or module:name, and hyperparams is a dict")
-    flags = as_data(_as_flags(settings) | dict(hyperparams or {}))
+    flags = changes_asked(env, hyperparams, settings)
     seed = validation.whole_number("the seed", None if seed == -1 else seed, least=0)
     given = as_data({"algo": algo, "env": env, "seed": seed, "conf_file": conf_file})
     origins = as_data({"resume": resume, "rollback": rollback, "trained_agent": trained_agent, "distill": distill})
+    origins |= {"trial_id": validation.whole_number("--trial-id", trial_id, least=0), "study_name": study_name}
     arguments = {key: value for key, value in (given | origins | flags).items() if value is not None}
     warm_up = validation.whole_number("--warm-up-critic", warm_up_critic, least=0) or 0
     launch = Launch(TrainingConsole(is_quiet=not verbose), arguments, print_config, reset_reward_norm, warm_up)
+    if trial_id is None and (study_name or storage):
+        raise UsageError("--study-name and --storage need --trial-id or -optimize")
     if resume is not None:
         if trained_agent or distill:
             raise UsageError("--resume goes on with a run, and -i and --distill start a new one: give only one")
+        if trial_id is not None:
+            raise UsageError("--resume goes on with a run, and --trial-id starts a new one: give only one")
         return launch.resume(Path(resume), rollback, given, flags, trust)
     if rollback is not None:
         raise UsageError("--rollback needs --resume RUN")
     starts = (origins["trained_agent"] or None, origins["distill"])
-    plan = plan_new_run(algo or "ppo", given["env"] or "Soccar1v1-v0", given["conf_file"], flags, seed, *starts, trust)
-    return launch.start(plan, Path(log_folder).expanduser(), uuid)
+    log_folder = Path(log_folder).expanduser()
+    if trial_id is None:
+        plan = plan_new_run(
+            algo or USUAL_ALGO, given["env"] or USUAL_ENV, given["conf_file"], flags, seed, *starts, trust
+        )
+    else:
+        from rlgym_sb3.tuning.retraining import plan_trial
+
+        plan = plan_trial(given | origins, flags, storage, log_folder, trust)
+    return launch.start(plan, log_folder, uuid)
 
 
-def _as_flags(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Dicts of arguments are laid over those of the file, item by item."""
-    flags: dict[str, Any] = {}
-    for key, value in settings.items():
-        if key in ("env_kwargs", "eval_env_kwargs", "wandb") and isinstance(value, Mapping):
-            flags |= {f"{key}.{name}": own for name, own in value.items()}
-        elif value is not None and not (key in _UNSET_BY_MINUS_ONE and value == -1):
-            flags[f"wandb.{_WANDB_FLAGS[key]}" if key in _WANDB_FLAGS else key] = value
-    return flags
-
-
-def _run(save_now: str | None = None, **arguments: Any) -> None:
+def _run(save_now: str | None = None, optimize_hyperparameters: bool = False, **arguments: Any) -> None:
     if save_now is not None:
         from rlgym_sb3.harness.run_folder import RunFolder
 
         RunFolder.find(Path(save_now)).ask_to_save()
         print(f"{save_now} has saved.")
         return
-    for key in ("hyperparams", "env_kwargs", "eval_env_kwargs"):
-        if key in arguments:
-            arguments[key] = _read_pairs(arguments[key])
-    # Accepted for rl-zoo's sake: a terminal always gets the bar, and an episode that was cut is always truncated.
-    train(**{key: own for key, own in arguments.items() if key not in ("progress", "truncate_last_trajectory")})
-
-
-def _read_pairs(pairs: Sequence[str]) -> dict[str, Any]:
-    from rlgym_sb3.harness.config.expressions import read_argument
-
-    values: dict[str, Any] = {}
-    for key, colon, text in (pair.partition(":") for pair in pairs):
-        if not (key and colon and text.strip()) or key in values:
-            reason = "is repeated" if key in values else "should be key:value, with no space after the colon"
-            raise UsageError(f"in the flags: {key + colon + text!r:.100} {reason}")
-        try:
-            values[key] = read_argument(text.strip())
-        except ValueError as error:
-            raise UsageError(f"in the flags: {key}: {error}") from None
-    return values
-
-
-def _budget(text: str) -> float:
-    return math.inf if text in ("endless", "inf") else whole_number(text)
+    command, other = (tune, train) if optimize_hyperparameters else (train, tune)
+    foreign = inspect.signature(other).parameters.keys() - inspect.signature(command).parameters.keys()
+    for key in sorted(foreign & arguments.keys()):
+        reason = "does not go with" if optimize_hyperparameters else "needs"
+        raise UsageError(f"--{key.replace('_', '-')} {reason} -optimize")
+    command(**as_arguments(arguments))
 
 
 def _checkpoint(text: str) -> int | str:
@@ -118,18 +107,9 @@ def _checkpoint(text: str) -> int | str:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("rlgym-sb3 train", description=__doc__, argument_default=argparse.SUPPRESS)
-    pairs: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "KEY:VALUE"}
     steps: dict[str, Any] = {"type": whole_number, "metavar": "STEPS"}
 
-    add = parser.add_argument_group("what to train").add_argument
-    add("--algo", help="the algorithm (default: ppo)")
-    add("--env", help="a task or Gymnasium id, task.yml, module:name or file.py:name (default: Soccar1v1-v0)")
-    add("-n", "--n-timesteps", type=_budget, metavar="STEPS", help="the run's whole budget, or endless")
-    add("--seed", type=whole_number, help="the random seed (default: a new one)")
-    add("-conf", "--conf-file", help="YAML, or Python with a dict hyperparams (default: hyperparams/<algo>.yml)")
-    add("-params", "--hyperparams", **pairs, help="settings that win over the file's")
-    add("--env-kwargs", **pairs, help="changes to a task, or a factory's or Gymnasium env's arguments")
-    add("--gym-packages", nargs="+", metavar="MODULE", help="modules that register Gymnasium envs")
+    add = add_subject_flags(parser, "the run's whole budget, or endless")
     add("--print-config", action="store_true", help="print the resolved settings, and train nothing")
 
     add = parser.add_argument_group("going on").add_argument
@@ -150,13 +130,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--eval-freq", **steps, help="between two evaluations; 0 or less is never")
     add("--eval-episodes", type=whole_number, help="episodes, or duels against each rung")
     add("--n-eval-envs", type=whole_number, help="the Gymnasium envs of an evaluation")
-    add("--eval-env-kwargs", **pairs, help="changes to --env-kwargs for evaluation")
+    add("--eval-env-kwargs", **PAIRS, help="changes to --env-kwargs for evaluation")
     add("--truncate-last-trajectory", help=argparse.SUPPRESS)
 
-    add = parser.add_argument_group("the machine").add_argument
-    add("--device", help="auto, cpu, cuda or cuda:N (default: auto)")
-    add("--num-threads", type=whole_number, help="torch's threads")
-    add("--vec-env", choices=("dummy", "subproc"), help="where Gymnasium envs step")
+    add_machine_flags(parser)
 
     add = parser.add_argument_group("logging").add_argument
     add("--verbose", type=whole_number, help="0 prints only warnings and errors")
@@ -168,6 +145,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--wandb-entity")
     add("--wandb-group")
     add("-tags", "--wandb-tags", nargs="+")
+
+    add = parser.add_argument_group("tuning").add_argument
+    add("--trial-id", type=whole_number, help="train with the settings of this trial of a study")
+    add("-optimize", "--optimize-hyperparameters", action="store_true", help="do as rlgym-sb3 tune does")
+    add_study_flags(parser)
     run_command(parser, _run, argv)
 
 

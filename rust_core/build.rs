@@ -10,10 +10,19 @@ fn main() -> io::Result<()> {
     if staged.exists() {
         fs::remove_dir_all(&staged)?;
     }
-    fs::create_dir(&staged)?;
+    copy_folder(source, &staged)
+}
+
+fn copy_folder(source: &Path, copy: &Path) -> io::Result<()> {
+    fs::create_dir(copy)?;
     for entry in fs::read_dir(source)? {
         let entry = entry?;
-        fs::copy(entry.path(), staged.join(entry.file_name()))?;
+        let target = copy.join(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            copy_folder(&entry.path(), &target)?;
+        } else {
+            fs::copy(entry.path(), target)?;
+        }
     }
     Ok(())
 }

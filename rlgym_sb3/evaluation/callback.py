@@ -22,6 +22,7 @@ from rlgym_sb3.evaluation.ladder import Ladder
 from rlgym_sb3.log_keys import record_mean
 from rlgym_sb3.players.names import find_player
 from rlgym_sb3.players.try_out import try_out
+from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.twins.rewards import success_metrics
 from rlgym_sb3.validation import whole_number
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
@@ -142,24 +143,7 @@ class EvaluationCallback(BaseCallback):
     def _play_episodes(self, agent: Agent, rng: np.random.Generator) -> Episodes:
         if self._eval_env is not None:
             return observe_episodes(agent.policy, self._eval_env, self._n_episodes, rng)
-        training = self.training_env.unwrapped
-        assert isinstance(training, RLGymVecEnv)
-        task, recipe = training._origin.task, training._origin.recipe
-        if task is not None:
-            env = RLGymVecEnv(task, min(self._n_episodes, _MOST_MATCHES_OF_A_TASK))
-        else:
-            assert recipe is not None
-            env = RLGymVecEnv(
-                recipe.factory,
-                min(self._n_episodes, _MOST_MATCHES_OF_A_FACTORY),
-                n_workers=0,
-                observation_space=training.observation_space,
-                action_space=training.action_space,
-                reward_reducer=recipe.reward_reducer,
-                metrics=recipe.metrics or success_metrics,
-                action_masks=recipe.action_masks,
-            )
-        with env:
+        with env_like(self.training_env, self._n_episodes) as env:
             return observe_episodes(agent.policy, env, self._n_episodes, rng)
 
     def _save_best(self, agent: Agent, folder: Path) -> None:
@@ -169,3 +153,23 @@ class EvaluationCallback(BaseCallback):
         if normalizer := self.model.get_vec_normalize_env():
             with write_whole(folder / "best_model_vecnormalize.pkl") as draft:
                 normalizer.save(str(draft))
+
+
+def env_like(training_env: VecEnv, n_episodes: int, task: Task | None = None) -> RLGymVecEnv:
+    """New matches of an `RLGymVecEnv`'s kind, or of `task`, to play that many episodes in."""
+    training = training_env.unwrapped
+    assert isinstance(training, RLGymVecEnv)
+    task, recipe = task or training._origin.task, training._origin.recipe
+    if task is not None:
+        return RLGymVecEnv(task, min(n_episodes, _MOST_MATCHES_OF_A_TASK))
+    assert recipe is not None
+    return RLGymVecEnv(
+        recipe.factory,
+        min(n_episodes, _MOST_MATCHES_OF_A_FACTORY),
+        n_workers=0,
+        observation_space=training.observation_space,
+        action_space=training.action_space,
+        reward_reducer=recipe.reward_reducer,
+        metrics=recipe.metrics or success_metrics,
+        action_masks=recipe.action_masks,
+    )

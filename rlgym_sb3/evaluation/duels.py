@@ -32,6 +32,8 @@ class Tally:
     touches: list[int] = field(default_factory=lambda: [0, 0])
     """Contact that goes on counts once."""
     ticks: int = 0
+    distance_by_ticks: float = 0.0
+    """From the ball to the first player's nearest car, summed over the ticks."""
 
     @property
     def duels(self) -> int:
@@ -116,6 +118,10 @@ class _Duels:
             for side, pacer in enumerate(self._pacers):
                 self._tally.touches[side] += int((is_new & pacer.cars[which]).sum())
             self._last_touch[which] = np.where(is_touching, now, last)
+        distances = np.linalg.norm(states["cars"]["position"] - states["position"][:, None], axis=-1)
+        self._tally.distance_by_ticks += float(
+            distances.min(1, where=self._pacers[0].cars[which], initial=np.inf) @ ticks
+        )
         ball_y = states["position"][:, 1]
         is_over: Array = (np.abs(ball_y) > GOAL_THRESHOLD) | (now[:, 0] >= DUEL_TICKS)
         for number, y in zip(which[is_over].tolist(), ball_y[is_over].tolist(), strict=True):

@@ -1,7 +1,7 @@
 """What each scheduled setting is at each step of a run."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +60,7 @@ class Curriculum:
         self.by_stage = list(settings.in_stages())
         self._stages = settings.stages
         self._first, self._end = span
+        self.projected_end: Callable[[int], float] | None = None
         self.progress = (progress or Progress()).model_copy(deep=True)
         self._enter(self.progress.stage_in(settings))
         self.advance(steps, {})
@@ -130,8 +131,8 @@ class Curriculum:
             height = line.latest if line and line.schedule == schedule else float(schedule.removeprefix(LINEAR))
             line = Descent(schedule=schedule, start=steps, height=height, end=self._end, latest=height)
             self.progress.descents[key] = line
-        if steps < line.end:
-            line.latest = line.height * (1 - (steps - line.start) / (line.end - line.start))
+        if steps < (end := self.projected_end(steps) if self.projected_end else line.end):
+            line.latest = line.height * (1 - (steps - line.start) / (end - line.start))
         return line.latest
 
     def _check(self, settings: AlgorithmSettings) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -45,6 +45,8 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
     """Since the checkpoint."""
+    projected_end: Callable[[int], float] | None = None
+    """Under a budget in seconds: from the present step count, the one at which the time will be up."""
 
     @property
     def steps(self) -> int:
@@ -65,7 +67,9 @@ def plan_new_run(
     trained_agent: str | None,
     teacher: str | None,
     trust: bool,
+    stored: Entry | None = None,
 ) -> Plan:
+    """:param stored: An entry from a study, in place of a file's."""
     if trained_agent and teacher:
         raise UsageError("-i takes a model as it is, and --distill teaches a new one: give only one")
     seed = secrets.randbelow(SEED_LIMIT) if seed is None else seed
@@ -74,7 +78,7 @@ def plan_new_run(
     schema, source = find_algorithm(algo).schema, conf_file or shipped_file(algo)
     import_packages(flags.get("gym_packages", []))
     named = _find_env(env, source)
-    entry = read_entry(source, named.entry_keys)
+    entry = stored or read_entry(source, named.entry_keys)
     settings, notes = validated(schema, entry, flags), [f"Hyperparameters: {entry.place}"]
     settings = with_flags_in_stage(settings, flags, 0)
     inheritance = Inheritance(trained_agent, trust) if trained_agent else None
@@ -95,7 +99,7 @@ def plan_new_run(
         trained_agent=trained_agent,
         teacher=teacher,
         # An installed file changes only with an upgrade, which is no edit of the user's.
-        conf_file=conf_file or (str(source) if is_checkout() else None),
+        conf_file=conf_file or (str(source) if is_checkout() and not stored else None),
         entry=entry.content,
         settings=settings.stored(),
         task=stored_task(own) if isinstance(own, Task) else None,

@@ -48,7 +48,7 @@ class RunEvaluation(EvaluationCallback):
             raise UsageError(f"eval_opponents: {error}") from error.__cause__
         if settings.eval_env_kwargs and shape and min(shape):
             raise UsageError("eval_env_kwargs is for episodes, and this run is evaluated by duels")
-        self._eval_env = _own_env(source, settings, episodes)
+        self._eval_env = evaluation_env(source, settings, episodes)
         self._trainee = trainee
         self._history: list[tuple[int, Episodes]] = []
 
@@ -102,7 +102,7 @@ class RunEvaluation(EvaluationCallback):
         write_agent(agent, agent_beside(folder / BEST_FILE))
 
 
-def _own_env(source: EnvSource, settings: RunSettings, episodes: int) -> VecEnv | None:
+def evaluation_env(source: EnvSource, settings: RunSettings, episodes: int) -> VecEnv | None:
     """None where the training's own kind of env serves."""
     if isinstance(source, str):
         return envs.with_users_wrappers(envs.open_gymnasium(source, settings, for_evaluation=True), settings)

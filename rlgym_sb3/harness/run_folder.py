@@ -19,6 +19,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.passwords import without_passwords
 from rlgym_sb3.validation import describe
 from rlgym_sb3.whole_files import write_whole
 from rlgym_sb3.yaml_file import Dumper, read_yaml
@@ -146,7 +147,7 @@ class RunFolder:
             with write_whole(self.file(name)) as draft:
                 draft.write_text(as_yaml(content), "utf-8")
         with self.file("command.txt").open("a", encoding="utf-8", errors="backslashreplace") as commands:
-            commands.write(f"{shlex.join(sys.orig_argv)}\n")
+            commands.write(f"{shlex.join(map(without_passwords, sys.orig_argv))}\n")
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -44,6 +44,7 @@ class Trainee:
             state.progress if state else Progress(stage_name=plan.inheritance.stage_name if plan.inheritance else None)
         )
         self.curriculum = Curriculum(plan.settings, (plan.record.first_step, plan.end), progress, plan.steps)
+        self.curriculum.projected_end = plan.projected_end
         self._pool: list[Snapshot] = []
         """Kept here, so that it lasts through a time in which `past` has no matches."""
         if isinstance(plan.settings, QLearningSettings):

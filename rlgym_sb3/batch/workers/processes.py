@@ -100,11 +100,11 @@ class ProcessHost:
             # The pipe of a dead worker stays open if something that it forked still holds it.
             for worker, process in enumerate(self._workers.processes):
                 if process.poll() is not None:
-                    self._fail(worker, _fate(process))
+                    self._fail(worker, fate_of(process))
             if timeout is not None and waits * _SECONDS_BETWEEN_CHECKS >= timeout:
                 self._fail(board.busy()[0], f"did not answer within the timeout of {timeout:g} s", "timeout=")
         for worker in board.gone():
-            self._fail(worker, _fate(self._workers.processes[worker]))
+            self._fail(worker, fate_of(self._workers.processes[worker]))
 
     def start_step(self) -> None:
         if any(self._unread):  # A step that failed needs no warning, since the next one repeats its fault.
@@ -217,7 +217,7 @@ class _Workers:
             process.wait()
 
 
-def _fate(process: subprocess.Popen[bytes]) -> str:
+def fate_of(process: subprocess.Popen[bytes]) -> str:
     try:
         status = process.wait(0.5)
     except subprocess.TimeoutExpired:

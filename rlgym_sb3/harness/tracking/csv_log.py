@@ -27,7 +27,7 @@ class CsvLog(KVWriter):
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
         values = filter_excluded_keys(key_values, key_excluded, "csv")
-        self._unwritten.append({key: _cell(own) for key, own in values.items() if isinstance(own, Real | str)})
+        self._unwritten.append({key: as_cell(own) for key, own in values.items() if isinstance(own, Real | str)})
         if new := [key for line in self._unwritten for key in line if key not in self._keys]:
             self._rewrite([*self._keys, *dict.fromkeys(new)], None)
         with self._file.open("a", encoding="utf-8", newline="") as stream:
@@ -62,7 +62,7 @@ def _step_of(line: dict[str, str]) -> float:
         return 0
 
 
-def _cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     """Text stays on one line, and a spreadsheet does not take it for a formula."""
     if isinstance(value, str):
         value = " ".join(value.splitlines())

@@ -1,0 +1,102 @@
+"""What a study is a study of. It is stored with the study, and every command that goes on with it must agree."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import optuna
+from pydantic import BaseModel, ValidationError
+
+from rlgym_sb3.errors import UsageError, unknown_name
+from rlgym_sb3.harness.config.edits import differences
+from rlgym_sb3.tuning.goal import Goal
+from rlgym_sb3.tuning.search import OF_THE_MACHINE, Search
+from rlgym_sb3.tuning.storage import Storage
+from rlgym_sb3.validation import describe
+
+FORMAT_VERSION = 1
+ATTRIBUTE = "rlgym_sb3"
+
+_MOST_DIFFERENCES_SHOWN = 3
+
+
+class Definition(BaseModel):
+    format_version: Literal[1] = 1
+    algo: str
+    env: str
+    """As it was typed."""
+    env_id: str
+    goal: Goal
+    settings: dict[str, Any]
+    """The current ones, resolved."""
+    task: dict[str, Any] | None
+    space: dict[str, Any]
+    start: str | None
+    """What each trial starts from, as the first tuner found it."""
+    start_digest: str | None
+    """The same on every machine that has a copy."""
+    first_step: int
+    seed: int
+
+    @classmethod
+    def of(cls, search: Search, goal: Goal, seed: int) -> "Definition":
+        record = search.current.record
+        settings = {key: own for key, own in record.settings.items() if key not in (*OF_THE_MACHINE, "n_timesteps")}
+        space = {key: own.stored() for key, own in search.space.items()}
+        # Through JSON, as the stored one has been, which makes text of a schedule's step counts.
+        data = json.loads(json.dumps({"settings": settings, "task": record.task, "space": space}, default=str))
+        names = {"algo": record.algo, "env": record.env, "env_id": search.current.env_id}
+        start: dict[str, Any] = {"start": search.start, "start_digest": search.start and _digest(Path(search.start))}
+        return cls(**names, **data, **start, goal=goal, first_step=record.first_step, seed=seed)
+
+    @classmethod
+    def read(cls, study: optuna.Study) -> "Definition":
+        content, name = study.user_attrs.get(ATTRIBUTE), study.study_name
+        if not isinstance(content, dict):
+            raise UsageError(f"the study {name!r} is not one that tune has made. Give another --study-name.")
+        if (version := content.get("format_version")) != FORMAT_VERSION:
+            raise UsageError(
+                f"the study {name!r} has format_version {version!r:.20}, and this release reads {FORMAT_VERSION}"
+            )
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            raise UsageError(f"the study {name!r} is damaged: {describe(error, cls)}") from None
+
+    def require_same(self, asked: "Definition", name: str) -> None:
+        changes = [words for _, words in differences(self._compared(asked), asked._compared(self))]
+        if changes:
+            shown = "; ".join(f"{own:.200}" for own in changes[:_MOST_DIFFERENCES_SHOWN])
+            raise UsageError(
+                f"the study {name!r} exists, and its trials cannot be compared with these ({shown}). "
+                "Give another --study-name."
+            )
+
+    def _compared(self, other: "Definition") -> dict[str, Any]:
+        """Without the keys that one release has and the other lacks."""
+        settings = {key: own for key, own in self.settings.items() if key in other.settings}
+        task = {key: own for key, own in (self.task or {}).items() if key in (other.task or {})}
+        subject = {"algo": self.algo, "env": self.env_id, **self.goal.model_dump(), "-i": self.start_digest}
+        return subject | {"settings": settings, "task": task, "search space": self.space}
+
+
+def _digest(model: Path) -> str:
+    digest = hashlib.sha256()
+    for file in sorted(model.glob("*.safetensors")) if model.is_dir() else [model]:
+        with file.open("rb") as stream:
+            while piece := stream.read(1 << 20):
+                digest.update(piece)
+    return digest.hexdigest()[:16]
+
+
+def usual_name(algo: str, env_id: str) -> str:
+    return f"{algo}-{env_id}"
+
+
+def find_study(storage: Storage, name: str) -> optuna.Study:
+    try:
+        return optuna.load_study(study_name=name, storage=storage.trials)
+    except KeyError:
+        names = optuna.get_all_study_names(storage.trials)
+        raise UsageError(f"in {storage.address}: {unknown_name('study', name, names)}") from None

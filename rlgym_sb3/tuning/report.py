@@ -1,0 +1,101 @@
+"""Writes a study's folder: its result, and its tables as CSV."""
+
+import csv
+import hashlib
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial
+
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.harness.tracking.csv_log import as_cell
+from rlgym_sb3.tuning.goal import Goal
+from rlgym_sb3.tuning.ledger import Facts
+from rlgym_sb3.tuning.result import RESULT_FILE, result
+from rlgym_sb3.tuning.study import Study
+from rlgym_sb3.whole_files import write_whole
+
+_BEST_LISTED = 10
+_LONGEST_FOLDER_NAME = 60
+
+Row = dict[str, Any]
+
+
+def make_folder(log_folder: Path, study_name: str) -> Path:
+    """A name that is no plain file name gets a digest, so that two such stay apart."""
+    name = re.sub(r"[^\w-]", "_", study_name)[:_LONGEST_FOLDER_NAME]
+    name += "" if name == study_name else f"-{hashlib.sha256(study_name.encode()).hexdigest()[:8]}"
+    try:
+        (folder := log_folder / "studies" / name).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot make the study's folder in {log_folder}: {error.strerror}") from None
+    return folder
+
+
+def write_report(study: Study, n_seeds: int, folder: Path, with_pictures: bool) -> None:
+    goal, trials, best = study.definition.goal, study.search.trials(), study.ranked()[:_BEST_LISTED]
+    importances = _importances(study)
+    tables = {
+        "best": [_row(trial, goal) for trial in best],
+        "history": [_row(trial, goal) for trial in trials],
+        "confirmation": [_row(trial, goal) for trial in study.confirmation.trials()],
+        "importances": [{"setting": key, "importance": own} for key, own in importances.items()],
+        "curves": [row for trial in trials for row in _curve(trial, goal)],
+    }
+    try:
+        if best:
+            with write_whole(folder / RESULT_FILE) as draft:
+                draft.write_text(result(study, n_seeds), "utf-8")
+        for name, rows in tables.items():
+            _write_table(folder / f"{name}.csv", rows)
+        if best and with_pictures:
+            from rlgym_sb3.tuning.pictures import draw_study
+
+            draw_study(study, best, study.verdict(n_seeds), importances, folder)
+    except OSError as error:
+        raise UsageError(
+            f"cannot write the report in {folder}: {error.strerror}. The study is whole: --n-trials 0 writes it again."
+        ) from None
+
+
+def _importances(study: Study) -> dict[str, float]:
+    """Empty where the trials are too few or too alike to tell."""
+    if len(study.ranked()) < 2:
+        return {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        raw = optuna.importance.get_param_importances(study.search.study, normalize=False)
+    return {key: float(own / total) for key, own in raw.items()} if (total := sum(raw.values())) else {}
+
+
+def _row(trial: FrozenTrial, goal: Goal) -> Row:
+    facts = Facts.of(trial)
+    row: Row = {"trial": trial.number if facts.of_trial is None else facts.of_trial, "state": trial.state.name.lower()}
+    last = facts.evaluations[-1] if facts.evaluations else None
+    row |= {"seed": facts.seed, "value": trial.value, "objective": last and last.objective}
+    row |= {"steps": last and last.steps, "seconds": last and last.seconds}
+    if goal.target is not None:
+        reached = goal.reached(facts.evaluations)
+        row |= {"steps_to_target": reached and round(reached.steps), "seconds_to_target": reached and reached.seconds}
+    return row | {"cause": facts.cause and facts.cause.partition("\n")[0]} | trial.params
+
+
+def _curve(trial: FrozenTrial, goal: Goal) -> Iterator[Row]:
+    for own in Facts.of(trial).evaluations:
+        yield {
+            "trial": trial.number,
+            "steps": own.steps,
+            "seconds": own.seconds,
+            goal.objective: own.objective,
+        } | own.figures
+
+
+def _write_table(file: Path, rows: Sequence[Row]) -> None:
+    keys = list({key: None for row in rows for key in row})
+    with write_whole(file) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
+        lines = [keys, *([row.get(key) for key in keys] for row in rows)] if rows else []
+        csv.writer(stream, lineterminator="\n").writerows(map(as_cell, line) for line in lines)

@@ -1,0 +1,71 @@
+"""The settings that a study has chosen, as an entry for `train --conf-file` that says how it was obtained."""
+
+import textwrap
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from optuna.trial import FrozenTrial
+
+from rlgym_sb3.harness.run_folder import as_yaml
+from rlgym_sb3.tuning.goal import Goal
+from rlgym_sb3.tuning.ledger import Facts
+from rlgym_sb3.tuning.study import Candidate, Study
+from rlgym_sb3.yaml_file import parse_yaml
+
+RESULT_FILE = "best.yml"
+
+_WIDTH = 120
+
+
+def entry_of(trial: FrozenTrial, goal: Goal, runs: Sequence[FrozenTrial] = ()) -> dict[str, Any]:
+    """Its budget is the steps that the trial had, or that `runs` of it made in their seconds."""
+    entry = dict(parse_yaml(Facts.of(trial).entry or "{}"))
+    budgets = [steps for own in runs or [trial] if (steps := goal.steps_in_budget(Facts.of(own).evaluations))]
+    return entry | ({"n_timesteps": round(fmean(budgets))} if budgets else {})
+
+
+def result(study: Study, n_seeds: int) -> str:
+    """Of a study that has a complete trial."""
+    verdict, definition = study.verdict(n_seeds), study.definition
+    winner = verdict.winner if verdict else Candidate(study.ranked()[0], [], [])
+    comment = textwrap.fill(provenance(study, n_seeds), _WIDTH, initial_indent="# ", subsequent_indent="# ")
+    key = as_yaml({definition.env_id: None}).removesuffix(" null\n")
+    return f"{comment}\n{key}\n{textwrap.indent(as_yaml(entry_of(winner.trial, definition.goal, winner.runs)), '  ')}"
+
+
+def provenance(study: Study, n_seeds: int) -> str:
+    verdict, definition, goal = study.verdict(n_seeds), study.definition, study.definition.goal
+    count = sum(own.state.is_finished() and not Facts.of(own).was_interrupted for own in study.search.trials())
+    start = f" from a model of {definition.first_step:,} steps (train it with -i)" if definition.start else ""
+    head = f"Study {study.name!r}, {count} trial{'s' * (count > 1)} of {goal.budget_in_words}{start}"
+    if verdict is None:
+        best = study.ranked()[0]
+        return (
+            f"{head}: trial {best.number}, not confirmed on fresh seeds. {goal.title}: {goal.show(study.figure(best))}."
+        )
+    means = f"Mean {goal.title} on {n_seeds} fresh seed{'s' * (n_seeds > 1)}: {_mean(verdict.winner, goal)}"
+    if verdict.winner is verdict.current:
+        return f"{head}: none beat these settings, which it began with. {means}."
+    before = _mean(verdict.current, goal)
+    by = ", by the tie-break" if verdict.winner.mean == verdict.current.mean else ""
+    return f"{head}: trial {verdict.winner.trial.number}{by}. {means}, against {before} for the settings before it."
+
+
+def summary(study: Study, n_seeds: int) -> str:
+    """For the console."""
+    verdict, goal, lines = study.verdict(n_seeds), study.definition.goal, []
+    for own in verdict.candidates if verdict else ():
+        values = ", ".join("failed" if run.value is None else goal.show(study.figure(run)) for run in own.runs)
+        role = " (current)" if verdict and own is verdict.current else ""
+        lines.append(f"  trial {own.trial.number}{role}: {_mean(own, goal)} ({values})")
+    return "\n".join([provenance(study, n_seeds), *lines])
+
+
+def _mean(candidate: Candidate, goal: Goal) -> str:
+    """A miss has a value only for ranking, so no mean that includes one is shown."""
+    if candidate.mean is None:
+        return "a failure"
+    if misses := sum(map(goal.is_miss, candidate.figures)):
+        return f"missed on {misses} of {len(candidate.runs)}"
+    return goal.show(candidate.mean)

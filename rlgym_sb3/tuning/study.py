@@ -1,0 +1,132 @@
+"""A study in its storage: the search's trials, and those that confirm the best of them."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from rlgym_sb3.tuning.definition import ATTRIBUTE, Definition
+from rlgym_sb3.tuning.ledger import Facts, Ledger
+from rlgym_sb3.tuning.storage import Storage
+
+TRIALS, CONFIRMATIONS, SAMPLER = range(3)
+"""The streams of seeds."""
+
+
+class Candidate(NamedTuple):
+    trial: FrozenTrial
+    runs: list[FrozenTrial]
+    """One for each fresh seed."""
+    figures: list[float]
+    """Of the runs that did not fail."""
+
+    @property
+    def mean(self) -> float | None:
+        """None if it failed on any seed."""
+        return fmean(self.figures) if len(self.figures) == len(self.runs) else None
+
+
+class Verdict(NamedTuple):
+    winner: Candidate
+    current: Candidate
+    candidates: list[Candidate]
+    """With the best first."""
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    storage: Storage
+    definition: Definition
+    search: Ledger
+    confirmation: Ledger
+    """A study of its own, so that the sampler, the pruner and the count of trials do not see it."""
+
+    @classmethod
+    def open(cls, storage: Storage, name: str, asked: Definition) -> "Study":
+        direction = "minimize" if asked.goal.is_lower_better else "maximize"
+
+        def ledger(name: str, definition: Definition) -> tuple[Ledger, Definition]:
+            own = optuna.create_study(storage=storage.trials, study_name=name, direction=direction, load_if_exists=True)
+            if not (own.user_attrs or own.get_trials(deepcopy=False)) and own.direction.name.lower() == direction:
+                own.set_user_attr(ATTRIBUTE, definition.model_dump())
+            stored = Definition.read(own)
+            stored.require_same(definition, name)
+            opened = Ledger(storage, own)
+            opened.fail_orphans()
+            return opened, stored
+
+        with storage.locks.turn():
+            search, stored = ledger(name, asked)
+            return cls(name, storage, stored, search, ledger(f"{name} (confirmation)", stored)[0])
+
+    def discard_if_barren(self) -> None:
+        """Frees the name for the mended command, if no trial has come to anything."""
+        with self.storage.locks.turn(), suppress(KeyError):
+            if all(own.user_attrs.get("was_interrupted") for own in self.search.trials()):
+                for ledger in (self.search, self.confirmation):
+                    optuna.delete_study(study_name=ledger.study.study_name, storage=self.storage.trials)
+
+    def ranked(self) -> list[FrozenTrial]:
+        """The complete trials, with the best first."""
+        return sorted(self.search.trials(TrialState.COMPLETE), key=lambda own: self._rank(own.value))
+
+    def figure(self, trial: FrozenTrial) -> float:
+        """Of a trial that has a value. One that was ended from the dashboard has nothing else."""
+        evaluations = Facts.of(trial).evaluations
+        return self.definition.goal.figure(evaluations) if evaluations else trial.value or 0
+
+    def current(self) -> FrozenTrial | None:
+        """The trial of the current settings."""
+        own = (trial for trial in self.search.trials() if trial.user_attrs.get("is_current"))
+        return next((trial for trial in own if not trial.user_attrs.get("was_interrupted")), None)
+
+    def fresh_seeds(self, count: int) -> list[int]:
+        return [seed_of(self.definition.seed, CONFIRMATIONS, number) for number in range(count)]
+
+    def unconfirmed(self, n_best: int, n_seeds: int) -> list[tuple[FrozenTrial, int]]:
+        """The trials and seeds that nobody has trained or is training."""
+        if (current := self.current()) is None or not current.state.is_finished():
+            return []
+        best, runs = [own for own in self.ranked() if own.number != current.number][:n_best], self._runs()
+        pairs = ((trial, seed) for seed in self.fresh_seeds(n_seeds) for trial in (current, *best))
+        return [(trial, seed) for trial, seed in pairs if (trial.number, seed) not in runs]
+
+    def verdict(self, n_seeds: int) -> Verdict | None:
+        """None until the current settings have had every seed. They stay unless another trial's mean is better."""
+        runs, seeds = self._runs(), self.fresh_seeds(n_seeds)
+        candidates = []
+        for trial in self.search.trials() if seeds else ():
+            own = [runs[trial.number, seed] for seed in seeds if (trial.number, seed) in runs]
+            if len(own) == n_seeds and all(run.state.is_finished() for run in own):
+                candidates.append(Candidate(trial, own, [self.figure(run) for run in own if run.value is not None]))
+        current = next((own for own in candidates if Facts.of(own.trial).is_current), None)
+        if current is None:
+            return None
+
+        def standing(own: Candidate) -> tuple[float, float, bool]:
+            with_tie_breaks = fmean(run.value or 0 for run in own.runs)
+            return (
+                round(self._rank(own.mean), 12),
+                self._rank(with_tie_breaks) * (own.mean is not None),
+                own is not current,
+            )
+
+        candidates.sort(key=standing)
+        return Verdict(candidates[0], current, candidates)
+
+    def _runs(self) -> dict[tuple[int | None, int | None], FrozenTrial]:
+        runs = ((Facts.of(run), run) for run in self.confirmation.trials())
+        return {(facts.of_trial, facts.seed): run for facts, run in runs if not facts.was_interrupted}
+
+    def _rank(self, value: float | None) -> float:
+        return math.inf if value is None else self.definition.goal.rank(value)
+
+
+def seed_of(study_seed: int, stream: int, number: int) -> int:
+    return int(np.random.SeedSequence(study_seed, spawn_key=(stream, number)).generate_state(1)[0] // 2)
