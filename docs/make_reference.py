@@ -17,6 +17,7 @@ from rlgym_sb3.tasks import actions, ends, observations, rewards, starts
 from rlgym_sb3.tasks.part import Hooked, Part
 from rlgym_sb3.tasks.rules import Mutators
 from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.tuning.space import Range
 
 FILE = Path(__file__).with_name("reference.md")
 FAMILIES: tuple[type[Part], ...] = (rewards.Reward, observations.Observation, actions.Action, starts.Start, ends.End)
@@ -61,6 +62,9 @@ def _blocks() -> Iterator[str]:
         fields = ((f"`{name}`", _prose(field)) for name, field in vars(view).items() if not name.startswith("_"))
         yield _table(("field", "meaning"), fields)
     yield from _training_blocks()
+    yield "## A search space's range"
+    yield "[Tuning](tuning.md#search-spaces) shows how to write one."
+    yield _settings_table(Range)
 
 
 def _training_blocks() -> Iterator[str]:

@@ -1,5 +1,6 @@
-# Keyed by env id. docs/configuration.md describes the keys. Every entry is set by judgement, and not by a study.
+# Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
 
+# Set by judgement.
 TouchBall-v0: &drill
   env_kwargs: {action: continuous}
   n_timesteps: 250_000
@@ -18,14 +19,18 @@ TouchBall-v0: &drill
   policy_kwargs: {net_arch: [128, 128], renorm_warmup_steps: 1000}
   eval_freq: 100_000
 
+# Carried over from TouchBall-v0.
 Shoot-v0: *drill
 
+# Carried over from TouchBall-v0, with n_timesteps set by judgement.
 Save-v0: &long_drill
   <<: *drill
   n_timesteps: 2_000_000
 
+# Carried over from Save-v0.
 Aerial-v0: *long_drill
 
+# Set by judgement.
 Soccar1v1-v0: &soccar
   env_kwargs: {action: continuous}
   n_timesteps: 20_000_000
@@ -42,25 +47,30 @@ Soccar1v1-v0: &soccar
   policy_delay: 1
   policy_kwargs: {net_arch: [128, 128], renorm_warmup_steps: 1000}
 
+# Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar2v2-v0:
   <<: *soccar
   n_envs: 32
 
+# Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar3v3-v0:
   <<: *soccar
   n_envs: 22
 
+# Carried over from Soccar1v1-v0.
 Quickstart1v1-v0: *soccar
 
+# Carried over from Soccar1v1-v0.
 Quickstart2v2-v0: *soccar
 
+# Carried over from Soccar1v1-v0, with n_timesteps and env_kwargs set by judgement.
 # For your own tasks and RLGym envs, whose actions must be continuous.
 default:
   <<: *soccar
   n_timesteps: 100_000_000
   env_kwargs: {}
 
-# For any other Gymnasium env: mostly the defaults of SB3.
+# Set by judgement. For any other Gymnasium env: mostly the defaults of SB3.
 gymnasium:
   n_timesteps: 1_000_000
   learning_starts: 10_000

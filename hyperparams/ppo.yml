@@ -1,5 +1,6 @@
-# Keyed by env id. docs/configuration.md describes the keys. Every entry is set by judgement, and not by a study.
+# Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
 
+# Set by judgement.
 Soccar1v1-v0: &soccar
   n_timesteps: 20_000_000
   n_envs: 256
@@ -12,14 +13,17 @@ Soccar1v1-v0: &soccar
   normalize: {norm_obs: false, norm_reward: true}
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
 
+# Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar2v2-v0:
   <<: *soccar
   n_envs: 128
 
+# Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar3v3-v0:
   <<: *soccar
   n_envs: 86
 
+# Carried over from Soccar1v1-v0, with the changes below set by judgement.
 TouchBall-v0: &drill
   <<: *soccar
   n_timesteps: 1_000_000
@@ -30,17 +34,20 @@ TouchBall-v0: &drill
   gamma: 0.98
   eval_freq: 250_000
 
+# Carried over from TouchBall-v0.
 Shoot-v0: *drill
 
+# Carried over from TouchBall-v0, with n_timesteps set by judgement.
 Save-v0:
   <<: *drill
   n_timesteps: 3_000_000
 
+# Carried over from TouchBall-v0, with n_timesteps set by judgement.
 Aerial-v0:
   <<: *drill
   n_timesteps: 3_000_000
 
-# For the Quickstart tasks and for your own tasks and RLGym envs.
+# Set by judgement. For the Quickstart tasks and for your own tasks and RLGym envs.
 default:
   n_timesteps: 100_000_000
   n_envs: 64
@@ -53,6 +60,7 @@ default:
   normalize: {norm_obs: false, norm_reward: true}
   policy_kwargs: {net_arch: [256, 256, 256], activation_fn: ReLU}
 
+# Set by judgement.
 CartPole-v1:
   n_timesteps: 100_000
   n_envs: 8
@@ -60,6 +68,7 @@ CartPole-v1:
   batch_size: 128
   learning_rate: lin_1e-3
 
+# Set by judgement. Most of its values are those of rl-zoo's atari entry.
 atari:
   env_wrapper: stable_baselines3.common.atari_wrappers.AtariWrapper
   frame_stack: 4
@@ -73,6 +82,6 @@ atari:
   clip_range: 0.1
   ent_coef: 0.01
 
-# For any other Gymnasium env: mostly the defaults of SB3.
+# Set by judgement. For any other Gymnasium env: mostly the defaults of SB3.
 gymnasium:
   n_timesteps: 1_000_000

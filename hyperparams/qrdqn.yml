@@ -1,5 +1,6 @@
-# Keyed by env id. docs/configuration.md describes the keys. Every entry is set by judgement, and not by a study.
+# Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
 
+# Set by judgement.
 TouchBall-v0: &drill
   n_timesteps: 400_000
   exploration_steps: 150_000
@@ -17,14 +18,18 @@ TouchBall-v0: &drill
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU, n_quantiles: 10}
   eval_freq: 100_000
 
+# Carried over from TouchBall-v0.
 Shoot-v0: *drill
 
+# Carried over from TouchBall-v0, with n_timesteps set by judgement.
 Save-v0: &long_drill
   <<: *drill
   n_timesteps: 2_000_000
 
+# Carried over from Save-v0.
 Aerial-v0: *long_drill
 
+# Set by judgement.
 Soccar1v1-v0: &soccar
   n_timesteps: 20_000_000
   n_envs: 64
@@ -41,19 +46,22 @@ Soccar1v1-v0: &soccar
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU, n_quantiles: 10}
   exploration_steps: 2_000_000
 
+# Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar2v2-v0:
   <<: *soccar
   n_envs: 32
 
+# Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar3v3-v0:
   <<: *soccar
   n_envs: 22
 
-# For your own tasks and RLGym envs.
+# Carried over from Soccar1v1-v0, with n_timesteps set by judgement. For your own tasks and RLGym envs.
 default:
   <<: *soccar
   n_timesteps: 100_000_000
 
+# Set by judgement. Its values are those of dqn's atari entry.
 atari:
   env_wrapper: stable_baselines3.common.atari_wrappers.AtariWrapper
   frame_stack: 4
@@ -65,6 +73,6 @@ atari:
   exploration_fraction: 0.1
   exploration_final_eps: 0.01
 
-# For any other Gymnasium env: mostly the defaults of SB3.
+# Set by judgement. For any other Gymnasium env: mostly the defaults of SB3.
 gymnasium:
   n_timesteps: 1_000_000

@@ -1,5 +1,6 @@
-# Keyed by env id. docs/configuration.md describes the keys. Every entry is set by judgement, and not by a study.
+# Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
 
+# Set by judgement.
 TouchBall-v0: &drill
   n_timesteps: 1_000_000
   n_envs: 512
@@ -13,14 +14,18 @@ TouchBall-v0: &drill
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
   eval_freq: 250_000
 
+# Carried over from TouchBall-v0.
 Shoot-v0: *drill
 
+# Carried over from TouchBall-v0, with n_timesteps set by judgement.
 Save-v0: &long_drill
   <<: *drill
   n_timesteps: 3_000_000
 
+# Carried over from Save-v0.
 Aerial-v0: *long_drill
 
+# Set by judgement.
 Soccar1v1-v0: &soccar
   n_timesteps: 20_000_000
   n_envs: 256
@@ -33,20 +38,22 @@ Soccar1v1-v0: &soccar
   normalize: {norm_obs: false, norm_reward: true}
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
 
+# Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar2v2-v0:
   <<: *soccar
   n_envs: 128
 
+# Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar3v3-v0:
   <<: *soccar
   n_envs: 86
 
-# For your own tasks and RLGym envs.
+# Carried over from Soccar1v1-v0, with n_timesteps and n_envs set by judgement. For your own tasks and RLGym envs.
 default:
   <<: *soccar
   n_timesteps: 100_000_000
   n_envs: 64
 
-# For any other Gymnasium env: mostly the defaults of SB3.
+# Set by judgement. For any other Gymnasium env: mostly the defaults of SB3.
 gymnasium:
   n_timesteps: 1_000_000

@@ -23,7 +23,7 @@ def test_the_cores_stub_matches_it():
 
 
 def test_importing_the_package_loads_no_learner():
-    imports = "import sys, rlgym_sb3.train, rlgym_sb3.evaluate; from rlgym_sb3 import Task, load_agent"
+    imports = "import sys, rlgym_sb3.train, rlgym_sb3.evaluate, rlgym_sb3.tune; from rlgym_sb3 import Task, load_agent"
     result = run_python("-c", f"{imports}; load_agent('striker'); print('torch' in sys.modules)")
     assert result.stdout == "False\n"
 

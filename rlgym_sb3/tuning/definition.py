@@ -46,7 +46,7 @@ class Definition(BaseModel):
         space = {key: own.stored() for key, own in search.space.items()}
         # Through JSON, as the stored one has been, which makes text of a schedule's step counts.
         data = json.loads(json.dumps({"settings": settings, "task": record.task, "space": space}, default=str))
-        names = {"algo": record.algo, "env": record.env, "env_id": search.current.env_id}
+        names: dict[str, Any] = {"algo": record.algo, "env": record.env, "env_id": search.current.env_id}
         start: dict[str, Any] = {"start": search.start, "start_digest": search.start and _digest(Path(search.start))}
         return cls(**names, **data, **start, goal=goal, first_step=record.first_step, seed=seed)
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
@@ -17,7 +18,13 @@ from rlgym_sb3.tuning.study import Study, Verdict
 from rlgym_sb3.whole_files import write_whole
 
 # Names are the user's text, in which a $ is only a $.
-_STYLE = {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False, "axes.grid": True}
+_STYLE: Any = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.grid": True,
+    "grid.alpha": 0.3,
+}
 _CURVES_IN_COLOUR = 3
 _LONGEST_LABEL = 60
 
@@ -32,8 +39,7 @@ def draw_study(
         "importances": lambda axes: _importances(axes, importances),
         "curves": lambda axes: _curves(axes, study, best, goal),
     }
-    with mpl.rc_context(), warnings.catch_warnings():
-        mpl.rcParams.update({**_STYLE, "grid.alpha": 0.3})  # type: ignore[arg-type]
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         for name, draw in pictures.items():
             figure = Figure(figsize=(8, 4.5), layout="constrained")
@@ -56,7 +62,7 @@ def _best(axes: Axes, study: Study, best: Sequence[FrozenTrial], verdict: Verdic
     if runs:
         axes.scatter(*zip(*runs, strict=True), color="C0", alpha=0.6, label="on a fresh seed")
     if means := [(own.mean, rows[number]) for number, own in confirmed.items() if own.mean is not None]:
-        axes.scatter(*zip(*means, strict=True), color="C1", marker="|", s=300, linewidths=3, label="their mean")
+        axes.plot(*zip(*means, strict=True), "|", color="C1", markersize=18, markeredgewidth=3, label="their mean")
     if goal.target is not None and any(goal.is_miss(value) for value, _ in (*searched, *runs)):
         axes.axvline(goal.budget, color="C3", linestyle=":", label="beyond this, missed")
     axes.set_yticks(range(len(rows)), map(_name, trials.values()))

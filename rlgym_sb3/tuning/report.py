@@ -97,5 +97,5 @@ def _curve(trial: FrozenTrial, goal: Goal) -> Iterator[Row]:
 def _write_table(file: Path, rows: Sequence[Row]) -> None:
     keys = list({key: None for row in rows for key in row})
     with write_whole(file) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-        lines = [keys, *([row.get(key) for key in keys] for row in rows)] if rows else []
+        lines: list[list[Any]] = [keys, *([row.get(key) for key in keys] for row in rows)] if rows else []
         csv.writer(stream, lineterminator="\n").writerows(map(as_cell, line) for line in lines)

@@ -10,6 +10,7 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.edits import with_flags_in_stage
 from rlgym_sb3.harness.config.entries import Entry, validated, with_flags
 from rlgym_sb3.harness.config.references import as_data
+from rlgym_sb3.harness.config.values import ENDLESS, MOST_STEPS
 from rlgym_sb3.harness.env_sources import resolve_env
 from rlgym_sb3.harness.plan import Plan, plan_new_run
 from rlgym_sb3.tasks.task import Task
@@ -66,6 +67,8 @@ class Search:
 
     def plan(self, entry: Changes, seed: int, changes: Changes | None = None) -> Plan:
         record, stored = self.current.record, Entry("the trial's settings", dict(entry))
+        if self.current.settings.n_timesteps == ENDLESS:  # A trial has an end, which its schedules may need.
+            stored.content["n_timesteps"] = MOST_STEPS
         flags = {**self._local, **(changes or {})}
         return plan_new_run(record.algo, record.env, None, flags, seed, self.start, None, self._trust, stored)
 

@@ -1,6 +1,7 @@
 """A job's process. Orders come on its standard input and answers go to its standard output. It ends with the input."""
 
 import gc
+import itertools
 import os
 import pickle
 import shutil
@@ -41,9 +42,12 @@ def serve(scratch: str, *cores: str) -> None:
         send(evaluation)
         return bool(inbox.get())
 
-    while True:
-        send(_carry_out(*inbox.get(), Path(scratch), report))
+    for count in itertools.count():
+        folder, paths, parcel = inbox.get()
+        send(_carry_out(folder, paths, parcel, Path(scratch), report))
         gc.collect()  # A model and its callbacks form cycles, which hold its buffers.
+        if count == 0:
+            gc.freeze()  # Or each collection would walk all that torch has loaded.
 
 
 def _carry_out(folder: str, paths: list[str], parcel: bytes, scratch: Path, report: Callable[[Any], bool]) -> object:

@@ -74,7 +74,7 @@ def _check_options(search: Search, options: Options) -> None:
 
 def _objective(search: Search, asked: str | None, jobs: Jobs) -> str:
     is_logged = asked not in (None, *PLAYED)
-    outcome = jobs.ask((Order if is_logged else Survey)(search.current))
+    outcome = jobs.ask((Order if is_logged else Survey)(search.plan(search.entry_with({}), 0)))
     if outcome.cause is not None:
         raise UsageError(outcome.cause) if outcome.is_mistake else TrainingError(f"the env failed: {outcome.cause}")
     if asked and not is_logged and asked not in outcome.objectives:
@@ -105,7 +105,7 @@ def _build(plan: Plan, jobs: Jobs) -> None:
 
 def _announcement(study: Study, search: Search) -> str:
     goal, begun = study.definition.goal, study.search.count_begun()
-    dashboard = f"To watch it: optuna-dashboard {shlex.quote(str(study.storage.address))}"
+    dashboard = f"To watch it: optuna-dashboard {shlex.quote(study.storage.address.for_dashboard)}"
     if find_spec("optuna_dashboard") is None:
         dashboard += f" ({missing_extra('that', 'dashboard')})"
     lines = [

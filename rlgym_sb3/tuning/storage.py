@@ -24,6 +24,7 @@ from rlgym_sb3.errors import TrainingError, UsageError, missing_extra
 from rlgym_sb3.passwords import without_passwords
 
 _SQLITE = "sqlite:///"
+_JOURNAL = ".log"  # as in rl-zoo
 _SECONDS_TO_CONNECT = 10
 _SECONDS_TO_WAIT_FOR_SQLITE = 60
 # The server then drops a machine that has lost power within two minutes, and with it its locks.
@@ -59,11 +60,16 @@ class Address:
         return cls(url.set(drivername="postgresql+psycopg"))
 
     def __str__(self) -> str:
-        """As optuna-dashboard takes it, but without a password."""
+        """Without a password."""
         if isinstance(self.place, Path):
             return str(self.place)
         secrets = [key for key in self.place.query if "password" in key.lower()]
         return self.place._replace(password=None).difference_update_query(secrets).render_as_string()
+
+    @property
+    def for_dashboard(self) -> str:
+        is_sqlite = isinstance(self.place, Path) and self.place.suffix != _JOURNAL
+        return sqlalchemy.URL.create("sqlite", database=str(self)).render_as_string() if is_sqlite else str(self)
 
 
 class Locks(ABC):
@@ -161,14 +167,15 @@ def _open(address: Address, stack: ExitStack) -> Storage:
         locks: Locks = _FileLocks(place.resolve().with_name(f".{place.resolve().name}.locks"))
         assert isinstance(locks, _FileLocks)
         stack.callback(locks.close)
-        if place.suffix == ".log":  # as in rl-zoo
+        if place.suffix == _JOURNAL:
+            _require_journal(place)
             journal = JournalFileBackend(str(place), JournalFileOpenLock(str(place)))
             return Storage(address, JournalStorage(journal), locks)
         # The path stays out of the URL, where a ? or a brace in it would mean something.
         url = f"{_SQLITE}study"
         arguments: dict[str, object] = {"creator": lambda: sqlite3.connect(place, _SECONDS_TO_WAIT_FOR_SQLITE)}
     else:
-        place = place.update_query_dict({"connect_timeout": str(_SECONDS_TO_CONNECT), **place.query})  # type: ignore[dict-item]
+        place = place.update_query_dict({"connect_timeout": str(_SECONDS_TO_CONNECT), **place.query})
         engine = sqlalchemy.create_engine(place, isolation_level="AUTOCOMMIT", poolclass=sqlalchemy.NullPool)
         locks = _AdvisoryLocks(stack.enter_context(engine.connect()))
         url, arguments = place.render_as_string(hide_password=False), {"pool_pre_ping": True}
@@ -177,6 +184,13 @@ def _open(address: Address, stack: ExitStack) -> Storage:
     stack.callback(database.engine.dispose)
     stack.callback(database.remove_session)
     return Storage(address, database, locks)
+
+
+def _require_journal(file: Path) -> None:
+    """Optuna would take a file of one line for a write that is under way, and add to it."""
+    with suppress(FileNotFoundError), file.open("rb") as stream:
+        if stream.read(1) not in (b"", b"{"):
+            raise ValueError("it is not one of Optuna's journals")
 
 
 def _digest(name: str) -> bytes:

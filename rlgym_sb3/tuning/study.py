@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import optuna
+from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from rlgym_sb3.tuning.definition import ATTRIBUTE, Definition
@@ -49,11 +50,11 @@ class Study:
 
     @classmethod
     def open(cls, storage: Storage, name: str, asked: Definition) -> "Study":
-        direction = "minimize" if asked.goal.is_lower_better else "maximize"
+        direction = StudyDirection.MINIMIZE if asked.goal.is_lower_better else StudyDirection.MAXIMIZE
 
         def ledger(name: str, definition: Definition) -> tuple[Ledger, Definition]:
             own = optuna.create_study(storage=storage.trials, study_name=name, direction=direction, load_if_exists=True)
-            if not (own.user_attrs or own.get_trials(deepcopy=False)) and own.direction.name.lower() == direction:
+            if not (own.user_attrs or own.get_trials(deepcopy=False)) and own.directions == [direction]:
                 own.set_user_attr(ATTRIBUTE, definition.model_dump())
             stored = Definition.read(own)
             stored.require_same(definition, name)

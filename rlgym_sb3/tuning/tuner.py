@@ -161,8 +161,9 @@ class Tuner:
             # One that has reached the target keeps its value, so that the pruner holds later trials against it.
             for number in range(evaluation.number, (goal.n_evaluations if has_reached else evaluation.number) + 1):
                 trial.report(goal.value(attempt.evaluations), number)
-            if attempt.may_be_pruned and not has_reached and 0 < evaluation.number < goal.n_evaluations:
-                attempt.is_pruned = trial.should_prune()
+            if 0 < evaluation.number < goal.n_evaluations:
+                # Halving learns of a trial only by being asked about it.
+                attempt.is_pruned = bool(trial.should_prune()) and attempt.may_be_pruned and not has_reached
             return not (has_reached or attempt.is_pruned)
         return False
 
