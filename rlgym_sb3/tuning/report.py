@@ -36,7 +36,7 @@ def make_folder(log_folder: Path, study_name: str) -> Path:
     return folder
 
 
-def write_report(study: Study, n_seeds: int, folder: Path, with_pictures: bool) -> None:
+def write_report(study: Study, folder: Path, with_pictures: bool) -> None:
     goal, trials, best = study.definition.goal, study.search.trials(), study.ranked()[:_BEST_LISTED]
     importances = _importances(study)
     tables = {
@@ -49,13 +49,13 @@ def write_report(study: Study, n_seeds: int, folder: Path, with_pictures: bool) 
     try:
         if best:
             with write_whole(folder / RESULT_FILE) as draft:
-                draft.write_text(result(study, n_seeds), "utf-8")
+                draft.write_text(result(study), "utf-8")
         for name, rows in tables.items():
             _write_table(folder / f"{name}.csv", rows)
         if best and with_pictures:
             from rlgym_sb3.tuning.pictures import draw_study
 
-            draw_study(study, best, study.verdict(n_seeds), importances, folder)
+            draw_study(study, best, study.verdict(), importances, folder)
     except OSError as error:
         raise UsageError(
             f"cannot write the report in {folder}: {error.strerror}. The study is whole: --n-trials 0 writes it again."

@@ -25,17 +25,17 @@ def entry_of(trial: FrozenTrial, goal: Goal, runs: Sequence[FrozenTrial] = ()) -
     return entry | ({"n_timesteps": round(fmean(budgets))} if budgets else {})
 
 
-def result(study: Study, n_seeds: int) -> str:
+def result(study: Study) -> str:
     """Of a study that has a complete trial."""
-    verdict, definition = study.verdict(n_seeds), study.definition
+    verdict, definition = study.verdict(), study.definition
     winner = verdict.winner if verdict else Candidate(study.ranked()[0], [], [])
-    comment = textwrap.fill(provenance(study, n_seeds), _WIDTH, initial_indent="# ", subsequent_indent="# ")
+    comment = textwrap.fill(provenance(study), _WIDTH, initial_indent="# ", subsequent_indent="# ")
     key = as_yaml({definition.env_id: None}).removesuffix(" null\n")
     return f"{comment}\n{key}\n{textwrap.indent(as_yaml(entry_of(winner.trial, definition.goal, winner.runs)), '  ')}"
 
 
-def provenance(study: Study, n_seeds: int) -> str:
-    verdict, definition, goal = study.verdict(n_seeds), study.definition, study.definition.goal
+def provenance(study: Study) -> str:
+    verdict, definition, goal = study.verdict(), study.definition, study.definition.goal
     count = sum(own.state.is_finished() and not Facts.of(own).was_interrupted for own in study.search.trials())
     start = f" from a model of {definition.first_step:,} steps (train it with -i)" if definition.start else ""
     head = f"Study {study.name!r}, {count} trial{'s' * (count > 1)} of {goal.budget_in_words}{start}"
@@ -44,7 +44,7 @@ def provenance(study: Study, n_seeds: int) -> str:
         return (
             f"{head}: trial {best.number}, not confirmed on fresh seeds. {goal.title}: {goal.show(study.figure(best))}."
         )
-    means = f"Mean {goal.title} on {n_seeds} fresh seed{'s' * (n_seeds > 1)}: {_mean(verdict.winner, goal)}"
+    means = f"Mean {goal.title} on {study.n_seeds} fresh seed{'s' * (study.n_seeds > 1)}: {_mean(verdict.winner, goal)}"
     if verdict.winner is verdict.current:
         return f"{head}: none beat these settings, which it began with. {means}."
     before = _mean(verdict.current, goal)
@@ -52,14 +52,14 @@ def provenance(study: Study, n_seeds: int) -> str:
     return f"{head}: trial {verdict.winner.trial.number}{by}. {means}, against {before} for the settings before it."
 
 
-def summary(study: Study, n_seeds: int) -> str:
+def summary(study: Study) -> str:
     """For the console."""
-    verdict, goal, lines = study.verdict(n_seeds), study.definition.goal, []
+    verdict, goal, lines = study.verdict(), study.definition.goal, []
     for own in verdict.candidates if verdict else ():
         values = ", ".join("failed" if run.value is None else goal.show(study.figure(run)) for run in own.runs)
         role = " (current)" if verdict and own is verdict.current else ""
         lines.append(f"  trial {own.trial.number}{role}: {_mean(own, goal)} ({values})")
-    return "\n".join([provenance(study, n_seeds), *lines])
+    return "\n".join([provenance(study), *lines])
 
 
 def _mean(candidate: Candidate, goal: Goal) -> str:

@@ -40,7 +40,7 @@ def run_study(search: Search, options: Options, address: Address, console: Train
         seed = secrets.randbelow(SEED_LIMIT) if options.seed is None else options.seed
         with open_storage(address) as storage, StopOnSignal() as stop:
             folder = make_folder(options.log_folder, name)
-            study = Study.open(storage, name, Definition.of(search, goal, seed))
+            study = Study.open(storage, name, Definition.of(search, goal, seed), options.n_best, options.n_seeds)
             console.say(_announcement(study, search))
             tuner = Tuner(study, search, options, jobs, stop, console.say)
             try:
@@ -53,9 +53,9 @@ def run_study(search: Search, options: Options, address: Address, console: Train
             elif study.ranked():
                 tuner.confirm()
             with storage.locks.turn():
-                write_report(study, options.n_seeds, folder, with_pictures=not options.no_optim_plots)
+                write_report(study, folder, with_pictures=not options.no_optim_plots)
             if study.ranked():
-                console.say(f"{summary(study, options.n_seeds)}\nSettings for --conf-file: {folder / RESULT_FILE}")
+                console.say(f"{summary(study)}\nSettings for --conf-file: {folder / RESULT_FILE}")
             console.say(f"Report: {folder}" + "\nStopped. The same command goes on." * stop.requested)
             if not (study.ranked() or stop.requested or is_shared):
                 _require_no_failure(study)

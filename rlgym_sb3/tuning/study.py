@@ -47,9 +47,11 @@ class Study:
     search: Ledger
     confirmation: Ledger
     """A study of its own, so that the sampler, the pruner and the count of trials do not see it."""
+    n_best: int
+    n_seeds: int
 
     @classmethod
-    def open(cls, storage: Storage, name: str, asked: Definition) -> "Study":
+    def open(cls, storage: Storage, name: str, asked: Definition, n_best: int, n_seeds: int) -> "Study":
         direction = StudyDirection.MINIMIZE if asked.goal.is_lower_better else StudyDirection.MAXIMIZE
 
         def ledger(name: str, definition: Definition) -> tuple[Ledger, Definition]:
@@ -64,7 +66,7 @@ class Study:
 
         with storage.locks.turn():
             search, stored = ledger(name, asked)
-            return cls(name, storage, stored, search, ledger(f"{name} (confirmation)", stored)[0])
+            return cls(name, storage, stored, search, ledger(f"{name} (confirmation)", stored)[0], n_best, n_seeds)
 
     def discard_if_barren(self) -> None:
         """Frees the name for the mended command, if no trial has come to anything."""
@@ -87,28 +89,23 @@ class Study:
         own = (trial for trial in self.search.trials() if trial.user_attrs.get("is_current"))
         return next((trial for trial in own if not trial.user_attrs.get("was_interrupted")), None)
 
-    def fresh_seeds(self, count: int) -> list[int]:
-        return [seed_of(self.definition.seed, CONFIRMATIONS, number) for number in range(count)]
-
-    def unconfirmed(self, n_best: int, n_seeds: int) -> list[tuple[FrozenTrial, int]]:
+    def unconfirmed(self) -> list[tuple[FrozenTrial, int]]:
         """The trials and seeds that nobody has trained or is training."""
-        if (current := self.current()) is None or not current.state.is_finished():
-            return []
-        best, runs = [own for own in self.ranked() if own.number != current.number][:n_best], self._runs()
-        pairs = ((trial, seed) for seed in self.fresh_seeds(n_seeds) for trial in (current, *best))
-        return [(trial, seed) for trial, seed in pairs if (trial.number, seed) not in runs]
+        finalists, runs = self._finalists(), self._runs()
+        return [(own, seed) for seed in self._fresh_seeds() for own in finalists if (own.number, seed) not in runs]
 
-    def verdict(self, n_seeds: int) -> Verdict | None:
-        """None until the current settings have had every seed. They stay unless another trial's mean is better."""
-        runs, seeds = self._runs(), self.fresh_seeds(n_seeds)
-        candidates = []
-        for trial in self.search.trials() if seeds else ():
+    def verdict(self) -> Verdict | None:
+        """None until every finalist has had every seed. The current settings stay unless another's mean is better."""
+        runs, seeds, candidates = self._runs(), self._fresh_seeds(), {}
+        for trial in self.search.trials() if seeds else ():  # Those of an earlier command's confirmation count too.
             own = [runs[trial.number, seed] for seed in seeds if (trial.number, seed) in runs]
-            if len(own) == n_seeds and all(run.state.is_finished() for run in own):
-                candidates.append(Candidate(trial, own, [self.figure(run) for run in own if run.value is not None]))
-        current = next((own for own in candidates if Facts.of(own.trial).is_current), None)
-        if current is None:
+            if len(own) == len(seeds) and all(run.state.is_finished() for run in own):
+                figures = [self.figure(run) for run in own if run.value is not None]
+                candidates[trial.number] = Candidate(trial, own, figures)
+        finalists = [trial.number for trial in self._finalists()]
+        if not finalists or not candidates.keys() >= set(finalists):
             return None
+        current = candidates[finalists[0]]
 
         def standing(own: Candidate) -> tuple[float, float, bool]:
             with_tie_breaks = fmean(run.value or 0 for run in own.runs)
@@ -118,8 +115,17 @@ class Study:
                 own is not current,
             )
 
-        candidates.sort(key=standing)
-        return Verdict(candidates[0], current, candidates)
+        ranked = sorted(candidates.values(), key=standing)
+        return Verdict(ranked[0], current, ranked)
+
+    def _finalists(self) -> list[FrozenTrial]:
+        """The trial of the current settings, and then the best of the others."""
+        if (current := self.current()) is None or not current.state.is_finished():
+            return []
+        return [current, *[own for own in self.ranked() if own.number != current.number][: self.n_best]]
+
+    def _fresh_seeds(self) -> list[int]:
+        return [seed_of(self.definition.seed, CONFIRMATIONS, number) for number in range(self.n_seeds)]
 
     def _runs(self) -> dict[tuple[int | None, int | None], FrozenTrial]:
         runs = ((Facts.of(run), run) for run in self.confirmation.trials())

@@ -110,7 +110,7 @@ class Tuner:
         return attempt
 
     def _begin_confirmation(self) -> _Attempt | None:
-        if not (pending := self._study.unconfirmed(self._options.n_best, self._options.n_seeds)):
+        if not (pending := self._study.unconfirmed()):
             return None
         (original, seed), ledger = pending[0], self._study.confirmation
         trial = ledger.begin()

@@ -1,6 +1,7 @@
 import re
 import sys
 
+import optuna
 import pytest
 import yaml
 from matplotlib.image import imread
@@ -8,7 +9,10 @@ from matplotlib.image import imread
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.errors import TrainingError, UsageError
 from rlgym_sb3.train import train
+from rlgym_sb3.tuning.definition import Definition, find_study
 from rlgym_sb3.tuning.jobs import divide
+from rlgym_sb3.tuning.storage import Address, open_storage
+from rlgym_sb3.tuning.study import Study
 from tests.harness.runs import column, latest
 from tests.tuning.envs import DIAL
 from tests.tuning.studies import NAME, PAY, flags, opened, states, study, table, trials
@@ -57,6 +61,11 @@ def test_a_lucky_trial_does_not_win(tmp_path):
     assert "none beat these settings" in (text := (report / "best.yml").read_text())
     assert yaml.safe_load(text)["Dial-v0"]["env_kwargs"]["pay"] == 0.5
     assert len(table(report, "confirmation")) == 2
+    with open_storage(Address.read(None, tmp_path / "logs")) as storage:
+        definition = Definition.read(find_study(storage, NAME))
+        Study.open(storage, NAME, definition, 1, 1).search.study.add_trial(optuna.create_trial(value=1))
+        has_verdict = [bool(Study.open(storage, NAME, definition, n_best, 1).verdict()) for n_best in (1, 2)]
+    assert has_verdict == [True, False]  # not while a finalist is still to be trained again
 
 
 def test_any_trial_is_trained_again_exactly_whatever_has_become_of_the_file(tmp_path, refusal):
@@ -128,6 +137,15 @@ def test_a_drills_steps_to_a_target_are_found_and_end_the_trial(tmp_path):
     assert 0 < float(learner["seconds_to_target"]) <= float(learner["seconds"])
     assert (idler["steps_to_target"], idler["steps"]) == ("", "8192")
     assert float(idler["value"]) > 8192
+
+
+def test_matches_are_tuned_for_their_score_and_an_rlgym_env_for_its_return(tmp_path):
+    settings = {"env_kwargs": {}, "n_workers": 0, "eval_opponents": ["striker"], "eval_episodes": 1}
+    arguments = {"n_trials": 1, "n_evaluations": 1}
+    [duels] = table(study(tmp_path, {"reward_weights.touch": [1]}, settings, env="Soccar1v1-v0", **arguments), "curves")
+    assert duels["score"] == duels["vs_striker"]
+    [walks] = table(study(tmp_path, {"gamma": [0.9]}, settings, env="tests.toys:walk_env", **arguments), "curves")
+    assert list(walks) == ["trial", "steps", "seconds", "mean_reward", "mean_ep_length"]
 
 
 def test_a_budget_in_seconds_gives_an_entry_with_the_steps_that_fitted(tmp_path):
