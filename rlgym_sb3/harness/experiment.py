@@ -20,6 +20,9 @@ from rlgym_sb3.harness.config.algorithm_settings import A2CSettings, OffPolicySe
 from rlgym_sb3.harness.config.values import MOST_STEPS
 from rlgym_sb3.harness.critic_warm_up import CriticWarmUp
 from rlgym_sb3.harness.plan import Plan
+from rlgym_sb3.harness.ranks.leader import Leader, build_others
+from rlgym_sb3.harness.ranks.link import Link
+from rlgym_sb3.harness.ranks.parcel import send_plan
 from rlgym_sb3.harness.run_evaluation import RunEvaluation
 from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.harness.steering import OutdatedSetup, Steering
@@ -28,18 +31,21 @@ from rlgym_sb3.harness.tracking.console import TrainingConsole
 from rlgym_sb3.harness.tracking.csv_log import CsvLog
 from rlgym_sb3.harness.tracking.episode_log import EpisodeLog, drop_episodes_after
 from rlgym_sb3.harness.tracking.logger import MARK_KEY, RunLogger, TensorBoardLog
-from rlgym_sb3.harness.tracking.metrics import InfoMetrics, TaskMetrics
+from rlgym_sb3.harness.tracking.metrics import metrics_callbacks
 from rlgym_sb3.harness.tracking.statistics import StatisticsCallback
 from rlgym_sb3.harness.tracking.wandb_log import WandbLog, import_wandb
 from rlgym_sb3.harness.trainee import Trainee
 from rlgym_sb3.opponents.callback import OpponentsCallback
-from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.vec_env.reward_terms_callback import RewardTermsCallback
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 
 
 class Experiment:
-    def __init__(self, plan: Plan, console: TrainingConsole, callbacks: Sequence[BaseCallback] = ()) -> None:
+    def __init__(
+        self, plan: Plan, console: TrainingConsole, callbacks: Sequence[BaseCallback] = (), link: Link | None = None
+    ) -> None:
+        """:param link: To the other ranks, if this is rank 0 of several."""
+        self._link = link
         self._plan, self._settings, self._console, self._callers_callbacks = plan, plan.settings, console, callbacks
 
     def run(self, open_folder: Callable[[], RunFolder], reset_reward_norm: bool, warm_up_critic: int) -> RunFolder:
@@ -47,20 +53,25 @@ class Experiment:
 
         :param open_folder: Gives the run's folder, locked. It is called last, so that a mistake changes no folder.
         """
-        plan, settings = self._plan, self._settings
+        plan, settings, link = self._plan, self._settings, self._link
         with ExitStack() as stack:
             if settings.track:
                 import_wandb(settings.wandb)
-            if settings.num_threads:
+            if link is not None:
+                stack.enter_context(link.rank.sharing_cores(settings.num_threads))
+            elif settings.num_threads:
                 stack.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(settings.num_threads)
-            self._trainee = trainee = Trainee(plan)
+            self._trainee = trainee = Trainee(plan, link.rank if link else None)
             stack.callback(trainee.close)
             trainee.adjust_to_new_rewards(reset_reward_norm, warm_up_critic)
             self._evaluation = self._prepare_evaluation()
             if self._evaluation is not None:
                 stack.callback(self._evaluation.close)
             self._users_callbacks = self._prepare_users_callbacks()
+            if link is not None:
+                send_plan(link, plan)
+                build_others(link, trainee)
             self._stop = stack.enter_context(StopOnSignal())
             self._folder = folder = open_folder()
             trainee.take_folder(folder)
@@ -87,14 +98,13 @@ class Experiment:
         for callback in callbacks:
             if not isinstance(callback, BaseCallback):
                 raise UsageError(f"callback: {type(callback).__name__} is not one of SB3's callbacks")
+        if callbacks and self._link is not None:
+            self._plan.notes.append("callback: each runs in rank 0 alone, and reaches only that rank's matches.")
         self._metrics()  # which checks a task's function
         return callbacks
 
     def _metrics(self) -> list[BaseCallback]:
-        env, name = self._trainee.setup.env, self._settings.metrics
-        if name is None or not isinstance(env, RLGymVecEnv):
-            return []
-        return [TaskMetrics(env, envs.named("metrics", name)) if isinstance(self._plan.source, Task) else InfoMetrics()]
+        return metrics_callbacks(self._trainee.setup.env, self._plan.source, self._settings.metrics)
 
     def _open_log(self, stack: ExitStack) -> RunLogger:
         plan, settings, path = self._plan, self._settings, self._folder.path
@@ -124,6 +134,8 @@ class Experiment:
         size = f"{setup.env.num_envs} envs"
         if isinstance(setup.env, RLGymVecEnv):
             size = f"{setup.env.n_matches} matches, {setup.env.num_envs} rows, {setup.env.n_workers} workers"
+        if self._link is not None:
+            size = f"{self._link.size} ranks, each with {size}"
         for note in plan.notes:
             self._console.say(note)
         self._console.say(
@@ -150,6 +162,8 @@ class Experiment:
                 self._console.open_bar(first, self._plan.end)
                 while not self._learn():
                     trainee.rebuild()
+                    if self._link is not None:
+                        build_others(self._link, trainee)
                 is_env_sound = True
         except (EOFError, ConnectionError) as error:
             if not isinstance(trainee.setup.env, SubprocVecEnv):
@@ -184,6 +198,10 @@ class Experiment:
         if self._stop.requested:
             return True
         episodes = EpisodeLog(self._folder.path, self._plan.env_id, settings.monitor_kwargs.get("info_keywords", ()))
+        statistics = StatisticsCallback(self._log)
+        leader = self._link and Leader(
+            self._link, trainee, self._folder.path, self._stop, (episodes, statistics), self._console.say
+        )
         # In this order: the actor is as it should be before anything reads it, and a stage sees an evaluation at once.
         callbacks: list[Any] = [
             self._stop,
@@ -192,13 +210,14 @@ class Experiment:
             Steering(setup, trainee.curriculum, self._log, self._mark),
             any(trainee.curriculum.settings.opponents)
             and OpponentsCallback(settings.snapshot_freq, settings.pool_size),
-            Saving(settings, self._save, self._folder.save_request),
+            Saving(settings, self._save, self._folder.save_request, within_rollouts=leader is None),
             isinstance(setup.env, RLGymVecEnv) and RewardTermsCallback(),
             episodes,
             *self._metrics(),
             *self._users_callbacks,
             *self._callers_callbacks,
-            StatisticsCallback(self._log),
+            leader,
+            statistics,
         ]
         model.set_logger(self._log)
         steps_left = int(min(self._plan.end, MOST_STEPS)) - model.num_timesteps
@@ -210,6 +229,8 @@ class Experiment:
             return False
         finally:
             episodes.flush()
+            if leader is not None:
+                leader.forget_unshared()
         return True
 
     def _log_interval(self) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,9 @@ from rlgym_sb3.harness.checkpoints.shelf import Shelf
 from rlgym_sb3.harness.config.entries import names_a_module
 from rlgym_sb3.harness.experiment import Experiment
 from rlgym_sb3.harness.plan import Plan
+from rlgym_sb3.harness.ranks import restarts
+from rlgym_sb3.harness.ranks.follower import follow
+from rlgym_sb3.harness.ranks.link import Link
 from rlgym_sb3.harness.resuming import plan_resume
 from rlgym_sb3.harness.run_folder import Record, RunFolder, as_yaml
 from rlgym_sb3.harness.tracking.console import TrainingConsole
@@ -34,6 +37,35 @@ class Launch:
 
     def start(self, plan: Plan, log_folder: Path, has_uuid: bool = False) -> Path:
         """Returns the run's folder or, if it only prints, the one that it would go in."""
+        return self._as_one_job(lambda: self._start(plan, log_folder, has_uuid), is_repeatable=False)
+
+    def resume(
+        self, path: Path, rollback: int | str | None, given: Mapping[str, Any], flags: Mapping[str, Any], trust: bool
+    ) -> Path:
+        """:param given: The `algo`, `env`, `seed` and `conf_file` of the command, where it has them."""
+        acts_once = rollback is not None or path.suffix == ".zip" or self.reset_reward_norm or self.warm_up_critic
+        return self._as_one_job(lambda: self._resume(path, rollback, given, flags, trust), is_repeatable=not acts_once)
+
+    def _as_one_job(self, train: Callable[[], Path], is_repeatable: bool) -> Path:
+        """Under torchrun, only rank 0 calls `train`."""
+        if (link := Link.joined()) is None:
+            return self._unless_restarted(train, is_repeatable)
+        with link.sharing_failure():
+            if link.rank.index:
+                return follow(link)
+            if self.callbacks:
+                raise UsageError("only the command train runs over several ranks. Start this one without torchrun.")
+            link.end(folder := self._unless_restarted(train, is_repeatable))
+            return folder
+
+    def _unless_restarted(self, train: Callable[[], Path], is_repeatable: bool) -> Path:
+        if (run := restarts.run_before_restart(self.arguments, is_repeatable)) is None:
+            return train()
+        self.console.say(f"torchrun has restarted this job, which goes on with {run}")
+        # The run has stored what the flags set, and has its rollback and any reset behind it.
+        return replace(self, reset_reward_norm=False, warm_up_critic=0)._resume(run, None, {}, {}, trust=False)
+
+    def _start(self, plan: Plan, log_folder: Path, has_uuid: bool) -> Path:
         if self.print_config:
             _print(plan)
             return log_folder
@@ -48,10 +80,9 @@ class Launch:
 
             return self._run(plan, open_folder)
 
-    def resume(
+    def _resume(
         self, path: Path, rollback: int | str | None, given: Mapping[str, Any], flags: Mapping[str, Any], trust: bool
     ) -> Path:
-        """:param given: The `algo`, `env`, `seed` and `conf_file` of the command, where it has them."""
         folder = RunFolder.find(path)
         with ExitStack() as stack:
             if not self.print_config:
@@ -84,8 +115,12 @@ class Launch:
             return self._run(plan, open_folder)
 
     def _run(self, plan: Plan, open_folder: Callable[[], RunFolder]) -> Path:
-        experiment = Experiment(plan, self.console, self.callbacks)
-        return experiment.run(open_folder, self.reset_reward_norm, self.warm_up_critic).path
+        def open_and_remember() -> RunFolder:
+            restarts.remember(self.arguments, (folder := open_folder()).path)
+            return folder
+
+        experiment = Experiment(plan, self.console, self.callbacks, Link.joined())
+        return experiment.run(open_and_remember, self.reset_reward_norm, self.warm_up_critic).path
 
     def _store(self, plan: Plan, folder: RunFolder) -> None:
         record, conf_file = plan.record, plan.record.conf_file

@@ -4,6 +4,7 @@ import math
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from rlgym_sb3.harness.config.values import ENDLESS
 from rlgym_sb3.harness.env_sources import EnvSource, NamedEnv, import_packages, resolve_env
 from rlgym_sb3.harness.envs import configured
 from rlgym_sb3.harness.inheritance import Inheritance
+from rlgym_sb3.harness.ranks.parcel import planned_once
 from rlgym_sb3.harness.run_folder import Record
 from rlgym_sb3.players.names import load_agent
 from rlgym_sb3.shipped import is_checkout, package_versions
@@ -57,6 +59,19 @@ class Plan:
 
 
 def plan_new_run(
+    algo: str,
+    env: str,
+    conf_file: str | None,
+    flags: Mapping[str, Any],
+    seed: int | None,
+    trained_agent: str | None,
+    teacher: str | None,
+    trust: bool,
+) -> Plan:
+    return planned_once(partial(_plan, algo, env, conf_file, flags, seed, trained_agent, teacher, trust))
+
+
+def _plan(
     algo: str,
     env: str,
     conf_file: str | None,

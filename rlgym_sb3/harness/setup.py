@@ -22,6 +22,7 @@ from rlgym_sb3.harness.algorithms import Algorithm
 from rlgym_sb3.harness.config.algorithm_settings import MaskablePPOSettings
 from rlgym_sb3.harness.curriculum import Curriculum, Values
 from rlgym_sb3.harness.env_sources import EnvSource
+from rlgym_sb3.harness.ranks.rank import Rank
 from rlgym_sb3.opponents.lineup import Lineup
 from rlgym_sb3.opponents.past import Past
 from rlgym_sb3.players.try_out import try_out
@@ -37,15 +38,25 @@ class Setup:
     """It lasts until the number of rows or the size of a rollout must change."""
 
     def __init__(
-        self, algorithm: Algorithm, source: EnvSource, curriculum: Curriculum, steps: int, seed: int, is_first: bool
+        self,
+        algorithm: Algorithm,
+        source: EnvSource,
+        curriculum: Curriculum,
+        steps: int,
+        seed: int,
+        is_first: bool,
+        rank: Rank | None = None,
     ) -> None:
         self._source, self._curriculum = source, curriculum
         self._built_for, self._applied = curriculum.settings, curriculum.values(steps)
-        settings, values = self._built_for, self._applied
+        settings, values, remaining = self._built_for, self._applied, curriculum.remaining
         for own in curriculum.by_stage:
             envs.check_keys_apply(source, own)
         # Or a resumed run would play the same starts again.
         own_seed = int(np.random.SeedSequence([seed, steps]).generate_state(1)[0] // 2) if steps else seed
+        if rank is not None:
+            remaining = [rank.share_of(own, has_matches=not isinstance(source, str)) for own in remaining]
+            settings, own_seed = remaining[0], rank.seed(own_seed)
         self.env: VecEnv
         if isinstance(source, str):
             self.env = envs.open_gymnasium(source, settings)
@@ -61,7 +72,7 @@ class Setup:
                 self._schooling = schooling_in(self.env, self._is_masked)
             wrapped = envs.wrapped(self.env, settings)
             # At a rebuild, the memory that the last setup still holds would count against this one.
-            for own in curriculum.remaining if is_first else ():
+            for own in remaining if is_first else ():
                 algorithm.check(wrapped, own)
                 if own.half_life is not None:
                     self._seconds_a_step()

@@ -22,7 +22,9 @@ class StopOnSignal(BaseCallback):
     def __init__(self) -> None:
         super().__init__()
         self.requested = False
+        """Something other than a signal may set it too."""
         self.may_interrupt = True
+        self._has_had_a_signal = False
         self._previous_handlers: dict[int, Any] = {}
 
     def __enter__(self) -> "StopOnSignal":
@@ -40,10 +42,10 @@ class StopOnSignal(BaseCallback):
     def _handle(self, number: int, frame: FrameType | None) -> None:
         if number == HANG_UP:
             _discard_output_to_closed_terminal()
-        elif self.requested and self.may_interrupt:
+        elif self._has_had_a_signal and self.may_interrupt:
             self.may_interrupt = False
             raise KeyboardInterrupt
-        self.requested = True
+        self.requested = self._has_had_a_signal = True
 
     def _on_step(self) -> bool:
         return not self.requested

@@ -25,6 +25,7 @@ from rlgym_sb3.harness.checkpoints.shelf import Shelf
 from rlgym_sb3.harness.config.algorithm_settings import QLearningSettings
 from rlgym_sb3.harness.curriculum import Curriculum, Progress
 from rlgym_sb3.harness.plan import Plan
+from rlgym_sb3.harness.ranks.rank import Rank
 from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.harness.setup import Setup
 from rlgym_sb3.opponents.past import Snapshot
@@ -34,8 +35,8 @@ from rlgym_sb3.whole_files import write_whole
 
 
 class Trainee:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, rank: Rank | None = None) -> None:
+        self._plan, self._rank = plan, rank
         self.first_step = plan.record.first_step
         state = plan.checkpoint.state if plan.checkpoint else None
         self.critic_warm_up_end = state.critic_warm_up_end if state else 0
@@ -139,8 +140,8 @@ class Trainee:
         self.setup.close()
 
     def _build(self, steps: int, is_first: bool = True) -> Setup:
-        plan = self._plan
-        setup = Setup(ALGORITHMS[plan.record.algo], plan.source, self.curriculum, steps, plan.record.seed, is_first)
+        plan, algorithm = self._plan, ALGORITHMS[self._plan.record.algo]
+        setup = Setup(algorithm, plan.source, self.curriculum, steps, plan.record.seed, is_first, self._rank)
         if setup.past is not None:
             setup.past.pool = self._pool
         return setup

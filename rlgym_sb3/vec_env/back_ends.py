@@ -23,7 +23,7 @@ from rlgym_sb3.validation import whole_number
 EnvSource = str | PathLike[str] | Task | Factory | Sequence[Factory]
 
 # Enough that a step's fixed costs, in the learner and in waking the workers, are small beside the matches'.
-_MATCHES_A_CORE = 32
+MATCHES_A_CORE = 32
 _MAX_WORKERS = 1024
 
 
@@ -53,13 +53,13 @@ def open_batch(
         for name, value in {**functions, "observation_space": observation_space, "action_space": action_space}.items():
             if value is not None:
                 raise UsageError(f"{name}= is for an env from a factory; a task does not take it")
-        n_matches = n_matches or _MATCHES_A_CORE * _core.usable_cores()
+        n_matches = n_matches or MATCHES_A_CORE * _core.usable_cores()
         task = env.replace() if isinstance(env, Task) else load_task(env)  # A task's dicts may have been edited.
         return NativeBatch(task, n_matches, _count_workers(n_workers, n_matches), seed)
 
     factories = _factories(env)
     if callable(env):
-        n_matches = n_matches or _MATCHES_A_CORE * _core.usable_cores()
+        n_matches = n_matches or MATCHES_A_CORE * _core.usable_cores()
     elif n_matches not in (None, len(factories)):
         raise UsageError(f"n_matches is {n_matches}, but the list has {len(factories)} factories, one for each match")
     n_matches = n_matches or len(factories)

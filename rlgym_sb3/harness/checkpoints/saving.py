@@ -19,13 +19,17 @@ class Saving(BaseCallback):
 
     :param save: Takes whether to say so.
     :param request: A file whose presence asks for a checkpoint, and which is deleted once there is one.
+    :param within_rollouts: Whether it may save there too, and not only between them.
     """
 
-    def __init__(self, settings: RunSettings, save: Callable[[bool], object], request: Path) -> None:
+    def __init__(
+        self, settings: RunSettings, save: Callable[[bool], object], request: Path, within_rollouts: bool = True
+    ) -> None:
         super().__init__()
         self._settings = settings
         self._save = save
         self._request = request
+        self._within_rollouts = within_rollouts
 
     def _on_training_start(self) -> None:
         self._saved_at, self._saved_when = self.model.num_timesteps, time.monotonic()
@@ -40,7 +44,7 @@ class Saving(BaseCallback):
     def _on_step(self) -> bool:
         buffer = getattr(self.model, "rollout_buffer", None)
         # After a rollout's last step, it waits for the update that those steps are about to buy.
-        if buffer is None or buffer.pos < buffer.buffer_size - 1:
+        if self._within_rollouts and (buffer is None or buffer.pos < buffer.buffer_size - 1):
             self._save_if_due()
         return True
 

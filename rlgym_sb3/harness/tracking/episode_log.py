@@ -3,10 +3,11 @@
 import csv
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count, islice
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
@@ -32,18 +33,20 @@ class EpisodeLog(BaseCallback):
         self._lines: list[list[object]] = [["r", "l", "t", *keywords, "steps"]]
 
     def _on_step(self) -> bool:
-        now = time.time()
         for row in np.flatnonzero(self.locals["dones"]):
             if episode := self.locals["infos"][row].get("episode"):
-                extras = [episode.get(key) for key in self._keywords]
-                totals = [round(float(episode["r"]), 6), episode["l"], round(now - self._start, 3)]
-                self._lines.append([*totals, *extras, self.model.num_timesteps])
-                for key, value in zip(self._keywords, extras, strict=True):
-                    if isinstance(value, Real | np.bool_):
-                        record_mean(self.logger, "metrics", key, float(value))
-        if now - self._written_at > _SECONDS_BETWEEN_WRITES:
+                self.add(episode, self.model.num_timesteps)
+        if time.time() - self._written_at > _SECONDS_BETWEEN_WRITES:
             self.flush()
         return True
+
+    def add(self, episode: Mapping[str, Any], steps: int) -> None:
+        extras = [episode.get(key) for key in self._keywords]
+        totals = [round(float(episode["r"]), 6), episode["l"], round(time.time() - self._start, 3)]
+        self._lines.append([*totals, *extras, steps])
+        for key, value in zip(self._keywords, extras, strict=True):
+            if isinstance(value, Real | np.bool_):
+                record_mean(self.logger, "metrics", key, float(value))
 
     def flush(self) -> None:
         self._written_at = time.time()

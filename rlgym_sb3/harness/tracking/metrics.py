@@ -6,15 +6,26 @@ from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.harness import envs
+from rlgym_sb3.harness.env_sources import EnvSource
 from rlgym_sb3.hooks.memory import Memory
 from rlgym_sb3.hooks.records import agents_of
 from rlgym_sb3.hooks.state import BatchState, Scene
 from rlgym_sb3.log_keys import record_mean
+from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 
 _NOT_METRICS = {"TimeLimit.truncated", "goal_difference"}
+
+
+def metrics_callbacks(env: VecEnv, source: EnvSource, name: str | None) -> list[BaseCallback]:
+    """:param name: The setting `metrics`."""
+    if name is None or not isinstance(env, RLGymVecEnv):
+        return []
+    return [TaskMetrics(env, envs.named("metrics", name)) if isinstance(source, Task) else InfoMetrics()]
 
 
 class InfoMetrics(BaseCallback):

@@ -1,24 +1,40 @@
 """Measures a training's speed and play from each line of the log to the next."""
 
 import time
+from typing import NamedTuple
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
+from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.harness.tracking.logger import RunLogger
 from rlgym_sb3.vec_env.rlgym_vec_env import GameTotals, RLGymVecEnv
+
+
+class Play(NamedTuple):
+    """One env's, since its training began."""
+
+    totals: Array
+    """As in `GameTotals`."""
+    last_success: Array
 
 
 class StatisticsCallback(BaseCallback):
     def __init__(self, log: RunLogger) -> None:
         super().__init__()
+        self.elsewhere: list[Play] = []
+        """That of the other ranks."""
         self._log = log
         self._last_line_time: float | None = None
         self._rollout_start: float | None = None
         self._seconds_collecting = 0.0
 
+    def play(self) -> Play:
+        return Play(np.subtract(self._game_totals(), self._totals_at_start), self._last_success)
+
     def _on_training_start(self) -> None:
-        self._steps_before, self._totals_before = self.model.num_timesteps, self._game_totals()
+        self._steps_before, self._totals_at_start = self.model.num_timesteps, self._game_totals()
+        self._totals_before = np.zeros(len(self._totals_at_start))
         self._last_success = np.full(self.training_env.num_envs, np.nan)
         self._log.before_each_line = self._record
 
@@ -48,16 +64,18 @@ class StatisticsCallback(BaseCallback):
         if (steps := self.model.num_timesteps - self._steps_before) <= 0:
             return
         self._count_time()
-        now, totals, record = time.perf_counter(), self._game_totals(), self._log.record
+        now, record, plays = time.perf_counter(), self._log.record, [self.play(), *self.elsewhere]
+        totals = np.sum([own.totals for own in plays], axis=0)
+        last_success = np.concatenate([own.last_success for own in plays])
         record("time/collected_steps_per_second", steps / self._seconds_collecting)
         if self._last_line_time is not None:  # The first rollout has had no update before it.
             record("time/overall_steps_per_second", steps / (now - self._last_line_time))
-        minutes, touches, goals = (a - b for a, b in zip(totals, self._totals_before, strict=True))
+        minutes, touches, goals = (totals - self._totals_before).tolist()
         if minutes:
             record("game/touches_per_minute", touches / minutes)
             record("game/goals_per_minute", goals / minutes)
         # Over each row's latest episode. Those since the last line would mislead, as timeouts come in waves.
-        if not np.isnan(self._last_success).any():
-            record("game/success_rate", float(self._last_success.mean()))
+        if not np.isnan(last_success).any():
+            record("game/success_rate", float(last_success.mean()))
         self._steps_before, self._totals_before = self.model.num_timesteps, totals
         self._last_line_time, self._seconds_collecting = now, 0.0

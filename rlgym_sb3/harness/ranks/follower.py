@@ -1,0 +1,127 @@
+"""A rank other than 0. It plays its own matches and joins each update, and it decides and writes nothing."""
+
+import warnings
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rlgym_sb3.harness.algorithms import ALGORITHMS
+from rlgym_sb3.harness.checkpoints.checkpoint import statistics_of
+from rlgym_sb3.harness.checkpoints.restoring import load_statistics
+from rlgym_sb3.harness.critic_warm_up import CriticWarmUp
+from rlgym_sb3.harness.curriculum import Curriculum
+from rlgym_sb3.harness.plan import Plan
+from rlgym_sb3.harness.ranks.figures import Endings, Figures, take_means
+from rlgym_sb3.harness.ranks.link import End, Link
+from rlgym_sb3.harness.ranks.orders import Begin, Build, Built, Collect, Collected, Update
+from rlgym_sb3.harness.ranks.parcel import take_plan
+from rlgym_sb3.harness.ranks.pool import PoolReceiver
+from rlgym_sb3.harness.setup import Setup
+from rlgym_sb3.harness.stopping import StopOnSignal
+from rlgym_sb3.harness.tracking.logger import RunLogger
+from rlgym_sb3.harness.tracking.metrics import metrics_callbacks
+from rlgym_sb3.harness.tracking.statistics import StatisticsCallback
+from rlgym_sb3.importing import searching
+from rlgym_sb3.opponents.callback import OpponentsCallback
+from rlgym_sb3.vec_env.reward_terms_callback import RewardTermsCallback
+from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
+
+
+def follow(link: Link) -> Path:
+    """Obey rank 0 until it ends the job. Returns the run's folder, which is on rank 0's machine."""
+    with ExitStack() as stack:
+        if not isinstance(order := link.next_order(), End):
+            plan = take_plan(link, order)
+            stack.enter_context(searching(Path(plan.record.working_folder)))
+            stack.enter_context(link.rank.sharing_cores(plan.settings.num_threads))
+            stop = stack.enter_context(StopOnSignal())
+            order = link.next_order()
+            while isinstance(order, Build):
+                order = _serve(link, plan, order, stop)
+    assert isinstance(order, End)
+    return order.folder
+
+
+def _serve(link: Link, plan: Plan, build: Build, stop: StopOnSignal) -> Build | End:
+    """For as long as one setup lasts. Returns the order that ends it."""
+    link.owe_answer()
+    algorithm, rank = ALGORITHMS[plan.record.algo], replace(link.rank, usual_matches=build.usual_matches)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Rank 0 has given the same ones.
+        setup = Setup(algorithm, plan.source, build.curriculum, build.steps, plan.record.seed, False, rank)
+    with closing(setup):
+        link.answer(Built.of(setup.model))
+        if isinstance(order := link.next_order(), Begin):
+            follower = _Follower(link, setup, build.curriculum, stop)
+            with suppress(_Dismissed):
+                follower.learn(plan, order)
+            order = follower.last_order or link.next_order()
+    assert isinstance(order, Build | End)
+    return order
+
+
+class _Dismissed(Exception):  # noqa: N818
+    """Leaves `learn()` outside a step, as a callback's False cannot."""
+
+
+class _Scores(OpponentsCallback):
+    def _on_rollout_start(self) -> None:
+        """Rank 0 takes the snapshots."""
+
+
+class _Follower(Endings):
+    def __init__(self, link: Link, setup: Setup, curriculum: Curriculum, stop: StopOnSignal) -> None:
+        super().__init__()
+        self.last_order: Build | End | None = None
+        self._link, self._setup, self._curriculum, self._stop = link, setup, curriculum, stop
+        self._pool = PoolReceiver(setup.past, setup.model) if setup.past else None
+        self._log = RunLogger(Path(), [])
+        self._statistics = StatisticsCallback(self._log)
+
+    def learn(self, plan: Plan, begin: Begin) -> None:
+        model: Any = self._setup.model
+        env = self._setup.env
+        self._link.use(model.device)
+        self._link.owe_answer()
+        model.peers, self._link.run = self._link, begin.run
+        model.policy.optimizer.load_state_dict(begin.optimizer)
+        load_statistics(model, begin.statistics, "rank 0")
+        model.set_logger(self._log)
+        # It answers after the others have logged, and the actor that the warm-up holds must be rank 0's.
+        callbacks: list[Any] = [
+            any(self._curriculum.settings.opponents) and _Scores(),
+            isinstance(env, RLGymVecEnv) and RewardTermsCallback(),
+            *metrics_callbacks(env, plan.source, plan.settings.metrics),
+            self._statistics,
+            self,
+            begin.critic_warm_up_end > model.num_timesteps and CriticWarmUp(begin.critic_warm_up_end),
+        ]
+        model.learn(begin.steps_left, list(filter(None, callbacks)), None, reset_num_timesteps=False)
+
+    def _on_training_start(self) -> None:
+        self._link.answer(None)
+
+    def _on_rollout_start(self) -> None:
+        super()._on_rollout_start()
+        order: Collect = self._next_order()
+        self._link.copy_from_rank_0(self.model.policy.state_dict().values())
+        self._link.owe_answer()
+        self._curriculum.progress = order.progress
+        self._setup.set_hyperparams(order.values)
+        self._setup.update_env(order.values)
+        if self._pool is not None:
+            self._pool.take(order.pool)
+
+    def _on_rollout_end(self) -> None:
+        figures = Figures(self.latest, take_means(self._log), self._statistics.play())
+        self._link.answer(Collected(statistics_of(self.model.get_vec_normalize_env()), figures, self._stop.requested))
+        order: Update = self._next_order()
+        load_statistics(self.model, order.statistics, "rank 0")
+        vars(self.model).update(order.attributes)
+
+    def _next_order(self) -> Any:
+        if isinstance(order := self._link.next_order(), Build | End):
+            self.last_order = order
+            raise _Dismissed
+        return order
