@@ -72,7 +72,7 @@ class Experiment:
             if link is not None:
                 send_plan(link, plan)
                 build_others(link, trainee)
-            self._stop = stack.enter_context(StopOnSignal())
+            self._stop = stack.enter_context(StopOnSignal(is_a_rank=link is not None))
             self._folder = folder = open_folder()
             trainee.take_folder(folder)
             self._log = self._open_log(stack)

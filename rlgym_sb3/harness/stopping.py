@@ -17,10 +17,14 @@ class StopOnSignal(BaseCallback):
     """While it is entered, SIGINT, SIGTERM or a hang-up stops learning at the next step.
 
     A further SIGINT or SIGTERM stops it at once. A hang-up does not, since a terminal that closes often sends two.
+
+    :param is_a_rank: torchrun answers one rank's death with a SIGTERM to the others, which must not end them before
+        they have said why they fail. So after an exception, that handler stays.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, is_a_rank: bool = False) -> None:
         super().__init__()
+        self._is_a_rank = is_a_rank
         self.requested = False
         """Something other than a signal may set it too."""
         self.may_interrupt = True
@@ -35,7 +39,9 @@ class StopOnSignal(BaseCallback):
                 self._previous_handlers[number] = signal.signal(number, self._handle)
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, *exception: object) -> None:
+        if self._is_a_rank and kind is not None:
+            self._previous_handlers.pop(signal.SIGTERM, None)
         for number, handler in self._previous_handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
 

@@ -35,7 +35,7 @@ def follow(link: Link) -> Path:
             plan = take_plan(link, order)
             stack.enter_context(searching(Path(plan.record.working_folder)))
             stack.enter_context(link.rank.sharing_cores(plan.settings.num_threads))
-            stop = stack.enter_context(StopOnSignal())
+            stop = stack.enter_context(StopOnSignal(is_a_rank=True))
             order = link.next_order()
             while isinstance(order, Build):
                 order = _serve(link, plan, order, stop)
@@ -88,7 +88,7 @@ class _Follower(Endings):
         model.policy.optimizer.load_state_dict(begin.optimizer)
         load_statistics(model, begin.statistics, "rank 0")
         model.set_logger(self._log)
-        # It answers after the others have logged, and the actor that the warm-up holds must be rank 0's.
+        # In this order: it answers once the rest have logged, and the warm-up holds the actor that rank 0 has sent.
         callbacks: list[Any] = [
             any(self._curriculum.settings.opponents) and _Scores(),
             isinstance(env, RLGymVecEnv) and RewardTermsCallback(),

@@ -31,7 +31,7 @@ def build_others(link: Link, trainee: Trainee) -> None:
         if other.rows != own.rows:
             raise UsageError(
                 f"every rank needs the same number of rows, and rank 0 has {own.rows} and rank {index} {other.rows}. "
-                "Give the env a fixed number of agents, or use a task, which can mix team sizes."
+                "An env that draws its team sizes must do so with the global generator of random or np.random."
             )
         if other.device != own.device:
             raise UsageError(f"device: rank 0 has {own.device} and rank {index} {other.device}. Use --device cpu.")

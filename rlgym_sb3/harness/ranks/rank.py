@@ -84,9 +84,7 @@ class Rank:
         if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
             return "cpu"
         if name not in ("auto", "cuda"):
-            raise UsageError(
-                f"device: each rank takes the GPU of its LOCAL_RANK, so give auto, cuda or cpu, not {name}"
-            )
+            raise UsageError(f"device: each rank takes the GPU of its LOCAL_RANK. Give auto, cuda or cpu, not {name}.")
         if self.local_index >= (count := torch.cuda.device_count()):
             raise UsageError(
                 f"device: each of this machine's {self.local_size} ranks needs a GPU of its own, and torch finds "

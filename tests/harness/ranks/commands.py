@@ -7,9 +7,11 @@ import os
 import sys
 from pathlib import Path
 
+from rlgym_sb3.batch.workers import batch
 from rlgym_sb3.train import main
 
 if __name__ == "__main__":
+    batch._SURVEY_RESETS = 4
     results = {}
     for name, (arguments, fault) in json.loads(Path(sys.argv[1]).read_text()).items():
         os.environ.update(SPY_FILES=name, SPY_FAULT=fault)

@@ -37,7 +37,7 @@ def one_machine(ranks=2):
 
 
 @contextmanager
-def torchrun(folder, *arguments, fault="none 0 none", notes="notes"):
+def torchrun(folder, *arguments, fault="", notes="notes"):
     variables = {"PYTHONPATH": str(_ROOT), "GLOO_SOCKET_IFNAME": "lo", "SPY_FILES": str(notes), "SPY_FAULT": fault}
     process = subprocess.Popen(
         [sys.executable, "-m", "torch.distributed.run", *map(str, arguments)],

@@ -1,6 +1,6 @@
 """Named in `gym_packages`, so that every rank imports it. Under torchrun it notes each update, and causes faults.
 
-SPY_FILES is the stem of the notes' files. SPY_FAULT is `<rank> <steps> <fault>`, and strikes once for each stem.
+SPY_FILES is the stem of the notes' files. SPY_FAULT is `<rank> <fault> <steps>...`, and strikes once for each count.
 """
 
 import hashlib
@@ -53,10 +53,10 @@ def _note_update(train):
 
 def _cause_fault(act):
     def faulty(model, *arguments):
-        rank, steps, fault = os.environ.get("SPY_FAULT", "none 0 none").split()
-        mark = Path(f"{os.environ['SPY_FILES']}.struck")
-        if rank == os.environ["RANK"] and model.num_timesteps >= int(steps) and not mark.exists():
-            mark.touch()
+        rank, fault, *counts = os.environ["SPY_FAULT"].split() or (None, None)
+        marks = [Path(f"{os.environ['SPY_FILES']}.struck.{own}") for own in counts if int(own) <= model.num_timesteps]
+        if rank == os.environ["RANK"] and marks and not marks[-1].exists():
+            marks[-1].touch()
             if fault == "raise":
                 raise ZeroDivisionError("a bug of the user's")
             os.kill(os.getpid(), getattr(signal, fault))

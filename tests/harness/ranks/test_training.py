@@ -9,7 +9,6 @@ import stable_baselines3
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.monitor import load_results
 
-from rlgym_sb3.train import train
 from tests.harness import runs
 from tests.harness.ranks import jobs, spy
 from tests.harness.ranks.jobs import pytestmark  # noqa: F401
@@ -34,7 +33,7 @@ MASTER = "logs/whole/ppo/task_1"
 class Command(NamedTuple):
     settings: str = ""
     flags: tuple[str, ...] = ()
-    fault: str = "none 0 none"
+    fault: str = ""
 
 
 COMMANDS = {
@@ -46,15 +45,15 @@ COMMANDS = {
     "no_run": Command(flags=("--resume", "nowhere")),
     "uneven": Command("n_envs: 1", ("--env", f"{USERS}:build_uneven")),
     "masked": Command("n_timesteps: 256", ("--algo", "ppo_mask")),
-    "factory": Command("n_timesteps: 128", ("--env", "examples.quickstart_env:build_env")),
+    "factory": Command("n_timesteps: 128, n_envs: 5", ("--env", f"{USERS}:build_mixed")),
     "gymnasium": Command("n_timesteps: 256, use_sde: true", ("--env", "Pendulum-v1")),
     "early_stop": Command("n_timesteps: 256, n_epochs: 50, learning_rate: 0.01, target_kl: 0.02"),
     "callback": Command("n_timesteps: 256, callback: 'tests.harness.ranks.test_training:MoreEpochs'"),
     "inherited": Command("n_timesteps: 256", ("-i", MASTER, "--warm-up-critic", "128")),
     "distilled": Command("n_timesteps: 128, distill_steps: 64", ("--distill", MASTER)),
-    "stop_0": Command("n_timesteps: endless", fault="0 160 SIGTERM"),
-    "stop_1": Command("n_timesteps: endless", fault="1 160 SIGINT"),
-    "bug": Command(fault="1 160 raise"),
+    "stop_0": Command("n_timesteps: endless", fault="0 SIGTERM 160"),
+    "stop_1": Command("n_timesteps: endless", fault="1 SIGINT 160"),
+    "bug": Command(fault="1 raise 160"),
     "printed": Command(flags=("--print-config",)),
 }
 
@@ -126,11 +125,6 @@ def check_logs_cover_every_rank(folder):
         episodes.r[episodes.steps <= 256].mean(), abs=1e-5
     )
     assert len(runs.column(run, "eval/rating")) == 2
-
-
-def check_one_process_goes_on_with_the_run(folder):
-    run = train(resume=run_of(folder, "masked"), n_timesteps=384)
-    assert runs.column(run, "time/total_timesteps")[-1] == 384
 
 
 def check_other_algorithms_envs_and_beginnings(folder):

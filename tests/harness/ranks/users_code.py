@@ -1,6 +1,7 @@
 """What a user's settings name. Every rank must find it."""
 
 import os
+import random
 
 import numpy as np
 from rlgym.rocket_league.state_mutators import FixedTeamSizeMutator, KickoffMutator, MutatorSequence
@@ -14,6 +15,18 @@ def rank_number(state):
 
 def near_ball(state):
     return np.exp(-np.linalg.norm(state.ball.position[:, None] - state.cars.position, axis=-1) / 1000)
+
+
+class DrawnSize(FixedTeamSizeMutator):
+    def apply(self, state, shared_info):
+        self.blue_size = self.orange_size = random.randint(1, 2)
+        super().apply(state, shared_info)
+
+
+def build_mixed():
+    env = build_env(2)
+    env.state_mutator = MutatorSequence(DrawnSize(), KickoffMutator())
+    return env
 
 
 def build_uneven():
