@@ -12,7 +12,7 @@ def merged(common: Mapping[str, Array], of_ranks: Sequence[Mapping[str, Array]])
 
     Each rank's own has gone on from `common`, which must count only once. All are in the form of `statistics_of`.
     """
-    result = {}
+    result: dict[str, Array] = {}
     for key in (name.removeprefix("count.") for name in common if name.startswith("count.")):
         names = [f"{field}.{key}" for field in ("mean", "var", "count")]
         common_mean, common_var, common_count = (common[name] for name in names)
