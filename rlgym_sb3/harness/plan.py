@@ -4,7 +4,6 @@ import math
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -58,20 +57,8 @@ class Plan:
         return math.inf if budget == ENDLESS else self.record.first_step + budget
 
 
+@planned_once
 def plan_new_run(
-    algo: str,
-    env: str,
-    conf_file: str | None,
-    flags: Mapping[str, Any],
-    seed: int | None,
-    trained_agent: str | None,
-    teacher: str | None,
-    trust: bool,
-) -> Plan:
-    return planned_once(partial(_plan, algo, env, conf_file, flags, seed, trained_agent, teacher, trust))
-
-
-def _plan(
     algo: str,
     env: str,
     conf_file: str | None,
