@@ -199,9 +199,10 @@ class Experiment:
             return True
         episodes = EpisodeLog(self._folder.path, self._plan.env_id, settings.monitor_kwargs.get("info_keywords", ()))
         statistics = StatisticsCallback(self._log)
-        leader = self._link and Leader(
-            self._link, trainee, self._folder.path, self._stop, (episodes, statistics), self._console.say
-        )
+        leader = None
+        if self._link is not None:
+            logs = (episodes, statistics)
+            leader = Leader(self._link, trainee, self._folder.path, self._stop, logs, self._console.say)
         # In this order: the actor is as it should be before anything reads it, and a stage sees an evaluation at once.
         callbacks: list[Any] = [
             self._stop,

@@ -4,18 +4,21 @@ import secrets
 import time
 from datetime import timedelta
 from functools import cache
+from typing import Any
 
-import torch.distributed as dist
+import torch.distributed
 
 from rlgym_sb3.errors import TrainingError, UsageError
 from rlgym_sb3.harness.ranks.rank import Rank
+
+dist: Any = torch.distributed  # It exports its stores only in builds that have them, so mypy sees none.
 
 _TIME_TO_ARRIVE = timedelta(minutes=10)
 _SECONDS_BETWEEN_LOOKS = 0.05
 
 
 @cache
-def job_store() -> "dist.Store":
+def job_store() -> Any:
     """It usually outlasts a restart of the ranks, with all that they had put in it."""
     if not dist.is_available():
         raise UsageError("this build of torch has no torch.distributed. Train without torchrun.")
@@ -23,7 +26,7 @@ def job_store() -> "dist.Store":
     return dist.PrefixStore("rlgym_sb3", store)
 
 
-def fresh_store(rank: Rank) -> "dist.Store":
+def fresh_store(rank: Rank) -> Any:
     """An empty part of the store, the same in every rank. It returns once they have all come.
 
     In a used part, gloo would read the addresses of ranks that have ended. The count of restarts cannot name the part,
