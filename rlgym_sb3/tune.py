@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.command_line import run_command, whole_number
+from rlgym_sb3.errors import UsageError
 from rlgym_sb3.training_flags import (
     PAIRS,
     USUAL_ALGO,
@@ -56,12 +57,15 @@ def tune(
     """
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.harness.config.references import as_data
+    from rlgym_sb3.harness.ranks.rank import Rank
     from rlgym_sb3.harness.tracking.console import TrainingConsole
     from rlgym_sb3.tuning.options import Options
     from rlgym_sb3.tuning.search import Search
     from rlgym_sb3.tuning.session import run_study
     from rlgym_sb3.tuning.storage import Address
 
+    if Rank.from_environment():  # Its jobs would take themselves for ranks.
+        raise UsageError("tune does not run under torchrun: give several tune commands one --storage")
     flags = changes_asked(env, hyperparams, settings)
     options = Options.read(
         objective=objective,
