@@ -32,9 +32,9 @@ CONTENDERS = {
     "python": Contender("Python env, unchanged", "python", "float32", 128),
     "drop-ins": Contender("Python env, Rust drop-ins", "drop-ins", "float32", 256),
     "task-stock": Contender("native task, stock PPO", "task", "stock", 512),
-    STOCK_ALIKE: Contender("the same, with the next row's settings", "task", "stock", 512),
-    "task": Contender("native task, our PPO", "task", "float32", 512),
-    "task-bfloat16": Contender("native task, our PPO, bfloat16", "task", "bfloat16", 512),
+    STOCK_ALIKE: Contender("the same, with the next row's settings", "task", "stock", 1024),
+    "task": Contender("native task, our PPO", "task", "float32", 1024),
+    "task-bfloat16": Contender("native task, our PPO, bfloat16", "task", "bfloat16", 1024),
 }
 
 

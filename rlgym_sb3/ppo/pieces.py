@@ -19,8 +19,8 @@ _PLAIN_LAYERS = (
     *(FlattenExtractor, MlpExtractor, nn.Sequential, nn.Flatten, nn.Linear, nn.LayerNorm),
     *(nn.ReLU, nn.Tanh, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Mish),
 )
-# A layer's outputs for one piece of a batch then stay in the core's cache.
-_OUTPUTS_IN_CACHE = 1 << 18
+# A layer's outputs for one piece of a batch then stay in the processor's cache.
+_OUTPUTS_IN_CACHE = 1 << 19
 _LEAST_PIECE = 1024
 # Samples times weights that take as long as the Python of one piece.
 _WORTH_A_THREAD = 1 << 23
