@@ -28,8 +28,8 @@ class Contender(NamedTuple):
 
 CONTENDERS = {
     "pipes": Contender("SB3, a process a match", "pipes", "stock", 64),
-    RIVAL: Contender("rlgym-learn", "python", RIVAL, 64),
-    "python": Contender("Python env, unchanged", "python", "float32", 128),
+    RIVAL: Contender("rlgym-learn", "python", RIVAL, 128),
+    "python": Contender("Python env, unchanged", "python", "float32", 256),
     "drop-ins": Contender("Python env, Rust drop-ins", "drop-ins", "float32", 256),
     "task-stock": Contender("native task, stock PPO", "task", "stock", 512),
     STOCK_ALIKE: Contender("the same, with the next row's settings", "task", "stock", 1024),

@@ -9,6 +9,8 @@ from benchmarks.rivals.race import Race
 
 # A change must gain this much, or the search would follow the machine's noise.
 _LEAST_GAIN = 1.02
+# The candidates are all alive at once, at about 30 MB a process.
+_MOST_PROCESSES_A_CORE = 128
 
 
 def tune(name: str, best: Settings, knobs: Collection[str], race: Race, cores: int) -> Settings:
@@ -30,10 +32,13 @@ def _near(name: str, knob: str, settings: Settings, job: Job, cores: int) -> lis
         return [False, True] if settings.threads > 1 else []
     if knob == "ready_share":
         return [0.25, 0.5, 0.75, 1.0] if name == RIVAL else []
+    has_a_process_a_match = CONTENDERS[name].has_a_process_a_match
     most = {
-        "matches": most_matches(job),
+        "matches": min(most_matches(job), _MOST_PROCESSES_A_CORE * cores)
+        if has_a_process_a_match
+        else most_matches(job),
         "threads": cores,
-        "workers": 0 if CONTENDERS[name].has_a_process_a_match else min(2 * cores, settings.matches),
+        "workers": 0 if has_a_process_a_match else min(2 * cores, settings.matches),
         "acting_threads": cores if name == RIVAL else 0,
         "pieces": job.batch if name == RIVAL else 0,
     }[knob]

@@ -127,6 +127,17 @@ def test_tuning_climbs_to_the_best_settings():
     assert best == Settings(matches=32, workers=32, threads=4)
 
 
+def test_tuning_never_starts_more_processes_than_memory_holds():
+    class EverFasterRace:
+        job = JOBS["1v1"]
+
+        def run(self, entries):
+            return {key: {"speeds": [own.matches]} for key, (_, own) in entries.items()}
+
+    assert tune("pipes", Settings(8, 8, 1), ["matches"], EverFasterRace(), cores=2).workers == 256
+    assert tune("task", Settings(8, 2, 1), ["matches"], EverFasterRace(), cores=2).matches == 2048
+
+
 @pytest.mark.parametrize("cores", [1, 2, 6, 64])
 def test_default_rows_share_a_rollout_equally(cores):
     for job in JOBS.values():
