@@ -10,34 +10,60 @@ import math
 import os
 import sys
 import threading
+import time
 import weakref
 
 import torch
 
 _ELEMENTS_WORTH_A_TEAM = 1 << 17
+# Longer than choosing actions takes, and shorter than an update, which spinning makes about 15% faster.
+_GRACE_SECONDS = 0.04
 
 
 class CoreSharing:
-    """In force until it is closed or dropped. It does nothing where there are cores for everyone."""
+    """In force until it is closed or dropped, or lapses. It does nothing where there are cores for everyone."""
 
     def __init__(self, n_workers: int) -> None:
-        release = threading.Event()
-        self._finalizer = weakref.finalize(self, release.set)
+        self._term = _Term()
+        self._finalizer = weakref.finalize(self, self._term.is_over.set)
         self._finalizer.atexit = False
-        self._sleepers = []
-        for _ in range(_sleepers_needed(n_workers)):
+        self._n_sleepers = _sleepers_needed(n_workers)
+        self._sleepers: list[threading.Thread] = []
+        self.renew()
+
+    def renew(self) -> None:
+        self._term.lapses_at = math.inf
+        self._sleepers = [sleeper for sleeper in self._sleepers if sleeper.is_alive()]
+        while len(self._sleepers) < self._n_sleepers:
             has_team = threading.Event()
             sleeper = threading.Thread(
-                target=_hold_a_team, args=(has_team, release), name="rlgym-sb3-idle", daemon=True
+                target=_hold_a_team, args=(has_team, self._term), name="rlgym-sb3-idle", daemon=True
             )
             sleeper.start()
-            has_team.wait()
             self._sleepers.append(sleeper)
+            has_team.wait()
+
+    def lapse_soon(self) -> None:
+        """Unless it is renewed first."""
+        self._term.lapses_at = time.monotonic() + _GRACE_SECONDS
 
     def close(self) -> None:
         self._finalizer()
         for sleeper in self._sleepers:
             sleeper.join()
+
+
+class _Term:
+    """What the sleepers watch. They cannot hold the CoreSharing itself, which would then never be dropped."""
+
+    def __init__(self) -> None:
+        self.is_over = threading.Event()
+        self.lapses_at = math.inf
+
+    def wait(self) -> None:
+        while (left := self.lapses_at - time.monotonic()) > 0:
+            if self.is_over.wait(min(left, _GRACE_SECONDS)):
+                return
 
 
 def _sleepers_needed(n_workers: int) -> int:
@@ -48,9 +74,9 @@ def _sleepers_needed(n_workers: int) -> int:
     return 0
 
 
-def _hold_a_team(has_team: threading.Event, release: threading.Event) -> None:
+def _hold_a_team(has_team: threading.Event, term: _Term) -> None:
     try:
         torch.ones(_ELEMENTS_WORTH_A_TEAM, device="cpu").neg_()
     finally:
         has_team.set()
-    release.wait()
+    term.wait()

@@ -198,6 +198,7 @@ class RLGymVecEnv(VecEnv):
         if self._phase is not _Phase.READY:
             raise RuntimeError("A step is already under way: call step_wait() or reset() first.")
         checked = self._check_actions(actions)
+        self._core_sharing.renew()
         try:
             batch.start_step(checked)
         except BaseException:
@@ -211,6 +212,7 @@ class RLGymVecEnv(VecEnv):
         if self._phase is not _Phase.STEPPED:
             raise RuntimeError("No step is under way: call step_async() first.")
         self._phase = _Phase.READY
+        self._core_sharing.lapse_soon()
         buffers, infos = batch.buffers, batch.infos()
         dones = buffers.terminated | buffers.truncated
         for row in np.flatnonzero(dones).tolist():
