@@ -64,7 +64,8 @@ class _Dense(torch.autograd.Function):
     def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor, activation: str) -> Tensor:
         weight = weight.to(inputs.dtype)
         outputs = _linear(inputs, weight, bias.to(inputs.dtype), activation)
-        context.save_for_backward(inputs, weight, outputs)
+        # Unless they are needed, an in-place layer that follows is free to overwrite the outputs.
+        context.save_for_backward(inputs, weight, None if activation == "none" else outputs)
         context.activation = activation
         return outputs
 

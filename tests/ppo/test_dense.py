@@ -1,3 +1,5 @@
+from functools import partial
+
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -10,7 +12,7 @@ from rlgym_sb3.ppo import dense
 @given(
     rows=st.integers(1, 70),
     widths=st.lists(st.integers(1, 70), min_size=2, max_size=4),
-    activation=st.sampled_from([nn.ReLU, nn.Tanh, nn.ELU, nn.Identity]),
+    activation=st.sampled_from([nn.ReLU, nn.Tanh, nn.ELU, nn.Identity, partial(nn.LeakyReLU, inplace=True)]),
     is_strided=st.booleans(),
 )
 def test_outputs_and_gradients_are_those_of_the_layers(rows, widths, activation, is_strided):

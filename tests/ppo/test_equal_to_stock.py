@@ -1,5 +1,7 @@
 """On the same rollouts, advantages, losses and updated weights are those of SB3's own classes."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -42,6 +44,7 @@ CASES = {
     "tanh": {},
     "relu": {"policy_kwargs": {"activation_fn": torch.nn.ReLU, "net_arch": {"pi": [16, 48], "vf": [24]}}},
     "unfused activation": {"policy_kwargs": {"activation_fn": torch.nn.SiLU}},
+    "in-place activation": {"policy_kwargs": {"activation_fn": partial(torch.nn.SiLU, inplace=True)}},
     "no hidden layer": {"policy_kwargs": {"net_arch": []}},
     "schedules": {
         "learning_rate": lambda left: left / 200,
