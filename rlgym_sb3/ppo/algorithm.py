@@ -9,8 +9,10 @@ from typing import Any, get_args
 import sb3_contrib
 import stable_baselines3
 import torch
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.common.utils import FloatSchedule, explained_variance
+from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.ppo import experience
@@ -168,3 +170,8 @@ class PPO(_FastPPO, stable_baselines3.PPO):
 
 class MaskablePPO(_FastPPO, sb3_contrib.MaskablePPO):
     """sb3-contrib's MaskablePPO, made fast in the same way as `PPO`, whose added arguments it takes."""
+
+    def collect_rollouts(
+        self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int, use_masking: bool = True
+    ) -> bool:
+        return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps, use_masking)

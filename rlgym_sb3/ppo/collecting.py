@@ -65,8 +65,7 @@ class Collecting(OnPolicyAlgorithm):
 
     @torch.no_grad()
     def _act(self, passes: Passes, observations: Any, masks: Array | None) -> Decision:
-        allowed = None if masks is None else torch.as_tensor(masks, device=self.device)
-        decision = passes.act(observations, allowed)
+        decision = passes.act(observations, masks)
         if decision.log_probs.isnan().any():  # A ValueError, as from torch's own distributions.
             raise ValueError(
                 f"At step {self.num_timesteps:,}, the policy's probabilities are NaN. Either an observation is not "

@@ -43,15 +43,15 @@ def samples_in(buffer: Any) -> Samples:
         steps = array if buffer.generator_ready else array.reshape(-1, *array.shape[2:])
         return torch.as_tensor(steps, dtype=dtype, device=buffer.device)
 
-    observations = buffer.observations
+    observations, is_masked = buffer.observations, hasattr(buffer, "action_masks")
     return Samples(
         {key: flat(own) for key, own in observations.items()} if isinstance(observations, dict) else flat(observations),
-        flat(buffer.actions, torch.float32),
+        flat(buffer.actions, None if is_masked else torch.float32),  # The types that `buffer.get` gives.
         flat(buffer.values).flatten(),
         flat(buffer.log_probs).flatten(),
         flat(buffer.advantages).flatten(),
         flat(buffer.returns).flatten(),
-        flat(buffer.action_masks, torch.bool) if hasattr(buffer, "action_masks") else None,
+        flat(buffer.action_masks, torch.bool) if is_masked else None,
     )
 
 

@@ -12,6 +12,7 @@ from stable_baselines3.common.torch_layers import MlpExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import Tensor, nn
 
+from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.ppo.categorical import Categoricals
 from rlgym_sb3.ppo.dense import is_hooked, run_layers
 
@@ -38,8 +39,9 @@ class Passes:
     def divide(self, count: int, most_at_once: int | None) -> Division:
         return Division(math.ceil(count / (most_at_once or count)))
 
-    def act(self, observations: PyTorchObs, masks: Tensor | None) -> Decision:
-        actions, values, log_probs = self._policy(observations, **_as_keyword(masks))
+    def act(self, observations: PyTorchObs, masks: Array | None) -> Decision:
+        keywords = {} if masks is None else {"action_masks": masks}
+        actions, values, log_probs = self._policy(observations, **keywords)
         return Decision(actions, log_probs, lambda: values)
 
     def rate(
@@ -48,7 +50,8 @@ class Passes:
         """Values, log-probabilities and entropies."""
         if isinstance(self._policy.action_space, spaces.Discrete):
             actions = actions.long().flatten()
-        values, log_probs, entropies = self._policy.evaluate_actions(observations, actions, **_as_keyword(masks))
+        keywords = {} if masks is None else {"action_masks": masks.float()}  # As sb3-contrib's buffers hold them.
+        values, log_probs, entropies = self._policy.evaluate_actions(observations, actions, **keywords)
         return values, log_probs, entropies
 
 
@@ -61,14 +64,15 @@ class DirectPasses(Passes):
         self._choices = choices_of(policy)
         self._is_mlp = type(policy.mlp_extractor) is MlpExtractor and not is_hooked(policy.mlp_extractor)
 
-    def act(self, observations: PyTorchObs, masks: Tensor | None) -> Decision:
+    def act(self, observations: PyTorchObs, masks: Array | None) -> Decision:
         latent, values = self._latent_and_values(observations)
+        allowed = None if masks is None else torch.as_tensor(masks, device=latent.device)
         if self._choices is None:
-            distribution = self._distribution(latent, masks)
+            distribution = self._distribution(latent, allowed)
             actions = distribution.get_actions()
             log_probs = distribution.log_prob(actions)
         else:
-            actions, log_probs = self._choices.draw(self._logits(latent), masks, self._choices.luck(len(latent)))
+            actions, log_probs = self._choices.draw(self._logits(latent), allowed, self._choices.luck(len(latent)))
         return Decision(actions.reshape(-1, *self._policy.action_space.shape), log_probs, lambda: values)
 
     def rate(
@@ -127,7 +131,3 @@ def choices_of(policy: Any) -> Categoricals | None:
     ):
         return Categoricals(np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist())
     return None
-
-
-def _as_keyword(masks: Tensor | None) -> dict[str, Tensor]:
-    return {} if masks is None else {"action_masks": masks}

@@ -1,7 +1,6 @@
 """Passes that take a batch through the networks a piece at a time, on a crew of threads."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,6 +8,7 @@ from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import Tensor, nn
 
+from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.ppo.categorical import Categoricals
 from rlgym_sb3.ppo.crew import crew, crew_size
 from rlgym_sb3.ppo.dense import is_hooked, run_layers
@@ -53,7 +53,7 @@ class PassesInPieces(DirectPasses):
         piece = min(self._best_piece, most // threads) if count > most else self._best_piece
         return Division(min(count, math.ceil(count / piece / busy) * busy), is_for_crew=True)
 
-    def act(self, observations: PyTorchObs, masks: Tensor | None) -> Decision:
+    def act(self, observations: PyTorchObs, masks: Array | None) -> Decision:
         """The critic is left to work while the env steps, so it fills the gaps in which a core would wait."""
         assert isinstance(observations, Tensor)
         n_pieces, is_for_crew = self.divide(len(observations), None)
@@ -61,7 +61,7 @@ class PassesInPieces(DirectPasses):
             return super().act(observations, masks)
         features = self._policy.extract_features(observations)
         features = (features if self._policy.share_features_extractor else features[0]).tensor_split(n_pieces)
-        allowed: Sequence[Tensor | None] = [None] * n_pieces if masks is None else masks.tensor_split(n_pieces)
+        allowed = [None] * n_pieces if masks is None else torch.as_tensor(masks).tensor_split(n_pieces)
         luck = self._choices.luck(len(observations)).tensor_split(n_pieces)
         draws = crew().map(self._draw, features, allowed, luck)
         values = crew().map(self._values, features)

@@ -63,8 +63,7 @@ def build(model_class, env=None, policy="MlpPolicy", **settings):
 def collect(model):
     """As `learn` does, up to the update."""
     _, callback = model._setup_learn(10 * ROWS * STEPS, reset_num_timesteps=False)
-    masking = {"use_masking": True} if isinstance(model, sb3_contrib.MaskablePPO) else {}
-    assert model.collect_rollouts(model.env, callback, model.rollout_buffer, model.n_steps, **masking)
+    assert model.collect_rollouts(model.env, callback, model.rollout_buffer, model.n_steps)
     model._update_current_progress_remaining(model.num_timesteps, model._total_timesteps)
     return model
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3 import PPO as StockPPO  # noqa: N811
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
@@ -14,7 +15,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rlgym_sb3 import PPO, Task
-from tests.ppo.models import SMALL, build, collect_alike, noise, pair, update, weights
+from tests.ppo.models import SMALL, build, collect, collect_alike, noise, pair, update, weights
 
 CONTROLS = spaces.Box(-1, 1, (3,))
 CHOICES = spaces.MultiDiscrete([3, 17, 2])
@@ -158,3 +159,21 @@ def test_a_hook_on_a_module_is_called(module):
     model.policy.get_submodule(module).register_forward_hook(lambda *_: calls.append(1))
     model.learn(1)
     assert len(calls) >= model.n_steps
+
+
+@pytest.mark.parametrize("actions", [spaces.Discrete(3), CHOICES], ids=lambda own: type(own).__name__)
+def test_a_maskable_policy_of_your_own_is_given_the_same_types(actions):
+    class Noting(MaskableActorCriticPolicy):
+        def forward(self, observations, action_masks):
+            self.seen.append((type(action_masks), action_masks.dtype, action_masks.shape))
+            return super().forward(observations, action_masks=action_masks)
+
+        def evaluate_actions(self, observations, actions, action_masks):
+            self.seen.append([(own.dtype, own.shape) for own in (observations, actions, action_masks)])
+            return super().evaluate_actions(observations, actions, action_masks)
+
+    ours, stock = pair(actions=actions, is_masked=True, policy=Noting, batch_size=48)
+    for model in (ours, stock):
+        model.policy.seen = []
+        update(collect(model))
+    assert ours.policy.seen == stock.policy.seen
