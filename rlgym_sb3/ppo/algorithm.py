@@ -60,6 +60,8 @@ class _FastPPO(Collecting):
         super().__init__(*args, **kwargs)
 
     def train(self) -> None:
+        if not self.rollout_buffer.full:
+            raise UsageError("train() needs a whole rollout, and there is none. learn() collects and trains.")
         self.policy.set_training_mode(True)
         self._update_learning_rate(self.policy.optimizer)
         objective = Objective(self._now(self.clip_range), self._now(self.clip_range_vf), self.ent_coef, self.vf_coef)
@@ -84,6 +86,12 @@ class _FastPPO(Collecting):
                 descent.step()
             self._n_updates += 1
         self._record(epochs, objective, critics_own)
+        # Or `learn` could return a ruined model. Ranks leave an update together, and rank 0 finds this as it goes on.
+        if not self.peers and any(own.isnan().any() for own in descent.parameters):
+            raise ValueError(
+                f"The update at step {self.num_timesteps:,} has made the weights NaN. Either a reward or an "
+                "observation is not finite, or training has diverged: lower the learning rate."
+            )
 
     def _now(self, value: float | Schedule | None) -> Any:
         return None if value is None else FloatSchedule(value)(self._current_progress_remaining)

@@ -4,6 +4,7 @@ For float32, torch on x86 multiplies matrices with MKL, which leaves AVX-512 unu
 torch also carries, uses whatever the processor has. torch's compiler reaches it by the operator that is called here.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,16 +25,22 @@ _FUSED: dict[type, str] = {nn.ReLU: "relu", nn.Tanh: "tanh"}
 def run_layers(layers: Iterable[nn.Module], inputs: Tensor) -> Tensor:
     """What calling them in turn gives. Linear layers compute in the type of `inputs`."""
     waiting = list(layers)
+    may_fuse = len(waiting) > 1 and not _could_hide_a_nan(inputs)
     while waiting:
         layer = waiting.pop(0)
         if not _suits_onednn(layer, inputs):
             inputs = layer(inputs)
             continue
         activation = "none"
-        if waiting and type(waiting[0]) in _FUSED and not is_hooked(waiting[0]):
+        if may_fuse and waiting and type(waiting[0]) in _FUSED and not is_hooked(waiting[0]):
             activation = _FUSED[type(waiting.pop(0))]
         inputs = _Dense.apply(inputs, layer.weight, layer.bias, activation)
     return inputs
+
+
+def _could_hide_a_nan(inputs: Tensor) -> bool:
+    """oneDNN's ReLU turns NaN into 0. A bad observation must show as it is acted on, before an update spreads it."""
+    return inputs.is_cpu and not torch.is_grad_enabled() and not math.isfinite(inputs.sum())
 
 
 def _suits_onednn(layer: nn.Module, inputs: Tensor) -> bool:

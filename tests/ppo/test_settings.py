@@ -131,6 +131,28 @@ def test_a_diverged_policy_is_an_error():
         model.learn(1)
 
 
+@pytest.mark.parametrize("activation", [torch.nn.ReLU, torch.nn.Tanh])
+def test_a_nan_observation_is_an_error_before_it_reaches_the_weights(activation):
+    model = collect(build(PPO, policy_kwargs={"activation_fn": activation}))
+    model._last_obs[2, 5] = np.nan
+    with pytest.raises(ValueError, match="probabilities are NaN"):
+        model.learn(1, reset_num_timesteps=False)
+    assert np.isfinite(weights(model)).all()
+
+
+def test_a_last_update_that_ruins_the_weights_is_an_error():
+    model = collect(build(PPO))
+    model.rollout_buffer.advantages[3, 1] = np.nan
+    with pytest.raises(ValueError, match="made the weights NaN. Either a reward"):
+        model.train()
+
+
+def test_a_rollout_that_was_cut_short_is_not_trained_on():
+    model = build(PPO).learn(1000, lambda *_: False)
+    with pytest.raises(UsageError, match="needs a whole rollout"):
+        model.train()
+
+
 def test_masks_bind_unless_they_are_turned_off():
     def allowed_share(**arguments):
         model, allowed = build(MaskablePPO), []
