@@ -11,13 +11,13 @@ import stable_baselines3
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import Schedule
-from stable_baselines3.common.utils import FloatSchedule, explained_variance
+from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.ppo import experience
 from rlgym_sb3.ppo.collecting import Collecting
-from rlgym_sb3.ppo.descent import CriticsOwn, Descent
+from rlgym_sb3.ppo.descent import CriticsOwn, Descent, critics_parameters
 from rlgym_sb3.ppo.experience import Batch, Samples
 from rlgym_sb3.ppo.fastest import passes_through
 from rlgym_sb3.ppo.gradient import Gradient
@@ -66,12 +66,13 @@ class _FastPPO(Collecting):
         self._update_learning_rate(self.policy.optimizer)
         objective = Objective(self._now(self.clip_range), self._now(self.clip_range_vf), self.ent_coef, self.vf_coef)
         critics_own = CriticsOwn(self._now(self.critic_learning_rate), self.critic_max_grad_norm)
-        descent = Descent(self.policy, self.max_grad_norm, critics_own)
-        passes = passes_through(self.policy, self.precision)
+        passes, epoch_of_batches = passes_through(self.policy, self.precision), self._epochs()
+        is_critic_apart = any(own is not None for own in critics_own)
+        critic = critics_parameters(self.policy, passes, epoch_of_batches) if is_critic_apart else set()
+        descent = Descent(self.policy, self.max_grad_norm, critics_own, critic)
         gradient = Gradient(
             passes, objective, descent.parameters, self.normalize_advantage, self.micro_batch_size, self.peers
         )
-        epoch_of_batches = self._epochs()
         epochs: list[list[torch.Tensor]] = []
         has_stopped = False
         while len(epochs) < self.n_epochs and not has_stopped:
@@ -94,7 +95,9 @@ class _FastPPO(Collecting):
             )
 
     def _now(self, value: float | Schedule | None) -> Any:
-        return None if value is None else FloatSchedule(value)(self._current_progress_remaining)
+        if value is None:
+            return None
+        return float(value(self._current_progress_remaining) if callable(value) else value)
 
     def _epochs(self) -> Callable[[], Iterator[Batch]]:
         buffer = self.rollout_buffer

@@ -1,10 +1,13 @@
 """Steps a policy's one optimiser, with the actor's and the critic's own learning rates and gradient limits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from rlgym_sb3.ppo.experience import Batch
+from rlgym_sb3.ppo.passes import Passes
 
 OF_THE_CRITIC = ("value_net.", "mlp_extractor.value_net.", "vf_features_extractor.", "lstm_critic.", "critic.")
 """How the names of its parameters begin, in SB3's policies. What it shares with the actor has an earlier name."""
@@ -17,17 +20,42 @@ class CriticsOwn(NamedTuple):
     max_grad_norm: float | None
 
 
+def critics_parameters(policy: Any, passes: Passes, draw: Callable[[], Iterator[Batch]]) -> set[Tensor]:
+    """Those that the values depend on, and the actions do not."""
+    # torch.compile adds a step to the names.
+    named = {own for name, own in policy.named_parameters() if name.replace("_orig_mod.", "").startswith(OF_THE_CRITIC)}
+    if passes.has_stock_layout:
+        return named
+    # A user's layers can have any names, so one sample shows where the gradients go.
+    batch = next(draw())
+    sample = batch.pool.at(batch.rows[:1])
+    policy.set_training_mode(False)
+    values, log_probs, _ = passes.rate(sample.observations, sample.actions, sample.action_masks)
+    policy.set_training_mode(True)
+    return named | (_parameters_behind(values) - _parameters_behind(log_probs))
+
+
+def _parameters_behind(outputs: Tensor) -> set[Tensor]:
+    seen: set[Any] = set()
+    waiting = [outputs.grad_fn]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return {node.variable for node in seen if hasattr(node, "variable")}
+
+
 class Descent:
     """Between steps, the optimiser is as SB3 made it, so that stock SB3 can load it and go on with it."""
 
-    def __init__(self, policy: Any, max_grad_norm: float, critics_own: CriticsOwn) -> None:
+    def __init__(self, policy: Any, max_grad_norm: float, critics_own: CriticsOwn, critic: set[Tensor]) -> None:
         self._optimizer: torch.optim.Optimizer = policy.optimizer
         self.parameters: list[Tensor] = list(policy.parameters())
-        self._critic = {own for name, own in policy.named_parameters() if name.startswith(OF_THE_CRITIC)}
+        self._critic = critic
         self._limits = [(self.parameters, max_grad_norm)]
         if critics_own.max_grad_norm is not None:
-            actor, critic = self._divided(self.parameters)
-            self._limits = [(actor, max_grad_norm), (critic, critics_own.max_grad_norm)]
+            limits = zip(self._divided(self.parameters), (max_grad_norm, critics_own.max_grad_norm), strict=True)
+            self._limits = [(parameters, limit) for parameters, limit in limits if parameters]
         self._groups = list(self._groups_for_a_step(critics_own.learning_rate))
 
     def clear(self) -> None:

@@ -33,6 +33,9 @@ class Division(NamedTuple):
 class Passes:
     """By the policy's own methods, which suits any policy."""
 
+    has_stock_layout = False
+    """Whether the actor and the critic are known to be those of SB3's `MlpExtractor`."""
+
     def __init__(self, policy: Any) -> None:
         self._policy = policy
 
@@ -62,7 +65,7 @@ class DirectPasses(Passes):
         super().__init__(policy)
         self._dtype = dtype
         self._choices = choices_of(policy)
-        self._is_mlp = type(policy.mlp_extractor) is MlpExtractor and not is_hooked(policy.mlp_extractor)
+        self.has_stock_layout = type(policy.mlp_extractor) is MlpExtractor and not is_hooked(policy.mlp_extractor)
 
     def act(self, observations: PyTorchObs, masks: Array | None) -> Decision:
         latent, values = self._latent_and_values(observations)
@@ -91,7 +94,7 @@ class DirectPasses(Passes):
         with self._in_own_precision():
             features = policy.extract_features(observations)
             for_actor, for_critic = (features, features) if policy.share_features_extractor else features
-            if self._is_mlp:
+            if self.has_stock_layout:
                 actor = self._through(networks.policy_net, for_actor)
                 critic = self._through(networks.value_net, for_critic)
             elif policy.share_features_extractor:

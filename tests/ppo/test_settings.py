@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import stable_baselines3
 import torch
+from stable_baselines3.common.policies import ActorCriticPolicy
 
 from rlgym_sb3 import PPO, MaskablePPO
 from rlgym_sb3.errors import UsageError
@@ -46,6 +47,47 @@ def test_each_part_of_the_gradient_has_its_own_limit():
     update(model)
     moved = [np.linalg.norm(weights(model, part) - own) for part, own in zip((ACTOR, CRITIC), before, strict=True)]
     assert moved == pytest.approx([0.002, 0.03], rel=1e-3)
+
+
+class Towers(torch.nn.Module):
+    latent_dim_pi = latent_dim_vf = 8
+
+    def __init__(self):
+        super().__init__()
+        self.trunk = torch.nn.Sequential(torch.nn.Linear(20, 8), torch.nn.BatchNorm1d(8))
+        self.player, self.judge = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)
+
+    def forward(self, features):
+        shared = self.trunk(features)
+        return self.player(shared), self.judge(shared)
+
+    def forward_critic(self, features):
+        return self(features)[1]
+
+
+class WithTowers(ActorCriticPolicy):
+    def _build_mlp_extractor(self):
+        self.mlp_extractor = Towers()
+
+
+def layers_that_move(model):
+    before = {name: own.detach().clone() for name, own in model.policy.named_parameters()}
+    model.learn(1)
+    moved = (name for name, own in model.policy.named_parameters() if not own.equal(before[name]))
+    return {name.split(".")[-2] for name in moved}
+
+
+def test_the_critics_settings_reach_its_layers_whatever_their_names():
+    model = build(PPO, policy=WithTowers, learning_rate=0, critic_learning_rate=np.float32(0.01))
+    assert layers_that_move(model) == {"judge", "value_net"}
+    assert model.policy.mlp_extractor.trunk[1].num_batches_tracked == 6  # three batches, in each of two epochs
+
+
+def test_the_critics_settings_reach_a_compiled_policy():
+    settings = {"learning_rate": 0, "critic_learning_rate": 0.01, "critic_max_grad_norm": 1}
+    model = build(PPO, policy_kwargs={"net_arch": {"pi": [], "vf": [8]}}, **settings)
+    model.policy = torch.compile(model.policy, backend="eager")
+    assert layers_that_move(model) == {"0", "value_net"}
 
 
 @pytest.fixture
