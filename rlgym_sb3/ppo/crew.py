@@ -16,7 +16,8 @@ _IS_POSSIBLE = "parallel backend: OpenMP" in torch.__config__.parallel_info()
 
 
 def crew_size() -> int:
-    return torch.get_num_threads() if _IS_POSSIBLE else 1
+    # A training in another thread may outlast the main one, after which Python's pools refuse all work.
+    return torch.get_num_threads() if _IS_POSSIBLE and threading.main_thread().is_alive() else 1
 
 
 def crew() -> ThreadPoolExecutor:

@@ -82,7 +82,8 @@ def _in_turn(loss_of: LossOf, pieces: Sequence[Tensor]) -> Iterator[Tensor]:
 def _add_to(parameter: Tensor, gradient: Tensor) -> None:
     """In NumPy, as torch would wake its own threads while the crew has the cores."""
     if parameter.grad is None:
-        parameter.grad = torch.from_numpy(gradient.numpy().copy())
+        parameter.grad = torch.empty_like(parameter)  # Fused Adam assumes that the two have the same layout.
+        parameter.grad.numpy()[...] = gradient.numpy()
     else:
         total = parameter.grad.numpy()
         total += gradient.numpy()

@@ -35,7 +35,9 @@ class PassesInPieces(DirectPasses):
     def suit(policy: Any) -> bool:
         layers = [own for own in policy.modules() if own is not policy]
         is_plain = all(type(own) in _PLAIN_LAYERS and not is_hooked(own) for own in layers)
-        return is_plain and policy.device.type == "cpu" and choices_of(policy) is not None
+        # A hook on a gradient would see each piece's, and not the batch's.
+        is_watched = any(own._backward_hooks or own._post_accumulate_grad_hooks for own in policy.parameters())
+        return is_plain and not is_watched and policy.device.type == "cpu" and choices_of(policy) is not None
 
     def __init__(self, policy: Any, dtype: torch.dtype) -> None:
         super().__init__(policy, dtype)
@@ -60,11 +62,11 @@ class PassesInPieces(DirectPasses):
         if not is_for_crew:
             return super().act(observations, masks)
         features = self._policy.extract_features(observations)
-        features = (features if self._policy.share_features_extractor else features[0]).tensor_split(n_pieces)
+        for_actor, for_critic = (features, features) if self._policy.share_features_extractor else features
         allowed = [None] * n_pieces if masks is None else torch.as_tensor(masks).tensor_split(n_pieces)
         luck = self._choices.luck(len(observations)).tensor_split(n_pieces)
-        draws = crew().map(self._draw, features, allowed, luck)
-        values = crew().map(self._values, features)
+        draws = crew().map(self._draw, for_actor.tensor_split(n_pieces), allowed, luck)
+        values = crew().map(self._values, for_critic.tensor_split(n_pieces))
         actions, log_probs = map(torch.cat, zip(*draws, strict=True))
         return Decision(actions.reshape(-1, *self._policy.action_space.shape), log_probs, lambda: torch.cat([*values]))
 

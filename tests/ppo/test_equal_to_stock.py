@@ -112,6 +112,28 @@ def test_on_several_threads(case, micro_batch_size):
     assert_alike(*pair(**CASES[case], micro_batch_size=micro_batch_size))
 
 
+def own_extractor_for_the_critic(policy):
+    torch.manual_seed(0)
+    policy.vf_features_extractor = torch.nn.Sequential(torch.nn.Linear(20, 20))
+
+
+def limited_gradient(policy):
+    policy.value_net.weight.register_hook(lambda gradient: gradient.clamp(-0.01, 0.01))
+
+
+def transposed_weight(policy):
+    weight = policy.mlp_extractor.policy_net[0].weight
+    weight.data = weight.data.t().contiguous().t()
+
+
+@pytest.mark.usefixtures("three_threads")
+@pytest.mark.parametrize("edit", [own_extractor_for_the_critic, limited_gradient, transposed_weight])
+def test_an_edited_policy_on_several_threads(edit):
+    ours, stock = pair(batch_size=48, policy_kwargs={"share_features_extractor": False})
+    edit(ours.policy), edit(stock.policy)
+    assert_alike(ours, stock)
+
+
 def test_a_real_task_with_the_reference_network(make, monkeypatch):
     monkeypatch.undo()
     task = Task(ends={"timeout": {"seconds": 1}})

@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -37,6 +39,21 @@ def test_the_threads_timing_does_not_change_a_bit(three_threads, monkeypatch):
     monkeypatch.setattr(PassesInPieces, "_through", late)
     np.testing.assert_array_equal(weights(build(PPO, micro_batch_size=15).learn(100)), expected)
     assert len(names - {"MainThread"}) == crew_size()
+
+
+def test_a_training_in_a_thread_may_outlast_the_main_thread():
+    script = """
+import threading, torch, rlgym_sb3, rlgym_sb3.ppo.pieces
+torch.set_num_threads(2)
+rlgym_sb3.ppo.pieces._WORTH_A_THREAD = 1
+model = rlgym_sb3.PPO("MlpPolicy", "CartPole-v1", n_steps=64, n_epochs=1, device="cpu").learn(1)
+def go_on():
+    threading.main_thread().join()
+    print(model.learn(128).num_timesteps)
+threading.Thread(target=go_on).start()
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout == "128\n", result.stderr
 
 
 def test_frozen_layers_stay_as_they_are(three_threads):
