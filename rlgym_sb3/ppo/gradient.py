@@ -43,7 +43,7 @@ class Gradient:
         sums = list((self._by_crew if is_for_crew else _in_turn)(loss_of, batch.rows.tensor_split(n_pieces)))
         means = torch.stack(sums).sum(dim=0) / count
         if self.peers:
-            _add_up(self.peers, [means, *(own.grad for own in self.parameters if own.grad is not None)])
+            _add_up(self.peers, means, [own for own in self.parameters if own.requires_grad])
         return means
 
     def _by_crew(self, loss_of: LossOf, pieces: Sequence[Tensor]) -> Iterator[Tensor]:
@@ -89,9 +89,14 @@ def _add_to(parameter: Tensor, gradient: Tensor) -> None:
         total += gradient.numpy()
 
 
-def _add_up(peers: Peers, tensors: list[Tensor]) -> None:
-    """In one exchange."""
-    flat = torch.cat([own.flatten() for own in tensors])
+def _add_up(peers: Peers, means: Tensor, learning: list[Tensor]) -> None:
+    """In one exchange, which is alike in every rank even if a network that branches has reached other parameters."""
+    is_reached = means.new_tensor([own.grad is not None for own in learning])
+    parts = [means, is_reached, *(torch.zeros_like(own) if own.grad is None else own.grad for own in learning)]
+    flat = torch.cat([own.flatten() for own in parts])
     peers.add_up(flat)
-    for own, total in zip(tensors, torch.split(flat, [own.numel() for own in tensors]), strict=True):
+    for own, total in zip(parts, torch.split(flat, [own.numel() for own in parts]), strict=True):
         own.copy_(total.view(own.shape))
+    for index, (parameter, gradient) in enumerate(zip(learning, parts[2:], strict=True)):
+        if parameter.grad is None and is_reached[index]:
+            parameter.grad = gradient

@@ -278,3 +278,19 @@ def test_two_peers_take_the_step_that_one_would_take_on_both_rollouts():
     assert logs[0]["train/loss"] == logs[1]["train/loss"] == pytest.approx(update(alone)["train/loss"], abs=1e-5)
     np.testing.assert_array_equal(*map(weights, peers))
     np.testing.assert_allclose(weights(peers[0]), weights(alone), atol=1e-5)
+
+
+def test_a_parameter_that_one_peer_alone_reaches_moves_in_both():
+    peers = [build(PPO, noise(seeds=seeds), **ONE_STEP) for seeds in ([0, 1], [2, 3])]
+    for model in peers:
+        for name in ("rare", "unused"):
+            model.policy.register_parameter(name, torch.nn.Parameter(torch.zeros(1)))
+        model.policy.optimizer = torch.optim.Adam(model.policy.parameters())
+        collect(model)
+    peers[1].policy.value_net.register_forward_hook(lambda layer, inputs, values: values + peers[1].policy.rare)
+    peers[0].peers = peers[1].peers = TwoThreads()
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(update, peers))
+    np.testing.assert_array_equal(*map(weights, peers))
+    assert peers[0].policy.rare != 0
+    assert peers[0].policy.unused.grad is None

@@ -119,6 +119,8 @@ class _Follower(Endings):
         order: Update = self._next_order()
         load_statistics(self.model, order.statistics, "rank 0")
         vars(self.model).update(order.attributes)
+        for parameter, is_learning in zip(self.model.policy.parameters(), order.is_learning, strict=True):
+            parameter.requires_grad_(is_learning)
 
     def _next_order(self) -> Any:
         if isinstance(order := self._link.next_order(), Build | End):

@@ -19,7 +19,7 @@ from rlgym_sb3.harness.tracking.statistics import StatisticsCallback
 from rlgym_sb3.harness.trainee import Trainee
 
 # With the scheduled settings, these decide what an update does, and how often the ranks meet in it.
-_OF_AN_UPDATE = ("lr_schedule", "n_epochs", "batch_size", "normalize_advantage")
+_OF_AN_UPDATE = ("lr_schedule", "n_epochs", "batch_size", "n_rollouts", "normalize_advantage")
 
 
 def build_others(link: Link, trainee: Trainee) -> None:
@@ -97,8 +97,9 @@ class Leader(Endings):
                 self._stop.requested = True
         names = (*self._trainee.curriculum.settings.scheduled_keys(), *_OF_AN_UPDATE)
         attributes = {name: getattr(self.model, name) for name in names if hasattr(self.model, name)}
+        is_learning = [own.requires_grad for own in self.model.policy.parameters()]
         self._link.is_updating = True
-        self._link.tell(Update(self._common, attributes))
+        self._link.tell(Update(self._common, attributes, is_learning))
 
     def _on_training_end(self) -> None:
         self._link.is_updating = False

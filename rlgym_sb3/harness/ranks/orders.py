@@ -61,3 +61,5 @@ class Update(NamedTuple):
     statistics: dict[str, Array]
     attributes: dict[str, Any]
     """The model's, which a user's callback may have set in rank 0."""
+    is_learning: list[bool]
+    """Of each parameter, which such a callback may have frozen."""

@@ -49,7 +49,7 @@ COMMANDS = {
     "factory": Command("n_timesteps: 128, n_envs: 5", ("--env", f"{USERS}:build_mixed")),
     "gymnasium": Command("n_timesteps: 256, use_sde: true", ("--env", "Pendulum-v1")),
     "early_stop": Command("n_timesteps: 256, n_epochs: 50, learning_rate: 0.01, target_kl: 0.02"),
-    "callback": Command("n_timesteps: 256, callback: 'tests.harness.ranks.test_training:MoreEpochs'"),
+    "callback": Command("n_timesteps: 256, callback: 'tests.harness.ranks.test_training:OtherUpdates'"),
     "inherited": Command("n_timesteps: 256", ("-i", MASTER, "--warm-up-critic", "128")),
     "distilled": Command("n_timesteps: 128, distill_steps: 64", ("--distill", MASTER)),
     "stop_0": Command("n_timesteps: endless", fault="0 SIGTERM 160"),
@@ -59,9 +59,10 @@ COMMANDS = {
 }
 
 
-class MoreEpochs(BaseCallback):
+class OtherUpdates(BaseCallback):
     def _on_step(self):
-        self.model.n_epochs = 3
+        self.model.n_epochs, self.model.n_rollouts = 3, 2
+        self.model.policy.action_net.requires_grad_(self.num_timesteps > 128)
         return True
 
 
@@ -141,7 +142,8 @@ def check_what_shortens_or_lengthens_an_update(folder):
     outcome(folder, "early_stop")
     assert jobs.updates(folder / "early_stop")[0]["epochs"] < 50
     assert "runs in rank 0 alone" in outcome(folder, "callback")[0]
-    assert jobs.updates(folder / "callback")[0]["epochs"] == 3
+    updates = jobs.updates(folder / "callback")
+    assert [(own["epochs"], own["has_actor_moved"]) for own in updates] == [(3, False), (3, True)]
 
 
 def check_a_signal_to_either_rank_stops_both(folder):
