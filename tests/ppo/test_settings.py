@@ -185,7 +185,7 @@ def test_a_nan_observation_is_an_error_before_it_reaches_the_weights(activation)
 def test_a_last_update_that_ruins_the_weights_is_an_error():
     model = collect(build(PPO))
     model.rollout_buffer.advantages[3, 1] = np.nan
-    with pytest.raises(ValueError, match="made the weights NaN. Either a reward"):
+    with pytest.raises(ValueError, match=r"made the weights NaN\. Either a reward"):
         model.train()
 
 
