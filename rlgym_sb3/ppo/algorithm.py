@@ -9,13 +9,15 @@ from typing import Any, get_args
 import sb3_contrib
 import stable_baselines3
 import torch
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import Schedule
-from stable_baselines3.common.utils import FloatSchedule, explained_variance
+from stable_baselines3.common.utils import explained_variance
+from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.ppo import experience
 from rlgym_sb3.ppo.collecting import Collecting
-from rlgym_sb3.ppo.descent import CriticsOwn, Descent
+from rlgym_sb3.ppo.descent import CriticsOwn, Descent, critics_parameters
 from rlgym_sb3.ppo.experience import Batch, Samples
 from rlgym_sb3.ppo.fastest import passes_through
 from rlgym_sb3.ppo.gradient import Gradient
@@ -58,16 +60,19 @@ class _FastPPO(Collecting):
         super().__init__(*args, **kwargs)
 
     def train(self) -> None:
+        if not self.rollout_buffer.full:
+            raise UsageError("train() needs a whole rollout, and there is none. learn() collects and trains.")
         self.policy.set_training_mode(True)
         self._update_learning_rate(self.policy.optimizer)
         objective = Objective(self._now(self.clip_range), self._now(self.clip_range_vf), self.ent_coef, self.vf_coef)
         critics_own = CriticsOwn(self._now(self.critic_learning_rate), self.critic_max_grad_norm)
-        descent = Descent(self.policy, self.max_grad_norm, critics_own)
-        passes = passes_through(self.policy, self.precision)
+        passes, epoch_of_batches = passes_through(self.policy, self.precision), self._epochs()
+        is_critic_apart = any(own is not None for own in critics_own)
+        critic = critics_parameters(self.policy, passes, epoch_of_batches) if is_critic_apart else set()
+        descent = Descent(self.policy, self.max_grad_norm, critics_own, critic)
         gradient = Gradient(
             passes, objective, descent.parameters, self.normalize_advantage, self.micro_batch_size, self.peers
         )
-        epoch_of_batches = self._epochs()
         epochs: list[list[torch.Tensor]] = []
         has_stopped = False
         while len(epochs) < self.n_epochs and not has_stopped:
@@ -82,9 +87,17 @@ class _FastPPO(Collecting):
                 descent.step()
             self._n_updates += 1
         self._record(epochs, objective, critics_own)
+        # Or `learn` could return a ruined model. Ranks leave an update together, and rank 0 finds this as it goes on.
+        if not self.peers and any(own.isnan().any() for own in descent.parameters):
+            raise ValueError(
+                f"The update at step {self.num_timesteps:,} has made the weights NaN. Either a reward or an "
+                "observation is not finite, or training has diverged: lower the learning rate."
+            )
 
     def _now(self, value: float | Schedule | None) -> Any:
-        return None if value is None else FloatSchedule(value)(self._current_progress_remaining)
+        if value is None:
+            return None
+        return float(value(self._current_progress_remaining) if callable(value) else value)
 
     def _epochs(self) -> Callable[[], Iterator[Batch]]:
         buffer = self.rollout_buffer
@@ -168,3 +181,8 @@ class PPO(_FastPPO, stable_baselines3.PPO):
 
 class MaskablePPO(_FastPPO, sb3_contrib.MaskablePPO):
     """sb3-contrib's MaskablePPO, made fast in the same way as `PPO`, whose added arguments it takes."""
+
+    def collect_rollouts(
+        self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int, use_masking: bool = True
+    ) -> bool:
+        return super().collect_rollouts(env, callback, rollout_buffer, n_rollout_steps, use_masking)

@@ -1,9 +1,12 @@
 """On the same rollouts, advantages, losses and updated weights are those of SB3's own classes."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3 import PPO as StockPPO  # noqa: N811
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
@@ -12,7 +15,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rlgym_sb3 import PPO, Task
-from tests.ppo.models import SMALL, build, collect_alike, noise, pair, update, weights
+from tests.ppo.models import SMALL, build, collect, collect_alike, noise, pair, update, weights
 
 CONTROLS = spaces.Box(-1, 1, (3,))
 CHOICES = spaces.MultiDiscrete([3, 17, 2])
@@ -42,6 +45,7 @@ CASES = {
     "tanh": {},
     "relu": {"policy_kwargs": {"activation_fn": torch.nn.ReLU, "net_arch": {"pi": [16, 48], "vf": [24]}}},
     "unfused activation": {"policy_kwargs": {"activation_fn": torch.nn.SiLU}},
+    "in-place activation": {"policy_kwargs": {"activation_fn": partial(torch.nn.SiLU, inplace=True)}},
     "no hidden layer": {"policy_kwargs": {"net_arch": []}},
     "schedules": {
         "learning_rate": lambda left: left / 200,
@@ -108,6 +112,28 @@ def test_on_several_threads(case, micro_batch_size):
     assert_alike(*pair(**CASES[case], micro_batch_size=micro_batch_size))
 
 
+def own_extractor_for_the_critic(policy):
+    torch.manual_seed(0)
+    policy.vf_features_extractor = torch.nn.Sequential(torch.nn.Linear(20, 20))
+
+
+def limited_gradient(policy):
+    policy.value_net.weight.register_hook(lambda gradient: gradient.clamp(-0.01, 0.01))
+
+
+def transposed_weight(policy):
+    weight = policy.mlp_extractor.policy_net[0].weight
+    weight.data = weight.data.t().contiguous().t()
+
+
+@pytest.mark.usefixtures("three_threads")
+@pytest.mark.parametrize("edit", [own_extractor_for_the_critic, limited_gradient, transposed_weight])
+def test_an_edited_policy_on_several_threads(edit):
+    ours, stock = pair(batch_size=48, policy_kwargs={"share_features_extractor": False})
+    edit(ours.policy), edit(stock.policy)
+    assert_alike(ours, stock)
+
+
 def test_a_real_task_with_the_reference_network(make, monkeypatch):
     monkeypatch.undo()
     task = Task(ends={"timeout": {"seconds": 1}})
@@ -155,3 +181,21 @@ def test_a_hook_on_a_module_is_called(module):
     model.policy.get_submodule(module).register_forward_hook(lambda *_: calls.append(1))
     model.learn(1)
     assert len(calls) >= model.n_steps
+
+
+@pytest.mark.parametrize("actions", [spaces.Discrete(3), CHOICES], ids=lambda own: type(own).__name__)
+def test_a_maskable_policy_of_your_own_is_given_the_same_types(actions):
+    class Noting(MaskableActorCriticPolicy):
+        def forward(self, observations, action_masks):
+            self.seen.append((type(action_masks), action_masks.dtype, action_masks.shape))
+            return super().forward(observations, action_masks=action_masks)
+
+        def evaluate_actions(self, observations, actions, action_masks):
+            self.seen.append([(own.dtype, own.shape) for own in (observations, actions, action_masks)])
+            return super().evaluate_actions(observations, actions, action_masks)
+
+    ours, stock = pair(actions=actions, is_masked=True, policy=Noting, batch_size=48)
+    for model in (ours, stock):
+        model.policy.seen = []
+        update(collect(model))
+    assert ours.policy.seen == stock.policy.seen

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import stable_baselines3
 import torch
+from stable_baselines3.common.policies import ActorCriticPolicy
 
 from rlgym_sb3 import PPO, MaskablePPO
 from rlgym_sb3.errors import UsageError
@@ -46,6 +47,47 @@ def test_each_part_of_the_gradient_has_its_own_limit():
     update(model)
     moved = [np.linalg.norm(weights(model, part) - own) for part, own in zip((ACTOR, CRITIC), before, strict=True)]
     assert moved == pytest.approx([0.002, 0.03], rel=1e-3)
+
+
+class Towers(torch.nn.Module):
+    latent_dim_pi = latent_dim_vf = 8
+
+    def __init__(self):
+        super().__init__()
+        self.trunk = torch.nn.Sequential(torch.nn.Linear(20, 8), torch.nn.BatchNorm1d(8))
+        self.player, self.judge = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)
+
+    def forward(self, features):
+        shared = self.trunk(features)
+        return self.player(shared), self.judge(shared)
+
+    def forward_critic(self, features):
+        return self(features)[1]
+
+
+class WithTowers(ActorCriticPolicy):
+    def _build_mlp_extractor(self):
+        self.mlp_extractor = Towers()
+
+
+def layers_that_move(model):
+    before = {name: own.detach().clone() for name, own in model.policy.named_parameters()}
+    model.learn(1)
+    moved = (name for name, own in model.policy.named_parameters() if not own.equal(before[name]))
+    return {name.split(".")[-2] for name in moved}
+
+
+def test_the_critics_settings_reach_its_layers_whatever_their_names():
+    model = build(PPO, policy=WithTowers, learning_rate=0, critic_learning_rate=np.float32(0.01))
+    assert layers_that_move(model) == {"judge", "value_net"}
+    assert model.policy.mlp_extractor.trunk[1].num_batches_tracked == 6  # three batches, in each of two epochs
+
+
+def test_the_critics_settings_reach_a_compiled_policy():
+    settings = {"learning_rate": 0, "critic_learning_rate": 0.01, "critic_max_grad_norm": 1}
+    model = build(PPO, policy_kwargs={"net_arch": {"pi": [], "vf": [8]}}, **settings)
+    model.policy = torch.compile(model.policy, backend="eager")
+    assert layers_that_move(model) == {"0", "value_net"}
 
 
 @pytest.fixture
@@ -131,6 +173,28 @@ def test_a_diverged_policy_is_an_error():
         model.learn(1)
 
 
+@pytest.mark.parametrize("activation", [torch.nn.ReLU, torch.nn.Tanh])
+def test_a_nan_observation_is_an_error_before_it_reaches_the_weights(activation):
+    model = collect(build(PPO, policy_kwargs={"activation_fn": activation}))
+    model._last_obs[2, 5] = np.nan
+    with pytest.raises(ValueError, match="probabilities are NaN"):
+        model.learn(1, reset_num_timesteps=False)
+    assert np.isfinite(weights(model)).all()
+
+
+def test_a_last_update_that_ruins_the_weights_is_an_error():
+    model = collect(build(PPO))
+    model.rollout_buffer.advantages[3, 1] = np.nan
+    with pytest.raises(ValueError, match=r"made the weights NaN\. Either a reward"):
+        model.train()
+
+
+def test_a_rollout_that_was_cut_short_is_not_trained_on():
+    model = build(PPO).learn(1000, lambda *_: False)
+    with pytest.raises(UsageError, match="needs a whole rollout"):
+        model.train()
+
+
 def test_masks_bind_unless_they_are_turned_off():
     def allowed_share(**arguments):
         model, allowed = build(MaskablePPO), []
@@ -214,3 +278,19 @@ def test_two_peers_take_the_step_that_one_would_take_on_both_rollouts():
     assert logs[0]["train/loss"] == logs[1]["train/loss"] == pytest.approx(update(alone)["train/loss"], abs=1e-5)
     np.testing.assert_array_equal(*map(weights, peers))
     np.testing.assert_allclose(weights(peers[0]), weights(alone), atol=1e-5)
+
+
+def test_a_parameter_that_one_peer_alone_reaches_moves_in_both():
+    peers = [build(PPO, noise(seeds=seeds), **ONE_STEP) for seeds in ([0, 1], [2, 3])]
+    for model in peers:
+        for name in ("rare", "unused"):
+            model.policy.register_parameter(name, torch.nn.Parameter(torch.zeros(1)))
+        model.policy.optimizer = torch.optim.Adam(model.policy.parameters())
+        collect(model)
+    peers[1].policy.value_net.register_forward_hook(lambda layer, inputs, values: values + peers[1].policy.rare)
+    peers[0].peers = peers[1].peers = TwoThreads()
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(update, peers))
+    np.testing.assert_array_equal(*map(weights, peers))
+    assert peers[0].policy.rare != 0
+    assert peers[0].policy.unused.grad is None
