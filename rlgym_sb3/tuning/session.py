@@ -17,7 +17,7 @@ from rlgym_sb3.tuning.definition import Definition, usual_name
 from rlgym_sb3.tuning.goal import PLAYED, Goal
 from rlgym_sb3.tuning.jobs import Jobs
 from rlgym_sb3.tuning.ledger import Facts
-from rlgym_sb3.tuning.options import Options
+from rlgym_sb3.tuning.options import USUAL_TRIALS, Options
 from rlgym_sb3.tuning.orders import Order, Survey
 from rlgym_sb3.tuning.report import make_folder, write_report
 from rlgym_sb3.tuning.result import RESULT_FILE, summary
@@ -50,13 +50,13 @@ def run_study(search: Search, options: Options, address: Address, console: Train
                 raise
             if is_shared := bool(study.search.trials(TrialState.RUNNING)) and not stop.requested:
                 console.say("Another tuner's trials are still running. The last to finish confirms the best.")
-            elif study.ranked():
+            elif study.ranked() and not stop.requested:
                 tuner.confirm()
             with storage.locks.turn():
                 write_report(study, folder, with_pictures=not options.no_optim_plots)
             if study.ranked():
                 console.say(f"{summary(study)}\nSettings for --conf-file: {folder / RESULT_FILE}")
-            console.say(f"Report: {folder}" + "\nStopped. The same command goes on." * stop.requested)
+            console.say(f"Report: {folder}" + f"\n{_how_to_go_on(options)}" * stop.requested)
             if not (study.ranked() or stop.requested or is_shared):
                 _require_no_failure(study)
     return folder
@@ -117,6 +117,13 @@ def _announcement(study: Study, search: Search) -> str:
         dashboard,
     ]
     return "\n".join(str(line) for line in lines if line)
+
+
+def _how_to_go_on(options: Options) -> str:
+    if options.max_total_trials is not None or options.n_trials == 0:
+        return "Stopped. The same command goes on."
+    more = options.n_trials or USUAL_TRIALS
+    return f"Stopped. The same command trains {more} more trials, and with --n-trials 0 it only confirms the best."
 
 
 def _require_no_failure(study: Study) -> None:

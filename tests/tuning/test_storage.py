@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import urllib.request
 import uuid
 from contextlib import suppress
@@ -123,7 +124,7 @@ def test_a_study_of_format_1_goes_on_and_a_newer_one_is_refused(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-def test_ctrl_c_keeps_the_finished_trials_and_ends_the_jobs(tmp_path):
+def test_ctrl_c_keeps_the_finished_trials_and_ends_the_jobs(tmp_path, monkeypatch, capsys):
     (tmp_path / "later").touch()
     cores = {}
 
@@ -133,8 +134,16 @@ def test_ctrl_c_keeps_the_finished_trials_and_ends_the_jobs(tmp_path):
             cores[job] = os.sched_getaffinity(job) if sys.platform == "linux" else set()
         os.kill(os.getpid(), signal.SIGINT)
 
+    def end_as_the_jobs_report(ledger, trial, state, *rest, end=Ledger.end):
+        if state == optuna.trial.TrialState.FAIL:
+            (tmp_path / "later").unlink(missing_ok=True)
+            time.sleep(0.5)
+        end(ledger, trial, state, *rest)
+
+    monkeypatch.setattr(Ledger, "end", end_as_the_jobs_report)
     threading.Thread(target=interrupt, daemon=True).start()
     main(["tune", *flags(tmp_path, HELD), "--n-jobs", "2"])
+    assert "trains 50 more trials" in capsys.readouterr().out
     assert [has_ended(job) for job in cores] == [True, True]
     assert len(set.union(*cores.values())) == 1 or not set.intersection(*cores.values())
     rows = table(tmp_path / "logs" / "studies" / NAME, "history")
