@@ -206,3 +206,13 @@ def test_jobs_get_equal_shares_of_the_cores():
     assert divide([0, 1, 2, 3, 8], 2) == [[0, 1], [2, 3]]
     assert divide([0, 1], 1) == [[]]
     assert divide([0, 1], 3) == [[], [], []]
+
+
+def test_tune_refuses_to_run_under_torchrun(tmp_path, refusal, monkeypatch):
+    for name in ("TORCHELASTIC_RUN_ID", "RANK", "LOCAL_RANK"):
+        monkeypatch.setenv(name, "0")
+    for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"):
+        monkeypatch.setenv(name, "2")
+    for command in (["tune"], ["train", "-optimize"]):
+        assert "does not run under torchrun" in refusal(*command, *flags(tmp_path))
+    assert not (tmp_path / "logs").exists()
