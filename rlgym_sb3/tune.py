@@ -32,6 +32,7 @@ def tune(
     minimize: bool = False,
     target: float | None = None,
     seconds: float | None = None,
+    trial_timeout: float | None = None,
     n_evaluations: int | None = None,
     n_trials: int | None = None,
     max_total_trials: int | None = None,
@@ -72,6 +73,7 @@ def tune(
         minimize=minimize,
         target=target,
         seconds=seconds,
+        trial_timeout=trial_timeout,
         n_evaluations=n_evaluations,
         n_trials=n_trials,
         max_total_trials=max_total_trials,
@@ -110,6 +112,7 @@ def add_study_flags(parser: argparse.ArgumentParser) -> None:
     add("--pruner", choices=("median", "halving", "none"), help="what stops weak trials early (default: median)")
     add("--n-startup-trials", **count, help="the trials before tpe and the median pruner begin (default: 10)")
     add("--n-evaluations", **count, help="in each trial (default: 5, or 20 with --target)")
+    add("--trial-timeout", type=float, metavar="SECONDS", help="fail a trial that takes longer, evaluations included")
     add("--n-best", **count, help="the best trials that are trained again beside the current settings (default: 3)")
     add("--n-seeds", **count, help="the fresh seeds that each of those gets; 0 confirms nothing (default: 3)")
 

@@ -44,6 +44,8 @@ class Job:
     def __init__(self, answers: "SimpleQueue[tuple[Job, Answer | None]]", cores: list[int]) -> None:
         self._answers, self._cores = answers, cores
         self._process: subprocess.Popen[bytes] | None = None
+        self.why_killed: str | None = None
+        """Until it is buried."""
 
     def give(self, order: Order) -> None:
         try:
@@ -66,14 +68,19 @@ class Job:
         if self._process is not None and self._process.poll() is not None:
             kill_with_descendants(self._process)
 
+    def kill(self, cause: str) -> None:
+        assert self._process is not None
+        self.why_killed = cause
+        kill_with_descendants(self._process)
+
     def bury(self) -> Outcome:
         assert self._process is not None
-        outcome = Outcome(f"its process {fate_of(self._process)}")
+        outcome = Outcome(self.why_killed or f"its process {fate_of(self._process)}")
         self.close()
         return outcome
 
     def close(self) -> None:
-        process, self._process = self._process, None
+        process, self._process, self.why_killed = self._process, None, None
         if process is not None:
             kill_with_descendants(process)
             process.wait()
@@ -121,7 +128,10 @@ class Jobs:
             for job in self.all:
                 job.end_descendants_if_dead()
             return None
-        return job, job.bury() if answer is None else answer
+        if answer is None:
+            return job, job.bury()
+        # A killed job's last words would free it for an order that it cannot carry out.
+        return None if job.why_killed else (job, answer)
 
     def ask(self, order: Order) -> Outcome:
         """While no job is busy."""

@@ -44,6 +44,7 @@ class Options(BaseModel):
     minimize: StrictBool
     target: Finite | None
     seconds: Positive | None
+    trial_timeout: Positive | None
     n_evaluations: Annotated[Count, Field(le=1000)] | None
     n_trials: _Number | None
     max_total_trials: _Number | None

@@ -65,6 +65,8 @@ def run_study(search: Search, options: Options, address: Address, console: Train
 def _check_options(search: Search, options: Options) -> None:
     if options.seconds is not None and "n_timesteps" in search.flags:
         raise UsageError("-n and --seconds are both a trial's budget: give only one")
+    if options.seconds and options.trial_timeout and options.trial_timeout <= options.seconds:
+        raise UsageError("--trial-timeout counts the evaluations too, so it must be well above --seconds")
     if options.seconds is None and search.current.settings.n_timesteps == ENDLESS:
         raise UsageError("a trial cannot be endless: give its budget with -n or --seconds")
     if options.objective not in (None, *PLAYED) and "/" not in (options.objective or ""):

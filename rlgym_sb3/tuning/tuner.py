@@ -1,6 +1,7 @@
 """Keeps the jobs busy with a study's trials, and records what they report."""
 
 import math
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -39,6 +40,7 @@ class _Attempt:
     may_be_pruned: bool = False
     is_pruned: bool = False
     evaluations: list[Evaluation] = field(default_factory=list)
+    began: float = 0.0
 
 
 class Tuner:
@@ -73,11 +75,18 @@ class Tuner:
                         self._start(idle, attempt)
                         continue
                 self._take_answer(_SECONDS_BETWEEN_LOOKS)
+                self._kill_overdue()
             while self._take_answer(0):  # A trial may have just ended.
                 pass
         finally:
             while self._running:
                 self._end(self._running.popitem()[1], "its tuner was stopped", was_interrupted=True)
+
+    def _kill_overdue(self) -> None:
+        limit = self._options.trial_timeout or math.inf
+        for job, attempt in self._running.items():
+            if time.monotonic() - attempt.began > limit and not job.why_killed:
+                job.kill(f"it took more than the {limit:g} s of --trial-timeout")
 
     def _is_full(self) -> bool:
         total = self._options.max_total_trials
@@ -120,7 +129,7 @@ class Tuner:
         return _Attempt(ledger, trial, f"Trial {original.number} again, with seed {seed}", seed, entry)
 
     def _start(self, job: Job, attempt: _Attempt) -> None:
-        self._running[job] = attempt
+        self._running[job], attempt.began = attempt, time.monotonic()
         try:
             if attempt.refusal is None:
                 return job.give(self._order(attempt))

@@ -1,5 +1,6 @@
 import re
 import sys
+from types import SimpleNamespace
 
 import optuna
 import pytest
@@ -9,13 +10,14 @@ from matplotlib.image import imread
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.errors import TrainingError, UsageError
 from rlgym_sb3.train import train
+from rlgym_sb3.tuning import tuner
 from rlgym_sb3.tuning.definition import Definition, find_study
 from rlgym_sb3.tuning.jobs import divide
 from rlgym_sb3.tuning.storage import Address, open_storage
 from rlgym_sb3.tuning.study import Study
 from tests.harness.runs import column, latest
 from tests.tuning.envs import DIAL
-from tests.tuning.studies import NAME, PAY, flags, opened, states, study, table, trials
+from tests.tuning.studies import NAME, PAY, flags, has_ended, held_jobs, opened, states, study, table, trials
 
 
 def settings_of(run):
@@ -113,6 +115,18 @@ def test_a_trial_that_fails_is_recorded_with_its_cause_and_the_study_goes_on(tmp
     )
 
 
+def test_a_trial_that_hangs_is_ended_and_the_study_goes_on(tmp_path, monkeypatch):
+    (tmp_path / "hold").touch()
+    # By this clock, time passes only once the first trial hangs.
+    monkeypatch.setattr(tuner, "time", SimpleNamespace(monotonic=lambda: 61 * len(held_jobs(tmp_path))))
+    report = study(tmp_path, {"env_kwargs.hold": ["never"]}, n_trials=2, trial_timeout=60)
+    assert [(row["state"], row["cause"]) for row in table(report, "history")] == [
+        ("fail", "it took more than the 60 s of --trial-timeout"),
+        ("complete", ""),
+    ]
+    assert list(map(has_ended, held_jobs(tmp_path))) == [True]
+
+
 def test_a_study_in_which_every_trial_fails_says_why(tmp_path):
     with pytest.raises(TrainingError, match=r"no trial has finished.*the wheel came off"):
         study(tmp_path, settings={"env_kwargs": {"fault": "raise"}}, n_trials=2)
@@ -186,6 +200,7 @@ def test_names_stay_text_in_paths_tables_pictures_and_the_entry(tmp_path):
         (["tune", "-n", "10", "--seconds", "1"], "give only one"),
         (["tune", "-n", "endless"], "cannot be endless"),
         (["tune", "--seconds", "nan"], "seconds: input should be a finite number"),
+        (["tune", "--seconds", "9", "--trial-timeout", "9"], "well above --seconds"),
         (["tune", "--n-jobs", "5000"], "n_jobs: should be -1, or from 1 to"),
         (["tune", "--n-trials", "-1"], "n_trials"),
         (["tune", "--objective", "sucess_rate"], "Did you mean 'success_rate'"),
