@@ -127,11 +127,16 @@ class Search:
         """The setting's own type says whether a range is of whole numbers: 0 to 1 may not be, and 1e3 to 1e5 may."""
         if isinstance(dimension, Choices):
             return dimension
-        span, is_whole = dimension.span, dimension.is_whole
-        if span.linear or (span.linear is None and is_linear(self._current_value(key))):
+        span, is_whole, now = dimension.span, dimension.is_whole, self._current_value(key)
+        if span.linear or (span.linear is None and is_linear(now)):
             return replace(dimension, is_whole=False, is_linear=True)
         with suppress(UsageError):  # The check of its values will say why.
             is_whole = isinstance(_value_in(self._settings_with({key: dimension.samples[0]}), key), int)
+        # The schema leaves an env's arguments as they are written, so their current values tell more.
+        if isinstance(now, float):
+            is_whole = False
+        elif isinstance(now, int) and isinstance(self.current.source, Task) and key.startswith("env_kwargs."):
+            is_whole = True
         if is_whole and not all(float(own).is_integer() for own in (span.low, span.high, span.step or 1)):
             raise UsageError(f"{self._place}: {key} is a whole number, so its low, high and step must be too")
         return replace(dimension, is_whole=is_whole)

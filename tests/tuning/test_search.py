@@ -3,11 +3,13 @@ from pathlib import Path
 
 import optuna
 import pytest
+import yaml
 
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.algorithms import ALGORITHMS
 from rlgym_sb3.train import main
 from rlgym_sb3.tuning.search import Search
+from rlgym_sb3.yaml_file import parse_yaml
 from tests.test_examples import blocks
 from tests.tuning.studies import flags
 
@@ -65,6 +67,21 @@ def test_values_are_stored_as_they_are_used_and_have_their_settings_type(tmp_pat
         "env_kwargs.tick_skip": 8,
         "reward_weights.touch": 10,
     }
+
+
+@pytest.mark.parametrize(
+    ("text", "env", "algo", "entry", "kind"),
+    [
+        ("env_kwargs.g: {low: 5, high: 15}", "Pendulum-v1", "ppo", {"env_kwargs": {"g": 9.8}}, float),
+        ("env_kwargs.g: {low: 5, high: 15}", "Pendulum-v1", "ppo", {}, int),
+        ("env_kwargs.tick_skip: {low: 4.0, high: 1e1}", "TouchBall-v0", "ppo", {}, int),
+        ("noise_std: {low: 0, high: 1}\nnoise_type: [normal]", "Pendulum-v1", "td3", {}, float),
+    ],
+)
+def test_a_range_has_its_settings_type_however_its_ends_are_written(tmp_path, text, env, algo, entry, kind):
+    (tmp_path / "conf.yml").write_text(yaml.dump({"default": {"n_timesteps": 64, **entry}}))
+    own = Search(algo, env, str(tmp_path / "conf.yml"), {}, None, False, parse_yaml(text))
+    assert {type(changes[text.partition(":")[0]]) for _, changes in draw(own, 3)} == {kind}
 
 
 def test_a_flag_fixes_its_setting_in_any_spelling(tmp_path):
