@@ -115,14 +115,21 @@ class Study:
                 own is not current,
             )
 
-        ranked = sorted(candidates.values(), key=standing)
+        rivals = (own for own in candidates.values() if own.trial.params != current.trial.params)
+        ranked = sorted([current, *rivals], key=standing)
         return Verdict(ranked[0], current, ranked)
 
     def _finalists(self) -> list[FrozenTrial]:
-        """The trial of the current settings, and then the best of the others."""
-        if (current := self.current()) is None or not current.state.is_finished():
+        """The trial of the current settings, and then the best of the others, each with settings of its own."""
+        # One that was interrupted serves where no trial is left to take its place.
+        begun = (own for own in self.search.trials() if Facts.of(own).is_current and Facts.of(own).entry)
+        if (current := self.current() or next(begun, None)) is None or not current.state.is_finished():
             return []
-        return [current, *[own for own in self.ranked() if own.number != current.number][: self.n_best]]
+        finalists = [current]
+        for trial in self.ranked():
+            if len(finalists) <= self.n_best and all(trial.params != own.params for own in finalists):
+                finalists.append(trial)
+        return finalists
 
     def _fresh_seeds(self) -> list[int]:
         return [seed_of(self.definition.seed, CONFIRMATIONS, number) for number in range(self.n_seeds)]

@@ -6,6 +6,7 @@ import optuna
 import pytest
 import yaml
 from matplotlib.image import imread
+from optuna.distributions import IntDistribution
 
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.errors import TrainingError, UsageError
@@ -65,9 +66,36 @@ def test_a_lucky_trial_does_not_win(tmp_path):
     assert len(table(report, "confirmation")) == 2
     with open_storage(Address.read(None, tmp_path / "logs")) as storage:
         definition = Definition.read(find_study(storage, NAME))
-        Study.open(storage, NAME, definition, 1, 1).search.study.add_trial(optuna.create_trial(value=1))
+        other = optuna.create_trial(value=1, params={"x": 1}, distributions={"x": IntDistribution(0, 1)})
+        Study.open(storage, NAME, definition, 1, 1).search.study.add_trial(other)
         has_verdict = [bool(Study.open(storage, NAME, definition, n_best, 1).verdict()) for n_best in (1, 2)]
     assert has_verdict == [True, False]  # not while a finalist is still to be trained again
+
+
+def test_the_same_settings_are_confirmed_only_once(tmp_path):
+    space = {"env_kwargs.pay": [0.1, 0.5, 0.9]}
+    study(tmp_path, space, n_trials=1)
+    with opened(tmp_path) as own:
+        for pay in (0.9, 0.9, 0.5, 0.1):
+            own.enqueue_trial({"env_kwargs.pay": pay})
+    report = study(tmp_path, space, n_trials=4, n_best=2, n_seeds=1)
+    assert [row["trial"] for row in table(report, "confirmation")] == ["0", "1", "4"]
+
+
+def test_the_current_settings_are_confirmed_though_their_trial_was_interrupted(tmp_path):
+    study(tmp_path, n_trials=2, study_name="whole")
+    with open_storage(Address.read(None, tmp_path / "logs")) as storage:
+        whole = find_study(storage, "whole")
+        current, other = whole.trials
+        current.state, current.values = optuna.trial.TrialState.RUNNING, None
+        current.datetime_complete = None
+        Study.open(storage, NAME, Definition.read(whole), 1, 1).search.study.add_trials([current, other])
+    report = study(tmp_path, max_total_trials=2, n_seeds=1)
+    assert table(report, "history")[0]["cause"] == "its tuner was killed"
+    assert [(row["trial"], row["state"]) for row in table(report, "confirmation")] == [
+        ("0", "complete"),
+        ("1", "complete"),
+    ]
 
 
 def test_any_trial_is_trained_again_exactly_whatever_has_become_of_the_file(tmp_path, refusal):
