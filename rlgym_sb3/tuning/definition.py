@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.harness.config.edits import differences
+from rlgym_sb3.harness.config.settings import displaced_by
 from rlgym_sb3.tuning.goal import Goal
 from rlgym_sb3.tuning.search import OF_THE_MACHINE, Search
 from rlgym_sb3.tuning.storage import Storage
@@ -75,7 +76,8 @@ class Definition(BaseModel):
 
     def _compared(self, other: "Definition") -> dict[str, Any]:
         """Without the keys that one release has and the other lacks."""
-        settings = {key: own for key, own in self.settings.items() if key in other.settings}
+        known = {*other.settings, *displaced_by(dict.fromkeys(other.settings, True))}
+        settings = {key: own for key, own in self.settings.items() if key in known}
         task = {key: own for key, own in (self.task or {}).items() if key in (other.task or {})}
         subject = {"algo": self.algo, "env": self.env_id, **self.goal.model_dump(), "-i": self.start_digest}
         return subject | {"settings": settings, "task": task, "search space": self.space}

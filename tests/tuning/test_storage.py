@@ -83,6 +83,7 @@ def test_a_name_is_not_reused_for_trials_that_cannot_be_compared(tmp_path):
         "minimize: False -> True": {"minimize": True},
         "budget: 32.0 -> 64.0": {"n_timesteps": 64},
         "settings.gamma: 0.99 -> 0.9": {"gamma": 0.9},
+        "settings.n_steps: 16 -> None": {"rollout_steps": 32},
         "search space.env_kwargs.pay": {"space": {"env_kwargs.pay": [1, 2]}},
     }
     for message, arguments in others.items():
