@@ -36,9 +36,8 @@ class Search:
         self.current = current = plan_new_run(algo, env, conf_file, flags, 0, start or None, None, trust)
         self.start = None
         """What each trial starts from."""
-        if (
-            inheritance := current.inheritance
-        ):  # A run that is still training has a new latest checkpoint every so often.
+        if inheritance := current.inheritance:
+            # A run that is still training has a new latest checkpoint every so often.
             self.start = str((inheritance.checkpoint.file if inheritance.checkpoint else inheritance.path).resolve())
         self._local = {key: own for key, own in flags.items() if key.partition(".")[0] in OF_THE_MACHINE}
         self._entry = current.record.entry
@@ -47,7 +46,7 @@ class Search:
         self._place = str(space) if isinstance(space, str | Path) else "search_space"
         content = read_yaml(Path(space).expanduser()) if isinstance(space, str | Path) else space
         try:
-            dimensions = read_space(content, resolve_env(env).entry_keys)
+            dimensions = read_space(content, resolve_env(env).entry_keys, type(current.settings).model_fields)
         except ValueError as error:
             raise UsageError(f"{self._place}: {error}") from None
         fixed = [*flags, *(("policy_kwargs", "use_sde") if self.start and is_shipped else ())]
@@ -82,7 +81,8 @@ class Search:
                 continue
             for param, value in zip(dimension.params, dimension.values, strict=True):
                 with suppress(UsageError):
-                    if value == now or self._settings_with({key: value}) == self._settings_with({}):
+                    # An argument that is left out has its own default, which need not be None.
+                    if (now is not None and value == now) or self._settings_with({key: value}) == self._settings_with({}):
                         params.setdefault(key, param)
         return params
 

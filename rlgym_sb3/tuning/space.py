@@ -2,7 +2,7 @@
 
 import json
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -112,10 +112,13 @@ def shipped_space(algo: str) -> Path:
     return shipped_folder("hyperparams") / "search_spaces" / f"{algo}.yml"
 
 
-def read_space(content: Any, entry_keys: Sequence[str]) -> dict[str, Dimension]:
+def read_space(content: Any, entry_keys: Sequence[str], settings: Collection[str]) -> dict[str, Dimension]:
     """The settings themselves, or entries of them by env as in hyperparams/. Raises ValueError."""
-    if isinstance(content, dict):
-        content = next((content[key] for key in entry_keys if key in content), content)
+    if isinstance(content, dict) and (entry := next((key for key in entry_keys if key in content), None)):
+        for key in content:
+            if str(key).partition(".")[0] in settings:
+                raise ValueError(f"{key:.100} is beside the entry {entry}, and would not be searched: indent it")
+        content = content[entry]
     if not isinstance(content, dict) or not content:
         raise ValueError("it must give one or more settings a list of choices, or a low and a high")
     if len(content) > _MOST_KEYS:
@@ -151,7 +154,8 @@ def _read_dimension(written: Any) -> Dimension:
         raise ValueError(f"should be a list of choices, or {{low: ..., high: ...}}, not {reprlib.repr(written)}")
     if any(isinstance(own, list | dict) for key, own in written.items() if key not in Range.model_fields):
         raise ValueError(
-            "an item is named with a dot, as in policy_kwargs.net_arch, and an entry by this env's id or as default"
+            "choices are a bare list, as in gamma: [0.98, 0.99]. An item is named with a dot, as in "
+            "policy_kwargs.net_arch, and an entry by this env's id or as default"
         )
     try:
         span = Range.model_validate(written)

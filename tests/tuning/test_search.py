@@ -84,6 +84,11 @@ def test_a_range_has_its_settings_type_however_its_ends_are_written(tmp_path, te
     assert {type(changes[text.partition(":")[0]]) for _, changes in draw(own, 3)} == {kind}
 
 
+def test_an_argument_that_is_left_out_is_not_taken_for_none(tmp_path):
+    own = search(tmp_path, "target_kl: [0.02, null]\nenv_kwargs.g: [1, null]", "Pendulum-v1")
+    assert own.current_params() == {"target_kl": None}
+
+
 def test_a_flag_fixes_its_setting_in_any_spelling(tmp_path):
     text = "gamma: [0.9, 0.95]\npolicy_kwargs.net_arch: [[8], [9]]\nn_epochs: [1, 2]"
     assert list(search(tmp_path, text, half_life=5, policy_kwargs={}).space) == ["n_epochs"]
@@ -126,6 +131,8 @@ def test_a_trials_value_wins_over_the_first_stage(tmp_path):
         ("n_timesteps: [10, 20]", "trials are compared by this"),
         ("policy_kwargs.net_arch: [64, 128]", "net_arch cannot be 64"),
         ("policy_kwargs: {net_arch: [[64]]}", "named with a dot"),
+        ("gamma: {values: [0.9, 0.99]}", "choices are a bare list"),
+        ("default:\n  gamma: [0.9]\npolicy_kwargs.net_arch: [[8]]", "net_arch is beside the entry default"),
         ("Shoot-v0: {gamma: [0.9]}", "this env's id"),
         pytest.param(BOMB, "at most 2,000 characters", id="aliases"),
         pytest.param("".join(f"k{n}: [1]\n" for n in range(101)), "at most 100 settings", id="many"),
