@@ -3,16 +3,15 @@
 import csv
 import hashlib
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import optuna
 from optuna.trial import FrozenTrial
 
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.tracking.csv_log import as_cell
+from rlgym_sb3.tuning import hindsight
 from rlgym_sb3.tuning.goal import Goal
 from rlgym_sb3.tuning.ledger import Facts
 from rlgym_sb3.tuning.result import RESULT_FILE, result
@@ -38,7 +37,7 @@ def make_folder(log_folder: Path, study_name: str) -> Path:
 
 def write_report(study: Study, folder: Path, with_pictures: bool) -> None:
     goal, trials, best = study.definition.goal, study.search.trials(), study.ranked()[:_BEST_LISTED]
-    importances = _importances(study)
+    importances = hindsight.importances(study.search.study)
     tables = {
         "best": [_row(trial, goal) for trial in best],
         "history": [_row(trial, goal) for trial in trials],
@@ -60,16 +59,6 @@ def write_report(study: Study, folder: Path, with_pictures: bool) -> None:
         raise UsageError(
             f"cannot write the report in {folder}: {error.strerror}. The study is whole: --n-trials 0 writes it again."
         ) from None
-
-
-def _importances(study: Study) -> dict[str, float]:
-    """Empty where the trials are too few or too alike to tell."""
-    if len(study.ranked()) < 2:
-        return {}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        raw = optuna.importance.get_param_importances(study.search.study, normalize=False)
-    return {key: float(own / total) for key, own in raw.items()} if (total := sum(raw.values())) else {}
 
 
 def _row(trial: FrozenTrial, goal: Goal) -> Row:

@@ -15,6 +15,7 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.values import MOST_STEPS
 from rlgym_sb3.harness.run_folder import as_yaml
 from rlgym_sb3.harness.stopping import StopOnSignal
+from rlgym_sb3.tuning import hindsight
 from rlgym_sb3.tuning.goal import Evaluation
 from rlgym_sb3.tuning.jobs import Job, Jobs
 from rlgym_sb3.tuning.ledger import Facts, Ledger
@@ -98,7 +99,8 @@ class Tuner:
         self._trials_left -= 1
         ledger, space = self._study.search, self._search.space
         # Seeded for each trial, or a resumed study and a second tuner would both repeat the first one's draws.
-        ledger.study.sampler = self._sampler(seed_of(self._seed, SAMPLER, ledger.count_begun()))
+        sampler = self._sampler(seed_of(self._seed, SAMPLER, ledger.count_begun()))
+        ledger.study.sampler = hindsight.wary(sampler, ledger.study, space)
         if self._study.current() is None:
             ledger.study.enqueue_trial(self._search.current_params(), {"is_current": True})
         trial = ledger.begin()
@@ -204,7 +206,7 @@ class Tuner:
     def _sampler(self, seed: int) -> optuna.samplers.BaseSampler:
         if self._options.sampler == "random":
             return optuna.samplers.RandomSampler(seed)
-        # In groups, since the current settings may lack a key, which would otherwise be left out of the joint model.
+        # In groups, so that the keys that the current settings lack are modelled jointly too.
         return optuna.samplers.TPESampler(n_startup_trials=self._options.n_startup_trials, seed=seed, group=True)
 
     def _pruner(self) -> optuna.pruners.BasePruner:
