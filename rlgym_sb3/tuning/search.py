@@ -36,9 +36,8 @@ class Search:
         self.current = current = plan_new_run(algo, env, conf_file, flags, 0, start or None, None, trust)
         self.start = None
         """What each trial starts from."""
-        if (
-            inheritance := current.inheritance
-        ):  # A run that is still training has a new latest checkpoint every so often.
+        if inheritance := current.inheritance:
+            # A run that is still training has a new latest checkpoint every so often.
             self.start = str((inheritance.checkpoint.file if inheritance.checkpoint else inheritance.path).resolve())
         self._local = {key: own for key, own in flags.items() if key.partition(".")[0] in OF_THE_MACHINE}
         self._entry = current.record.entry
@@ -47,7 +46,7 @@ class Search:
         self._place = str(space) if isinstance(space, str | Path) else "search_space"
         content = read_yaml(Path(space).expanduser()) if isinstance(space, str | Path) else space
         try:
-            dimensions = read_space(content, resolve_env(env).entry_keys)
+            dimensions = read_space(content, resolve_env(env).entry_keys, type(current.settings).model_fields)
         except ValueError as error:
             raise UsageError(f"{self._place}: {error}") from None
         fixed = [*flags, *(("policy_kwargs", "use_sde") if self.start and is_shipped else ())]
@@ -82,7 +81,8 @@ class Search:
                 continue
             for param, value in zip(dimension.params, dimension.values, strict=True):
                 with suppress(UsageError):
-                    if value == now or self._settings_with({key: value}) == self._settings_with({}):
+                    # An argument that is left out has its own default, which need not be None.
+                    if (now is not None and value == now) or self._settings_with({key: value}) == self._settings_with({}):
                         params.setdefault(key, param)
         return params
 
@@ -127,11 +127,16 @@ class Search:
         """The setting's own type says whether a range is of whole numbers: 0 to 1 may not be, and 1e3 to 1e5 may."""
         if isinstance(dimension, Choices):
             return dimension
-        span, is_whole = dimension.span, dimension.is_whole
-        if span.linear or (span.linear is None and is_linear(self._current_value(key))):
+        span, is_whole, now = dimension.span, dimension.is_whole, self._current_value(key)
+        if span.linear or (span.linear is None and is_linear(now)):
             return replace(dimension, is_whole=False, is_linear=True)
         with suppress(UsageError):  # The check of its values will say why.
             is_whole = isinstance(_value_in(self._settings_with({key: dimension.samples[0]}), key), int)
+        # The schema leaves an env's arguments as they are written, so their current values tell more.
+        if isinstance(now, float):
+            is_whole = False
+        elif isinstance(now, int) and isinstance(self.current.source, Task) and key.startswith("env_kwargs."):
+            is_whole = True
         if is_whole and not all(float(own).is_integer() for own in (span.low, span.high, span.step or 1)):
             raise UsageError(f"{self._place}: {key} is a whole number, so its low, high and step must be too")
         return replace(dimension, is_whole=is_whole)

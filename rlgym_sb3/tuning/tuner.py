@@ -1,6 +1,7 @@
 """Keeps the jobs busy with a study's trials, and records what they report."""
 
 import math
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.values import MOST_STEPS
 from rlgym_sb3.harness.run_folder import as_yaml
 from rlgym_sb3.harness.stopping import StopOnSignal
+from rlgym_sb3.tuning import hindsight
 from rlgym_sb3.tuning.goal import Evaluation
 from rlgym_sb3.tuning.jobs import Job, Jobs
 from rlgym_sb3.tuning.ledger import Facts, Ledger
@@ -39,6 +41,7 @@ class _Attempt:
     may_be_pruned: bool = False
     is_pruned: bool = False
     evaluations: list[Evaluation] = field(default_factory=list)
+    began: float = 0.0
 
 
 class Tuner:
@@ -73,11 +76,18 @@ class Tuner:
                         self._start(idle, attempt)
                         continue
                 self._take_answer(_SECONDS_BETWEEN_LOOKS)
+                self._kill_overdue()
             while self._take_answer(0):  # A trial may have just ended.
                 pass
         finally:
             while self._running:
                 self._end(self._running.popitem()[1], "its tuner was stopped", was_interrupted=True)
+
+    def _kill_overdue(self) -> None:
+        limit = self._options.trial_timeout or math.inf
+        for job, attempt in self._running.items():
+            if time.monotonic() - attempt.began > limit and not job.why_killed:
+                job.kill(f"it took more than the {limit:g} s of --trial-timeout")
 
     def _is_full(self) -> bool:
         total = self._options.max_total_trials
@@ -89,7 +99,8 @@ class Tuner:
         self._trials_left -= 1
         ledger, space = self._study.search, self._search.space
         # Seeded for each trial, or a resumed study and a second tuner would both repeat the first one's draws.
-        ledger.study.sampler = self._sampler(seed_of(self._seed, SAMPLER, ledger.count_begun()))
+        sampler = self._sampler(seed_of(self._seed, SAMPLER, ledger.count_begun()))
+        ledger.study.sampler = hindsight.wary(sampler, ledger.study, space)
         if self._study.current() is None:
             ledger.study.enqueue_trial(self._search.current_params(), {"is_current": True})
         trial = ledger.begin()
@@ -120,7 +131,7 @@ class Tuner:
         return _Attempt(ledger, trial, f"Trial {original.number} again, with seed {seed}", seed, entry)
 
     def _start(self, job: Job, attempt: _Attempt) -> None:
-        self._running[job] = attempt
+        self._running[job], attempt.began = attempt, time.monotonic()
         try:
             if attempt.refusal is None:
                 return job.give(self._order(attempt))
@@ -195,7 +206,7 @@ class Tuner:
     def _sampler(self, seed: int) -> optuna.samplers.BaseSampler:
         if self._options.sampler == "random":
             return optuna.samplers.RandomSampler(seed)
-        # In groups, since the current settings may lack a key, which would otherwise be left out of the joint model.
+        # In groups, so that the keys that the current settings lack are modelled jointly too.
         return optuna.samplers.TPESampler(n_startup_trials=self._options.n_startup_trials, seed=seed, group=True)
 
     def _pruner(self) -> optuna.pruners.BasePruner:

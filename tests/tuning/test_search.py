@@ -3,11 +3,13 @@ from pathlib import Path
 
 import optuna
 import pytest
+import yaml
 
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.algorithms import ALGORITHMS
 from rlgym_sb3.train import main
 from rlgym_sb3.tuning.search import Search
+from rlgym_sb3.yaml_file import parse_yaml
 from tests.test_examples import blocks
 from tests.tuning.studies import flags
 
@@ -67,6 +69,26 @@ def test_values_are_stored_as_they_are_used_and_have_their_settings_type(tmp_pat
     }
 
 
+@pytest.mark.parametrize(
+    ("text", "env", "algo", "entry", "kind"),
+    [
+        ("env_kwargs.g: {low: 5, high: 15}", "Pendulum-v1", "ppo", {"env_kwargs": {"g": 9.8}}, float),
+        ("env_kwargs.g: {low: 5, high: 15}", "Pendulum-v1", "ppo", {}, int),
+        ("env_kwargs.tick_skip: {low: 4.0, high: 1e1}", "TouchBall-v0", "ppo", {}, int),
+        ("noise_std: {low: 0, high: 1}\nnoise_type: [normal]", "Pendulum-v1", "td3", {}, float),
+    ],
+)
+def test_a_range_has_its_settings_type_however_its_ends_are_written(tmp_path, text, env, algo, entry, kind):
+    (tmp_path / "conf.yml").write_text(yaml.dump({"default": {"n_timesteps": 64, **entry}}))
+    own = Search(algo, env, str(tmp_path / "conf.yml"), {}, None, False, parse_yaml(text))
+    assert {type(changes[text.partition(":")[0]]) for _, changes in draw(own, 3)} == {kind}
+
+
+def test_an_argument_that_is_left_out_is_not_taken_for_none(tmp_path):
+    own = search(tmp_path, "target_kl: [0.02, null]\nenv_kwargs.g: [1, null]", "Pendulum-v1")
+    assert own.current_params() == {"target_kl": None}
+
+
 def test_a_flag_fixes_its_setting_in_any_spelling(tmp_path):
     text = "gamma: [0.9, 0.95]\npolicy_kwargs.net_arch: [[8], [9]]\nn_epochs: [1, 2]"
     assert list(search(tmp_path, text, half_life=5, policy_kwargs={}).space) == ["n_epochs"]
@@ -109,6 +131,8 @@ def test_a_trials_value_wins_over_the_first_stage(tmp_path):
         ("n_timesteps: [10, 20]", "trials are compared by this"),
         ("policy_kwargs.net_arch: [64, 128]", "net_arch cannot be 64"),
         ("policy_kwargs: {net_arch: [[64]]}", "named with a dot"),
+        ("gamma: {values: [0.9, 0.99]}", "choices are a bare list"),
+        ("default:\n  gamma: [0.9]\npolicy_kwargs.net_arch: [[8]]", "net_arch is beside the entry default"),
         ("Shoot-v0: {gamma: [0.9]}", "this env's id"),
         pytest.param(BOMB, "at most 2,000 characters", id="aliases"),
         pytest.param("".join(f"k{n}: [1]\n" for n in range(101)), "at most 100 settings", id="many"),

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import urllib.request
 import uuid
 from contextlib import suppress
@@ -82,6 +83,7 @@ def test_a_name_is_not_reused_for_trials_that_cannot_be_compared(tmp_path):
         "minimize: False -> True": {"minimize": True},
         "budget: 32.0 -> 64.0": {"n_timesteps": 64},
         "settings.gamma: 0.99 -> 0.9": {"gamma": 0.9},
+        "settings.n_steps: 16 -> None": {"rollout_steps": 32},
         "search space.env_kwargs.pay": {"space": {"env_kwargs.pay": [1, 2]}},
     }
     for message, arguments in others.items():
@@ -123,7 +125,7 @@ def test_a_study_of_format_1_goes_on_and_a_newer_one_is_refused(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-def test_ctrl_c_keeps_the_finished_trials_and_ends_the_jobs(tmp_path):
+def test_ctrl_c_keeps_the_finished_trials_and_ends_the_jobs(tmp_path, monkeypatch, capsys):
     (tmp_path / "later").touch()
     cores = {}
 
@@ -133,8 +135,16 @@ def test_ctrl_c_keeps_the_finished_trials_and_ends_the_jobs(tmp_path):
             cores[job] = os.sched_getaffinity(job) if sys.platform == "linux" else set()
         os.kill(os.getpid(), signal.SIGINT)
 
+    def end_as_the_jobs_report(ledger, trial, state, *rest, end=Ledger.end):
+        if state == optuna.trial.TrialState.FAIL:
+            (tmp_path / "later").unlink(missing_ok=True)
+            time.sleep(0.5)
+        end(ledger, trial, state, *rest)
+
+    monkeypatch.setattr(Ledger, "end", end_as_the_jobs_report)
     threading.Thread(target=interrupt, daemon=True).start()
     main(["tune", *flags(tmp_path, HELD), "--n-jobs", "2"])
+    assert "trains 50 more trials" in capsys.readouterr().out
     assert [has_ended(job) for job in cores] == [True, True]
     assert len(set.union(*cores.values())) == 1 or not set.intersection(*cores.values())
     rows = table(tmp_path / "logs" / "studies" / NAME, "history")

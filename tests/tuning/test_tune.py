@@ -1,21 +1,24 @@
 import re
 import sys
+from types import SimpleNamespace
 
 import optuna
 import pytest
 import yaml
 from matplotlib.image import imread
+from optuna.distributions import IntDistribution
 
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.errors import TrainingError, UsageError
 from rlgym_sb3.train import train
+from rlgym_sb3.tuning import tuner
 from rlgym_sb3.tuning.definition import Definition, find_study
 from rlgym_sb3.tuning.jobs import divide
 from rlgym_sb3.tuning.storage import Address, open_storage
 from rlgym_sb3.tuning.study import Study
 from tests.harness.runs import column, latest
 from tests.tuning.envs import DIAL
-from tests.tuning.studies import NAME, PAY, flags, opened, states, study, table, trials
+from tests.tuning.studies import NAME, PAY, flags, has_ended, held_jobs, opened, states, study, table, trials
 
 
 def settings_of(run):
@@ -63,9 +66,36 @@ def test_a_lucky_trial_does_not_win(tmp_path):
     assert len(table(report, "confirmation")) == 2
     with open_storage(Address.read(None, tmp_path / "logs")) as storage:
         definition = Definition.read(find_study(storage, NAME))
-        Study.open(storage, NAME, definition, 1, 1).search.study.add_trial(optuna.create_trial(value=1))
+        other = optuna.create_trial(value=1, params={"x": 1}, distributions={"x": IntDistribution(0, 1)})
+        Study.open(storage, NAME, definition, 1, 1).search.study.add_trial(other)
         has_verdict = [bool(Study.open(storage, NAME, definition, n_best, 1).verdict()) for n_best in (1, 2)]
     assert has_verdict == [True, False]  # not while a finalist is still to be trained again
+
+
+def test_the_same_settings_are_confirmed_only_once(tmp_path):
+    space = {"env_kwargs.pay": [0.1, 0.5, 0.9]}
+    study(tmp_path, space, n_trials=1)
+    with opened(tmp_path) as own:
+        for pay in (0.9, 0.9, 0.5, 0.1):
+            own.enqueue_trial({"env_kwargs.pay": pay})
+    report = study(tmp_path, space, n_trials=4, n_best=2, n_seeds=1)
+    assert [row["trial"] for row in table(report, "confirmation")] == ["0", "1", "4"]
+
+
+def test_the_current_settings_are_confirmed_though_their_trial_was_interrupted(tmp_path):
+    study(tmp_path, n_trials=2, study_name="whole")
+    with open_storage(Address.read(None, tmp_path / "logs")) as storage:
+        whole = find_study(storage, "whole")
+        current, other = whole.trials
+        current.state, current.values = optuna.trial.TrialState.RUNNING, None
+        current.datetime_complete = None
+        Study.open(storage, NAME, Definition.read(whole), 1, 1).search.study.add_trials([current, other])
+    report = study(tmp_path, max_total_trials=2, n_seeds=1)
+    assert table(report, "history")[0]["cause"] == "its tuner was killed"
+    assert [(row["trial"], row["state"]) for row in table(report, "confirmation")] == [
+        ("0", "complete"),
+        ("1", "complete"),
+    ]
 
 
 def test_any_trial_is_trained_again_exactly_whatever_has_become_of_the_file(tmp_path, refusal):
@@ -111,6 +141,18 @@ def test_a_trial_that_fails_is_recorded_with_its_cause_and_the_study_goes_on(tmp
     assert re.match(
         "its process " + ("died" if sys.platform == "win32" else "was killed by signal 9"), rows[3]["cause"]
     )
+
+
+def test_a_trial_that_hangs_is_ended_and_the_study_goes_on(tmp_path, monkeypatch):
+    (tmp_path / "hold").touch()
+    # By this clock, time passes only once the first trial hangs.
+    monkeypatch.setattr(tuner, "time", SimpleNamespace(monotonic=lambda: 61 * len(held_jobs(tmp_path))))
+    report = study(tmp_path, {"env_kwargs.hold": ["never"]}, n_trials=2, trial_timeout=60)
+    assert [(row["state"], row["cause"]) for row in table(report, "history")] == [
+        ("fail", "it took more than the 60 s of --trial-timeout"),
+        ("complete", ""),
+    ]
+    assert list(map(has_ended, held_jobs(tmp_path))) == [True]
 
 
 def test_a_study_in_which_every_trial_fails_says_why(tmp_path):
@@ -186,6 +228,7 @@ def test_names_stay_text_in_paths_tables_pictures_and_the_entry(tmp_path):
         (["tune", "-n", "10", "--seconds", "1"], "give only one"),
         (["tune", "-n", "endless"], "cannot be endless"),
         (["tune", "--seconds", "nan"], "seconds: input should be a finite number"),
+        (["tune", "--seconds", "9", "--trial-timeout", "9"], "well above --seconds"),
         (["tune", "--n-jobs", "5000"], "n_jobs: should be -1, or from 1 to"),
         (["tune", "--n-trials", "-1"], "n_trials"),
         (["tune", "--objective", "sucess_rate"], "Did you mean 'success_rate'"),
@@ -206,3 +249,13 @@ def test_jobs_get_equal_shares_of_the_cores():
     assert divide([0, 1, 2, 3, 8], 2) == [[0, 1], [2, 3]]
     assert divide([0, 1], 1) == [[]]
     assert divide([0, 1], 3) == [[], [], []]
+
+
+def test_tune_refuses_to_run_under_torchrun(tmp_path, refusal, monkeypatch):
+    for name in ("TORCHELASTIC_RUN_ID", "RANK", "LOCAL_RANK"):
+        monkeypatch.setenv(name, "0")
+    for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"):
+        monkeypatch.setenv(name, "2")
+    for command in (["tune"], ["train", "-optimize"]):
+        assert "does not run under torchrun" in refusal(*command, *flags(tmp_path))
+    assert not (tmp_path / "logs").exists()
