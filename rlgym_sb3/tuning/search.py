@@ -82,7 +82,8 @@ class Search:
             for param, value in zip(dimension.params, dimension.values, strict=True):
                 with suppress(UsageError):
                     # An argument that is left out has its own default, which need not be None.
-                    if (now is not None and value == now) or self._settings_with({key: value}) == self._settings_with({}):
+                    is_written = now is not None and value == now
+                    if is_written or self._settings_with({key: value}) == self._settings_with({}):
                         params.setdefault(key, param)
         return params
 

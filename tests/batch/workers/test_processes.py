@@ -24,10 +24,17 @@ from tests.playing import record
 from tests.toys import at_time, noisy_env, walk_env
 
 on_unix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork or Unix signals")
+earlier_children = set()
 
 
-def children(process=None):
-    return (process or psutil.Process()).children(recursive=True)
+@pytest.fixture(scope="module", autouse=True)
+def _note_earlier_children():
+    """Another file's use of multiprocessing leaves its resource tracker running."""
+    earlier_children.update(psutil.Process().children(recursive=True))
+
+
+def children(process=None, recursive=True):
+    return [own for own in (process or psutil.Process()).children(recursive) if own not in earlier_children]
 
 
 def is_alive(process):
@@ -247,7 +254,7 @@ def test_workers_outlast_a_signal_to_the_job_and_their_programs_do_not(make, nam
         env = reset_env(make, [env_with_a_program])
     finally:
         signal.signal(number, previous)
-    [worker] = psutil.Process().children()
+    [worker] = children(recursive=False)
     worker.send_signal(number)
     assert list(env.step([1, 1])[1]) == [1, 101]
     assert env.env_method("signal_program", number, indices=0)[0] != 0
