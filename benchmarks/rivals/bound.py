@@ -13,7 +13,7 @@ from benchmarks.plain_loop import N_ACTIONS
 from benchmarks.rivals.envs import sample_observation
 from benchmarks.rivals.jobs import Job
 from rlgym_sb3.ppo.crew import crew, crew_size
-from rlgym_sb3.ppo.dense import run_layers
+from rlgym_sb3.ppo.dense import PREFERS_ONEDNN, run_layers
 from rlgym_sb3.ppo.passes import has_bfloat16
 
 _SECONDS_A_TURN = 0.1
@@ -39,7 +39,7 @@ def measure_bound(job: Job, threads: int, rounds: int) -> dict[str, Any]:
     torch.set_num_threads(threads)
     device = torch.device(job.device)
     kinds = {"torch's float32": (torch.float32, False)}
-    if device.type == "cpu":
+    if device.type == "cpu" and PREFERS_ONEDNN:
         kinds["oneDNN's float32"] = (torch.float32, True)
     if has_bfloat16(device):
         kinds["bfloat16"] = (torch.bfloat16, True)

@@ -31,7 +31,7 @@ CONTENDERS = {
     RIVAL: Contender("rlgym-learn", "python", RIVAL, 128),
     "python": Contender("Python env, unchanged", "python", "float32", 256),
     "drop-ins": Contender("Python env, Rust drop-ins", "drop-ins", "float32", 256),
-    "task-stock": Contender("native task, stock PPO", "task", "stock", 512),
+    "task-stock": Contender("native task, stock PPO", "task", "stock", 1024),
     STOCK_ALIKE: Contender("the same, with the next row's settings", "task", "stock", 1024),
     "task": Contender("native task, our PPO", "task", "float32", 1024),
     "task-bfloat16": Contender("native task, our PPO, bfloat16", "task", "bfloat16", 1024),

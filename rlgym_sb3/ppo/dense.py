@@ -13,9 +13,10 @@ from torch import Tensor, nn
 
 _HAS_ONEDNN = (
     torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
-    and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
+# With AVX2 alone, MKL is the faster of the two.
+PREFERS_ONEDNN = _HAS_ONEDNN and torch.backends.cpu.get_cpu_capability() == "AVX512"
 # Below these, calling oneDNN costs more than it saves.
 _LEAST_PRODUCTS = 1 << 21
 _LEAST_WIDTH = 16
@@ -25,7 +26,7 @@ _FUSED: dict[type, str] = {nn.ReLU: "relu", nn.Tanh: "tanh"}
 def run_layers(layers: Iterable[nn.Module], inputs: Tensor) -> Tensor:
     """What calling them in turn gives. Linear layers compute in the type of `inputs`."""
     waiting = list(layers)
-    may_fuse = len(waiting) > 1 and not _could_hide_a_nan(inputs)
+    may_fuse = PREFERS_ONEDNN and len(waiting) > 1 and not _could_hide_a_nan(inputs)
     while waiting:
         layer = waiting.pop(0)
         if not _suits_onednn(layer, inputs):
@@ -45,7 +46,7 @@ def _could_hide_a_nan(inputs: Tensor) -> bool:
 
 def _suits_onednn(layer: nn.Module, inputs: Tensor) -> bool:
     return (
-        _HAS_ONEDNN
+        PREFERS_ONEDNN
         and type(layer) is nn.Linear
         and inputs.is_cpu
         and inputs.dim() == 2

@@ -28,11 +28,13 @@ def test_outputs_and_gradients_are_those_of_the_layers(rows, widths, activation,
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
-def test_onednn_is_used_where_the_processor_suits_it_unless_it_is_turned_off(monkeypatch):
+def test_onednn_is_used_where_it_is_preferred_unless_it_is_turned_off(monkeypatch):
     def is_used():
         return "Dense" in dense.run_layers([nn.Linear(16, 16)], torch.ones(4, 16)).grad_fn.name()
 
-    suits = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    assert is_used() == suits
+    assert is_used() == torch.backends.mkldnn.is_available()
+    with monkeypatch.context() as patch:
+        patch.setattr(dense, "PREFERS_ONEDNN", False)
+        assert not is_used()
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     assert not is_used()
