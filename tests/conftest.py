@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -11,6 +12,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("repeatable")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would go through all that torch has imported
 
 
 @pytest.fixture(scope="session", autouse=True)

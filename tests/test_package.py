@@ -17,8 +17,11 @@ def test_the_core_is_an_optimised_build():
     assert _core.OPTIMISED
 
 
-def test_the_cores_stub_matches_it():
-    result = run_python("-m", "mypy.stubtest", "rlgym_sb3._core", "--mypy-config-file", "pyproject.toml")
+def test_the_cores_stub_matches_it(tmp_path):
+    config = tmp_path / "mypy.ini"
+    # Following the package's imports would take a minute, in torch.
+    config.write_text("[mypy]\n[mypy-rlgym_sb3.*,rlgym.*]\nfollow_imports = skip\nignore_missing_imports = true\n")
+    result = run_python("-m", "mypy.stubtest", "rlgym_sb3._core", "--mypy-config-file", config)
     assert result.returncode == 0, result.stdout
 
 

@@ -29,9 +29,9 @@ def draw_speeds(speeds: dict[str, dict[str, Any]], path: Path) -> None:
             axes.plot([min(own), max(own)], [row, row], color="black", linewidth=1)
             text = f"{statistics.median(own):.1f}"
             if RIVAL in entries and name != RIVAL:
-                text += f" ({median_ratio(entries[name]['speeds'], entries[RIVAL]['speeds']):.1f}x)"
+                text += f" ({median_ratio(entries[name]['speeds'], entries[RIVAL]['speeds']):.2f}x)"
             axes.annotate(text, (max(own), row), (4, 0), textcoords="offset points", va="center", fontsize=9)
-        axes.set(title=job, xlabel="thousand steps a second", xlim=(0, 1.45 * axes.get_xlim()[1]))
+        axes.set(title=job, xlabel="thousand steps a second", xlim=(0, 1.5 * axes.get_xlim()[1]))
         axes.set_yticks(range(len(names)), [CONTENDERS[name].label for name in names])
     panels[0].invert_yaxis()
     _save(figure, path)
