@@ -21,6 +21,7 @@ from benchmarks.rivals.jobs import JOBS, LEARNING_JOB, Job, Settings
 from benchmarks.rivals.tallies import STEPS_A_LINE, Tally, stretches_in
 from benchmarks.rivals.tuning import tune
 from benchmarks.rivals.turns import NoMoreTurns
+from rlgym_sb3.ppo import dense
 
 pytestmark = pytest.mark.usefixtures("frugal")
 
@@ -83,7 +84,7 @@ def test_saved_figures_are_judged_and_drawn_again(command, tmp_path, ours, statu
     (tmp_path / "results.json").write_text(json.dumps({"1v1": {"job": asdict(TINY), "machine": "", "speed": speed}}))
     (tmp_path / "learning.json").write_text(json.dumps({RIVAL: {"0": [{"steps": 500, "reward": 1, "touches": 0}]}}))
     assert command("--parts") == status
-    assert f"({ours / 100}x)" in (tmp_path / "speed.svg").read_text()
+    assert f"({ours / 100:.2f}x)" in (tmp_path / "speed.svg").read_text()
     assert RIVAL in (tmp_path / "learning.svg").read_text()
 
 
@@ -108,7 +109,11 @@ def test_the_bound_counts_the_products_that_stock_ppo_makes(monkeypatch):
         with_sb3.train("task", "stock", job, IN_THE_CALLER._replace(matches=1), TwoRollouts())
     # It also values the observations at which a rollout stops.
     assert counter.get_total_flops() / (2 * job.rollout) == pytest.approx(flop_a_step(job), rel=0.005)
-    assert len(measure_bound(job, torch.get_num_threads(), rounds=1)["gflops"]) >= 2
+    for prefers_onednn in {False, dense._HAS_ONEDNN}:
+        monkeypatch.setattr("benchmarks.rivals.bound.PREFERS_ONEDNN", prefers_onednn)
+        rates = measure_bound(job, torch.get_num_threads(), rounds=1)["gflops"]
+        assert rates["torch's float32"] > 0
+        assert ("oneDNN's float32" in rates) == prefers_onednn
 
 
 def test_collection_runs_both_back_ends():
