@@ -18,6 +18,10 @@ def pytest_collection_finish():
     gc.freeze()  # or every full collection would go through all that torch has imported
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()  # or torch's extensions would report leaks at the exit
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_signing_key(tmp_path_factory):
     """Keeps the tests, and the programs that they start, away from the user's real key."""

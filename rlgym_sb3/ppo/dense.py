@@ -15,7 +15,8 @@ _HAS_ONEDNN = (
     torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
-_IS_INTEL = "Intel" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")  # an older torch cannot tell
+# An older torch cannot tell.
+_IS_INTEL = hasattr(torch.cpu, "get_capabilities") and "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
 # On Intel's processors, and with AVX2 alone, MKL is the faster of the two.
 PREFERS_ONEDNN = _HAS_ONEDNN and torch.backends.cpu.get_cpu_capability() == "AVX512" and not _IS_INTEL
 # Below these, calling oneDNN costs more than it saves.
