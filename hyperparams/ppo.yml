@@ -23,8 +23,27 @@ Soccar3v3-v0:
   <<: *soccar
   n_envs: 86
 
+# Study 'ppo-TouchBall-v0', 30 trials of 50 seconds: trial 24. Mean seconds to success_rate 0.8 on 3 fresh seeds: 7.561,
+# against 28.61 for the settings before it.
+TouchBall-v0:
+  n_timesteps: 1041000
+  n_envs: 512
+  rollout_steps: 8192
+  batch_size: 2048
+  n_epochs: 2
+  learning_rate: lin_0.00868930920156838
+  gamma: 0.98
+  ent_coef: 0.010650889512109612
+  normalize: {norm_obs: false, norm_reward: true}
+  policy_kwargs:
+    net_arch: [64, 64]
+    activation_fn: ReLU
+  eval_freq: 250000
+  gae_lambda: 0.8399521436295715
+  clip_range: 0.2
+
 # Carried over from Soccar1v1-v0, with the changes below set by judgement.
-TouchBall-v0: &drill
+Shoot-v0: &drill
   <<: *soccar
   n_timesteps: 1_000_000
   n_envs: 512
@@ -34,15 +53,12 @@ TouchBall-v0: &drill
   gamma: 0.98
   eval_freq: 250_000
 
-# Carried over from TouchBall-v0.
-Shoot-v0: *drill
-
-# Carried over from TouchBall-v0, with n_timesteps set by judgement.
+# Carried over from Shoot-v0, with n_timesteps set by judgement.
 Save-v0:
   <<: *drill
   n_timesteps: 3_000_000
 
-# Carried over from TouchBall-v0, with n_timesteps set by judgement.
+# Carried over from Shoot-v0, with n_timesteps set by judgement.
 Aerial-v0:
   <<: *drill
   n_timesteps: 3_000_000
