@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
-_COMMANDS = ("train", "evaluate", "tune")
+_COMMANDS = {name: name for name in ("train", "evaluate", "tune", "enjoy", "plot", "export", "push_to_hub")}
+_COMMANDS["import"] = "import_checkpoint"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -14,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("command", choices=_COMMANDS)
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the command's own; see COMMAND --help")
     parsed = parser.parse_args(argv)
-    import_module(f"rlgym_sb3.{parsed.command}").main(parsed.arguments)
+    import_module(f"rlgym_sb3.{_COMMANDS[parsed.command]}").main(parsed.arguments)
 
 
 if __name__ == "__main__":

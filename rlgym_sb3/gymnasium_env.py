@@ -5,10 +5,13 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from rlgym.rocket_league.common_values import TICKS_PER_SECOND
 
 from rlgym_sb3.batch.buffers import Array, arrays_of
 from rlgym_sb3.batch.native.batch import NativeBatch
 from rlgym_sb3.batch.seeds import match_seeds
+from rlgym_sb3.drawing.moment import Moment
+from rlgym_sb3.drawing.painter import paint
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.tasks.files import load_task
 from rlgym_sb3.tasks.task import Task
@@ -21,10 +24,11 @@ class GymnasiumEnv(gymnasium.Env[Array, Any]):
     :param settings: Changes to the task, such as `action="continuous"`.
     """
 
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 15}  # noqa: RUF012
+
     def __init__(self, task: Task | str | PathLike[str], render_mode: str | None = None, **settings: Any) -> None:
-        if render_mode is not None:
-            # SB3 asks for pictures, and tries again without on a TypeError.
-            raise TypeError(f"a task has no renderer, so render_mode must be None, not {render_mode!r}")
+        if render_mode not in (None, "rgb_array"):
+            raise UsageError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}")
         self.task = (task if isinstance(task, Task) else load_task(task)).replace(**settings)
         if [sum(shape) for shape in self.task.shapes()] != [1]:
             raise UsageError(f"a Gymnasium env has one car, and not team_size {self.task.team_size}. Use RLGymVecEnv.")
@@ -32,6 +36,8 @@ class GymnasiumEnv(gymnasium.Env[Array, Any]):
         self.observation_space, self.action_space = self._batch.observation_space, self._batch.action_space
         self._check_actions = ActionChecker(self.action_space, np.zeros(1, int))
         self._is_playing = False
+        self.render_mode = render_mode
+        self.metadata = {**self.metadata, "render_fps": TICKS_PER_SECOND / self.task.tick_skip}
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
@@ -51,6 +57,12 @@ class GymnasiumEnv(gymnasium.Env[Array, Any]):
         self._is_playing = not (terminated or truncated)
         [observations] = arrays_of(buffers.observations if self._is_playing else buffers.terminal_observations)
         return observations[0].copy(), float(buffers.rewards[0]), terminated, truncated, batch.infos()[0]
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        state = self._batch.state_of(0)
+        return np.array(paint(Moment.of(state, (state.tick_count, 0, 0, 0))))
 
     def action_masks(self) -> Array:
         """For MaskablePPO."""

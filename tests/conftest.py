@@ -1,11 +1,15 @@
 import gc
+import shutil
 import signal
+import subprocess
+import sys
 
 import pytest
 import torch
 from hypothesis import settings
 
 from rlgym_sb3 import RLGymVecEnv
+from rlgym_sb3.__main__ import main
 
 # A shell starts a background job with SIGINT ignored, which the tests of Ctrl-C would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -55,6 +59,52 @@ def make():
     yield make_env
     for env in envs:
         env.close()
+
+
+@pytest.fixture(scope="module")
+def brief_duels():
+    """For modules that need evaluations, whatever their results."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rlgym_sb3.evaluation.duels.DUEL_TICKS", 16)
+        yield
+
+
+@pytest.fixture
+def refused(capsys):
+    """What a command says as it exits with status 2."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as raised:
+            main(list(map(str, arguments)))
+        assert raised.value.code == 2
+        return capsys.readouterr().err
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def x_server():
+    if shutil.which("Xvfb") is None:
+        pytest.skip("needs Xvfb")
+    with subprocess.Popen(["Xvfb", "-displayfd", "1", "-screen", "0", "1280x720x24"], stdout=subprocess.PIPE) as server:
+        yield f":{int(server.stdout.readline())}"
+        server.terminate()
+
+
+@pytest.fixture
+def display(x_server, monkeypatch):
+    """A screen of the tests' own."""
+    monkeypatch.setenv("DISPLAY", x_server)
+    return x_server
+
+
+@pytest.fixture
+def no_display(monkeypatch):
+    if sys.platform != "linux":
+        pytest.skip("only Linux can be without a display")
+    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture(params=[0, 2], ids=["in-caller", "in-workers"])

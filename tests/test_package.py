@@ -7,6 +7,7 @@ import pytest
 
 import rlgym_sb3
 from rlgym_sb3 import _core
+from rlgym_sb3.__main__ import _COMMANDS
 
 
 def run_python(*arguments, **settings):
@@ -26,7 +27,10 @@ def test_the_cores_stub_matches_it(tmp_path):
 
 
 def test_importing_the_package_loads_no_learner():
-    imports = "import sys, rlgym_sb3.train, rlgym_sb3.evaluate, rlgym_sb3.tune; from rlgym_sb3 import Task, load_agent"
+    modules = [*_COMMANDS.values(), "plotting.figure", "drawing.painter"]
+    imports = (
+        f"import sys, {', '.join(f'rlgym_sb3.{name}' for name in modules)}; from rlgym_sb3 import Task, load_agent"
+    )
     result = run_python("-c", f"{imports}; load_agent('striker'); print('torch' in sys.modules)")
     assert result.stdout == "False\n"
 

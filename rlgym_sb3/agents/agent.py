@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Literal
 
 import numpy as np
 
@@ -30,6 +31,8 @@ class Game:
     fingerprint: Fingerprint
     code: KeptCode | None = None
     """That of `EnvComponents`."""
+    physics: Literal["rust", "rlgym"] = "rlgym"
+    """Whose engine it was trained in."""
 
     @cached_property
     def stride(self) -> int:

@@ -1,20 +1,17 @@
 """The components of an agent that was trained on a user's own env: a copy of them for each match."""
 
-import copy
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from rlgym_sb3 import _core
+from rlgym_sb3.agents.component_calls import ComponentCalls
 from rlgym_sb3.agents.components import Components, ComponentsInPlay, Spaces, cannot_play
 from rlgym_sb3.batch.bounds import bounds_of
 from rlgym_sb3.batch.buffers import Array, Field, Observations
 from rlgym_sb3.batch.workers import spaces, values
-from rlgym_sb3.batch.workers.masks import write_masks
-from rlgym_sb3.batch.workers.recipe import open_env
 from rlgym_sb3.hooks.records import agents_of
 from rlgym_sb3.players.interface import PlayerError, users_code
 from rlgym_sb3.tasks.team_sizes import Shape
@@ -30,49 +27,13 @@ class EnvComponents(Components):
 
     def in_play(self, shape: Shape, n_matches: int, rng: np.random.Generator) -> ComponentsInPlay:
         with users_code():
-            return _InPlay(self.spaces, shape, [_Match(self.objects, agents_of(*shape)) for _ in range(n_matches)])
-
-
-class _Match:
-    """Calls the components as RLGym's env does, with states that come from outside."""
-
-    def __init__(self, objects: Mapping[str, Any], agents: tuple[str, ...]) -> None:
-        own = copy.deepcopy(dict(objects))
-        self.agents: list[Hashable] = list(agents)
-        self.is_new = True
-        self._masks: Callable[..., Any] | None = own["action_masks"]
-        self._env: Any = SimpleNamespace(**own)
-        self._own_masks = None
-        if "factory" in own:
-            self._env, self._own_masks = open_env(own["factory"])
-        self._env.transition_engine = self._engine = SimpleNamespace(agents=self.agents, state=None)
-
-    def observe(self, record: bytes) -> Any:
-        env, agents, provider = self._env, self.agents, self._env.shared_info_provider
-        self._engine.state = state = _core.game_state_of(record, agents)
-        if self.is_new:
-            if provider is not None:
-                env.shared_info = provider.set_state(agents, state, provider.create(env.shared_info))
-            env.obs_builder.reset(agents, state, env.shared_info)
-            env.action_parser.reset(agents, state, env.shared_info)
-            self.is_new = False
-        elif provider is not None:
-            env.shared_info = provider.step(agents, state, env.shared_info)
-        return env.obs_builder.build_obs(agents, state, env.shared_info)
-
-    def write_masks(self, table: Array) -> None:
-        if self._masks is not None:
-            write_masks(self._masks(self._engine.state, self._env.shared_info), self.agents, table)
-        elif self._own_masks is not None:
-            write_masks(self._own_masks(), self.agents, table)
-
-    def parse(self, actions: Array) -> Any:
-        by_agent = dict(zip(self.agents, actions[:, None] if actions.ndim == 1 else actions, strict=True))
-        return self._env.action_parser.parse_actions(by_agent, self._engine.state, self._env.shared_info)
+            return _InPlay(
+                self.spaces, shape, [ComponentCalls(self.objects, agents_of(*shape)) for _ in range(n_matches)]
+            )
 
 
 class _InPlay(ComponentsInPlay):
-    def __init__(self, own: Spaces, shape: Shape, matches: list[_Match]) -> None:
+    def __init__(self, own: Spaces, shape: Shape, matches: list[ComponentCalls]) -> None:
         self._spaces = own
         self._shape = shape
         self._matches = matches
@@ -87,7 +48,7 @@ class _InPlay(ComponentsInPlay):
         for number, record, flags in zip(matches.tolist(), records, cars, strict=True):
             match = self._matches[number]
             with users_code(number):
-                by_agent = match.observe(record.tobytes())
+                by_agent = match.observe(_core.game_state_of(record.tobytes(), match.agents))
             for car in np.flatnonzero(flags).tolist():
                 try:
                     values.write_observation(by_agent.get(match.agents[car]), observations, row)

@@ -58,10 +58,10 @@ def open_agent(
     )
 
 
-def open_gymnasium(env_id: str, count: int) -> VecEnv:
+def open_gymnasium(env_id: str, count: int, **kwargs: Any) -> VecEnv:
     try:
-        return DummyVecEnv([lambda: gymnasium.make(env_id)] * count)
-    except (ImportError, gymnasium.error.Error) as error:
+        return DummyVecEnv([lambda: gymnasium.make(env_id, **kwargs)] * count)
+    except (TypeError, ImportError, gymnasium.error.Error) as error:
         raise UsageError(f"{env_id} cannot be made: {error}") from error
 
 
@@ -112,12 +112,12 @@ def _read_zip(file: Path, env: EnvOfZip | None) -> Agent:
         if isinstance(env, VecEnv):
             return _agent_in_zip(file, env)
         is_gymnasium = isinstance(env, str) and env not in TASKS and env in gymnasium.registry
-        opened = open_gymnasium(str(env), 1) if is_gymnasium else _one_match(env)
+        opened = open_gymnasium(str(env), 1) if is_gymnasium else one_match(env)
         with closing(opened):
             return _agent_in_zip(file, opened)
 
 
-def _one_match(env: EnvSource) -> RLGymVecEnv:
+def one_match(env: EnvSource) -> RLGymVecEnv:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of the team sizes that one match leaves out
         return RLGymVecEnv(env[:1] if isinstance(env, list | tuple) else env, 1, n_workers=0)

@@ -71,24 +71,29 @@ def stride_of(components: Components, shape: Shape, tick_skip: int, fingerprint:
     return math.gcd(tick_skip, *np.concatenate(list(changes)).tolist())
 
 
+def fixed_episode(shape: Shape, space: spaces.Space[Any]) -> list[tuple[Array, Array]]:
+    """For each step, a batch of one record and an action for each car."""
+    draws = random.Random(0)
+    return [(_state(shape, step, draws), _actions(space, sum(shape), draws)) for step in range(_STATES)]
+
+
 def _agree(a: Array, b: Array) -> Array:
     return np.isclose(a, b, rtol=_TOLERANCE, atol=_TOLERANCE)
 
 
 def _play(components: Components, shape: Shape, is_masked: bool) -> Fingerprint:
-    draws, match, cars = random.Random(0), np.zeros(1, int), np.ones((1, sum(shape)), bool)
+    match, cars = np.zeros(1, int), np.ones((1, sum(shape)), bool)
     observations, masks, controls = [], [], []
     with callers_streams_kept():
         random.seed(0)
         np.random.set_bit_generator(np.random.MT19937(0))
         in_play = components.in_play(shape, 1, np.random.default_rng(0))
         in_play.begin(match)
-        for step in range(_STATES):
-            records = _state(shape, step, draws)
+        for records, actions in fixed_episode(shape, components.spaces.action):
             parts = arrays_of(in_play.observe(match, records, cars))
             observations.append(np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1, dtype="f4"))
             masks.append(in_play.masks(match, records, cars) if is_masked else cars.T[:, :0])
-            controls.append(in_play.parse(match, cars, _actions(components.spaces.action, sum(shape), draws)))
+            controls.append(in_play.parse(match, cars, actions))
     controls = [fitted(plans, controls[0].shape[1]) for plans in controls]
     return Fingerprint(*(np.concatenate(own, dtype="f4") for own in (observations, masks, controls)))
 

@@ -14,10 +14,12 @@ import yaml
 
 from rlgym_sb3.agents.agent import Agent, Game
 from rlgym_sb3.agents.card import card_of
+from rlgym_sb3.agents.code_keeper import keep
 from rlgym_sb3.agents.kept_code import KeptCode
 from rlgym_sb3.agents.network import require_finite
 from rlgym_sb3.agents.settings import FORMAT_VERSION, AgentSettings, GameSettings, Network, Observations, Space
 from rlgym_sb3.agents.task_components import TaskComponents
+from rlgym_sb3.agents.training_state import STATE_FILE, TRAINING_FOLDER, TrainingState
 from rlgym_sb3.agents.trust import write_signed
 from rlgym_sb3.errors import CannotWriteError, UsageError
 from rlgym_sb3.shipped import package_versions
@@ -35,7 +37,7 @@ _CARD_FILE = "README.md"
 _LARGEST_TABLE_OF_STARTS = 1_000_000
 
 
-def write_agent(agent: Agent, folder: Path) -> None:
+def write_agent(agent: Agent, folder: Path, state: TrainingState | None = None) -> None:
     """An agent that is there is replaced only once the new one is whole. Files that a user added to it stay."""
     try:
         folder = folder.resolve()
@@ -47,6 +49,8 @@ def write_agent(agent: Agent, folder: Path) -> None:
         draft.mkdir()
         try:
             _fill(agent, draft)
+            if state is not None:
+                state.write(draft)
             _move_in(draft, folder)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
@@ -85,7 +89,7 @@ def _fill(agent: Agent, folder: Path) -> None:
 
 def _game_settings(game: Game, code: dict[str, KeptCode]) -> GameSettings:
     """Also adds to `code`."""
-    settings = GameSettings(team_size=name_of(game.shape), tick_skip=game.tick_skip)
+    settings = GameSettings(team_size=name_of(game.shape), tick_skip=game.tick_skip, physics=game.physics)
     if not isinstance(game.components, TaskComponents):
         assert game.code is not None
         code["components"] = game.code
@@ -99,7 +103,7 @@ def _game_settings(game: Game, code: dict[str, KeptCode]) -> GameSettings:
 
 def _kept(content: Any, title: str) -> KeptCode:
     try:
-        return KeptCode.of(content)
+        return keep(content)
     except Exception as error:
         raise UsageError(f"An agent cannot take along {title}: {type(error).__name__}: {error}") from error
 
@@ -115,6 +119,12 @@ def _tensors(agent: Agent) -> dict[str, torch.Tensor]:
     return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
 
 
+def _is_the_agents_own(path: Path) -> bool:
+    """Of those that not every agent has."""
+    is_state = path.name == TRAINING_FOLDER and (path / STATE_FILE).exists()
+    return path.name == CODE_FOLDER or path.name.startswith("task.") or is_state
+
+
 def _move_in(draft: Path, folder: Path) -> None:
     for file in filter(Path.is_file, draft.rglob("*")):
         flush_to_disk(file)
@@ -122,7 +132,7 @@ def _move_in(draft: Path, folder: Path) -> None:
         draft.rename(folder)
         return
     for added in folder.iterdir():
-        if not (draft / added.name).exists() and added.name != CODE_FOLDER and not added.name.startswith("task."):
+        if not (draft / added.name).exists() and not _is_the_agents_own(added):
             (shutil.copytree if added.is_dir() else shutil.copy2)(added, draft / added.name)
     former = folder.rename(draft.with_suffix(".former"))
     try:

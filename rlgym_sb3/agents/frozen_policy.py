@@ -14,7 +14,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 from stable_baselines3.common.torch_layers import FlattenExtractor
 
-from rlgym_sb3.agents.inputs import InputsInPlay, Stage, Statistics, read_wrappers
+from rlgym_sb3.agents.inputs import Stage, Statistics, read_wrappers
+from rlgym_sb3.agents.inputs_in_play import InputsInPlay
 from rlgym_sb3.agents.network import Design
 from rlgym_sb3.batch.buffers import Array, Observations, map_arrays
 from rlgym_sb3.errors import UsageError
@@ -71,7 +72,9 @@ class PolicyInPlay:
             part[:, slots] = 0
 
     def act(self, slots: Array, observations: Observations, masks: Array | None) -> Array:
-        inputs = self._inputs(slots, observations)
+        return self._act_on(slots, self._inputs(slots, observations), masks)
+
+    def _act_on(self, slots: Array, inputs: Observations, masks: Array | None) -> Array:
         if self._is_plain:
             return self._choose(inputs, masks)
         if not self._samples:

@@ -1,7 +1,6 @@
-"""What SB3's wrappers do to an observation on its way to the policy, for any cars at any time."""
+"""What SB3's wrappers do to an observation on its way to the policy, as data."""
 
 import warnings
-from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 import numpy as np
@@ -9,14 +8,13 @@ from pydantic import Field
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from rlgym_sb3.batch.buffers import Array, Observations
+from rlgym_sb3.agents.inputs_in_play import PLAIN
+from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.learners.view import View
 from rlgym_sb3.tasks.part import Model
 
 _ONLY_WATCHING = (vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder)
-_PLAIN = ""
-"""The key of an observation that is no dict."""
 
 Statistics = dict[str, Array]
 """By `<the stage's index>.<mean or var>.<key>`."""
@@ -60,12 +58,12 @@ def read_wrappers(env: VecEnv) -> tuple[list[Stage], Statistics]:
             if wrapper.norm_obs:
                 stages.append(read_normalizer(wrapper, len(stages), statistics))
         elif isinstance(wrapper, vec_env.VecFrameStack):
-            stacks = getattr(wrapper.stacked_obs, "sub_stacked_observations", {_PLAIN: wrapper.stacked_obs})
+            stacks = getattr(wrapper.stacked_obs, "sub_stacked_observations", {PLAIN: wrapper.stacked_obs})
             first = [key for key, stack in stacks.items() if stack.channels_first]
             stages.append(FrameStack(frames=wrapper.stacked_obs.n_stack, channels_first=first))
         elif isinstance(wrapper, vec_env.VecTransposeImage):
             if not wrapper.skip:
-                stages.append(Transpose(keys=getattr(wrapper, "image_space_keys", [_PLAIN])))
+                stages.append(Transpose(keys=getattr(wrapper, "image_space_keys", [PLAIN])))
         elif type(wrapper) not in _ONLY_WATCHING:
             _pass_over(wrapper)
     return stages, statistics
@@ -73,48 +71,10 @@ def read_wrappers(env: VecEnv) -> tuple[list[Stage], Statistics]:
 
 def read_normalizer(normalizer: vec_env.VecNormalize, index: int, statistics: Statistics) -> Normalize:
     """Also adds to `statistics`."""
-    by_key = normalizer.obs_rms if isinstance(normalizer.obs_rms, dict) else {_PLAIN: normalizer.obs_rms}
+    by_key = normalizer.obs_rms if isinstance(normalizer.obs_rms, dict) else {PLAIN: normalizer.obs_rms}
     for key, own in by_key.items():
         statistics.update({f"{index}.mean.{key}": np.array(own.mean), f"{index}.var.{key}": np.array(own.var)})
     return Normalize(keys=list(by_key), clip=normalizer.clip_obs, epsilon=normalizer.epsilon)
-
-
-class InputsInPlay:
-    """Has a frame stack for each of `n_slots` cars."""
-
-    def __init__(self, stages: Sequence[Stage], statistics: Mapping[str, Array], n_slots: int) -> None:
-        self._stages = stages
-        self._statistics = statistics
-        self._n_slots = n_slots
-        self._stacks: dict[tuple[int, str], Array] = {}
-
-    def forget(self, slots: Array) -> None:
-        for stack in self._stacks.values():
-            stack[slots] = 0
-
-    def __call__(self, slots: Array, observations: Observations) -> Observations:
-        parts = observations if isinstance(observations, dict) else {_PLAIN: observations}
-        for index, stage in enumerate(self._stages):
-            parts = {key: self._apply(index, stage, key, slots, rows) for key, rows in parts.items()}
-        return parts if isinstance(observations, dict) else parts[_PLAIN]
-
-    def _apply(self, index: int, stage: Stage, key: str, slots: Array, rows: Array) -> Array:
-        if isinstance(stage, FrameStack):
-            return self._stack(index, stage, key, slots, rows)
-        if key not in stage.keys:
-            return rows
-        if isinstance(stage, Transpose):
-            return rows.transpose(0, 3, 1, 2)
-        mean, var = (self._statistics[f"{index}.{name}.{key}"] for name in ("mean", "var"))
-        normalized: Array = (rows - mean) / np.sqrt(var + stage.epsilon)
-        return normalized.clip(-stage.clip, stage.clip).astype(np.float32)
-
-    def _stack(self, index: int, stage: FrameStack, key: str, slots: Array, rows: Array) -> Array:
-        if (index, key) not in self._stacks:
-            self._stacks[index, key] = np.zeros((self._n_slots, stage.frames, *rows.shape[1:]), rows.dtype)
-        stack = self._stacks[index, key]
-        stack[slots] = frames = np.concatenate([stack[slots, 1:], rows[:, None]], axis=1)
-        return np.concatenate(list(frames.swapaxes(0, 1)), axis=1 if key in stage.channels_first else -1)
 
 
 def _pass_over(wrapper: VecEnvWrapper) -> None:

@@ -1,20 +1,22 @@
 """Takes the components out of a match of a user's env. This runs in a worker, so it loads no torch."""
 
-from typing import Any
+from typing import Any, Literal
 
+from rlgym_sb3.agents.code_keeper import keep
 from rlgym_sb3.agents.components import Spaces
 from rlgym_sb3.agents.env_components import PARTS, EnvComponents
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.kept_code import KeptCode
 from rlgym_sb3.batch.workers.match import RLGymMatch
+from rlgym_sb3.drop_ins import RocketSimEngine
 from rlgym_sb3.players.interface import PlayerError
 from rlgym_sb3.tasks.team_sizes import Shape
 
 
 def keep_components(
     spaces: Spaces, shape: Shape, is_masked: bool, match: RLGymMatch
-) -> tuple[KeptCode, Fingerprint] | str:
-    """The components with the fingerprint of the live ones, or else why they cannot be kept."""
+) -> tuple[KeptCode, Fingerprint, Literal["rust", "rlgym"]] | str:
+    """The components with the fingerprint of the live ones and the physics, or else why they cannot be kept."""
     masks = match.recipe.action_masks if is_masked else None
     parts = {name: getattr(match.env, name) for name in PARTS}
     whole = {"factory": match.recipe.factory}
@@ -24,7 +26,7 @@ def keep_components(
     reasons = []
     for objects in ({**choice, "action_masks": masks} for choice in choices):
         try:
-            kept = KeptCode.of(objects)
+            kept = keep(objects)
             live = Fingerprint.of(EnvComponents(spaces, objects), shape, is_masked)
             change = live.change_in(Fingerprint.of(EnvComponents(spaces, kept.open()), shape, is_masked))
         except PlayerError as error:
@@ -33,6 +35,6 @@ def keep_components(
             reasons.append(f"{type(error).__name__}: {error}")
         else:
             if change is None:
-                return kept, live
+                return kept, live, "rust" if isinstance(match.env.transition_engine, RocketSimEngine) else "rlgym"
             reasons.append(f"in a copy of them, {change}")
     return reasons[-1]

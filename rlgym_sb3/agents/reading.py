@@ -89,7 +89,7 @@ class _Reader:
                 f"it would not play as it was trained to: {change}. Something that its components use has changed, "
                 f"such as a library, a data file, or a module that a method imports. It was saved with {versions}."
             )
-        return Game(components, settings.tick_skip, shape, saved, code)
+        return Game(components, settings.tick_skip, shape, saved, code, settings.physics)
 
     def _task_components(self, settings: GameSettings) -> Components:
         written: list[Any] = settings.observation or []

@@ -118,6 +118,7 @@ class GameSettings(Model):
     observation: list[dict[str, Any]] | None = None
     """A task's parts; the hooks among them are kept code. Without it, so are all the components."""
     action: dict[str, Any] | None = None
+    physics: Literal["rust", "rlgym"] = "rlgym"
 
 
 class AgentSettings(Model):

@@ -3,8 +3,8 @@
 from copy import deepcopy
 from typing import Any
 
-from rlgym_sb3.batch.workers.random_streams import GLOBAL_GENERATORS
 from rlgym_sb3.errors import MissingAttributeError
+from rlgym_sb3.global_generators import GLOBAL_GENERATORS
 
 
 def has(name: str, env: Any) -> bool:
@@ -26,8 +26,17 @@ def invoke(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], env: Any) -
     return get(name, env)(*_own_copy(args), **_own_copy(kwargs))
 
 
-def has_renderer(env: Any) -> bool:
-    return getattr(env, "renderer", None) is not None
+def renderer_name(env: Any) -> str | None:
+    renderer = getattr(env, "renderer", None)
+    return None if renderer is None else type(renderer).__name__
+
+
+def repeats(env: Any) -> int | None:
+    """Those of RLGym's `RepeatAction`, be it the env's parser or within it."""
+    parser = env.action_parser
+    while parser is not None and not hasattr(parser, "repeats"):
+        parser = getattr(parser, "action_parser", None) or getattr(parser, "parser", None)
+    return None if parser is None else int(parser.repeats)
 
 
 def draw(env: Any) -> Any:

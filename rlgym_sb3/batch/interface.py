@@ -61,7 +61,7 @@ class Batch(ABC):
 
     @abstractmethod
     def game_counts(self) -> Array:
-        """Each match's ticks, touches and goals so far."""
+        """Each match's ticks, touches, blue goals and orange goals so far."""
 
     @abstractmethod
     def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:

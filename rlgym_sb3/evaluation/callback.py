@@ -112,6 +112,7 @@ class EvaluationCallback(BaseCallback):
         agent, rng = agent_of(self.model), np.random.default_rng([self.model.seed or 0, steps])
         with callers_streams_kept():
             self.latest = self._rate(agent, self._ladder, rng) if self._ladder else self._measure(agent, rng)
+            self._illustrate(agent)
         for name, value in self.latest.items():
             record_mean(self.logger, "eval", name, value)
         self.logger.record("time/total_timesteps", steps, exclude="tensorboard")
@@ -123,6 +124,9 @@ class EvaluationCallback(BaseCallback):
                 self._save_best(agent, self._folder)
                 with write_whole(self._folder / "best_model.json") as draft:
                     draft.write_text(json.dumps({"format_version": 1, "steps": steps, "merit": merit}), "utf-8")
+
+    def _illustrate(self, agent: Agent) -> None:
+        """Where a run records its clip."""
 
     def _rate(self, agent: Agent, ladder: Ladder, rng: np.random.Generator) -> dict[str, float]:
         rating, tallies = ladder.rate(agent, rng)

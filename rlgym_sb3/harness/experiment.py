@@ -88,6 +88,8 @@ class Experiment:
             self._plan.notes.append(f"This run has no agent, and so no evaluation. {reason}")
         elif self._settings.eval_freq != 0:
             return RunEvaluation(self._plan.source, self._settings, self._trainee)
+        if self._settings.eval_clip:
+            self._plan.notes.append("eval_clip: this run has no evaluation, and so no clips.")
         for stage in self._settings.stages[self._trainee.curriculum.progress.stage :]:
             if stage.until and (metric := stage.until.metric or "").startswith("eval/"):
                 raise UsageError(f"stages: one waits for {metric}, and this run has no evaluation")

@@ -18,6 +18,7 @@ from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import SETTINGS_FILE
 from rlgym_sb3.agents.inputs import FrameStack, Normalize
 from rlgym_sb3.agents.network import Design
+from rlgym_sb3.agents.training_state import TrainingState
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.checkpoints import restoring
@@ -39,6 +40,7 @@ class Inheritance:
         self.fingerprint: Fingerprint | None = None
         self.checkpoint: Checkpoint | None = None
         self.stage_name: str | None = None
+        self.training_state: TrainingState | None = None
         self._zip: Path | None = None
         self._weights: dict[str, Any] = {}
         self._statistics: dict[str, Array] = {}
@@ -53,6 +55,8 @@ class Inheritance:
             agent = load_agent(path, trust=trust)
             assert isinstance(agent, Agent)
             self._read_agent(agent)
+            if state := TrainingState.of_agent(path):
+                self.training_state, self._statistics = state, self._statistics | state.statistics
         elif is_checkpoint(path):
             self._read_checkpoint(Checkpoint(path))
         else:
@@ -61,6 +65,9 @@ class Inheritance:
     def give_to(self, model: BaseAlgorithm) -> None:
         if self._zip is not None:
             restoring.load_zip(model, self._zip)
+        elif self.training_state is not None:
+            restoring.load_weights(model, self._weights, str(self.path))
+            self.training_state.give_moments_to(model.policy)
         else:
             restoring.load_parameters(model, {"policy": self._weights}, str(self.path))
         restoring.load_statistics(model, self._statistics, str(self.path))

@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.training_state import TRAINING_FOLDER
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.algorithms import find_algorithm
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint
 from rlgym_sb3.harness.checkpoints.restoring import OTHER_DESIGN
-from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings
+from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings, PPOSettings
 from rlgym_sb3.harness.config.edits import differences, with_flags_in_stage
 from rlgym_sb3.harness.config.entries import Entry, read_entry, shipped_file, validated, with_flags
 from rlgym_sb3.harness.config.references import as_data, with_classes
+from rlgym_sb3.harness.config.settings import displaced_by
 from rlgym_sb3.harness.config.values import ENDLESS
 from rlgym_sb3.harness.env_sources import EnvSource, NamedEnv, import_packages, resolve_env
 from rlgym_sb3.harness.envs import configured
@@ -44,6 +46,8 @@ class Plan:
     inheritance: Inheritance | None = None
     teacher: Agent | None = None
     notes: list[str] = field(default_factory=list)
+    carried: dict[str, Any] = field(default_factory=dict)
+    """The settings that an imported agent has laid over the record's entry, as flags."""
     changes: list[str] = field(default_factory=list)
     """Since the checkpoint."""
     projected_end: Callable[[int], float] | None = None
@@ -82,8 +86,14 @@ def plan_new_run(
     named = _find_env(env, source)
     entry = stored or read_entry(source, named.entry_keys)
     settings, notes = validated(schema, entry, flags), [f"Hyperparameters: {entry.place}"]
-    settings = with_flags_in_stage(settings, flags, 0)
     inheritance = Inheritance(trained_agent, trust) if trained_agent else None
+    carried = {}
+    if inheritance is not None and (state := inheritance.training_state) is not None and stored is None:
+        place = f"{inheritance.path / TRAINING_FOLDER}, with the settings that it had in {state.trainer}"
+        carried = _carried(state.settings, schema, entry.content if conf_file else {})
+        settings = validated(schema, Entry(place, with_flags(entry.content, carried)), flags)
+        notes.append(f"{'Under' if conf_file else 'Over'} those: {place}")
+    settings = with_flags_in_stage(settings, flags, 0)
     if inheritance is not None:
         settings = _with_design_of(inheritance, settings, flags)
         notes.append(f"Starting from {inheritance.path}, with its network and its {inheritance.steps:,} steps")
@@ -107,7 +117,7 @@ def plan_new_run(
         task=stored_task(own) if isinstance(own, Task) else None,
         versions=package_versions(),
     )
-    return Plan(record, named.env_id, own, settings, None, inheritance, find_teacher(teacher, trust), notes)
+    return Plan(record, named.env_id, own, settings, None, inheritance, find_teacher(teacher, trust), notes, carried)
 
 
 def find_teacher(name: str | None, trust: bool) -> Agent | None:
@@ -129,6 +139,15 @@ def _find_env(env: str, conf_file: str | Path) -> NamedEnv:
             raise unknown from unknown.__cause__
     import_packages(packages)
     return resolve_env(env)
+
+
+def _carried(settings: Mapping[str, Any], schema: type[AlgorithmSettings], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an imported agent's that this algorithm has, and that the user's own file does not give."""
+    lacking = PPOSettings.model_fields.keys() - schema.model_fields.keys()
+    left_out = {*lacking, *(own.keys() - {"policy_kwargs"}), *displaced_by(own)}
+    if "optimizer_" in str(own.get("policy_kwargs")):
+        left_out.add("policy_kwargs")
+    return {key: value for key, value in settings.items() if key.partition(".")[0] not in left_out}
 
 
 def _with_design_of(inheritance: Inheritance, settings: AlgorithmSettings, flags: Mapping[str, Any]) -> Any:

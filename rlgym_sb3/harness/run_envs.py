@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -23,11 +25,14 @@ _STOCK_WRAPPERS = (
 )
 
 
-def opener_for(path: Path, env_id: str, trust: bool) -> Callable[[str, int], VecEnv]:
-    """Opens some number of envs as the run that holds `path` evaluated in them, or plain ones if there is no run."""
-    folder = RunFolder.holding(path)
+def opener_for(path: Path | None, env_id: str, trust: bool, **changes: Any) -> Callable[[str, int], VecEnv]:
+    """Opens some number of envs as the run that holds `path` evaluated in them, or plain ones if there is no run.
+
+    :param changes: Further arguments for the env.
+    """
+    folder = RunFolder.holding(path) if path else None
     if folder is None:
-        return open_gymnasium
+        return partial(open_gymnasium, **changes)
     record, file = folder.read_record(), folder.file("config.yml")
     settings = validated(find_algorithm(record.algo).schema, Entry(str(file), read_yaml(file)), {})
     wrappers = [name for entry in (*settings.env_wrapper, *settings.vec_env_wrapper) for name in entry]
@@ -42,11 +47,10 @@ def opener_for(path: Path, env_id: str, trust: bool) -> Callable[[str, int], Vec
 
     def open_envs(asked: str, count: int) -> VecEnv:
         if asked != env_id:
-            return open_gymnasium(asked, count)
+            return open_gymnasium(asked, count, **changes)
         with searching(home):
-            opened = envs.open_gymnasium(
-                env_id, settings.model_copy(update={"n_eval_envs": count}), for_evaluation=True
-            )
+            update = {"n_eval_envs": count, "eval_env_kwargs": settings.eval_env_kwargs | changes}
+            opened = envs.open_gymnasium(env_id, settings.model_copy(update=update), for_evaluation=True)
             return envs.with_users_wrappers(opened, settings)
 
     return open_envs

@@ -1,5 +1,7 @@
 """A run's periodic evaluation, whose best model is a whole checkpoint."""
 
+import copy
+import tempfile
 import warnings
 import zipfile
 from pathlib import Path
@@ -11,14 +13,17 @@ from stable_baselines3.common.vec_env import VecEnv
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.finding import agent_beside
 from rlgym_sb3.agents.folder import write_agent
+from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.errors import CannotWriteError, UsageError
 from rlgym_sb3.evaluation.callback import USUAL_EPISODES, USUAL_EVAL_FREQ, EvaluationCallback
 from rlgym_sb3.evaluation.episodes import Episodes
 from rlgym_sb3.harness import envs
 from rlgym_sb3.harness.checkpoints.checkpoint import require_finite
 from rlgym_sb3.harness.checkpoints.shelf import BEST_FILE
+from rlgym_sb3.harness.clips import record_clip
 from rlgym_sb3.harness.config.settings import RunSettings
 from rlgym_sb3.harness.env_sources import EnvSource
+from rlgym_sb3.harness.tracking.logger import Clip
 from rlgym_sb3.harness.trainee import Trainee
 from rlgym_sb3.players.try_out import try_out
 from rlgym_sb3.tasks.task import Task
@@ -49,8 +54,15 @@ class RunEvaluation(EvaluationCallback):
         if settings.eval_env_kwargs and shape and min(shape):
             raise UsageError("eval_env_kwargs is for episodes, and this run is evaluated by duels")
         self._eval_env = evaluation_env(source, settings, episodes)
-        self._trainee = trainee
+        self._source, self._settings, self._trainee = source, settings, trainee
         self._history: list[tuple[int, Episodes]] = []
+        if settings.eval_clip and (agent := setup.agent(is_env_sound=False)):
+            with tempfile.TemporaryDirectory() as trial, callers_streams_kept():
+                try:
+                    self._clip(agent, settings.model_copy(update={"eval_clip": 0.1}), Path(trial))
+                except UsageError as error:
+                    self.close()
+                    raise UsageError(f"eval_clip: {error}") from error.__cause__
 
     def take_folder(self, folder: Path, steps: int) -> None:
         """Goes on with evaluations.npz up to `steps`."""
@@ -84,6 +96,19 @@ class RunEvaluation(EvaluationCallback):
         except (OSError, CannotWriteError) as error:  # A full disk may be cleared before the next one.
             self._best: list[float] = best
             warnings.warn(f"The evaluation at {self.model.num_timesteps:,} steps was not saved: {error}", stacklevel=1)
+
+    def _illustrate(self, agent: Agent) -> None:
+        if self._settings.eval_clip and self._folder is not None:
+            try:
+                clip = self._clip(copy.copy(agent), self._settings, self._folder / "clips")
+                self.logger.record("eval/clip", clip)
+            except (OSError, UsageError) as error:
+                warnings.warn(f"The clip at {agent.steps:,} steps was not recorded: {error}", stacklevel=1)
+
+    def _clip(self, agent: Agent, settings: RunSettings, folder: Path) -> Clip:
+        env = self._trainee.setup.env
+        stage = env._origin if isinstance(env, RLGymVecEnv) else self._source
+        return record_clip(agent, self._opponents[-1], stage, settings, folder / f"{agent.steps}_steps.gif")
 
     def _play_episodes(self, agent: Agent, rng: np.random.Generator) -> Episodes:
         episodes = super()._play_episodes(agent, rng)

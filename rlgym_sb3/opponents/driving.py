@@ -36,10 +36,13 @@ class Driving:
         self.actions = np.zeros_like(batch.buffers.actions)
         self.actions[:] = np.clip(0, *bounds_of(batch.action_space))
 
-    def begin(self, is_new: Array, is_driven: Array) -> None:
-        """Takes a flag for each match that has opened an episode, and for each car that a player has in it."""
+    def begin(self, is_new: Array, is_driven: Array | Mapping[Player, Array]) -> None:
+        """Takes a flag for each match that has opened an episode, and for each car that a player has in it.
+
+        Players that share a match each need flags of their own.
+        """
         for squad in self._squads:
-            squad.begin(is_new, is_driven)
+            squad.begin(is_new, is_driven[squad.player] if isinstance(is_driven, Mapping) else is_driven)
 
     def start_step(self) -> None:
         """Begin a step in which the other cars take `actions`."""
@@ -60,7 +63,7 @@ class _Squad:
         self, batch: DrivableBatch, player: Player, shape: Shape, matches: Array, rng: np.random.Generator
     ) -> None:
         self._batch = batch
-        self._name = player.name
+        self.player = player
         self._matches = matches
         self._cars = batch.first_rows()[matches, None] + np.arange(sum(shape))
         self._pacer = Pacer(player.driver(shape, len(matches), rng), *self._cars.shape)
@@ -83,7 +86,7 @@ class _Squad:
         return len(which)
 
     def _holds_left(self) -> Array:
-        holds: Array = self._batch.buffers.holds[self._cars].max(axis=1)
+        holds: Array = (self._batch.buffers.holds[self._cars] * self._pacer.cars).max(axis=1)
         return holds
 
     def _follow(self, which: Array) -> None:
@@ -94,12 +97,13 @@ class _Squad:
         self._touches_followed[which] += touches
         with self._naming_the_match():
             pacer.follow(which, records, pacer.holds[which] - self._holds_left()[which])
-        buffers.controls[cars] = pacer.controls[which]
-        buffers.holds[cars] = pacer.holds[which, None] * pacer.cars[which]
+        is_own = pacer.cars[which]
+        buffers.controls[cars[is_own]] = pacer.controls[which][is_own]
+        buffers.holds[cars[is_own]] = pacer.holds[which].repeat(is_own.sum(axis=1))
 
     @contextmanager
     def _naming_the_match(self) -> Iterator[None]:
         try:
             yield
         except PlayerError as error:
-            raise MatchError(int(self._matches[error.match]), f"{self._name} {error}") from error.__cause__
+            raise MatchError(int(self._matches[error.match]), f"{self.player.name} {error}") from error.__cause__

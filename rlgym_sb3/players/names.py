@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rlgym_sb3 import hub
 from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.importing import import_object, locate
 from rlgym_sb3.players.bot import Bot
@@ -27,7 +28,7 @@ def load_agent(
 ) -> Bot:
     """A bot that plays in any RLGym env: `bot(agent_id, game_state)` gives 8 controls.
 
-    :param name: A built-in bot, a zoo name, or the path of a run, an agent's folder or an SB3 zip file.
+    :param name: A built-in bot, a zoo name, `hf://user/name`, or the path of a run, an agent or an SB3 zip file.
     :param deterministic: Whether it takes its best action or samples one. By default, as the agent was saved.
     :param seed: Seeds its own random stream.
     :param trust: Lets an agent from elsewhere run the code that it brings.
@@ -71,8 +72,9 @@ def find_player(given: Any, *other_names: str, **loading: Any) -> Player:
 
 
 def path_of(name: str | os.PathLike[str]) -> Path | None:
-    """As in SB3, a zip file's suffix may be left out."""
-    text = os.fspath(name)
+    """As in SB3, a zip file's suffix may be left out. An agent on the Hub is downloaded."""
+    if (text := os.fspath(name)).startswith(hub.SCHEME):
+        return hub.download(text)
     try:
         places = [locate(text), locate(f"{text}.zip"), Path(text).expanduser().absolute(), shipped_folder("zoo") / text]
         return next((path for path in places if text and path.exists()), None)

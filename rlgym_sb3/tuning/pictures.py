@@ -1,30 +1,20 @@
 """Draws a study. Optuna's own plots know neither confirmations nor seconds, and use pyplot's global state."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
-import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from optuna.trial import FrozenTrial, TrialState
 
+from rlgym_sb3.chart_style import chart_style
 from rlgym_sb3.tuning.goal import Goal
 from rlgym_sb3.tuning.ledger import Facts
 from rlgym_sb3.tuning.study import Study, Verdict
 from rlgym_sb3.whole_files import write_whole
 
-# Names are the user's text, in which a $ is only a $.
-_STYLE: Any = {
-    "text.parse_math": False,
-    "text.usetex": False,
-    "axes.formatter.use_mathtext": False,
-    "axes.grid": True,
-    "grid.alpha": 0.3,
-}
 _CURVES_IN_COLOUR = 3
 _LONGEST_LABEL = 60
 
@@ -39,8 +29,7 @@ def draw_study(
         "importances": lambda axes: _importances(axes, importances),
         "curves": lambda axes: _curves(axes, study, best, goal),
     }
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with chart_style():
         for name, draw in pictures.items():
             figure = Figure(figsize=(8, 4.5), layout="constrained")
             axes = figure.add_subplot(title=study.name[:_LONGEST_LABEL])

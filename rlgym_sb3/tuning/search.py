@@ -40,7 +40,7 @@ class Search:
             # A run that is still training has a new latest checkpoint every so often.
             self.start = str((inheritance.checkpoint.file if inheritance.checkpoint else inheritance.path).resolve())
         self._local = {key: own for key, own in flags.items() if key.partition(".")[0] in OF_THE_MACHINE}
-        self._entry = current.record.entry
+        self._entry = with_flags(current.record.entry, current.carried)
         self._entry = self.entry_with({key: own for key, own in flags.items() if key not in self._local})
         space = shipped_space(algo) if (is_shipped := space is None) else space
         self._place = str(space) if isinstance(space, str | Path) else "search_space"

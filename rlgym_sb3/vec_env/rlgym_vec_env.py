@@ -22,14 +22,14 @@ from rlgym_sb3.batch.workers.recipe import RewardReducer
 from rlgym_sb3.errors import MatchError, MissingAttributeError, UsageError
 from rlgym_sb3.opponents.lineup import Lineup, Opponents
 from rlgym_sb3.opponents.opposed_batch import OpposedBatch
+from rlgym_sb3.players.interface import USUAL_TICK_SKIP
 from rlgym_sb3.validation import whole_number
 from rlgym_sb3.vec_env.actions import ActionChecker
 from rlgym_sb3.vec_env.back_ends import EnvSource, open_batch
 from rlgym_sb3.vec_env.core_sharing import CoreSharing
 from rlgym_sb3.vec_env.origin import Origin
+from rlgym_sb3.vec_env.rendering import Rendering
 from rlgym_sb3.vec_env.weights import checked_weights
-
-_USUAL_STEPS_A_SECOND = 15
 
 
 class GameTotals(NamedTuple):
@@ -58,8 +58,8 @@ class RLGymVecEnv(VecEnv):
     :param seed: Seeds the factories and the first reset.
     :param opponents: The share of the matches that each opponent plays, or a list with an opponent or None for each
         match. An opponent is a bot, whatever `load_agent` takes, or "past". Its cars have no rows.
-    :param render_mode: With "human", `render()` draws each match that has a renderer; with "rgb_array" it returns
-        their pictures, tiled.
+    :param render_mode: With "human", `render()` shows the matches, and with "rgb_array" it returns their pictures,
+        tiled. Without renderers of their own, the first four are drawn from above.
     :param timeout: Seconds that a worker process may take over a step, a reset or a call. None waits for ever.
     :param observation_space: Replaces the space that is read from a factory's env.
     :param action_space: Replaces the space that is read from a factory's env.
@@ -104,6 +104,7 @@ class RLGymVecEnv(VecEnv):
         try:
             matches_of = lineup.matches_of(cars.shapes)
             batch = OpposedBatch(cars, matches_of, seed) if matches_of else cars
+            self._rendering = Rendering(cars, render_mode) if render_mode else None
         except BaseException:
             cars.close()
             raise
@@ -119,12 +120,10 @@ class RLGymVecEnv(VecEnv):
         self.n_workers = batch.n_workers
         self.render_mode = render_mode
         super().__init__(len(self._match_of_row), batch.observation_space, batch.action_space)
-        self.metadata["render_fps"] = _USUAL_STEPS_A_SECOND  # type: ignore[assignment]
+        self.metadata["render_modes"] = ["human", "rgb_array"]
+        self.metadata["render_fps"] = TICKS_PER_SECOND / (self._tick_skip() if render_mode else USUAL_TICK_SKIP)
         if seed is not None:
             self.seed(seed)
-        if render_mode and not self._rendered_matches():
-            self.close()
-            raise UsageError(f"render_mode={render_mode!r} needs an RLGym env with a renderer, and no match has one")
 
     def rows_of(self, match: int) -> range:
         """A match's rows, as the `indices` of `get_attr`, `set_attr` and `env_method`."""
@@ -132,8 +131,8 @@ class RLGymVecEnv(VecEnv):
 
     def game_totals(self) -> GameTotals:
         """The play since this env was made. All zeros for an engine that is not Rocket League."""
-        ticks, touches, goals = self._settled_batch().game_counts().sum(axis=0).tolist()
-        return GameTotals(ticks / TICKS_PER_SECOND / 60, touches, goals)
+        ticks, touches, *goals = self._settled_batch().game_counts().sum(axis=0).tolist()
+        return GameTotals(ticks / TICKS_PER_SECOND / 60, touches, sum(goals))
 
     def reward_terms(self) -> dict[str, Array]:
         """What each term added to each row's reward in the last step. An RLGym env's terms are `CombinedReward`'s."""
@@ -188,6 +187,8 @@ class RLGymVecEnv(VecEnv):
         self._reset_options()
         batch.reset(None if seed is None else match_seeds(seed, self.n_matches), options)
         self._phase = _Phase.READY
+        if self._rendering is not None:
+            self._rendering.restart_clocks(batch)
         self.reset_infos = [{} for _ in range(self.num_envs)]
         return map_arrays(np.ndarray.copy, batch.buffers.observations)
 
@@ -224,6 +225,8 @@ class RLGymVecEnv(VecEnv):
         batch, self._open_batch = self._open_batch, None
         if batch is not None:
             self._core_sharing.close()
+            if self._rendering is not None:
+                self._rendering.close()
             batch.close()
 
     def __enter__(self) -> "RLGymVecEnv":
@@ -259,15 +262,14 @@ class RLGymVecEnv(VecEnv):
         return [False for _ in self._matches_of(indices)]
 
     def get_images(self) -> Sequence[Array]:
-        """One picture for each match that has a renderer."""
-        images = self._settled_batch().call(attributes.draw, self._rendered_matches())
-        if not images or any(np.ndim(image) != 3 for image in images):
-            raise UsageError("Pictures need a renderer whose render() returns an array of (height, width, channels).")
-        return images
+        batch = self._settled_batch()
+        if self._rendering is None:
+            self._rendering = Rendering(self._origin.cars, None)
+        return self._rendering.pictures(batch)
 
     def render(self, mode: str | None = None) -> Array | None:
-        if self.render_mode == "human" and mode in (None, "human"):
-            self.env_method("render", indices=[self._rows[match][0] for match in self._rendered_matches()])
+        if self._rendering is not None and self.render_mode == "human" and mode in (None, "human"):
+            self._rendering.show(self._settled_batch())
             return None
         return super().render(mode)
 
@@ -319,9 +321,10 @@ class RLGymVecEnv(VecEnv):
                 raise IndexError(f"There is no row {row}: this env has {self.num_envs}.")
         return rows
 
-    def _rendered_matches(self) -> list[int]:
-        has_renderer = self._settled_batch().call(attributes.has_renderer, range(self.n_matches))
-        return [match for match in range(self.n_matches) if has_renderer[match]]
+    def _tick_skip(self) -> int:
+        if self._origin.task is not None:
+            return self._origin.task.tick_skip
+        return self._batch.call(attributes.repeats, [0])[0] or USUAL_TICK_SKIP
 
 
 def _copy_row(observations: Observations, row: int) -> Observations:

@@ -14,8 +14,8 @@ use crate::{
     task::{Task, ends::Clock, starts},
 };
 
-/// A match's running totals: ticks, touches and goals.
-pub type GameCounts = [u64; 3];
+/// A match's running totals: ticks, touches, blue's goals and orange's.
+pub type GameCounts = [u64; 4];
 
 pub struct Match {
     pub counts: GameCounts,
@@ -202,13 +202,13 @@ impl Match {
 
     fn count(&mut self, ticks: u32) {
         let (previous, state) = (&self.previous, &self.state);
-        let [all_ticks, touches, goals] = &mut self.counts;
+        let [all_ticks, touches, goals @ ..] = &mut self.counts;
         *all_ticks += u64::from(ticks);
         for (before, now) in previous.cars.iter().zip(&state.cars) {
             *touches += u64::from(now.ball_touches > 0 && before.ball_touches == 0);
         }
         if let (None, Some(scorer)) = (previous.scoring_team(), state.scoring_team()) {
-            *goals += 1;
+            goals[usize::from(scorer != Team::Blue)] += 1;
             self.lead += if scorer == Team::Blue { 1 } else { -1 };
         }
     }

@@ -15,7 +15,7 @@ import pytest
 from sb3_contrib import MaskablePPO
 
 from rlgym_sb3 import load_agent, save_agent
-from rlgym_sb3.agents.kept_code import KeptCode
+from rlgym_sb3.agents.code_keeper import keep
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.twins.actions import lookup_masks
 from tests.agents.envs import TABLE, ExtraObs, LockingCounter, delayed_env, kickoff, soccar
@@ -167,20 +167,20 @@ def test_it_keeps_the_code_that_was_running_whatever_becomes_of_the_files(projec
 
 def test_an_old_and_a_new_version_of_a_class_live_side_by_side(project):
     features, state = importlib.import_module("my_bot.features"), kickoff()
-    old = KeptCode.of(features.MyObs())
+    old = keep(features.MyObs())
     edit(project / "my_bot/features.py", "2 * super", "-2 * super")
     live = importlib.reload(features).MyObs()
-    new = KeptCode.of(live)
+    new = keep(live)
     rows = [own._build_obs("blue-0", state, {}) for own in (old.open(), new.open(), live)]
     np.testing.assert_array_equal([-rows[0], rows[1]], [rows[2]] * 2)
     assert any("-2 * super" in text for text in new.sources.values())
 
 
 def test_kept_objects_hold_no_path_of_this_machine(project):
-    kept = KeptCode.of(importlib.import_module("my_bot.features").MyObs())
+    kept = keep(importlib.import_module("my_bot.features").MyObs())
     typed = {}
     exec(compile("def no_source(): return lambda: 1", str(project / "gone.py"), "exec"), typed)
-    for payload in (kept.payload, KeptCode.of(typed["no_source"]).payload):
+    for payload in (kept.payload, keep(typed["no_source"]).payload):
         assert not [own for _, own, _ in pickletools.genops(payload) if project.parent.name in str(own)]
 
 

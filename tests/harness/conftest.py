@@ -1,9 +1,9 @@
 import sys
+from functools import partial
 
 import pytest
 import torch
 
-from rlgym_sb3.__main__ import main
 from tests.harness import runs
 
 
@@ -30,14 +30,5 @@ def spy(monkeypatch):
 
 
 @pytest.fixture
-def refusal(capsys):
-    """What the command says as it exits with status 2."""
-
-    def run(*arguments):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as raised:
-            main(["train", *map(str, arguments)])
-        assert raised.value.code == 2
-        return capsys.readouterr().err
-
-    return run
+def refusal(refused):
+    return partial(refused, "train")

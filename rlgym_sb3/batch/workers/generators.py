@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlgym_sb3.batch.workers.random_streams import GLOBAL_GENERATORS, generator_of_match
+from rlgym_sb3.batch.workers.random_streams import generator_of_match
 
 _SEEDED: dict[type, Callable[[int], Any]] = {
     random.Random: random.Random,
@@ -18,11 +18,6 @@ _SEEDED: dict[type, Callable[[int], Any]] = {
 
 def is_generator(obj: Any) -> bool:
     return type(obj) in _SEEDED
-
-
-def global_generator(kind: type) -> Any:
-    """The object behind the functions of `random` or of `np.random`, if it is of this kind."""
-    return next((owner for owner in GLOBAL_GENERATORS if type(owner) is kind), None)
 
 
 @cache

@@ -153,7 +153,7 @@ class MatchGroup:
     def metric_names(self) -> list[str]:
         return list(self._columns.by_name)
 
-    def game_counts(self) -> list[tuple[int, int, int]]:
+    def game_counts(self) -> list[tuple[int, int, int, int]]:
         return [match.counter.counts() for match in self._matches.values()]
 
     def call(self, function: Callable[[Any], T], numbers: Sequence[int]) -> list[T]:

@@ -14,7 +14,8 @@ import cloudpickle
 
 from rlgym_sb3.batch.workers import definitions
 from rlgym_sb3.batch.workers.caches import CachedFunction, reduce_cache
-from rlgym_sb3.batch.workers.generators import global_generator, is_generator, stand_in
+from rlgym_sb3.batch.workers.generators import is_generator, stand_in
+from rlgym_sb3.global_generators import global_generator
 from rlgym_sb3.users_modules import is_users_own
 
 T = TypeVar("T")

@@ -10,9 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlgym_sb3 import _core
-
-GLOBAL_GENERATORS: tuple[Any, Any] = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
-"""The objects behind the functions of `random` and of `np.random`."""
+from rlgym_sb3.global_generators import GLOBAL_GENERATORS
 
 
 def _state_bytes(generator: random.Random) -> memoryview:

@@ -34,7 +34,16 @@ def load_zip(model: BaseAlgorithm, file: Path) -> None:
 
 
 def load_parameters(model: BaseAlgorithm, parameters: Mapping[str, Any], title: str) -> None:
-    own, saved = model.policy.state_dict(), parameters.get("policy", {})
+    load_weights(model, parameters.get("policy", {}), title)
+    names = [name for name in model._get_torch_save_params()[0] if name != "policy"]
+    if missing := [name for name in names if not _load_optimizer(recursive_getattr(model, name), parameters.get(name))]:
+        warnings.warn(
+            f"{title} has no state that fits {', '.join(missing)}, so the optimiser starts afresh.", stacklevel=2
+        )
+
+
+def load_weights(model: BaseAlgorithm, saved: Mapping[str, Any], title: str) -> None:
+    own = model.policy.state_dict()
     for name in sorted(own.keys() | saved.keys()):
         shapes = [tuple(weights[name].shape) if name in weights else "absent" for weights in (saved, own)]
         if shapes[0] != shapes[1]:
@@ -44,11 +53,6 @@ def load_parameters(model: BaseAlgorithm, parameters: Mapping[str, Any], title: 
             )
     require_finite(saved, f"{title} has diverged")
     model.policy.load_state_dict(saved)
-    names = [name for name in model._get_torch_save_params()[0] if name != "policy"]
-    if missing := [name for name in names if not _load_optimizer(recursive_getattr(model, name), parameters.get(name))]:
-        warnings.warn(
-            f"{title} has no state that fits {', '.join(missing)}, so the optimiser starts afresh.", stacklevel=2
-        )
 
 
 def load_statistics(model: BaseAlgorithm, saved: Mapping[str, Array], title: str) -> None:

@@ -176,6 +176,8 @@ class RunSettings(Settings):
     """An evaluation's episodes, or its duels against each rung. By default 64, or 5 for a Gymnasium env."""
     eval_opponents: Annotated[Names, Field(min_length=1)] = Field(default=list(USUAL_LADDER))
     """The ladder's fixed rungs."""
+    eval_clip: Annotated[Number, Field(le=600)] = 0
+    """Seconds of play to record at each evaluation, for the run's `clips/`, TensorBoard and W&B."""
     n_eval_envs: Count = 1
     """The Gymnasium envs of an evaluation."""
     eval_env_kwargs: Arguments = Field(default={})

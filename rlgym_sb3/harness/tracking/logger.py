@@ -6,13 +6,21 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from stable_baselines3.common.logger import KVWriter, Logger, TensorBoardOutputFormat
+from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import SummaryWriter
 
 STEPS_KEY = "time/total_timesteps"
 MARK_KEY = "run/event"
+
+
+class Clip(NamedTuple):
+    """A GIF, as a value of the log."""
+
+    file: Path
+    size: tuple[int, int]
 
 
 class RunLogger(Logger):
@@ -51,6 +59,15 @@ class TensorBoardLog(TensorBoardOutputFormat):
     def __init__(self, folder: Path, steps: int) -> None:
         self.writer = SummaryWriter(str(folder), purge_step=steps + 1 if any(folder.glob("events.out.*")) else None)
         self._is_closed = False
+
+    def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
+        for key, clip in key_values.items():
+            if isinstance(clip, Clip):
+                # `add_video` would want every frame in memory, only to make a GIF of them.
+                image = {"width": clip.size[0], "height": clip.size[1], "encoded_image_string": clip.file.read_bytes()}
+                summary = Summary(value=[{"tag": key, "image": image}])
+                self.writer._get_file_writer().add_summary(summary, step)  # type: ignore[no-untyped-call]
+        super().write(key_values, key_excluded, step)
 
     def close(self) -> None:
         with suppress(OSError):  # It has been warned of.

@@ -10,6 +10,7 @@ from typing import Any
 from stable_baselines3.common.logger import KVWriter
 
 from rlgym_sb3.errors import UsageError, missing_extra, unknown_name
+from rlgym_sb3.harness.tracking.logger import Clip
 
 _STEP = "global_step"
 
@@ -28,7 +29,7 @@ def import_wandb(arguments: Mapping[str, Any]) -> Any:
 
 class WandbLog(KVWriter):
     def __init__(self, folder: Path, tracking_id: str, config: Mapping[str, Any], arguments: Mapping[str, Any]) -> None:
-        wandb = import_wandb(arguments)
+        self._wandb = wandb = import_wandb(arguments)
         usual = {"project": "sb3", "name": f"{folder.parent.name}/{folder.name}", "dir": folder, "id": tracking_id}
         try:
             self._run = wandb.init(**{**usual, "resume": "allow", "reinit": "create_new", **arguments})
@@ -39,7 +40,10 @@ class WandbLog(KVWriter):
         self._run.define_metric("*", step_metric=_STEP)
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
-        self._run.log({_STEP: step, **{key: own for key, own in key_values.items() if isinstance(own, Real | str)}})
+        line = {key: own for key, own in key_values.items() if isinstance(own, Real | str)}
+        clips = {key: own.file for key, own in key_values.items() if isinstance(own, Clip)}
+        videos = {key: self._wandb.Video(str(file), format="gif") for key, file in clips.items()}
+        self._run.log({_STEP: step, **line, **videos})
 
     def close(self) -> None:
         self._run.finish()

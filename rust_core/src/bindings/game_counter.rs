@@ -16,7 +16,8 @@ pub struct GameCounter {
     /// A float, as replays give it.
     ticks: f64,
     touches: u64,
-    goals: u64,
+    /// Blue's and orange's.
+    goals: [u64; 2],
     /// Blue's goals less orange's, since it was last cleared.
     #[pyo3(get, set)]
     lead: i32,
@@ -32,10 +33,15 @@ impl GameCounter {
         Self::default()
     }
 
-    /// Ticks, touches and goals.
+    /// Ticks, touches, blue's goals and orange's.
     #[expect(clippy::cast_possible_truncation, reason = "ticks are whole")]
-    fn counts(&self) -> (i64, u64, u64) {
-        (self.ticks as i64, self.touches, self.goals)
+    fn counts(&self) -> (i64, u64, u64, u64) {
+        (
+            self.ticks as i64,
+            self.touches,
+            self.goals[0],
+            self.goals[1],
+        )
     }
 
     /// Goes on from a state that play did not lead to.
@@ -65,8 +71,9 @@ impl GameCounter {
         }
         if is_goal && !self.was_goal {
             let position = state.getattr("ball")?.getattr("position")?;
-            self.goals += 1;
-            self.lead += if position.get_item(1)?.gt(0)? { 1 } else { -1 };
+            let is_blues = position.get_item(1)?.gt(0)?;
+            self.goals[usize::from(!is_blues)] += 1;
+            self.lead += if is_blues { 1 } else { -1 };
         }
         self.ticks += tick - self.last_tick;
         (self.last_tick, self.was_goal, self.were_touching) = (tick, is_goal, touching);

@@ -1,0 +1,85 @@
+"""Write an agent as an RLBot v5 bot, or its policy as ONNX."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rlgym_sb3.command_line import run_command
+from rlgym_sb3.errors import CannotWriteError, UsageError, unknown_name
+from rlgym_sb3.training_flags import Location
+
+_USUAL_OUTPUTS = {"rlbot": "exported_bot", "onnx": "policy.onnx"}
+_LONGEST_NAME = 100
+
+
+def export(
+    agent: Location,
+    output: Location | None = None,
+    *,
+    format: str | None = None,
+    name: str | None = None,
+    env: Any = None,
+    deterministic: bool | None = None,
+    trust: bool = False,
+) -> Path:
+    """Export as the command does, and return the folder or the file. The arguments are the command's flags."""
+    is_an_onnx_file = output is not None and Path(output).suffix.lower() == ".onnx"
+    format = format or ("onnx" if is_an_onnx_file else "rlbot")
+    if format not in _USUAL_OUTPUTS:
+        raise UsageError(unknown_name("format", format, _USUAL_OUTPUTS))
+    path = Path(output or _USUAL_OUTPUTS[format]).expanduser()
+    if format == "onnx" and output is not None and not is_an_onnx_file:
+        path /= _USUAL_OUTPUTS["onnx"]
+    if name is not None and format != "rlbot":
+        raise UsageError("--name is for an RLBot bot")
+    shown = path.resolve().name if name is None else name
+    if format == "rlbot" and not (shown.strip() and shown.isprintable() and len(shown) <= _LONGEST_NAME):
+        raise UsageError(f"a bot's --name is one line of up to {_LONGEST_NAME} characters, not {shown!r:.200}")
+
+    # Imported here so that --help and a mistyped flag need not wait for torch.
+    from rlgym_sb3.agents.agent import Agent
+    from rlgym_sb3.exporting.onnx import write_onnx
+    from rlgym_sb3.exporting.rlbot import write_bot
+    from rlgym_sb3.harness.env_sources import resolve_env
+    from rlgym_sb3.players.names import load_agent
+
+    source = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
+    loaded = load_agent(agent, deterministic=deterministic, trust=trust, env=source)
+    try:
+        if not isinstance(loaded, Agent):
+            raise UsageError("it is a scripted bot in Rust, and has no network")
+        if format == "rlbot":
+            write_bot(loaded, path, name)
+        else:
+            write_onnx(loaded, path)
+    except CannotWriteError:
+        raise
+    except UsageError as error:
+        raise UsageError(f"{agent} cannot be exported as {format}: {error}") from error.__cause__
+    return path
+
+
+def _run(**arguments: Any) -> None:
+    path = export(**arguments)
+    print(f"Wrote {path}" + (". Its README.md says how to add it to RLBot." if path.is_dir() else ""))
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("rlgym-sb3 export", description=__doc__, argument_default=argparse.SUPPRESS)
+    add = parser.add_argument
+    add("agent", help="a zoo name, run, checkpoint or agent")
+    add("--format", choices=_USUAL_OUTPUTS, help="default: rlbot, or onnx for a file of that suffix")
+    add("-o", "--output", help=f"a folder, or an .onnx file (default: {' or '.join(_USUAL_OUTPUTS.values())})")
+    add("--name", help="the bot's name in the game (default: that of its folder)")
+    add("--env", help="what a bare zip file was trained on")
+    sampling = parser.add_mutually_exclusive_group()
+    sampling.add_argument("--deterministic", action="store_true", help="the bot takes its best action")
+    sampling.add_argument("--stochastic", action="store_false", dest="deterministic", help="it samples one")
+    add("--trust", action="store_true", help="let an agent from elsewhere run the code that it brings")
+    run_command(parser, _run, argv)
+
+
+if __name__ == "__main__":
+    main()

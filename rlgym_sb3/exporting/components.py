@@ -1,0 +1,33 @@
+"""An agent's observation, masks and action parser as ordinary RLGym components."""
+
+from rlgym.rocket_league.action_parsers import RepeatAction
+
+from rlgym_sb3.agents.agent import Game
+from rlgym_sb3.agents.code_keeper import keep
+from rlgym_sb3.agents.kept_code import KeptCode
+from rlgym_sb3.agents.task_components import TaskComponents
+from rlgym_sb3.tasks.observations import Hook
+from rlgym_sb3.twins.actions import lookup_masks
+from rlgym_sb3.twins.joined_observations import HookObs, JoinedObs
+
+
+def components_of(game: Game, is_masked: bool) -> KeptCode:
+    """The objects of `EnvComponents`."""
+    if not isinstance(game.components, TaskComponents):
+        assert game.code is not None
+        return game.code
+    # A hook's twin would otherwise bring along its part of the task, and with that most of this package.
+    builders = [
+        HookObs(None, part.hook(part.label())) if isinstance(part, Hook) else part.to_rlgym()
+        for part in game.components.observation
+    ]
+    parser = game.components.action.to_rlgym()
+    return keep(
+        {
+            "obs_builder": builders[0] if len(builders) == 1 else JoinedObs(*builders),
+            "action_parser": RepeatAction(parser, game.tick_skip),
+            "shared_info_provider": None,
+            "shared_info": {},
+            "action_masks": getattr(parser, "action_masks", lookup_masks) if is_masked else None,
+        }
+    )

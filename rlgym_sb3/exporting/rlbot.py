@@ -1,0 +1,178 @@
+"""Writes an agent as a whole RLBot v5 bot."""
+
+import importlib.util
+import json
+import re
+import secrets
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlgym_sb3.agents.agent import Agent, Game
+from rlgym_sb3.agents.env_components import EnvComponents
+from rlgym_sb3.agents.inputs_in_play import PLAIN
+from rlgym_sb3.agents.task_components import TaskComponents
+from rlgym_sb3.batch.bounds import bounds_of
+from rlgym_sb3.batch.buffers import Array, map_arrays
+from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
+from rlgym_sb3.batch.workers.spaces import mask_size
+from rlgym_sb3.errors import CannotWriteError, UsageError
+from rlgym_sb3.exporting.chain import Chain
+from rlgym_sb3.exporting.components import components_of
+from rlgym_sb3.exporting.probing import Probe, require_same_actions
+from rlgym_sb3.exporting.runtime import PACKAGE, copy_runtime, rehearse
+from rlgym_sb3.portable.brain import COMPONENTS_FOLDER, DESIGN_FILE, WEIGHTS_FILE, Brain
+from rlgym_sb3.tasks.team_sizes import name_of
+
+_AGENT = "agent"
+_CONFIG = "bot.toml"
+# `portable/packets.py` stands in for a part of this very release.
+_FRAMEWORK = {"rlgym-rlbot": "0.3.0"}
+_PYTHONS = ("3.11", "3.12")
+"""Those that both RLBot and RLGym run on."""
+
+_SCRIPT = f'''"""RLBot starts this."""
+
+import os
+from pathlib import Path
+
+# More threads would only contend with the game's.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+from {PACKAGE}.portable.bot import ExportedBot
+
+if __name__ == "__main__":
+    ExportedBot(Path(__file__).parent / "{_AGENT}").run(wants_match_communications=False, wants_ball_predictions=False)
+'''
+_README = """# An RLBot v5 bot
+
+{description} With Python {pythons}, in this folder:
+
+```sh
+python -m venv venv
+venv\\Scripts\\pip install -r requirements.txt    # on Linux: venv/bin/pip
+```
+
+Then add this folder in RLBot's GUI, and cap the game at 120 or 240 frames a second.
+
+`{config}` has the bot's name and commands, and is yours to edit. `{agent}/` has its weights, and its observation and
+action parser as a pickle beside their source, so run only a bot whose author you trust. `{package}/` plays them. It is
+a part of rlgym_sb3, under the MIT licence.
+"""
+
+
+def write_bot(agent: Agent, folder: Path, name: str | None) -> None:
+    """Of a bot that is there, its own files are replaced. `bot.toml` stays, unless `name` is given."""
+    if (game := agent.schooling.game) is None:
+        raise UsageError(f"it was trained on {agent.schooling.gymnasium_id or 'another game'}, and cannot drive a car")
+    try:
+        folder = folder.resolve()
+        if folder.exists() and not (folder / PACKAGE).is_dir() and any(folder.iterdir()):
+            raise CannotWriteError(f"{folder} holds something other than an exported bot: choose a new or empty folder")
+        (draft := folder.with_name(f".{folder.name}.{secrets.token_hex(4)}.partial")).mkdir(parents=True)
+        try:
+            _fill(agent, game, draft, name or folder.name)
+            if name is None and (folder / _CONFIG).exists():
+                (draft / _CONFIG).unlink()
+            folder.mkdir(exist_ok=True)
+            for new in list(draft.iterdir()):
+                if (old := folder / new.name).exists():
+                    old.rename(draft / f"former {new.name}")
+                new.rename(old)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+    except OSError as error:
+        raise CannotWriteError(f"cannot write the bot {folder}: {error.strerror}") from None
+
+
+def _fill(agent: Agent, game: Game, folder: Path, name: str) -> None:
+    policy, chain, code = agent.policy, Chain(agent.policy), components_of(game, agent.policy.is_masked)
+    agent_id = f"rlgym_sb3/{re.sub(r'[^a-z0-9]+', '_', name.lower()).strip('_') or 'bot'}"
+    code.write(folder / _AGENT / COMPONENTS_FOLDER)
+    np.savez(folder / _AGENT / WEIGHTS_FILE, **chain.weights, **policy.statistics)
+    design = {"format_version": 1, "agent_id": agent_id, **_interface_of(agent, game), **chain.design}
+    (folder / _AGENT / DESIGN_FILE).write_text(json.dumps(design, indent=1), "utf-8")
+    copy_runtime(folder)
+    with callers_streams_kept():
+        brain = Brain(folder / _AGENT)
+    brain.design["samples"] = False
+
+    def play(steps: Sequence[Probe]) -> list[Array]:
+        return [
+            brain.act(map_arrays(lambda rows: rows[0], own), masks if masks is None else masks[0])
+            for own, masks in steps
+        ]
+
+    require_same_actions(agent, 1, play, "the bot")
+    packages = rehearse(folder, EnvComponents(agent.schooling.spaces, brain.objects), game.shape, policy.is_masked)
+    description = f"{agent.algo}, trained on {name_of(game.shape)} for {agent.steps:,} steps."
+    texts = {
+        "bot.py": _SCRIPT,
+        _CONFIG: _config(name, agent_id, description),
+        "requirements.txt": _requirements(packages),
+        "README.md": _README.format(
+            description=description, pythons=_pythons_for(code.payload), config=_CONFIG, agent=_AGENT, package=PACKAGE
+        ),
+    }
+    for file, text in texts.items():
+        (folder / file).write_text(text, "utf-8")
+
+
+def _interface_of(agent: Agent, game: Game) -> dict[str, Any]:
+    (observations, actions), policy = agent.schooling.spaces, agent.policy
+    parts = observations if isinstance(observations, spaces.Dict) else {PLAIN: observations}
+    inputs = policy.design.observation_space
+    return {
+        "team_size": name_of(game.shape),
+        "physics": game.physics,
+        "observes_alone": isinstance(game.components, TaskComponents),
+        "samples": policy.samples,
+        "observations": {key: [list(own.shape or ()), np.dtype(own.dtype).name] for key, own in parts.items()},
+        "inputs": [stage.model_dump() for stage in policy.stages],
+        "order": list(inputs) if isinstance(inputs, spaces.Dict) else [PLAIN],
+        "mask_size": mask_size(actions) if policy.is_masked else 0,
+        "idle_action": np.broadcast_to(np.clip(0, *bounds_of(actions)), actions.shape or ()).tolist(),
+        "action_type": np.dtype(actions.dtype).name,
+    }
+
+
+def _config(name: str, agent_id: str, description: str) -> str:
+    tables = {
+        "settings": {
+            "name": name,
+            "agent_id": agent_id,
+            "run_command": "venv\\Scripts\\python bot.py",
+            "run_command_linux": "venv/bin/python bot.py",
+        },
+        "details": {"description": description, "language": "Python"},
+    }
+    # For printable text, JSON's strings are TOML's too.
+    lines = (
+        [f"[{table}]", *(f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in own.items()), ""]
+        for table, own in tables.items()
+    )
+    return "\n".join(line for table in lines for line in table)
+
+
+def _requirements(packages: Mapping[str, str]) -> str:
+    """A local version, as in 2.1+cpu, is on no index."""
+    return "".join(
+        f"{name}=={version.partition('+')[0]}\n" for name, version in sorted({**packages, **_FRAMEWORK}.items())
+    )
+
+
+def _pythons_for(payload: bytes) -> str:
+    """Kept code that has no source file is bytecode."""
+    if b"bytecode" not in payload or importlib.util.MAGIC_NUMBER not in payload:
+        return " or ".join(_PYTHONS)
+    if (own := "{}.{}".format(*sys.version_info)) not in _PYTHONS:
+        raise UsageError(
+            f"a function of its components, such as a dataclass's, has no source file and so needs Python {own}, "
+            f"and RLBot needs {' or '.join(_PYTHONS)}. Resume the run for a moment under one of those."
+        )
+    return own

@@ -1,0 +1,137 @@
+"""Puts a foreign checkpoint and its env together as an agent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from pydantic import BaseModel, NonNegativeInt, ValidationError
+from stable_baselines3.common.policies import ActorCriticPolicy
+
+from rlgym_sb3.agents.agent import Agent, Schooling
+from rlgym_sb3.agents.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.inputs import Normalize
+from rlgym_sb3.agents.network import Design, require_finite
+from rlgym_sb3.agents.training_state import TrainingState
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.harness.config.algorithm_settings import PPOSettings
+from rlgym_sb3.harness.config.entries import Entry, validated
+from rlgym_sb3.harness.config.values import Finite, Number
+from rlgym_sb3.imported.networks import Perceptron
+from rlgym_sb3.imported.settings import Translation, translate
+from rlgym_sb3.imported.trainers import ForeignCheckpoint
+from rlgym_sb3.validation import describe
+
+_CLIP_OF_OBSERVATIONS = 5.0
+_NEVER_MOVING = 1e18
+"""A count behind which no training changes a running mean."""
+
+
+class _Welford(BaseModel):
+    mean: list[Finite]
+    var: list[Number]
+    """The sum of the squared deviations."""
+    count: NonNegativeInt
+
+    def first(self) -> tuple[float, float]:
+        """The mean and the variance, as both trainers read them."""
+        return (self.mean[0], self.var[0] / (self.count - 1) or 1.0) if self.count > 1 and self.var else (0.0, 1.0)
+
+
+class _Books(BaseModel):
+    cumulative_timesteps: NonNegativeInt | None = None
+    reward_running_stats: _Welford | None = None
+    return_running_stats: _Welford | None = None
+    obs_running_stats: _Welford | None = None
+    wandb_config: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Conversion:
+    agent: Agent
+    state: TrainingState
+    translation: Translation
+    gaps: list[str]
+    """What the checkpoint lacks, in words."""
+
+
+def convert(
+    checkpoint: ForeignCheckpoint, schooling: Schooling, config: Mapping[str, Any] | None, activation: type
+) -> Conversion:
+    trainer, gaps = checkpoint.trainer, []
+    try:
+        books = _Books.model_validate(checkpoint.books())
+    except ValidationError as error:
+        raise UsageError(f"the JSON of {checkpoint.folder} is damaged: {describe(error, _Books)}") from None
+    actor = Perceptron.of(checkpoint.tensors(trainer.actor) or {}, "actor", checkpoint.folder / trainer.actor)
+    _check_fit(actor, schooling)
+    if (saved := checkpoint.tensors(trainer.critic)) is None:
+        gaps.append(f"There is no {trainer.critic}, so the critic is new: train with --warm-up-critic at first.")
+        critic = _new_critic(actor)
+    else:
+        critic = Perceptron.of(saved, "critic", checkpoint.folder / trainer.critic)
+        if (critic.sizes[0], critic.sizes[-1]) != (actor.sizes[0], 1):
+            raise UsageError(f"{trainer.critic} has layers of {critic.sizes}, so it is not the critic of this actor")
+    require_finite(weights := actor.weights | critic.weights, f"the training of {checkpoint.folder} has diverged")
+    optimizers = {"learning_rate": trainer.actor_optimizer, "critic_learning_rate": trainer.critic_optimizer}
+    states = {key: checkpoint.tensors(name) for key, name in optimizers.items()}
+    moments = actor.moments(states["learning_rate"]) | (critic.moments(states["critic_learning_rate"]) if saved else {})
+    if len(moments) < 3 * len(weights):
+        gaps.append("The state of an optimiser is missing or is not Adam's, so that one starts afresh.")
+    rates = {key: float(own["param_groups"][0]["lr"]) for key, own in states.items() if own and "param_groups" in own}
+    translation = translate(trainer, books.wandb_config if config is None else config, rates)
+    validated(PPOSettings, Entry("the trainer's settings", {"n_timesteps": 1} | translation.settings), {})
+    if (steps := books.cumulative_timesteps) is None:
+        gaps.append(
+            f"There is no {trainer.books[0].lstrip('./')}, so the steps count from 0. If the trainer "
+            "standardised its observations, the agent cannot play without that file."
+        )
+    returns = books.return_running_stats or books.reward_running_stats
+    statistics: dict[str, Any] = {}
+    translation.settings["normalize.norm_reward"] = returns is None or returns.count > 1
+    if returns is not None and returns.count > 1:
+        statistics |= _statistics("returns", (), returns, max(steps or 0, returns.count))
+    stages, inputs = [], {}
+    if books.obs_running_stats is not None:
+        # rlgym-ppo scales every feature by the statistics of the first, and that is what the policy has learned on.
+        statistics |= _statistics("observations.", (actor.sizes[0],), books.obs_running_stats, _NEVER_MOVING)
+        inputs = {f"0.{field}.": statistics[f"{field}.observations."] for field in ("mean", "var")}
+        stages.append(Normalize(keys=[""], clip=_CLIP_OF_OBSERVATIONS, epsilon=1e-12))
+    kwargs = {"net_arch": {"pi": actor.sizes[1:-1], "vf": critic.sizes[1:-1]}, "activation_fn": activation}
+    design = Design(ActorCriticPolicy, kwargs, *schooling.spaces)
+    policy = FrozenPolicy(design, design.build(weights), stages, inputs, samples=True)
+    translation.settings["policy_kwargs.optimizer_kwargs"] = {"eps": 1e-8}  # SB3's is 1e-5.
+    state = TrainingState(trainer.name, translation.settings, statistics, moments)
+    return Conversion(Agent(checkpoint.folder.name, policy, schooling, "PPO", steps or 0), state, translation, gaps)
+
+
+def _check_fit(actor: Perceptron, schooling: Schooling) -> None:
+    (observations, actions), inputs, outputs = schooling.spaces, actor.sizes[0], actor.sizes[-1]
+    advice = "Give the env that it was trained on."
+    if isinstance(actions, spaces.Box):
+        raise UsageError(
+            "this env's actions are continuous. Those trainers' continuous actors have a spread that depends on the "
+            "state and a mean behind a tanh, and SB3's PPO has no such policy."
+        )
+    if observations.shape is None or len(observations.shape) > 1 or observations.shape[0] != inputs:
+        raise UsageError(f"the actor takes {inputs} features, and the env's observations are {observations}. {advice}")
+    if not isinstance(actions, spaces.Discrete | spaces.MultiDiscrete) or spaces.flatdim(actions) != outputs:
+        raise UsageError(f"the actor has {outputs} outputs, and the env's actions are {actions}. {advice}")
+
+
+def _new_critic(actor: Perceptron) -> Perceptron:
+    """It begins with the actor's hidden layers, and values every state at 0."""
+    hidden = {name.replace("policy", "value"): own.clone() for name, own in actor.weights.items() if "policy" in name}
+    head = {"value_net.weight": torch.zeros(1, actor.sizes[-2]), "value_net.bias": torch.zeros(1)}
+    return Perceptron(hidden | head, [*actor.sizes[:-1], 1])
+
+
+def _statistics(key: str, shape: tuple[int, ...], running: _Welford, count: float) -> dict[str, Any]:
+    mean, var = running.first()
+    return {
+        f"mean.{key}": np.full(shape, mean),
+        f"var.{key}": np.full(shape, var),
+        f"count.{key}": np.array(float(count)),
+    }

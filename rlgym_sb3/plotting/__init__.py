@@ -1,0 +1,1 @@
+"""Draws runs from their logs. It loads no torch."""

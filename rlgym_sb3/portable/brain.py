@@ -1,0 +1,76 @@
+"""An exported agent: from RLGym's state to the controls of the next few ticks."""
+
+import json
+from collections.abc import Hashable
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from rlgym_sb3.agents.component_calls import ComponentCalls
+from rlgym_sb3.agents.inputs_in_play import PLAIN, InputsInPlay
+from rlgym_sb3.agents.kept_code import KeptCode
+from rlgym_sb3.batch.buffers import Array
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.portable.network import Network
+
+DESIGN_FILE = "design.json"
+WEIGHTS_FILE = "weights.npz"
+COMPONENTS_FOLDER = "components"
+
+_THE_CAR = np.zeros(1, int)
+
+
+class Brain:
+    """Drives one car."""
+
+    def __init__(self, folder: Path, seed: int | None = None) -> None:
+        self.design = design = json.loads((folder / DESIGN_FILE).read_bytes())
+        with np.load(folder / WEIGHTS_FILE) as saved:
+            weights = dict(saved)
+        self.objects = KeptCode.read(folder / COMPONENTS_FOLDER).open()
+        self._network = Network(design, weights, np.random.default_rng(seed))
+        self._inputs = InputsInPlay([SimpleNamespace(**stage) for stage in design["inputs"]], weights, 1)
+        self._idle_action = np.array(design["idle_action"], design["action_type"])
+        self._calls: ComponentCalls | None = None
+
+    def reset(self) -> None:
+        """The next state opens an episode."""
+        self._network.forget()
+        self._inputs.forget(_THE_CAR)
+        if self._calls is not None:
+            self._calls.is_new = True
+
+    def decide(self, agent: Hashable, state: Any) -> Array:
+        """(ticks, 8). The state's cars are in the order of training: blue's, and then orange's."""
+        if self._calls is None or self._calls.agents != list(state.cars):
+            self._calls = ComponentCalls(self.objects, tuple(state.cars))
+            self.reset()
+        calls, car = self._calls, list(state.cars).index(agent)
+        self.observation = calls.observe(state, agent if self.design["observes_alone"] else None)[agent]
+        masks = np.ones((len(state.cars), self.design["mask_size"]), bool)
+        if masks.size:
+            calls.write_masks(masks)
+        # The other cars' actions are not known, but a parser may count on having one for each.
+        actions = np.array([self._idle_action] * len(state.cars))
+        actions[car] = self.act(self.observation, masks[car] if masks.size else None).reshape(actions.shape[1:])
+        return np.asarray(calls.parse(actions)[agent])
+
+    def act(self, observation: Any, mask: Array | None) -> Array:
+        inputs = self._inputs(_THE_CAR, self.rows_of(observation))
+        assert isinstance(inputs, dict)
+        features = np.concatenate([inputs[key].ravel() for key in self.design["order"]], dtype=np.float32)
+        return self._network.act(features, mask, self.design["samples"])
+
+    def rows_of(self, observation: Any) -> dict[str, Array]:
+        """As a batch of one, by key."""
+        rows = {}
+        for key, (shape, dtype) in self.design["observations"].items():
+            rows[key] = np.asarray(observation if key == PLAIN else observation[key], dtype)[None]
+            if list(rows[key].shape[1:]) != shape:
+                raise UsageError(
+                    f"This bot was trained on {self.design['team_size']}, and cannot play these teams: its observation "
+                    f"has shape {rows[key].shape[1:]}, and should have shape {tuple(shape)}."
+                )
+        return rows

@@ -1,0 +1,56 @@
+"""An agent in one Gymnasium env, which draws itself."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from PIL import Image
+from stable_baselines3.common.vec_env import VecEnv
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.watching.show import Show
+
+_USUAL_STEPS_A_SECOND = 30
+_THE_ROW = np.zeros(1, int)
+
+
+class GymnasiumShow(Show):
+    """:param env: With none of the wrappers that the agent brings."""
+
+    def __init__(self, env: VecEnv, agent: Agent, seed: int | None) -> None:
+        super().__init__()
+        self._env, self._rng = env, np.random.default_rng(seed)
+        if agent.schooling.spaces != (env.observation_space, env.action_space):
+            env.close()
+            raise UsageError(
+                f"{agent.name} was trained on other spaces than {env.observation_space}, {env.action_space}"
+            )
+        self._rate = env.get_attr("metadata")[0].get("render_fps") or _USUAL_STEPS_A_SECOND
+        self.recast(agent)
+        env.seed(int(self._rng.integers(2**31)))
+        self._observations: Any = env.reset()
+
+    def recast(self, agent: Agent) -> None:
+        self._is_masked, self._policy = agent.policy.is_masked, agent.policy.in_play(1, self._rng)
+
+    def step(self) -> None:
+        masks = np.array(self._env.env_method("action_masks")) if self._is_masked else None
+        self._observations, rewards, dones, infos = self._env.step(
+            self._policy.act(_THE_ROW, self._observations, masks)
+        )
+        self._policy.forget(_THE_ROW[dones])
+        self.seconds = (self.steps + 1) / self._rate
+        self._count_step(float(rewards[0]), bool(dones[0]), infos[0])
+
+    def picture(self, seconds: float) -> Image.Image:
+        try:
+            [pixels] = self._env.get_images()
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise UsageError(f"the env cannot draw itself: {error}") from None
+        if pixels is None:
+            raise UsageError("the env gives no pictures with render_mode='rgb_array'")
+        return Image.fromarray(pixels).convert("RGB")
+
+    def close(self) -> None:
+        self._env.close()

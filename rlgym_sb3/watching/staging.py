@@ -1,0 +1,100 @@
+"""Chooses the env in which a player is watched."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.folder import TASK_FILE
+from rlgym_sb3.batch.workers.recipe import Factory
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.harness.env_sources import EnvSource, resolve_env
+from rlgym_sb3.harness.envs import configured
+from rlgym_sb3.harness.run_envs import opener_for
+from rlgym_sb3.harness.run_folder import RunFolder
+from rlgym_sb3.importing import searching
+from rlgym_sb3.players.interface import Player
+from rlgym_sb3.tasks.files import load_task
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.tasks.team_sizes import main_shape, name_of
+from rlgym_sb3.twins.rewards import success_metrics
+from rlgym_sb3.vec_env.back_ends import open_batch
+from rlgym_sb3.watching.gymnasium_show import GymnasiumShow
+from rlgym_sb3.watching.match_show import MatchShow
+from rlgym_sb3.watching.show import Show
+
+_AS_A_GAME: dict[str, Any] = {"starts": "kickoff", "ends": ["goal", {"no_touch": 30}]}
+
+
+@dataclass(frozen=True)
+class Staging:
+    player: Player
+    opponent: Player | None = None
+    path: Path | None = None
+    """The player's."""
+    env: EnvSource | None = None
+    """By default the player's own, as far as that is known."""
+    env_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    as_trained: bool = False
+    has_panel: bool = False
+    is_drawn: bool = True
+    trust: bool = False
+    seed: int | None = None
+
+    def open(self) -> Show:
+        env = self.env or self._own_env()
+        if isinstance(env, str):
+            return self._gymnasium_show(env)
+        if env is None and self.has_panel:
+            remedy = "Name it with --env, or add --trust to import it." if self.path else "Name one with --env."
+            warnings.warn(
+                f"No rewards are shown, as the env of {self.player.name} is not at hand. {remedy}", stacklevel=1
+            )
+        matches = self._adapted(env or self._plain_game())
+        batch = open_batch(matches, 1, 0, self.seed, metrics=None if isinstance(matches, Task) else success_metrics)
+        with_values = self.has_panel and any(isinstance(own, Agent) for own in (self.player, self.opponent))
+        return MatchShow(batch, self.player, self.opponent, self.seed, with_values, self.has_panel and bool(env))
+
+    def _own_env(self) -> EnvSource | None:
+        if not isinstance(self.player, Agent):
+            return None
+        schooling = self.player.schooling
+        env = schooling.task or schooling.gymnasium_id or (self._env_that_needs_code() if self.trust else None)
+        is_alone = schooling.game is not None and not min(schooling.game.shape)
+        return None if is_alone and self.opponent is not None else env
+
+    def _env_that_needs_code(self) -> Task | Factory | None:
+        if self.path is None:
+            return None
+        if (run := RunFolder.holding(self.path)) is None:
+            return load_task(self.path / TASK_FILE) if (self.path / TASK_FILE).exists() else None
+        record = run.read_record()
+        with searching((run.path / record.working_folder).resolve()):
+            if run.file(TASK_FILE).exists():
+                return load_task(run.file(TASK_FILE))
+            env = configured(resolve_env(record.env).source, record.settings.get("env_kwargs", {}))
+        return None if isinstance(env, str) else env
+
+    def _plain_game(self) -> Task:
+        game = self.player.schooling.game if isinstance(self.player, Agent) else None
+        is_kept = game is not None and (min(game.shape) or self.opponent is None)
+        return Task(team_size=name_of(game.shape) if game and is_kept else 1)
+
+    def _adapted(self, env: Task | Factory) -> Task | Factory:
+        if isinstance(env, Task):
+            shape = main_shape(env.shapes())
+            if min(shape) and not self.as_trained:
+                env = env.replace(**_AS_A_GAME, observation=env.padded_observation(), team_size=name_of(shape))
+        changed = configured(env, self.env_kwargs)
+        assert not isinstance(changed, str)
+        return changed
+
+    def _gymnasium_show(self, env_id: str) -> Show:
+        if not isinstance(self.player, Agent):
+            raise UsageError(f"{self.player.name} drives cars, and {env_id} is not Rocket League")
+        if self.opponent is not None or self.has_panel:
+            raise UsageError(f"an opponent and --panel are for Rocket League, and this is {env_id}")
+        changes = {**self.env_kwargs, **({"render_mode": "rgb_array"} if self.is_drawn else {})}
+        return GymnasiumShow(opener_for(self.path, env_id, self.trust, **changes)(env_id, 1), self.player, self.seed)

@@ -1,0 +1,142 @@
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from rlgym_sb3.__main__ import main
+from rlgym_sb3.plot import plot
+from rlgym_sb3.plotting import figure
+from rlgym_sb3.plotting.curves import curve_of
+from rlgym_sb3.train import train
+from tests.harness.runs import column, start
+
+HEADER = "time/total_timesteps,rollout/ep_rew_mean,time/collected_steps_per_second,time/overall_steps_per_second\n"
+
+
+@pytest.fixture(scope="module")
+def logs(tmp_path_factory, frugal, brief_duels):
+    """Two seeds of one experiment, the first of them resumed and evaluated, and one with another gamma."""
+    folder, short = tmp_path_factory.mktemp("plots"), "env_kwargs: {ends: [{timeout: 0.5}]}"
+    first = start(folder, short, "eval_freq: 128", "eval_episodes: 1", "eval_opponents: idle", verbose=0)
+    train(resume=first, n_timesteps=256, verbose=0)
+    start(folder, short, "eval_freq: 0", seed=1, verbose=0)
+    start(folder, short, "eval_freq: 0", "gamma: 0.9", verbose=0)
+    return folder / "logs"
+
+
+@pytest.fixture
+def drawn(monkeypatch, tmp_path):
+    """The curves that a plot is given, by chart and by label."""
+
+    def read(*runs, **arguments):
+        readings = []
+        with monkeypatch.context() as patch:
+            patch.setattr(figure, "draw", lambda reading, *_: readings.append(reading))
+            plot(*runs, **arguments)
+        return {chart.title: chart.curves for chart in readings[0].charts}
+
+    return read
+
+
+def log_in(folder, text):
+    folder.mkdir(exist_ok=True)
+    (folder / "progress.csv").write_bytes(text.encode())
+    return folder
+
+
+def test_one_run_has_its_rewards_rating_terms_and_speed_as_logged(logs, drawn):
+    charts = drawn(run := logs / "ppo/Soccar1v1-v0_1")
+    assert {"episode reward", "rating", "score", "touches a game-minute"} < charts.keys()
+    assert list(charts["steps a second"]) == ["collected", "overall"]
+    assert charts["reward terms"]["face_ball"].x.tolist() == [64, 128, 192, 256]
+    assert charts["reward terms"]["face_ball"].mean.tolist() == column(run, "reward/face_ball")
+    assert charts["rating"][""].mean.tolist() == column(run, "eval/rating")
+
+
+def test_seeds_form_a_band_and_other_settings_another_line(logs, drawn):
+    curves = drawn(logs, y_axis="reward/face_ball")["reward/face_ball"]
+    assert list(curves) == ["ppo Soccar1v1-v0, gamma 0.99", "ppo Soccar1v1-v0, gamma 0.9"]
+    longer, shorter = (column(logs / f"ppo/Soccar1v1-v0_{number}", "reward/face_ball") for number in (1, 2))
+    band = curves["ppo Soccar1v1-v0, gamma 0.99"]
+    np.testing.assert_allclose(band.mean, [*np.mean([longer[:2], shorter], axis=0), *longer[2:]])
+    np.testing.assert_allclose(band.low, [*np.min([longer[:2], shorter], axis=0), *longer[2:]])
+    np.testing.assert_allclose(band.high, [*np.max([longer[:2], shorter], axis=0), *longer[2:]])
+
+
+def test_runs_can_be_kept_apart_or_labelled(logs, drawn):
+    runs = sorted(logs.glob("ppo/*"))
+    assert list(drawn(logs, each=True)["episode reward"]) == [f"ppo/{run.name}" for run in runs]
+    assert list(drawn(*runs, labels=["a", "b", "a"], max_timesteps=64)["episode reward"]) == ["a", "b"]
+
+
+def test_time_goes_on_across_a_resume(tmp_path, drawn):
+    run = log_in(tmp_path, f"{HEADER}100,1,50,\n200,2,50,20\n200,,,\n300,3,100,\n400,4,100,10\n")
+    assert drawn(run, x_axis="time")["episode reward"][""].x.tolist() == [2, 7, 8, 18]
+
+
+def test_the_pictures_are_png_or_svg_and_a_label_stays_text(logs, tmp_path):
+    main(["plot", "-f", str(logs), "-a", "ppo", "-e", "Soccar1v1-v0", "-x", "time", "-o", str(tmp_path / "new/a.png")])
+    with Image.open(tmp_path / "new/a.png") as picture:
+        assert picture.format == "PNG"
+        assert len(picture.convert("RGB").getcolors(10**6)) > 100
+    labels = [r"_$\odd$ <b>", "日本"]
+    file = plot(*sorted(logs.glob("ppo/*"))[:2], labels=labels, y_axis="reward", output=tmp_path / "a.svg")
+    assert ElementTree.parse(file).getroot().tag.endswith("svg")
+    assert r"_$\odd$ &lt;b&gt;" in file.read_text("utf-8")
+
+
+@pytest.mark.parametrize("end", ["300,3", "300,3,1,1", "\0\0\0\0\n", '300,"3\n'])
+def test_a_half_written_line_is_left_out_with_a_word(tmp_path, drawn, end):
+    with pytest.warns(UserWarning, match="cut short or damaged: 1 left out"):
+        assert drawn(log_in(tmp_path, f"{HEADER}100,1,1,1\n200,2,1,1\n{end}"))["episode reward"][""].mean.tolist() == [
+            1,
+            2,
+        ]
+
+
+def test_a_log_that_a_spreadsheet_saved_reads_the_same(tmp_path, drawn):
+    text = 'time/total_timesteps,run/event,rollout/ep_rew_mean\n1.00E+02,"a, ""b""",1\n200,,nan\n300,,2\n\n'
+    curve = drawn(log_in(tmp_path, "\ufeff" + text.replace("\n", "\r\n")))["episode reward"][""]
+    assert (curve.x.tolist(), curve.mean.tolist()) == ([100, 300], [1, 2])
+
+
+def test_a_run_that_has_only_begun_is_named(logs, tmp_path, drawn, refused):
+    empty = shutil.copytree(logs / "ppo/Soccar1v1-v0_2", tmp_path / "new", ignore=shutil.ignore_patterns("*.csv"))
+    with pytest.warns(UserWarning, match="new has logged nothing yet, and is left out"):
+        assert drawn(empty, logs / "ppo/Soccar1v1-v0_3")
+    for text in (None, "", HEADER[:30], HEADER):
+        assert "has logged nothing yet" in refused("plot", empty if text is None else log_in(empty, text))
+    assert "has no column time/total_timesteps" in refused("plot", log_in(empty, HEADER.replace(",", ";")))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-o a.jpg", "ends in .png or .svg"),
+        ("-y reward/gaol", "Did you mean 'reward/goal'"),
+        ("-y success", "have logged no success"),
+        ("-a dqn", "has no run of dqn"),
+        ("-max 5", "no numbers to draw yet"),
+        ("-l a b", "--labels takes one for each"),
+        ("--figsize 1e9 1", "from 1 to 100 inches"),
+        ("--points 0", "1 or more"),
+        ("absent", "absent does not exist"),
+    ],
+)
+def test_a_mistake_is_named(logs, refused, arguments, message):
+    assert message in refused("plot", logs, *arguments.split())
+
+
+@given(st.lists(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=60), min_size=1, max_size=4), st.integers(1, 40))
+def test_a_curve_is_short_finite_and_within_its_points(seeds, n_points):
+    x, mean, low, high = curve_of(
+        [(np.arange(len(own)) * 10.0 + n, np.array(own)) for n, own in enumerate(seeds)], n_points
+    )
+    assert 1 <= len(x) <= 2 * n_points
+    assert (np.diff(x) > 0).all()
+    bounds = [np.full_like(x, min(map(min, seeds))), low, mean, high, np.full_like(x, max(map(max, seeds)))]
+    assert (np.diff(bounds, axis=0) > -1e-6).all()

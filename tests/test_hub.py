@@ -1,0 +1,122 @@
+import sys
+import threading
+
+import pytest
+import torch
+
+from rlgym_sb3 import RLGymVecEnv, load_agent, save_agent
+from rlgym_sb3.__main__ import main
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.evaluate import evaluate
+from rlgym_sb3.push_to_hub import push_to_hub
+from tests.agents.envs import delayed_env
+from tests.agents.models import lively
+from tests.harness.runs import start
+from tests.hub_stand_in import TOKEN, Hub
+
+pytestmark = pytest.mark.usefixtures("frugal")
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """huggingface_hub reads its variables when it is imported, so it is imported afresh."""
+
+    def forget_the_library():
+        for name in [name for name in sys.modules if name.partition(".")[0] == "huggingface_hub"]:
+            del sys.modules[name]
+
+    with Hub() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        variables = {
+            "HF_ENDPOINT": server.url,
+            "HF_TOKEN": TOKEN,
+            "HF_HOME": tmp_path,
+            "HF_HUB_CACHE": tmp_path / "cache",
+        }
+        variables |= {
+            "HF_HUB_DISABLE_XET": 1,
+            "HF_HUB_DISABLE_TELEMETRY": 1,
+            "HF_HUB_OFFLINE": 0,
+            "no_proxy": "127.0.0.1",
+        }
+        for name, value in variables.items():
+            monkeypatch.setenv(name, str(value))
+        forget_the_library()
+        yield server
+        server.shutdown()
+    forget_the_library()
+
+
+@pytest.fixture(scope="module")
+def agents(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("agents")
+    for name, source in {"plain": "Soccar1v1-v0", "with_code": delayed_env}.items():
+        with RLGymVecEnv(source, 1, n_workers=0) as env:
+            save_agent(lively(env), folder / name)
+    return folder
+
+
+def assert_same(first, second):
+    torch.testing.assert_close(*(load_agent(own).policy.network.state_dict() for own in (first, second)))
+
+
+def files_of(hub, name):
+    return [*hub.commits[name].values()][-1]
+
+
+def test_a_run_that_is_pushed_plays_and_trains_by_its_name_there(hub, tmp_path, capsys):
+    run = start(tmp_path, "eval_freq: 0")
+    main(["push_to_hub", str(run), "me/bot"])
+    assert "hf://me/bot" in capsys.readouterr().out
+    assert files_of(hub, "me/bot").keys() == {"agent.yml", "weights.safetensors", "task.yml", "README.md"}
+    assert files_of(hub, "me/bot")["README.md"].startswith(b"---\nlibrary_name: rlgym-sb3\n")
+    assert_same(run, "hf://me/bot")
+    assert evaluate("hf://me/bot", "idle", duels=1)["player"] == "hf://me/bot"
+    later = start(tmp_path, "eval_freq: 0", "opponents: {'hf://me/bot': 0.5}", trained_agent="hf://me/bot")
+    assert load_agent(later).steps > 128
+
+
+def test_code_is_shared_only_when_asked_and_run_only_when_trusted(hub, agents, refused, monkeypatch, tmp_path):
+    (agents / "with_code/notes.txt").write_text("mine")
+    assert "these whole files: envs.py. If they hold no secret" in refused(
+        "push_to_hub", agents / "with_code", "me/bot"
+    )
+    assert not hub.commits
+    name = push_to_hub(agents / "with_code", "me/bot", with_code=True)
+    assert "notes.txt" not in files_of(hub, "me/bot")
+    for variable in ("XDG_DATA_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+        monkeypatch.setenv(variable, str(tmp_path / "another user"))
+    with pytest.raises(UsageError, match="trust=True"):
+        load_agent(name)
+    assert load_agent(name, trust=True).algo == "PPO"
+
+
+def test_a_later_push_replaces_the_agent_and_a_revision_finds_the_earlier(hub, agents):
+    push_to_hub(agents / "with_code", "me/bot", with_code=True)
+    earlier = [*hub.commits["me/bot"]][-1]
+    assert_same(agents / "with_code", "hf://me/bot")
+    files_of(hub, "me/bot")["replay.mp4"] = b"theirs"
+    push_to_hub(agents / "plain", "hf://me/bot")
+    assert files_of(hub, "me/bot").keys() == {"agent.yml", "weights.safetensors", "task.yml", "README.md", "replay.mp4"}
+    assert_same(agents / "plain", "hf://me/bot")
+    assert_same(agents / "with_code", f"hf://me/bot@{earlier}")
+
+
+def test_private_stays_private(hub, agents, refused, monkeypatch):
+    push_to_hub(agents / "plain", "me/secret", private=True)
+    push_to_hub(agents / "plain", "me/open")
+    assert hub.private == {"me/secret"}
+    assert "is public, so nothing was pushed" in refused("push_to_hub", agents / "plain", "me/open", "--private")
+    monkeypatch.setenv("HF_TOKEN", "hf_of_another")
+    assert "no access to it (HTTP 404)" in refused("evaluate", "hf://me/secret")
+    assert "no access to it (HTTP 401). `hf auth login`" in refused("push_to_hub", agents / "plain", "me/open")
+
+
+def test_what_is_no_agent_there_is_named(hub, agents, refused, monkeypatch):
+    hub.commits["me/other"] = {"1" * 40: {"README.md": b"", "model.zip": b""}}
+    assert "is no agent of this package" in refused("evaluate", "hf://me/other")
+    assert "is not on the Hub" in refused("evaluate", "hf://me/absent")
+    assert "is hf://user/name" in refused("push_to_hub", agents / "plain", "bot")
+    assert "everyone has it" in refused("push_to_hub", "striker", "me/bot")
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    assert "rlgym-sb3[hub]" in refused("evaluate", "hf://me/bot")
