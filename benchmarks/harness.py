@@ -16,7 +16,7 @@ from rlgym_sb3.train import train
 
 NETWORK = {"net_arch": [128, 128], "activation_fn": nn.ReLU}
 STEPS = {"ppo": 8 * 32_768, "sac": 32_000}
-ENVS = {"ppo": "Soccar1v1-v0", "sac": "TouchBall-v0"}
+ENVS = {"ppo": "Soccar1v1-v0", "sac": "Shoot-v0"}
 
 
 def bare_model(algo: str) -> BaseAlgorithm:

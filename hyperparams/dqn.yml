@@ -1,7 +1,29 @@
 # Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
 
+# Study 'dqn-TouchBall-v0', 20 trials of 90 seconds: trial 6. Mean seconds to success_rate 0.8 on 3 fresh seeds: 23.51,
+# against missed on 1 of 3 for the settings before it.
+TouchBall-v0:
+  n_timesteps: 647333
+  exploration_steps: 48741
+  n_envs: 64
+  buffer_size: 300000
+  learning_starts: 50000
+  update_ratio: 0.00630091008849177
+  gamma: 0.95
+  train_freq: 1
+  batch_size: 256
+  n_steps: 8
+  learning_rate: 0.0002934003621324374
+  target_update_interval: 517
+  exploration_final_eps: 0.007068419821202347
+  policy_kwargs:
+    net_arch: [256, 256]
+    activation_fn: ReLU
+  eval_freq: 100000
+  prioritized_replay: false
+
 # Set by judgement.
-TouchBall-v0: &drill
+Shoot-v0: &drill
   n_timesteps: 500_000
   exploration_steps: 150_000
   n_envs: 64
@@ -18,10 +40,7 @@ TouchBall-v0: &drill
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
   eval_freq: 100_000
 
-# Carried over from TouchBall-v0.
-Shoot-v0: *drill
-
-# Carried over from TouchBall-v0, with n_timesteps set by judgement.
+# Carried over from Shoot-v0, with n_timesteps set by judgement.
 Save-v0: &long_drill
   <<: *drill
   n_timesteps: 2_000_000

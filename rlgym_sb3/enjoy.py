@@ -83,14 +83,13 @@ def enjoy(
         agent = run_named(
             Path(folder) if folder else None, algo or USUAL_ALGO, named.env_id if named else USUAL_ENV, exp_id
         )
-        if not callable(source) and any(agent.glob("*/run.yml")):
-            source = None  # The run knows its own, with its `env_kwargs`.
     viewing = Viewing.of(
         (agent, opponent),
         source,
         checkpoint,
         follow,
         {"deterministic": deterministic, "trust": trust},
+        env_id=named and named.env_id,
         env_kwargs=env_kwargs or {},
         as_trained=as_trained,
         has_panel=panel,

@@ -37,6 +37,7 @@ class GymnasiumEnv(gymnasium.Env[Array, Any]):
         self._check_actions = ActionChecker(self.action_space, np.zeros(1, int))
         self._is_playing = False
         self.render_mode = render_mode
+        self._last_in_play: Any = None
         self.metadata = {**self.metadata, "render_fps": TICKS_PER_SECOND / self.task.tick_skip}
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
@@ -50,6 +51,8 @@ class GymnasiumEnv(gymnasium.Env[Array, Any]):
         if not self._is_playing:
             raise gymnasium.error.ResetNeeded("Call reset() before the first step, and after an episode has ended.")
         batch, buffers = self._batch, self._batch.buffers
+        if self.render_mode is not None:
+            self._last_in_play = batch.state_of(0)
         batch.start_step(self._check_actions([action]))
         self._is_playing = False
         batch.finish_step()
@@ -61,7 +64,8 @@ class GymnasiumEnv(gymnasium.Env[Array, Any]):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        state = self._batch.state_of(0)
+        # An episode's end has already opened the next one.
+        state = self._batch.state_of(0) if self._is_playing else self._last_in_play or self._batch.state_of(0)
         return np.array(paint(Moment.of(state, (state.tick_count, 0, 0, 0))))
 
     def action_masks(self) -> Array:

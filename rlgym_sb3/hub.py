@@ -1,16 +1,21 @@
 """Reaches the Hugging Face Hub, where an agent is a repository with the files of its folder."""
 
 import re
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.errors import UsageError, missing_extra
+from rlgym_sb3.whole_files import write_whole
 
 SCHEME = "hf://"
-AGENTS_FILES = ["agent.yml", "weights.safetensors", "README.md", "task.*", "code/*", "training/*"]
+AGENTS_FILES = [
+    *("agent.yml", "weights.safetensors", "README.md", "task.yml", "task.start*.npy"),
+    *("code/components/*", "code/network/*", "training/settings.yml", "training/state.safetensors"),
+]
 """Whatever else is in the folder or the repository stays where it is."""
 
 
@@ -22,7 +27,7 @@ def read_name(name: str) -> tuple[str, str | None]:
 
 
 @contextmanager
-def reaching(name: str) -> Iterator[Any]:
+def _reaching(name: str) -> Iterator[Any]:
     """Gives huggingface_hub, and puts its errors into words."""
     try:
         hub = import_module("huggingface_hub")
@@ -44,8 +49,27 @@ def reaching(name: str) -> Iterator[Any]:
 def download(name: str) -> Path:
     """The folder in huggingface_hub's cache, which serves without a network too."""
     repository, revision = read_name(name)
-    with reaching(name) as hub:
+    with _reaching(name) as hub:
         folder = Path(hub.snapshot_download(repository, revision=revision, allow_patterns=AGENTS_FILES))
     if not (folder / AGENTS_FILES[0]).is_file():
         raise UsageError(f"{name} is no agent of this package, which has {AGENTS_FILES[0]}")
+    # A task finds its tables beside its own file, and the cache's links lead to files with other names.
+    with suppress(OSError):
+        for link in filter(Path.is_symlink, list(folder.glob("task.*"))):
+            with write_whole(link) as draft:
+                shutil.copyfile(link, draft)
     return folder
+
+
+def upload(folder: Path, repository: str, is_private: bool, message: str) -> None:
+    """In one commit, which also takes out what only an earlier agent had."""
+    with _reaching(repository) as hub:
+        api = hub.HfApi()
+        api.create_repo(repository, private=is_private or None, exist_ok=True)
+        there = api.model_info(repository)
+        files = {own.rfilename for own in there.siblings or ()} - {".gitattributes", "README.md"}
+        if is_private and not there.private:
+            raise UsageError(f"{repository} is there already and is public, so nothing was pushed")
+        if files and AGENTS_FILES[0] not in files:
+            raise UsageError(f"{repository} holds something other than an agent: choose a new or empty repository")
+        api.upload_folder(repo_id=repository, folder_path=folder, commit_message=message, delete_patterns=AGENTS_FILES)

@@ -2,6 +2,8 @@
 
 import argparse
 import shlex
+import subprocess
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -59,7 +61,8 @@ def _import(
     if translation.assumed:
         print(f"Give the trainer's own with --config, or edit {Path(output, 'training', 'settings.yml')}.")
     changes = ["--env-kwargs", *(f"{key}:{own!r}" for key, own in env_kwargs.items())] if env_kwargs else []
-    print(f"To go on training: rlgym-sb3 train --algo ppo {shlex.join(['--env', env, *changes, '-i', output])}")
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    print(f"To go on training: rlgym-sb3 train --algo ppo {join(['--env', env, *changes, '-i', output])}")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

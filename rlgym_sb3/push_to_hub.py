@@ -44,11 +44,7 @@ def push_to_hub(
     with tempfile.TemporaryDirectory() as parent:
         folder, source = Path(parent, "agent"), path_of(agent)
         if source is not None and (source / SETTINGS_FILE).exists():
-            for file in filter(
-                Path.is_file, (own for name in hub.AGENTS_FILES for own in source.glob(name.replace("/", "/**/")))
-            ):
-                (copy := folder / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(file, copy)
+            _copy_agent(source, folder)
         else:
             write_agent(loaded, folder)
         if (folder / CODE_FOLDER).exists() and not with_code:
@@ -57,22 +53,17 @@ def push_to_hub(
                 f"{agent} brings code, with the data that it refers to and these whole files: {sources or 'none'}. "
                 "If they hold no secret, add --with-code."
             )
-        if (card := folder / "README.md").exists() and not (text := card.read_text("utf-8-sig", "replace")).startswith(
-            "---"
-        ):
+        card = folder / "README.md"
+        if card.exists() and not (text := card.read_text("utf-8-sig", "replace")).startswith("---"):
             card.write_text(_FRONT_MATTER + text, "utf-8")
-        with hub.reaching(repository) as library:
-            api = library.HfApi()
-            api.create_repo(repository, private=private or None, exist_ok=True)
-            if private and not api.model_info(repository).private:
-                raise UsageError(f"{repository} is there already and is public, so nothing was pushed")
-            api.upload_folder(
-                repo_id=repository,
-                folder_path=folder,
-                commit_message=message or f"{loaded.algo} after {loaded.steps:,} steps",
-                delete_patterns=hub.AGENTS_FILES,
-            )
+        hub.upload(folder, repository, private, message or f"{loaded.algo} after {loaded.steps:,} steps")
     return f"{hub.SCHEME}{repository}"
+
+
+def _copy_agent(source: Path, folder: Path) -> None:
+    for file in (own for pattern in hub.AGENTS_FILES for own in source.glob(pattern) if own.is_file()):
+        (copy := folder / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
 
 
 def _run(**arguments: Any) -> None:

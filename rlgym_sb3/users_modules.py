@@ -16,7 +16,7 @@ def is_users_own(module: object) -> bool:
     file = names.get("__file__")
     if file is None and names.get("__spec__") is not None:
         file = next((f"{folder}{os.sep}__init__.py" for folder in names.get("__path__", ())), None)
-    return isinstance(file, str) and file.endswith(".py") and not file.startswith(_library_folders())
+    return isinstance(file, str) and file.endswith(".py") and not file.startswith(library_folders())
 
 
 def remember_sources() -> None:
@@ -26,7 +26,7 @@ def remember_sources() -> None:
 
 
 @cache
-def _library_folders() -> tuple[str, ...]:
+def library_folders() -> tuple[str, ...]:
     installed = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
     folders = [*map(Path, installed), Path(__file__).parent]
     return tuple(f"{form}{os.sep}" for folder in folders for form in (folder, folder.resolve()))

@@ -4,12 +4,12 @@ import threading
 import pytest
 import torch
 
-from rlgym_sb3 import RLGymVecEnv, load_agent, save_agent
+from rlgym_sb3 import RLGymVecEnv, Task, load_agent, save_agent
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.push_to_hub import push_to_hub
-from tests.agents.envs import delayed_env
+from tests.agents.envs import delayed_env, kickoff
 from tests.agents.models import lively
 from tests.harness.runs import start
 from tests.hub_stand_in import TOKEN, Hub
@@ -77,13 +77,15 @@ def test_a_run_that_is_pushed_plays_and_trains_by_its_name_there(hub, tmp_path, 
 
 
 def test_code_is_shared_only_when_asked_and_run_only_when_trusted(hub, agents, refused, monkeypatch, tmp_path):
-    (agents / "with_code/notes.txt").write_text("mine")
+    (agents / "with_code/training").mkdir()
+    for own in (mine := {"notes.txt", "task.py", "training/train.py"}):
+        (agents / "with_code" / own).write_text("mine")
     assert "these whole files: envs.py. If they hold no secret" in refused(
         "push_to_hub", agents / "with_code", "me/bot"
     )
     assert not hub.commits
     name = push_to_hub(agents / "with_code", "me/bot", with_code=True)
-    assert "notes.txt" not in files_of(hub, "me/bot")
+    assert not mine & files_of(hub, "me/bot").keys()
     for variable in ("XDG_DATA_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
         monkeypatch.setenv(variable, str(tmp_path / "another user"))
     with pytest.raises(UsageError, match="trust=True"):
@@ -102,6 +104,12 @@ def test_a_later_push_replaces_the_agent_and_a_revision_finds_the_earlier(hub, a
     assert_same(agents / "with_code", f"hf://me/bot@{earlier}")
 
 
+def test_a_task_comes_back_with_its_start_states(hub, make, tmp_path):
+    task = Task(starts={"states": {"source": [kickoff()]}})
+    save_agent(lively(make(task, 1)), tmp_path / "agent")
+    assert load_agent(push_to_hub(tmp_path / "agent", "me/bot")).schooling.task.starts.keys() == task.starts.keys()
+
+
 def test_private_stays_private(hub, agents, refused, monkeypatch):
     push_to_hub(agents / "plain", "me/secret", private=True)
     push_to_hub(agents / "plain", "me/open")
@@ -115,6 +123,7 @@ def test_private_stays_private(hub, agents, refused, monkeypatch):
 def test_what_is_no_agent_there_is_named(hub, agents, refused, monkeypatch):
     hub.commits["me/other"] = {"1" * 40: {"README.md": b"", "model.zip": b""}}
     assert "is no agent of this package" in refused("evaluate", "hf://me/other")
+    assert "holds something other than an agent" in refused("push_to_hub", agents / "plain", "me/other")
     assert "is not on the Hub" in refused("evaluate", "hf://me/absent")
     assert "is hf://user/name" in refused("push_to_hub", agents / "plain", "bot")
     assert "everyone has it" in refused("push_to_hub", "striker", "me/bot")

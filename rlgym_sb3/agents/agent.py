@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Literal
 
 import numpy as np
 
-from rlgym_sb3.agents.components import Components, Spaces
+from rlgym_sb3.agents.components import Components, Engine, Spaces
 from rlgym_sb3.agents.env_components import fitted
 from rlgym_sb3.agents.fingerprint import Fingerprint, stride_of
 from rlgym_sb3.agents.frozen_policy import FrozenPolicy
@@ -29,10 +28,9 @@ class Game:
     shape: Shape
     """The teams of most of its training, and of its fingerprint."""
     fingerprint: Fingerprint
+    engine: Engine
     code: KeptCode | None = None
     """That of `EnvComponents`."""
-    physics: Literal["rust", "rlgym"] = "rlgym"
-    """Whose engine it was trained in."""
 
     @cached_property
     def stride(self) -> int:

@@ -9,7 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent, Game, Schooling
-from rlgym_sb3.agents.components import Spaces
+from rlgym_sb3.agents.components import Engine, Spaces
 from rlgym_sb3.agents.env_components import EnvComponents
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import write_agent
@@ -66,14 +66,20 @@ def schooling_in(env: VecEnv, is_masked: bool) -> Schooling:
 
 def _game_of_task(task: Task, spaces: Spaces, shape: Shape, is_masked: bool) -> Game:
     components = TaskComponents(spaces, task.padded_observation(), task.action)
-    return Game(components, task.tick_skip, shape, Fingerprint.of(components, shape, is_masked), physics="rust")
+    return Game(
+        components,
+        task.tick_skip,
+        shape,
+        Fingerprint.of(components, shape, is_masked),
+        Engine("rust", rlbot_delay=True),
+    )
 
 
 def _game_of_env(origin: Origin, spaces: Spaces, shape: Shape, is_masked: bool) -> Game:
     result = origin.inspect_match(partial(keep_components, spaces, shape, is_masked))
     if isinstance(result, str):
         raise UsageError(f"An agent cannot take along this env's observation builder and action parser: {result}")
-    code, fingerprint, physics = result
+    code, fingerprint, engine = result
     with callers_streams_kept():
         objects = code.open()
     # Stock components have a task's equivalents, which are quicker, and need no code.
@@ -83,5 +89,5 @@ def _game_of_env(origin: Origin, spaces: Spaces, shape: Shape, is_masked: bool) 
     if has_stock_masks and (task := task_of_components(*parts)):
         game = _game_of_task(task, spaces, shape, is_masked)
         if fingerprint.change_in(game.fingerprint) is None:
-            return dataclasses.replace(game, physics=physics)
-    return Game(EnvComponents(spaces, objects), fingerprint.controls.shape[1], shape, fingerprint, code, physics)
+            return dataclasses.replace(game, engine=engine)
+    return Game(EnvComponents(spaces, objects), fingerprint.controls.shape[1], shape, fingerprint, engine, code)

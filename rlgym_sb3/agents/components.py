@@ -1,7 +1,7 @@
 """What stands between a policy and the game: its observation, its masks and its action parser."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -16,6 +16,13 @@ class Spaces(NamedTuple):
 
     observation: spaces.Space[Any]
     action: spaces.Space[Any]
+
+
+class Engine(NamedTuple):
+    """What an exported bot must imitate of the engine that it was trained in."""
+
+    physics: Literal["rust", "rlgym"]
+    rlbot_delay: bool
 
 
 class ComponentsInPlay(ABC):

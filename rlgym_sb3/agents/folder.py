@@ -89,7 +89,7 @@ def _fill(agent: Agent, folder: Path) -> None:
 
 def _game_settings(game: Game, code: dict[str, KeptCode]) -> GameSettings:
     """Also adds to `code`."""
-    settings = GameSettings(team_size=name_of(game.shape), tick_skip=game.tick_skip, physics=game.physics)
+    settings = GameSettings(team_size=name_of(game.shape), tick_skip=game.tick_skip, **game.engine._asdict())
     if not isinstance(game.components, TaskComponents):
         assert game.code is not None
         code["components"] = game.code

@@ -42,6 +42,11 @@ class FrozenPolicy:
     def is_masked(self) -> bool:
         return self.design.is_masked
 
+    @property
+    def really_samples(self) -> bool:
+        """Whatever `samples` says, a policy without a distribution has only a best action."""
+        return self.samples and hasattr(getattr(self.network, "actor", self.network), "action_dist")
+
     def check(self, observation_space: spaces.Space[Any]) -> None:
         """Raises whatever goes wrong in one decision."""
         sample = copy.deepcopy(observation_space).sample()

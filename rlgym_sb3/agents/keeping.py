@@ -1,9 +1,9 @@
 """Takes the components out of a match of a user's env. This runs in a worker, so it loads no torch."""
 
-from typing import Any, Literal
+from typing import Any
 
 from rlgym_sb3.agents.code_keeper import keep
-from rlgym_sb3.agents.components import Spaces
+from rlgym_sb3.agents.components import Engine, Spaces
 from rlgym_sb3.agents.env_components import PARTS, EnvComponents
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.kept_code import KeptCode
@@ -15,8 +15,8 @@ from rlgym_sb3.tasks.team_sizes import Shape
 
 def keep_components(
     spaces: Spaces, shape: Shape, is_masked: bool, match: RLGymMatch
-) -> tuple[KeptCode, Fingerprint, Literal["rust", "rlgym"]] | str:
-    """The components with the fingerprint of the live ones and the physics, or else why they cannot be kept."""
+) -> tuple[KeptCode, Fingerprint, Engine] | str:
+    """The components with the fingerprint of the live ones and the engine, or else why they cannot be kept."""
     masks = match.recipe.action_masks if is_masked else None
     parts = {name: getattr(match.env, name) for name in PARTS}
     whole = {"factory": match.recipe.factory}
@@ -35,6 +35,12 @@ def keep_components(
             reasons.append(f"{type(error).__name__}: {error}")
         else:
             if change is None:
-                return kept, live, "rust" if isinstance(match.env.transition_engine, RocketSimEngine) else "rlgym"
+                return kept, live, _engine_of(match.env.transition_engine)
             reasons.append(f"in a copy of them, {change}")
     return reasons[-1]
+
+
+def _engine_of(engine: Any) -> Engine:
+    config = getattr(engine, "config", None)
+    has_delay = bool(config.get("rlbot_delay", True)) if isinstance(config, dict) else True
+    return Engine("rust" if isinstance(engine, RocketSimEngine) else "rlgym", has_delay)

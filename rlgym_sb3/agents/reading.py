@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 
 from rlgym_sb3.agents.agent import Agent, Game, Schooling
-from rlgym_sb3.agents.components import Components, Spaces
+from rlgym_sb3.agents.components import Components, Engine, Spaces
 from rlgym_sb3.agents.env_components import EnvComponents
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import CODE_FOLDER, SETTINGS_FILE, TASK_FILE, WEIGHTS_FILE
@@ -89,7 +89,7 @@ class _Reader:
                 f"it would not play as it was trained to: {change}. Something that its components use has changed, "
                 f"such as a library, a data file, or a module that a method imports. It was saved with {versions}."
             )
-        return Game(components, settings.tick_skip, shape, saved, code, settings.physics)
+        return Game(components, settings.tick_skip, shape, saved, Engine(settings.physics, settings.rlbot_delay), code)
 
     def _task_components(self, settings: GameSettings) -> Components:
         written: list[Any] = settings.observation or []

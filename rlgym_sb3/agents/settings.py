@@ -119,6 +119,7 @@ class GameSettings(Model):
     """A task's parts; the hooks among them are kept code. Without it, so are all the components."""
     action: dict[str, Any] | None = None
     physics: Literal["rust", "rlgym"] = "rlgym"
+    rlbot_delay: bool = True
 
 
 class AgentSettings(Model):

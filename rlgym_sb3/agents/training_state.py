@@ -10,13 +10,20 @@ import torch
 import yaml
 
 from rlgym_sb3.batch.buffers import Array
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.yaml_file import Dumper, read_yaml
 
 TRAINING_FOLDER = "training"
 _FORMAT_VERSION = 1
 _SETTINGS_FILE = "settings.yml"
 STATE_FILE = "state.safetensors"
+_OPTIMIZER = "policy_kwargs.optimizer_kwargs"
+# An agent may be a stranger's, so it gives no setting that could name code.
+_SETTINGS = (
+    *("rollout_steps", "batch_size", "micro_batch_size", "n_rollouts", "n_epochs", "gamma", "gae_lambda", "ent_coef"),
+    *("clip_range", "learning_rate", "critic_learning_rate", "vf_coef", "max_grad_norm", "critic_max_grad_norm"),
+    *("normalize_advantage", "normalize.norm_reward", _OPTIMIZER),
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,13 @@ class TrainingState:
             for group in ("statistics.", "adam.")
         )
         trainer, settings = str(content.pop("trainer", "")), {str(key): own for key, own in content.items()}
+        for key in sorted(settings.keys() - set(_SETTINGS)):
+            raise UsageError(
+                f"{file}: {unknown_name('key', key, _SETTINGS)}; any other belongs in your own --conf-file."
+            )
+        optimizer = settings.get(_OPTIMIZER, {})
+        if not isinstance(optimizer, dict) or not all(isinstance(own, int | float) for own in optimizer.values()):
+            raise UsageError(f"{file}: {_OPTIMIZER} takes only numbers here")
         return cls(trainer, settings, {name: own.numpy() for name, own in statistics.items()}, moments)
 
     def write(self, agent: Path) -> None:

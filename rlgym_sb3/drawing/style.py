@@ -48,4 +48,4 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     spec = find_spec("matplotlib")
     assert spec is not None
     file = Path(str(spec.origin)).parent / "mpl-data" / "fonts" / "ttf" / "DejaVuSans-Bold.ttf"
-    return ImageFont.truetype(file, size, layout_engine=ImageFont.Layout.BASIC)
+    return ImageFont.truetype(str(file), size, layout_engine=ImageFont.Layout.BASIC)

@@ -54,6 +54,8 @@ def recording(file: Path) -> Iterator[Callable[[Image.Image], None]]:
         try:
             if file.is_dir():
                 raise IsADirectoryError(0, "it is a folder")
+            if file.exists():
+                file.open("r+b").close()  # Windows refuses while a player has it open, and would at the end too.
             draft = stack.enter_context(write_whole(file))
             draft.touch()
         except OSError as error:
@@ -65,6 +67,10 @@ def recording(file: Path) -> Iterator[Callable[[Image.Image], None]]:
             encoder.abandon()
             raise
         encoder.finish()
+        try:
+            stack.close()
+        except OSError as error:
+            raise CannotWriteError(f"cannot write {file}: {error.strerror}") from None
 
 
 class _Encoder:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,24 +49,14 @@ class Chain:
 
     def _calls(self, inputs: Any) -> list[_Call]:
         calls = []
+
+        def note(name: str, module: Any, given: tuple[Any, ...], result: Any) -> None:
+            calls.append(_Call(name, module, _first_tensor(given), _first_tensor(result)))
+
         with ExitStack() as stack:
             for name, module in self._network.named_modules():
-                if not any(module.children()):
-
-                    def note(module: Any, given: Any, result: Any, name: str = name) -> None:
-                        first = result[0] if isinstance(result, tuple) else result
-                        calls.append(
-                            _Call(
-                                name,
-                                module,
-                                *(
-                                    own.clone() if torch.is_tensor(own) else own
-                                    for own in (given[0] if given else None, first)
-                                ),
-                            )
-                        )
-
-                    stack.enter_context(module.register_forward_hook(note))
+                if not list(module.children()):
+                    stack.enter_context(module.register_forward_hook(partial(note, name)))
             self._network.predict(inputs, deterministic=True)
         return calls
 
@@ -118,3 +109,9 @@ class Chain:
         elif self._log_std is not None:
             head["log_std"] = self._layer("", "log_std", {"value": self._log_std})
         return head
+
+
+def _first_tensor(values: Any) -> torch.Tensor:
+    """A copy, as an activation may work in place."""
+    first = next(iter(values), None) if isinstance(values, tuple) else values
+    return first.clone() if isinstance(first, torch.Tensor) else torch.empty(0)

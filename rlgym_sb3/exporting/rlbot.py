@@ -129,9 +129,10 @@ def _interface_of(agent: Agent, game: Game) -> dict[str, Any]:
     inputs = policy.design.observation_space
     return {
         "team_size": name_of(game.shape),
-        "physics": game.physics,
+        "physics": game.engine.physics,
         "observes_alone": isinstance(game.components, TaskComponents),
-        "samples": policy.samples,
+        "rlbot_delay": game.engine.rlbot_delay,
+        "samples": policy.really_samples,
         "observations": {key: [list(own.shape or ()), np.dtype(own.dtype).name] for key, own in parts.items()},
         "inputs": [stage.model_dump() for stage in policy.stages],
         "order": list(inputs) if isinstance(inputs, spaces.Dict) else [PLAIN],

@@ -19,6 +19,7 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.hooks.records import agents_of
 from rlgym_sb3.portable.core_stand_in import LAYOUT_FILE
 from rlgym_sb3.tasks.team_sizes import Shape
+from rlgym_sb3.users_modules import library_folders
 
 PACKAGE = "bot_runtime"
 
@@ -30,6 +31,7 @@ _ROOTS = (
 _STAND_INS = {"_core": "portable.core_stand_in", "drop_ins": "portable.drop_ins_stand_in"}
 _IMPORT = re.compile(r"^(\s*from )rlgym_sb3\b\.?([\w.]*)(?= import)", re.MULTILINE)
 _NOT_IN_A_BOT = ("rlgym_sb3", "stable_baselines3", "sb3_contrib", "torch")
+_OF_THE_SYSTEM = ("/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/")
 _SECONDS_TO_REHEARSE = 300
 # Python's own start-up may import installed packages too, and those are not the bot's.
 _REHEARSAL = f"""
@@ -77,8 +79,11 @@ def rehearse(bot: Path, components: EnvComponents, shape: Shape, is_masked: bool
                 f"its components do not run in a bot, which has none of {', '.join(_NOT_IN_A_BOT)}, nor your data "
                 f"files or modules that are imported inside a function:\n{last_lines}"
             )
-        results, files = pickle.loads(file.read_bytes())
+        results, files, opened = pickle.loads(file.read_bytes())
         at_start = set(file.with_suffix(".txt").read_text().split())
+        everywhere = (*library_folders(), *_OF_THE_SYSTEM, str(bot.resolve()), str(Path(folder).resolve()))
+        if own := sorted({path for path in opened if Path(path).is_file() and not path.startswith(everywhere)}):
+            raise UsageError(f"its components do not run in a bot, which will not have {', '.join(own):.500}")
     expected = Fingerprint.of(components, shape, is_masked)
     rows, masks, plans = zip(*results, strict=True)
     found = Fingerprint(np.array(rows), np.array(masks, "f4"), np.array([fitted(own, len(plans[0])) for own in plans]))

@@ -93,6 +93,16 @@ class Curriculum:
             metrics = {}  # They were earned under the last stage's settings.
         return self.progress.stage != before
 
+    def shared_info(self, values: Values, steps: int) -> dict[str, Any]:
+        """What a factory's env is told."""
+        return {
+            "num_timesteps": steps,
+            "stage": self.progress.stage,
+            "hyperparams": {key: value for key, value in values.hyperparams.items() if value is not None},
+            **{mix: getattr(values, mix) for mix in ("reward_weights", "start_weights", "opponents")},
+            **values.shared_info,
+        }
+
     def values(self, steps: int) -> Values:
         settings = self.settings
         hyperparams = {key: self._value(key, getattr(settings, key), steps) for key in settings.scheduled_keys()}

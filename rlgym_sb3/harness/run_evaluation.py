@@ -14,7 +14,7 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.finding import agent_beside
 from rlgym_sb3.agents.folder import write_agent
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
-from rlgym_sb3.errors import CannotWriteError, UsageError
+from rlgym_sb3.errors import CannotWriteError, MatchError, UsageError
 from rlgym_sb3.evaluation.callback import USUAL_EPISODES, USUAL_EVAL_FREQ, EvaluationCallback
 from rlgym_sb3.evaluation.episodes import Episodes
 from rlgym_sb3.harness import envs
@@ -102,7 +102,7 @@ class RunEvaluation(EvaluationCallback):
             try:
                 clip = self._clip(copy.copy(agent), self._settings, self._folder / "clips")
                 self.logger.record("eval/clip", clip)
-            except (OSError, UsageError) as error:
+            except (OSError, UsageError, MatchError) as error:
                 warnings.warn(f"The clip at {agent.steps:,} steps was not recorded: {error}", stacklevel=1)
 
     def _clip(self, agent: Agent, settings: RunSettings, folder: Path) -> Clip:

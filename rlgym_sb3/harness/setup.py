@@ -61,7 +61,9 @@ class Setup:
         if isinstance(source, str):
             self.env = envs.open_gymnasium(source, settings)
         else:
-            self.env = envs.open_matches(source, settings, values.opponents, self._shared_info(values, steps), own_seed)
+            self.env = envs.open_matches(
+                source, settings, values.opponents, curriculum.shared_info(values, steps), own_seed
+            )
         try:
             self._schooling: Schooling | None = None
             self.why_no_agent: str | None = None
@@ -124,7 +126,7 @@ class Setup:
         if isinstance(self.env, RLGymVecEnv):
             self._set_weights(values, self._applied.reward_weights, self._applied.start_weights)
             if not isinstance(self._source, Task):
-                self.env._call(partial(publish, self._shared_info(values, self.model.num_timesteps)), None)
+                self.env._call(partial(publish, self._curriculum.shared_info(values, self.model.num_timesteps)), None)
         self._applied = values._replace(opponents=self._applied.opponents)
 
     def close(self) -> None:
@@ -160,15 +162,6 @@ class Setup:
         if isinstance(self._source, str) and self.env.has_attr("dt"):
             return float(self.env.get_attr("dt", 0)[0])
         raise UsageError("half_life needs the length of a step, which this env does not tell: give gamma")
-
-    def _shared_info(self, values: Values, steps: int) -> dict[str, Any]:
-        return {
-            "num_timesteps": steps,
-            "stage": self._curriculum.progress.stage,
-            "hyperparams": {key: value for key, value in values.hyperparams.items() if value is not None},
-            **{mix: getattr(values, mix) for mix in ("reward_weights", "start_weights", "opponents")},
-            **values.shared_info,
-        }
 
     def _set_weights(self, values: Values, rewards: Mapping[str, float], starts: Mapping[str, float]) -> None:
         """Unless they are still `rewards` and `starts`."""

@@ -17,7 +17,7 @@ from rlgym_sb3.agents.network import Design, require_finite
 from rlgym_sb3.agents.training_state import TrainingState
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.algorithm_settings import PPOSettings
-from rlgym_sb3.harness.config.entries import Entry, validated
+from rlgym_sb3.harness.config.entries import Entry, validated, with_flags
 from rlgym_sb3.harness.config.values import Finite, Number
 from rlgym_sb3.imported.networks import Perceptron
 from rlgym_sb3.imported.settings import Translation, translate
@@ -60,11 +60,52 @@ class Conversion:
 def convert(
     checkpoint: ForeignCheckpoint, schooling: Schooling, config: Mapping[str, Any] | None, activation: type
 ) -> Conversion:
-    trainer, gaps = checkpoint.trainer, []
+    trainer, gaps, books = checkpoint.trainer, list[str](), _read_books(checkpoint)
+    actor, critic = _read_networks(checkpoint, schooling, gaps)
+    moments, rates = _read_optimizers(checkpoint, actor, critic, gaps)
+    translation = translate(trainer, books.wandb_config if config is None else config, rates)
+    validated(PPOSettings, Entry("the trainer's settings", with_flags({"n_timesteps": 1}, translation.settings)), {})
+    if books.cumulative_timesteps is None:
+        gaps.append(
+            f"There is no {trainer.books[0].lstrip('./')}, so the steps count from 0. If the trainer "
+            "standardised its observations, the agent cannot play without that file."
+        )
+    steps, statistics = books.cumulative_timesteps or 0, dict[str, Any]()
+    returns = books.return_running_stats or books.reward_running_stats
+    if returns is not None and returns.count > 1:
+        statistics |= _statistics("returns", (), returns, max(steps, returns.count))
+    if returns is not None:
+        translation.know("normalize.norm_reward", returns.count > 1)
+    elif translation.settings["normalize.norm_reward"]:
+        gaps.append(
+            f"There is no {trainer.books[-1].lstrip('./')}, so the scale of the returns is measured afresh, and may "
+            "not be the critic's: train with --warm-up-critic at first."
+        )
+    translation.settings["policy_kwargs.optimizer_kwargs"] = {"eps": 1e-8}  # SB3's is 1e-5.
+    stages, inputs = [], {}
+    if books.obs_running_stats is not None:
+        # rlgym-ppo scales every feature by the statistics of the first, and that is what the policy has learned on.
+        statistics |= _statistics("observations.", (actor.sizes[0],), books.obs_running_stats, _NEVER_MOVING)
+        inputs = {f"0.{field}.": statistics[f"{field}.observations."] for field in ("mean", "var")}
+        stages.append(Normalize(keys=[""], clip=_CLIP_OF_OBSERVATIONS, epsilon=1e-12))
+    kwargs = {"net_arch": {"pi": actor.sizes[1:-1], "vf": critic.sizes[1:-1]}, "activation_fn": activation}
+    design = Design(ActorCriticPolicy, kwargs, *schooling.spaces)
+    policy = FrozenPolicy(design, design.build(actor.weights | critic.weights), stages, inputs, samples=True)
+    state = TrainingState(trainer.name, translation.settings, statistics, moments)
+    return Conversion(Agent(checkpoint.folder.name, policy, schooling, "PPO", steps), state, translation, gaps)
+
+
+def _read_books(checkpoint: ForeignCheckpoint) -> _Books:
     try:
-        books = _Books.model_validate(checkpoint.books())
+        return _Books.model_validate(checkpoint.books())
     except ValidationError as error:
         raise UsageError(f"the JSON of {checkpoint.folder} is damaged: {describe(error, _Books)}") from None
+
+
+def _read_networks(
+    checkpoint: ForeignCheckpoint, schooling: Schooling, gaps: list[str]
+) -> tuple[Perceptron, Perceptron]:
+    trainer = checkpoint.trainer
     actor = Perceptron.of(checkpoint.tensors(trainer.actor) or {}, "actor", checkpoint.folder / trainer.actor)
     _check_fit(actor, schooling)
     if (saved := checkpoint.tensors(trainer.critic)) is None:
@@ -74,37 +115,28 @@ def convert(
         critic = Perceptron.of(saved, "critic", checkpoint.folder / trainer.critic)
         if (critic.sizes[0], critic.sizes[-1]) != (actor.sizes[0], 1):
             raise UsageError(f"{trainer.critic} has layers of {critic.sizes}, so it is not the critic of this actor")
-    require_finite(weights := actor.weights | critic.weights, f"the training of {checkpoint.folder} has diverged")
-    optimizers = {"learning_rate": trainer.actor_optimizer, "critic_learning_rate": trainer.critic_optimizer}
-    states = {key: checkpoint.tensors(name) for key, name in optimizers.items()}
-    moments = actor.moments(states["learning_rate"]) | (critic.moments(states["critic_learning_rate"]) if saved else {})
-    if len(moments) < 3 * len(weights):
-        gaps.append("The state of an optimiser is missing or is not Adam's, so that one starts afresh.")
-    rates = {key: float(own["param_groups"][0]["lr"]) for key, own in states.items() if own and "param_groups" in own}
-    translation = translate(trainer, books.wandb_config if config is None else config, rates)
-    validated(PPOSettings, Entry("the trainer's settings", {"n_timesteps": 1} | translation.settings), {})
-    if (steps := books.cumulative_timesteps) is None:
-        gaps.append(
-            f"There is no {trainer.books[0].lstrip('./')}, so the steps count from 0. If the trainer "
-            "standardised its observations, the agent cannot play without that file."
-        )
-    returns = books.return_running_stats or books.reward_running_stats
-    statistics: dict[str, Any] = {}
-    translation.settings["normalize.norm_reward"] = returns is None or returns.count > 1
-    if returns is not None and returns.count > 1:
-        statistics |= _statistics("returns", (), returns, max(steps or 0, returns.count))
-    stages, inputs = [], {}
-    if books.obs_running_stats is not None:
-        # rlgym-ppo scales every feature by the statistics of the first, and that is what the policy has learned on.
-        statistics |= _statistics("observations.", (actor.sizes[0],), books.obs_running_stats, _NEVER_MOVING)
-        inputs = {f"0.{field}.": statistics[f"{field}.observations."] for field in ("mean", "var")}
-        stages.append(Normalize(keys=[""], clip=_CLIP_OF_OBSERVATIONS, epsilon=1e-12))
-    kwargs = {"net_arch": {"pi": actor.sizes[1:-1], "vf": critic.sizes[1:-1]}, "activation_fn": activation}
-    design = Design(ActorCriticPolicy, kwargs, *schooling.spaces)
-    policy = FrozenPolicy(design, design.build(weights), stages, inputs, samples=True)
-    translation.settings["policy_kwargs.optimizer_kwargs"] = {"eps": 1e-8}  # SB3's is 1e-5.
-    state = TrainingState(trainer.name, translation.settings, statistics, moments)
-    return Conversion(Agent(checkpoint.folder.name, policy, schooling, "PPO", steps or 0), state, translation, gaps)
+    require_finite(actor.weights | critic.weights, f"the training of {checkpoint.folder} has diverged")
+    return actor, critic
+
+
+def _read_optimizers(
+    checkpoint: ForeignCheckpoint, actor: Perceptron, critic: Perceptron, gaps: list[str]
+) -> tuple[dict[str, torch.Tensor], dict[str, float]]:
+    """Adam's moments, and the learning rates by our names."""
+    trainer, moments, rates = checkpoint.trainer, dict[str, torch.Tensor](), {}
+    for network, weights, name, key in (
+        (actor, trainer.actor, trainer.actor_optimizer, "learning_rate"),
+        (critic, trainer.critic, trainer.critic_optimizer, "critic_learning_rate"),
+    ):
+        saved = checkpoint.tensors(name) if (checkpoint.folder / weights).exists() else None
+        moments |= (own := network.moments(saved))
+        if not own:
+            gaps.append(f"{name} is missing or is not Adam's, so that optimiser starts afresh.")
+        if saved and saved.get("param_groups"):
+            rates[key] = float(saved["param_groups"][0]["lr"])
+            if not rates[key]:
+                gaps.append(f"{weights} was frozen with a learning rate of 0, and gets a usual one.")
+    return moments, rates
 
 
 def _check_fit(actor: Perceptron, schooling: Schooling) -> None:

@@ -19,16 +19,18 @@ _EQUIVALENTS = {
     "gae_lambda": ("gae_lambda", "lmbda"),
     "learning_rate": ("policy_lr", "actor_lr"),
     "critic_learning_rate": ("critic_lr",),
+    "normalize.norm_reward": ("standardize_returns",),
     "normalize_advantage": ("advantage_normalization",),
 }
 # What both trainers default to, but for the epochs, of which rlgym-ppo has 10.
 _ASSUMED = {
     **{"rollout_steps": 50_000, "batch_size": 50_000, "n_rollouts": 2, "n_epochs": 1, "ent_coef": 0.005},
     **{"clip_range": 0.2, "gamma": 0.99, "gae_lambda": 0.95, "learning_rate": 3e-4, "critic_learning_rate": 3e-4},
+    "normalize.norm_reward": True,
 }
 # Both limit the gradient of each network by itself, and do not weight the critic's loss.
 _BUILT_IN = {"vf_coef": 1.0, "max_grad_norm": 0.5, "critic_max_grad_norm": 0.5}
-_SEEN_IN_THE_CHECKPOINT = ("standardize_returns", "standardize_obs", "policy_layer_sizes", "critic_layer_sizes")
+_SEEN_IN_THE_CHECKPOINT = ("standardize_obs", "policy_layer_sizes", "critic_layer_sizes")
 
 
 @dataclass
@@ -37,6 +39,9 @@ class Translation:
     assumed: list[str] = field(default_factory=list)
     """Those of `settings` that the checkpoint does not tell."""
     without_equivalent: dict[str, Any] = field(default_factory=dict)
+
+    def know(self, key: str, value: Any) -> None:
+        self.settings[key], self.assumed = value, [own for own in self.assumed if own != key]
 
 
 def translate(trainer: Trainer, config: Mapping[str, Any], of_optimizers: Mapping[str, Any]) -> Translation:
@@ -48,6 +53,7 @@ def translate(trainer: Trainer, config: Mapping[str, Any], of_optimizers: Mappin
     theirs = dict(_leaves(config))
     known = {ours: theirs.pop(name) for ours, names in _EQUIVALENTS.items() for name in names if name in theirs}
     known = {key: value for key, value in (known | dict(of_optimizers)).items() if value is not None}
+    known = {key: value for key, value in known.items() if value or not key.endswith("learning_rate")}
     given = _ASSUMED | known
     try:
         if buffer := theirs.pop("exp_buffer_size", None) or theirs.pop("max_size", None):

@@ -20,6 +20,9 @@ def curve_of(seeds: Sequence[tuple[Array, Array]], n_points: int) -> Curve | Non
     lines = [line for line in (_thinned(x, y, n_points) for x, y in seeds) if len(line[0])]
     if not lines:
         return None
+    if all(len(own) == 1 for own, _ in lines):  # such as each seed's first evaluation, at its own second
+        x, y = np.array(lines).swapaxes(0, 1)
+        return Curve(x.mean(axis=0), y.mean(axis=0), y.min(axis=0), y.max(axis=0))
     x = np.unique(np.concatenate([own for own, _ in lines]))
     x = x[np.linspace(0, len(x) - 1, min(len(x), 2 * n_points)).round().astype(int)]
     table = np.array([np.interp(x, *line, left=np.nan, right=np.nan) for line in lines])

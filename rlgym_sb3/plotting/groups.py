@@ -14,7 +14,18 @@ _MOST_RUNS = 1000
 _MOST_DIFFERENCES_NAMED = 3
 # Beginnings of the settings in which seeds may differ.
 _OF_NO_EFFECT = (
-    *("n_timesteps", "device", "num_threads", "n_workers", "vec_env.", "env_timeout", "eval_", "n_eval_envs"),
+    *(
+        "n_timesteps",
+        "device",
+        "num_threads",
+        "n_workers",
+        "vec_env.",
+        "env_timeout",
+        "eval_freq",
+        "eval_episodes",
+        "eval_clip",
+        "n_eval_envs",
+    ),
     *("save_", "keep_last", "milestone_freq", "log_interval", "tensorboard_log", "track", "wandb"),
 )
 
@@ -46,14 +57,17 @@ def runs_in(folder: Path) -> list[Run]:
     folder = folder.parent if folder.name == "progress.csv" else folder
     if not folder.is_dir():
         raise UsageError(f"{folder} is no folder" if folder.exists() else f"{folder} does not exist")
+    env_ids: dict[Path, str | None] = {}
     for depth in ("", "[!.]*/", "[!.]*/[!.]*/"):
-        records = {file.parents[1]: file.parent.name for file in folder.glob(f"{depth}*/run.yml")}
-        logs = [file.parent for file in folder.glob(f"{depth}progress.csv")]
-        if len(paths := sorted({*records, *logs}, key=lambda path: (len(str(path)), path))) > _MOST_RUNS:
-            raise UsageError(f"{folder} has {len(paths):,} runs, and a plot takes at most {_MOST_RUNS:,}")
-        if paths:
-            return [_run(path, records.get(path)) for path in paths]
-    raise UsageError(f"there is no run in {folder}")
+        found: dict[Path, str | None] = {file.parent: None for file in folder.glob(f"{depth}progress.csv")}
+        found |= {file.parents[1]: file.parent.name for file in folder.glob(f"{depth}*/run.yml")}
+        # A run keeps copies of its log within itself.
+        env_ids |= {path: own for path, own in found.items() if env_ids.keys().isdisjoint(path.parents)}
+    if not env_ids:
+        raise UsageError(f"there is no run in {folder}")
+    if len(env_ids) > _MOST_RUNS:
+        raise UsageError(f"{folder} has {len(env_ids):,} runs, and a plot takes at most {_MOST_RUNS:,}")
+    return [_run(path, env_ids[path]) for path in sorted(env_ids, key=lambda path: (len(str(path)), path))]
 
 
 def grouped(runs: Sequence[Run], is_each_alone: bool) -> dict[str, list[Run]]:
@@ -80,12 +94,22 @@ def _label(own: Mapping[str, Any], everyone: Sequence[Mapping[str, Any]]) -> str
     alike = [other for other in everyone if other[""] == own[""]]
     keys = dict.fromkeys(key for other in alike for key in other)
     differing = [key for key in keys if any(other.get(key) != own.get(key) for other in alike)]
-    named = [f"{key} {_short(own.get(key))}" for key in differing[:_MOST_DIFFERENCES_NAMED]]
+    named = [
+        f"{key} {_short(own.get(key), [other.get(key) for other in alike])}"
+        for key in differing[:_MOST_DIFFERENCES_NAMED]
+    ]
     return ", ".join([str(own[""]), *named, *["…"] * (len(differing) > len(named))])
 
 
-def _short(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value)[:24]
+def _short(value: Any, among: Sequence[Any]) -> str:
+    """As short as tells it from the others."""
+
+    def written(own: Any, length: int) -> str:
+        return f"{own:.{length}g}" if isinstance(own, float) else str(own)[-8 * length :]
+
+    others = [other for other in among if other != value]
+    lengths = (n for n in range(3, 18) if written(value, n) not in (written(other, n) for other in others))
+    return written(value, next(lengths, 18))
 
 
 def _flattened(content: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

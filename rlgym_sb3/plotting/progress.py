@@ -53,13 +53,13 @@ class Progress:
     def steps(self) -> Array:
         return self.columns.get(STEPS, np.empty(0))
 
-    def seconds(self, first_step: int) -> Array:
+    def seconds(self, first_step: int) -> Array | None:
         """Of training, without the time between a stop and a resume. SB3's own clock starts again at each."""
         missing = np.full(len(self.steps), np.nan)
         overall, collected = (self.columns.get(key, missing) for key in (_OVERALL, _COLLECTED))
         speed = np.where(overall > 0, overall, collected)
         if not (has_speed := speed > 0).any():
-            raise UsageError(f"{self.file} has no {_OVERALL} to tell the time by: plot it against steps")
+            return None
         steps = np.append(first_step, self.steps[has_speed])
         return np.interp(self.steps, steps, np.append(0, np.cumsum(np.diff(steps) / speed[has_speed])))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rlbot import flat
-from rlgym_rlbot import RLGymBot
+from rlgym_rlbot.rlgym_bot import RLGymBot, RLGymBotConfig, StepOffset
 
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.portable.brain import Brain
@@ -33,7 +33,9 @@ class ExportedBot(RLGymBot):  # type: ignore[misc]
         self._ticks_planned, self._touches = 0, dict[int, int]()
         self._last_frame_in_play: int | None = None
         self._complaint = ""
-        super().__init__(self._notices, self._notices, default_agent_id=self.brain.design["agent_id"])
+        design = self.brain.design
+        config = RLGymBotConfig(StepOffset(-1 if design["rlbot_delay"] else 0))
+        super().__init__(self._notices, self._notices, default_agent_id=design["agent_id"], config=config)
 
     def initialize(self) -> None:
         self.latest_game_state = Packets(self.field_info, self.brain.design["physics"] == "rust")

@@ -1,5 +1,6 @@
 """Plays an exported bot's components on given states, in a process that cannot import what the bot must do without."""
 
+import os
 import pickle
 import random
 import sys
@@ -13,7 +14,9 @@ from rlgym_sb3.portable.brain import Brain
 
 
 def rehearse(folder: Path, file: Path) -> None:
-    """Reads (state, actions) for each step from `file`, and writes there what came of them, and the modules in use."""
+    """Reads (state, actions) for each step from `file`, and writes there what came of them, and the files in use."""
+    opened: list[Any] = []
+    sys.addaudithook(lambda event, arguments: opened.append(arguments[0]) if event == "open" else None)
     steps, brain = pickle.loads(file.read_bytes()), Brain(folder)
     random.seed(0)
     np.random.set_bit_generator(np.random.MT19937(0))
@@ -27,4 +30,5 @@ def rehearse(folder: Path, file: Path) -> None:
         plans = calls.parse(actions)
         results += zip(rows, masks, (np.array(plans[agent]) for agent in calls.agents), strict=True)
     files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
-    file.write_bytes(pickle.dumps((results, {name: own for name, own in files.items() if own})))
+    paths = [os.path.realpath(os.fsdecode(own)) for own in opened if not isinstance(own, int)]
+    file.write_bytes(pickle.dumps((results, {name: own for name, own in files.items() if own}, paths)))

@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from PIL import Image
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
@@ -12,6 +13,7 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.watching.show import Show
 
 _USUAL_STEPS_A_SECOND = 30
+_ATARI_FRAMES_A_SECOND = 60
 _THE_ROW = np.zeros(1, int)
 
 
@@ -27,6 +29,7 @@ class GymnasiumShow(Show):
                 f"{agent.name} was trained on other spaces than {env.observation_space}, {env.action_space}"
             )
         self._rate = env.get_attr("metadata")[0].get("render_fps") or _USUAL_STEPS_A_SECOND
+        self._is_monitored = env.env_is_wrapped(Monitor)[0]
         self.recast(agent)
         env.seed(int(self._rng.integers(2**31)))
         self._observations: Any = env.reset()
@@ -40,8 +43,14 @@ class GymnasiumShow(Show):
             self._policy.act(_THE_ROW, self._observations, masks)
         )
         self._policy.forget(_THE_ROW[dones])
-        self.seconds = (self.steps + 1) / self._rate
-        self._count_step(float(rewards[0]), bool(dones[0]), infos[0])
+        [info] = infos
+        before, self.seconds = self.seconds, (self.steps + 1) / self._rate
+        if "frame_number" in info:  # Atari's, whose wrapper plays several frames a step
+            self.seconds = max(before + 1 / _ATARI_FRAMES_A_SECOND, info["frame_number"] / _ATARI_FRAMES_A_SECOND)
+        if not self._is_monitored:
+            self._count_step(float(rewards[0]), bool(dones[0]), info)
+        else:  # Only a Monitor knows the env's own rewards and ends, before any wrapper has changed them.
+            self._count_step(float(info["episode"]["r"]) if "episode" in info else 0.0, "episode" in info, info)
 
     def picture(self, seconds: float) -> Image.Image:
         try:

@@ -10,11 +10,10 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.folder import TASK_FILE
 from rlgym_sb3.batch.workers.recipe import Factory
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.harness.env_sources import EnvSource, resolve_env
+from rlgym_sb3.harness.env_sources import EnvSource
 from rlgym_sb3.harness.envs import configured
 from rlgym_sb3.harness.run_envs import opener_for
 from rlgym_sb3.harness.run_folder import RunFolder
-from rlgym_sb3.importing import searching
 from rlgym_sb3.players.interface import Player
 from rlgym_sb3.tasks.files import load_task
 from rlgym_sb3.tasks.task import Task
@@ -23,6 +22,7 @@ from rlgym_sb3.twins.rewards import success_metrics
 from rlgym_sb3.vec_env.back_ends import open_batch
 from rlgym_sb3.watching.gymnasium_show import GymnasiumShow
 from rlgym_sb3.watching.match_show import MatchShow
+from rlgym_sb3.watching.run_matches import env_of_run, open_as_trained
 from rlgym_sb3.watching.show import Show
 
 _AS_A_GAME: dict[str, Any] = {"starts": "kickoff", "ends": ["goal", {"no_touch": 30}]}
@@ -36,6 +36,8 @@ class Staging:
     """The player's."""
     env: EnvSource | None = None
     """By default the player's own, as far as that is known."""
+    env_id: str | None = None
+    """That of `env`. If it is the one of the player's run, the run's settings for it hold."""
     env_kwargs: Mapping[str, Any] = field(default_factory=dict)
     as_trained: bool = False
     has_panel: bool = False
@@ -44,7 +46,8 @@ class Staging:
     seed: int | None = None
 
     def open(self) -> Show:
-        env = self.env or self._own_env()
+        run = self._run_of_the_env()
+        env = self._own_env(run) if self.env is None or run else self.env
         if isinstance(env, str):
             return self._gymnasium_show(env)
         if env is None and self.has_panel:
@@ -53,29 +56,29 @@ class Staging:
                 f"No rewards are shown, as the env of {self.player.name} is not at hand. {remedy}", stacklevel=1
             )
         matches = self._adapted(env or self._plain_game())
-        batch = open_batch(matches, 1, 0, self.seed, metrics=None if isinstance(matches, Task) else success_metrics)
+        if run is not None and self.path is not None and not isinstance(matches, Task):
+            batch = open_as_trained(matches, run, self.path, self.trust, self.seed)
+        else:
+            batch = open_batch(matches, 1, 0, self.seed, metrics=None if isinstance(matches, Task) else success_metrics)
         with_values = self.has_panel and any(isinstance(own, Agent) for own in (self.player, self.opponent))
         return MatchShow(batch, self.player, self.opponent, self.seed, with_values, self.has_panel and bool(env))
 
-    def _own_env(self) -> EnvSource | None:
-        if not isinstance(self.player, Agent):
-            return None
-        schooling = self.player.schooling
-        env = schooling.task or schooling.gymnasium_id or (self._env_that_needs_code() if self.trust else None)
-        is_alone = schooling.game is not None and not min(schooling.game.shape)
-        return None if is_alone and self.opponent is not None else env
+    def _run_of_the_env(self) -> RunFolder | None:
+        run = RunFolder.holding(self.path) if self.path else None
+        return run if run is not None and (self.env is None or self.env_id == run.env_id) else None
 
-    def _env_that_needs_code(self) -> Task | Factory | None:
-        if self.path is None:
+    def _own_env(self, run: RunFolder | None) -> EnvSource | None:
+        if not isinstance(self.player, Agent):
+            return self.env
+        schooling = self.player.schooling
+        if schooling.game is not None and not min(schooling.game.shape) and self.opponent is not None:
             return None
-        if (run := RunFolder.holding(self.path)) is None:
-            return load_task(self.path / TASK_FILE) if (self.path / TASK_FILE).exists() else None
-        record = run.read_record()
-        with searching((run.path / record.working_folder).resolve()):
-            if run.file(TASK_FILE).exists():
-                return load_task(run.file(TASK_FILE))
-            env = configured(resolve_env(record.env).source, record.settings.get("env_kwargs", {}))
-        return None if isinstance(env, str) else env
+        if needs_no_code := schooling.task or schooling.gymnasium_id:
+            return needs_no_code
+        if run is not None:
+            return env_of_run(run, self.env) if self.env or self.trust else None
+        has_a_task = self.path is not None and (self.path / TASK_FILE).exists()
+        return load_task(self.path / TASK_FILE) if self.path and has_a_task and self.trust else None
 
     def _plain_game(self) -> Task:
         game = self.player.schooling.game if isinstance(self.player, Agent) else None

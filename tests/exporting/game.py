@@ -54,7 +54,8 @@ def play(agent, engine, n_steps, seed, team_size=1):
     policy = agent.policy.in_play(len(agents), rng)
     components.begin(match)
     pressed, touched_at = dict.fromkeys(agents, np.zeros(8)), {}
-    played = Play([Tick(state, pressed, {})], [])
+    has_delay = engine.config["rlbot_delay"]
+    played = Play([Tick(state, pressed, {})] * (1 if has_delay else 2), [])
     for _ in range(n_steps):
         records = as_records(_core.record_of(state, agents))
         played.observations.append(observations := components.observe(match, records, cars))
@@ -65,8 +66,8 @@ def play(agent, engine, n_steps, seed, team_size=1):
             state = engine.step(dict(zip(agents, controls[:, None], strict=True)), {})
             touched_at |= {name: state.tick_count for name, car in state.cars.items() if car.ball_touches}
             touches += [bool(car.ball_touches) for car in state.cars.values()]
-            played.ticks.append(Tick(state, pressed, dict(touched_at)))
-            pressed = dict(zip(agents, controls, strict=True))  # They act one tick late.
+            before, pressed = pressed, dict(zip(agents, controls, strict=True))
+            played.ticks.append(Tick(state, before if has_delay else pressed, dict(touched_at)))
         for car, count in zip(state.cars.values(), touches.tolist(), strict=True):
             car.ball_touches = count
             if car.is_jumping and car.jump_time > 6.5 / 120:

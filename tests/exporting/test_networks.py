@@ -191,3 +191,8 @@ def test_onnx_holds_a_network_that_a_bot_cannot(make, tmp_path):
         ["action"], {"observation": inputs}
     )
     np.testing.assert_array_equal(found, model.predict(inputs, deterministic=True)[0])
+
+
+@pytest.mark.parametrize(("algorithm", "samples"), [(PPO, True), (DQN, False), (QRDQN, False), (ARS, False)])
+def test_only_a_policy_with_a_distribution_is_exported_as_sampling(make, algorithm, samples):
+    assert agent_of(lively(make(Task(), 1), algorithm), deterministic=False).policy.really_samples == samples

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,6 +87,10 @@ def speed_ahead(state: BatchState):
     )
 
 
+def without_delay():
+    return RocketSimEngine(rlbot_delay=False)
+
+
 def _users_own(folder):
     for name, text in PROJECT.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -110,9 +115,11 @@ def bots(tmp_path_factory):
         save_agent(
             lively(env, RecurrentPPO, "MlpLstmPolicy", policy_kwargs={"lstm_hidden_size": 8}), folder / "hook.agent"
         )
+    with RLGymVecEnv(lambda: Task().to_rlgym(without_delay()), 1, n_workers=0) as env:
+        save_agent(lively(env), folder / "prompt.agent")
     venv.create(folder / "venv", symlinks=sys.platform != "win32")
     requirements = []
-    for kind in ("own", "task", "hook"):
+    for kind in ("own", "task", "hook", "prompt"):
         flags = ["--format", "rlbot", "-o", str(folder / kind), "--deterministic", "--name", NAME]
         main(["export", str(folder / f"{kind}.agent"), *flags])
         (folder / kind / "venv").symlink_to(folder / "venv")
@@ -152,7 +159,12 @@ def test_the_environment_has_no_learner_and_each_bot_names_only_what_it_needs(bo
 @pytest.mark.parametrize("team", [0, 1], ids=["blue", "orange"])
 @pytest.mark.parametrize(
     ("kind", "engine", "team_size"),
-    [("own", RocketSimEngine, 1), ("task", drop_ins.RocketSimEngine, 2), ("hook", drop_ins.RocketSimEngine, 1)],
+    [
+        ("own", RocketSimEngine, 1),
+        ("task", drop_ins.RocketSimEngine, 2),
+        ("hook", drop_ins.RocketSimEngine, 1),
+        ("prompt", without_delay, 1),
+    ],
 )
 def test_its_observations_and_controls_are_those_of_training(bots, kind, engine, team_size, team):
     agent, car = load_agent(bots / f"{kind}.agent", deterministic=True), team * (2 * team_size - 1)
@@ -224,12 +236,17 @@ def with_torch(*_):
     return torch.ones(1).numpy()
 
 
+def with_a_full_path(*_):
+    return [len(Path(__file__).read_bytes())]
+
+
 def with_a_file(*_):
     return np.loadtxt("scale.txt", ndmin=1)
 
 
 @pytest.mark.parametrize(
-    ("feature", "cause"), [(with_torch, "import of torch halted"), (with_a_file, "scale.txt not found")]
+    ("feature", "cause"),
+    [(with_torch, "import of torch halted"), (with_a_file, "scale.txt not found"), (with_a_full_path, "will not have")],
 )
 def test_components_that_need_what_a_bot_lacks_are_refused(make, tmp_path, monkeypatch, refused, feature, cause):
     monkeypatch.chdir(tmp_path)

@@ -156,6 +156,27 @@ def test_returns_that_were_not_standardised_stay_so(of_rlgym_ppo, tmp_path):
     assert not as_it_begins(imported(of_rlgym_ppo, tmp_path), tmp_path)[1]
 
 
+def test_missing_returns_and_a_frozen_network_are_named(tmp_path, capsys):
+    copy = shutil.copytree(CHECKPOINT, tmp_path / "1", ignore=shutil.ignore_patterns("experience_buffer"))
+    optimizer = torch.load(file := copy / "ppo_learner/critic_optimizer.pt")
+    optimizer["param_groups"][0]["lr"] = 0
+    torch.save(optimizer, file)
+    imported(copy, tmp_path)
+    printed, warned = capsys.readouterr()
+    assert "critic.pt was frozen" in warned
+    assert "no experience_buffer/trajectory_processor.json" in warned
+    assert "critic_learning_rate 0.0003, normalize.norm_reward True" in printed.partition("Assumed")[2]
+    (tmp_path / "config.json").write_text('{"standardize_returns": false}')
+    settings = read_yaml(imported(copy, tmp_path, "--config", tmp_path / "config.json") / "training/settings.yml")
+    assert settings["normalize.norm_reward"] is False
+
+
+@pytest.mark.parametrize("line", ["callback: os.getcwd", "policy_kwargs.optimizer_kwargs: {a_class: os.getcwd}"])
+def test_an_agents_settings_name_no_code(agent, tmp_path, refused, line):
+    (shutil.copytree(agent, tmp_path / "copy") / "training/settings.yml").write_text(f"format_version: 1\n{line}")
+    assert "settings.yml: " in refused("train", "--env", DRILL, "-i", tmp_path / "copy", "-f", tmp_path, "-n", 1)
+
+
 def perceptron(*sizes):
     torch.manual_seed(0)
     layers = [own for pair in pairwise(sizes) for own in (torch.nn.Linear(*pair), torch.nn.LeakyReLU())]

@@ -11,6 +11,7 @@ from rlgym_sb3.__main__ import main
 from rlgym_sb3.plot import plot
 from rlgym_sb3.plotting import figure
 from rlgym_sb3.plotting.curves import curve_of
+from rlgym_sb3.plotting.groups import _label
 from rlgym_sb3.train import train
 from tests.harness.runs import column, start
 
@@ -43,7 +44,7 @@ def drawn(monkeypatch, tmp_path):
 
 
 def log_in(folder, text):
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / "progress.csv").write_bytes(text.encode())
     return folder
 
@@ -71,6 +72,28 @@ def test_runs_can_be_kept_apart_or_labelled(logs, drawn):
     runs = sorted(logs.glob("ppo/*"))
     assert list(drawn(logs, each=True)["episode reward"]) == [f"ppo/{run.name}" for run in runs]
     assert list(drawn(*runs, labels=["a", "b", "a"], max_timesteps=64)["episode reward"]) == ["a", "b"]
+
+
+def test_runs_are_found_at_every_depth_but_not_within_a_run(tmp_path, drawn):
+    for folder in ("kept", "kept/set_aside_1", "ppo/a_1"):
+        log_in(tmp_path / folder, f"{HEADER}100,1,1,1\n")
+    assert list(drawn(tmp_path, each=True)["episode reward"]) == [f"{tmp_path.name}/kept", "ppo/a_1"]
+
+
+def test_close_settings_get_enough_digits():
+    traits = [{"": "ppo", "gamma": gamma} for gamma in (0.9996, 0.9999, 0.912345)]
+    assert [_label(own, traits) for own in traits] == [f"ppo, gamma {own}" for own in (0.9996, 0.9999, 0.912)]
+
+
+def test_seeds_with_one_point_each_are_one_point():
+    curve = curve_of([(np.array([x]), np.array([y])) for x, y in ((60.0, 100.0), (62.0, 300.0), (64.0, 50.0))], 10)
+    assert np.ravel(curve).tolist() == [62, 150, 50, 300]
+
+
+def test_a_log_without_speeds_is_left_out_of_a_plot_against_time(tmp_path, drawn):
+    runs = log_in(tmp_path / "a", f"{HEADER}100,1,,\n"), log_in(tmp_path / "b", f"{HEADER}100,2,1,1\n")
+    with pytest.warns(UserWarning, match="a has logged no speed"):
+        assert drawn(*runs, x_axis="time")["episode reward"][""].mean.tolist() == [2]
 
 
 def test_time_goes_on_across_a_resume(tmp_path, drawn):

@@ -94,6 +94,10 @@ def test_a_drill_draws_itself_for_gymnasium():
         env.step(18)
     assert len(changed(first, env.render())) > 100
     assert env.metadata["render_fps"] == 30
+    is_over = False
+    while not is_over:
+        last, is_over = env.render(), any(env.step(8)[2:4])
+    np.testing.assert_array_equal(env.render(), last)
 
 
 def test_human_mode_shows_the_picture_in_a_window(make, display):

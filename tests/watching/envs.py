@@ -1,7 +1,9 @@
 import gymnasium
 import numpy as np
+from rlgym.rocket_league.reward_functions import CombinedReward, TouchReward
 
 from examples.quickstart_env import build_env
+from rlgym_sb3 import Task
 from tests.agents.envs import ExtraObs
 
 
@@ -9,6 +11,24 @@ def with_own_observation():
     env = build_env()
     env.obs_builder = ExtraObs(lambda *_: [1])
     return env
+
+
+class Spirit(TouchReward):
+    def get_rewards(self, agents, state, is_terminated, is_truncated, shared_info):
+        return dict.fromkeys(agents, shared_info["spirit"] * len(agents))
+
+
+def with_spirit(team_size):
+    env = build_env(team_size)
+    env.reward_fn = CombinedReward(Spirit())
+    return env
+
+
+def constant(state):
+    return np.full(state.cars.boost_amount.shape, 0.25)
+
+
+HOOKED_DRILL = Task(team_size="1v0", rewards=[constant], ends={"timeout": 0.2})
 
 
 class Lamp(gymnasium.Env):

@@ -150,6 +150,28 @@ def test_an_agent_of_a_users_env_plays_without_it_and_shows_its_rewards_with_it(
     assert list(charted[-1])[2:] == ["GoalReward", "TouchReward"]
 
 
+def test_a_runs_env_comes_with_its_arguments_and_scheduled_values(tmp_path, charted):
+    env, settings = "tests.watching.envs:with_spirit", ("env_kwargs: {team_size: 2}", "reward_weights: {Spirit: 10}")
+    start(tmp_path, "eval_freq: 0", "shared_info: {spirit: {0: 0, 128: 0.5}}", *settings, env=env, verbose=0)
+    enjoy(env=env, folder=tmp_path / "logs", video=tmp_path / "out.mp4", n_timesteps=2, panel=True)
+    assert charted[-1]["Spirit"] == [10 * 0.5 * 4] * 2
+
+
+def test_a_task_with_hooks_is_played_once_it_is_named(tmp_path):
+    start(tmp_path, "eval_freq: 0", "batch_size: 32", env=(env := "tests.watching.envs:HOOKED_DRILL"), verbose=0)
+    assert enjoy(env=env, folder=tmp_path / "logs", no_render=True, seconds=1)["mean_return"] == 3 * 0.25
+
+
+def test_a_wrapper_does_not_change_the_return_that_is_reported(tmp_path):
+    settings = (
+        "eval_freq: 0",
+        "batch_size: 32",
+        "env_wrapper: {gymnasium.wrappers.ClipReward: {min_reward: 0, max_reward: 0.1}}",
+    )
+    run = start(tmp_path, *settings, env="tests.watching.envs:Lamp-v0", verbose=0)
+    assert enjoy(run, no_render=True, seconds=2)["mean_return"] == 5
+
+
 def test_following_changes_to_each_new_checkpoint_and_outlasts_a_damaged_one(run, tmp_path, monkeypatch, capsys):
     copy = shutil.copytree(run, tmp_path / run.name)
     events = {
