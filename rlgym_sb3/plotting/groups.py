@@ -105,7 +105,9 @@ def _short(value: Any, among: Sequence[Any]) -> str:
     """As short as tells it from the others."""
 
     def written(own: Any, length: int) -> str:
-        return f"{own:.{length}g}" if isinstance(own, float) else str(own)[-8 * length :]
+        if isinstance(own, float):
+            return f"{own:.{length}g}"
+        return text if len(text := str(own)) <= 10 * length else f"…{text[-10 * length :]}"
 
     others = [other for other in among if other != value]
     lengths = (n for n in range(3, 18) if written(value, n) not in (written(other, n) for other in others))

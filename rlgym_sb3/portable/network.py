@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -81,12 +82,12 @@ class Network:
 
     def _choose(self, output: Array, mask: Array | None, samples: bool) -> Array:
         sizes = self._head["sizes"]
-        scores = output.reshape(-1, sum(sizes)).mean(axis=0)  # over QR-DQN's quantiles
+        scores = output.reshape(-1, sum(sizes)).sum(axis=0)  # QR-DQN's quantiles rank as their mean does
         if samples:
             scores = scores + self._rng.gumbel(size=scores.shape)
         if mask is not None:
             scores = np.where(mask, scores, -np.inf)
-        return np.array([part.argmax() for part in np.split(scores, np.cumsum(sizes)[:-1])])
+        return np.array([scores[start:end].argmax() for start, end in pairwise(accumulate(sizes, initial=0))])
 
     def _lstm(
         self, index: int, x: Array, weight_ih: Array, weight_hh: Array, bias_ih: Any = 0, bias_hh: Any = 0

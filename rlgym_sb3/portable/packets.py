@@ -35,7 +35,8 @@ class _Past(NamedTuple):
     boosting: int = 0
     supersonic: int = 0
     jumping: int = 0
-    falling: int = 0
+    falling: float = 0.0
+    """In seconds, summed in float32 as the engines do, which decides the last tick of a flip."""
 
 
 class Packets:
@@ -122,7 +123,7 @@ def _aged(past: _Past | None, player: flat.PlayerInfo, ticks: int, is_as_in_rust
         (past.boosting + ticks) * is_boosting,
         (past.supersonic + ticks) * player.is_supersonic,
         ticks if is_jumping and not was_jumping else (past.jumping + ticks) * player.has_jumped,
-        (past.falling + ticks) * is_falling,
+        float(np.float32(past.falling) + np.float32(ticks / game.TICKS_PER_SECOND)) * is_falling,
     )
 
 
@@ -142,7 +143,7 @@ def _car(player: flat.PlayerInfo, past: _Past, touches: int) -> Car:
         past.supersonic * tick,
         past.boosting * tick,
     )
-    car.jump_time, car.air_time_since_jump = past.jumping * tick, past.falling * tick
+    car.jump_time, car.air_time_since_jump = past.jumping * tick, past.falling
     car.bump_victim_id, car.is_autoflipping, car.autoflip_timer, car.autoflip_direction = None, False, 0.0, 0.0
     return car
 

@@ -1,11 +1,12 @@
 """The `relative` observation as an RLGym observation builder. This file needs only NumPy and RLGym."""
 
+import copy
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rlgym.rocket_league.api import Car, GameState, PhysicsObject
+from rlgym.rocket_league.api import GameState, PhysicsObject
 from rlgym.rocket_league.common_values import BACK_WALL_Y, CAR_MAX_SPEED, GOAL_HEIGHT
 from rlgym.rocket_league.obs_builders import DefaultObs
 
@@ -15,7 +16,7 @@ _DEFAULT_FEATURES = 72
 _OWN_FRAME_FEATURES = 25
 _OTHER_CAR_FEATURES = 16
 _THEIR_GOAL = np.array([0, BACK_WALL_Y, GOAL_HEIGHT / 2])
-_OWN_GOAL = _THEIR_GOAL * [1, -1, 1]
+_HALF_TURN = np.array([-1, -1, 1])
 
 
 class RelativeObs(DefaultObs):  # type: ignore[misc]
@@ -34,33 +35,33 @@ class RelativeObs(DefaultObs):  # type: ignore[misc]
         return "real", _DEFAULT_FEATURES + _OWN_FRAME_FEATURES + _OTHER_CAR_FEATURES * (cars - 1) if cars else -1
 
     def _build_obs(self, agent: Hashable, state: GameState, shared_info: dict[str, Any]) -> Array:
-        own = state.cars[agent]
+        own, alone = state.cars[agent], copy.copy(state)
+        alone.cars = {agent: own}  # which spares `DefaultObs` the cars that would be cut off
+        # The car's own frame turns with the field, so only places on the field are turned for orange.
+        body, frame, turn = own.physics, own.physics.rotation_mtx, _HALF_TURN if own.is_orange else 1
 
-        def seen(car: Car) -> PhysicsObject:
-            return car.inverted_physics if own.is_orange else car.physics
+        def motions(bodies: list[PhysicsObject]) -> Array:
+            both = np.array([(other.position, other.linear_velocity) for other in (body, *bodies)])
+            return np.reshape((both[1:] - both[0]) @ frame / CAR_MAX_SPEED, (-1, 6))
 
-        body, ball = seen(own), state.inverted_ball if own.is_orange else state.ball
-        frame = body.rotation_mtx
-
-        def motion(other: PhysicsObject) -> Array:
-            offsets = np.array([other.position - body.position, other.linear_velocity - body.linear_velocity])
-            return np.ravel(offsets @ frame / CAR_MAX_SPEED)
-
-        aims = np.array([ball.position, _THEIR_GOAL, _OWN_GOAL, _THEIR_GOAL]) - [*[body.position] * 3, ball.position]
+        ball, goal = state.ball.position, _THEIR_GOAL * turn
+        aims = np.array([ball, goal, goal * _HALF_TURN, goal]) - [*[body.position] * 3, ball]
         distances = np.linalg.norm(aims, axis=1, keepdims=True)
         features = [
-            super()._build_obs(agent, state, shared_info)[:_DEFAULT_FEATURES],
+            super()._build_obs(agent, alone, shared_info)[:_DEFAULT_FEATURES],
             body.linear_velocity @ frame / CAR_MAX_SPEED,
             body.angular_velocity @ frame / np.pi,
-            np.ravel(aims / np.where(distances > 0, distances, 1) @ frame),
+            aims / np.where(distances > 0, distances, 1) @ frame,
             distances[0] / CAR_MAX_SPEED,
-            motion(ball),
+            motions([state.ball]),
         ]
         for is_own_team in (True, False):
-            team = {key: car for key, car in state.cars.items() if (car.team_num == own.team_num) == is_own_team}
-            for car in (car for key, car in team.items() if key != agent):
-                other = seen(car)
-                flags = [car.boost_amount / 100, car.on_ground, car.is_demoed, 1]
-                features += [other.position / CAR_MAX_SPEED, motion(other), other.forward @ frame, flags]
+            team = [car for car in state.cars.values() if (car.team_num == own.team_num) == is_own_team]
+            if cars := [car for car in team if car is not own]:
+                bodies = [car.physics for car in cars]
+                places, headings = np.array([(other.position, other.forward) for other in bodies]).swapaxes(0, 1)
+                flags = [(car.boost_amount / 100, car.on_ground, car.is_demoed, 1) for car in cars]
+                columns = (places * turn / CAR_MAX_SPEED, motions(bodies), headings @ frame, flags)
+                features.append(np.concatenate(columns, axis=1))
             features.append(np.zeros(_OTHER_CAR_FEATURES * max(0, (self.zero_padding or 0) - len(team))))
-        return np.concatenate(features)
+        return np.concatenate(features, axis=None)

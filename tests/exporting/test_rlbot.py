@@ -115,8 +115,8 @@ def bots(tmp_path_factory):
         save_agent(
             lively(env, RecurrentPPO, "MlpLstmPolicy", policy_kwargs={"lstm_hidden_size": 8}), folder / "hook.agent"
         )
-    with RLGymVecEnv(lambda: Task().to_rlgym(without_delay()), 1, n_workers=0) as env:
-        save_agent(lively(env), folder / "prompt.agent")
+    with RLGymVecEnv(lambda: Task(starts="random").to_rlgym(without_delay()), 16, n_workers=0, seed=0) as env:
+        save_agent(lively(VecNormalize(env, epsilon=0.01)), folder / "prompt.agent")
     venv.create(folder / "venv", symlinks=sys.platform != "win32")
     requirements = []
     for kind in ("own", "task", "hook", "prompt"):

@@ -21,8 +21,8 @@ HEADER = "time/total_timesteps,rollout/ep_rew_mean,time/collected_steps_per_seco
 @pytest.fixture(scope="module")
 def logs(tmp_path_factory, frugal, brief_duels):
     """Two seeds of one experiment, the first of them resumed and evaluated, and one with another gamma."""
-    folder, short = tmp_path_factory.mktemp("plots"), "env_kwargs: {ends: [{timeout: 0.5}]}"
-    first = start(folder, short, "eval_freq: 128", "eval_episodes: 1", "eval_opponents: idle", verbose=0)
+    folder, short = tmp_path_factory.mktemp("plots"), "env_kwargs: {ends: [{timeout: 0.5}]}, eval_opponents: idle"
+    first = start(folder, short, "eval_freq: 128", "eval_episodes: 1", verbose=0)
     train(resume=first, n_timesteps=256, verbose=0)
     start(folder, short, "eval_freq: 0", seed=1, verbose=0)
     start(folder, short, "eval_freq: 0", "gamma: 0.9", verbose=0)
