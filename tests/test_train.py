@@ -67,7 +67,7 @@ def test_the_default_command_trains_logs_and_saves(tmp_path, make):
     assert (facts["format_version"], facts["seed"], load_task(run / "Soccar1v1-v0" / "task.yml")) == (
         1,
         5,
-        TASKS["Soccar1v1-v0"].replace(observation={"relative": 3}),
+        TASKS["Soccar1v1-v0"],
     )
     assert yaml.safe_load((run / "Soccar1v1-v0" / "config.yml").read_text())["n_timesteps"] == 60_000
     events = EventAccumulator(str(run)).Reload()

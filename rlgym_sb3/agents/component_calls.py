@@ -44,6 +44,7 @@ class ComponentCalls:
         elif self._own_masks is not None:
             write_masks(self._own_masks(), self.agents, table)
 
-    def parse(self, actions: Array) -> Any:
+    def parse(self, actions: Array, only: Hashable = None) -> Any:
         by_agent = dict(zip(self.agents, actions[:, None] if actions.ndim == 1 else actions, strict=True))
+        by_agent = by_agent if only is None else {only: by_agent[only]}
         return self._env.action_parser.parse_actions(by_agent, self._engine.state, self._env.shared_info)

@@ -10,7 +10,7 @@ from rlgym_sb3 import _core
 from rlgym_sb3.agents.components import Components, ComponentsInPlay, Spaces, cannot_play
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.hooks.memory import Memory
-from rlgym_sb3.hooks.records import agents_of, record_type
+from rlgym_sb3.hooks.records import agents_of, fields_of, record_type
 from rlgym_sb3.hooks.running import HookError, RunningHook
 from rlgym_sb3.hooks.state import BatchState, Scene
 from rlgym_sb3.hooks.views import read_only
@@ -18,6 +18,7 @@ from rlgym_sb3.players.interface import PlayerError
 from rlgym_sb3.tasks.actions import Action
 from rlgym_sb3.tasks.observations import Hook, Observation
 from rlgym_sb3.tasks.team_sizes import Shape
+from rlgym_sb3.twins.actions import reflection
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class _InPlay(ComponentsInPlay):
         self._shared_memory = Memory(n_matches)
         self._previous = np.zeros((n_matches, record_type(sum(shape)).itemsize), np.uint8)
         self._is_new = np.ones(n_matches, bool)
+        self._is_symmetric = any(part.reflects_actions for part in components.observation)
+        self._reflections = np.ones((n_matches, sum(shape), 8), np.float32)
 
     def begin(self, matches: Array) -> None:
         self._is_new[matches] = True
@@ -57,6 +60,9 @@ class _InPlay(ComponentsInPlay):
 
     def observe(self, matches: Array, records: Array, cars: Array) -> Array:
         state = self._batch_state(matches, records) if self._hooks else None
+        if self._is_symmetric:
+            seen = fields_of(records, sum(self._shape))["cars"]
+            self._reflections[matches] = reflection(seen["position"][..., 0], seen["team_num"])
         features = []
         for part in self._parts:
             if isinstance(part, str):
@@ -76,7 +82,7 @@ class _InPlay(ComponentsInPlay):
 
     def parse(self, matches: Array, cars: Array, actions: Array) -> Array:
         rows = np.ascontiguousarray(actions.reshape(len(actions), -1), np.float32)
-        return _core.controls_of(self._parser, rows)[:, None]
+        return (_core.controls_of(self._parser, rows) * self._reflections[matches][cars])[:, None]
 
     def _batch_state(self, matches: Array, records: Array) -> BatchState:
         previous = np.where(self._is_new[matches, None], records, self._previous[matches])

@@ -1,7 +1,5 @@
 """An agent's observation, masks and action parser as ordinary RLGym components."""
 
-from rlgym.rocket_league.action_parsers import RepeatAction
-
 from rlgym_sb3.agents.agent import Game
 from rlgym_sb3.agents.code_keeper import keep
 from rlgym_sb3.agents.kept_code import KeptCode
@@ -21,13 +19,13 @@ def components_of(game: Game, is_masked: bool) -> KeptCode:
         HookObs(None, part.hook(part.label())) if isinstance(part, Hook) else part.to_rlgym()
         for part in game.components.observation
     ]
-    parser = game.components.action.to_rlgym()
+    action = game.components.action
     return keep(
         {
             "obs_builder": builders[0] if len(builders) == 1 else JoinedObs(*builders),
-            "action_parser": RepeatAction(parser, game.tick_skip),
+            "action_parser": action.whole_parser(game.components.observation, game.tick_skip),
             "shared_info_provider": None,
             "shared_info": {},
-            "action_masks": getattr(parser, "action_masks", lookup_masks) if is_masked else None,
+            "action_masks": getattr(action.to_rlgym(), "action_masks", lookup_masks) if is_masked else None,
         }
     )

@@ -26,7 +26,7 @@ PACKAGE = "bot_runtime"
 # What the bot runs, and what kept components may name.
 _ROOTS = (
     *("portable.bot", "portable.rehearsal", "_core", "drop_ins", "published_info"),
-    *("twins.actions", "twins.observations", "twins.joined_observations"),
+    *("twins.actions", "twins.compact", "twins.observations", "twins.joined_observations"),
 )
 _STAND_INS = {"_core": "portable.core_stand_in", "drop_ins": "portable.drop_ins_stand_in"}
 _IMPORT = re.compile(r"^(\s*from )rlgym_sb3\b\.?([\w.]*)(?= import)", re.MULTILINE)

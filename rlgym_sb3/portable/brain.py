@@ -48,14 +48,15 @@ class Brain:
             self._calls = ComponentCalls(self.objects, tuple(state.cars))
             self.reset()
         calls, car = self._calls, list(state.cars).index(agent)
-        self.observation = calls.observe(state, agent if self.design["observes_alone"] else None)[agent]
+        only = agent if self.design["observes_alone"] else None
+        self.observation = calls.observe(state, only)[agent]
         masks = np.ones((len(state.cars), self.design["mask_size"]), bool)
         if masks.size:
             calls.write_masks(masks)
         # The other cars' actions are not known, but a parser may count on having one for each.
         actions = np.array([self._idle_action] * len(state.cars))
         actions[car] = self.act(self.observation, masks[car] if masks.size else None).reshape(actions.shape[1:])
-        return np.asarray(calls.parse(actions)[agent])
+        return np.asarray(calls.parse(actions, only)[agent])
 
     def act(self, observation: Any, mask: Array | None) -> Array:
         inputs = self._inputs(_THE_CAR, self.rows_of(observation))

@@ -5,6 +5,7 @@ rlgym-compat's differs from it: its pad timers count up, and its air time stops 
 
 import copy
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,14 +124,14 @@ def _aged(past: _Past | None, player: flat.PlayerInfo, ticks: int, is_as_in_rust
         (past.boosting + ticks) * is_boosting,
         (past.supersonic + ticks) * player.is_supersonic,
         ticks if is_jumping and not was_jumping else (past.jumping + ticks) * player.has_jumped,
-        float(np.float32(past.falling) + np.float32(ticks / game.TICKS_PER_SECOND)) * is_falling,
+        float(np.float32(past.falling) + np.float32(ticks / game.TICKS_PER_SECOND)) if is_falling else 0.0,
     )
 
 
 def _car(player: flat.PlayerInfo, past: _Past, touches: int) -> Car:
     car, tick = Car(), 1 / game.TICKS_PER_SECOND
     car.physics, car.team_num, car.ball_touches = _body(player.physics), int(bool(player.team)), touches
-    car.hitbox_type = int(np.abs(_HITBOX_LENGTHS - player.hitbox.length).argmin())
+    car.hitbox_type = _hitbox_type(player.hitbox.length)
     car.demo_respawn_timer, car.boost_amount = max(0.0, player.demolished_timeout), player.boost
     car.is_jumping, car.is_holding_jump = player.air_state == flat.AirState.Jumping, player.last_input.jump
     is_taking_off = car.is_jumping and past.jumping <= _TICKS_TO_LEAVE_THE_GROUND
@@ -148,11 +149,14 @@ def _car(player: flat.PlayerInfo, past: _Past, touches: int) -> Car:
     return car
 
 
+@lru_cache
+def _hitbox_type(length: float) -> int:
+    return int(np.abs(_HITBOX_LENGTHS - length).argmin())
+
+
 def _body(physics: flat.Physics) -> PhysicsObject:
     body, turn = PhysicsObject(), physics.rotation
     vectors = (physics.location, physics.velocity, physics.angular_velocity)
-    body.position, body.linear_velocity, body.angular_velocity = np.array(
-        [(v.x, v.y, v.z) for v in vectors], np.float32
-    )
-    body.euler_angles = np.array([turn.pitch, turn.yaw, turn.roll], np.float32)
+    rows = np.array([*[(v.x, v.y, v.z) for v in vectors], (turn.pitch, turn.yaw, turn.roll)], np.float32)
+    body.position, body.linear_velocity, body.angular_velocity, body.euler_angles = rows[0], rows[1], rows[2], rows[3]
     return body

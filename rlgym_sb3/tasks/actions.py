@@ -1,15 +1,17 @@
 """How a policy's action becomes controls."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 from rlgym.api import ActionParser
-from rlgym.rocket_league.action_parsers import LookupTableAction
+from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
 
+from rlgym_sb3.tasks.observations import Observation
 from rlgym_sb3.tasks.part import Part, Positive
-from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction
+from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, ReflectedAction
 from rlgym_sb3.validation import Whole
 
 
@@ -22,6 +24,11 @@ class Action(Part):
     def to_rlgym(self) -> ActionParser:
         """An RLGym action parser that gives one tick of the same controls."""
         raise NotImplementedError
+
+    def whole_parser(self, observation: Sequence[Observation], tick_skip: int) -> RepeatAction:
+        """The RLGym action parser of a task that has this observation."""
+        is_reflected = any(part.reflects_actions for part in observation)
+        return RepeatAction(ReflectedAction(self.to_rlgym()) if is_reflected else self.to_rlgym(), tick_skip)
 
 
 class Lookup(Action):

@@ -21,7 +21,8 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.tasks import actions, ends, observations, rewards, starts
 from rlgym_sb3.tasks.rules import HITBOXES
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction
+from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, ReflectedAction
+from rlgym_sb3.twins.compact import CompactObs
 from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, HookCondition
 from rlgym_sb3.twins.following import SetStateNotice
 from rlgym_sb3.twins.joined_observations import HookObs, JoinedObs
@@ -69,8 +70,8 @@ class _Reader:
     def read_components(self, builder: Any, parser: Any, provider: Any) -> None:
         if type(provider) not in (type(None), SetStateNotice):
             self._refuse("shared info", provider)
-        self._read_parser(parser)
-        self.settings["observation"] = list(self._observations(builder))
+        self.settings["observation"] = parts = list(self._observations(builder))
+        self._read_parser(parser, any(part.reflects_actions for part in parts))
 
     def read_env(self, env: Any, overrides: Mapping[str, Any]) -> None:
         self._read_engine(env.transition_engine)
@@ -129,9 +130,13 @@ class _Reader:
         else:
             self._refuse("starts", mutator)
 
-    def _read_parser(self, parser: Any) -> None:
+    def _read_parser(self, parser: Any, is_symmetric: bool) -> None:
         if type(parser) is RepeatAction:
             self.settings["tick_skip"], parser = parser.repeats, parser.parser
+        if (type(parser) is ReflectedAction) != is_symmetric:
+            self._refuse("action", parser, "a task reflects its actions if, and only if, its observation is symmetric")
+        if type(parser) is ReflectedAction:
+            parser = parser.parser
         if type(parser) is LookupTableAction:
             self.settings["action"] = actions.Lookup()
         elif type(parser) is MultiDiscreteAction:
@@ -151,6 +156,8 @@ class _Reader:
             yield observations.Default(**drop_ins.default_obs_settings(builder))
         elif type(builder) is RelativeObs:
             yield observations.Relative(padding=builder.zero_padding or 0)
+        elif type(builder) is CompactObs:
+            yield observations.Compact(others=builder.others, symmetric=builder.symmetric)
         elif type(builder) is HookObs:
             yield builder.part
         else:

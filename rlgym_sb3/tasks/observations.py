@@ -11,6 +11,7 @@ from rlgym.rocket_league.obs_builders import DefaultObs
 
 from rlgym_sb3.tasks.part import Hooked, Part
 from rlgym_sb3.tasks.team_sizes import MAX_TEAM
+from rlgym_sb3.twins.compact import CompactObs
 from rlgym_sb3.twins.joined_observations import HookObs
 from rlgym_sb3.twins.observations import RelativeObs
 from rlgym_sb3.validation import Real, Whole
@@ -25,6 +26,10 @@ Scales = Annotated[
 
 class Observation(Part):
     kind: ClassVar[str] = "observation"
+
+    @property
+    def reflects_actions(self) -> bool:
+        return False
 
     def padded_for(self, largest_team: int) -> "Observation":
         """With its padding worked out."""
@@ -74,6 +79,24 @@ class Relative(Observation):
 
     def to_rlgym(self) -> RelativeObs:
         return RelativeObs(self.padded_for(0).padding or None)
+
+
+class Compact(Observation):
+    """What a small network needs to aim: angles, a forecast of the ball, and the cars that are nearest to it."""
+
+    shorthand: ClassVar[str | None] = "others"
+
+    others: Annotated[Whole, Field(ge=0, le=MAX_TEAM)] = 1
+    """How many team-mates it sees, and how many opponents. The size does not depend on the teams."""
+    symmetric: bool = False
+    """A car at negative x sees the pitch reflected, and its actions are reflected back. Other parts are not."""
+
+    @property
+    def reflects_actions(self) -> bool:
+        return self.symmetric
+
+    def to_rlgym(self) -> CompactObs:
+        return CompactObs(self.others, self.symmetric)
 
 
 class Hook(Hooked, Observation):

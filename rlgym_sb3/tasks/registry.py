@@ -11,7 +11,7 @@ from rlgym_sb3.tasks.task import Task
 def _soccar(team_size: int) -> Task:
     return Task(
         team_size=team_size,
-        observation="relative",
+        observation={"compact": {"symmetric": True}},
         rewards={
             "goal": 10,
             "touch": 0.05,

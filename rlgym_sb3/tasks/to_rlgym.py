@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from rlgym.api import DoneCondition, RewardFunction, RLGym, StateMutator, TransitionEngine
 from rlgym.rocket_league import sim
-from rlgym.rocket_league.action_parsers import RepeatAction
 from rlgym.rocket_league.done_conditions import AnyCondition
 from rlgym.rocket_league.reward_functions import CombinedReward
 from rlgym.rocket_league.state_mutators import MutatorSequence
@@ -28,7 +27,7 @@ def to_rlgym(task: Task, engine: TransitionEngine | None) -> RLGym:
     return RLGym(
         state_mutator=_mutator(task),
         obs_builder=builders[0] if len(builders) == 1 else JoinedObs(*builders),
-        action_parser=RepeatAction(task.action.to_rlgym(), task.tick_skip),
+        action_parser=task.action.whole_parser(task.observation, task.tick_skip),
         reward_fn=JudgedReward(*terms, judge=CombinedReward(*_terms(task.success)))
         if task.success
         else CombinedReward(*terms),

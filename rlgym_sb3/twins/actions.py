@@ -16,6 +16,7 @@ Array = NDArray[Any]
 
 _AXES = 5
 _BUTTONS = 3
+_SIDEWAYS = np.array([1, -1, 1, -1, -1, 1, 1, 1], np.float32)
 _PRESSED = LookupTableAction.make_lookup_table().T != 0
 _, _, _TILTS, _, _ROLLS, _JUMPS, _BOOSTS, _ = _PRESSED
 
@@ -86,6 +87,32 @@ class ContinuousAction(_EightControls):
 
     def _axes(self, values: Array) -> Array:
         return np.clip(values * np.float32(self.gain), -1, 1)
+
+
+class ReflectedAction(ActionParser):  # type: ignore[misc]
+    """For a `symmetric` observation: swaps left and right in `parser`'s controls, for a car that sees a reflection."""
+
+    def __init__(self, parser: ActionParser) -> None:
+        self.parser = parser
+
+    def get_action_space(self, agent: Hashable) -> Any:
+        return self.parser.get_action_space(agent)
+
+    def reset(self, agents: list[Hashable], initial_state: GameState, shared_info: dict[str, Any]) -> None:
+        self.parser.reset(agents, initial_state, shared_info)
+
+    def parse_actions(
+        self, actions: dict[Hashable, Any], state: GameState, shared_info: dict[str, Any]
+    ) -> dict[Hashable, Array]:
+        return {
+            agent: own * reflection(state.cars[agent].physics.position[0], state.cars[agent].team_num)
+            for agent, own in self.parser.parse_actions(actions, state, shared_info).items()
+        }
+
+
+def reflection(x: Any, team_num: Any) -> Array:
+    """What multiplies the controls of each car that is at `x`, if its observation is symmetric."""
+    return np.where(np.asarray(x * (1 - 2 * team_num) < 0)[..., None], _SIDEWAYS, np.float32(1))
 
 
 def lookup_masks(state: GameState, shared_info: dict[str, Any]) -> dict[Hashable, Array]:

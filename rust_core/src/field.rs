@@ -36,6 +36,8 @@ const PADS: [(i16, i16); PAD_COUNT / 2] = [
     (-2048, -1036), (0, -1024), (2048, -1036), (-3584, 0), (-1024, 0),
 ];
 
+pub const BIG_PADS: [usize; 6] = [3, 4, 15, 18, 29, 30];
+
 /// Multiplying by this turns the field half a turn, so that orange sees it as blue does.
 pub const HALF_TURN: Vec3A = Vec3A::new(-1.0, -1.0, 1.0);
 

@@ -182,7 +182,10 @@ impl Match {
         }
         let width = rows.widths.action;
         let controls = |car: usize| match rows.holds[car] {
-            0 => task.action.controls(&rows.actions[car * width..][..width]),
+            0 => task.controls(
+                &rows.actions[car * width..][..width],
+                &self.previous.cars[car],
+            ),
             _ => rows.controls[car],
         };
         (self.physics).prolong_step(&mut self.state, ticks as usize, true, |tick, car| {

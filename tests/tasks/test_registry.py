@@ -15,9 +15,9 @@ DRILLS = ["TouchBall-v0", "Shoot-v0", "Save-v0", "Aerial-v0"]
     [
         ("Quickstart1v1-v0", 2, 92),
         ("Quickstart2v2-v0", 4, 132),
-        ("Soccar1v1-v0", 2, 177),
-        ("Soccar2v2-v0", 4, 177),
-        ("Soccar3v3-v0", 6, 177),
+        ("Soccar1v1-v0", 2, 93),
+        ("Soccar2v2-v0", 4, 93),
+        ("Soccar3v3-v0", 6, 93),
         *((drill, 1, 97) for drill in DRILLS),
     ],
 )

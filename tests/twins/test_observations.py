@@ -1,5 +1,6 @@
 import ast
 import inspect
+import sys
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlgym_sb3.tasks.observations import Default, Hook, Relative
-from rlgym_sb3.twins import actions, observations
+from rlgym_sb3.twins import actions, compact, observations
 from tests.real_play import RARE_MOMENTS, histories, moments_in, rows
 
 
@@ -17,13 +18,13 @@ def last_two_heights(state):
     return np.stack([state.cars.position[..., 2], state.previous.cars.position[..., 2], steps], axis=-1)
 
 
-def assert_twin_agrees(part, played):
+def assert_twin_agrees(part, played, atol=2e-5):
     for history in played:
         twin, agents, shared_info = part.to_rlgym(), list(history[0].state.cars), {}
         twin.reset(agents, history[0].state, shared_info)
         for step in history:
             built = rows(twin.build_obs(agents, step.state, shared_info))
-            np.testing.assert_allclose(built, step.observations, atol=2e-5, rtol=1e-6)
+            np.testing.assert_allclose(built, step.observations, atol=atol, rtol=1e-6)
         assert twin.get_obs_space(agents[0]) == ("real", built.shape[1])
 
 
@@ -53,9 +54,9 @@ def test_a_hooks_twin_has_the_same_past():
     assert_twin_agrees(Hook(last_two_heights), histories(3, 50, observation=[last_two_heights])[1:])
 
 
-@pytest.mark.parametrize("module", [actions, observations])
+@pytest.mark.parametrize("module", [actions, compact, observations])
 def test_an_exported_bot_needs_nothing_of_this_package(module):
     nodes = list(ast.walk(ast.parse(inspect.getsource(module))))
     names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    assert {name.partition(".")[0] for name in names} == {"collections", "typing", "numpy", "rlgym"}
+    assert {name.partition(".")[0] for name in names} - sys.stdlib_module_names == {"numpy", "rlgym"}

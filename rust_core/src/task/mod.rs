@@ -3,18 +3,21 @@
 //! A hook appears here only as a place that Python fills.
 
 pub mod actions;
+mod compact;
 pub mod ends;
+mod features;
 pub mod lookup_table;
 pub mod observations;
 pub mod rewards;
 pub mod starts;
+mod symmetry;
 
 use serde::Deserialize;
 
 use crate::{
     physics::BoostRules,
     rows::Widths,
-    state::{Config, GameState, Hitbox},
+    state::{Car, Config, Controls, GameState, Hitbox},
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -37,6 +40,17 @@ pub struct Task {
 }
 
 impl Task {
+    /// The controls for an action that was chosen on seeing `car`.
+    pub fn controls(&self, action: &[f32], car: &Car) -> Controls {
+        let controls = self.action.controls(action);
+        let is_symmetric = self.observations.iter().any(|part| part.is_symmetric());
+        if is_symmetric && symmetry::is_reflected(car) {
+            symmetry::reflected_controls(controls)
+        } else {
+            controls
+        }
+    }
+
     /// The widths of the first car's rows. Python has made sure that every car's are the same.
     pub fn widths(&self, state: &GameState) -> Widths {
         Widths {

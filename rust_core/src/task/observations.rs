@@ -5,6 +5,7 @@ use std::f32::consts::FRAC_1_PI;
 use glam::Vec3A;
 use serde::Deserialize;
 
+use super::{compact, features::Features};
 use crate::{
     field::{CAR_MAX_SPEED, HALF_TURN, ORANGE_GOAL, PAD_COUNT},
     state::{Body, Car, GameState, Team},
@@ -49,12 +50,26 @@ pub enum Observation {
     Relative {
         padding: usize,
     },
+    Compact {
+        others: usize,
+        symmetric: bool,
+    },
     Hook {
         size: usize,
     },
 }
 
 impl Observation {
+    pub fn is_symmetric(self) -> bool {
+        matches!(
+            self,
+            Self::Compact {
+                symmetric: true,
+                ..
+            }
+        )
+    }
+
     pub fn size(&self, state: &GameState, car: usize) -> usize {
         let others = |padding| other_cars(state, car, padding).count();
         match *self {
@@ -62,6 +77,7 @@ impl Observation {
             Self::Relative { padding } => {
                 OWN_FEATURES + OWN_FRAME_FEATURES + RELATIVE_CAR_FEATURES * others(padding)
             }
+            Self::Compact { others, .. } => compact::size(others),
             Self::Hook { size } => size,
         }
     }
@@ -86,30 +102,12 @@ impl Observation {
                 write_own(state, car, &USUAL_SCALES, &mut features);
                 write_relative(state, own, padding, &mut features);
             }
+            Self::Compact { others, symmetric } => {
+                compact::write(state, own, others, symmetric, &mut features)
+            }
             Self::Hook { size } => features.zeros(size),
         }
         features.0
-    }
-}
-
-/// The part of a row that is still to be written.
-struct Features<'a>(&'a mut [f32]);
-
-impl Features<'_> {
-    fn next(&mut self, count: usize) -> &mut [f32] {
-        self.0.split_off_mut(..count).expect("the row has room")
-    }
-
-    fn push<const N: usize>(&mut self, values: [f32; N]) {
-        self.next(N).copy_from_slice(&values);
-    }
-
-    fn vector(&mut self, vector: Vec3A) {
-        self.push(vector.to_array());
-    }
-
-    fn zeros(&mut self, count: usize) {
-        self.next(count).fill(0.0);
     }
 }
 
