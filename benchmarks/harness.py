@@ -4,6 +4,7 @@ import argparse
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 from stable_baselines3 import SAC
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -17,10 +18,14 @@ from rlgym_sb3.train import train
 NETWORK = {"net_arch": [128, 128], "activation_fn": nn.ReLU}
 STEPS = {"ppo": 8 * 32_768, "sac": 32_000}
 ENVS = {"ppo": "Soccar1v1-v0", "sac": "Shoot-v0"}
+SOCCAR = """default:
+  {n_envs: 256, n_steps: 64, batch_size: 2048, n_epochs: 2, learning_rate: lin_1e-3, ent_coef: 0.01,
+   normalize: {norm_obs: false}, policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}}
+"""
 
 
 def bare_model(algo: str) -> BaseAlgorithm:
-    """The entries of hyperparams/, written out."""
+    """With the settings that `train` is given: `SOCCAR`, or sac's shipped entry."""
     if algo == "ppo":
         return PPO(
             "MlpPolicy",
@@ -62,8 +67,20 @@ def bare_speed(algo: str, folder: str) -> float:
 
 
 def harness_speed(algo: str, folder: str) -> float:
+    (conf_file := Path(folder, "ppo.yml")).write_text(SOCCAR, "utf-8")
+    own: dict[str, Any] = {"conf_file": conf_file} if algo == "ppo" else {}
     start = time.perf_counter()
-    train(algo, ENVS[algo], n_timesteps=STEPS[algo], seed=0, log_folder=folder, device="cpu", eval_freq=0, verbose=0)
+    train(
+        algo,
+        ENVS[algo],
+        n_timesteps=STEPS[algo],
+        seed=0,
+        log_folder=folder,
+        device="cpu",
+        eval_freq=0,
+        verbose=0,
+        **own,
+    )
     return STEPS[algo] / (time.perf_counter() - start)
 
 

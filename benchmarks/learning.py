@@ -1,4 +1,4 @@
-"""Runs the README's training command for five minutes, stops it as Ctrl-C would, and has the bot play from kickoffs."""
+"""Runs the README's training command for ten minutes with each seed, stops it as Ctrl-C would, and judges the bots."""
 
 import argparse
 import signal
@@ -7,50 +7,55 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-from stable_baselines3 import PPO
-
 from benchmarks.measuring import Target, judge
-from rlgym_sb3 import RLGymVecEnv, Task
-from rlgym_sb3.tasks.registry import find_task
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.evaluate import evaluate
+from rlgym_sb3.players.names import load_agent
+from rlgym_sb3.plot import plot
 
-STEPS_A_GAME_MINUTE = 900
+DUELS = 400
 
 
-def train_for(seconds: float, seed: int, log_folder: Path) -> PPO:
+def train_for(seconds: float, seed: int, log_folder: Path) -> Path:
     """The clock includes starting Python."""
-    command = [sys.executable, "-m", "rlgym_sb3.train", "--algo", "ppo", "--seed", str(seed), "-f", str(log_folder)]
-    with subprocess.Popen(command) as training:
+    flags = ["--algo", "ppo", "--seed", str(seed), "--verbose", "0"]
+    with subprocess.Popen([sys.executable, "-m", "rlgym_sb3.train", *flags, "-f", str(log_folder)]) as training:
         try:
             training.wait(seconds)
         except subprocess.TimeoutExpired:
             training.send_signal(signal.SIGINT)
     if training.returncode != 0:
         sys.exit(f"The training failed with status {training.returncode}.")
-    return PPO.load(log_folder / "ppo" / "Soccar1v1-v0_1" / "Soccar1v1-v0.zip", device="cpu")
+    return max((log_folder / "ppo").glob("Soccar1v1-v0_*"), key=lambda run: int(run.name.rpartition("_")[2]))
 
 
-def touches_a_minute(model: PPO, seed: int) -> float:
-    """Over two game-minutes of 128 matches. Episodes end as in the quick start: at a goal, or 30 s without a touch."""
-    task = Task(observation=find_task("Soccar1v1-v0").observation, starts={"kickoff": 1})
-    with RLGymVecEnv(task, 128, seed=seed) as env:
-        observations = env.reset()
-        for _ in range(2 * STEPS_A_GAME_MINUTE):
-            observations, *_ = env.step(model.predict(np.asarray(observations))[0])
-        minutes, touches, goals = env.game_totals()
-    print(f"From kickoffs, in {minutes:.0f} game-minutes: {touches} touches and {goals} goals")
-    return touches / minutes
+def judge_run(run: Path, seed: int) -> list[Target]:
+    agent = load_agent(run)
+    assert isinstance(agent, Agent)
+    striker, sweeper = (evaluate(agent, own, duels=DUELS, physics="rlgym") for own in ("striker", "sweeper"))
+    scores = ("{:.3f} ({:.3f} to {:.3f})".format(own["score"], *own["interval"]) for own in (striker, sweeper))
+    print(f"| {seed} | {agent.steps:,} | {' | '.join(scores)} |")
+    itself = evaluate(agent, agent, duels=DUELS)
+    touches = 60 * (itself["touches_per_duel"] + itself["opponent_touches_per_duel"]) / itself["seconds_per_duel"]
+    return [
+        Target(f"seed {seed}: score against striker", striker["score"], ">=", 0.75),
+        Target(f"seed {seed}: touches a game-minute against itself, of both cars", touches, ">", 20),
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=300)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--log-folder", type=Path, help="keeps the runs")
+    parser.add_argument("--curve", type=Path, help="a .svg or .png file for the scores over time")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        model = train_for(arguments.seconds, arguments.seed, Path(folder))
-    name = f"touches a game-minute after {arguments.seconds:g} s and {model.num_timesteps:,} steps"
-    judge(Target(name, touches_a_minute(model, arguments.seed), ">", 20))
+        runs = {own: train_for(arguments.seconds, own, arguments.log_folder or Path(folder)) for own in arguments.seeds}
+        if arguments.curve:
+            plot(*runs.values(), output=arguments.curve, x_axis="time", y_axis=["eval/vs_striker", "eval/vs_sweeper"])
+        print("| seed | steps | against striker | against sweeper |\n| --- | --- | --- | --- |")
+        judge(*(target for seed, run in runs.items() for target in judge_run(run, seed)))
 
 
 if __name__ == "__main__":

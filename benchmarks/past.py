@@ -18,7 +18,6 @@ N_STEPS = 64
 
 
 def model_for(env: RLGymVecEnv) -> PPO:
-    """As hyperparams/ppo.yml has it for Soccar1v1-v0."""
     return PPO(
         "MlpPolicy",
         VecNormalize(VecMonitor(env), norm_obs=False),

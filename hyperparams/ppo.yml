@@ -1,17 +1,30 @@
 # Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
 
-# Set by judgement.
+# Study 'ppo-Soccar1v1-v0', 16 trials of 100 seconds: trial 15. Mean score on 3 fresh seeds: 0.5168, against 0.5116 for
+# the settings before it, which is within the noise. The study gave the values up to a million steps. The later ones,
+# the network and the reward weights are set by judgement.
 Soccar1v1-v0: &soccar
-  n_timesteps: 20_000_000
+  n_timesteps: 300_000_000
   n_envs: 256
-  rollout_steps: 32_768
-  batch_size: 2048
-  n_epochs: 2
-  learning_rate: lin_1e-3
+  rollout_steps: 8192
+  batch_size: 512
+  n_epochs: 3
+  learning_rate: {1e6: 0.00216, 3e6: 1e-3, 2e7: 4e-4, 3e8: 3e-5}
   gamma: 0.99
-  ent_coef: 0.01
+  gae_lambda: {1e6: 0.729, 4e6: 0.85, 1e8: 0.9}
+  ent_coef: {1e6: 0.00194, 2e6: 0.005, 1e8: 0.005, 3e8: 0.001}
   normalize: {norm_obs: false, norm_reward: true}
-  policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
+  policy_kwargs: {net_arch: [256, 128, 128], activation_fn: ReLU}
+  # A bot that is paid to chase the ball never learns to leave it and defend.
+  reward_weights:
+    speed_to_ball: {5e5: 0.1, 3e6: 0.01}
+    face_ball: {5e5: 0.01, 3e6: 0}
+    touch: {5e5: 0.05, 3e6: 0}
+  stages:
+    - {name: chase, until: {steps: 1e6}}
+    - {name: play, until: {steps: 2e7}, rollout_steps: 32_768, batch_size: 2048, n_epochs: 1}
+    - {name: refine, rollout_steps: 65_536, batch_size: 4096}
+  milestone_freq: 10_000_000
 
 # Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar2v2-v0:
@@ -42,15 +55,18 @@ TouchBall-v0:
   gae_lambda: 0.8399521436295715
   clip_range: 0.2
 
-# Carried over from Soccar1v1-v0, with the changes below set by judgement.
+# Set by judgement.
 Shoot-v0: &drill
-  <<: *soccar
   n_timesteps: 1_000_000
   n_envs: 512
   rollout_steps: 16_384
   batch_size: 1024
   n_epochs: 3
+  learning_rate: lin_1e-3
   gamma: 0.98
+  ent_coef: 0.01
+  normalize: {norm_obs: false, norm_reward: true}
+  policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
   eval_freq: 250_000
 
 # Carried over from Shoot-v0, with n_timesteps set by judgement.

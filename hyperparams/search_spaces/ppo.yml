@@ -12,6 +12,16 @@ default:
   ent_coef: {low: 1e-4, high: 0.03, log: true}
   policy_kwargs.net_arch: [[64, 64], [128, 128], [256, 256], [128, 128, 128], [256, 256, 256]]
 
+# The settings of its first stage. A trial is too short to judge the network of a long run.
+Soccar1v1-v0:
+  learning_rate: {low: 4e-4, high: 4e-3, log: true}
+  gamma: [0.97, 0.98, 0.99]
+  gae_lambda: {low: 0.5, high: 0.95}
+  rollout_steps: [4096, 8192, 16_384]
+  batch_size: [512, 1024, 2048]
+  n_epochs: {low: 1, high: 4}
+  ent_coef: {low: 5e-4, high: 0.015, log: true}
+
 gymnasium:
   learning_rate: {low: 2e-5, high: 3e-3, log: true}
   gamma: [0.95, 0.98, 0.99, 0.995, 0.999]
