@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
-_COMMANDS = {name: name for name in ("train", "evaluate", "tune", "enjoy", "plot", "export", "push_to_hub")}
-_COMMANDS["import"] = "import_checkpoint"
+_COMMANDS = {
+    name: name for name in ("train", "evaluate", "tune", "enjoy", "plot", "export", "push_to_hub", "benchmark")
+}
+_COMMANDS |= {"import": "import_checkpoint", "list": "listing"}
 
 
 def main(argv: Sequence[str] | None = None) -> None:

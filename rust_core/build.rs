@@ -1,16 +1,19 @@
-//! Stages `hyperparams/` in the build folder, from where maturin puts it inside the package.
+//! Stages `hyperparams/` and `zoo/` in the build folder, from where maturin puts them inside the package.
 
 use std::{env, fs, io, path::Path};
 
 fn main() -> io::Result<()> {
-    let source = Path::new("../hyperparams");
-    println!("cargo::rerun-if-changed={}", source.display());
     let out_dir = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
-    let staged = Path::new(&out_dir).join("hyperparams");
-    if staged.exists() {
-        fs::remove_dir_all(&staged)?;
+    for name in ["hyperparams", "zoo"] {
+        let source = Path::new("..").join(name);
+        println!("cargo::rerun-if-changed={}", source.display());
+        let staged = Path::new(&out_dir).join(name);
+        if staged.exists() {
+            fs::remove_dir_all(&staged)?;
+        }
+        copy_folder(&source, &staged)?;
     }
-    copy_folder(source, &staged)
+    Ok(())
 }
 
 fn copy_folder(source: &Path, copy: &Path) -> io::Result<()> {

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nbclient
+import nbformat
 import numpy as np
 import pytest
 import torch
@@ -144,3 +146,22 @@ def test_the_ppo_page_saves_a_model_that_stock_sb3_loads(run_page):
 def test_the_migration_page_trains_an_rlgym_env(run_page):
     run_page("docs/migrating.md", build_rlgym_v2_env=quickstart_env.build_env)
     assert load_agent("my_bot.agent").steps == 128
+
+
+def test_the_notebook_runs_in_a_kernel(tmp_path):
+    notebook = nbformat.read("examples/getting_started.ipynb", 4)
+    smaller = {
+        "50_000": "1",
+        "3_000_000": "1",
+        "4_000_000": "40_000",
+        "duels=200": "duels=2",
+        "seconds=20": "seconds=1",
+    }
+    for cell in notebook.cells:
+        cell.source = re.sub("|".join(smaller), lambda found: smaller[found[0]], cell.source)
+    nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert any("image/png" in own for own in shown)
+    assert any("<video" in own.get("text/html", "") for own in shown)
+    assert load_agent(tmp_path / "logs/ppo/Soccar1v1-v0_1").steps >= 40_000
+    assert (tmp_path / "my_bot/bot.toml").exists()

@@ -12,7 +12,7 @@ default:
   ent_coef: {low: 1e-4, high: 0.03, log: true}
   policy_kwargs.net_arch: [[64, 64], [128, 128], [256, 256], [128, 128, 128], [256, 256, 256]]
 
-# The settings of its first stage. A trial is too short to judge the network of a long run.
+# For its first stage. A trial is too short to judge the network of a long run.
 Soccar1v1-v0:
   learning_rate: {low: 4e-4, high: 4e-3, log: true}
   gamma: [0.97, 0.98, 0.99]

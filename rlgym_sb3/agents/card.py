@@ -6,6 +6,18 @@ from rlgym_sb3.tasks.team_sizes import name_of
 
 
 def card_of(agent: Agent, has_code: bool) -> str:
+    safety = (
+        "It brings Python, in `code/`, which runs on another machine only with `trust=True`."
+        if has_code
+        else "Loading it runs no code."
+    )
+    return (
+        f"# An rlgym_sb3 agent\n\n{design_table(agent)}\n"
+        f"Give this folder to `rlgym_sb3.load_agent` or to `rlgym-sb3 evaluate`. {safety}\n"
+    )
+
+
+def design_table(agent: Agent) -> str:
     game, policy = agent.schooling.game, agent.policy
     facts = {"algorithm": agent.algo, "steps": f"{agent.steps:,}"}
     if agent.schooling.gymnasium_id:
@@ -20,13 +32,4 @@ def card_of(agent: Agent, has_code: bool) -> str:
     facts["inputs"] = ", ".join(stage.type.replace("_", " ") for stage in policy.stages) or "as observed"
     facts["weights"] = f"{sum(weight.numel() for weight in policy.network.parameters()):,}"
     facts["actions"] = ("sampled" if policy.samples else "deterministic") + (", masked" if policy.is_masked else "")
-    rows = "".join(f"| {name} | {value} |\n" for name, value in facts.items())
-    safety = (
-        "It brings Python, in `code/`, which runs on another machine only with `trust=True`."
-        if has_code
-        else "Loading it runs no code."
-    )
-    return (
-        f"# An rlgym_sb3 agent\n\n| | |\n| --- | --- |\n{rows}\n"
-        f"Give this folder to `rlgym_sb3.load_agent` or to `rlgym-sb3 evaluate`. {safety}\n"
-    )
+    return "| | |\n| --- | --- |\n" + "".join(f"| {name} | {value} |\n" for name, value in facts.items())

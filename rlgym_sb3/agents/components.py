@@ -50,6 +50,11 @@ class Components(ABC):
     def runs_users_code(self) -> bool:
         return True
 
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether it is known to reflect the pitch and the controls."""
+        return False
+
     @abstractmethod
     def in_play(self, shape: Shape, n_matches: int, rng: np.random.Generator) -> ComponentsInPlay: ...
 

@@ -33,7 +33,7 @@ SETTINGS_FILE = "agent.yml"
 WEIGHTS_FILE = "weights.safetensors"
 TASK_FILE = "task.yml"
 CODE_FOLDER = "code"
-_CARD_FILE = "README.md"
+PAGE_FILE = "README.md"
 _LARGEST_TABLE_OF_STARTS = 1_000_000
 
 
@@ -84,7 +84,7 @@ def _fill(agent: Agent, folder: Path) -> None:
             record_task(schooling.task, folder / TASK_FILE, _LARGEST_TABLE_OF_STARTS)
     text = yaml.dump(settings.model_dump(exclude_none=True), Dumper=Dumper, sort_keys=False, default_flow_style=None)
     (folder / SETTINGS_FILE).write_text(text, "utf-8")
-    (folder / _CARD_FILE).write_text(card_of(agent, bool(code)), "utf-8")
+    (folder / PAGE_FILE).write_text(card_of(agent, bool(code)), "utf-8")
 
 
 def _game_settings(game: Game, code: dict[str, KeptCode]) -> GameSettings:

@@ -32,6 +32,10 @@ class TaskComponents(Components):
     def runs_users_code(self) -> bool:
         return any(isinstance(part, Hook) for part in self.observation)
 
+    @property
+    def is_symmetric(self) -> bool:
+        return any(part.reflects_actions for part in self.observation)
+
     def in_play(self, shape: Shape, n_matches: int, rng: np.random.Generator) -> ComponentsInPlay:
         return _InPlay(self, shape, n_matches, rng)
 
@@ -50,7 +54,7 @@ class _InPlay(ComponentsInPlay):
         self._shared_memory = Memory(n_matches)
         self._previous = np.zeros((n_matches, record_type(sum(shape)).itemsize), np.uint8)
         self._is_new = np.ones(n_matches, bool)
-        self._is_symmetric = any(part.reflects_actions for part in components.observation)
+        self._is_symmetric = components.is_symmetric
         self._reflections = np.ones((n_matches, sum(shape), 8), np.float32)
 
     def begin(self, matches: Array) -> None:

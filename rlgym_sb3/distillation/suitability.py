@@ -55,6 +55,12 @@ def _check_play(teacher: Agent, game: Game, env: VecEnv, shapes: list[Shape]) ->
     own = schooling_in(env, is_masked=False).game
     assert own is not None
     _check_same(teacher, "tick skip", game.tick_skip, own.tick_skip)
+    if game.components.is_symmetric != own.components.is_symmetric:
+        needed = "{compact: {symmetric: true}}" if game.components.is_symmetric else "compact, or another plain one"
+        raise UsageError(
+            f"Only one of the teacher {teacher.name} and the student has a symmetric observation, so their actions "
+            f"mean other things. The student's observation must be {needed}."
+        )
     try:
         for shape in shapes:
             try_out(teacher, shape)

@@ -4,21 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich import box
-from rich.console import Console
 from rich.table import Column, Table
 
+from rlgym_sb3.console import plain_console
 from rlgym_sb3.evaluation.contest import Results
-
-# Without a terminal, rich would fold the figures into 80 columns.
-_WIDTH_OF_A_FILE = 240
 
 
 def show(report: Results) -> None:
-    # Names are the user's text, not rich's markup.
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = _WIDTH_OF_A_FILE
-    results = report["results"]
+    console, results = plain_console(), report["results"]
     if "team_size" not in report:
         console.print(_table(("player", "episodes", "success (95%)", "return (95%)", "steps"), map(_episodes, results)))
         return

@@ -13,6 +13,7 @@ from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint
 from rlgym_sb3.harness.checkpoints.shelf import Shelf
 from rlgym_sb3.harness.config.entries import names_a_module
 from rlgym_sb3.harness.experiment import Experiment
+from rlgym_sb3.harness.machine import describe_machine
 from rlgym_sb3.harness.plan import Plan
 from rlgym_sb3.harness.ranks import restarts
 from rlgym_sb3.harness.ranks.follower import follow
@@ -126,7 +127,11 @@ class Launch:
         record, conf_file = plan.record, plan.record.conf_file
         if conf_file is not None and not names_a_module(conf_file):
             conf_file = folder.relative(Path(conf_file).expanduser())
-        updates = {"conf_file": conf_file, "working_folder": folder.relative(Path(record.working_folder))}
+        updates: dict[str, Any] = {
+            "conf_file": conf_file,
+            "working_folder": folder.relative(Path(record.working_folder)),
+        }
+        updates["machines"] = list(dict.fromkeys([*record.machines, describe_machine(plan.settings.device)]))
         if isinstance(plan.source, Task):
             record_task(plan.source, folder.file("task.yml"))
             if stored_task(plan.source) == record.task:

@@ -14,7 +14,7 @@ from rlgym_sb3.harness.algorithms import find_algorithm
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint
 from rlgym_sb3.harness.checkpoints.restoring import OTHER_DESIGN
 from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings, PPOSettings
-from rlgym_sb3.harness.config.edits import differences, with_flags_in_stage
+from rlgym_sb3.harness.config.edits import differences, with_flags_in_all_stages
 from rlgym_sb3.harness.config.entries import Entry, read_entry, shipped_file, validated, with_flags
 from rlgym_sb3.harness.config.references import as_data, with_classes
 from rlgym_sb3.harness.config.settings import displaced_by
@@ -86,6 +86,10 @@ def plan_new_run(
     named = _find_env(env, source)
     entry = stored or read_entry(source, named.entry_keys)
     settings, notes = validated(schema, entry, flags), [f"Hyperparameters: {entry.place}"]
+    if not conf_file and not stored and "rewards" in settings.env_kwargs and "reward_weights" in entry.content:
+        # The shipped weights are for the task's own rewards.
+        flags = {"reward_weights": {}, **flags}
+        settings = validated(schema, entry, flags)
     inheritance = Inheritance(trained_agent, trust) if trained_agent else None
     carried = {}
     if inheritance is not None and (state := inheritance.training_state) is not None and stored is None:
@@ -93,7 +97,7 @@ def plan_new_run(
         carried = _carried(state.settings, schema, entry.content if conf_file else {})
         settings = validated(schema, Entry(place, with_flags(entry.content, carried)), flags)
         notes.append(f"{'Under' if conf_file else 'Over'} those: {place}")
-    settings = with_flags_in_stage(settings, flags, 0)
+    settings = with_flags_in_all_stages(settings, flags)
     if inheritance is not None:
         settings = _with_design_of(inheritance, settings, flags)
         notes.append(f"Starting from {inheritance.path}, with its network and its {inheritance.steps:,} steps")

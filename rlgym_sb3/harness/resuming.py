@@ -72,6 +72,11 @@ def _note_changes(plan: Plan, state: State, flags: Mapping[str, Any], stage: int
             warnings.warn(f"The edit to {path} has no effect, as a stage sets it: edit that stage.", stacklevel=2)
     if isinstance(plan.source, Task) and state.task is not None:
         changes.update(differences(state.task, stored_task(plan.source), "task."))
+        for term in plan.settings.reward_weights:
+            if f"task.rewards.{term}.weight" in changes:
+                warnings.warn(
+                    f"The edit to the weight of {term} has no effect, as reward_weights sets it.", stacklevel=2
+                )
     plan.changes += changes.values()
 
 

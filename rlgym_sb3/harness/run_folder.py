@@ -54,6 +54,8 @@ class Record(BaseModel):
     task_digest: str | None = None
     """That of task.yml as it was written from that task."""
     versions: dict[str, str] = {}
+    machines: list[str] = []
+    """Each that it has trained on."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.harness.config.edits import with_flags_in_stage
+from rlgym_sb3.harness.config.edits import with_flags_in_all_stages
 from rlgym_sb3.harness.config.entries import Entry, validated, with_flags
 from rlgym_sb3.harness.config.references import as_data
 from rlgym_sb3.harness.config.values import ENDLESS, MOST_STEPS
@@ -41,6 +41,8 @@ class Search:
             self.start = str((inheritance.checkpoint.file if inheritance.checkpoint else inheritance.path).resolve())
         self._local = {key: own for key, own in flags.items() if key.partition(".")[0] in OF_THE_MACHINE}
         self._entry = with_flags(current.record.entry, current.carried)
+        if not current.settings.reward_weights:  # Flags that change the rewards leave out the shipped weights.
+            self._entry.pop("reward_weights", None)
         self._entry = self.entry_with({key: own for key, own in flags.items() if key not in self._local})
         space = shipped_space(algo) if (is_shipped := space is None) else space
         self._place = str(space) if isinstance(space, str | Path) else "search_space"
@@ -122,7 +124,7 @@ class Search:
 
     def _settings_with(self, changes: Changes) -> Any:
         settings = validated(type(self.current.settings), Entry("the current settings", self._entry), changes)
-        return with_flags_in_stage(settings, changes, 0)
+        return with_flags_in_all_stages(settings, changes)
 
     def _fitted(self, key: str, dimension: Dimension) -> Dimension:
         """The setting's own type says whether a range is of whole numbers: 0 to 1 may not be, and 1e3 to 1e5 may."""

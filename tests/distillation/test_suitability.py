@@ -16,6 +16,7 @@ STEERED = SHORT.replace(action="continuous", observation="default")
     [
         (STEERED, STEERED.replace(action="lookup"), r"action space .* Box.*, not Discrete\(90\)"),
         (STEERED, STEERED.replace(action={"continuous": 2}), "action parser must be like"),
+        (STEERED, STEERED.replace(observation={"compact": {"symmetric": True}}), "one of .* has a symmetric"),
         (STEERED, STEERED.replace(tick_skip=4), "tick skip .* 8, not 4"),
         (STEERED, STEERED.replace(tick_skip=4).to_rlgym, "tick skip .* 8, not 4"),
         (STEERED, STEERED.replace(team_size=["1v1", "2v2"]), "teacher .* cannot play 2v2"),

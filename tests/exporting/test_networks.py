@@ -101,6 +101,7 @@ def test_onnx_chooses_as_the_model_does_from_raw_observations(model_of, algorith
         np.testing.assert_allclose(results["action"], actions, atol=1e-4)
         feed = {name.removeprefix("next_"): own for name, own in results.items() if name.startswith("next_")}
     assert session.get_modelmeta().custom_metadata_map["tick_skip"] == "8"
+    assert session.get_modelmeta().custom_metadata_map["symmetric"] == "false"
 
 
 def test_onnx_gives_the_probabilities_and_holds_a_cnn(tmp_path):

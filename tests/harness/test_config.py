@@ -18,6 +18,7 @@ from rlgym_sb3.harness.config.entries import read_entry, shipped_file, validated
 from rlgym_sb3.harness.config.expressions import read_argument, read_expression
 from rlgym_sb3.harness.config.references import with_classes
 from rlgym_sb3.harness.config.settings import RunSettings
+from rlgym_sb3.harness.plan import plan_new_run
 from rlgym_sb3.tasks.registry import TASKS
 from rlgym_sb3.train import train
 from rlgym_sb3.yaml_file import read_yaml
@@ -208,3 +209,20 @@ def test_the_file_that_opens_a_page_trains(tmp_path, page):
     (tmp_path / "page.yml").write_text(re.search(r"```yaml\n(.*?)```", Path(page).read_text("utf-8"), re.DOTALL)[1])
     small = {"n_timesteps": 1, "n_envs": 5, "rollout_steps": 64}
     assert column(train(conf_file=tmp_path / "page.yml", log_folder=tmp_path, **small), "train/learning_rate") == [3e-4]
+
+
+def soccar_with(**flags):
+    return plan_new_run("ppo", "Soccar1v1-v0", None, flags, 0, None, None, False).settings
+
+
+def test_a_flag_holds_in_every_stage_of_a_new_run():
+    stages = list(soccar_with(n_epochs=5, n_steps=8).in_stages())
+    assert [(own.n_epochs, own.n_steps, own.rollout_steps) for own in stages] == [(5, 8, None)] * 3
+    assert [own.batch_size for own in stages] == [own.batch_size for own in soccar_with().in_stages()]
+
+
+def test_other_rewards_leave_out_the_shipped_weights():
+    other = {"env_kwargs.rewards": {"goal": 1, "touch": 3}}
+    assert "touch" in soccar_with().reward_weights
+    assert soccar_with(**other).reward_weights == {}
+    assert soccar_with(**other, **{"reward_weights.goal": 2}).reward_weights == {"goal": 2}

@@ -428,6 +428,12 @@ def test_a_flag_wins_over_a_stage_and_an_edit_that_cannot_is_pointed_out(tmp_pat
     assert column(run, "train/learning_rate") == [1e-3] * 3 + [1e-5] * 2
 
 
+def test_a_tasks_new_weight_that_the_settings_override_is_pointed_out(tmp_path):
+    run = start(tmp_path, "reward_weights: {touch: 1}", "env_kwargs: {rewards: {touch: 2}}")
+    with pytest.warns(UserWarning, match="weight of touch has no effect"):
+        train(resume=run, n_timesteps=192, env_kwargs={"rewards": {"touch": 3}})
+
+
 def test_an_edit_changes_only_its_own_item_and_a_key_can_be_taken_out(tmp_path):
     base = OFF_POLICY.replace("update_ratio: 0.125, ", "")
     settings = "env_kwargs: {tick_skip: 8}, reward_weights: {goal: 1, face_ball: 2}, update_ratio: 0.125"

@@ -101,11 +101,12 @@ def test_a_setting_may_need_another_of_the_space(tmp_path):
     assert own.entry_with(draw(own)[0][1])["noise_type"] == "normal"
 
 
-def test_a_trials_value_wins_over_the_first_stage(tmp_path):
+def test_a_trials_value_holds_in_every_stage(tmp_path):
     stages = [{"gamma": 0.5, "until": {"steps": 10}}, {"gamma": 0.6}]
     own = search(tmp_path, "gamma: [0.5, 0.9]", stages=stages)
-    assert [stage.gamma for stage in own.plan(own.entry_with({"gamma": 0.9}), 0).settings.in_stages()] == [0.9, 0.6]
+    assert [stage.gamma for stage in own.plan(own.entry_with({"gamma": 0.9}), 0).settings.in_stages()] == [0.9, 0.9]
     assert own.current_params() == {"gamma": 0.5}
+    assert [stage.gamma for stage in own.plan(own.entry_with({}), 0).settings.in_stages()] == [0.5, 0.6]
 
 
 @pytest.mark.parametrize(
@@ -143,9 +144,9 @@ def test_a_mistake_in_a_space_names_its_file_and_its_cause(tmp_path, text, messa
         search(tmp_path, text)
 
 
-def test_a_mistake_that_only_the_env_can_find_stops_before_any_trial(tmp_path, refusal):
+def test_a_mistake_that_only_the_env_can_find_stops_before_any_trial(tmp_path, refused):
     space = {"gamma": [0.9, 0.99], "reward_weights.tuch": [1, 2]}
-    said = refusal("tune", *flags(tmp_path, space, env_kwargs={}), "--env", "TouchBall-v0")
+    said = refused("tune", *flags(tmp_path, space, env_kwargs={}), "--env", "TouchBall-v0")
     assert re.search("space.yml: reward_weights.tuch cannot be 1: .*'touch'", said)
     assert not (tmp_path / "logs").exists()
 

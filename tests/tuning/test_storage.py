@@ -218,9 +218,9 @@ def test_postgresql_frees_the_trial_of_a_tuner_that_has_gone(tmp_path, postgresq
         ["--storage", "host=127.0.0.1 password=hunter2"],
     ],
 )
-def test_a_mistaken_url_is_refused_without_its_password(refusal, arguments):
-    assert "hunter2" not in refusal("tune", "--algo", "none", *arguments)
-    assert "--stor" in refusal("tune", "--algo", "none", *arguments)
+def test_a_mistaken_url_is_refused_without_its_password(refused, arguments):
+    assert "hunter2" not in refused("tune", "--algo", "none", *arguments)
+    assert "--stor" in refused("tune", "--algo", "none", *arguments)
 
 
 def test_an_address_is_shown_without_its_password(tmp_path):

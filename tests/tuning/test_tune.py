@@ -98,7 +98,7 @@ def test_the_current_settings_are_confirmed_though_their_trial_was_interrupted(t
     ]
 
 
-def test_any_trial_is_trained_again_exactly_whatever_has_become_of_the_file(tmp_path, refusal):
+def test_any_trial_is_trained_again_exactly_whatever_has_become_of_the_file(tmp_path, refused):
     space = {"learning_rate": {"low": 1e-3, "high": 1e-2, "linear": True}}
     kept = ["--optimization-log-path", str(tmp_path / "kept")]
     main(["train", "-optimize", *flags(tmp_path, space), "--n-trials", "2", "--n-seeds", "0", *kept])
@@ -112,10 +112,10 @@ def test_any_trial_is_trained_again_exactly_whatever_has_become_of_the_file(tmp_
     assert (own["learning_rate"], own["gamma"], own["n_epochs"]) == (rate, 0.5, 2)
 
     again = ["train", "-f", tmp_path / "logs", "--trial-id"]
-    assert "so no trial 2" in refusal(*again, 2, "--study-name", NAME)
-    assert f"Did you mean '{NAME}'" in refusal(*again, 0, "--study-name", "ppo-Dial")
-    assert "is of ppo, not a2c" in refusal(*again, 0, "--study-name", NAME, "--algo", "a2c")
-    assert "there is no storage" in refusal(*again, 0, "--storage", tmp_path / "none.db")
+    assert "so no trial 2" in refused(*again, 2, "--study-name", NAME)
+    assert f"Did you mean '{NAME}'" in refused(*again, 0, "--study-name", "ppo-Dial")
+    assert "is of ppo, not a2c" in refused(*again, 0, "--study-name", NAME, "--algo", "a2c")
+    assert "there is no storage" in refused(*again, 0, "--storage", tmp_path / "none.db")
 
 
 @pytest.mark.parametrize("pruner", ["median", "halving", "none"])
@@ -241,8 +241,8 @@ def test_names_stay_text_in_paths_tables_pictures_and_the_entry(tmp_path):
         (["train", "-optimize", "--resume", "x"], "--resume does not go with -optimize"),
     ],
 )
-def test_a_mistake_in_the_command_is_named(tmp_path, refusal, arguments, message):
-    assert message in refusal(arguments[0], *flags(tmp_path), *arguments[1:])
+def test_a_mistake_in_the_command_is_named(tmp_path, refused, arguments, message):
+    assert message in refused(arguments[0], *flags(tmp_path), *arguments[1:])
 
 
 def test_jobs_get_equal_shares_of_the_cores():
@@ -251,11 +251,11 @@ def test_jobs_get_equal_shares_of_the_cores():
     assert divide([0, 1], 3) == [[], [], []]
 
 
-def test_tune_refuses_to_run_under_torchrun(tmp_path, refusal, monkeypatch):
+def test_tune_refuses_to_run_under_torchrun(tmp_path, refused, monkeypatch):
     for name in ("TORCHELASTIC_RUN_ID", "RANK", "LOCAL_RANK"):
         monkeypatch.setenv(name, "0")
     for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"):
         monkeypatch.setenv(name, "2")
     for command in (["tune"], ["train", "-optimize"]):
-        assert "does not run under torchrun" in refusal(*command, *flags(tmp_path))
+        assert "does not run under torchrun" in refused(*command, *flags(tmp_path))
     assert not (tmp_path / "logs").exists()

@@ -54,6 +54,20 @@ def is_set_by_a_stage(path: str, settings: S, stage: int) -> bool:
     return False
 
 
+def with_flags_in_all_stages(settings: S, flags: Mapping[str, Any]) -> S:
+    """For a new run, whose base has the flags: no stage changes what they have set."""
+    content, whole = settings.stored(), {path: value for path, value in flags.items() if "." not in path}
+    for stage in content["stages"]:
+        for key in {*whole, *displaced_by(whole)}:
+            stage.pop(key, None)
+        for key, _, item in (path.partition(".") for path in flags.keys() - whole.keys()):
+            if key in MIXES:
+                stage.get(key, {}).pop(item, None)
+    if "stages" in flags or content == settings.stored():
+        return settings
+    return validated(type(settings), Entry("in the flags", content), {})
+
+
 def with_flags_in_stage(settings: S, flags: Mapping[str, Any], stage: int) -> S:
     """A flag wins over the stages so far too, so it is written into the present one."""
     hidden = {path: value for path, value in flags.items() if is_set_by_a_stage(path, settings, stage)}

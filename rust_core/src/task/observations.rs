@@ -103,7 +103,7 @@ impl Observation {
                 write_relative(state, own, padding, &mut features);
             }
             Self::Compact { others, symmetric } => {
-                compact::write(state, own, others, symmetric, &mut features)
+                compact::write(state, own, others, symmetric, &mut features);
             }
             Self::Hook { size } => features.zeros(size),
         }

@@ -1,0 +1,32 @@
+"""Plays what a card reports."""
+
+from typing import Any
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.cards.card import Evaluation, Result
+from rlgym_sb3.evaluate import evaluate
+
+OPPONENTS = ("idle", "striker", "sweeper")
+
+
+def judge(agent: Agent, duels: int, episodes: int, physics: str, seed: int) -> Evaluation:
+    """Duels are in `physics`. A drill is played as it was trained."""
+    game = agent.schooling.game
+    if game is None or not min(game.shape):
+        report = evaluate(agent, duels=episodes, seed=seed)
+        own = game.engine.physics if game else None
+        return Evaluation(teams=None, count=episodes, physics=own, seed=seed, results=[_of_episodes(report)])
+    reports = [evaluate(agent, opponent, duels=duels, physics=physics, seed=seed) for opponent in OPPONENTS]
+    results = [
+        Result(
+            measure=own["opponent"], value=own["score"], interval=own["interval"], own_goals=own["own_goals"] / duels
+        )
+        for own in reports
+    ]
+    return Evaluation(teams=reports[0]["team_size"], count=duels, physics=physics, seed=seed, results=results)
+
+
+def _of_episodes(report: dict[str, Any]) -> Result:
+    if report["success_rate"] is None:
+        return Result(measure="return", value=report["mean_return"], interval=report["return_interval"])
+    return Result(measure="success", value=report["success_rate"], interval=report["success_interval"])

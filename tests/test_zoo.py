@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from rlgym_sb3 import load_agent, load_task
+from rlgym_sb3.agents.card import design_table
+from rlgym_sb3.cards.card import names_in, read_card
+from rlgym_sb3.cards.pages import agents_page, leaderboard
+from rlgym_sb3.enjoy import enjoy
+from rlgym_sb3.evaluate import evaluate
+from rlgym_sb3.export import export
+from rlgym_sb3.harness.algorithms import ALGORITHMS
+from rlgym_sb3.shipped import shipped_folder
+from rlgym_sb3.train import train
+from tests.tasks.test_registry import DRILLS
+
+ZOO = shipped_folder("zoo")
+NAMES = names_in(ZOO)
+STRONGEST = "ppo/Soccar1v1-v0-10M"
+
+
+def test_it_has_every_algorithm_and_every_drill_in_under_30_mb():
+    assert {*(f"{algo}/TouchBall-v0" for algo in ALGORITHMS), *(f"ppo/{drill}" for drill in DRILLS)} <= {*NAMES}
+    assert {folder.relative_to(ZOO).as_posix() for folder in ZOO.glob("*/*")} == {*NAMES}
+    assert sum(file.stat().st_size for file in ZOO.rglob("*.*")) < 30e6
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_agent_loads_without_code_and_plays_as_its_card_says(name):
+    agent, card = load_agent(name), read_card(ZOO / name)
+    assert not (ZOO / name / "code").exists()
+    assert agent.steps == card.training.steps
+    assert agent.schooling.task.observation == tuple(load_task(card.training.env).padded_observation())
+    assert (ZOO / name / "README.md").read_text("utf-8") == agents_page(name, card, design_table(agent))
+    results = {own.measure: own.value for own in card.evaluation.results}
+    if card.evaluation.teams:
+        assert evaluate(agent, "striker", duels=40, seed=1)["score"] == pytest.approx(results["striker"], abs=0.2)
+    else:
+        assert evaluate(agent, duels=100, seed=1)["success_rate"] == pytest.approx(results["success"], abs=0.1)
+
+
+def test_the_leaderboard_is_that_of_the_cards():
+    assert (ZOO / "benchmark.md").read_text("utf-8") == leaderboard({name: read_card(ZOO / name) for name in NAMES})
+
+
+def test_the_strongest_beats_striker_in_rlgyms_physics():
+    assert evaluate(STRONGEST, "striker", duels=30, physics="rlgym")["score"] > 0.75
+
+
+def test_it_is_an_opponent_that_scores_on_a_learner_that_stands_still(make):
+    env = make(load_task("Soccar1v1-v0").replace(rewards="goal"), 16, seed=0, opponents={STRONGEST: 1})
+    env.reset()
+    rewards = np.array([env.step(np.full(16, 8))[1] for _ in range(400)])
+    assert (rewards < 0).sum() > 5 * (rewards > 0).sum() + 10
+
+
+def test_it_is_watched_exported_and_trained_further_in_larger_teams(tmp_path):
+    assert enjoy(STRONGEST, "idle", seconds=30, no_render=True, seed=0)["goals"][0] > 0
+    assert (export(STRONGEST, tmp_path / "bot") / "bot.toml").exists()
+    run = train("ppo", "Soccar2v2-v0", trained_agent=STRONGEST, n_timesteps=1, eval_freq=0, log_folder=tmp_path, seed=0)
+    assert load_agent(run).steps > load_agent(STRONGEST).steps
+    assert evaluate(run, "striker", duels=20, team_size=1)["score"] > 0.7
