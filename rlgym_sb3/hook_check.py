@@ -78,6 +78,10 @@ def check_hook(
 
 
 def _with_hook(task: Task, hook: Any, original: Any) -> Task:
+    # The cars are steered from the state, so their actions must not be reflected.
+    task = task.replace(
+        observation=[part.replace(symmetric=False) if part.reflects_actions else part for part in task.observation]
+    )
     if isinstance(original, RewardFunction):
         return task.replace(rewards=hook)
     if isinstance(original, ObsBuilder):

@@ -77,14 +77,14 @@ def test_the_default_command_trains_logs_and_saves(tmp_path, make):
         "game/goals_per_minute",
         "reward/face_ball",
     ):
-        assert [event.step for event in events.Scalars(tag)] == [32_768, 65_536]
-    [overall], collected = (events.Scalars(f"time/{kind}_steps_per_second") for kind in ("overall", "collected"))
+        assert [event.step for event in events.Scalars(tag)] == list(range(8192, 65_537, 8192))
+    [*_, overall], collected = (events.Scalars(f"time/{kind}_steps_per_second") for kind in ("overall", "collected"))
     assert 0 < overall.value < collected[-1].value
-    assert len(events.Scalars("train/loss")) == 2
+    assert len(events.Scalars("train/loss")) == 8
 
 
 def test_the_shipped_settings_learn_to_reach_the_ball(tmp_path):
-    touches = column(train(n_timesteps=1_300_000, seed=0, log_folder=tmp_path), "game/touches_per_minute")
+    touches = column(train(n_timesteps=250_000, seed=0, log_folder=tmp_path), "game/touches_per_minute")
     assert np.mean(touches[:5]) < 1.5
     assert np.mean(touches[-5:]) > 5
 

@@ -74,9 +74,7 @@ def _note_changes(plan: Plan, state: State, flags: Mapping[str, Any], stage: int
         changes.update(differences(state.task, stored_task(plan.source), "task."))
         for term in plan.settings.reward_weights:
             if f"task.rewards.{term}.weight" in changes:
-                warnings.warn(
-                    f"The edit to the weight of {term} has no effect, as reward_weights sets it.", stacklevel=2
-                )
+                warnings.warn(f"The new weight of {term} has no effect, as reward_weights sets it.", stacklevel=2)
     plan.changes += changes.values()
 
 

@@ -333,7 +333,7 @@ def test_a_saved_replay_buffer_keeps_its_latest_transitions(tmp_path, spy, chang
     np.testing.assert_array_equal(
         after.swapaxes(0, 1).reshape(-1, kept.shape[1]), kept[: len(kept) // after.shape[1] * after.shape[1]]
     )
-    follows = (after[1:, :, :177] == after[:-1, :, 177:354]).all(axis=-1)
+    follows = (after[1:, :, :93] == after[:-1, :, 93:186]).all(axis=-1)
     assert (follows | (cuts[:-1] == 1)).all()
     assert cuts[-1].all()
     assert type(models[1][0].replay_buffer) is type(models[0][0].replay_buffer) or "prioritized_replay" in changes
@@ -383,9 +383,8 @@ class TestStartingFromAnother:
         assert "net_arch: [5] -> [9]" in refusal(*flags, "-params", "policy_kwargs.net_arch:[9]")
         assert "frame_stack: 2 -> 4" in refusal(*flags, "-params", "frame_stack:4")
         assert not (tmp_path / "logs").exists()
-        plain, taught = (
-            start(tmp_path, "distill_steps: 200", env="Quickstart1v1-v0", distill=teacher) for teacher in (None, parent)
-        )
+        other = "distill_steps: 200, env_kwargs: {observation: {compact: {others: 2, symmetric: true}}}"
+        plain, taught = (start(tmp_path, other, distill=teacher) for teacher in (None, parent))
         first, second = (load_from_zip_file(run / "rl_model_0_steps.zip")[1]["policy"] for run in (plain, taught))
         assert not first["action_net.weight"].equal(second["action_net.weight"])
         assert "Distilling: 200 of 200 steps" in capsys.readouterr().out

@@ -50,9 +50,9 @@ def test_a_file_finds_the_hooks_and_states_beside_it(make, project):
     for name, height in (("first", 3), ("second", 4)):
         env = make(project(name, height) / "task.yml", 1)
         start, step = record(env, 1)
-        assert start[0, 2] == pytest.approx(200 / 2300)
+        assert start[0, 40] == pytest.approx(200 / 2300)
         assert step[:, -2].tolist() == [2 * height + 100] * 2
-        assert env.observation_space.shape == (177,)
+        assert env.observation_space.shape == (93,)
 
 
 def test_a_saved_task_opens_in_a_new_process_after_its_project_has_moved(project, tmp_path):

@@ -20,7 +20,7 @@ from tests.toys import walk_env
         ([walk_env], {"metrics": "speed"}, "metrics must be a function"),
         ([], {"metrics": print}, "a task does not take it"),
         ([], {"render_mode": "window"}, "render_mode must be"),
-        ([], {"render_mode": "human"}, "needs Rocket League, or an env with a renderer"),
+        ([walk_env, 1], {"render_mode": "human"}, "needs Rocket League, or an env with a renderer"),
         ([], {"opponents": "striker"}, "opponents must be a dict of shares"),
         ([walk_env, 2], {"opponents": {"idle": 1}}, "has no Rocket League GameState"),
         ([[]], {}, "empty"),
