@@ -2,8 +2,6 @@
 
 import argparse
 import queue
-import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.measuring import Target, judge
+from benchmarks.measuring import Target, judge, run_for
 from rlgym_sb3.agents.zipped import checkpoints_in
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.harness.algorithms import ALGORITHMS
@@ -27,13 +25,7 @@ def train(algo: str, arguments: argparse.Namespace, log_folder: str, cores: list
     pin = f"import psutil; psutil.Process().cpu_affinity({cores}); " if sys.platform != "darwin" else ""
     start = time.perf_counter()
     command = [sys.executable, "-c", f"{pin}from rlgym_sb3.train import main; main()", *flags, "--verbose", "0"]
-    with subprocess.Popen(command) as training:
-        try:
-            training.wait(arguments.seconds)
-        except subprocess.TimeoutExpired:
-            training.send_signal(signal.SIGINT)
-    if training.returncode != 0:
-        sys.exit(f"{algo} failed with status {training.returncode}.")
+    run_for(command, arguments.seconds)
     return time.perf_counter() - start
 
 

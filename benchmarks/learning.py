@@ -1,13 +1,11 @@
 """Runs the README's training command for ten minutes with each seed, stops it as Ctrl-C would, and judges the bots."""
 
 import argparse
-import signal
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measuring import Target, judge
+from benchmarks.measuring import Target, judge, run_for
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.players.names import load_agent
@@ -19,13 +17,7 @@ DUELS = 400
 def train_for(seconds: float, seed: int, log_folder: Path) -> Path:
     """The clock includes starting Python."""
     flags = ["--algo", "ppo", "--seed", str(seed), "--verbose", "0"]
-    with subprocess.Popen([sys.executable, "-m", "rlgym_sb3.train", *flags, "-f", str(log_folder)]) as training:
-        try:
-            training.wait(seconds)
-        except subprocess.TimeoutExpired:
-            training.send_signal(signal.SIGINT)
-    if training.returncode != 0:
-        sys.exit(f"The training failed with status {training.returncode}.")
+    run_for([sys.executable, "-m", "rlgym_sb3.train", *flags, "-f", str(log_folder)], seconds)
     return max((log_folder / "ppo").glob("Soccar1v1-v0_*"), key=lambda run: int(run.name.rpartition("_")[2]))
 
 

@@ -1,7 +1,10 @@
 """What the benchmarks share: taking turns, and judging a figure against its target."""
 
 import operator
+import shlex
+import signal
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -60,3 +63,14 @@ def judge(*targets: Target) -> None:
     for (name, figure, relation, bound), is_met in zip(targets, verdicts, strict=True):
         print(f"{name:<62} {figure:>8.3f}  target {relation} {bound:g}: {'met' if is_met else 'MISSED'}")
     sys.exit(0 if all(verdicts) else 1)
+
+
+def run_for(command: list[str], seconds: float) -> None:
+    """At the limit it is stopped as by Ctrl-C."""
+    with subprocess.Popen(command) as process:
+        try:
+            process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            process.send_signal(signal.SIGINT)
+    if process.returncode != 0:
+        sys.exit(f"{shlex.join(command)} failed with status {process.returncode}.")

@@ -8,10 +8,10 @@ import numpy as np
 from benchmarks.measuring import Target, collection_speed, judge, median_ratio, play_randomly, take_turns
 from examples.quickstart_env import build_env
 from rlgym_sb3 import RLGymVecEnv
-from rlgym_sb3.vec_env.back_ends import EnvSource
+from rlgym_sb3.vec_env.back_ends import MatchSource
 
 
-def cost_ratio(name: str, source: EnvSource, rounds: int, steps_a_row: int) -> Target:
+def cost_ratio(name: str, source: MatchSource, rounds: int, steps_a_row: int) -> Target:
     rng = np.random.default_rng(0)
     with RLGymVecEnv(source, 128, seed=0) as few, RLGymVecEnv(source, 1280, seed=0) as many:
         for env in (few, many):

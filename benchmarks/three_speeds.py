@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.measuring import collection_speed, median_ratio, take_turns
 from examples import speed1_rlgym_env, speed2_drop_ins, speed3_task
 from rlgym_sb3 import RLGymVecEnv
-from rlgym_sb3.vec_env.back_ends import EnvSource
+from rlgym_sb3.vec_env.back_ends import MatchSource
 
 
 def main() -> None:
@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("--matches", type=int, default=256)
     parser.add_argument("--rounds", type=int, default=11)
     arguments = parser.parse_args()
-    sources: dict[str, EnvSource] = {
+    sources: dict[str, MatchSource] = {
         "an RLGym env": speed1_rlgym_env.build_env,
         "with the drop-ins": speed2_drop_ins.build_env,
         "a task with hooks": speed3_task.task,

@@ -1,7 +1,7 @@
 # Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
 
-# Study 'ppo-Soccar1v1-v0', 16 trials of 100 seconds: trial 15. Mean score on 3 fresh seeds: 0.5168, against 0.5116 for
-# the settings before it, which is within the noise. The study gave the values up to a million steps. The later ones,
+# Study 'ppo-Soccar1v1-v0', 16 trials of 100 seconds: trial 15. Mean score on 3 fresh seeds: 0.5168. The settings before
+# it: 0.5116, which is within the noise. The study gave the values up to a million steps. The later ones,
 # the network and the reward weights are set by judgement.
 Soccar1v1-v0: &soccar
   n_timesteps: 300_000_000
@@ -36,8 +36,8 @@ Soccar3v3-v0:
   <<: *soccar
   n_envs: 86
 
-# Study 'ppo-TouchBall-v0', 30 trials of 50 seconds: trial 24. Mean seconds to success_rate 0.8 on 3 fresh seeds: 7.561,
-# against 28.61 for the settings before it.
+# Study 'ppo-TouchBall-v0', 30 trials of 50 seconds: trial 24. Mean seconds to success_rate 0.8 on 3 fresh seeds: 7.561.
+# The settings before it: 28.61.
 TouchBall-v0:
   n_timesteps: 1041000
   n_envs: 512

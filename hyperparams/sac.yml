@@ -1,7 +1,7 @@
 # Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
 
 # Study 'sac-TouchBall-v0', 16 trials of 150 seconds: trial 7. Mean seconds to success_rate 0.8 on 3 fresh seeds: missed
-# on 1 of 3, against missed on 3 of 3 for the settings before it.
+# on 1 of 3. The settings before it: missed on 3 of 3.
 TouchBall-v0:
   env_kwargs: {action: continuous}
   n_timesteps: 134667

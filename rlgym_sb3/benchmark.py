@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def benchmark(
     if log_dir is None and not is_checkout():
         raise UsageError("the installed zoo is not yours to change: name a folder for your own with --log-dir")
     zoo = shipped_folder("zoo") if log_dir is None else Path(log_dir).expanduser()
-    sources, known = add if isinstance(add, list | tuple) else [add], names_in(zoo)
+    sources, known = [add] if isinstance(add, str | PathLike) else add, names_in(zoo)
     if unknown := [name for name in names if name not in known]:
         raise UsageError(f"{zoo}: {unknown_name('agent', unknown[0], known)}")
     if not known and not sources:

@@ -40,9 +40,9 @@ class RocketSimEngine(TransitionEngine):  # type: ignore[misc]
         boost_recharge: float = 0.0,
         boost_pads: bool = True,
     ) -> None:
-        for name, value in (("boost_strength", boost_strength), ("boost_recharge", boost_recharge)):
-            if not 0 <= value <= 1000:
-                raise ValueError(f"{name} must be from 0 to 1000, not {value!r}")
+        for name, value, most in (("boost_strength", boost_strength, 100), ("boost_recharge", boost_recharge, 1000)):
+            if not 0 <= value <= most:
+                raise ValueError(f"{name} must be from 0 to {most}, not {value!r}")
         self._rlbot_delay = rlbot_delay
         self._boost_rules = {
             "boost_strength": float(boost_strength),

@@ -8,7 +8,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from rlgym_sb3.command_line import run_command, whole_number
+from rlgym_sb3.command_line import add_sampling_flags, run_command, whole_number
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.training_flags import PAIRS, USUAL_ALGO, USUAL_ENV, Location, as_arguments
 
@@ -135,9 +135,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--load-checkpoint", type=whole_number, metavar="STEPS", help="its checkpoint at these steps")
     add("--load-last-checkpoint", action="store_true", help="its latest checkpoint")
     add("--follow", action="store_true", help="change to each new checkpoint of a run that is training")
-    sampling = parser.add_mutually_exclusive_group()
-    sampling.add_argument("--deterministic", action="store_true", help="agents take their best action")
-    sampling.add_argument("--stochastic", action="store_false", dest="deterministic", help="agents sample theirs")
+    add_sampling_flags(parser)
     add("--trust", action="store_true", help="let an agent, and its run's env, run their code")
 
     add = parser.add_argument_group("what is played").add_argument

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
-from rlgym_sb3.command_line import run_command, whole_number
+from rlgym_sb3.command_line import add_sampling_flags, run_command, whole_number
 from rlgym_sb3.errors import UsageError
 
 _MOST_DUELS = 1_000_000
@@ -80,9 +80,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--team-size", help="such as 2 or 2v1 (default: that of the first agent's training, or 1)")
     parser.add_argument("--env", help="a drill or Gymnasium env to play, or what a bare zip file was trained on")
     parser.add_argument("--physics", choices=("rust", "rlgym"), help="whose engine plays (default: rust)")
-    sampling = parser.add_mutually_exclusive_group()
-    sampling.add_argument("--deterministic", action="store_true", help="agents take their best action")
-    sampling.add_argument("--stochastic", action="store_false", dest="deterministic", help="agents sample theirs")
+    add_sampling_flags(parser)
     parser.add_argument("--seed", type=whole_number, help="the random seed (default: 0)")
     parser.add_argument("--trust", action="store_true", help="let agents from elsewhere run the code that they bring")
     parser.add_argument("--json", action="store_true", dest="as_json", help="print JSON in place of tables")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlgym_sb3.command_line import run_command
+from rlgym_sb3.command_line import add_sampling_flags, run_command
 from rlgym_sb3.errors import CannotWriteError, UsageError, unknown_name
 from rlgym_sb3.training_flags import Location
 
@@ -74,9 +74,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("-o", "--output", help=f"a folder, or an .onnx file (default: {' or '.join(_USUAL_OUTPUTS.values())})")
     add("--name", help="the bot's name in the game (default: that of its folder)")
     add("--env", help="what a bare zip file was trained on")
-    sampling = parser.add_mutually_exclusive_group()
-    sampling.add_argument("--deterministic", action="store_true", help="the bot takes its best action")
-    sampling.add_argument("--stochastic", action="store_false", dest="deterministic", help="it samples one")
+    add_sampling_flags(parser)
     add("--trust", action="store_true", help="let an agent from elsewhere run the code that it brings")
     run_command(parser, _run, argv)
 

@@ -53,7 +53,7 @@ def check_hook(
     batch = NativeBatch(task.replace(action="lookup", success=witness.watch), _MATCHES, n_workers=0, seed=seed)
     buffers, comparison = batch.buffers, _Comparison(tolerance, type(original).__name__)
     [observations], [terminal] = arrays_of(buffers.observations), arrays_of(buffers.terminal_observations)
-    rows = np.split(np.arange(len(observations)), np.cumsum(batch.rows_per_match)[:-1])
+    rows = np.split(np.arange(len(observations)), batch.first_rows()[1:-1])
     try:
         batch.reset(None, [])
         actions = np.full(len(observations), _STRAIGHT)

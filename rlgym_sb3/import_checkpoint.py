@@ -73,5 +73,5 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--env-kwargs", **PAIRS, help="that function's arguments")
     add("-o", "--output", metavar="FOLDER", help="the agent to write (default: imported.agent)")
     add("--config", metavar="FILE", help="rlgym-learn's config.json, or JSON of the arguments of rlgym-ppo's Learner")
-    add("--activation", help="if you changed the trainer's: its name in torch.nn (default: ReLU)")
+    add("--activation", help=f"if you changed the trainer's: {', '.join(_ACTIVATIONS)} (default: ReLU)")
     run_command(parser, lambda **parsed: _import(**as_arguments(parsed)), argv)

@@ -3,6 +3,7 @@
 import argparse
 import inspect
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -76,14 +77,13 @@ def train(
     starts = (origins["trained_agent"] or None, origins["distill"])
     log_folder = Path(log_folder).expanduser()
     if trial_id is None:
-        plan = plan_new_run(
-            algo or USUAL_ALGO, given["env"] or USUAL_ENV, given["conf_file"], flags, seed, *starts, trust
-        )
+        subject = (algo or USUAL_ALGO, given["env"] or USUAL_ENV, given["conf_file"])
+        make_plan = partial(plan_new_run, *subject, flags, seed, *starts, trust)
     else:
         from rlgym_sb3.tuning.retraining import plan_trial
 
-        plan = plan_trial(given | origins, flags, storage, log_folder, trust)
-    return launch.start(plan, log_folder, uuid)
+        make_plan = partial(plan_trial, given | origins, flags, storage, log_folder, trust)
+    return launch.start(make_plan, log_folder, uuid)
 
 
 def _run(save_now: str | None = None, optimize_hyperparameters: bool = False, **arguments: Any) -> None:

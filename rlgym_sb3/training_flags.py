@@ -1,4 +1,4 @@
-"""The flags that `train` and `tune` share, and how they become settings."""
+"""The flags that the commands share, and how they become settings."""
 
 import argparse
 import math

@@ -22,12 +22,21 @@ Real = Annotated[float, BeforeValidator(refuse_flag)]
 Whole = Annotated[int, BeforeValidator(refuse_flag)]
 
 
+def is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
 def whole_number(name: str, value: Any, least: int) -> int | None:
     if value is None:
         return None
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+    if not is_whole(value) or value < least:
         raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}")
     return int(value)
+
+
+def require_version(title: object, version: Any, known: int) -> None:
+    if version != known:
+        raise UsageError(f"{title} has format_version {version!r:.20}, and this release reads {known}")
 
 
 def flag(name: str, value: Any) -> bool | None:

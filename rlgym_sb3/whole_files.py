@@ -7,6 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rlgym_sb3.errors import CannotWriteError
+
+
+@contextmanager
+def writing(what: object) -> Iterator[None]:
+    """Tells the user of a failure within it."""
+    try:
+        yield
+    except OSError as error:
+        raise CannotWriteError(f"cannot write {what}: {error.strerror}") from None
+
 
 @contextmanager
 def write_whole(file: Path) -> Iterator[Path]:

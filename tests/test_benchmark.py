@@ -54,6 +54,14 @@ def test_a_card_says_how_it_was_trained_without_the_machines_paths(zoo):
     assert all(own in page for own in (*training.commands, *training.machines, "| sweeper | 0.500 (", "| compact |"))
 
 
+def test_the_time_of_a_run_that_began_from_an_agent_is_not_passed_off_as_the_whole(zoo, tmp_path):
+    run = start(tmp_path, env="Soccar2v2-v0", trained_agent=zoo / "ppo/Soccar1v1-v0", eval_freq=0, verbose=0)
+    board = benchmark(add=run, log_dir=tmp_path / "zoo", **FEW)
+    assert ", from step 192 |" in board.read_text()
+    assert ", from step 192 |" in (board.parent / "ppo/Soccar2v2-v0/README.md").read_text()
+    assert "from step" not in (zoo / "benchmark.md").read_text()
+
+
 def test_the_figures_are_those_that_evaluate_gives(zoo):
     board = (zoo / "benchmark.md").read_text()
     for name, key, interval in (

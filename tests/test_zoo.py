@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rlgym_sb3 import load_agent, load_task
-from rlgym_sb3.agents.card import design_table
+from rlgym_sb3.agents.page import design_table
 from rlgym_sb3.cards.card import names_in, read_card
 from rlgym_sb3.cards.pages import agents_page, leaderboard
 from rlgym_sb3.enjoy import enjoy

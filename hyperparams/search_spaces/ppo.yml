@@ -13,7 +13,7 @@ default:
   policy_kwargs.net_arch: [[64, 64], [128, 128], [256, 256], [128, 128, 128], [256, 256, 256]]
 
 # For its first stage. A trial is too short to judge the network of a long run.
-Soccar1v1-v0:
+Soccar1v1-v0: &soccar
   learning_rate: {low: 4e-4, high: 4e-3, log: true}
   gamma: [0.97, 0.98, 0.99]
   gae_lambda: {low: 0.5, high: 0.95}
@@ -21,6 +21,8 @@ Soccar1v1-v0:
   batch_size: [512, 1024, 2048]
   n_epochs: {low: 1, high: 4}
   ent_coef: {low: 5e-4, high: 0.015, log: true}
+Soccar2v2-v0: *soccar
+Soccar3v3-v0: *soccar
 
 gymnasium:
   learning_rate: {low: 2e-5, high: 3e-3, log: true}

@@ -25,11 +25,11 @@ from rlgym_sb3.agents.zipped import agent_within, checkpoints_in
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.tasks.registry import TASKS
-from rlgym_sb3.vec_env.back_ends import EnvSource
+from rlgym_sb3.vec_env.back_ends import MatchSource
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.yaml_file import read_yaml
 
-EnvOfZip = VecEnv | EnvSource
+EnvOfZip = VecEnv | MatchSource
 
 # Functions that playing does not need, pickled as bytecode that another Python may crash on.
 _NOT_UNPICKLED = dict.fromkeys(("learning_rate", "lr_schedule", "clip_range", "clip_range_vf", "exploration_schedule"))
@@ -37,6 +37,11 @@ _NOT_UNPICKLED = dict.fromkeys(("learning_rate", "lr_schedule", "clip_range", "c
 
 def agent_beside(zip_file: Path) -> Path:
     return zip_file.with_suffix(".agent")
+
+
+def normalizer_beside(zip_file: Path) -> Path:
+    """Where CheckpointCallback saves the VecNormalize."""
+    return zip_file.with_name(re.sub(r"(_\d+_steps)?\.zip$", r"_vecnormalize\1.pkl", zip_file.name))
 
 
 def open_agent(
@@ -58,7 +63,7 @@ def open_agent(
     )
 
 
-def open_gymnasium(env_id: str, count: int, **kwargs: Any) -> VecEnv:
+def plain_gymnasium(env_id: str, count: int, **kwargs: Any) -> VecEnv:
     try:
         return DummyVecEnv([lambda: gymnasium.make(env_id, **kwargs)] * count)
     except (TypeError, ImportError, gymnasium.error.Error) as error:
@@ -112,12 +117,12 @@ def _read_zip(file: Path, env: EnvOfZip | None) -> Agent:
         if isinstance(env, VecEnv):
             return _agent_in_zip(file, env)
         is_gymnasium = isinstance(env, str) and env not in TASKS and env in gymnasium.registry
-        opened = open_gymnasium(str(env), 1) if is_gymnasium else one_match(env)
+        opened = plain_gymnasium(str(env), 1) if is_gymnasium else one_match(env)
         with closing(opened):
             return _agent_in_zip(file, opened)
 
 
-def one_match(env: EnvSource) -> RLGymVecEnv:
+def one_match(env: MatchSource) -> RLGymVecEnv:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of the team sizes that one match leaves out
         return RLGymVecEnv(env[:1] if isinstance(env, list | tuple) else env, 1, n_workers=0)
@@ -140,8 +145,7 @@ def _agent_in_zip(file: Path, env: VecEnv) -> Agent:
     stages, statistics = read_wrappers(env)
     # SB3 sets this only behind a VecNormalize.
     if data.get("_last_original_obs") is not None and unwrap_vec_normalize(env) is None:
-        saved = file.with_name(re.sub(r"(_\d+_steps)\.zip$", r"_vecnormalize\1.pkl", file.name))
-        if saved == file or not saved.is_file() or stages:
+        if not (saved := normalizer_beside(file)).is_file() or stages:
             raise UsageError(f"{file} was trained behind VecNormalize. Pass env=VecNormalize.load(its file, the env).")
         if (normalizer := pickle.loads(saved.read_bytes())).norm_obs:
             stages.append(read_normalizer(normalizer, 0, statistics))

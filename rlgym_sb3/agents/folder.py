@@ -2,7 +2,6 @@
 
 import secrets
 import shutil
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,10 @@ import torch
 import yaml
 
 from rlgym_sb3.agents.agent import Agent, Game
-from rlgym_sb3.agents.card import card_of
 from rlgym_sb3.agents.code_keeper import keep
 from rlgym_sb3.agents.kept_code import KeptCode
 from rlgym_sb3.agents.network import require_finite
+from rlgym_sb3.agents.page import page_of
 from rlgym_sb3.agents.settings import FORMAT_VERSION, AgentSettings, GameSettings, Network, Observations, Space
 from rlgym_sb3.agents.task_components import TaskComponents
 from rlgym_sb3.agents.training_state import STATE_FILE, TRAINING_FOLDER, TrainingState
@@ -26,7 +25,7 @@ from rlgym_sb3.shipped import package_versions
 from rlgym_sb3.tasks.files import record_task
 from rlgym_sb3.tasks.observations import Hook
 from rlgym_sb3.tasks.team_sizes import name_of
-from rlgym_sb3.whole_files import flush_to_disk
+from rlgym_sb3.whole_files import flush_to_disk, writing
 from rlgym_sb3.yaml_file import Dumper
 
 SETTINGS_FILE = "agent.yml"
@@ -39,7 +38,7 @@ _LARGEST_TABLE_OF_STARTS = 1_000_000
 
 def write_agent(agent: Agent, folder: Path, state: TrainingState | None = None) -> None:
     """An agent that is there is replaced only once the new one is whole. Files that a user added to it stay."""
-    try:
+    with writing(f"the agent {folder}"):
         folder = folder.resolve()
         if folder.exists() and not (folder / SETTINGS_FILE).is_file() and any(folder.iterdir()):
             raise UsageError(f"{folder} holds something other than an agent: choose a new or empty folder")
@@ -54,8 +53,6 @@ def write_agent(agent: Agent, folder: Path, state: TrainingState | None = None) 
             _move_in(draft, folder)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-    except OSError as error:
-        raise CannotWriteError(f"cannot write the agent {folder}: {error.strerror}") from None
 
 
 def _fill(agent: Agent, folder: Path) -> None:
@@ -80,11 +77,15 @@ def _fill(agent: Agent, folder: Path) -> None:
     for name, own in code.items():
         write_signed(own, folder / CODE_FOLDER / name)
     if schooling.task is not None:
-        with suppress(UsageError):  # A reward hook's arguments may be no plain data. The agent plays without them.
+        try:
             record_task(schooling.task, folder / TASK_FILE, _LARGEST_TABLE_OF_STARTS)
+        except CannotWriteError:
+            raise
+        except UsageError:
+            pass  # A reward hook's arguments may be no plain data. The agent plays without them.
     text = yaml.dump(settings.model_dump(exclude_none=True), Dumper=Dumper, sort_keys=False, default_flow_style=None)
     (folder / SETTINGS_FILE).write_text(text, "utf-8")
-    (folder / PAGE_FILE).write_text(card_of(agent, bool(code)), "utf-8")
+    (folder / PAGE_FILE).write_text(page_of(agent, bool(code)), "utf-8")
 
 
 def _game_settings(game: Game, code: dict[str, KeptCode]) -> GameSettings:
@@ -122,7 +123,7 @@ def _tensors(agent: Agent) -> dict[str, torch.Tensor]:
 def _is_the_agents_own(path: Path) -> bool:
     """Of those that not every agent has."""
     is_state = path.name == TRAINING_FOLDER and (path / STATE_FILE).exists()
-    return path.name == CODE_FOLDER or path.name.startswith("task.") or is_state
+    return path.name in (CODE_FOLDER, TASK_FILE) or path.match("task.start*.npy") or is_state
 
 
 def _move_in(draft: Path, folder: Path) -> None:

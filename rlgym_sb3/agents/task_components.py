@@ -86,7 +86,8 @@ class _InPlay(ComponentsInPlay):
 
     def parse(self, matches: Array, cars: Array, actions: Array) -> Array:
         rows = np.ascontiguousarray(actions.reshape(len(actions), -1), np.float32)
-        return (_core.controls_of(self._parser, rows) * self._reflections[matches][cars])[:, None]
+        controls: Array = _core.controls_of(self._parser, rows) * self._reflections[matches][cars]
+        return controls[:, None]
 
     def _batch_state(self, matches: Array, records: Array) -> BatchState:
         previous = np.where(self._is_new[matches, None], records, self._previous[matches])

@@ -11,6 +11,7 @@ import yaml
 
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError, unknown_name
+from rlgym_sb3.validation import require_version
 from rlgym_sb3.yaml_file import Dumper, read_yaml
 
 TRAINING_FOLDER = "training"
@@ -43,8 +44,7 @@ class TrainingState:
         content = read_yaml(file)
         if not isinstance(content, dict) or (version := content.pop("format_version", None)) is None:
             raise UsageError(f"{file} must have `key: value` lines, and format_version among them")
-        if version != _FORMAT_VERSION:
-            raise UsageError(f"{file} has format_version {version!r:.20}, and this release reads {_FORMAT_VERSION}")
+        require_version(file, version, _FORMAT_VERSION)
         try:
             tensors = safetensors.torch.load(file.with_name(STATE_FILE).read_bytes())
         except (OSError, safetensors.SafetensorError) as error:

@@ -10,7 +10,6 @@ from rlgym_sb3.agents.reading import read_agent
 from rlgym_sb3.errors import UsageError
 
 AGENT_IN_A_ZIP = "rlgym_sb3/agent/"
-MILESTONES = "milestones"
 
 _LARGEST_AGENT = 4 * 10**9
 

@@ -19,8 +19,10 @@ class Training(BaseModel):
     commands: list[str]
     seed: int
     steps: int
+    first_step: int = 0
+    """The step count of the agent that it began from."""
     seconds: int | None
-    """None if its log does not tell."""
+    """Since `first_step`. None if its log does not tell."""
     machines: list[str]
 
 

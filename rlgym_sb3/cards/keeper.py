@@ -7,14 +7,14 @@ from pathlib import Path
 import yaml
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.card import design_table
 from rlgym_sb3.agents.folder import PAGE_FILE, write_agent
+from rlgym_sb3.agents.page import design_table
 from rlgym_sb3.cards.card import CARD_FILE, Card, Evaluation, Training, names_in, read_card
 from rlgym_sb3.cards.origins import origin_of
 from rlgym_sb3.cards.pages import agents_page, leaderboard
-from rlgym_sb3.errors import CannotWriteError, UsageError
+from rlgym_sb3.errors import UsageError
 from rlgym_sb3.players.names import load_agent
-from rlgym_sb3.whole_files import write_whole
+from rlgym_sb3.whole_files import write_whole, writing
 from rlgym_sb3.yaml_file import Dumper
 
 LEADERBOARD_FILE = "benchmark.md"
@@ -61,8 +61,5 @@ class Keeper:
 
 
 def _write_text(file: Path, text: str) -> None:
-    try:
-        with write_whole(file) as draft:
-            draft.write_text(text, "utf-8")
-    except OSError as error:
-        raise CannotWriteError(f"cannot write {file}: {error.strerror}") from None
+    with writing(file), write_whole(file) as draft:
+        draft.write_text(text, "utf-8")

@@ -36,6 +36,7 @@ def origin_of(source: Path, agent: Agent) -> tuple[str, Training]:
         commands=[_TRAIN.sub("rlgym-sb3 train", own) if _TRAIN.match(own) else _FROM_PYTHON for own in commands],
         seed=record.seed,
         steps=steps,
+        first_step=record.first_step,
         seconds=None if seconds is None else round(float(np.interp(steps, progress.steps, seconds))),
         machines=record.machines,
     )

@@ -56,7 +56,10 @@ def _method(evaluation: Evaluation) -> str:
 
 
 def _time(training: Training) -> str:
-    return "not logged" if training.seconds is None else str(timedelta(seconds=training.seconds))
+    if training.seconds is None:
+        return "not logged"
+    since = f", from step {training.first_step:,}" if training.first_step else ""
+    return f"{timedelta(seconds=training.seconds)}{since}"
 
 
 def _figure(result: Result) -> str:

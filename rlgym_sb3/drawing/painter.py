@@ -83,7 +83,7 @@ def _draw_ball(image: Image.Image, velocity: Array, x: float, y: float, z: float
 
 def _above_its_shadow(image: Image.Image, x: float, y: float, height: float) -> tuple[float, float]:
     across, down = place_of(x, y)
-    _put(image, sprites.shadow(8), across, down + 1)
+    _put(image, sprites.shadow(), across, down + 1)
     if height > _IN_THE_AIR:
         ImageDraw.Draw(image).line([(round(across), down), (round(across), down - height * _LIFT)], CHALK)
     return across, down - height * _LIFT

@@ -73,8 +73,8 @@ def trail(degrees: int, length: int) -> Image.Image:
     return sheet.finished(degrees)
 
 
-@lru_cache(maxsize=16)
-def shadow(radius: int) -> Image.Image:
-    sheet = _Sheet(radius, 1)
+@lru_cache(maxsize=1)
+def shadow() -> Image.Image:
+    sheet = _Sheet(8, 1)
     sheet.disc(1, (0, 0, 0, 120))
     return sheet.finished()

@@ -15,7 +15,7 @@ from PIL import Image
 
 from rlgym_sb3.drawing.style import ALL_COLORS, mixed
 from rlgym_sb3.errors import CannotWriteError, UsageError
-from rlgym_sb3.whole_files import write_whole
+from rlgym_sb3.whole_files import write_whole, writing
 
 # A GIF counts in hundredths of a second.
 FRAMES_A_SECOND = {".mp4": 30, ".gif": 25}
@@ -51,15 +51,13 @@ def recording(file: Path) -> Iterator[Callable[[Image.Image], None]]:
     """A file that is there is replaced once the new one is whole. All pictures take the first one's size."""
     rate, kind = frames_a_second(file), file.suffix.lower()
     with ExitStack() as stack:
-        try:
+        with writing(file):
             if file.is_dir():
                 raise IsADirectoryError(0, "it is a folder")
             if file.exists():
                 file.open("r+b").close()  # Windows refuses while a player has it open, and would at the end too.
             draft = stack.enter_context(write_whole(file))
             draft.touch()
-        except OSError as error:
-            raise CannotWriteError(f"cannot write {file}: {error.strerror}") from None
         encoder = _Encoder(draft, kind, rate, file, stack.enter_context(tempfile.TemporaryFile()))
         try:
             yield encoder.add
@@ -67,10 +65,8 @@ def recording(file: Path) -> Iterator[Callable[[Image.Image], None]]:
             encoder.abandon()
             raise
         encoder.finish()
-        try:
+        with writing(file):
             stack.close()
-        except OSError as error:
-            raise CannotWriteError(f"cannot write {file}: {error.strerror}") from None
 
 
 class _Encoder:

@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,10 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.capture import agent_of
 from rlgym_sb3.agents.finding import agent_beside
 from rlgym_sb3.agents.folder import write_agent
+from rlgym_sb3.batch.workers.metrics import MetricsFunction
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.evaluation.episodes import Episodes, observe_episodes
+from rlgym_sb3.evaluation.episodes import MOST_MATCHES_OF_A_TASK, Episodes, observe_episodes
 from rlgym_sb3.evaluation.ladder import Ladder
 from rlgym_sb3.log_keys import record_mean
 from rlgym_sb3.players.names import find_player
@@ -32,7 +34,6 @@ USUAL_LADDER = ("idle", "striker", "sweeper")
 USUAL_EVAL_FREQ = 2_000_000
 USUAL_EPISODES = 64
 
-_MOST_MATCHES_OF_A_TASK = 128
 _MOST_MATCHES_OF_A_FACTORY = 8
 
 
@@ -82,7 +83,7 @@ class EvaluationCallback(BaseCallback):
             self._ladder = Ladder(
                 self._opponents, game.shape, self._n_episodes, self._folder and self._folder / "ladder"
             )
-        is_on_a_new_scale = self._ladder is not None and not self._ladder.milestones
+        is_on_a_new_scale = self._ladder is not None and not self._ladder.champions
         if self._folder is not None and not is_on_a_new_scale and (file := self._folder / "best_model.json").exists():
             try:
                 self._best = [float(value) for value in json.loads(file.read_bytes())["merit"]]
@@ -136,7 +137,7 @@ class EvaluationCallback(BaseCallback):
             **{f"vs_{name}": tally.score for name, tally in tallies.items()},
             "own_goals": sum(tally.own_goals[0] for tally in tallies.values()) / duels,
             "touches": sum(tally.touches[0] for tally in tallies.values()) / duels,
-            "milestones": len(ladder.milestones),
+            "champions": len(ladder.champions),
         }
 
     def _measure(self, agent: Agent, rng: np.random.Generator) -> dict[str, float]:
@@ -165,7 +166,7 @@ def env_like(training_env: VecEnv, n_episodes: int, task: Task | None = None) ->
     assert isinstance(training, RLGymVecEnv)
     task, recipe = task or training._origin.task, training._origin.recipe
     if task is not None:
-        return RLGymVecEnv(task, min(n_episodes, _MOST_MATCHES_OF_A_TASK))
+        return RLGymVecEnv(task, min(n_episodes, MOST_MATCHES_OF_A_TASK))
     assert recipe is not None
     return RLGymVecEnv(
         recipe.factory,
@@ -174,6 +175,10 @@ def env_like(training_env: VecEnv, n_episodes: int, task: Task | None = None) ->
         observation_space=training.observation_space,
         action_space=training.action_space,
         reward_reducer=recipe.reward_reducer,
-        metrics=recipe.metrics or success_metrics,
+        metrics=partial(_with_success, recipe.metrics) if recipe.metrics else success_metrics,
         action_masks=recipe.action_masks,
     )
+
+
+def _with_success(metrics: MetricsFunction, state: Any, shared_info: dict[str, Any]) -> dict[str, Any]:
+    return {**success_metrics(state, shared_info), **(metrics(state, shared_info) or {})}

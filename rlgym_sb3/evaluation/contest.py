@@ -12,13 +12,13 @@ from rlgym.rocket_league.common_values import TICKS_PER_SECOND
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.finding import open_gymnasium
+from rlgym_sb3.agents.finding import plain_gymnasium
 from rlgym_sb3.batch.interface import DrivableBatch
 from rlgym_sb3.batch.workers.recipe import Factory
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.evaluation.arenas import Physics
 from rlgym_sb3.evaluation.duels import Tally, play_duels
-from rlgym_sb3.evaluation.episodes import Episodes, drive_episodes, observe_episodes
+from rlgym_sb3.evaluation.episodes import MOST_MATCHES_OF_A_TASK, Episodes, drive_episodes, observe_episodes
 from rlgym_sb3.evaluation.intervals import mean_interval, share_interval
 from rlgym_sb3.evaluation.ratings import rate_players
 from rlgym_sb3.numbering import numbered
@@ -35,7 +35,6 @@ Env = Task | Factory | str
 """Text is a Gymnasium id."""
 Results = dict[str, Any]
 
-_MOST_MATCHES_OF_A_TASK = 128
 _MOST_PYTHON_ENVS = 16
 
 
@@ -46,7 +45,7 @@ class Contest:
     """The duels of each pair, or the episodes of each player."""
     physics: Physics
     seed: int
-    open_gymnasium: Callable[[str, int], VecEnv] = open_gymnasium
+    open_gymnasium: Callable[[str, int], VecEnv] = plain_gymnasium
 
     def play(self, env: Env | None, shape: Shape | None) -> Results:
         agents = [player for player in self.players if isinstance(player, Agent)]
@@ -96,7 +95,7 @@ class Contest:
 
     def _open_batch(self, env: Task | Factory) -> DrivableBatch:
         if isinstance(env, Task) and self.physics == "rust":
-            return open_batch(env, min(self.count, _MOST_MATCHES_OF_A_TASK))
+            return open_batch(env, min(self.count, MOST_MATCHES_OF_A_TASK))
         factory = env.to_rlgym if isinstance(env, Task) else env
         return open_batch(factory, min(self.count, _MOST_PYTHON_ENVS), metrics=success_metrics)
 

@@ -16,6 +16,8 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.opponents.driving import Driving
 from rlgym_sb3.players.interface import Player
 
+MOST_MATCHES_OF_A_TASK = 128
+
 # Nearly two hours of Rocket League, and several times Atari's limit.
 _LONGEST_EPISODE = 100_000
 

@@ -1,4 +1,4 @@
-"""A lasting scale for one run: fixed opponents, and the run's own milestones once it has outgrown them."""
+"""A lasting scale for one run: fixed opponents, and the run's own champions once it has outgrown them."""
 
 import warnings
 from collections.abc import Sequence
@@ -20,15 +20,15 @@ from rlgym_sb3.tasks.team_sizes import Shape
 from rlgym_sb3.validation import describe
 from rlgym_sb3.whole_files import write_whole
 
-_MILESTONES_PLAYED = 3
+_CHAMPIONS_PLAYED = 3
 # A far weaker opponent tells little, and its flukes would hold the rating down.
 _RUNGS_THAT_RATE = 3
-# Against the latest milestone: about 110 points.
-_SCORE_FOR_A_MILESTONE = 0.65
+# Against the latest champion: about 110 points.
+_SCORE_FOR_A_CHAMPION = 0.65
 _LEAST_DUELS_TO_RATE_A_RUNG = 100
 
 
-class Milestone(BaseModel):
+class Champion(BaseModel):
     number: int
     steps: int
     rating: FiniteFloat
@@ -39,7 +39,7 @@ class _Stored(BaseModel):
 
     format_version: Literal[1] = 1
     opponents: dict[str, FiniteFloat] = {}
-    milestones: list[Milestone] = []
+    champions: list[Champion] = []
 
 
 class Standing(NamedTuple):
@@ -68,20 +68,20 @@ class Ladder:
                 raise UsageError(f"{file}: {describe(error, _Stored)}. Delete it to begin a new ladder.") from None
 
     @property
-    def milestones(self) -> Sequence[Milestone]:
-        return self._stored.milestones
+    def champions(self) -> Sequence[Champion]:
+        return self._stored.champions
 
     def rate(self, agent: Agent, rng: np.random.Generator) -> Standing:
-        """Also makes the agent a milestone if it clearly beats the latest."""
+        """Also makes the agent a champion if it clearly beats the latest."""
         self._rate_new_opponents()
         fixed = [(self._stored.opponents[name], player) for name, player in self._opponents.items()]
-        rungs = [*fixed, *self._latest_milestones()]
+        rungs = [*fixed, *self._latest_champions()]
         results = self._play(agent, rungs, self._n_duels, rng)
         rough = performance(results)
         nearest = sorted(range(len(rungs)), key=lambda index: abs(rungs[index][0] - rough))[:_RUNGS_THAT_RATE]
-        if len(rungs) == len(fixed) or results[-1][1].score >= _SCORE_FOR_A_MILESTONE:
-            # Afresh, since the results that made it a milestone are more often lucky ones.
-            self._add_milestone(agent, self._rate_rung(agent, [rungs[index] for index in nearest], rng))
+        if len(rungs) == len(fixed) or results[-1][1].score >= _SCORE_FOR_A_CHAMPION:
+            # Afresh, since the results that made it a champion are more often lucky ones.
+            self._add_champion(agent, self._rate_rung(agent, [rungs[index] for index in nearest], rng))
         tallies = {name: tally for name, (_, tally) in zip(self._opponents, results, strict=False)}
         return Standing(performance([results[index] for index in nearest]), tallies)
 
@@ -98,34 +98,32 @@ class Ladder:
         for name, player in self._opponents.items():
             if name not in ratings:
                 rated = [(ratings[other], rung) for other, rung in self._opponents.items() if other in ratings]
-                rungs = (rated or self._latest_milestones())[-_RUNGS_THAT_RATE:]
+                rungs = (rated or self._latest_champions())[-_RUNGS_THAT_RATE:]
                 # One seed, so that runs with the same opponents have the same scale.
                 ratings[name] = self._rate_rung(player, rungs, np.random.default_rng(0)) if rungs else 0.0
                 self._store()
 
-    def _latest_milestones(self) -> list[tuple[float, Player]]:
-        latest, loaded = self._stored.milestones[-_MILESTONES_PLAYED:], {}
-        for milestone in latest:
+    def _latest_champions(self) -> list[tuple[float, Player]]:
+        latest, loaded = self._stored.champions[-_CHAMPIONS_PLAYED:], {}
+        for champion in latest:
             try:
-                loaded[milestone.number] = self._loaded.get(milestone.number) or read_agent(
-                    self._place(milestone), False
-                )
+                loaded[champion.number] = self._loaded.get(champion.number) or read_agent(self._place(champion), False)
             except UsageError as error:
-                warnings.warn(f"The ladder goes on without one of its milestones: {error}", stacklevel=2)
+                warnings.warn(f"The ladder goes on without one of its champions: {error}", stacklevel=2)
         self._loaded = loaded
         return [(own.rating, loaded[own.number]) for own in latest if own.number in loaded]
 
-    def _add_milestone(self, agent: Agent, rating: float) -> None:
-        milestone = Milestone(number=len(self._stored.milestones) + 1, steps=agent.steps, rating=rating)
+    def _add_champion(self, agent: Agent, rating: float) -> None:
+        champion = Champion(number=len(self._stored.champions) + 1, steps=agent.steps, rating=rating)
         if self._folder is not None:
-            write_agent(agent, self._place(milestone))
-        self._loaded[milestone.number] = agent
-        self._stored.milestones.append(milestone)
+            write_agent(agent, self._place(champion))
+        self._loaded[champion.number] = agent
+        self._stored.champions.append(champion)
         self._store()
 
-    def _place(self, milestone: Milestone) -> Path:
+    def _place(self, champion: Champion) -> Path:
         assert self._folder is not None
-        return self._folder / f"milestone_{milestone.number}.agent"
+        return self._folder / f"champion_{champion.number}.agent"
 
     def _store(self) -> None:
         if self._folder is not None:

@@ -19,9 +19,9 @@ from rlgym_sb3.agents.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.inputs import FrameStack, Normalize
 from rlgym_sb3.agents.inputs_in_play import PLAIN
 from rlgym_sb3.batch.buffers import Array
-from rlgym_sb3.errors import CannotWriteError, UsageError, missing_extra
+from rlgym_sb3.errors import UsageError, missing_extra
 from rlgym_sb3.exporting.probing import Probe, probes, require_same_actions
-from rlgym_sb3.whole_files import write_whole
+from rlgym_sb3.whole_files import write_whole, writing
 
 _OPSET = 17
 _MASK = "action_mask"
@@ -60,11 +60,8 @@ def write_onnx(agent: Agent, file: Path) -> None:
         raise
     except Exception as error:
         raise UsageError(f"ONNX cannot hold its network: {type(error).__name__}: {error!s:.500}") from error
-    try:
-        with write_whole(file) as draft:
-            draft.write_bytes(content)
-    except OSError as error:
-        raise CannotWriteError(f"cannot write {file}: {error.strerror}") from None
+    with writing(file), write_whole(file) as draft:
+        draft.write_bytes(content)
 
 
 def _named(probe: Probe) -> dict[str, Array]:

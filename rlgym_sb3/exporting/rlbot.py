@@ -28,6 +28,7 @@ from rlgym_sb3.exporting.probing import Probe, require_same_actions
 from rlgym_sb3.exporting.runtime import PACKAGE, copy_runtime, rehearse
 from rlgym_sb3.portable.brain import COMPONENTS_FOLDER, DESIGN_FILE, WEIGHTS_FILE, Brain
 from rlgym_sb3.tasks.team_sizes import name_of
+from rlgym_sb3.whole_files import writing
 
 _AGENT = "agent"
 _CONFIG = "bot.toml"
@@ -70,7 +71,7 @@ def write_bot(agent: Agent, folder: Path, name: str | None) -> None:
     """Of a bot that is there, its own files are replaced. `bot.toml` stays, unless `name` is given."""
     if (game := agent.schooling.game) is None:
         raise UsageError(f"it was trained on {agent.schooling.gymnasium_id or 'another game'}, and cannot drive a car")
-    try:
+    with writing(f"the bot {folder}"):
         folder = folder.resolve()
         if folder.exists() and not (folder / PACKAGE).is_dir() and any(folder.iterdir()):
             raise CannotWriteError(f"{folder} holds something other than an exported bot: choose a new or empty folder")
@@ -86,8 +87,6 @@ def write_bot(agent: Agent, folder: Path, name: str | None) -> None:
                 new.rename(old)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-    except OSError as error:
-        raise CannotWriteError(f"cannot write the bot {folder}: {error.strerror}") from None
 
 
 def _fill(agent: Agent, game: Game, folder: Path, name: str) -> None:
@@ -95,7 +94,7 @@ def _fill(agent: Agent, game: Game, folder: Path, name: str) -> None:
     agent_id = f"rlgym_sb3/{re.sub(r'[^a-z0-9]+', '_', name.lower()).strip('_') or 'bot'}"
     code.write(folder / _AGENT / COMPONENTS_FOLDER)
     np.savez(folder / _AGENT / WEIGHTS_FILE, **chain.weights, **policy.statistics)
-    design = {"format_version": 1, "agent_id": agent_id, **_interface_of(agent, game), **chain.design}
+    design = {"agent_id": agent_id, **_interface_of(agent, game), **chain.design}
     (folder / _AGENT / DESIGN_FILE).write_text(json.dumps(design, indent=1), "utf-8")
     copy_runtime(folder)
     with callers_streams_kept():
@@ -113,7 +112,7 @@ def _fill(agent: Agent, game: Game, folder: Path, name: str) -> None:
     description = f"{agent.algo}, trained on {name_of(game.shape)} for {agent.steps:,} steps."
     texts = {
         "bot.py": _SCRIPT,
-        _CONFIG: _config(name, agent_id, description),
+        _CONFIG: _config(name, agent_id),
         "requirements.txt": _requirements(packages),
         "README.md": _README.format(
             description=description, pythons=_pythons_for(code.payload), config=_CONFIG, agent=_AGENT, package=PACKAGE
@@ -142,7 +141,7 @@ def _interface_of(agent: Agent, game: Game) -> dict[str, Any]:
     }
 
 
-def _config(name: str, agent_id: str, description: str) -> str:
+def _config(name: str, agent_id: str) -> str:
     tables = {
         "settings": {
             "name": name,
@@ -150,7 +149,7 @@ def _config(name: str, agent_id: str, description: str) -> str:
             "run_command": "venv\\Scripts\\python bot.py",
             "run_command_linux": "venv/bin/python bot.py",
         },
-        "details": {"description": description, "language": "Python"},
+        "details": {"language": "Python"},
     }
     # For printable text, JSON's strings are TOML's too.
     lines = (

@@ -93,7 +93,7 @@ def check_memory(arguments: Mapping[str, Any], policy: str, env: VecEnv) -> None
     weights = sum((before + 1) * after for own in networks for before, after in pairwise([inputs, *own]))
     batch = arguments.get("batch_size", steps)
     batch = batch if "buffer_size" in arguments else min(steps, batch, arguments.get("micro_batch_size") or batch)
-    buffer = "buffer_size" if "buffer_size" in arguments else "n_steps or n_envs"
+    buffer = "buffer_size" if "buffer_size" in arguments else "rollout_steps, or n_steps or n_envs"
     buffer = f"n_rollouts, {buffer}" if arguments.get("n_rollouts", 1) > 1 else buffer
     needs = {
         buffer: steps * (copies * observation + _OTHER_BYTES_A_STEP),

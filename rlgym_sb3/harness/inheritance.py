@@ -1,7 +1,6 @@
 """What `-i` takes from a checkpoint, an agent or one of SB3's zip files."""
 
 import pickle
-import re
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +12,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.save_util import load_from_pkl
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.finding import read_zip
+from rlgym_sb3.agents.finding import normalizer_beside, read_zip
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import SETTINGS_FILE
 from rlgym_sb3.agents.inputs import FrameStack, Normalize
@@ -112,7 +111,7 @@ class Inheritance:
         self.design["normalize.norm_obs"] = False
         if data.get("_last_original_obs") is None:  # SB3 sets this only behind a VecNormalize.
             return
-        of_callback = file.with_name(re.sub(r"(_\d+_steps)?\.zip$", r"_vecnormalize\1.pkl", file.name))
+        of_callback = normalizer_beside(file)
         places = [of_callback, file.with_name("vecnormalize.pkl"), *file.parent.glob("*/vecnormalize.pkl")]
         if (saved := next((place for place in places if place.is_file()), None)) is None:
             warnings.warn(f"{file} was trained behind VecNormalize, and there is no {of_callback.name}.", stacklevel=2)

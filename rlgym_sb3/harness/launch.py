@@ -36,9 +36,9 @@ class Launch:
     warm_up_critic: int = 0
     callbacks: Sequence[BaseCallback] = ()
 
-    def start(self, plan: Plan, log_folder: Path, has_uuid: bool = False) -> Path:
+    def start(self, make_plan: Callable[[], Plan], log_folder: Path, has_uuid: bool = False) -> Path:
         """Returns the run's folder or, if it only prints, the one that it would go in."""
-        return self._as_one_job(lambda: self._start(plan, log_folder, has_uuid), is_repeatable=False)
+        return self._as_one_job(lambda: self._start(make_plan(), log_folder, has_uuid), is_repeatable=False)
 
     def resume(
         self, path: Path, rollback: int | str | None, given: Mapping[str, Any], flags: Mapping[str, Any], trust: bool
@@ -54,8 +54,6 @@ class Launch:
         with link.sharing_failure():
             if link.rank.index:
                 return follow(link)
-            if self.callbacks:
-                raise UsageError("only the command train runs over several ranks. Start this one without torchrun.")
             link.end(folder := self._unless_restarted(train, is_repeatable))
             return folder
 

@@ -22,7 +22,6 @@ from rlgym_sb3.harness.config.values import ENDLESS
 from rlgym_sb3.harness.env_sources import EnvSource, NamedEnv, import_packages, resolve_env
 from rlgym_sb3.harness.envs import configured
 from rlgym_sb3.harness.inheritance import Inheritance
-from rlgym_sb3.harness.ranks.parcel import planned_once
 from rlgym_sb3.harness.run_folder import Record
 from rlgym_sb3.players.names import load_agent
 from rlgym_sb3.shipped import is_checkout, package_versions
@@ -63,7 +62,6 @@ class Plan:
         return math.inf if budget == ENDLESS else self.record.first_step + budget
 
 
-@planned_once
 def plan_new_run(
     algo: str,
     env: str,

@@ -8,7 +8,7 @@ from typing import Any
 
 from stable_baselines3.common.vec_env import VecEnv
 
-from rlgym_sb3.agents.finding import open_gymnasium
+from rlgym_sb3.agents.finding import plain_gymnasium
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness import envs
 from rlgym_sb3.harness.algorithms import find_algorithm
@@ -32,7 +32,7 @@ def opener_for(path: Path | None, env_id: str, trust: bool, **changes: Any) -> C
     """
     folder = RunFolder.holding(path) if path else None
     if folder is None:
-        return partial(open_gymnasium, **changes)
+        return partial(plain_gymnasium, **changes)
     record, file = folder.read_record(), folder.file("config.yml")
     settings = validated(find_algorithm(record.algo).schema, Entry(str(file), read_yaml(file)), {})
     wrappers = [name for entry in (*settings.env_wrapper, *settings.vec_env_wrapper) for name in entry]
@@ -47,7 +47,7 @@ def opener_for(path: Path | None, env_id: str, trust: bool, **changes: Any) -> C
 
     def open_envs(asked: str, count: int) -> VecEnv:
         if asked != env_id:
-            return open_gymnasium(asked, count, **changes)
+            return plain_gymnasium(asked, count, **changes)
         with searching(home):
             update = {"n_eval_envs": count, "eval_env_kwargs": settings.eval_env_kwargs | changes}
             opened = envs.open_gymnasium(env_id, settings.model_copy(update=update), for_evaluation=True)

@@ -16,7 +16,7 @@ from rlgym_sb3.agents.folder import write_agent
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.errors import CannotWriteError, MatchError, UsageError
 from rlgym_sb3.evaluation.callback import USUAL_EPISODES, USUAL_EVAL_FREQ, EvaluationCallback
-from rlgym_sb3.evaluation.episodes import Episodes
+from rlgym_sb3.evaluation.episodes import MOST_MATCHES_OF_A_TASK, Episodes
 from rlgym_sb3.harness import envs
 from rlgym_sb3.harness.checkpoints.checkpoint import require_finite
 from rlgym_sb3.harness.checkpoints.shelf import BEST_FILE
@@ -33,7 +33,6 @@ from rlgym_sb3.whole_files import write_whole
 # rl-zoo's.
 _GYMNASIUM_FREQ = 25_000
 _GYMNASIUM_EPISODES = 5
-_MOST_MATCHES = 128
 
 
 class RunEvaluation(EvaluationCallback):
@@ -135,7 +134,7 @@ def evaluation_env(source: EnvSource, settings: RunSettings, episodes: int) -> V
         return None
     changed = envs.configured(source, settings.eval_env_kwargs)
     assert not isinstance(changed, str)
-    n_envs = min(episodes, _MOST_MATCHES) if isinstance(changed, Task) else settings.n_eval_envs
+    n_envs = min(episodes, MOST_MATCHES_OF_A_TASK) if isinstance(changed, Task) else settings.n_eval_envs
     return envs.open_matches(changed, settings.model_copy(update={"n_envs": n_envs}), {}, {}, 0)
 
 

@@ -20,7 +20,7 @@ from pydantic import BaseModel, ValidationError
 
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.passwords import without_passwords
-from rlgym_sb3.validation import describe
+from rlgym_sb3.validation import describe, require_version
 from rlgym_sb3.whole_files import write_whole
 from rlgym_sb3.yaml_file import Dumper, read_yaml
 
@@ -132,8 +132,8 @@ class RunFolder:
 
     def read_record(self) -> Record:
         content = read_yaml(file := self.file("run.yml"))
-        if isinstance(content, dict) and (version := content.get("format_version")) != FORMAT_VERSION:
-            raise UsageError(f"{file} has format_version {version!r:.20}, and this release reads {FORMAT_VERSION}")
+        if isinstance(content, dict):
+            require_version(file, content.get("format_version"), FORMAT_VERSION)
         try:
             return Record.model_validate(content)
         except ValidationError as error:

@@ -35,7 +35,7 @@ _FIXED_IN_BUFFERS = ("n_steps", "rollout_steps", "batch_size")
 
 
 class Setup:
-    """It lasts until the number of rows or the size of a rollout must change."""
+    """It lasts until the number of rows or the size of a rollout or a batch must change."""
 
     def __init__(
         self,

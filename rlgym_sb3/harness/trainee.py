@@ -12,7 +12,6 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from rlgym_sb3.agents.finding import agent_beside
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import write_agent
-from rlgym_sb3.agents.zipped import MILESTONES
 from rlgym_sb3.distillation import distill as distillation
 from rlgym_sb3.distillation.suitability import check_student, check_teacher
 from rlgym_sb3.errors import UsageError
@@ -21,7 +20,7 @@ from rlgym_sb3.harness.checkpoints import restoring
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, State, write_checkpoint
 from rlgym_sb3.harness.checkpoints.replay import carry_over
 from rlgym_sb3.harness.checkpoints.saving import has_passed_multiple
-from rlgym_sb3.harness.checkpoints.shelf import Shelf
+from rlgym_sb3.harness.checkpoints.shelf import MILESTONES, Shelf
 from rlgym_sb3.harness.config.algorithm_settings import QLearningSettings
 from rlgym_sb3.harness.curriculum import Curriculum, Progress
 from rlgym_sb3.harness.plan import Plan

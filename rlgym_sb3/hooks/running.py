@@ -69,7 +69,7 @@ class RunningHook:
         self._require(state, state.cars.team_num, state.cars.team_num == teams, " as its team, which cannot change")
         if result is not None and result is not state:
             self._fail(state, 0, f"returned {reprlib.repr(result)}. It must edit the state in place and return None.")
-        lift_wheels(state)
+        _lift_wheels(state)
         if flaw := first_flaw(state._records.tobytes(), state.agents):
             self._fail(state, flaw[0], f"gave a state in which {flaw[1]}")
 
@@ -140,7 +140,7 @@ class RunningHook:
         raise HookError(f"{self._hook.title} {cause}", int(state.matches[index]))
 
 
-def lift_wheels(state: BatchState) -> None:
+def _lift_wheels(state: BatchState) -> None:
     """A car that has been put in the air, or on its roof, must not be observed as on the ground."""
     cars = state.cars
     x, y, z = np.moveaxis(np.abs(cars.position), -1, 0)

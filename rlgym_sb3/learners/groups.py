@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from rlgym.rocket_league.common_values import BLUE_TEAM, ORANGE_TEAM
 
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.validation import is_whole
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 
 _TEAM_NAMES = {BLUE_TEAM: "blue", ORANGE_TEAM: "orange"}
@@ -67,7 +67,7 @@ def by_rows(n_rows: int, rows: Any) -> Groups:
     listed = _listed("rows", rows)
     for name, own in listed.items():
         for row in own:
-            if isinstance(row, bool) or not isinstance(row, Integral) or not 0 <= int(row) < n_rows:
+            if not is_whole(row) or not 0 <= row < n_rows:
                 raise UsageError(f"the rows of {name!r} must be whole numbers from 0 to {n_rows - 1}, not {row!r}")
     group_of = _group_of_each("row", listed)
     if left_out := [row for row in range(n_rows) if row not in group_of]:

@@ -1,7 +1,6 @@
 """One group of an env's rows as a VecEnv."""
 
-import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import gymnasium
@@ -12,6 +11,7 @@ from rlgym_sb3.batch.buffers import Array, Observations
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.learners.shared_env import SharedEnv
 from rlgym_sb3.vec_env.actions import ActionChecker
+from rlgym_sb3.vec_env.indices import checked_rows
 
 
 class Driver(Protocol):
@@ -107,13 +107,7 @@ class View(VecEnv):
 
     def _env_rows(self, indices: VecEnvIndices) -> list[int]:
         rows: list[int] = self._rows.tolist()
-        if indices is None:
-            return rows
-        asked = [operator.index(index) for index in (indices if isinstance(indices, Iterable) else [indices])]
-        for index in asked:
-            if not -len(rows) <= index < len(rows):
-                raise IndexError(f"There is no row {index}: the view {self.name!r} has {len(rows)}.")
-        return [rows[index] for index in asked]
+        return [rows[index] for index in checked_rows(indices, len(rows), f"the view {self.name!r}")]
 
     def _require_driver(self) -> Driver:
         if self.driver is None:

@@ -33,19 +33,20 @@ class Driving:
                 own = [match for match in matches if batch.shapes[match] == shape]
                 self._squads.append(_Squad(batch, player, shape, np.array(own), rng))
         # A driven car's action is parsed and then thrown away, so any valid one will do.
+        self._unused_action = np.clip(0, *bounds_of(batch.action_space))
         self.actions = np.zeros_like(batch.buffers.actions)
-        self.actions[:] = np.clip(0, *bounds_of(batch.action_space))
 
     def begin(self, is_new: Array, is_driven: Array | Mapping[Player, Array]) -> None:
         """Takes a flag for each match that has opened an episode, and for each car that a player has in it.
 
         Players that share a match each need flags of their own.
         """
+        self.actions[:] = self._unused_action
         for squad in self._squads:
             squad.begin(is_new, is_driven[squad.player] if isinstance(is_driven, Mapping) else is_driven)
 
     def start_step(self) -> None:
-        """Begin a step in which the other cars take `actions`."""
+        """Begin a step in which the other cars take `actions`, which must be filled in for each step."""
         batch, holds = self._batch, self._batch.buffers.holds
         for squad in self._squads:
             squad.follow_step()

@@ -53,7 +53,7 @@ def find_player(given: Any, *other_names: str, **loading: Any) -> Player:
     :param other_names: Those that the caller has dealt with, as suggestions for a misspelling.
     """
     if isinstance(given, str | os.PathLike):
-        if given in BUILT_IN_BOTS or path_of(given):
+        if given in BUILT_IN_BOTS or os.fspath(given).startswith(hub.SCHEME) or path_of(given):
             return load_agent(given, **loading)
         if (
             not isinstance(given, str)

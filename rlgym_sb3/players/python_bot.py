@@ -5,7 +5,6 @@ import inspect
 import reprlib
 from collections.abc import Callable, Hashable
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,11 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.hooks.records import Array, agents_of
 from rlgym_sb3.players.interface import USUAL_TICK_SKIP, Driver, Player, PlayerError, users_code
 from rlgym_sb3.players.own_streams import OnOwnStreams
+from rlgym_sb3.tasks.task import LONGEST_TICK_SKIP
 from rlgym_sb3.tasks.team_sizes import Shape
+from rlgym_sb3.validation import is_whole
 
 BotFunction = Callable[[Hashable, GameState], Any]
-
-_LONGEST_TICK_SKIP = 1200
 
 
 class PythonBot(Player):
@@ -36,8 +35,8 @@ class PythonBot(Player):
         except PlayerError as error:
             raise UsageError(f"{self.name} {error}") from error.__cause__
         skip = getattr(self._bot, "tick_skip", USUAL_TICK_SKIP)
-        if isinstance(skip, bool) or not isinstance(skip, Integral) or not 1 <= int(skip) <= _LONGEST_TICK_SKIP:
-            raise UsageError(f"the tick_skip of {self.name} must be from 1 to {_LONGEST_TICK_SKIP}, not {skip!r:.100}")
+        if not is_whole(skip) or not 1 <= skip <= LONGEST_TICK_SKIP:
+            raise UsageError(f"the tick_skip of {self.name} must be from 1 to {LONGEST_TICK_SKIP}, not {skip!r:.100}")
         self._tick_skip = int(skip)
 
     def driver(self, shape: Shape, n_matches: int, rng: np.random.Generator) -> Driver:

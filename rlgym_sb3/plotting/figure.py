@@ -12,9 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from rlgym_sb3.chart_style import chart_style
-from rlgym_sb3.errors import CannotWriteError
 from rlgym_sb3.plotting.charts import Chart, Reading
-from rlgym_sb3.whole_files import write_whole
+from rlgym_sb3.whole_files import write_whole, writing
 
 _TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 _MULTIPLES = {"B": 1e9, "M": 1e6, "k": 1e3}
@@ -46,11 +45,8 @@ def draw(reading: Reading, is_by_time: bool, file: Path, size: Sequence[float] |
             figure.legend(lines, names, loc="outside lower center", frameon=False)
         else:
             figure.suptitle(names[0], fontweight="bold")
-        try:
-            with write_whole(file) as draft:
-                figure.savefig(draft, dpi=110)
-        except OSError as error:
-            raise CannotWriteError(f"cannot write {file}: {error.strerror}") from None
+        with writing(file), write_whole(file) as draft:
+            figure.savefig(draft, dpi=110)
 
 
 def _draw_chart(axes: Axes, chart: Chart, looks: Mapping[str, dict[str, Any]] | None, unit: float) -> None:

@@ -20,7 +20,6 @@ _COLLECTED, _OVERALL = "time/collected_steps_per_second", "time/overall_steps_pe
 
 @dataclass(frozen=True)
 class Progress:
-    file: Path
     keys: list[str]
     """All that the log has."""
     columns: dict[str, Array]
@@ -47,7 +46,7 @@ class Progress:
         table = np.frombuffer(numbers).reshape(-1, len(wanted) or 1)
         columns = dict(zip(wanted.values(), table.T, strict=False))
         has_steps = np.isfinite(columns.get(STEPS, []))
-        return cls(file, keys, {key: own[has_steps] for key, own in columns.items()})
+        return cls(keys, {key: own[has_steps] for key, own in columns.items()})
 
     @property
     def steps(self) -> Array:

@@ -25,12 +25,12 @@ _THE_CAR = np.zeros(1, int)
 class Brain:
     """Drives one car."""
 
-    def __init__(self, folder: Path, seed: int | None = None) -> None:
+    def __init__(self, folder: Path) -> None:
         self.design = design = json.loads((folder / DESIGN_FILE).read_bytes())
         with np.load(folder / WEIGHTS_FILE) as saved:
             weights = dict(saved)
         self.objects = KeptCode.read(folder / COMPONENTS_FOLDER).open()
-        self._network = Network(design, weights, np.random.default_rng(seed))
+        self._network = Network(design, weights, np.random.default_rng())
         self._inputs = InputsInPlay([SimpleNamespace(**stage) for stage in design["inputs"]], weights, 1)
         self._idle_action = np.array(design["idle_action"], design["action_type"])
         self._calls: ComponentCalls | None = None

@@ -21,8 +21,8 @@ class Priorities:
         self.set_alpha(alpha)
 
     def set_alpha(self, alpha: float) -> None:
-        self._alpha = alpha
-        self._tree = SumTree(len(self.values), self._alpha)
+        self.alpha = alpha
+        self._tree = SumTree(len(self.values), self.alpha)
         slots = np.flatnonzero(self.values)
         self._tree.set(slots, self.values[slots])
 
@@ -45,11 +45,11 @@ class Priorities:
     def clear(self) -> None:
         self.values[:] = 0
         self.highest = 1.0
-        self._tree = SumTree(len(self.values), self._alpha)
+        self._tree = SumTree(len(self.values), self.alpha)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tree"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.set_alpha(self._alpha)
+        self.set_alpha(self.alpha)

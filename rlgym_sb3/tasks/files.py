@@ -17,7 +17,7 @@ from rlgym_sb3.tasks.part import Hooked, Part
 from rlgym_sb3.tasks.registry import find_task
 from rlgym_sb3.tasks.state_bank import StateBank
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.whole_files import write_whole
+from rlgym_sb3.whole_files import write_whole, writing
 from rlgym_sb3.yaml_file import Dumper, parse_yaml, read_yaml
 
 FORMAT_VERSION = 1
@@ -66,15 +66,14 @@ def record_task(task: Task, file: Path, largest_table: float = math.inf) -> None
             start["source"] = _relative(bank.file or [*tables][-1], folder)
     try:
         text = yaml.dump(content, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=120)
-        for path, table in tables.items():
-            if table.nbytes <= largest_table:
-                np.save(path, table)
-        with write_whole(file) as draft:
-            draft.write_text(text, encoding="utf-8")
     except yaml.representer.RepresenterError as error:
         raise _not_plain(error) from None
-    except OSError as error:
-        raise UsageError(f"cannot write {error.filename}: {error.strerror}") from None
+    for path, table in tables.items():
+        if table.nbytes <= largest_table:
+            with writing(path):
+                np.save(path, table)
+    with writing(file), write_whole(file) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 def stored_task(task: Task) -> dict[str, Any]:

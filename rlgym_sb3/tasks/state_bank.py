@@ -16,7 +16,7 @@ from rlgym.rocket_league.api import GameState
 
 from rlgym_sb3 import _core
 from rlgym_sb3.hooks.memory import Memory
-from rlgym_sb3.hooks.records import Array, agents_of, as_records, blue_first
+from rlgym_sb3.hooks.records import Array, agents_of, as_records, blue_first, shape_of
 from rlgym_sb3.hooks.state import BatchState, Scene
 from rlgym_sb3.importing import locate
 from rlgym_sb3.tasks.team_sizes import MAX_TEAM, Shape
@@ -55,8 +55,7 @@ class StateBank:
         if isinstance(source, GameState):
             source = [source]
         if isinstance(source, list | tuple) and source and all(isinstance(state, GameState) for state in source):
-            teams = [[car.is_orange for car in state.cars.values()] for state in source]
-            shapes = {(own.count(False), own.count(True)) for own in teams}
+            shapes = set(map(shape_of, source))
             if len(shapes) > 1:
                 raise ValueError("its states differ in their team sizes: make a start for each size")
             return cls(np.array([_row_of(state) for state in source]), shape=shapes.pop())

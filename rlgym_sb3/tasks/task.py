@@ -19,6 +19,8 @@ from rlgym_sb3.tasks.starts import Start, States
 from rlgym_sb3.tasks.team_sizes import Shape, name_of, plainest_form, read_shapes
 from rlgym_sb3.validation import Whole
 
+LONGEST_TICK_SKIP = 1200
+
 
 def _read_action(written: Any) -> Action:
     parts = read_parts(Action, written)
@@ -46,7 +48,7 @@ class Task(Model):
         int | str | dict[str, float], PlainValidator(lambda written: plainest_form(read_shapes(written)))
     ] = 1
     """Cars in each team, up to 5; or "2v1" for uneven teams; or a list of sizes; or sizes with their frequencies."""
-    tick_skip: Annotated[Whole, Field(ge=1, le=1200)] = 8
+    tick_skip: Annotated[Whole, Field(ge=1, le=LONGEST_TICK_SKIP)] = 8
     """Physics ticks in a step, at 120 ticks a second."""
     observation: Annotated[tuple[Observation, ...], PlainValidator(partial(read_parts, Observation))] = _written(
         "default"

@@ -14,7 +14,7 @@ from rlgym_sb3.harness.config.settings import displaced_by
 from rlgym_sb3.tuning.goal import Goal
 from rlgym_sb3.tuning.search import OF_THE_MACHINE, Search
 from rlgym_sb3.tuning.storage import Storage
-from rlgym_sb3.validation import describe
+from rlgym_sb3.validation import describe, require_version
 
 FORMAT_VERSION = 1
 ATTRIBUTE = "rlgym_sb3"
@@ -56,10 +56,7 @@ class Definition(BaseModel):
         content, name = study.user_attrs.get(ATTRIBUTE), study.study_name
         if not isinstance(content, dict):
             raise UsageError(f"the study {name!r} is not one that tune has made. Give another --study-name.")
-        if (version := content.get("format_version")) != FORMAT_VERSION:
-            raise UsageError(
-                f"the study {name!r} has format_version {version!r:.20}, and this release reads {FORMAT_VERSION}"
-            )
+        require_version(f"the study {name!r}", content.get("format_version"), FORMAT_VERSION)
         try:
             return cls.model_validate(content)
         except ValidationError as error:

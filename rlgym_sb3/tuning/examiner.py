@@ -15,7 +15,7 @@ from rlgym_sb3.harness.config.algorithm_settings import QLearningSettings
 from rlgym_sb3.harness.config.values import MOST_STEPS
 from rlgym_sb3.harness.plan import Plan
 from rlgym_sb3.tuning.goal import PLAYED, Evaluation, Goal
-from rlgym_sb3.tuning.judge import LogReader, Reading, Referee
+from rlgym_sb3.tuning.referee import LogReader, Reading, Referee
 
 
 class Examiner(BaseCallback):

@@ -20,7 +20,7 @@ from rlgym_sb3.harness.tracking.console import TrainingConsole
 from rlgym_sb3.harness.trainee import Trainee
 from rlgym_sb3.tuning.examiner import Examiner
 from rlgym_sb3.tuning.goal import Evaluation, Goal
-from rlgym_sb3.tuning.judge import Referee
+from rlgym_sb3.tuning.referee import Referee
 
 _LONGEST_CAUSE = 10_000
 
@@ -86,7 +86,7 @@ class Training(Order):
         examiner = Examiner(self.plan, self.goal, Referee(self.plan, self.standard), report)
         try:
             launch = Launch(TrainingConsole(is_quiet=True), {}, callbacks=[examiner])
-            launch.start(self.plan, self.log_folder or scratch / "runs")
+            launch.start(lambda: self.plan, self.log_folder or scratch / "runs")
         finally:
             shutil.rmtree(scratch / "runs", ignore_errors=True)
         return Outcome(None if examiner.is_over else "a signal or a callback stopped it before its budget was spent")

@@ -49,7 +49,7 @@ def provenance(study: Study) -> str:
         return f"{head}: none beat these settings, which it began with. {means}."
     before = _mean(verdict.current, goal)
     by = ", by the tie-break" if verdict.winner.mean == verdict.current.mean else ""
-    return f"{head}: trial {verdict.winner.trial.number}{by}. {means}, against {before} for the settings before it."
+    return f"{head}: trial {verdict.winner.trial.number}{by}. {means}. The settings before it: {before}."
 
 
 def summary(study: Study) -> str:

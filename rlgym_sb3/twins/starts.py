@@ -9,7 +9,7 @@ from rlgym.rocket_league.api import GameState
 from rlgym.rocket_league.state_mutators import FixedTeamSizeMutator
 
 from rlgym_sb3 import _core
-from rlgym_sb3.hooks.records import as_records, blue_first
+from rlgym_sb3.hooks.records import as_records, blue_first, shape_of
 from rlgym_sb3.hooks.running import Hook, RunningHook
 from rlgym_sb3.hooks.state import BatchState
 from rlgym_sb3.twins.following import opening_scene
@@ -36,9 +36,8 @@ class StartTwin(StateMutator):  # type: ignore[misc]
         agents = blue_first(state)
         if self.cars not in (None, len(agents)):
             raise ValueError(f"The start {self.label!r} is for {self.cars} cars, and this match has {len(agents)}.")
-        orange = sum(car.is_orange for car in state.cars.values())
         seed = int(np.random.randint(2**63, dtype=np.int64))
-        record = _core.draw_start(self._start, len(agents) - orange, orange, state.config.gravity, seed)
+        record = _core.draw_start(self._start, *shape_of(state), state.config.gravity, seed)
         records = as_records(record).copy()
         batch = BatchState(records, None, opening_scene(agents, shared_info), is_writable=True)
         batch.cars.hitbox_type = [state.cars[agent].hitbox_type for agent in agents]

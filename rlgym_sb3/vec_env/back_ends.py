@@ -20,7 +20,7 @@ from rlgym_sb3.tasks.files import load_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.validation import whole_number
 
-EnvSource = str | PathLike[str] | Task | Factory | Sequence[Factory]
+MatchSource = str | PathLike[str] | Task | Factory | Sequence[Factory]
 
 # Enough that a step's fixed costs, in the learner and in waking the workers, are small beside the matches'.
 MATCHES_A_CORE = 32
@@ -28,7 +28,7 @@ _MAX_WORKERS = 1024
 
 
 def open_batch(
-    env: EnvSource,
+    env: MatchSource,
     n_matches: int | None,
     n_workers: int | None = None,
     seed: int | None = None,

@@ -21,7 +21,7 @@ _GRACE_SECONDS = 0.04
 
 
 class CoreSharing:
-    """In force until it is closed or dropped, or lapses. It does nothing where there are cores for everyone."""
+    """In force from `renew` until it is closed or dropped, or lapses, and only where there are too few cores."""
 
     def __init__(self, n_workers: int) -> None:
         self._term = _Term()
@@ -29,7 +29,6 @@ class CoreSharing:
         self._finalizer.atexit = False
         self._n_sleepers = _sleepers_needed(n_workers)
         self._sleepers: list[threading.Thread] = []
-        self.renew()
 
     def renew(self) -> None:
         self._term.lapses_at = math.inf

@@ -11,7 +11,6 @@ from rlgym_sb3.batch.workers.batch import WorkerBatch
 from rlgym_sb3.batch.workers.match import RLGymMatch
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.errors import WorkerError
-from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tasks.team_sizes import main_shape
 from rlgym_sb3.users_modules import remember_sources
 
@@ -22,17 +21,17 @@ class Origin:
     def __init__(self, batch: DrivableBatch) -> None:
         remember_sources()
         self._batch = weakref.ref(batch)
-        self._first_task = batch.task if isinstance(batch, NativeBatch) else None
+        self.task = batch.task if isinstance(batch, NativeBatch) else None
+        """With its latest weights."""
         self.recipe = batch.first_recipe if isinstance(batch, WorkerBatch) else None
         """That of the first match, unless the env is a task."""
         counts = Counter(filter(None, batch.shapes))
         self.shape = main_shape(counts) if counts else None
-        """The commonest teams, of those with an opponent if there are any. None if the game is not Rocket League."""
+        """The commonest teams, of those with two sides if there are any. None if the game is not Rocket League."""
 
-    @property
-    def task(self) -> Task | None:
-        """With the weights that it has now."""
-        return getattr(self._batch(), "task", self._first_task)
+    def note_weights(self) -> None:
+        if isinstance(batch := self._batch(), NativeBatch):
+            self.task = batch.task
 
     @property
     def cars(self) -> DrivableBatch:

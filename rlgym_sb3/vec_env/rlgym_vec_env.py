@@ -1,10 +1,9 @@
 """Every agent of every match as one row of an SB3 VecEnv."""
 
-import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -25,8 +24,9 @@ from rlgym_sb3.opponents.opposed_batch import OpposedBatch
 from rlgym_sb3.players.interface import USUAL_TICK_SKIP
 from rlgym_sb3.validation import whole_number
 from rlgym_sb3.vec_env.actions import ActionChecker
-from rlgym_sb3.vec_env.back_ends import EnvSource, open_batch
+from rlgym_sb3.vec_env.back_ends import MatchSource, open_batch
 from rlgym_sb3.vec_env.core_sharing import CoreSharing
+from rlgym_sb3.vec_env.indices import checked_rows
 from rlgym_sb3.vec_env.origin import Origin
 from rlgym_sb3.vec_env.rendering import Rendering
 from rlgym_sb3.vec_env.weights import checked_weights
@@ -55,7 +55,7 @@ class RLGymVecEnv(VecEnv):
         which worker processes play; or a list of such functions, one for each match.
     :param n_matches: By default 32 for each core.
     :param n_workers: Threads or processes, at most one a match. By default one a core. 0 steps in the caller.
-    :param seed: Seeds the factories and the first reset.
+    :param seed: Seeds the factories, the opponents and the first reset.
     :param opponents: The share of the matches that each opponent plays, or a list with an opponent or None for each
         match. An opponent is a bot, whatever `load_agent` takes, or "past". Its cars have no rows.
     :param render_mode: With "human", `render()` shows the matches, and with "rgb_array" it returns their pictures,
@@ -72,7 +72,7 @@ class RLGymVecEnv(VecEnv):
 
     def __init__(
         self,
-        env: EnvSource = "Soccar1v1-v0",
+        env: MatchSource = "Soccar1v1-v0",
         n_matches: int | None = None,
         *,
         n_workers: int | None = None,
@@ -113,7 +113,7 @@ class RLGymVecEnv(VecEnv):
         self._origin = Origin(cars)
         self._core_sharing = CoreSharing(batch.n_workers)
         self._phase = _Phase.NEEDS_RESET
-        self._rows = [range(*ends) for ends in pairwise([0, *accumulate(batch.rows_per_match)])]
+        self._rows = [range(*ends) for ends in pairwise(batch.first_rows().tolist())]
         self._match_of_row = np.repeat(np.arange(len(self._rows)), batch.rows_per_match)
         self._check_actions = ActionChecker(batch.action_space, self._match_of_row)
         self.n_matches = len(self._rows)
@@ -253,7 +253,7 @@ class RLGymVecEnv(VecEnv):
     ) -> list[Any]:
         if method_name == "action_masks":  # A mask is a row's, where any other result is a match's.
             masks = self.action_masks()
-            return list(masks if indices is None else masks[self._checked_rows(indices)])
+            return list(masks if indices is None else masks[checked_rows(indices, self.num_envs)])
         return self._call(partial(attributes.invoke, method_name, method_args, method_kwargs), indices)
 
     def env_is_wrapped(
@@ -307,19 +307,11 @@ class RLGymVecEnv(VecEnv):
         batch = self._settled_batch()
         parts = getattr(self._origin.task, mix, {})
         batch.set_weights(mix, checked_weights(mix, weights, batch.weights(mix), parts))
+        self._origin.note_weights()
 
     def _matches_of(self, indices: VecEnvIndices) -> list[int]:
-        matches: list[int] = self._match_of_row[self._checked_rows(indices)].tolist()
+        matches: list[int] = self._match_of_row[checked_rows(indices, self.num_envs)].tolist()
         return matches
-
-    def _checked_rows(self, indices: VecEnvIndices) -> list[int]:
-        if indices is None:
-            indices = range(self.num_envs)
-        rows = [operator.index(row) for row in (indices if isinstance(indices, Iterable) else [indices])]
-        for row in rows:
-            if not -self.num_envs <= row < self.num_envs:
-                raise IndexError(f"There is no row {row}: this env has {self.num_envs}.")
-        return rows
 
     def _tick_skip(self) -> int:
         if self._origin.task is not None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rlgym_sb3.agents.zipped import checkpoints_in
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.harness.checkpoints.shelf import BEST, Shelf
+from rlgym_sb3.harness.checkpoints.shelf import BEST, BEST_FILE, Shelf
 from rlgym_sb3.players.interface import Player
 from rlgym_sb3.players.names import path_of
 
@@ -35,7 +35,7 @@ def checkpoint_of(run: Path, wanted: int | str) -> Path:
     if not run.is_dir():
         raise UsageError(f"only a run has checkpoints to choose from, and {run} is none")
     if wanted == BEST or isinstance(wanted, int):
-        if (own := run / ("best_model.zip" if wanted == BEST else f"rl_model_{wanted}_steps.zip")).exists():
+        if (own := run / (BEST_FILE if wanted == BEST else f"rl_model_{wanted}_steps.zip")).exists():
             return own
         return Shelf(run).at(wanted).file
     if not (files := checkpoints_in(run)):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.errors import CannotWriteError, UsageError
+from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.env_sources import EnvSource
 from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.players.interface import Player
@@ -21,7 +21,7 @@ from rlgym_sb3.watching.rlviser import show_in_rlviser
 from rlgym_sb3.watching.screens import record, show_in_a_window
 from rlgym_sb3.watching.show import Episode, Show
 from rlgym_sb3.watching.staging import Staging
-from rlgym_sb3.whole_files import write_whole
+from rlgym_sb3.whole_files import write_whole, writing
 
 
 @dataclass(frozen=True)
@@ -102,9 +102,7 @@ def _path(name: Any) -> Path | None:
 
 def _write_log(folder: Path, episodes: Sequence[Episode]) -> None:
     """In the form of SB3's Monitor."""
-    try:
-        with write_whole(folder / "enjoy.monitor.csv") as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            file.write(f"#{json.dumps({'t_start': time.time()})}\n")
-            csv.writer(file, lineterminator="\n").writerows([("r", "l", "t"), *(own[:3] for own in episodes)])
-    except OSError as error:
-        raise CannotWriteError(f"cannot write in {folder}: {error.strerror}") from None
+    log = folder / "enjoy.monitor.csv"
+    with writing(f"in {folder}"), write_whole(log) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        file.write(f"#{json.dumps({'t_start': time.time()})}\n")
+        csv.writer(file, lineterminator="\n").writerows([("r", "l", "t"), *(own[:3] for own in episodes)])

@@ -71,7 +71,7 @@ impl Batch {
         })
     }
 
-    /// `play` and `settle` in one pass, for a task without hooks.
+    /// `play` and `settle` in one pass, for a task with no hooks but starts.
     pub fn step(&mut self, rows: Rows) -> Result<(), Fault> {
         self.for_each_match(rows, |_, game, task, rows| {
             game.play(task, rows)?;

@@ -137,13 +137,20 @@ def test_weights_that_are_not_finite_are_neither_written_nor_read(stock_env, pla
 
 
 def test_a_new_agent_replaces_the_old_and_keeps_the_users_files(stock_env, with_code):
-    (with_code / "notes.txt").write_text("mine")
+    (with_code / "task.py").write_text("mine")
     playing = load_agent(with_code)
     bot = reloaded(always(lively(stock_env), 7), with_code)
     np.testing.assert_array_equal(bot("blue-0", kickoff()), TABLE[7])
-    assert ((with_code / "notes.txt").read_text(), (with_code / "code").exists()) == ("mine", False)
+    assert ((with_code / "task.py").read_text(), (with_code / "code").exists()) == ("mine", False)
     assert [file.name for file in with_code.parent.iterdir()] == ["with_code"]
     assert playing("blue-0", kickoff()).shape == (8,)
+
+
+def test_an_agent_has_the_latest_weights_of_an_env_that_has_closed(make, tmp_path):
+    model = lively(env := make(Task(), 1))
+    env.set_reward_weights({"goal": 3})
+    env.close()
+    assert reloaded(model, tmp_path / "agent").schooling.task.rewards["goal"].weight == 3
 
 
 def test_only_an_agent_is_replaced(stock_env, tmp_path):

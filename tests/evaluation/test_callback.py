@@ -13,7 +13,6 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.evaluation import duels
 from rlgym_sb3.evaluation.ladder import Ladder, Standing
 from rlgym_sb3.train import train
-from rlgym_sb3.twins.rewards import success_metrics
 from tests.agents.models import lively
 from tests.toys import walk_env
 
@@ -41,7 +40,7 @@ def test_best_model_is_that_of_the_best_rating_even_over_two_trainings(make, tmp
 
     def rate(self, agent, rng):
         weights[agent.steps] = agent.policy.network.parameters_to_vector()
-        self._add_milestone(agent, 0)
+        self._add_champion(agent, 0)
         return Standing(next(ratings), {"idle": duels.Tally(1)})
 
     def assert_best_is(steps):
@@ -73,14 +72,14 @@ def test_rating_does_not_change_what_is_learned(make, tmp_path, algorithm):
 
     callback = EvaluationCallback(tmp_path, 64, 2, opponents=["idle", lambda agent, state: np.random.rand(8)])
     np.testing.assert_array_equal(learned(callback), learned(None))
-    assert callback.latest.keys() == {"rating", "vs_idle", "vs_<lambda>", "own_goals", "touches", "milestones"}
-    assert (tmp_path / "ladder/milestone_1.agent/agent.yml").exists()
+    assert callback.latest.keys() == {"rating", "vs_idle", "vs_<lambda>", "own_goals", "touches", "champions"}
+    assert (tmp_path / "ladder/champion_1.agent/agent.yml").exists()
 
 
 @pytest.mark.parametrize("drill", [load_task("Save-v0"), load_task("Save-v0").to_rlgym], ids=["task", "factory"])
 def test_a_drill_is_judged_by_its_episodes(make, tmp_path, drill):
     callback = EvaluationCallback(tmp_path, 16, 3, opponents=["idle"])
-    metrics = None if isinstance(drill, Task) else success_metrics
+    metrics = None if isinstance(drill, Task) else lambda state, shared_info: {"height": state.ball.position[2]}
     small_ppo(make(drill, 2, n_workers=0, metrics=metrics), tmp_path).learn(16, callback)
     assert callback.latest.keys() == {"success_rate", "mean_reward", "mean_ep_length"}
     assert load_agent(tmp_path / "best_model.zip").steps == 16

@@ -51,17 +51,17 @@ def test_the_rating_follows_the_strength_far_past_the_fixed_opponents(rate):
     assert [rate(ladder, own) for own in strengths] == pytest.approx(list(strengths), abs=80)
 
 
-def test_a_milestone_needs_a_clear_win_over_the_latest_and_a_relapse_shows(rate):
+def test_a_champion_needs_a_clear_win_over_the_latest_and_a_relapse_shows(rate):
     ladder = ladder_of()
     ratings = [rate(ladder, strength) for strength in (300, 350, 500, 550, 100, 700)]
-    assert [milestone.steps for milestone in ladder.milestones] == [300, 500, 700]
+    assert [champion.steps for champion in ladder.champions] == [300, 500, 700]
     assert ratings[4] == pytest.approx(100, abs=40)
 
 
 def test_a_ladder_that_is_opened_again_goes_on_as_one_that_never_closed(rate, tmp_path):
     unbroken, strengths = ladder_of(), range(0, 1300, 200)
     assert [rate(ladder_of(tmp_path), own) for own in strengths] == [rate(unbroken, own) for own in strengths]
-    assert load_agent(tmp_path / "milestone_7.agent").steps == 1200
+    assert load_agent(tmp_path / "champion_7.agent").steps == 1200
 
 
 def test_other_opponents_join_the_same_scale(rate, tmp_path):
@@ -73,10 +73,10 @@ def test_other_opponents_join_the_same_scale(rate, tmp_path):
     assert before["idle"] == 0
 
 
-def test_a_lost_milestone_warns_and_a_damaged_ladder_is_named(rate, tmp_path):
+def test_a_lost_champion_warns_and_a_damaged_ladder_is_named(rate, tmp_path):
     rate(ladder_of(tmp_path), 300)
-    shutil.rmtree(tmp_path / "milestone_1.agent")
-    with pytest.warns(UserWarning, match="goes on without one of its milestones"):
+    shutil.rmtree(tmp_path / "champion_1.agent")
+    with pytest.warns(UserWarning, match="goes on without one of its champions"):
         assert rate(ladder_of(tmp_path), 320) == pytest.approx(320, abs=40)
     for content in ("", '{"format_version": 2}', '{"opponents": {"idle": NaN}}'):
         (tmp_path / "ladder.json").write_text(content)

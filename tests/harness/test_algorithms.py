@@ -44,7 +44,7 @@ solo = partial(walk_env, ["solo"])
         ("actions_from_1", "", "start at 0"),
         ("zones_from_1", "", "start at 0"),
         ("solo", "n_steps: 1", "must be greater than 1"),
-        ("walk_env", "n_steps: 1e13", "Lower n_steps"),
+        ("walk_env", "n_steps: 1e13", "Lower rollout_steps, or n_steps"),
         ("walk_env", "n_rollouts: 1e12", "Lower n_rollouts"),
         ("walk_env", "policy_kwargs: {net_arch: [1e7, 1e7]}", "Lower net_arch"),
         ("walk_env", f"policy_kwargs: {{net_arch: [{10**200}, {10**200}]}}", "Lower net_arch"),

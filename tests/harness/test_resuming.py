@@ -339,6 +339,13 @@ def test_a_saved_replay_buffer_keeps_its_latest_transitions(tmp_path, spy, chang
     assert type(models[1][0].replay_buffer) is type(models[0][0].replay_buffer) or "prioritized_replay" in changes
 
 
+def test_a_saved_replay_buffer_takes_an_edited_alpha(tmp_path, spy):
+    models = spy(lambda model: model.replay_buffer.priorities.alpha)
+    run = start(tmp_path, WATCHED, base=OFF_POLICY, algo="dqn", prioritized_replay=True, save_replay_buffer=True)
+    train(resume=run, n_timesteps=140, prioritized_replay_alpha=0.125)
+    assert (models[1][0].replay_buffer.size(), set(models[1][1])) == (35, {0.125})
+
+
 def test_without_its_buffer_a_run_collects_before_it_updates(tmp_path, spy):
     models = spy(lambda model: model._n_updates)
     train(resume=start(tmp_path, WATCHED, base=OFF_POLICY, algo="dqn"), n_timesteps=192)

@@ -121,6 +121,26 @@ def test_drawn_and_mirrored_teams_never_give_the_learner_an_opponents_car(make, 
     assert first_agents == {0, 1}
 
 
+def test_the_parser_gets_action_0_for_an_opponents_car_on_either_side(make):
+    def noting_env():
+        env = in_rust_physics(QUIET)
+        parse = env.action_parser.parse_actions
+
+        def note(actions, state, shared_info):
+            shared_info["parsed"] = [int(own.item()) for own in actions.values()]
+            return parse(actions, state, shared_info)
+
+        env.action_parser.parse_actions = note
+        return env
+
+    env, seen = make(noting_env, n_workers=0, seed=0, opponents=["idle"]), set()
+    env.reset()
+    for _ in range(3 * EPISODE_STEPS):
+        env.step(same_action(env, 7))
+        seen.add(tuple(env.get_attr("shared_info")[0].get("parsed", (7, 0))))
+    assert seen == {(7, 0), (0, 7)}
+
+
 def test_a_split_step_is_one_step_to_the_envs_parser_and_provider(make):
     class Sitter(Fidget):
         def __call__(self, agent, state):

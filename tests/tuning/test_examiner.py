@@ -13,7 +13,7 @@ from rlgym_sb3.harness.plan import plan_new_run
 from rlgym_sb3.harness.tracking.console import TrainingConsole
 from rlgym_sb3.tuning.examiner import Examiner
 from rlgym_sb3.tuning.goal import Goal
-from rlgym_sb3.tuning.judge import Referee
+from rlgym_sb3.tuning.referee import Referee
 from tests.tuning.envs import DIAL
 from tests.tuning.studies import SMALL
 
@@ -45,7 +45,7 @@ def run(tmp_path, algo, entry, seconds, update=0):
     plan, watch = plan_new_run(algo, DIAL, None, {}, 0, None, None, False, stored), Watch(update)
     goal = Goal(objective="mean_reward", budget=seconds, unit="seconds", n_evaluations=4)
     examiner = Examiner(plan, goal, Referee(plan, plan.source), watch.report, lambda: watch.now)
-    Launch(TrainingConsole(is_quiet=True), {}, callbacks=[watch, examiner]).start(plan, tmp_path)
+    Launch(TrainingConsole(is_quiet=True), {}, callbacks=[watch, examiner]).start(lambda: plan, tmp_path)
     assert examiner.is_over
     return watch
 

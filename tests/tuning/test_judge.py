@@ -9,7 +9,7 @@ from rlgym_sb3.harness.plan import plan_new_run
 from rlgym_sb3.harness.trainee import Trainee
 from rlgym_sb3.players.names import find_player
 from rlgym_sb3.tasks.registry import TASKS
-from rlgym_sb3.tuning.judge import Referee
+from rlgym_sb3.tuning.referee import Referee
 from tests.tuning.studies import SMALL
 
 

@@ -41,7 +41,7 @@ def test_a_study_finds_confirms_and_reports_settings_that_train_takes(tmp_path):
     comment = " ".join(re.findall("^# (.*)", (report / "best.yml").read_text(), re.MULTILINE))
     assert comment == (
         f"Study '{NAME}', 5 trials of 32 steps: trial {best.number}. Mean mean_reward on 2 fresh seeds: "
-        f"{best.value:.4g}, against 0.5 for the settings before it."
+        f"{best.value:.4g}. The settings before it: 0.5."
     )
     run = train(env=DIAL, conf_file=report / "best.yml", log_folder=tmp_path)
     assert settings_of(run)["env_kwargs"]["pay"] == best.params["env_kwargs.pay"]

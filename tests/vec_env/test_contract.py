@@ -232,15 +232,18 @@ def test_a_method_runs_once_for_each_match(env):
         env.env_method("no_such_method")
 
 
-def test_state_and_shared_info_can_be_read_and_set(env):
+def test_state_and_shared_info_can_be_read_and_set(env, back_end):
     state = env.get_attr("state", 2)[0]
     assert isinstance(state, GameState)
     state.ball.position[:] = 1150, 0, 500
     [observations] = env.env_method("set_state", state, indices=2)
     assert observations["blue-0"][0] == pytest.approx(0.5)
     assert env.step(same_action(env, IDLE))[0][:, 0] == pytest.approx([0, 0, 0.5, -0.5, 0, 0])
-    env.set_attr("shared_info", {"stage": 3}, indices=2)
-    assert env.get_attr("shared_info", [1, 3]) == [{}, {"stage": 3}]
+    if isinstance(back_end[0], Task):
+        assert not env.has_attr("shared_info")
+    else:
+        env.set_attr("shared_info", {"stage": 3}, indices=2)
+        assert env.get_attr("shared_info", [1, 3]) == [{}, {"stage": 3}]
 
 
 def test_a_call_during_a_step_does_not_lose_it(env):

@@ -26,6 +26,7 @@ def crowded_env():
 
 def test_threads_may_spin_between_rollouts_and_never_during_a_step(crowded_env):
     env, sleepers = crowded_env
+    assert not sleepers()
     for _ in range(3):
         env.step_async(np.zeros(env.num_envs, int))
         (sleeper,) = sleepers()

@@ -40,7 +40,7 @@ class NativeBatch(DrivableBatch):
         self.shapes, self.step_ticks = shapes, task.tick_skip
         self.rows_per_match = [sum(shape) for shape in shapes]
         self.term_names = list(task.rewards)
-        self._first_rows = [0, *accumulate(self.rows_per_match)]
+        self._first_rows = self.first_rows().tolist()
         self._core = _core.Matches(
             core_form(task, [0] * len(task.observation)),
             [(*shape, seed) for shape, seed in zip(shapes, seeds, strict=True)],

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rlgym.rocket_league.api import GameState
 
@@ -24,7 +24,6 @@ class NativeMatch:
         self._batch: NativeBatch = weakref.proxy(batch)
         self._number = number
         self._agents = agents
-        self.shared_info: dict[str, Any] = {}
 
     @property
     def task(self) -> Task:

@@ -39,7 +39,7 @@ def allot(sizes_seen: Sequence[Counter[int]]) -> list[Allotment]:
         warnings.warn(
             f"{frequency[size]:.1%} of resets have {size} agents, too few to earn one of {len(chosen)} matches, "
             "so that size will not be played. Use more matches.",
-            stacklevel=4,
+            stacklevel=6,
         )
     return [Allotment(size, draws_allowed(frequency[size])) for size in chosen]
 

@@ -5,7 +5,7 @@ import statistics
 import warnings
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from operator import methodcaller
 from typing import Any
 
@@ -172,7 +172,7 @@ class WorkerBatch(DrivableBatch):
 
         all_surveys = [survey for surveys in by_group for survey in surveys]
         for message in {message: None for survey in all_surveys for message in survey.warnings}:
-            warnings.warn(message, stacklevel=4)
+            warnings.warn(message, stacklevel=5)
         return all_surveys
 
     def _lay_out(
@@ -195,7 +195,7 @@ class WorkerBatch(DrivableBatch):
         self.observation_space = spaces.common_observation_space(samples, observation_space)
         self.action_space = spaces.common_action_space(samples, action_space)
 
-        first_rows = [0, *accumulate(self.rows_per_match)]
+        first_rows = self.first_rows().tolist()
         self._rows_of_group = [slice(first_rows[group.start], first_rows[group.stop]) for group in self._groups]
         self.term_names = list({label: None for survey in surveys for label in survey.terms})
         if self.term_names and not all(survey.terms_are_whole for survey in surveys):

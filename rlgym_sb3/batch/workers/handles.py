@@ -1,4 +1,4 @@
-"""Everything about starting a worker that differs between Unix and Windows."""
+"""The files and pipes that a worker inherits, on Unix and on Windows."""
 
 import os
 import subprocess

@@ -32,7 +32,7 @@ class Survey:
     samples: dict[int, list[AgentSample]] = field(default_factory=dict)
     """The agents of the first reset of each size."""
     shapes: Counter[Shape] = field(default_factory=Counter)
-    """The same for Rocket League's teams, in the order in which they first came."""
+    """How often a reset gave each pair of teams, in the order in which they first came."""
     terms: list[str] = field(default_factory=list)
     """The labels of the reward's terms."""
     terms_are_whole: bool = True

@@ -24,6 +24,7 @@ from rlgym_sb3.batch.buffers import Array, arrays_of
 from rlgym_sb3.errors import TrainingError, UsageError
 from rlgym_sb3.harness.curriculum import Progress
 from rlgym_sb3.opponents.past import Snapshot
+from rlgym_sb3.validation import require_version
 from rlgym_sb3.whole_files import write_whole
 from rlgym_sb3.yaml_file import Dumper, parse_yaml
 
@@ -135,8 +136,7 @@ class Checkpoint:
                     raise ValueError("a part of it is missing")
         except Exception as error:  # zipfile and zlib have a dozen ways to say so
             raise DamagedError(f"the checkpoint {file} is damaged: {error!s:.200}") from error
-        if version != FORMAT_VERSION:
-            raise UsageError(f"{file} has format_version {version!r:.20}, and this release reads {FORMAT_VERSION}")
+        require_version(file, version, FORMAT_VERSION)
 
     def statistics(self) -> dict[str, Array]:
         return safetensors.numpy.load(self._read(_NORMALIZER))

@@ -8,6 +8,7 @@ import numpy as np
 from stable_baselines3 import HerReplayBuffer
 
 from rlgym_sb3.batch.buffers import map_arrays
+from rlgym_sb3.q_learning.replay_buffers import PrioritisedReplayBuffer
 from rlgym_sb3.q_learning.transitions import end_unfinished_episodes
 
 _SETTINGS_OF_HER = ("env", "n_sampled_goal", "her_ratio", "goal_selection_strategy")
@@ -25,6 +26,8 @@ def carry_over(old: Any, model: Any) -> None:
             old.truncate_last_trajectory()
         else:
             end_unfinished_episodes(old)
+        if isinstance(old, PrioritisedReplayBuffer):
+            old.priorities.set_alpha(new.priorities.alpha)
         model.replay_buffer = old
     elif any(isinstance(own, HerReplayBuffer) or own.optimize_memory_usage for own in (old, new)):
         warnings.warn("This kind of replay buffer cannot change its shape, so an empty one is used.", stacklevel=2)
@@ -33,7 +36,7 @@ def carry_over(old: Any, model: Any) -> None:
 
 
 def _layout(buffer: Any) -> tuple[Any, ...]:
-    settings = ("buffer_size", "n_envs", "optimize_memory_usage", "handle_timeout_termination", "n_steps", "alpha")
+    settings = ("buffer_size", "n_envs", "optimize_memory_usage", "handle_timeout_termination", "n_steps")
     return type(buffer), *(getattr(buffer, name, None) for name in settings)
 
 

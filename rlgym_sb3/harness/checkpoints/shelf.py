@@ -7,11 +7,12 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from rlgym_sb3.agents.zipped import MILESTONES, checkpoints_in
+from rlgym_sb3.agents.zipped import checkpoints_in
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, DamagedError, is_checkpoint
 from rlgym_sb3.whole_files import write_whole
 
+MILESTONES = "milestones"
 BEST = "best"
 BEST_FILE = "best_model.zip"
 

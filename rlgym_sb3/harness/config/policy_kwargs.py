@@ -34,7 +34,7 @@ def checked_policy_kwargs(written: Any, known: Sequence[str] | None) -> Any:
         if not isinstance(content := unpack(written), dict):
             return content  # for the schema to refuse
         checked = dict(content)
-        for key in content if known is not None else ():
+        for key in content:
             if known is not None and key not in known:
                 raise ValueError(unknown_name("key", key, known))
         for key in content.keys() & _KINDS.keys():

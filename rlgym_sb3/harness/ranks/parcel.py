@@ -2,12 +2,10 @@
 
 import pickle
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, ParamSpec
+from typing import TYPE_CHECKING, NamedTuple
 
 import cloudpickle
 
@@ -18,8 +16,6 @@ from rlgym_sb3.importing import searching
 
 if TYPE_CHECKING:
     from rlgym_sb3.harness.plan import Plan
-
-P = ParamSpec("P")
 
 
 class Parcel(NamedTuple):
@@ -52,22 +48,6 @@ class Parcel(NamedTuple):
             raise UsageError(f"every machine needs the code of {self.env}: {error}") from error
         plan.record.working_folder = str(home)
         return plan
-
-
-def planned_once(make: Callable[P, "Plan"]) -> Callable[P, "Plan"]:
-    """Under torchrun only rank 0 calls `make`, which reads files and draws a seed, and every rank gets its plan."""
-
-    @wraps(make)
-    def plan_for_all(*args: P.args, **kwargs: P.kwargs) -> "Plan":
-        if (link := Link.joined()) is None:
-            return make(*args, **kwargs)
-        with link.sharing_failure():
-            if link.rank.index:
-                return take_plan(link, link.next_order())
-            send_plan(link, plan := make(*args, **kwargs))
-            return plan
-
-    return plan_for_all
 
 
 def send_plan(link: Link, plan: "Plan") -> None:

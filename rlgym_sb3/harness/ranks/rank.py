@@ -75,7 +75,8 @@ class Rank:
         torch.set_num_threads(num_threads or before)
         try:
             # An env counts only its own workers, and the other ranks' take the rest of the cores.
-            with closing(CoreSharing(_core.usable_cores() if is_shared else 0)):
+            with closing(CoreSharing(_core.usable_cores() if is_shared else 0)) as sharing:
+                sharing.renew()
                 yield
         finally:
             torch.set_num_threads(before)

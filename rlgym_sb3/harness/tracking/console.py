@@ -56,7 +56,9 @@ class TrainingConsole(KVWriter):
 
     def report_distillation(self, progress: distill.Progress, total: int) -> None:
         if progress.steps >= total or time.monotonic() - self._last_line_time >= _SECONDS_BETWEEN_LINES:
-            self.say(f"Distilling: {progress.steps:,} of {total:,} steps | agreement: {progress.agreement:.0%}")
+            figures = f"agreement: {progress.agreement:.0%} | loss: {progress.loss:.3g}"
+            figures += f" | explained variance: {progress.explained_variance:.2f}"
+            self.say(f"Distilling: {progress.steps:,} of {total:,} steps | {figures}")
             self._last_line_time = time.monotonic()
 
     def close(self) -> None:

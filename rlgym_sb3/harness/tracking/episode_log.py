@@ -19,7 +19,7 @@ _SECONDS_BETWEEN_WRITES = 5.0
 
 
 class EpisodeLog(BaseCallback):
-    """Each start takes the next `<n>.monitor.csv`. Those tools join the files by their times.
+    """Each start or rebuild takes the next `<n>.monitor.csv`. Those tools join the files by their times.
 
     :param keywords: Monitor's `info_keywords`.
     """

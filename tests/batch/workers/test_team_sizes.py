@@ -81,9 +81,10 @@ def test_a_size_fixed_when_the_env_is_built_is_kept(make):
     assert len(env.reset()) == sum(sizes(env))
 
 
-def test_a_size_left_without_a_match_is_a_warning(make):
-    with pytest.warns(UserWarning, match="have 3 agents, too few to earn one of 2 matches"):
-        make(partial(walk_env, drawn_size), 2, n_workers=0)
+def test_a_size_left_without_a_match_is_a_warning_at_the_users_line():
+    with pytest.warns(UserWarning, match="have 3 agents, too few to earn one of 2 matches") as caught:
+        RLGymVecEnv(partial(walk_env, drawn_size), 2, n_workers=0).close()
+    assert caught[0].filename == __file__
 
 
 def test_a_size_that_stops_coming_is_an_error(make, n_workers):

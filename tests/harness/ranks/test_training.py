@@ -39,7 +39,6 @@ class Command(NamedTuple):
 COMMANDS = {
     "whole": Command(WHOLE, ("--env", "task.yml")),
     "other_algorithm": Command(flags=("--algo", "a2c", "-conf", "a2c.yml")),
-    "other_command": Command(),
     "small_batch": Command("batch_size: 3"),
     "one_gpu": Command(flags=("--device", "cuda:0")),
     "typo": Command("n_epoch: 1"),
@@ -164,7 +163,6 @@ def check_a_bug_in_another_rank_is_shown_and_the_run_saved(folder):
 def check_refusals(folder):
     causes = {
         "other_algorithm": "only ppo and ppo_mask train over several ranks",
-        "other_command": "only the command train runs over several ranks",
         "small_batch": "must be at least 4, not 3",
         "one_gpu": "each rank takes the GPU of its LOCAL_RANK",
         "typo": "n_epoch",

@@ -5,7 +5,7 @@ from rlgym_sb3.agents.task_components import TaskComponents
 from rlgym_sb3.tasks.team_sizes import name_of
 
 
-def card_of(agent: Agent, has_code: bool) -> str:
+def page_of(agent: Agent, has_code: bool) -> str:
     safety = (
         "It brings Python, in `code/`, which runs on another machine only with `trust=True`."
         if has_code
@@ -31,5 +31,7 @@ def design_table(agent: Agent) -> str:
             facts["observation and action parser"] = "its trainer's own"
     facts["inputs"] = ", ".join(stage.type.replace("_", " ") for stage in policy.stages) or "as observed"
     facts["weights"] = f"{sum(weight.numel() for weight in policy.network.parameters()):,}"
-    facts["actions"] = ("sampled" if policy.samples else "deterministic") + (", masked" if policy.is_masked else "")
+    facts["actions"] = ("sampled" if policy.really_samples else "deterministic") + (
+        ", masked" if policy.is_masked else ""
+    )
     return "| | |\n| --- | --- |\n" + "".join(f"| {name} | {value} |\n" for name, value in facts.items())
