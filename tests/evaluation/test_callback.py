@@ -76,10 +76,17 @@ def test_rating_does_not_change_what_is_learned(make, tmp_path, algorithm):
     assert (tmp_path / "ladder/champion_1.agent/agent.yml").exists()
 
 
-@pytest.mark.parametrize("drill", [load_task("Save-v0"), load_task("Save-v0").to_rlgym], ids=["task", "factory"])
-def test_a_drill_is_judged_by_its_episodes(make, tmp_path, drill):
+@pytest.mark.parametrize(
+    ("drill", "metrics"),
+    [
+        (load_task("Save-v0"), None),
+        (load_task("Save-v0").to_rlgym, lambda state, shared_info: {"height": state.ball.position[2]}),
+        (load_task("Save-v0").to_rlgym, lambda state, shared_info: None),
+    ],
+    ids=["task", "factory", "factory with nothing to report"],
+)
+def test_a_drill_is_judged_by_its_episodes(make, tmp_path, drill, metrics):
     callback = EvaluationCallback(tmp_path, 16, 3, opponents=["idle"])
-    metrics = None if isinstance(drill, Task) else lambda state, shared_info: {"height": state.ball.position[2]}
     small_ppo(make(drill, 2, n_workers=0, metrics=metrics), tmp_path).learn(16, callback)
     assert callback.latest.keys() == {"success_rate", "mean_reward", "mean_ep_length"}
     assert load_agent(tmp_path / "best_model.zip").steps == 16
