@@ -84,7 +84,9 @@ def test_the_default_command_trains_logs_and_saves(tmp_path, make):
 
 
 def test_the_shipped_settings_learn_to_reach_the_ball(tmp_path):
-    touches = column(train(n_timesteps=250_000, seed=0, log_folder=tmp_path), "game/touches_per_minute")
+    # Several threads wait for each other at every product while another test has the cores.
+    run = train(n_timesteps=250_000, seed=0, num_threads=1, log_folder=tmp_path)
+    touches = column(run, "game/touches_per_minute")
     assert np.mean(touches[:5]) < 1.5
     assert np.mean(touches[-5:]) > 5
 
