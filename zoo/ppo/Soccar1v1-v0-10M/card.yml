@@ -4,9 +4,11 @@ training:
   env: Soccar1v1-v0
   commands:
   - rlgym-sb3 train --algo ppo --seed 0 --verbose 0 -f logs
+  - rlgym-sb3 train --resume logs/ppo/Soccar1v1-v0_1 --eval-freq 2.5e7 --num-threads 1 -params n_workers:0
   seed: 0
   steps: 10000384
-  seconds: 523
+  first_step: 0
+  seconds: 640
   machines:
   - 2 cores of AMD EPYC, Linux
 evaluation:
@@ -16,20 +18,20 @@ evaluation:
   seed: 0
   results:
   - measure: idle
-    value: 0.99125
+    value: 0.99625
     interval:
-    - 0.9770855445241707
-    - 0.995686732703552
-    own_goals: 0.0
+    - 0.9826313898142036
+    - 1.0
+    own_goals: 0.0025
   - measure: striker
-    value: 0.905
+    value: 0.9275
     interval:
-    - 0.8728935053075002
-    - 0.9290866927123018
-    own_goals: 0.0125
+    - 0.897769881801269
+    - 0.9487647716640776
+    own_goals: 0.005
   - measure: sweeper
-    value: 0.395
+    value: 0.4325
     interval:
-    - 0.34985263383231197
-    - 0.44222657408848015
-    own_goals: 0.04
+    - 0.3863331273709912
+    - 0.48000350629237515
+    own_goals: 0.0425
