@@ -36,15 +36,21 @@ def own_signing_key(tmp_path_factory):
         yield
 
 
-@pytest.fixture(scope="module")
-def frugal():
-    """For modules of many tiny networks and of envs with one team size: one thread, and a short survey."""
-    threads = torch.get_num_threads()
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """Here and in the programs that tests start. Several wait for each other while another test has the cores."""
     torch.set_num_threads(1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")
+        yield
+
+
+@pytest.fixture(scope="module")
+def short_survey():
+    """For modules whose envs have one team size."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("rlgym_sb3.batch.workers.batch._SURVEY_RESETS", 4)
         yield
-    torch.set_num_threads(threads)
 
 
 @pytest.fixture

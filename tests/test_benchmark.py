@@ -14,7 +14,7 @@ from tests.harness.runs import start
 
 FEW = {"duels": 2, "episodes": 8, "physics": "rust"}
 
-pytestmark = pytest.mark.usefixtures("frugal", "brief_duels")
+pytestmark = pytest.mark.usefixtures("short_survey", "brief_duels")
 
 
 @pytest.fixture(scope="module")

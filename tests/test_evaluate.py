@@ -15,7 +15,7 @@ from rlgym_sb3.players.built_in import BUILT_IN_BOTS
 from tests.agents.models import lively
 from tests.toys import walk_env
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 BOTS = """
 def noisy(agent, state):

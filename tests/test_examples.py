@@ -54,7 +54,7 @@ def test_the_third_checks_its_hooks_when_it_is_run():
     assert (result.stderr, result.stdout.count("HookCheck(states=7800")) == ("", 3)
 
 
-def test_the_v1_port_has_what_the_old_script_had(tmp_path, frugal):
+def test_the_v1_port_has_what_the_old_script_had(tmp_path, short_survey):
     model = v1_port.main(tmp_path, steps=192, save_every=96, n_steps=8)
     matches = model.env.unwrapped
     assert [len(matches.rows_of(match)) for match in range(matches.n_matches)] == [2] * 5 + [1] * 2
@@ -100,7 +100,7 @@ def test_the_task_that_opens_a_page_plays(make, page):
 
 
 @pytest.fixture
-def run_page(tmp_path, monkeypatch, frugal):
+def run_page(tmp_path, monkeypatch, short_survey):
     """Runs a page's Python in a folder of its own, on small budgets. Returns the names that it defines."""
     monkeypatch.setattr(duels, "DUEL_TICKS", 240)
 

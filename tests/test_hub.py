@@ -14,7 +14,7 @@ from tests.agents.models import lively
 from tests.harness.runs import start
 from tests.hub_stand_in import TOKEN, Hub
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 
 @pytest.fixture

@@ -49,7 +49,8 @@ def users_file(tmp_path, monkeypatch):
         sys.modules.pop(name, None)
 
 
-def test_the_default_command_trains_logs_and_saves(tmp_path, make):
+def test_the_default_command_trains_logs_and_saves(tmp_path, make, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
     command = [sys.executable, "-m", "rlgym_sb3.train", "--algo", "ppo", "-n", "6e4", "--seed", "5", "-f", tmp_path]
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
@@ -84,8 +85,7 @@ def test_the_default_command_trains_logs_and_saves(tmp_path, make):
 
 
 def test_the_shipped_settings_learn_to_reach_the_ball(tmp_path):
-    # Several threads wait for each other at every product while another test has the cores.
-    run = train(n_timesteps=250_000, seed=0, num_threads=1, log_folder=tmp_path)
+    run = train(n_timesteps=250_000, seed=0, log_folder=tmp_path)
     touches = column(run, "game/touches_per_minute")
     assert np.mean(touches[:5]) < 1.5
     assert np.mean(touches[-5:]) > 5

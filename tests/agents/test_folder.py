@@ -21,7 +21,7 @@ from rlgym_sb3.errors import UsageError
 from tests.agents.envs import TABLE, kickoff, soccar
 from tests.agents.models import always, assert_plays_as, global_streams, lively, reloaded
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 
 class Marker:

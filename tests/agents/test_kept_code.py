@@ -21,7 +21,7 @@ from rlgym_sb3.twins.actions import lookup_masks
 from tests.agents.envs import TABLE, ExtraObs, LockingCounter, delayed_env, kickoff, soccar
 from tests.agents.models import assert_plays_as, lively, reloaded
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 FILES = {
     "my_bot/__init__.py": "",

@@ -15,7 +15,7 @@ from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, looku
 from tests.agents.envs import TABLE, DictObs, ExtraObs, OneMacro, kickoff, noisy_env, soccar
 from tests.agents.models import always, assert_plays_as, global_streams, lively, reloaded
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 FACTORIES = {
     "lookup": soccar,

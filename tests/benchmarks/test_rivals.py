@@ -23,7 +23,7 @@ from benchmarks.rivals.tuning import tune
 from benchmarks.rivals.turns import NoMoreTurns
 from rlgym_sb3.ppo import dense
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 SIZES = {"rollout": 64, "batch": 32, "width": 16}
 TINY = Job(**SIZES)

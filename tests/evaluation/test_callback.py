@@ -16,7 +16,7 @@ from rlgym_sb3.train import train
 from tests.agents.models import lively
 from tests.toys import walk_env
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 
 @pytest.fixture(autouse=True)

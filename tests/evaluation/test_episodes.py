@@ -13,7 +13,7 @@ from rlgym_sb3.evaluation import episodes
 from rlgym_sb3.evaluation.episodes import observe_episodes
 from tests.agents.models import lively, reloaded
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 
 class Lottery(gymnasium.Env):

@@ -14,7 +14,7 @@ from rlgym_sb3.evaluation.duels import Tally
 from rlgym_sb3.evaluation.ladder import Ladder
 from tests.agents.models import lively
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 STRENGTHS = {"idle": 0, "chaser": 100, "striker": 200}
 

@@ -21,7 +21,7 @@ from rlgym_sb3.portable.network import LAYERS, Network
 from tests.agents.envs import DictObs, soccar
 from tests.agents.models import lively
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 LSTM = {"policy": "MlpLstmPolicy", "policy_kwargs": {"lstm_hidden_size": 8, "n_lstm_layers": 2}}
 POLICIES = [

@@ -25,7 +25,7 @@ from rlbot.config import load_player_config
 
 from tests.exporting.game import FIELD, flat, packet_of, play, serving
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 NAME = 'My "bot" \\ é'
 PROJECT = {

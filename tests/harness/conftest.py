@@ -2,18 +2,13 @@ import sys
 from functools import partial
 
 import pytest
-import torch
 
 from tests.harness import runs
 
 
 @pytest.fixture(autouse=True)
-def one_thread_and_own_path(monkeypatch):
+def own_path(monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
 
 
 @pytest.fixture

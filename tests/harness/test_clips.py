@@ -8,7 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests.harness.runs import start, write
 
-pytestmark = pytest.mark.usefixtures("frugal", "brief_duels")
+pytestmark = pytest.mark.usefixtures("short_survey", "brief_duels")
 
 EVALUATED = ("batch_size: 32", "eval_freq: 64", "eval_episodes: 1", "eval_opponents: chaser")
 

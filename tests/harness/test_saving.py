@@ -119,7 +119,6 @@ def test_a_run_saves_when_it_is_told_to(tmp_path, spy, refusal):
 
 
 def train_until_killed(arguments):
-    torch.set_num_threads(1)
     train(**arguments, verbose=0)
 
 

@@ -19,7 +19,7 @@ from rlgym_sb3.tuning.search import Search
 from rlgym_sb3.yaml_file import read_yaml
 from tests.harness import runs
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 REAL = Path(__file__).with_name("rlgym_learn")
 [CHECKPOINT] = (file.parent for file in REAL.glob("*/ppo_agent.json"))

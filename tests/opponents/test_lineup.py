@@ -17,7 +17,7 @@ from tests.agents.models import global_streams, lively
 from tests.opponents.games import EPISODE_STEPS, SCRAMBLE, Fidget, in_rust_physics, on
 from tests.playing import IDLE, record, same_action
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 QUIET = Task(ends={"timeout": 1})
 OWN_SPEED = slice(61, 63)

@@ -21,7 +21,7 @@ from tests.agents.models import always, lively
 from tests.opponents.games import EPISODE_STEPS, SCRAMBLE, on
 from tests.playing import IDLE, STRAIGHT_BOOST, record, same_action
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 ENEMY_SPEED = slice(81, 83)
 

@@ -17,7 +17,7 @@ from tests.agents.envs import TABLE, delayed_env
 from tests.agents.models import lively
 from tests.opponents.games import EPISODE_STEPS, SCRAMBLE, Fidget, in_rust_physics, on
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 
 class SerialEpisode:

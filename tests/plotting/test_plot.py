@@ -19,7 +19,7 @@ HEADER = "time/total_timesteps,rollout/ep_rew_mean,time/collected_steps_per_seco
 
 
 @pytest.fixture(scope="module")
-def logs(tmp_path_factory, frugal, brief_duels):
+def logs(tmp_path_factory, short_survey, brief_duels):
     """Two seeds of one experiment, the first of them resumed and evaluated, and one with another gamma."""
     folder, short = tmp_path_factory.mktemp("plots"), "env_kwargs: {ends: [{timeout: 0.5}]}, eval_opponents: idle"
     first = start(folder, short, "eval_freq: 128", "eval_episodes: 1", verbose=0)

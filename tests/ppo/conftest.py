@@ -5,7 +5,7 @@ from rlgym_sb3.ppo import dense, pieces
 
 
 @pytest.fixture(autouse=True)
-def small_layers_as_large_ones(frugal, monkeypatch):
+def small_layers_as_large_ones(short_survey, monkeypatch):
     """Or the tests' small networks would never reach oneDNN, and on most processors no network would."""
     monkeypatch.setattr(dense, "PREFERS_ONEDNN", dense._HAS_ONEDNN)
     monkeypatch.setattr(dense, "_LEAST_PRODUCTS", 0)

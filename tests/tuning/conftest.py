@@ -15,8 +15,7 @@ def lasting_job():
 
 
 @pytest.fixture(autouse=True)
-def one_job_for_all(lasting_job, monkeypatch, frugal):
+def one_job_for_all(lasting_job, monkeypatch, short_survey):
     """Loading torch takes most of a small study's time, so studies with one job share its process."""
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setattr(session, "Jobs", lambda count: lasting_job if count == 1 else Jobs(count))

@@ -13,7 +13,7 @@ from rlgym_sb3.drawing.pitch import SIZE
 from rlgym_sb3.errors import UsageError
 from tests.drawing.pictures import changed, read_video
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 TASK = Task(tick_skip=12)
 BACK_ENDS = pytest.mark.parametrize(("source", "n_workers"), [(TASK, 0), (TASK.to_rlgym, 1)], ids=["task", "workers"])

@@ -10,7 +10,7 @@ from rlgym_sb3.agents.capture import agent_of
 from rlgym_sb3.watching.critic import appraised
 from tests.agents.models import lively
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 ROWS = np.arange(2)
 

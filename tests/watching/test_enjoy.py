@@ -25,11 +25,11 @@ from tests.agents.models import lively
 from tests.drawing.pictures import changed, pixels_of, read_video
 from tests.harness.runs import start
 
-pytestmark = pytest.mark.usefixtures("frugal")
+pytestmark = pytest.mark.usefixtures("short_survey")
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory, frugal, brief_duels):
+def run(tmp_path_factory, short_survey, brief_duels):
     """Of Soccar1v1-v0, with checkpoints at 64, 128 and 192 steps."""
     settings = ("n_timesteps: 192", "save_freq: 64", "eval_freq: 64", "eval_episodes: 1", "eval_opponents: idle")
     return start(tmp_path_factory.mktemp("watching"), *settings, verbose=0)

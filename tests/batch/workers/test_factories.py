@@ -28,7 +28,8 @@ def reporting_env():
     return env
 
 
-def test_workers_load_no_torch_though_the_factorys_module_does(make):
+def test_workers_load_no_torch_though_the_factorys_module_does(make, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
     assert PPO.__module__ in sys.modules
     env = make([reporting_env, lambda: reporting_env()], n_workers=2)
     env.reset()

@@ -42,7 +42,7 @@ def torchrun(folder, *arguments, fault="", notes="notes"):
     process = subprocess.Popen(
         [sys.executable, "-m", "torch.distributed.run", *map(str, arguments)],
         cwd=folder,
-        env=os.environ | variables | {"OMP_NUM_THREADS": "1"},
+        env=os.environ | variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
