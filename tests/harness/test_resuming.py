@@ -384,6 +384,21 @@ class TestStartingFromAnother:
             start(tmp_path, WATCHED, "n_steps: 32", env="CartPole-v1", trained_agent=tmp_path / "stock.zip")
         np.testing.assert_array_equal(models[0][1][0], stock.policy.parameters_to_vector())
 
+    @pytest.mark.parametrize(
+        ("optimizer", "fits"),
+        [
+            ("optimizer_class: AdamW, optimizer_kwargs: {weight_decay: 10}", True),
+            ("optimizer_kwargs: {amsgrad: true}", False),
+            *((f"optimizer_class: {name}", False) for name in ("Adamax", "NAdam", "RMSprop", "SGD")),
+        ],
+    )
+    def test_another_optimiser_gets_only_moments_that_fit_it(self, tmp_path, parent, spy, recwarn, optimizer, fits):
+        models = spy(lambda model: (model.policy.parameters_to_vector(), bool(model.policy.optimizer.state)))
+        start(tmp_path, WATCHED, f"policy_kwargs: {{{optimizer}}}", trained_agent=parent)
+        weights, has_moments = models[0][1][0]
+        np.testing.assert_array_equal(weights, PPO.load(parent / "Soccar1v1-v0.zip").policy.parameters_to_vector())
+        assert has_moments == fits != any("optimiser starts afresh" in str(own.message) for own in recwarn)
+
     def test_another_design_needs_distillation(self, tmp_path, parent, refusal, capsys):
         flags = ["-conf", write(tmp_path), "-f", tmp_path / "logs", "-i", parent]
         assert "--distill" in refusal(*flags, "--env", "Quickstart1v1-v0")

@@ -34,9 +34,11 @@ def load_zip(model: BaseAlgorithm, file: Path) -> None:
 
 
 def load_parameters(model: BaseAlgorithm, parameters: Mapping[str, Any], title: str) -> None:
-    load_weights(model, parameters.get("policy", {}), title)
     names = [name for name in model._get_torch_save_params()[0] if name != "policy"]
-    if missing := [name for name in names if not _load_optimizer(recursive_getattr(model, name), parameters.get(name))]:
+    # Before the weights, which trying an optimiser can move.
+    missing = [name for name in names if not _load_optimizer(recursive_getattr(model, name), parameters.get(name))]
+    load_weights(model, parameters.get("policy", {}), title)
+    if missing:
         warnings.warn(
             f"{title} has no state that fits {', '.join(missing)}, so the optimiser starts afresh.", stacklevel=2
         )
@@ -82,8 +84,23 @@ def _load_optimizer(optimizer: torch.optim.Optimizer, saved: Any) -> bool:
     groups = optimizer.state_dict()["param_groups"]
     if saved is None or [len(own["params"]) for own in saved["param_groups"]] != [len(own["params"]) for own in groups]:
         return False
-    # torch adds settings from release to release, but each kind of optimiser keeps those that tell it apart.
-    if any((key in groups[0]) != (key in saved["param_groups"][0]) for key in ("betas", "alpha", "dampening")):
+    if saved["state"] and _names_in(saved["state"]) != _names_kept_by(optimizer):
         return False
     optimizer.load_state_dict({"state": saved["state"], "param_groups": groups})
     return True
+
+
+def _names_kept_by(optimizer: torch.optim.Optimizer) -> set[str]:
+    """They depend on its class and its settings, and only a step shows them."""
+    for group in optimizer.param_groups:
+        for parameter in group["params"]:
+            parameter.grad = torch.zeros_like(parameter)
+    optimizer.step()
+    names = _names_in(optimizer.state)
+    optimizer.zero_grad()
+    optimizer.state.clear()
+    return names
+
+
+def _names_in(state: Mapping[Any, Any]) -> set[str]:
+    return {name for own in state.values() for name in own}
