@@ -60,6 +60,9 @@ class Start(Part):
 class Kickoff(Start):
     """RLGym's kickoff."""
 
+    shift: Annotated[Real, Field(ge=0, le=400)] = 0.0
+    """The ball and each car are moved by up to this along both axes of the floor. Duels have 200."""
+
 
 class Random(Start):
     """The ball and the cars anywhere on the open floor, moving in any direction, with any boost."""

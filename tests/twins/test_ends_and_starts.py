@@ -39,6 +39,18 @@ def test_a_starts_twin_draws_like_it_in_a_stock_env(make, name):
     assert (np.abs(ours.std(axis=0) - theirs.std(axis=0)) < 0.3 * spread).all()
 
 
+def test_a_shifted_kickoff_fills_a_square_around_each_spot_in_both_back_ends(make):
+    task = Task(starts={"kickoff": {"shift": 100}})
+    for env in (task, task.to_rlgym):
+        env = make(env, 8, n_workers=0, seed=0)
+        seen = np.concatenate([env.reset() for _ in range(50)]) * 2300
+        spots = np.array([(2048, -2560), (-2048, -2560), (256, -3840), (-256, -3840), (0, -4608)])
+        nearest = spots[np.linalg.norm(seen[:, None, 52:54] - spots, axis=-1).argmin(axis=1)]
+        for offsets in (seen[:, :2], seen[:, 52:54] - nearest):
+            np.testing.assert_allclose([offsets.min(axis=0), offsets.max(axis=0)], [[-97, -97], [97, 97]], atol=3.01)
+        assert abs(np.corrcoef(seen[:, 0], (seen[:, 52:54] - nearest)[:, 0])[0, 1]) < 0.15
+
+
 def test_a_starts_twin_says_that_it_needs_cars():
     stock = build_env()
     stock.state_mutator = starts.Random().to_rlgym()

@@ -216,7 +216,7 @@ mod tests {
         let observation = Observation::Relative { padding: 3 };
         for team_size in 1..=3 {
             let mut state = GameState::with_teams(team_size, team_size);
-            Start::Kickoff.arrange(&mut state, &mut fastrand::Rng::with_seed(1));
+            Start::Kickoff { shift: 0.0 }.arrange(&mut state, &mut fastrand::Rng::with_seed(1));
             let [blue, orange] = [0, team_size].map(|car| {
                 let mut row = vec![f32::NAN; observation.size(&state, car)];
                 assert!(observation.write(&state, car, &mut row).is_empty());

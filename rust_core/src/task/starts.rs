@@ -75,7 +75,10 @@ pub fn choose(starts: &[WeightedStart], cars: usize, rng: &mut Rng) -> usize {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Start {
-    Kickoff,
+    Kickoff {
+        #[serde(default)]
+        shift: f32,
+    },
     Random {
         ball_speed: Span,
         car_speed: Span,
@@ -101,7 +104,10 @@ impl Start {
     pub fn arrange(self, state: &mut GameState, rng: &mut Rng) {
         let gravity = GRAVITY * state.config.gravity;
         let (ball, car) = match self {
-            Self::Kickoff => return line_up(state, rng),
+            Self::Kickoff { shift } => {
+                line_up(state, rng);
+                return displace(state, shift, rng);
+            }
             Self::Random {
                 ball_speed,
                 car_speed,
@@ -148,6 +154,25 @@ fn line_up(state: &mut GameState, rng: &mut Rng) {
             car.physics = Body::at_rest(Vec3A::new(x, y, CAR_RESTING_HEIGHT), yaw).seen_by(team);
             car.boost_amount = KICKOFF_BOOST;
         }
+    }
+}
+
+/// Moves the ball and each car by up to `shift` along both axes of the floor.
+fn displace(state: &mut GameState, shift: f32, rng: &mut Rng) {
+    if shift == 0.0 {
+        return;
+    }
+    let span = Span::around(shift);
+    let mut taken: Vec<Vec3A> = Vec::new();
+    let cars = state.cars.iter_mut().map(|car| &mut car.physics);
+    for body in cars.chain([&mut state.ball]) {
+        body.position = loop {
+            let place = body.position + Vec3A::new(span.draw(rng), span.draw(rng), 0.0);
+            if taken.iter().all(|p| p.distance(place) > CLEARANCE) {
+                break place;
+            }
+        };
+        taken.push(body.position);
     }
 }
 
@@ -273,7 +298,7 @@ mod tests {
         let (speed, goal_distance, car_distance) =
             (Span(0.0, 6000.0), Span(1500.0, 5000.0), Span(350.0, 3000.0));
         let starts = [
-            Start::Kickoff,
+            Start::Kickoff { shift: 400.0 },
             Start::Random {
                 ball_speed: speed,
                 car_speed: speed,
@@ -314,7 +339,7 @@ mod tests {
             let starts =
                 [(first, None), (9.0, Some(4)), (second, Some(2))].map(|(weight, cars)| {
                     WeightedStart {
-                        start: Start::Kickoff,
+                        start: Start::Kickoff { shift: 0.0 },
                         weight,
                         cars,
                     }
