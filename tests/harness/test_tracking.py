@@ -24,7 +24,7 @@ def test_game_statistics_terms_and_metrics_reach_every_log(tmp_path, capsys):
     board = EventAccumulator(str(tmp_path / "board/ppo/Soccar1v1-v0_1")).Reload()
     shown = {
         "game/touches_per_minute": "touches",
-        "reward/face_ball": "face_ball",
+        "reward_size/face_ball": "face_ball",
         "metrics/boost": "boost",
         "eval/rating": "rating",
     }

@@ -19,7 +19,8 @@ _FIGURES = {
     "game/goals_per_minute": ", {:.2f} goals",
     "game/success_rate": " | success: {:.0%}",
 }
-_GROUPS_IN_FULL = {"metrics": "metrics", "opponents": "score against", "reward": "reward terms"}
+# In self-play, the plain mean of a goal or of any zero-sum term is always 0.
+_GROUPS_IN_FULL = {"metrics": "metrics", "opponents": "score against", "reward_size": "reward sizes"}
 
 
 class TrainingConsole(KVWriter):
