@@ -50,6 +50,7 @@ class _FastPPO(Collecting):
         n_rollouts: int = 1,
         micro_batch_size: int | None = None,
         precision: Precision = "float32",
+        precondition: bool = False,
         **kwargs: Any,
     ) -> None:
         self.critic_learning_rate = critic_learning_rate
@@ -57,6 +58,7 @@ class _FastPPO(Collecting):
         self.n_rollouts = n_rollouts
         self.micro_batch_size = micro_batch_size
         self.precision = precision
+        self.precondition = precondition
         super().__init__(*args, **kwargs)
 
     def train(self) -> None:
@@ -69,7 +71,7 @@ class _FastPPO(Collecting):
         passes, epoch_of_batches = passes_through(self.policy, self.precision), self._epochs()
         is_critic_apart = any(own is not None for own in critics_own)
         critic = critics_parameters(self.policy, passes, epoch_of_batches) if is_critic_apart else set()
-        descent = Descent(self.policy, self.max_grad_norm, critics_own, critic)
+        descent = Descent(self.policy, self.max_grad_norm, critics_own, critic, self.precondition)
         gradient = Gradient(
             passes, objective, descent.parameters, self.normalize_advantage, self.micro_batch_size, self.peers
         )
@@ -136,6 +138,8 @@ class _FastPPO(Collecting):
         super()._setup_model()
         if self.n_rollouts > 1 and type(self.rollout_buffer) not in experience.STOCK_BUFFERS:
             raise UsageError("n_rollouts must be 1 with a rollout_buffer_class, which draws its own batches")
+        if self.precondition and not _is_plain_adam(self.policy.optimizer):
+            raise UsageError("precondition needs the Adam optimiser, with no weight_decay, amsgrad or maximize")
         passes_through(self.policy, self.precision)
         self._forget_rollouts()
 
@@ -161,11 +165,18 @@ class _FastPPO(Collecting):
         whole_number("micro_batch_size", self.micro_batch_size, least=1)
         if self.precision not in get_args(Precision):
             raise UsageError(unknown_name("precision", self.precision, get_args(Precision)))
+        if not isinstance(self.precondition, bool):
+            raise UsageError(f"precondition must be True or False, not {self.precondition!r}")
         rate, limit = self.critic_learning_rate, self.critic_max_grad_norm
         if not (rate is None or callable(rate) or (isinstance(rate, Real) and 0 <= float(rate) < math.inf)):
             raise UsageError(f"critic_learning_rate must be a schedule or a finite number, 0 or more, not {rate!r}")
         if not (limit is None or (isinstance(limit, Real) and float(limit) > 0)):
             raise UsageError(f"critic_max_grad_norm must be a number above 0, not {limit!r}")
+
+
+def _is_plain_adam(optimizer: torch.optim.Optimizer) -> bool:
+    extras = ("weight_decay", "amsgrad", "maximize")
+    return isinstance(optimizer, torch.optim.Adam) and not any(optimizer.defaults[name] for name in extras)
 
 
 class PPO(_FastPPO, stable_baselines3.PPO):
@@ -176,6 +187,7 @@ class PPO(_FastPPO, stable_baselines3.PPO):
     :param n_rollouts: Train on this many of the latest rollouts, each with its own probabilities and advantages.
     :param micro_batch_size: The most samples in memory at once. A larger batch's gradient is accumulated.
     :param precision: With "bfloat16", hidden layers compute in that where the hardware has it. Weights stay float32.
+    :param precondition: Adam works along the principal axes of each weight matrix's gradients, as in SOAP.
     """
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rlgym_sb3.ppo.experience import Batch
 from rlgym_sb3.ppo.passes import Passes
+from rlgym_sb3.ppo.preconditioning import descend, is_preconditioned
 
 OF_THE_CRITIC = ("value_net.", "mlp_extractor.value_net.", "vf_features_extractor.", "lstm_critic.", "critic.")
 """How the names of its parameters begin, in SB3's policies. What it shares with the actor has an earlier name."""
@@ -48,7 +49,9 @@ def _parameters_behind(outputs: Tensor) -> set[Tensor]:
 class Descent:
     """Between steps, the optimiser is as SB3 made it, so that stock SB3 can load it and go on with it."""
 
-    def __init__(self, policy: Any, max_grad_norm: float, critics_own: CriticsOwn, critic: set[Tensor]) -> None:
+    def __init__(
+        self, policy: Any, max_grad_norm: float, critics_own: CriticsOwn, critic: set[Tensor], precondition: bool
+    ) -> None:
         self._optimizer: torch.optim.Optimizer = policy.optimizer
         self.parameters: list[Tensor] = list(policy.parameters())
         self._critic = critic
@@ -57,6 +60,9 @@ class Descent:
             limits = zip(self._divided(self.parameters), (max_grad_norm, critics_own.max_grad_norm), strict=True)
             self._limits = [(parameters, limit) for parameters, limit in limits if parameters]
         self._groups = list(self._groups_for_a_step(critics_own.learning_rate))
+        self._matrices: list[tuple[Tensor, dict[str, Any]]] = []
+        if precondition:
+            self._set_matrices_apart()
 
     def clear(self) -> None:
         self._optimizer.zero_grad()
@@ -70,6 +76,18 @@ class Descent:
             optimizer.step()
         finally:
             optimizer.param_groups = as_made
+        for matrix, group in self._matrices:
+            if matrix.grad is not None:
+                descend(matrix, optimizer.state[matrix], group["lr"], momentum=group["betas"][0])
+
+    def _set_matrices_apart(self) -> None:
+        """Adam goes on keeping their moments, and no longer moves them."""
+        groups, self._groups = self._groups or self._optimizer.param_groups, []
+        for group in groups:
+            matrices = [own for own in group["params"] if is_preconditioned(own)]
+            others = [own for own in group["params"] if not is_preconditioned(own)]
+            self._groups += [{**group, "params": others}, {**group, "params": matrices, "lr": 0.0}]
+            self._matrices += [(matrix, group) for matrix in matrices]
 
     def _groups_for_a_step(self, critic_learning_rate: float | None) -> Iterator[dict[str, Any]]:
         """Nothing, where they are the optimiser's own: some optimisers keep their state in their groups."""

@@ -24,6 +24,7 @@ ACTOR, CRITIC = ("mlp_extractor.policy_net", "action_net"), ("mlp_extractor.valu
 ONE_STEP = {"batch_size": 1000, "n_epochs": 1}
 PLAIN_DESCENT = {"optimizer_class": torch.optim.SGD}
 EXTRAS = {"critic_learning_rate": 0.01, "critic_max_grad_norm": 2, "n_rollouts": 2, "micro_batch_size": 16}
+EXTRAS |= {"precondition": True}
 
 
 def test_two_learning_rates_are_stock_ppo_with_two_parameter_groups():
@@ -159,6 +160,9 @@ def test_without_the_hardware_bfloat16_warns_and_is_float32(monkeypatch):
         ({"critic_learning_rate": float("nan")}, "critic_learning_rate"),
         ({"critic_learning_rate": "3e-4"}, "critic_learning_rate"),
         ({"critic_max_grad_norm": 0}, "critic_max_grad_norm"),
+        ({"precondition": "no"}, "precondition must be True or False"),
+        ({"precondition": True, "policy_kwargs": PLAIN_DESCENT}, "precondition needs the Adam"),
+        ({"precondition": True, "policy_kwargs": {"optimizer_class": torch.optim.AdamW}}, "no weight_decay"),
     ],
 )
 def test_a_bad_setting_is_named(settings, message):

@@ -84,7 +84,7 @@ def _load_optimizer(optimizer: torch.optim.Optimizer, saved: Any) -> bool:
     groups = optimizer.state_dict()["param_groups"]
     if saved is None or [len(own["params"]) for own in saved["param_groups"]] != [len(own["params"]) for own in groups]:
         return False
-    if saved["state"] and _names_in(saved["state"]) != _names_kept_by(optimizer):
+    if saved["state"] and not set() < _names_kept_by(optimizer) <= _names_in(saved["state"]):
         return False
     optimizer.load_state_dict({"state": saved["state"], "param_groups": groups})
     return True

@@ -114,6 +114,8 @@ class FastPPOSettings(_OwnBuffer, _ClippedSettings):
     """The most samples in memory at once. A larger batch's gradient is accumulated."""
     precision: Precision = "float32"
     """With `bfloat16`, hidden layers compute in that where the hardware has it."""
+    precondition: bool = False
+    """Adam works along the principal axes of each weight matrix's gradients. It suits three times the learning rate."""
 
 
 class PPOSettings(_Exploring, FastPPOSettings):
