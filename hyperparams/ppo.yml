@@ -1,28 +1,31 @@
 # Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
 
-# Study 'ppo-Soccar1v1-v0', 16 trials of 100 seconds: trial 15. Mean score on 3 fresh seeds: 0.5168. The settings before
-# it: 0.5116, which is within the noise. The study gave the values up to a million steps. The later ones,
-# the network and the reward weights are set by judgement.
+# Set by judgement, from the trainings in docs/performance.md.
 Soccar1v1-v0: &soccar
   n_timesteps: 300_000_000
   n_envs: 256
-  rollout_steps: 8192
-  batch_size: 512
-  n_epochs: 3
-  learning_rate: {1e6: 0.00216, 3e6: 1e-3, 2e7: 4e-4, 3e8: 3e-5}
+  rollout_steps: 16_384
+  batch_size: 2048
+  n_epochs: 2
+  precondition: true
+  learning_rate: {1e6: 4e-3, 4e6: 2e-3, 2e7: 1.3e-3, 1e8: 1e-3, 3e8: 5e-5}
   gamma: 0.99
-  gae_lambda: {1e6: 0.729, 4e6: 0.85, 1e8: 0.9}
-  ent_coef: {1e6: 0.00194, 2e6: 0.005, 1e8: 0.005, 3e8: 0.001}
+  gae_lambda: {1e6: 0.73, 4e6: 0.8, 5e7: 0.88, 3e8: 0.92}
+  ent_coef: {1e6: 0.004, 2e6: 0.007, 1e8: 0.005, 3e8: 0.001}
   normalize: {norm_obs: false, norm_reward: true}
   policy_kwargs: {net_arch: [256, 128, 128], activation_fn: ReLU}
-  # A bot that is paid to chase the ball never learns to leave it and defend.
+  # A bot that is paid to chase the ball never learns to leave it and defend, and burns all of its boost.
   reward_weights:
-    speed_to_ball: {5e5: 0.1, 3e6: 0.01}
+    speed_to_ball: {5e5: 0.1, 3e6: 0.01, 1.5e7: 0}
     face_ball: {5e5: 0.01, 3e6: 0}
     touch: {5e5: 0.05, 3e6: 0}
+    goal_directed_touch: {1e7: 2, 4e7: 1}
+    ball_to_goal: {1e7: 0.2, 4e7: 0.05}
+    boost_pickup: {1e7: 0.5, 4e7: 1}
+    boost_kept: {1e7: 0.015, 4e7: 0.035}
   stages:
     - {name: chase, until: {steps: 1e6}}
-    - {name: play, until: {steps: 2e7}, rollout_steps: 32_768, batch_size: 2048, n_epochs: 1}
+    - {name: play, until: {steps: 5e6}, rollout_steps: 32_768, n_epochs: 1}
     - {name: refine, rollout_steps: 65_536, batch_size: 4096}
   milestone_freq: 10_000_000
 

@@ -14,11 +14,11 @@ default:
 
 # For its first stage. A trial is too short to judge the network of a long run.
 Soccar1v1-v0: &soccar
-  learning_rate: {low: 4e-4, high: 4e-3, log: true}
+  learning_rate: {low: 1e-3, high: 1e-2, log: true}
   gamma: [0.97, 0.98, 0.99]
   gae_lambda: {low: 0.5, high: 0.95}
-  rollout_steps: [4096, 8192, 16_384]
-  batch_size: [512, 1024, 2048]
+  rollout_steps: [8192, 16_384, 32_768]
+  batch_size: [1024, 2048, 4096]
   n_epochs: {low: 1, high: 4}
   ent_coef: {low: 5e-4, high: 0.015, log: true}
 Soccar2v2-v0: *soccar

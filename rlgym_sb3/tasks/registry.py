@@ -15,13 +15,16 @@ def _soccar(team_size: int) -> Task:
         rewards={
             "goal": 10,
             "touch": 0.05,
-            "goal_directed_touch": 2,
+            "goal_directed_touch": {"weight": 2, "zero_sum": True},
             "speed_to_ball": 0.1,
             "face_ball": 0.01,
             "ball_to_goal": 0.2,
+            "boost_pickup": {"weight": 0.5, "zero_sum": True},
+            "boost_kept": {"weight": 0.015, "zero_sum": True},
         },
-        starts={"kickoff": 0.3, "random": 0.7},
-        ends=["goal", {"no_touch": 15}, {"timeout": 120}],
+        starts={"kickoff": {"weight": 0.5, "shift": 300}, "random": 0.5},
+        # Short episodes bring more kickoffs, which decide many duels, and more play with boost in the tank.
+        ends=["goal", {"timeout": 16}],
     )
 
 

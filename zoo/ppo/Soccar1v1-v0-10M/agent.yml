@@ -1,6 +1,6 @@
 format_version: 1
 algo: PPO
-steps: 10000384
+steps: 10059776
 samples: true
 observations:
   plain:

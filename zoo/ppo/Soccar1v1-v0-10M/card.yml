@@ -3,14 +3,13 @@ training:
   algo: ppo
   env: Soccar1v1-v0
   commands:
-  - rlgym-sb3 train --algo ppo --seed 0 --verbose 0 -f logs
-  - rlgym-sb3 train --resume logs/ppo/Soccar1v1-v0_1 --eval-freq 2.5e7 --num-threads 1 -params n_workers:0
+  - rlgym-sb3 train --algo ppo --seed 0 --eval-freq 1e7
   seed: 0
-  steps: 10000384
+  steps: 10059776
   first_step: 0
-  seconds: 640
+  seconds: 616
   machines:
-  - 2 cores of AMD EPYC, Linux
+  - 2 cores of AMD EPYC, 2 ranks, Linux
 evaluation:
   teams: 1v1
   count: 400
@@ -18,20 +17,20 @@ evaluation:
   seed: 0
   results:
   - measure: idle
-    value: 0.99625
+    value: 1.0
     interval:
-    - 0.9826313898142036
+    - 0.9882054726888818
     - 1.0
-    own_goals: 0.0025
+    own_goals: 0.0
   - measure: striker
     value: 0.9275
     interval:
-    - 0.897769881801269
-    - 0.9487647716640776
-    own_goals: 0.005
+    - 0.8982356909514517
+    - 0.9482989625138949
+    own_goals: 0.0125
   - measure: sweeper
-    value: 0.4325
+    value: 0.365
     interval:
-    - 0.3863331273709912
-    - 0.48000350629237515
-    own_goals: 0.0425
+    - 0.32062385674336535
+    - 0.4120494105833673
+    own_goals: 0.0225

@@ -1,6 +1,6 @@
 format_version: 1
 algo: PPO
-steps: 50000384
+steps: 50036736
 samples: true
 observations:
   plain:

@@ -3,14 +3,13 @@ training:
   algo: ppo
   env: Soccar1v1-v0
   commands:
-  - rlgym-sb3 train --algo ppo --seed 0 --verbose 0 -f logs
-  - rlgym-sb3 train --resume logs/ppo/Soccar1v1-v0_1 --eval-freq 2.5e7 --num-threads 1 -params n_workers:0
+  - rlgym-sb3 train --algo ppo --seed 0 --eval-freq 1e7
   seed: 0
-  steps: 50000384
+  steps: 50036736
   first_step: 0
-  seconds: 3441
+  seconds: 2320
   machines:
-  - 2 cores of AMD EPYC, Linux
+  - 2 cores of AMD EPYC, 2 ranks, Linux
 evaluation:
   teams: 1v1
   count: 400
@@ -18,20 +17,20 @@ evaluation:
   seed: 0
   results:
   - measure: idle
-    value: 1.0
+    value: 0.99625
     interval:
-    - 0.9882054726888818
-    - 1.0
+    - 0.9833358326784489
+    - 0.9993374346482837
     own_goals: 0.0
   - measure: striker
-    value: 0.95
+    value: 0.9775
     interval:
-    - 0.924230030417557
-    - 0.966859078493334
-    own_goals: 0.01
+    - 0.9576620270327905
+    - 0.987882527422655
+    own_goals: 0.0025
   - measure: sweeper
-    value: 0.54625
+    value: 0.6875
     interval:
-    - 0.4984054984515728
-    - 0.5931786599642689
-    own_goals: 0.02
+    - 0.6410265856572734
+    - 0.730260543055598
+    own_goals: 0.0225
