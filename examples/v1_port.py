@@ -46,10 +46,12 @@ def build_match(seconds: float, touch_weight: float) -> RLGym:
 
 
 def terrier(agent: Hashable, state: GameState) -> NDArray[np.float64]:
-    """Runs at where the ball will be, and falls back to its own goal once the ball is behind it."""
+    """Lines up behind where the ball will be, and falls back to its own goal once the ball is behind it."""
     car = state.cars[agent]
     body, ball = (car.inverted_physics, state.inverted_ball) if car.is_orange else (car.physics, state.ball)
     target = ball.position + 0.3 * ball.linear_velocity
+    to_goal = np.array([0, BACK_WALL_Y, 0]) - target
+    target -= to_goal / np.linalg.norm(to_goal) * np.linalg.norm(target - body.position) / 3
     if body.position[1] > ball.position[1] + 300:
         target = np.array([0, -BACK_WALL_Y, 0])
     way = target - body.position
