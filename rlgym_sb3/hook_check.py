@@ -22,6 +22,8 @@ from rlgym_sb3.tasks.task import Task
 # Enough, and unlike any number of cars or axes, for a sum over the wrong axis to show.
 _MATCHES = 13
 _LEFT, _STRAIGHT, _RIGHT, _N_ACTIONS = 12, 18, 20, 90
+# Its shots and saves bring goals at both ends within a short check.
+_EVENTFUL = Task(starts=["kickoff", "random", "shot", "save"], ends=["goal", {"no_touch": 15}, {"timeout": 120}])
 
 
 class HookCheck(NamedTuple):
@@ -32,7 +34,7 @@ class HookCheck(NamedTuple):
 def check_hook(
     hook: Any,
     original: Any,
-    task: Task | str | PathLike[str] = "Soccar1v1-v0",
+    task: Task | str | PathLike[str] = _EVENTFUL,
     *,
     steps: int = 600,
     tolerance: float = 1e-4,
@@ -42,7 +44,7 @@ def check_hook(
 
     :param hook: A hook, or anything else that a task takes as a reward, an observation or an end.
     :param original: An RLGym reward function, observation builder or done condition. Each match gets a copy.
-    :param task: Gives the team sizes, starts, ends and tick skip of the play.
+    :param task: Gives the team sizes, starts, ends and tick skip of the play. The default is 1v1, with mixed starts.
     :param steps: Of each of 13 matches.
     :param tolerance: The difference that is allowed, relative to each value above 1, or to the largest if none is.
     """
