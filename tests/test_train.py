@@ -78,10 +78,10 @@ def test_the_default_command_trains_logs_and_saves(tmp_path, make, monkeypatch):
         "game/goals_per_minute",
         "reward/face_ball",
     ):
-        assert [event.step for event in events.Scalars(tag)] == list(range(8192, 65_537, 8192))
+        assert [event.step for event in events.Scalars(tag)] == list(range(16_384, 65_537, 16_384))
     [*_, overall], collected = (events.Scalars(f"time/{kind}_steps_per_second") for kind in ("overall", "collected"))
     assert 0 < overall.value < collected[-1].value
-    assert len(events.Scalars("train/loss")) == 8
+    assert len(events.Scalars("train/loss")) == 4
 
 
 def test_the_shipped_settings_learn_to_reach_the_ball(tmp_path):
