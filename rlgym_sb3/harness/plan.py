@@ -29,6 +29,7 @@ from rlgym_sb3.tasks.files import stored_task
 from rlgym_sb3.tasks.task import Task
 
 SEED_LIMIT = 2**32  # SB3 hands the seed to np.random.seed
+_IN_OTHER_TRAINERS: dict[str, Any] = {"precondition": False, "stages": []}
 
 
 @dataclass
@@ -149,7 +150,9 @@ def _carried(settings: Mapping[str, Any], schema: type[AlgorithmSettings], own: 
     left_out = {*lacking, *(own.keys() - {"policy_kwargs"}), *displaced_by(own)}
     if "optimizer_" in str(own.get("policy_kwargs")):
         left_out.add("policy_kwargs")
-    return {key: value for key, value in settings.items() if key.partition(".")[0] not in left_out}
+    return {
+        key: value for key, value in {**_IN_OTHER_TRAINERS, **settings}.items() if key.partition(".")[0] not in left_out
+    }
 
 
 def _with_design_of(inheritance: Inheritance, settings: AlgorithmSettings, flags: Mapping[str, Any]) -> Any:

@@ -139,7 +139,10 @@ class _FastPPO(Collecting):
         if self.n_rollouts > 1 and type(self.rollout_buffer) not in experience.STOCK_BUFFERS:
             raise UsageError("n_rollouts must be 1 with a rollout_buffer_class, which draws its own batches")
         if self.precondition and not _is_plain_adam(self.policy.optimizer):
-            raise UsageError("precondition needs the Adam optimiser, with no weight_decay, amsgrad or maximize")
+            raise UsageError(
+                "precondition needs the Adam optimiser, with no weight_decay, amsgrad or maximize. "
+                "For another, set precondition to false, and the learning_rate to about a third."
+            )
         passes_through(self.policy, self.precision)
         self._forget_rollouts()
 

@@ -30,10 +30,12 @@ def descend(weight: Tensor, state: dict[str, Tensor], learning_rate: float, mome
     """
     gradient = weight.grad
     assert gradient is not None
-    if "turned_steps" not in state:
-        # Momentum from plain steps would be divided by the spread of a single gradient.
+    adams_steps = float(state["step"])
+    if "last_turned_step" not in state or adams_steps - float(state["last_turned_step"]) > 1:
+        # Momentum from plain steps would be divided by a spread that has not seen them.
         state["exp_avg"].copy_(gradient).mul_(1 - momentum)
         state |= _fresh_state(weight)
+    state["last_turned_step"] = state["step"].clone()
     steps = int(state["turned_steps"].add_(1))
     state["row_products"].addmm_(gradient, gradient.T, beta=_DECAY, alpha=1 - _DECAY)
     state["column_products"].addmm_(gradient.T, gradient, beta=_DECAY, alpha=1 - _DECAY)
@@ -43,7 +45,7 @@ def descend(weight: Tensor, state: dict[str, Tensor], learning_rate: float, mome
     squares = state["turned_squares"].lerp_((rows.T @ gradient @ columns).square_(), 1 - _DECAY)
     spread = (squares / (1 - _DECAY**steps)).sqrt_().add_(_EPSILON)
     direction = (rows.T @ state["exp_avg"] @ columns).div_(spread)
-    weight.addmm_(rows @ direction, columns.T, alpha=-learning_rate / (1 - momentum ** float(state["step"])))
+    weight.addmm_(rows @ direction, columns.T, alpha=-learning_rate / (1 - momentum**adams_steps))
 
 
 def _fresh_state(weight: Tensor) -> dict[str, Tensor]:

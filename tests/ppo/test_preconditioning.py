@@ -50,12 +50,15 @@ def test_its_steps_are_even_along_slanted_axes_on_which_gradients_and_adams_step
     assert unevenness(False) > 10
 
 
-def test_a_unit_that_dies_leaves_no_subnormal_numbers():
+@pytest.mark.parametrize("steps", [500, 900])
+def test_a_unit_that_dies_leaves_no_subnormal_numbers(monkeypatch, steps):
+    monkeypatch.setattr(preconditioning, "_DECAY", 0.9)
     torch.manual_seed(0)
-    scales = iter([torch.ones(4, 1)] * 10 + [torch.tensor([[1.0], [0], [1], [1]])] * 1000)
-    _, state = minimise(lambda _: torch.randn(4, 3) * next(scales), (4, 3), 1010, 0.01)
-    for name in state.keys() - {"exp_avg_sq"}:
-        assert not ((state[name] != 0) & (state[name].abs() < torch.finfo().tiny)).any(), name
+    scales = iter([torch.ones(4, 1)] * 10 + [torch.tensor([[0.0], [1], [1], [1]])] * steps)
+    _, state = minimise(lambda _: torch.randn(4, 3) * next(scales), (4, 3), 10 + steps, 0.01)
+    del state["exp_avg_sq"]
+    for name, values in {**state, "squares of axes": state["row_axes"].double().square()}.items():
+        assert not ((values != 0) & (values.abs() < torch.finfo().tiny)).any(), name
 
 
 def test_it_changes_how_matrices_move_and_leaves_adams_moments_as_they_would_be():
@@ -105,6 +108,17 @@ def test_turned_on_after_plain_steps_it_takes_no_leap():
     model.precondition, before = True, weights(model)
     update(model)
     assert 0 < np.abs(weights(model) - before).max() < 3 * model.learning_rate
+
+
+def test_turned_off_and_on_again_it_forgets_the_gradients_of_before():
+    weight = torch.zeros(2, 3, requires_grad=True)
+    adam = torch.optim.Adam([weight], lr=0)
+    for size, precondition in [(0.01, True)] * 50 + [(1.0, False)] * 50 + [(0.01, True)]:
+        before, weight.grad = weight.detach().clone(), torch.full((2, 3), size)
+        adam.step()
+        if precondition:
+            descend(weight, adam.state[weight], 0.1, momentum=0.9)
+    assert 0 < (weight - before).abs().max() < 0.1
 
 
 def test_a_ruined_update_is_reported_as_without_it():

@@ -48,6 +48,7 @@ COMMANDS = {
     "factory": Command("n_timesteps: 128, n_envs: 5", ("--env", f"{USERS}:build_mixed")),
     "gymnasium": Command("n_timesteps: 256, use_sde: true", ("--env", "Pendulum-v1")),
     "early_stop": Command("n_timesteps: 256, n_epochs: 50, learning_rate: 0.01, target_kl: 0.02"),
+    "preconditioned": Command("n_timesteps: 384, precondition: true"),
     "callback": Command("n_timesteps: 256, callback: 'tests.harness.ranks.test_training:OtherUpdates'"),
     "inherited": Command("n_timesteps: 256", ("-i", MASTER, "--warm-up-critic", "128")),
     "distilled": Command("n_timesteps: 128, distill_steps: 64", ("--distill", MASTER)),
@@ -129,7 +130,7 @@ def check_logs_cover_every_rank(folder):
 
 
 def check_other_algorithms_envs_and_beginnings(folder):
-    for name in ("masked", "factory", "gymnasium", "inherited", "distilled"):
+    for name in ("masked", "factory", "gymnasium", "preconditioned", "inherited", "distilled"):
         outcome(folder, name)
         jobs.updates(folder / name)
     inherited = jobs.updates(folder / "inherited")
