@@ -1,7 +1,8 @@
 """A policy that no longer learns, with the normalisation and the frame stack that it was trained behind."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,8 @@ from rlgym_sb3.agents.inputs_in_play import InputsInPlay
 from rlgym_sb3.agents.network import Design
 from rlgym_sb3.batch.buffers import Array, Observations, map_arrays
 from rlgym_sb3.errors import UsageError
+
+_ROWS_WORTH_THREADS = 16
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,8 @@ class PolicyInPlay:
             part[:, slots] = 0
 
     def act(self, slots: Array, observations: Observations, masks: Array | None) -> Array:
-        return self._act_on(slots, self._inputs(slots, observations), masks)
+        with _one_thread() if len(slots) < _ROWS_WORTH_THREADS else nullcontext():
+            return self._act_on(slots, self._inputs(slots, observations), masks)
 
     def _act_on(self, slots: Array, inputs: Observations, masks: Array | None) -> Array:
         if self._is_plain:
@@ -121,6 +125,17 @@ class PolicyInPlay:
         cumulative = np.exp(logits - logits.max(axis=1, keepdims=True)).cumsum(axis=1)
         thresholds = (1 - self._rng.random((len(logits), 1))) * cumulative[:, -1:]
         return np.asarray((cumulative < thresholds).sum(axis=1))
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Torch shares even one row among its threads, and on a busy machine each layer then waits for a free core."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _is_plain_categorical(network: BasePolicy) -> bool:

@@ -231,3 +231,12 @@ def test_agent_ids_and_the_order_of_the_cars_do_not_matter(envs, tmp_path):
     state.cars = {(0, agent): car for agent, car in reversed(state.cars.items())}
     np.testing.assert_equal({agent[1]: bot(agent, state) for agent in state.cars}, expected)
     assert not np.allclose(*expected.values())
+
+
+def test_it_decides_for_a_car_on_one_thread_and_leaves_torch_its_threads(plain, request):
+    bot, threads = load_agent(plain), []
+    bot.policy.network.action_net.register_forward_hook(lambda *_: threads.append(torch.get_num_threads()))
+    request.addfinalizer(lambda: torch.set_num_threads(1))
+    torch.set_num_threads(3)
+    bot("blue-0", kickoff())
+    assert (threads, torch.get_num_threads()) == ([1], 3)
