@@ -1,6 +1,6 @@
 # Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
 
-# Set by judgement, from the trainings in docs/performance.md.
+# Set by judgement, from the trainings in docs/performance.md. A study of the first stage found nothing clearly better.
 Soccar1v1-v0: &soccar
   n_timesteps: 300_000_000
   n_envs: 256
