@@ -15,7 +15,7 @@ from tests.tasks.test_registry import DRILLS
 
 ZOO = shipped_folder("zoo")
 NAMES = names_in(ZOO)
-STRONGEST = "ppo/Soccar1v1-v0-50M"
+STRONGEST = "ppo/Soccar1v1-v0-120M"
 
 
 def test_it_has_every_algorithm_and_every_drill_in_under_30_mb():
