@@ -1,8 +1,8 @@
 """A policy that no longer learns, with the normalisation and the frame stack that it was trained behind."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,9 @@ from rlgym_sb3.agents.inputs_in_play import InputsInPlay
 from rlgym_sb3.agents.network import Design
 from rlgym_sb3.batch.buffers import Array, Observations, map_arrays
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.torch_threads import torch_threads
 
+# Torch shares even one row among its threads, and on a busy machine each layer then waits for a free core.
 _ROWS_WORTH_THREADS = 16
 
 
@@ -80,7 +82,7 @@ class PolicyInPlay:
             part[:, slots] = 0
 
     def act(self, slots: Array, observations: Observations, masks: Array | None) -> Array:
-        with _one_thread() if len(slots) < _ROWS_WORTH_THREADS else nullcontext():
+        with torch_threads(1) if len(slots) < _ROWS_WORTH_THREADS else nullcontext():
             return self._act_on(slots, self._inputs(slots, observations), masks)
 
     def _act_on(self, slots: Array, inputs: Observations, masks: Array | None) -> Array:
@@ -125,17 +127,6 @@ class PolicyInPlay:
         cumulative = np.exp(logits - logits.max(axis=1, keepdims=True)).cumsum(axis=1)
         thresholds = (1 - self._rng.random((len(logits), 1))) * cumulative[:, -1:]
         return np.asarray((cumulative < thresholds).sum(axis=1))
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Torch shares even one row among its threads, and on a busy machine each layer then waits for a free core."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def _is_plain_categorical(network: BasePolicy) -> bool:

@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter
 from stable_baselines3.common.vec_env import SubprocVecEnv
@@ -36,6 +35,7 @@ from rlgym_sb3.harness.tracking.statistics import StatisticsCallback
 from rlgym_sb3.harness.tracking.wandb_log import WandbLog, import_wandb
 from rlgym_sb3.harness.trainee import Trainee
 from rlgym_sb3.opponents.callback import OpponentsCallback
+from rlgym_sb3.torch_threads import torch_threads
 from rlgym_sb3.vec_env.reward_terms_callback import RewardTermsCallback
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 
@@ -60,8 +60,7 @@ class Experiment:
             if link is not None:
                 stack.enter_context(link.rank.sharing_cores(settings.num_threads))
             elif settings.num_threads:
-                stack.callback(torch.set_num_threads, torch.get_num_threads())
-                torch.set_num_threads(settings.num_threads)
+                stack.enter_context(torch_threads(settings.num_threads))
             self._trainee = trainee = Trainee(plan, link.rank if link else None)
             stack.callback(trainee.close)
             trainee.adjust_to_new_rewards(reset_reward_norm, warm_up_critic)

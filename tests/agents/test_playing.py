@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env import VecExtractDictObs, VecFrameStack, V
 
 from rlgym_sb3 import RLGymVecEnv, Task, load_agent, save_agent, split_env
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.torch_threads import torch_threads
 from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, lookup_masks
 from tests.agents.envs import TABLE, DictObs, ExtraObs, OneMacro, kickoff, noisy_env, soccar
 from tests.agents.models import always, assert_plays_as, global_streams, lively, reloaded
@@ -233,10 +234,9 @@ def test_agent_ids_and_the_order_of_the_cars_do_not_matter(envs, tmp_path):
     assert not np.allclose(*expected.values())
 
 
-def test_it_decides_for_a_car_on_one_thread_and_leaves_torch_its_threads(plain, request):
+def test_it_decides_for_a_car_on_one_thread_and_leaves_torch_its_threads(plain):
     bot, threads = load_agent(plain), []
     bot.policy.network.action_net.register_forward_hook(lambda *_: threads.append(torch.get_num_threads()))
-    request.addfinalizer(lambda: torch.set_num_threads(1))
-    torch.set_num_threads(3)
-    bot("blue-0", kickoff())
-    assert (threads, torch.get_num_threads()) == ([1], 3)
+    with torch_threads(3):
+        bot("blue-0", kickoff())
+        assert (threads, torch.get_num_threads()) == ([1], 3)

@@ -13,6 +13,7 @@ import torch
 from rlgym_sb3 import _core
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings, FastPPOSettings
+from rlgym_sb3.torch_threads import torch_threads
 from rlgym_sb3.vec_env.back_ends import MATCHES_A_CORE
 from rlgym_sb3.vec_env.core_sharing import CoreSharing
 
@@ -68,18 +69,17 @@ class Rank:
     @contextmanager
     def sharing_cores(self, num_threads: int | None) -> Iterator[None]:
         """:param num_threads: The setting."""
-        before, is_shared = torch.get_num_threads(), self.local_size > 1
+        is_shared = self.local_size > 1
         # The 1 is what torchrun sets where the user has set nothing.
         if num_threads is None and is_shared and os.environ.get("OMP_NUM_THREADS", "1") == "1":
             num_threads = _cores_each(self.local_size)
-        torch.set_num_threads(num_threads or before)
-        try:
+        with (
+            torch_threads(num_threads or torch.get_num_threads()),
             # An env counts only its own workers, and the other ranks' take the rest of the cores.
-            with closing(CoreSharing(_core.usable_cores() if is_shared else 0)) as sharing:
-                sharing.renew()
-                yield
-        finally:
-            torch.set_num_threads(before)
+            closing(CoreSharing(_core.usable_cores() if is_shared else 0)) as sharing,
+        ):
+            sharing.renew()
+            yield
 
     def _device(self, name: str) -> str:
         if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
