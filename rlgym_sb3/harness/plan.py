@@ -19,6 +19,7 @@ from rlgym_sb3.harness.config.entries import Entry, read_entry, shipped_file, va
 from rlgym_sb3.harness.config.references import as_data, with_classes
 from rlgym_sb3.harness.config.settings import displaced_by
 from rlgym_sb3.harness.config.values import ENDLESS
+from rlgym_sb3.harness.curriculum import Curriculum, Progress
 from rlgym_sb3.harness.env_sources import EnvSource, NamedEnv, import_packages, resolve_env
 from rlgym_sb3.harness.envs import configured
 from rlgym_sb3.harness.inheritance import Inheritance
@@ -29,6 +30,8 @@ from rlgym_sb3.tasks.files import stored_task
 from rlgym_sb3.tasks.task import Task
 
 SEED_LIMIT = 2**32  # SB3 hands the seed to np.random.seed
+SPENT_SHARE = 0.05
+"""A learning rate that has fallen below this share of its highest has run down."""
 _IN_OTHER_TRAINERS: dict[str, Any] = {"precondition": False, "stages": []}
 
 
@@ -61,6 +64,23 @@ class Plan:
     def end(self) -> float:
         budget = self.settings.n_timesteps
         return math.inf if budget == ENDLESS else self.record.first_step + budget
+
+    def curriculum(self) -> Curriculum:
+        inherited = Progress(stage_name=self.inheritance.stage_name if self.inheritance else None)
+        progress = self.checkpoint.state.progress if self.checkpoint else inherited
+        return Curriculum(self.settings, (self.record.first_step, self.end), progress, self.steps)
+
+    def note_spent_learning_rate(self) -> None:
+        """Where most of the steps to come lie beyond a schedule that was made for a shorter training."""
+        *_, settings = self.settings.in_stages()
+        if not isinstance(points := settings.stored()["learning_rate"], dict):
+            return
+        last = max(points)
+        if points[last] < SPENT_SHARE * max(points.values()) and self.end - last > last - self.steps:
+            self.notes.append(
+                f"The learning rate stays at {points[last]:g} from step {last:,}, so little will be learned after "
+                "that. Give another with -params, as in learning_rate:lin_3e-4."
+            )
 
 
 def plan_new_run(
@@ -120,7 +140,10 @@ def plan_new_run(
         task=stored_task(own) if isinstance(own, Task) else None,
         versions=package_versions(),
     )
-    return Plan(record, named.env_id, own, settings, None, inheritance, find_teacher(teacher, trust), notes, carried)
+    plan = Plan(record, named.env_id, own, settings, None, inheritance, find_teacher(teacher, trust), notes, carried)
+    if (inheritance or "n_timesteps" in flags) and "learning_rate" not in flags:
+        plan.note_spent_learning_rate()
+    return plan
 
 
 def find_teacher(name: str | None, trust: bool) -> Agent | None:

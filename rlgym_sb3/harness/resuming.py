@@ -10,21 +10,26 @@ from rlgym_sb3.harness.algorithms import find_algorithm
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, State
 from rlgym_sb3.harness.checkpoints.restoring import OTHER_DESIGN
 from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings
-from rlgym_sb3.harness.config.edits import Edited, differences, is_set_by_a_stage, merged, with_flags_in_stage
+from rlgym_sb3.harness.config.edits import (
+    Edited,
+    differences,
+    is_set_by_a_stage,
+    merged,
+    with_flags_in_stage,
+    without_weights,
+)
 from rlgym_sb3.harness.config.entries import Entry, read_entry, validated
 from rlgym_sb3.harness.config.values import LINEAR
 from rlgym_sb3.harness.env_sources import EnvSource, NamedEnv, import_packages, resolve_env
 from rlgym_sb3.harness.envs import configured
 from rlgym_sb3.harness.inheritance import Inheritance, design_settings
-from rlgym_sb3.harness.plan import Plan, find_teacher
+from rlgym_sb3.harness.plan import SPENT_SHARE, Plan, find_teacher
 from rlgym_sb3.harness.run_folder import Record, RunFolder
 from rlgym_sb3.shipped import package_versions
 from rlgym_sb3.tasks.files import load_task, stored_task
 from rlgym_sb3.tasks.registry import is_built_in
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.yaml_file import read_yaml
-
-_SPENT_SHARE = 0.05
 
 
 def plan_resume(
@@ -47,6 +52,8 @@ def plan_resume(
     stage = checkpoint.state.progress.stage_in(settings) if checkpoint else 0
     settings = with_flags_in_stage(settings, flags, stage)
     source, task = _source_now(folder, record, named, settings)
+    if checkpoint and checkpoint.state.task is not None and isinstance(source, Task):
+        settings = _yielding_to_task(settings, source, checkpoint.state, flags, stage)
     updates = {"entry": entry.content, "settings": settings.stored(), "task": task, "versions": package_versions()}
     plan = Plan(record.model_copy(update=updates), folder.env_id, source, settings, checkpoint)
     if checkpoint is None:
@@ -57,8 +64,33 @@ def plan_resume(
         plan.notes.append(f"Resuming from {checkpoint.file}")
         _note_changes(plan, checkpoint.state, flags, stage)
         _renew_spent_descents(plan, checkpoint.state, flags)
+        if settings.n_timesteps != record.settings["n_timesteps"] and "learning_rate" not in flags:
+            plan.note_spent_learning_rate()
     plan.notes += [f"Upgraded: {change}" for _, change in differences(record.versions, package_versions())]
     return plan
+
+
+def _yielding_to_task(
+    settings: AlgorithmSettings, task: Task, state: State, flags: Mapping[str, Any], stage: int
+) -> AlgorithmSettings:
+    """A term that has been taken out of the task, or given a new weight there, is taken out of `reward_weights`."""
+    assert state.task is not None
+    weights, now = list(settings.in_stages())[stage].reward_weights, task.rewards
+    edited = {
+        term
+        for term, old in state.task["rewards"].items()
+        if term in weights and (term not in now or now[term].weight != old["weight"])
+    }
+    if not edited:
+        return settings
+    before = validated(type(settings), Entry("the checkpoint", settings.brought_up_to_date(state.settings)), {})
+    weights_before = list(before.in_stages())[state.progress.stage].reward_weights
+    for term in sorted(edited):
+        if weights[term] != weights_before.get(term) or flags.keys() & {"reward_weights", f"reward_weights.{term}"}:
+            edited.remove(term)
+            if term in now:
+                warnings.warn(f"The task's weight of {term} has no effect, as reward_weights sets it.", stacklevel=2)
+    return without_weights(settings, edited, stage)
 
 
 def _note_changes(plan: Plan, state: State, flags: Mapping[str, Any], stage: int) -> None:
@@ -72,16 +104,13 @@ def _note_changes(plan: Plan, state: State, flags: Mapping[str, Any], stage: int
             warnings.warn(f"The edit to {path} has no effect, as a stage sets it: edit that stage.", stacklevel=2)
     if isinstance(plan.source, Task) and state.task is not None:
         changes.update(differences(state.task, stored_task(plan.source), "task."))
-        for term in plan.settings.reward_weights:
-            if f"task.rewards.{term}.weight" in changes:
-                warnings.warn(f"The new weight of {term} has no effect, as reward_weights sets it.", stacklevel=2)
     plan.changes += changes.values()
 
 
 def _renew_spent_descents(plan: Plan, state: State, flags: Mapping[str, Any]) -> None:
     """Where a run is extended after a `lin_` schedule has run down, giving it again starts it again."""
     for key, line in list(state.progress.descents.items()):
-        if plan.end > line.end and abs(line.latest) < _SPENT_SHARE * abs(float(line.schedule.removeprefix(LINEAR))):
+        if plan.end > line.end and abs(line.latest) < SPENT_SHARE * abs(float(line.schedule.removeprefix(LINEAR))):
             if key in flags:
                 del state.progress.descents[key]
             elif key == "learning_rate" and getattr(plan.settings, key) == line.schedule:

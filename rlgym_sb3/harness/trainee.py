@@ -22,7 +22,6 @@ from rlgym_sb3.harness.checkpoints.replay import carry_over
 from rlgym_sb3.harness.checkpoints.saving import has_passed_multiple
 from rlgym_sb3.harness.checkpoints.shelf import MILESTONES, Shelf
 from rlgym_sb3.harness.config.algorithm_settings import QLearningSettings
-from rlgym_sb3.harness.curriculum import Curriculum, Progress
 from rlgym_sb3.harness.plan import Plan
 from rlgym_sb3.harness.ranks.rank import Rank
 from rlgym_sb3.harness.run_folder import RunFolder
@@ -40,10 +39,7 @@ class Trainee:
         state = plan.checkpoint.state if plan.checkpoint else None
         self.critic_warm_up_end = state.critic_warm_up_end if state else 0
         self.evaluated_at = state.evaluated_at if state else None
-        progress = (
-            state.progress if state else Progress(stage_name=plan.inheritance.stage_name if plan.inheritance else None)
-        )
-        self.curriculum = Curriculum(plan.settings, (plan.record.first_step, plan.end), progress, plan.steps)
+        self.curriculum = plan.curriculum()
         self.curriculum.projected_end = plan.projected_end
         self._pool: list[Snapshot] = []
         """Kept here, so that it lasts through a time in which `past` has no matches."""

@@ -44,6 +44,7 @@ class Search:
         if not current.settings.reward_weights:  # Flags that change the rewards leave out the shipped weights.
             self._entry.pop("reward_weights", None)
         self._entry = self.entry_with({key: own for key, own in flags.items() if key not in self._local})
+        self._stage = self.plan(self._entry, 0).curriculum().progress.stage if self.start else 0
         space = shipped_space(algo) if (is_shipped := space is None) else space
         self._place = str(space) if isinstance(space, str | Path) else "search_space"
         content = read_yaml(Path(space).expanduser()) if isinstance(space, str | Path) else space
@@ -134,7 +135,7 @@ class Search:
         if span.linear or (span.linear is None and is_linear(now)):
             return replace(dimension, is_whole=False, is_linear=True)
         with suppress(UsageError):  # The check of its values will say why.
-            is_whole = isinstance(_value_in(self._settings_with({key: dimension.samples[0]}), key), int)
+            is_whole = isinstance(self._value_in(self._settings_with({key: dimension.samples[0]}), key), int)
         # The schema leaves an env's arguments as they are written, so their current values tell more.
         if isinstance(now, float):
             is_whole = False
@@ -145,19 +146,19 @@ class Search:
         return replace(dimension, is_whole=is_whole)
 
     def _current_value(self, key: str) -> Any:
-        value, task = _value_in(self.current.settings, key), self.current.source
+        value, task = self._value_in(self.current.settings, key), self.current.source
         name, _, item = key.partition(".")
         if value is None and isinstance(task, Task):
             parts: Any = {"reward_weights": task.rewards, "start_weights": task.starts}.get(name, {})
             return parts[item].weight if item in parts else dict(task).get(item) if name == "env_kwargs" else None
         return value
 
-
-def _value_in(settings: Any, key: str) -> Any:
-    """In the first stage."""
-    name, dot, item = key.partition(".")
-    value = next(settings.in_stages()).stored().get(name)
-    return (value.get(item) if isinstance(value, dict) else None) if dot else value
+    def _value_in(self, settings: Any, key: str) -> Any:
+        """In the stage that a trial begins in."""
+        name, dot, item = key.partition(".")
+        stages = list(settings.in_stages())
+        value = stages[min(self._stage, len(stages) - 1)].stored().get(name)  # a space may have other stages
+        return (value.get(item) if isinstance(value, dict) else None) if dot else value
 
 
 def _refusal(attempt: Callable[..., object], *arguments: Any) -> str | None:

@@ -449,10 +449,41 @@ def test_a_flag_wins_over_a_stage_and_an_edit_that_cannot_is_pointed_out(tmp_pat
     assert column(run, "train/learning_rate") == [1e-3] * 3 + [1e-5] * 2
 
 
-def test_a_tasks_new_weight_that_the_settings_override_is_pointed_out(tmp_path):
+@pytest.mark.parametrize("form", ["{}", "stages: [{{until: {{steps: 64}}, {}}}, {{name: last}}]"])
+def test_an_edit_to_a_tasks_rewards_takes_the_place_of_their_schedules(tmp_path, spy, form):
+    seen = spy(lambda model: model.env.unwrapped.reward_weights())
+    run = start(tmp_path, form.format("reward_weights: {touch: {0: 1, 64: 0}, face_ball: 2, goal: 4}"))
+    task = yaml.safe_load((copy := run / "Soccar1v1-v0/task.yml").read_text())
+    task["rewards"]["touch"]["weight"] = 3
+    del task["rewards"]["face_ball"]
+    copy.write_text(yaml.safe_dump(task, sort_keys=False))
+    for budget in (192, 256):
+        train(resume=run, n_timesteps=budget, callback=SPY)
+        weights = seen[-1][1][-1]
+        assert (weights["touch"], weights["goal"], "face_ball" in weights) == (3, 4, False)
+
+
+def test_a_weight_that_is_new_in_the_task_and_in_the_settings_is_pointed_out(tmp_path):
     run = start(tmp_path, "reward_weights: {touch: 1}", "env_kwargs: {rewards: {touch: 2}}")
     with pytest.warns(UserWarning, match="weight of touch has no effect"):
-        train(resume=run, n_timesteps=192, env_kwargs={"rewards": {"touch": 3}})
+        train(resume=run, n_timesteps=192, env_kwargs={"rewards": {"touch": 3}}, reward_weights={"touch": 5})
+    assert column(run, "reward_weights/touch") == [1, 1, 5]
+
+
+def test_a_budget_beyond_the_learning_rates_schedule_is_pointed_out_once(tmp_path, capsys):
+    def is_pointed_out():
+        return "stays at 1e-05 from step 128" in " ".join(capsys.readouterr().out.split())
+
+    run = start(tmp_path, schedule := "learning_rate: {0: 1e-3, 128: 1e-5}")
+    assert not is_pointed_out()
+    train(resume=run, n_timesteps=192)
+    assert is_pointed_out()
+    train(resume=run, rollback=128)
+    assert not is_pointed_out()
+    start(tmp_path, schedule, trained_agent=run)
+    assert is_pointed_out()
+    start(tmp_path, schedule, trained_agent=run, learning_rate="lin_1e-3")
+    assert not is_pointed_out()
 
 
 def test_an_edit_changes_only_its_own_item_and_a_key_can_be_taken_out(tmp_path):

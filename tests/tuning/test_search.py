@@ -109,6 +109,15 @@ def test_a_trials_value_holds_in_every_stage(tmp_path):
     assert [stage.gamma for stage in own.plan(own.entry_with({}), 0).settings.in_stages()] == [0.5, 0.6]
 
 
+def test_from_an_agent_the_current_settings_are_those_of_its_stage():
+    space = {"batch_size": [2048, 4096], "n_epochs": {"low": 1, "high": 4}}
+    first, later = (
+        Search("ppo", "Soccar1v1-v0", None, {}, own, False, space) for own in (None, "ppo/Soccar1v1-v0-10M")
+    )
+    assert first.current_params() == {"batch_size": 2048, "n_epochs": 2}
+    assert later.current_params() == {"batch_size": 4096, "n_epochs": 1}
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

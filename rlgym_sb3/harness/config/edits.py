@@ -1,6 +1,6 @@
 """Finds what a user has changed in a run's settings, and makes sure that it takes effect."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from rlgym_sb3.harness.config.entries import Entry, validated, with_flags
@@ -76,6 +76,15 @@ def with_flags_in_stage(settings: S, flags: Mapping[str, Any], stage: int) -> S:
     content = settings.stored()
     content["stages"][stage] = with_flags(content["stages"][stage], hidden)
     return validated(type(settings), Entry("in the flags", content), {})
+
+
+def without_weights(settings: S, terms: Collection[str], stage: int) -> S:
+    """With these terms left to the env's own weights, until a later stage sets them."""
+    content = settings.stored()
+    for own in (content, *content["stages"][: stage + 1]):
+        for term in terms:
+            own.get("reward_weights", {}).pop(term, None)
+    return validated(type(settings), Entry("the run's settings", content), {})
 
 
 def _has_items(value: Any) -> bool:
