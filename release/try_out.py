@@ -1,4 +1,4 @@
-"""Trains, evaluates and plays with the installed package, in a temporary folder. It fails if any of that does."""
+"""Trains, resumes, evaluates and plays with the installed package, in a temporary folder. It fails if any does."""
 
 import json
 import subprocess
@@ -29,6 +29,8 @@ def main() -> None:
         folder = Path(name)
         require(ZOO_AGENT in run("list agents", folder), "The zoo is not installed.")
         run("train --algo ppo --env TouchBall-v0 -n 6e5 --seed 0", folder)
+        resumed = run("train --resume logs/ppo/TouchBall-v0_1 -n 7e5 -params learning_rate:1e-4", folder)
+        require("Resuming from" in resumed, f"The training has not resumed: {resumed}")
         trained = json.loads(run("evaluate logs/ppo/TouchBall-v0_1 --json", folder))
         require(trained["success_rate"] > 0.8, f"The training has not learned: {trained}")
         duels = json.loads(run(f"evaluate {ZOO_AGENT} striker --duels 40 --physics rlgym --json", folder))

@@ -1,24 +1,29 @@
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import nbclient
 import nbformat
 import numpy as np
 import pytest
 import torch
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecCheckNan, VecMonitor, is_vecenv_wrapped
 
 from docs import make_reference
-from examples import quickstart_env, speed1_rlgym_env, speed2_drop_ins, speed3_task, v1_port
+from examples import custom_rewards, quickstart_env, speed1_rlgym_env, speed2_drop_ins, speed3_task, v1_port
 from rlgym_sb3 import check_hook, load_agent, load_task
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.evaluation import duels
 from rlgym_sb3.train import train
-from tests.harness.runs import column
+from tests.harness.runs import column, start
 from tests.playing import record
 from tests.test_train import SMALL
 
@@ -88,6 +93,25 @@ def test_the_readmes_program_trains():
     assert names["model"].num_timesteps == 64 * 64 * 4
 
 
+def test_the_readmes_commands_follow_each_other(tmp_path, monkeypatch, brief_duels, short_survey):
+    """But for `tune` and `torchrun`, which take minutes at their smallest."""
+    commands = [line.partition("#")[0].split() for line in blocks("README.md", "sh")[1].splitlines()]
+    (tmp_path / "my_bot.py").write_text("from examples.quickstart_env import build_env\n")
+    monkeypatch.chdir(tmp_path)
+    small = {"n_envs": 5, "n_workers": 0, "rollout_steps": 40, "batch_size": 40, "eval_freq": 0}
+    run, budget = train(n_timesteps=16, **small), 16
+    for _, command, *arguments in (own for own in commands if own[0] == "rlgym-sb3" and own[1] != "tune"):
+        budget += 64
+        briefly = {
+            "train": ["-n", budget, "-params", *(f"{key}:{own}" for key, own in small.items())],
+            "evaluate": ["-n", 2],
+            "enjoy": ["--seconds", 0.2, *["--no-render"] * ("--video" not in arguments)],
+        }
+        main([command, *arguments, *map(str, briefly.get(command, []))])
+    assert (column(run, "reward_weights/touch")[-1], column(run, "past/snapshots")[-1]) == (0.5, 1)
+    assert all(Path(own).exists() for own in ("logs/ppo/my_bot-build_env_1", "match.mp4", "my_bot/bot.toml"))
+
+
 @pytest.mark.parametrize("page", ["docs/tasks.md", "docs/hooks.md"])
 def test_the_task_that_opens_a_page_plays(make, page):
     names = {}
@@ -104,10 +128,16 @@ def run_page(tmp_path, monkeypatch, short_survey):
     """Runs a page's Python in a folder of its own, on small budgets. Returns the names that it defines."""
     monkeypatch.setattr(duels, "DUEL_TICKS", 240)
 
-    def run(page, **names):
+    def run(page, names=None, **given):
+        names = given if names is None else names
         code = "\n".join(blocks(page, "python"))
         monkeypatch.chdir(tmp_path)
-        exec(code.replace("100_000", "1").replace("50_000", "128"), names)
+        exec(
+            code.replace("100_000", "1")
+            .replace("50_000", "128")
+            .replace("n_steps=256).learn(2000", "n_steps=16).learn(1"),
+            names,
+        )
         return names
 
     return run
@@ -146,6 +176,49 @@ def test_the_ppo_page_saves_a_model_that_stock_sb3_loads(run_page):
 def test_the_migration_page_trains_an_rlgym_env(run_page):
     run_page("docs/migrating.md", build_rlgym_v2_env=quickstart_env.build_env)
     assert load_agent("my_bot.agent").steps == 128
+
+
+@pytest.fixture
+def page_as_module(run_page, monkeypatch):
+    """For a page whose functions are found by name."""
+
+    def run(page, **names):
+        module = ModuleType("page")
+        monkeypatch.setitem(sys.modules, "page", module)
+        vars(module).update(names)
+        run_page(page, vars(module))
+        return module
+
+    return run
+
+
+def test_the_page_of_the_three_speeds_converts_its_env(page_as_module):
+    given = {name: getattr(speed3_task, name) for name in ("np", "Task", "behind_ball", "lifting_touch")}
+    given |= {"PerCarReward": custom_rewards.PerCarReward, "build_env": speed1_rlgym_env.build_env}
+    page = page_as_module("docs/three_speeds.md", **given)
+    assert load_task("my_task.yml").rewards == page.task.rewards
+    assert list(page.task.rewards) == list(speed3_task.task.rewards)
+
+
+def test_the_watching_page_records_a_training(run_page, tmp_path):
+    run_page("docs/watching.md")
+    assert [own.suffix for own in (tmp_path / "videos").iterdir()] == [".mp4"]
+
+
+def test_the_training_pages_metrics_are_logged(page_as_module, tmp_path):
+    run = start(tmp_path, f"metrics: '{page_as_module('docs/training.md').__name__}:my_metrics'")
+    assert column(run, "metrics/ball_height")[0] > 90
+
+
+def test_the_vec_env_page_fades_a_reward_and_masks_actions(run_page, make):
+    factories = dict.fromkeys(["build_env", "build_1v1", "build_2v2"], quickstart_env.build_env)
+    given = {"BaseCallback": BaseCallback, "MaskablePPO": MaskablePPO}
+    names = run_page("docs/vec_env.md", RLGymVecEnv=partial(make, n_workers=0), **factories, **given)
+    names["model"].env.reset()
+    assert not get_action_masks(names["model"].env).all()
+    env = make("Soccar1v1-v0", 1)
+    PPO("MlpPolicy", env, n_steps=2, batch_size=4).learn(8, names["FadeOutShaping"]())
+    assert env.reward_weights()["speed_to_ball"] == pytest.approx(0.1 * (1 - 4 / 50e6), abs=1e-12)
 
 
 def test_the_notebook_runs_in_a_kernel(tmp_path):

@@ -35,6 +35,12 @@ jobs:
         with:
           name: sdist
           path: dist
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: rustup update stable
+      - run: pip install dist/*.tar.gz
+      - run: python release/try_out.py
 
   wheel:
     strategy:
