@@ -1,6 +1,7 @@
 """What every command shares: how numbers are typed, and how a failure is shown."""
 
 import argparse
+import gc
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -8,6 +9,9 @@ from decimal import Decimal
 
 from rlgym_sb3.errors import MatchError, TrainingError, UsageError, WorkerError
 from rlgym_sb3.passwords import without_passwords
+
+ALLOCATIONS_A_COLLECTION = 50_000
+"""At Python's own 700, the garbage collector takes a fifth of the time that importing torch does."""
 
 
 def whole_number(text: str) -> int:
@@ -33,6 +37,8 @@ def run_command(parser: argparse.ArgumentParser, command: Callable[..., object],
     parser.error = lambda message: refuse(without_passwords(message))  # type: ignore[method-assign]
     arguments = parser.parse_args(argv)
     sys.argv[:] = map(without_passwords, sys.argv)  # Workers and trackers copy it.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(ALLOCATIONS_A_COLLECTION)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"{parser.prog}: warning: {message}", file=sys.stderr)
@@ -43,3 +49,5 @@ def run_command(parser: argparse.ArgumentParser, command: Callable[..., object],
         )
     except KeyboardInterrupt:
         sys.exit(130)
+    finally:
+        gc.set_threshold(*thresholds)

@@ -1,5 +1,6 @@
 """What is installed: the data that comes with the package, and the versions that stored files record."""
 
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,4 +16,7 @@ def shipped_folder(name: str) -> Path:
 
 
 def package_versions() -> dict[str, str]:
-    return {package: version(package) for package in ("rlgym-sb3", "stable-baselines3", "rlgym", "torch", "numpy")}
+    return {package: _version(package) for package in ("rlgym-sb3", "stable-baselines3", "rlgym", "torch", "numpy")}
+
+
+_version = cache(version)  # An upgrade during a training does not change what is running.

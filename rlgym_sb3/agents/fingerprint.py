@@ -6,6 +6,7 @@ Saved agents hold the results, so the states and actions here are part of their 
 import math
 import random
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,8 +74,14 @@ def stride_of(components: Components, shape: Shape, tick_skip: int, fingerprint:
 
 def fixed_episode(shape: Shape, space: spaces.Space[Any]) -> list[tuple[Array, Array]]:
     """For each step, a batch of one record and an action for each car."""
+    return [(records.copy(), _actions(space, shares)) for records, shares in _drawn(shape, space.shape or ())]
+
+
+@lru_cache
+def _drawn(shape: Shape, action_shape: tuple[int, ...]) -> list[tuple[Array, Array]]:
+    """For each step, a state, and each action's place between its bounds."""
     draws = random.Random(0)
-    return [(_state(shape, step, draws), _actions(space, sum(shape), draws)) for step in range(_STATES)]
+    return [(_state(shape, step, draws), _uniform(draws, 0, 1, sum(shape), *action_shape)) for step in range(_STATES)]
 
 
 def _agree(a: Array, b: Array) -> Array:
@@ -100,15 +107,19 @@ def _play(components: Components, shape: Shape, is_masked: bool) -> Fingerprint:
 
 def _uniform(draws: random.Random, low: Any, high: Any, *shape: int) -> Array:
     """`random()` alone is promised to give the same numbers in every version of Python."""
-    values: Array = low + np.subtract(high, low) * np.reshape([draws.random() for _ in range(math.prod(shape))], shape)
+    return _between(low, high, np.reshape([draws.random() for _ in range(math.prod(shape))], shape))
+
+
+def _between(low: Any, high: Any, shares: Array) -> Array:
+    values: Array = low + np.subtract(high, low) * shares
     return values
 
 
-def _actions(space: spaces.Space[Any], count: int, draws: random.Random) -> Array:
+def _actions(space: spaces.Space[Any], shares: Array) -> Array:
     low, high = bounds_of(space)
     if np.issubdtype(space.dtype, np.floating):
-        return _uniform(draws, np.maximum(low, -1e3), np.minimum(high, 1e3), count, *space.shape or ()).astype("f4")
-    return np.floor(_uniform(draws, low, np.add(high, 1), count, *space.shape or ())).astype(space.dtype)
+        return _between(np.maximum(low, -1e3), np.minimum(high, 1e3), shares).astype("f4")
+    return np.floor(_between(low, np.add(high, 1), shares)).astype(space.dtype)
 
 
 def _state(shape: Shape, step: int, draws: random.Random) -> Array:

@@ -1,5 +1,6 @@
 """A task as a YAML file. Paths in it are relative to the file."""
 
+import io
 import math
 import os
 import reprlib
@@ -18,7 +19,7 @@ from rlgym_sb3.tasks.registry import find_task
 from rlgym_sb3.tasks.state_bank import StateBank
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.whole_files import write_whole, writing
-from rlgym_sb3.yaml_file import Dumper, parse_yaml, read_yaml
+from rlgym_sb3.yaml_file import Dumper, read_yaml
 
 FORMAT_VERSION = 1
 SUFFIXES = (".yml", ".yaml")
@@ -83,9 +84,10 @@ def stored_task(task: Task) -> dict[str, Any]:
         if isinstance(bank := start.get("source"), StateBank):
             start["source"] = f"{len(bank.table)} states"
     try:
-        plain: dict[str, Any] = parse_yaml(yaml.dump(content, Dumper=_Dumper, sort_keys=False))
+        nodes = _Dumper(io.StringIO(), sort_keys=False).represent_data(content)
     except yaml.representer.RepresenterError as error:
         raise _not_plain(error) from None
+    plain: dict[str, Any] = yaml.constructor.SafeConstructor().construct_document(nodes)
     return plain
 
 
