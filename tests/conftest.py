@@ -10,9 +10,12 @@ from hypothesis import settings
 
 from rlgym_sb3 import RLGymVecEnv
 from rlgym_sb3.__main__ import main
+from rlgym_sb3.command_line import ALLOCATIONS_A_COLLECTION
 
 # A shell starts a background job with SIGINT ignored, which the tests of Ctrl-C would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+gc.set_threshold(ALLOCATIONS_A_COLLECTION)
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("repeatable")

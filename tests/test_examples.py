@@ -93,11 +93,13 @@ def test_the_readmes_program_trains():
     assert names["model"].num_timesteps == 64 * 64 * 4
 
 
-def test_the_readmes_commands_follow_each_other(tmp_path, monkeypatch, brief_duels, short_survey):
+def test_the_readmes_commands_follow_each_other(tmp_path, monkeypatch, request, brief_duels, short_survey):
     """But for `tune` and `torchrun`, which take minutes at their smallest."""
     commands = [line.partition("#")[0].split() for line in blocks("README.md", "sh")[1].splitlines()]
-    (tmp_path / "my_bot.py").write_text("from examples.quickstart_env import build_env\n")
+    (tmp_path / "my_env.py").write_text("from examples.quickstart_env import build_env\n")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    request.addfinalizer(lambda: sys.modules.pop("my_env", None))
     small = {"n_envs": 5, "n_workers": 0, "rollout_steps": 40, "batch_size": 40, "eval_freq": 0}
     run, budget = train(n_timesteps=16, **small), 16
     for _, command, *arguments in (own for own in commands if own[0] == "rlgym-sb3" and own[1] != "tune"):
@@ -109,7 +111,7 @@ def test_the_readmes_commands_follow_each_other(tmp_path, monkeypatch, brief_due
         }
         main([command, *arguments, *map(str, briefly.get(command, []))])
     assert (column(run, "reward_weights/touch")[-1], column(run, "past/snapshots")[-1]) == (0.5, 1)
-    assert all(Path(own).exists() for own in ("logs/ppo/my_bot-build_env_1", "match.mp4", "my_bot/bot.toml"))
+    assert all(Path(own).exists() for own in ("logs/ppo/my_env-build_env_1", "match.mp4", "my_bot/bot.toml"))
 
 
 @pytest.mark.parametrize("page", ["docs/tasks.md", "docs/hooks.md"])

@@ -51,6 +51,7 @@ def users_file(tmp_path, monkeypatch):
 
 def test_the_default_command_trains_logs_and_saves(tmp_path, make, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # or its threads would spin while another test has a core
     command = [sys.executable, "-m", "rlgym_sb3.train", "--algo", "ppo", "-n", "6e4", "--seed", "5", "-f", tmp_path]
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
@@ -85,7 +86,7 @@ def test_the_default_command_trains_logs_and_saves(tmp_path, make, monkeypatch):
 
 
 def test_the_shipped_settings_learn_to_reach_the_ball(tmp_path):
-    run = train(n_timesteps=250_000, seed=0, log_folder=tmp_path)
+    run = train(n_timesteps=250_000, eval_freq=0, seed=0, log_folder=tmp_path)
     touches = column(run, "game/touches_per_minute")
     assert np.mean(touches[:5]) < 1.5
     assert np.mean(touches[-5:]) > 5

@@ -48,8 +48,9 @@ def test_each_algorithm_ships_settings_whose_parser_suits_it(algo):
 @pytest.mark.parametrize("algo", sorted(ALGORITHMS.keys() - {"ppo_mask"}))
 def test_every_entry_of_rl_zoos_own_files_parses_as_it_does_there(algo):
     file = Path(find_spec("rl_zoo3").origin).with_name("hyperparams") / f"{algo}.yml"
+    content = yaml.safe_load(file.read_text())
     for key, settings in entries_in(file, algo).items():
-        written = yaml.safe_load(file.read_text())[key]
+        written = content[key]
         assert settings.n_timesteps == written["n_timesteps"]
         for name in written.keys() & {"policy_kwargs", "replay_buffer_kwargs"}:
             expected = eval(written[name], {"nn": torch.nn, "RMSpropTFLike": RMSpropTFLike})

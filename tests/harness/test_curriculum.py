@@ -11,6 +11,8 @@ from rlgym_sb3.harness.curriculum import Curriculum
 from rlgym_sb3.train import train
 from tests.harness.runs import OFF_POLICY, SPY, column, events, start, write
 
+pytestmark = pytest.mark.usefixtures("short_survey")
+
 WATCHED = f"callback: '{SPY}'"
 
 

@@ -20,7 +20,8 @@ def test_ppo_learns_cartpole(tmp_path):
 
 
 def test_sac_learns_pendulum(tmp_path):
-    run = train("sac", "Pendulum-v1", n_timesteps=5000, learning_rate=3e-3, batch_size=128, seed=0, log_folder=tmp_path)
+    quickly = {"learning_rate": 5e-3, "batch_size": 128, "train_freq": 2, "gamma": 0.97, "tau": 0.05, "eval_freq": 0}
+    run = train("sac", "Pendulum-v1", n_timesteps=3400, seed=0, log_folder=tmp_path, **quickly)
     assert evaluate(run, duels=10)["mean_return"] > -600  # A random policy gets about -1,200.
 
 

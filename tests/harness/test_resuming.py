@@ -28,6 +28,8 @@ WATCHED = f"callback: '{SPY}'"
 def small(algo):
     is_off_policy = "buffer_size" in ALGORITHMS[algo].schema.model_fields
     base = OFF_POLICY if is_off_policy else SMALL.replace("n_epochs: 1, ", "")
+    if algo == "ppo_lstm":
+        base = base.replace("net_arch: [8]", "net_arch: [8], lstm_hidden_size: 8")
     is_continuous = "noise_type" in ALGORITHMS[algo].schema.model_fields
     return base + (", env_kwargs: {action: continuous}" if is_continuous else "")
 

@@ -24,6 +24,8 @@ from tests.real_play import rows
 from tests.tasks.test_files import EVERYTHING
 from tests.tasks.test_registry import steer_at_the_ball
 
+pytestmark = pytest.mark.usefixtures("short_survey")
+
 
 def resolved(task):
     in_rlgyms_order = sorted(task.ends, key=lambda end: end.truncates)

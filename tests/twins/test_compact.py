@@ -10,6 +10,8 @@ from rlgym_sb3.tasks.observations import Compact
 from tests.real_play import RARE_MOMENTS, histories, moments_in
 from tests.twins.test_observations import assert_twin_agrees
 
+pytestmark = pytest.mark.usefixtures("short_survey")
+
 SYMMETRIC = Compact(symmetric=True)
 BALL, FORECAST = slice(38, 41), slice(49, 52)
 # Of a state bank's columns: the ball's, and a car's.

@@ -10,6 +10,8 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.twins.actions import MultiDiscreteAction, lookup_masks
 from tests.toys import walk_env
 
+pytestmark = pytest.mark.usefixtures("short_survey")
+
 STEPS = Task(action="multi_discrete", starts="random")
 
 

@@ -21,6 +21,8 @@ from rlgym_sb3.tasks.rewards import InAir
 from tests.fixed_rewards import ByTeam, Level, env_with
 from tests.playing import IDLE, same_action
 
+pytestmark = pytest.mark.usefixtures("short_survey")
+
 TASK = Task(
     rewards={
         "Level": {"type": lambda state: np.ones_like(state.cars.boost_amount), "weight": 2},

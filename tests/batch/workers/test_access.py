@@ -14,6 +14,8 @@ from rlgym_sb3.batch.workers.random_streams import callers_streams_kept, streams
 from tests.playing import record
 from tests.toys import FreshInfo, TimeRenderer, Walk, noisy_env, walk_env
 
+pytestmark = pytest.mark.usefixtures("short_survey")
+
 
 def test_play_does_not_depend_on_how_matches_are_split(make):
     first, *others = [record(make(noisy_env, 5, n_workers=n, seed=4), 30) for n in (0, 1, 3)]

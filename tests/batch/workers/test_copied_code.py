@@ -10,6 +10,8 @@ import pytest
 from tests.playing import record
 from tests.toys import PerAgent, walk_env
 
+pytestmark = pytest.mark.usefixtures("short_survey")
+
 
 class Notebook:
     def __init__(self, source):

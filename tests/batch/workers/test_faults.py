@@ -11,6 +11,8 @@ from gymnasium import spaces
 from rlgym_sb3 import MatchError, RLGymVecEnv
 from tests.toys import PerAgent, at_time, walk_env
 
+pytestmark = pytest.mark.usefixtures("short_survey")
+
 
 def divide_by_zero():
     return 1 / 0
