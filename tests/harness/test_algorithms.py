@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 
 from rlgym_sb3.__main__ import main
@@ -143,3 +144,9 @@ def test_the_fast_ppo_trains_with_its_own_settings_and_schedules(tmp_path, spy, 
     assert (type(model).__module__, model.n_rollouts, model.micro_batch_size) == ("rlgym_sb3.ppo.algorithm", 2, 8)
     assert seen == [(0.01, 1), (0.005, 2)]
     assert column(run, "train/critic_learning_rate") == [0.01, 0.005]
+
+
+def test_num_threads_holds_for_the_training_only(tmp_path, spy):
+    models, before = spy(lambda model: torch.get_num_threads()), torch.get_num_threads()
+    start(tmp_path, f"callback: '{SPY}'", f"num_threads: {before + 1}")
+    assert (models[0][1], torch.get_num_threads()) == ([before + 1] * 2, before)
