@@ -10,7 +10,7 @@ from typing import Any
 from rlgym_sb3.command_line import run_command, whole_number
 from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.shipped import is_checkout, shipped_folder
-from rlgym_sb3.training_flags import Location
+from rlgym_sb3.training_flags import SEVERAL, Location
 
 
 def benchmark(
@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("rlgym-sb3 benchmark", description=__doc__, argument_default=argparse.SUPPRESS)
     add = parser.add_argument
     add("names", nargs="*", help="the agents to play again (default: all, or none with --add)")
-    add("--add", nargs="+", metavar="RUN", help="runs whose agents join the zoo; a checkpoint joins as a snapshot")
+    add("--add", **SEVERAL, metavar="RUN", help="runs whose agents join the zoo; a checkpoint joins as a snapshot")
     add("--replace", action="store_true", help="let --add take the place of an agent of the same name")
     add("--log-dir", help="the zoo's folder (default: the checkout's zoo/)")
     add("--duels", type=whole_number, help="against each scripted bot (default: 400)")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rlgym_sb3.command_line import run_command, whole_number
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.training_flags import Location
+from rlgym_sb3.training_flags import SEVERAL, Location
 
 _USUAL_POINTS = 300
 _MOST_POINTS = 100_000
@@ -70,14 +70,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("rlgym-sb3 plot", description=__doc__, argument_default=argparse.SUPPRESS)
     add = parser.add_argument
     add("runs", nargs="*", help="runs, or folders of runs (default: logs)")
-    add("-f", "--exp-folder", "--exp-folders", nargs="+", metavar="FOLDER", help="the same, as rl-zoo has it")
+    add("-f", "--exp-folder", "--exp-folders", **SEVERAL, metavar="FOLDER", help="the same, as rl-zoo has it")
     add("-a", "--algo", help="only the runs of this algorithm")
     add("-e", "--env", help="only the runs on this env")
     add("-o", "--output", metavar="FILE", help="a .png or an .svg (default: plot.png)")
     add("-x", "--x-axis", choices=("steps", "time"), help="default: steps")
     topics = "reward, success, length, rating, play, terms, speed"
-    add("-y", "--y-axis", nargs="+", metavar="KEY", help=f"{topics}, or keys of the log, such as 'train/*'")
-    add("-l", "--labels", nargs="+", help="one for each run or folder; those with the same label form a band")
+    add("-y", "--y-axis", **SEVERAL, metavar="KEY", help=f"{topics}, or keys of the log, such as 'train/*'")
+    add("-l", "--labels", **SEVERAL, help="one for each run or folder; those with the same label form a band")
     add("--each", action="store_true", help="a line for each run, in place of a band for the seeds of one experiment")
     add("-max", "--max-timesteps", type=whole_number, metavar="STEPS", help="leave out what came later")
     add("--points", type=whole_number, help=f"of a curve, each a mean; fewer are smoother (default: {_USUAL_POINTS})")

@@ -11,6 +11,7 @@ from rlgym_sb3.command_line import run_command, whole_number
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.training_flags import (
     PAIRS,
+    SEVERAL,
     USUAL_ALGO,
     USUAL_ENV,
     Location,
@@ -145,7 +146,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--wandb-project-name", help="default: sb3")
     add("--wandb-entity")
     add("--wandb-group")
-    add("-tags", "--wandb-tags", nargs="+")
+    add("-tags", "--wandb-tags", **SEVERAL)
 
     add = parser.add_argument_group("tuning").add_argument
     add("--trial-id", type=whole_number, help="train with the settings of this trial of a study")

@@ -13,7 +13,8 @@ Location = str | os.PathLike[str]
 
 USUAL_ALGO = "ppo"
 USUAL_ENV = "Soccar1v1-v0"
-PAIRS: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "KEY:VALUE"}
+SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}  # or a repeated flag would drop its earlier values
+PAIRS: dict[str, Any] = {**SEVERAL, "metavar": "KEY:VALUE"}
 
 _WANDB_FLAGS = {"wandb_project_name": "project", "wandb_entity": "entity", "wandb_group": "group", "wandb_tags": "tags"}
 # As in rl-zoo, -1 means "not given".
@@ -30,7 +31,7 @@ def add_subject_flags(parser: argparse.ArgumentParser, budget: str) -> Callable[
     add("-conf", "--conf-file", help="YAML, or Python with a dict hyperparams (default: hyperparams/<algo>.yml)")
     add("-params", "--hyperparams", **PAIRS, help="settings that win over the file's")
     add("--env-kwargs", **PAIRS, help="changes to a task, or a factory's or Gymnasium env's arguments")
-    add("--gym-packages", nargs="+", metavar="MODULE", help="modules that register Gymnasium envs")
+    add("--gym-packages", **SEVERAL, metavar="MODULE", help="modules that register Gymnasium envs")
     return add
 
 

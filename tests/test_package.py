@@ -1,3 +1,4 @@
+import argparse
 import shutil
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import pytest
 
 import rlgym_sb3
 from rlgym_sb3 import _core
-from rlgym_sb3.__main__ import _COMMANDS
+from rlgym_sb3.__main__ import _COMMANDS, main
 
 
 def run_python(*arguments, **settings):
@@ -33,6 +34,21 @@ def test_importing_the_package_loads_no_learner():
     )
     result = run_python("-c", f"{imports}; load_agent('striker'); print('torch' in sys.modules)")
     assert result.stdout == "False\n"
+
+
+@pytest.mark.parametrize("command", _COMMANDS)
+def test_a_repeated_flag_keeps_all_of_its_values(command, monkeypatch):
+    parsers = []
+    with monkeypatch.context() as patch:
+        patch.setattr(argparse.ArgumentParser, "print_help", lambda parser: parsers.append(parser))
+        with pytest.raises(SystemExit):
+            main([command, "--help"])
+    [parser] = parsers
+    for flag in (own for own in parser._actions if own.option_strings and own.nargs in ("+", "*")):
+        arguments = argparse.Namespace()
+        flag(parser, arguments, ["a", "b"])
+        flag(parser, arguments, ["c"])
+        assert getattr(arguments, flag.dest) == ["a", "b", "c"], flag.option_strings
 
 
 def test_the_public_names_are_found_and_no_others():
