@@ -46,7 +46,9 @@ class Viewing:
             player = find_player(own, env=env, **loading)
             if isinstance(player, Agent) and (path := _path(own)):
                 run = RunFolder.holding(path)
-                player.name = f"{run.path.name if run else path.stem}, {player.steps:,} steps"
+                # The scoreboard has no room for nine digits beside a run's name.
+                steps = f"{player.steps:,}" if player.steps < 1e6 else f"{player.steps / 1e6:,.1f}M"
+                player.name = f"{run.path.name if run else path.stem}, {steps} steps"
             return player
 
         path, newest = _path(name), None
