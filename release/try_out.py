@@ -8,7 +8,7 @@ import tempfile
 from importlib.metadata import files
 from pathlib import Path
 
-ZOO_AGENT = "ppo/Soccar1v1-v0-120M"
+ZOO_AGENT = "ppo/Soccar1v1-v0"
 
 
 def run(command: str, folder: Path) -> str:

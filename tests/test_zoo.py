@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rlgym_sb3 import load_agent, load_task
+from rlgym_sb3.__main__ import main
 from rlgym_sb3.agents.page import design_table
 from rlgym_sb3.cards.card import names_in, read_card
 from rlgym_sb3.cards.pages import agents_page, leaderboard
@@ -15,7 +16,7 @@ from tests.tasks.test_registry import DRILLS
 
 ZOO = shipped_folder("zoo")
 NAMES = names_in(ZOO)
-STRONGEST = "ppo/Soccar1v1-v0-120M"
+FLAGSHIP = "ppo/Soccar1v1-v0"
 
 
 def test_it_has_every_algorithm_and_every_drill_in_under_30_mb():
@@ -42,20 +43,39 @@ def test_the_leaderboard_is_that_of_the_cards():
     assert (ZOO / "benchmark.md").read_text("utf-8") == leaderboard({name: read_card(ZOO / name) for name in NAMES})
 
 
-def test_the_strongest_beats_striker_in_rlgyms_physics():
-    assert evaluate(STRONGEST, "striker", duels=30, physics="rlgym")["score"] > 0.75
+def test_the_cards_of_the_soccar_agents_meet_their_targets():
+    def results(name):
+        return {own.measure: own for own in read_card(ZOO / name).evaluation.results}
+
+    flagship = results(FLAGSHIP)
+    assert read_card(ZOO / FLAGSHIP).training.steps >= 300e6
+    assert min(flagship["idle"].value, flagship["striker"].value) >= 0.95
+    assert flagship["sweeper"].value >= 0.8
+    assert max(own.own_goals for own in flagship.values()) < 0.03
+    assert min(results(f"ppo/Soccar{teams}-v0")["striker"].value for teams in ("2v2", "3v3")) >= 0.8
+    assert len([name for name in NAMES if name.startswith(f"{FLAGSHIP}-")]) == 3
+
+
+def test_the_flagship_beats_striker_in_rlgyms_physics():
+    assert evaluate(FLAGSHIP, "striker", duels=30, physics="rlgym")["score"] > 0.75
+
+
+def test_enjoy_shows_it_where_nothing_has_been_trained(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    main(["enjoy", "--no-render", "--seconds", "1"])
+    assert "[Soccar1v1-v0, 300.1M steps]" in capsys.readouterr().out
 
 
 def test_it_is_an_opponent_that_scores_on_a_learner_that_stands_still(make):
-    env = make(load_task("Soccar1v1-v0").replace(rewards="goal"), 16, seed=0, opponents={STRONGEST: 1})
+    env = make(load_task("Soccar1v1-v0").replace(rewards="goal"), 16, seed=0, opponents={FLAGSHIP: 1})
     env.reset()
     rewards = np.array([env.step(np.full(16, 8))[1] for _ in range(400)])
     assert (rewards < 0).sum() > 5 * (rewards > 0).sum() + 10
 
 
 def test_it_is_watched_exported_and_trained_further_in_larger_teams(tmp_path):
-    assert enjoy(STRONGEST, "idle", seconds=30, no_render=True, seed=0)["goals"][0] > 0
-    assert (export(STRONGEST, tmp_path / "bot") / "bot.toml").exists()
-    run = train("ppo", "Soccar2v2-v0", trained_agent=STRONGEST, n_timesteps=1, eval_freq=0, log_folder=tmp_path, seed=0)
-    assert load_agent(run).steps > load_agent(STRONGEST).steps
+    assert enjoy(FLAGSHIP, "idle", seconds=30, no_render=True, seed=0)["goals"][0] > 0
+    assert (export(FLAGSHIP, tmp_path / "bot") / "bot.toml").exists()
+    run = train("ppo", "Soccar2v2-v0", trained_agent=FLAGSHIP, n_timesteps=1, eval_freq=0, log_folder=tmp_path, seed=0)
+    assert load_agent(run).steps > load_agent(FLAGSHIP).steps
     assert evaluate(run, "striker", duels=20, team_size=1)["score"] > 0.7
