@@ -30,11 +30,13 @@ Soccar1v1-v0: &soccar
   milestone_freq: 10_000_000
 
 # Carried over from Soccar1v1-v0, with n_envs set by judgement.
+# The zoo's agent starts from the 1v1 bot, with the flags on its card.
 Soccar2v2-v0:
   <<: *soccar
   n_envs: 128
 
 # Carried over from Soccar1v1-v0, with n_envs set by judgement.
+# The zoo's agent starts from the 1v1 bot, with the flags on its card.
 Soccar3v3-v0:
   <<: *soccar
   n_envs: 86

@@ -81,7 +81,11 @@ def enjoy(
     source = named.source if named else env
     if agent is None:
         agent = run_named(
-            Path(folder) if folder else None, algo or USUAL_ALGO, named.env_id if named else USUAL_ENV, exp_id
+            Path(folder) if folder else None,
+            algo or USUAL_ALGO,
+            named.env_id if named else USUAL_ENV,
+            exp_id,
+            or_in_the_zoo=not (folder or exp_id or follow) and checkpoint is None,
         )
     viewing = Viewing.of(
         (agent, opponent),

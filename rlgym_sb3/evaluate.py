@@ -75,7 +75,7 @@ def _print(players: Sequence[str], as_json: bool = False, **arguments: Any) -> N
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("rlgym-sb3 evaluate", description=__doc__, argument_default=argparse.SUPPRESS)
-    parser.add_argument("players", nargs="+", help="a built-in bot, run, agent, zip file, or file.py:bot")
+    parser.add_argument("players", nargs="+", help="a built-in bot, zoo name, run, agent, zip file, or file.py:bot")
     parser.add_argument("-n", "--duels", "--episodes", type=whole_number, help="for each pair or player (default: 200)")
     parser.add_argument("--team-size", help="such as 2 or 2v1 (default: that of the first agent's training, or 1)")
     parser.add_argument("--env", help="a drill or Gymnasium env to play, or what a bare zip file was trained on")

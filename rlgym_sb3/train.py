@@ -118,7 +118,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--rollback", type=_checkpoint, metavar="STEPS", help="resume from the checkpoint at these steps, or best")
     add("--reset-reward-norm", action="store_true", help="forget the scale of the old rewards")
     add("--warm-up-critic", **steps, help="train only the critic at first")
-    add("-i", "--trained-agent", metavar="PATH", help="start a new run from a run, checkpoint, agent or zip file")
+    add("-i", "--trained-agent", metavar="PATH", help="start a new run from a zoo name, run, checkpoint, agent or zip")
     add("--distill", metavar="AGENT", help="start a new run by imitating an agent of another observation or network")
     add("--trust", action="store_true", help="let an agent from elsewhere run the code that it brings")
 

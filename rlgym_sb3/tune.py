@@ -126,7 +126,7 @@ def add_study_flags(parser: argparse.ArgumentParser) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("rlgym-sb3 tune", description=__doc__, argument_default=argparse.SUPPRESS)
     add = add_subject_flags(parser, "a trial's budget (default: the entry's)")
-    add("-i", "--trained-agent", metavar="PATH", help="start each trial from a run, checkpoint, agent or zip file")
+    add("-i", "--trained-agent", metavar="PATH", help="start each trial from a zoo name, run, checkpoint, agent or zip")
     add("--trust", action="store_true", help="let that agent run the code that it brings")
     add("--eval-episodes", type=whole_number, help="an evaluation's episodes, or its duels against each opponent")
     add("--n-eval-envs", type=whole_number, help="the Gymnasium envs of an evaluation")

@@ -52,6 +52,7 @@ def test_a_card_says_how_it_was_trained_without_the_machines_paths(zoo):
     assert training.seconds is not None
     assert read_card(zoo / "ppo/TouchBall-v0").training.commands == ["# rlgym_sb3.train.train(), called from Python"]
     assert all(own in page for own in (*training.commands, *training.machines, "| sweeper | 0.500 (", "| compact |"))
+    assert "torchrun" not in page
 
 
 def test_the_time_of_a_run_that_began_from_an_agent_is_not_passed_off_as_the_whole(zoo, tmp_path):

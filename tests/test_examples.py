@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 
+import gymnasium
 import nbclient
 import nbformat
 import numpy as np
@@ -116,8 +117,8 @@ def test_the_readmes_commands_follow_each_other(tmp_path, monkeypatch, request, 
 
 @pytest.mark.parametrize("page", ["docs/tasks.md", "docs/hooks.md"])
 def test_the_task_that_opens_a_page_plays(make, page):
-    names = {}
-    exec(blocks(page, "python")[0], names)
+    names = {"gymnasium": gymnasium}
+    exec("\n".join(blocks(page, "python")), names)
     env = make(names["task"], 6, seed=0)
     env.reset()
     env.action_space.seed(0)

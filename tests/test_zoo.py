@@ -50,6 +50,7 @@ def test_the_cards_of_the_soccar_agents_meet_their_targets():
     flagship = results(FLAGSHIP)
     assert read_card(ZOO / FLAGSHIP).training.steps >= 300e6
     assert min(flagship["idle"].value, flagship["striker"].value) >= 0.95
+    assert "torchrun" in (ZOO / FLAGSHIP / "README.md").read_text("utf-8")
     assert flagship["sweeper"].value >= 0.8
     assert max(own.own_goals for own in flagship.values()) < 0.03
     assert min(results(f"ppo/Soccar{teams}-v0")["striker"].value for teams in ("2v2", "3v3")) >= 0.8
@@ -64,6 +65,12 @@ def test_enjoy_shows_it_where_nothing_has_been_trained(tmp_path, monkeypatch, ca
     monkeypatch.chdir(tmp_path)
     main(["enjoy", "--no-render", "--seconds", "1"])
     assert "[Soccar1v1-v0, 300.1M steps]" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("flags", ["--load-best", "--load-last-checkpoint", "--load-checkpoint 0", "--follow"])
+def test_enjoy_does_not_take_it_for_a_run(tmp_path, monkeypatch, refused, flags):
+    monkeypatch.chdir(tmp_path)
+    assert "has no run Soccar1v1-v0_<n>" in refused("enjoy", "--no-render", *flags.split())
 
 
 def test_it_is_an_opponent_that_scores_on_a_learner_that_stands_still(make):

@@ -7,6 +7,7 @@ from datetime import timedelta
 from rlgym_sb3.cards.card import Card, Evaluation, Result, Training
 
 _PHYSICS = {"rust": " in the Rust physics", "rlgym": " in RLGym's physics"}
+_UNDER_TORCHRUN = "For several ranks, `torchrun --nproc-per-node RANKS -m rlgym_sb3.train` stood for `rlgym-sb3 train`."
 
 
 def agents_page(name: str, card: Card, design: str) -> str:
@@ -20,6 +21,7 @@ def agents_page(name: str, card: Card, design: str) -> str:
         design.rstrip(),
         "## Training",
         "\n".join(f"    {command}" for command in training.commands),
+        *[_UNDER_TORCHRUN] * any(" ranks," in machine for machine in training.machines),
         _table(("", ""), ([key, _text(value)] for key, value in facts.items())),
         "## Results",
         f"`rlgym-sb3 benchmark` played {_method(evaluation)}, with seed {evaluation.seed}.",

@@ -15,7 +15,7 @@ from rlgym_sb3.players.names import path_of
 _SECONDS_BETWEEN_LOOKS = 1.0
 
 
-def run_named(folder: Path | None, algo: str, env_id: str, exp_id: int) -> Path:
+def run_named(folder: Path | None, algo: str, env_id: str, exp_id: int, *, or_in_the_zoo: bool) -> Path:
     """`exp_id` is rl-zoo's: 0 is the latest run, and -1 the algorithm's folder itself."""
     parent = (folder or Path("logs")).expanduser() / algo
     named = ((re.fullmatch(rf"{re.escape(env_id)}_([0-9]+)(_.{{36}})?", run.name), run) for run in parent.glob("*/"))
@@ -24,7 +24,7 @@ def run_named(folder: Path | None, algo: str, env_id: str, exp_id: int) -> Path:
         return parent
     if run := runs.get(exp_id or max(runs, default=0)):
         return run
-    if folder is None and not exp_id and (in_the_zoo := path_of(f"{algo}/{env_id}")):
+    if or_in_the_zoo and (in_the_zoo := path_of(f"{algo}/{env_id}")):
         return in_the_zoo
     others = f" Its runs of that env are numbered {', '.join(map(str, sorted(runs)))}." if runs else ""
     raise UsageError(f"{parent} has no run {env_id}_{exp_id or '<n>'}.{others}")
