@@ -10,7 +10,7 @@ from typing import Any
 
 from rlgym_sb3.command_line import add_sampling_flags, run_command, whole_number
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.training_flags import PAIRS, SEVERAL, USUAL_ALGO, USUAL_ENV, Location, as_arguments
+from rlgym_sb3.training_flags import PAIRS, USUAL_ALGO, USUAL_ENV, Location, add_gym_packages_flag, as_arguments
 
 _USUAL_SECONDS = 60
 
@@ -146,7 +146,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--env", help="a task, file.py:factory or Gymnasium id (default: the agent's own)")
     add("--env-kwargs", **PAIRS, help="changes to it, such as team_size:2")
     add("--as-trained", action="store_true", help="keep a task's own starts and ends, in place of kickoffs and goals")
-    add("--gym-packages", **SEVERAL, metavar="MODULE", help="modules that register Gymnasium envs")
+    add_gym_packages_flag(add)
     add("--seconds", type=float, help=f"of play (default: until closed, or {_USUAL_SECONDS} without a viewer)")
     add("-n", "--n-timesteps", type=whole_number, metavar="STEPS", help="the steps of each car, as a limit")
     add("--seed", type=whole_number, help="the random seed (default: a new one)")

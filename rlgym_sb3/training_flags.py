@@ -31,8 +31,12 @@ def add_subject_flags(parser: argparse.ArgumentParser, budget: str) -> Callable[
     add("-conf", "--conf-file", help="YAML, or Python with a dict hyperparams (default: hyperparams/<algo>.yml)")
     add("-params", "--hyperparams", **PAIRS, help="settings that win over the file's")
     add("--env-kwargs", **PAIRS, help="changes to a task, or a factory's or Gymnasium env's arguments")
-    add("--gym-packages", **SEVERAL, metavar="MODULE", help="modules that register Gymnasium envs")
+    add_gym_packages_flag(add)
     return add
+
+
+def add_gym_packages_flag(add: Callable[..., object]) -> None:
+    add("--gym-packages", **SEVERAL, metavar="MODULE", help="modules that register Gymnasium envs")
 
 
 def add_machine_flags(parser: argparse.ArgumentParser) -> None:
