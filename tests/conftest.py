@@ -48,6 +48,12 @@ def one_thread():
         yield
 
 
+@pytest.fixture(autouse=True)
+def own_path(monkeypatch):
+    """Loading a user's file puts its folder on the path."""
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+
 @pytest.fixture(scope="module")
 def short_survey():
     """For modules whose envs have one team size."""

@@ -47,7 +47,6 @@ def folder(tmp_path_factory):
 @pytest.fixture
 def command(folder, monkeypatch, capsys):
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
 
     def run(line):
         main(["evaluate", *line.split()])

@@ -99,7 +99,6 @@ def test_the_readmes_commands_follow_each_other(tmp_path, monkeypatch, request, 
     commands = [line.partition("#")[0].split() for line in blocks("README.md", "sh")[1].splitlines()]
     (tmp_path / "my_env.py").write_text("from examples.quickstart_env import build_env\n")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
     request.addfinalizer(lambda: sys.modules.pop("my_env", None))
     small = {"n_envs": 5, "n_workers": 0, "rollout_steps": 40, "batch_size": 40, "eval_freq": 0}
     run, budget = train(n_timesteps=16, **small), 16

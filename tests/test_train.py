@@ -38,12 +38,11 @@ def small(tmp_path):
 
 
 @pytest.fixture
-def users_file(tmp_path, monkeypatch):
+def users_file(tmp_path):
     folder = tmp_path / "my [bold]bot"
     folder.mkdir()
     (folder / "neighbour.py").write_text("LIMIT = 100")
     (folder / "my_env.py").write_text(USERS_FILE)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
     yield folder / "my_env.py"
     for name in ("neighbour", "my_env"):
         sys.modules.pop(name, None)

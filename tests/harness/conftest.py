@@ -1,14 +1,8 @@
-import sys
 from functools import partial
 
 import pytest
 
 from tests.harness import runs
-
-
-@pytest.fixture(autouse=True)
-def own_path(monkeypatch):
-    monkeypatch.setattr(sys, "path", sys.path.copy())
 
 
 @pytest.fixture

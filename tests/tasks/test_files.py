@@ -31,9 +31,7 @@ ends:
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-
+def project(tmp_path):
     def write(name, height):
         folder = tmp_path / name
         (folder / "data").mkdir(parents=True)

@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 from rlgym_sb3.tuning import session
@@ -17,5 +15,4 @@ def lasting_job():
 @pytest.fixture(autouse=True)
 def one_job_for_all(lasting_job, monkeypatch, short_survey):
     """Loading torch takes most of a small study's time, so studies with one job share its process."""
-    monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.setattr(session, "Jobs", lambda count: lasting_job if count == 1 else Jobs(count))
