@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
+from rlgym_sb3.credentials import masked
 from rlgym_sb3.errors import MatchError, TrainingError, UsageError, WorkerError
-from rlgym_sb3.passwords import without_passwords
 
 ALLOCATIONS_A_COLLECTION = 50_000
 """At Python's own 700, the garbage collector takes a fifth of the time that importing torch does."""
@@ -34,9 +34,9 @@ def add_sampling_flags(parser: argparse.ArgumentParser) -> None:
 def run_command(parser: argparse.ArgumentParser, command: Callable[..., object], argv: Sequence[str] | None) -> None:
     """Call `command` with the parsed arguments. A user's mistake exits with status 2, a fault in their env with 1."""
     refuse = parser.error
-    parser.error = lambda message: refuse(without_passwords(message))  # type: ignore[method-assign]
+    parser.error = lambda message: refuse(masked(message))  # type: ignore[method-assign]
     arguments = parser.parse_args(argv)
-    sys.argv[:] = map(without_passwords, sys.argv)  # Workers and trackers copy it.
+    sys.argv[:] = map(masked, sys.argv)  # Workers and trackers copy it.
     thresholds = gc.get_threshold()
     gc.set_threshold(ALLOCATIONS_A_COLLECTION)
     try:
@@ -44,9 +44,7 @@ def run_command(parser: argparse.ArgumentParser, command: Callable[..., object],
             warnings.showwarning = lambda message, *_: print(f"{parser.prog}: warning: {message}", file=sys.stderr)
             command(**vars(arguments))
     except (UsageError, MatchError, WorkerError, TrainingError) as error:
-        parser.exit(
-            2 if isinstance(error, UsageError) else 1, f"{parser.prog}: error: {without_passwords(str(error))}\n"
-        )
+        parser.exit(2 if isinstance(error, UsageError) else 1, f"{parser.prog}: error: {masked(str(error))}\n")
     except KeyboardInterrupt:
         sys.exit(130)
     finally:

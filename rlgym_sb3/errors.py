@@ -39,6 +39,10 @@ class CannotWriteError(UsageError):
     """The system refused a write."""
 
 
+class UntrustedCodeError(UsageError):
+    """Something that was stored elsewhere would run code, and the user has not trusted it."""
+
+
 class MissingAttributeError(AttributeError):
     """A match has no attribute of the name asked for, as opposed to a bug in the user's own code."""
 

@@ -20,6 +20,7 @@ from rlgym_sb3.training_flags import (
     as_arguments,
     changes_asked,
 )
+from rlgym_sb3.trust import trusting
 from rlgym_sb3.tune import add_study_flags, tune
 
 
@@ -72,7 +73,8 @@ def train(
             raise UsageError("--resume goes on with a run, and -i and --distill start a new one: give only one")
         if trial_id is not None:
             raise UsageError("--resume goes on with a run, and --trial-id starts a new one: give only one")
-        return launch.resume(Path(resume), rollback, given, flags, trust)
+        with trusting(trust):
+            return launch.resume(Path(resume), rollback, given, flags, trust)
     if rollback is not None:
         raise UsageError("--rollback needs --resume RUN")
     starts = (origins["trained_agent"] or None, origins["distill"])
@@ -84,7 +86,8 @@ def train(
         from rlgym_sb3.tuning.retraining import plan_trial
 
         make_plan = partial(plan_trial, given | origins, flags, storage, log_folder, trust)
-    return launch.start(make_plan, log_folder, uuid)
+    with trusting(trust):
+        return launch.start(make_plan, log_folder, uuid)
 
 
 def _run(save_now: str | None = None, optimize_hyperparameters: bool = False, **arguments: Any) -> None:

@@ -17,9 +17,9 @@ from rlgym_sb3.agents.kept_code import KeptCode
 from rlgym_sb3.agents.network import require_finite
 from rlgym_sb3.agents.page import page_of
 from rlgym_sb3.agents.settings import FORMAT_VERSION, AgentSettings, GameSettings, Network, Observations, Space
+from rlgym_sb3.agents.signed_code import write_signed
 from rlgym_sb3.agents.task_components import TaskComponents
 from rlgym_sb3.agents.training_state import STATE_FILE, TRAINING_FOLDER, TrainingState
-from rlgym_sb3.agents.trust import write_signed
 from rlgym_sb3.errors import CannotWriteError, UsageError
 from rlgym_sb3.shipped import package_versions
 from rlgym_sb3.tasks.files import record_task

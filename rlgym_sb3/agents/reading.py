@@ -17,8 +17,8 @@ from rlgym_sb3.agents.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.kept_code import KeptCode
 from rlgym_sb3.agents.network import Design, require_finite
 from rlgym_sb3.agents.settings import FORMAT_VERSION, AgentSettings, GameSettings
+from rlgym_sb3.agents.signed_code import read_trusted
 from rlgym_sb3.agents.task_components import TaskComponents
-from rlgym_sb3.agents.trust import is_signed_here
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.importing import imports_refused
@@ -29,15 +29,16 @@ from rlgym_sb3.tasks.observations import Hook, Observation
 from rlgym_sb3.tasks.reading import read_parts
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tasks.team_sizes import read_shapes
+from rlgym_sb3.trust import trusting
 from rlgym_sb3.yaml_file import read_yaml
 
 
 def read_agent(folder: Path, trust: bool) -> Agent:
     try:
-        with callers_streams_kept(), torch.random.fork_rng(devices=[]):
-            return _Reader(folder, trust).agent()
+        with trusting(trust), callers_streams_kept(), torch.random.fork_rng(devices=[]):
+            return _Reader(folder).agent()
     except UsageError as error:
-        raise UsageError(f"the agent {folder}: {error}") from error.__cause__
+        raise type(error)(f"the agent {folder}: {error}") from error.__cause__
     except PlayerError as error:
         raise UsageError(f"the agent {folder} can no longer play: it {error}") from error.__cause__
     except Exception as error:  # whatever torch, safetensors or pickle make of a damaged file
@@ -45,9 +46,8 @@ def read_agent(folder: Path, trust: bool) -> Agent:
 
 
 class _Reader:
-    def __init__(self, folder: Path, trust: bool) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._trust = trust
         content = read_yaml(folder / SETTINGS_FILE)
         version = content.get("format_version") if isinstance(content, dict) else None
         if version != FORMAT_VERSION:
@@ -109,14 +109,7 @@ class _Reader:
         return None
 
     def _code(self, name: str) -> KeptCode:
-        folder = self._folder / CODE_FOLDER / name
-        code = KeptCode.read(folder)
-        if not self._trust and not is_signed_here(code, folder):
-            raise UsageError(
-                "it brings code that was not saved by you on this machine, or has been edited since. That code can do "
-                "anything that you can. If you trust its author, use load_agent(..., trust=True), or --trust."
-            )
-        return code
+        return read_trusted(self._folder / CODE_FOLDER / name)
 
     def _group(self, prefix: str) -> dict[str, torch.Tensor]:
         named = ((name.partition("."), tensor) for name, tensor in self._tensors.items())

@@ -34,6 +34,6 @@ def agent_within(file: Path, trust: bool) -> Agent | None:
             try:
                 return read_agent(folder := Path(parent) / AGENT_IN_A_ZIP, trust)
             except UsageError as error:
-                raise UsageError(str(error).replace(str(folder), f"in {file}")) from error.__cause__
+                raise type(error)(str(error).replace(str(folder), f"in {file}")) from error.__cause__
     except (OSError, zipfile.BadZipFile, EOFError) as error:
         raise UsageError(f"{file} is damaged, or is no zip file: {error}") from None

@@ -2,12 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
-from pathlib import Path
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.logger import KVWriter
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from rlgym_sb3.distillation.distill import Progress
@@ -27,14 +25,15 @@ from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.harness.steering import OutdatedSetup, Steering
 from rlgym_sb3.harness.stopping import StopOnSignal
 from rlgym_sb3.harness.tracking.console import TrainingConsole
-from rlgym_sb3.harness.tracking.csv_log import CsvLog
-from rlgym_sb3.harness.tracking.episode_log import EpisodeLog, drop_episodes_after
-from rlgym_sb3.harness.tracking.logger import MARK_KEY, RunLogger, TensorBoardLog
+from rlgym_sb3.harness.tracking.episode_log import EpisodeLog
+from rlgym_sb3.harness.tracking.logger import MARK_KEY
 from rlgym_sb3.harness.tracking.metrics import metrics_callbacks
+from rlgym_sb3.harness.tracking.outputs import open_log
 from rlgym_sb3.harness.tracking.statistics import StatisticsCallback
-from rlgym_sb3.harness.tracking.wandb_log import WandbLog, import_wandb
+from rlgym_sb3.harness.tracking.wandb_log import import_wandb
 from rlgym_sb3.harness.trainee import Trainee
 from rlgym_sb3.opponents.callback import OpponentsCallback
+from rlgym_sb3.set_aside import SetAside
 from rlgym_sb3.torch_threads import torch_threads
 from rlgym_sb3.vec_env.reward_terms_callback import RewardTermsCallback
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
@@ -73,8 +72,11 @@ class Experiment:
                 build_others(link, trainee)
             self._stop = stack.enter_context(StopOnSignal(is_a_rank=link is not None))
             self._folder = folder = open_folder()
+            aside = SetAside(folder)
             trainee.take_folder(folder)
-            self._log = self._open_log(stack)
+            self._log = open_log(plan, folder, aside, self._console, stack)
+            if self._evaluation is not None:
+                self._evaluation.take_folder(folder, plan.steps, aside)
             self._announce()
             self._train()
         return folder
@@ -106,29 +108,6 @@ class Experiment:
 
     def _metrics(self) -> list[BaseCallback]:
         return metrics_callbacks(self._trainee.setup.env, self._plan.source, self._settings.metrics)
-
-    def _open_log(self, stack: ExitStack) -> RunLogger:
-        plan, settings, path = self._plan, self._settings, self._folder.path
-        board = path
-        if settings.tensorboard_log:
-            board = Path(
-                plan.record.working_folder, Path(settings.tensorboard_log).expanduser(), path.parent.name, path.name
-            )
-        outputs: list[KVWriter] = [stack.enter_context(closing(self._console))]
-        try:
-            drop_episodes_after(plan.steps, path)
-            outputs.append(CsvLog(path / "progress.csv", plan.steps))
-            outputs.append(stack.enter_context(closing(TensorBoardLog(board, plan.steps))))
-        except OSError as error:
-            raise UsageError(f"cannot write the logs in {error.filename}: {error.strerror}") from None
-        if settings.track:
-            config = {key: getattr(plan.record, key) for key in ("algo", "env", "seed", "versions")} | settings.stored()
-            outputs.append(
-                stack.enter_context(closing(WandbLog(path, plan.record.tracking_id, config, settings.wandb)))
-            )
-        if self._evaluation is not None:
-            self._evaluation.take_folder(path, plan.steps)
-        return RunLogger(path, outputs)
 
     def _announce(self) -> None:
         plan, setup = self._plan, self._trainee.setup
@@ -198,7 +177,7 @@ class Experiment:
         setup, model = trainee.setup, trainee.model
         if self._stop.requested:
             return True
-        episodes = EpisodeLog(self._folder.path, self._plan.env_id, settings.monitor_kwargs.get("info_keywords", ()))
+        episodes = EpisodeLog(self._folder, self._plan.env_id, settings.monitor_kwargs.get("info_keywords", ()))
         statistics = StatisticsCallback(self._log)
         leader = None
         if self._link is not None:

@@ -22,7 +22,7 @@ from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.checkpoints import restoring
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, is_checkpoint, statistics_of
-from rlgym_sb3.harness.checkpoints.replay import carry_over
+from rlgym_sb3.harness.checkpoints.replay import carry_over, load_replay_buffer
 from rlgym_sb3.harness.checkpoints.shelf import Shelf
 from rlgym_sb3.harness.config.references import as_data
 from rlgym_sb3.harness.run_folder import RunFolder
@@ -70,15 +70,10 @@ class Inheritance:
         else:
             restoring.load_parameters(model, {"policy": self._weights}, str(self.path))
         restoring.load_statistics(model, self._statistics, str(self.path))
-        if isinstance(model, OffPolicyAlgorithm) and (buffer := self._replay_buffer()) is not None:
-            carry_over(buffer, model)
-
-    def _replay_buffer(self) -> Any:
-        """Its own or, as in rl-zoo, the one beside it."""
-        buffer = self.checkpoint.replay_buffer() if self.checkpoint else None
-        if buffer is None and self._zip is not None and (file := self._zip.with_name("replay_buffer.pkl")).is_file():
-            return load_from_pkl(file)
-        return buffer
+        if not isinstance(model, OffPolicyAlgorithm) or self._zip is None or load_replay_buffer(model, self._zip):
+            return
+        if (file := self._zip.with_name("replay_buffer.pkl")).is_file():  # as in rl-zoo
+            carry_over(load_from_pkl(file), model)
 
     def _read_checkpoint(self, checkpoint: Checkpoint) -> None:
         self.checkpoint, self.stage_name = checkpoint, checkpoint.state.progress.stage_name

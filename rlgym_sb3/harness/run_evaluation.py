@@ -1,6 +1,7 @@
 """A run's periodic evaluation, whose best model is a whole checkpoint."""
 
 import copy
+import os
 import tempfile
 import warnings
 import zipfile
@@ -26,6 +27,7 @@ from rlgym_sb3.harness.env_sources import EnvSource
 from rlgym_sb3.harness.tracking.logger import Clip
 from rlgym_sb3.harness.trainee import Trainee
 from rlgym_sb3.players.try_out import try_out
+from rlgym_sb3.set_aside import SetAside
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.whole_files import write_whole
@@ -63,9 +65,9 @@ class RunEvaluation(EvaluationCallback):
                     self.close()
                     raise UsageError(f"eval_clip: {error}") from error.__cause__
 
-    def take_folder(self, folder: Path, steps: int) -> None:
+    def take_folder(self, run: os.PathLike[str], steps: int, aside: SetAside) -> None:
         """Goes on with evaluations.npz up to `steps`."""
-        self._folder = folder
+        self._folder = folder = Path(run)
         try:
             with np.load(folder / "evaluations.npz") as saved:
                 columns = [saved[name].tolist() for name in ("results", "ep_lengths", "successes") if name in saved]

@@ -18,8 +18,8 @@ import filelock
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from rlgym_sb3.credentials import masked
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.passwords import without_passwords
 from rlgym_sb3.validation import describe, require_version
 from rlgym_sb3.whole_files import write_whole
 from rlgym_sb3.yaml_file import Dumper, read_yaml
@@ -106,6 +106,9 @@ class RunFolder:
             raise UsageError(f"{path} {reason}. To start a new run from another model, use -i.")
         return folder
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     @property
     def model_file(self) -> Path:
         return self.path / f"{self.env_id}.zip"
@@ -149,7 +152,7 @@ class RunFolder:
             with write_whole(self.file(name)) as draft:
                 draft.write_text(as_yaml(content), "utf-8")
         with self.file("command.txt").open("a", encoding="utf-8", errors="backslashreplace") as commands:
-            commands.write(f"{shlex.join(map(without_passwords, sys.orig_argv))}\n")
+            commands.write(f"{shlex.join(map(masked, sys.orig_argv))}\n")
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -18,7 +18,7 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.algorithms import ALGORITHMS
 from rlgym_sb3.harness.checkpoints import restoring
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, State, write_checkpoint
-from rlgym_sb3.harness.checkpoints.replay import carry_over
+from rlgym_sb3.harness.checkpoints.replay import carry_over, load_replay_buffer
 from rlgym_sb3.harness.checkpoints.saving import has_passed_multiple
 from rlgym_sb3.harness.checkpoints.shelf import MILESTONES, Shelf
 from rlgym_sb3.harness.config.algorithm_settings import QLearningSettings
@@ -145,7 +145,8 @@ class Trainee:
     def _begin(self) -> None:
         checkpoint, inheritance, change = self._plan.checkpoint, self._plan.inheritance, None
         if checkpoint is not None:
-            _restore(self.model, checkpoint, checkpoint.replay_buffer())
+            _restore(self.model, checkpoint, None)
+            load_replay_buffer(self.model, checkpoint.file)
             if change := self._change_since(checkpoint.fingerprint()):
                 self._plan.changes.append(f"the observation or the action parser ({change}), so past has a new pool")
         elif self._plan.teacher is not None:

@@ -34,6 +34,14 @@ def names_a_file(source: str | os.PathLike[str]) -> bool:
     return not isinstance(source, str) or source.lower().endswith(SUFFIXES)
 
 
+def bases_of(source: str) -> list[str]:
+    """The files and the id that a task which loads is built on, the nearest first."""
+    if not names_a_file(source) or (base := read_yaml(file := locate(source)).get("base")) is None:
+        return []
+    with searching(file.parent):
+        return [base, *bases_of(base)]
+
+
 def save_task(task: Task, file: str | os.PathLike[str]) -> None:
     for part in _hooks(task):
         if not is_importable(part.function):

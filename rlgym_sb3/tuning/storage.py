@@ -20,8 +20,8 @@ from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from sqlalchemy import func, select
 
+from rlgym_sb3.credentials import masked
 from rlgym_sb3.errors import TrainingError, UsageError, missing_extra
-from rlgym_sb3.passwords import without_passwords
 
 _SQLITE = "sqlite:///"
 _JOURNAL = ".log"  # as in rl-zoo
@@ -41,7 +41,7 @@ class Address:
         if not isinstance(storage, str | os.PathLike | None):
             raise UsageError("storage is a file or a postgresql:// URL")
         text = os.fspath(storage or log_folder / "studies" / "studies.db").removeprefix(_SQLITE)
-        if "://" not in text and without_passwords(text) == text and not text.startswith("postgres:"):
+        if "://" not in text and masked(text) == text and not text.startswith("postgres:"):
             return cls(Path(text).expanduser().absolute())
         url = None
         with suppress(sqlalchemy.exc.ArgumentError, ValueError):  # Its message may quote the password.
@@ -201,4 +201,4 @@ def _reason(error: BaseException) -> str:
     """The driver's own first line, without the statement that SQLAlchemy adds."""
     while error.__cause__ is not None:
         error = error.__cause__
-    return without_passwords(str(getattr(error, "strerror", None) or error).strip().partition("\n")[0])
+    return masked(str(getattr(error, "strerror", None) or error).strip().partition("\n")[0])

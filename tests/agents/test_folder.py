@@ -50,7 +50,7 @@ def test_a_folder_has_weights_settings_and_a_card(plain, with_code):
 
 def test_code_from_elsewhere_runs_only_with_trust(plain, with_code, tmp_path, monkeypatch):
     load_agent(with_code)
-    monkeypatch.setattr("rlgym_sb3.agents.trust._key_file", lambda: tmp_path / "another user's key")
+    monkeypatch.setattr("rlgym_sb3.trust._key_file", lambda: tmp_path / "another user's key")
     with pytest.raises(UsageError, match="trust=True"):
         load_agent(with_code)
     load_agent(with_code, trust=True)

@@ -18,8 +18,8 @@ import pytest
 import sqlalchemy
 
 from rlgym_sb3.__main__ import main
+from rlgym_sb3.credentials import masked
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.passwords import without_passwords
 from rlgym_sb3.train import train
 from rlgym_sb3.tuning import storage as storage_module
 from rlgym_sb3.tuning.ledger import Ledger
@@ -226,7 +226,7 @@ def test_a_mistaken_url_is_refused_without_its_password(refused, arguments):
 def test_an_address_is_shown_without_its_password(tmp_path):
     for url in ("postgresql://me:hunter2@127.0.0.1/db", "postgres://me@127.0.0.1/db?password=hunter2"):
         assert str(Address.read(url, tmp_path)) == "postgresql+psycopg://me@127.0.0.1/db"
-        assert "hunter2" not in without_passwords(url)
+        assert "hunter2" not in masked(url)
 
 
 def test_a_missing_driver_gives_the_install_command(tmp_path, monkeypatch):

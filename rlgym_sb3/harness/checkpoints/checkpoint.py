@@ -1,6 +1,5 @@
 """A checkpoint is one of SB3's zip files, with the rest of the training's state in a folder inside it."""
 
-import pickle
 import tempfile
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -22,6 +21,7 @@ from rlgym_sb3.agents.folder import WEIGHTS_FILE, write_agent
 from rlgym_sb3.agents.zipped import AGENT_IN_A_ZIP
 from rlgym_sb3.batch.buffers import Array, arrays_of
 from rlgym_sb3.errors import TrainingError, UsageError
+from rlgym_sb3.harness.checkpoints.replay import write_replay_buffer
 from rlgym_sb3.harness.curriculum import Progress
 from rlgym_sb3.opponents.past import Snapshot
 from rlgym_sb3.validation import require_version
@@ -34,7 +34,6 @@ COUNTERS = ("_n_updates", "_episode_num", "_n_calls")
 _STATE = "rlgym_sb3/checkpoint.yml"
 _NORMALIZER = "rlgym_sb3/normalizer.safetensors"
 _POOL = "rlgym_sb3/pool.safetensors"
-_REPLAY_BUFFER = "rlgym_sb3/replay_buffer.pkl"
 
 
 class DamagedError(UsageError):
@@ -105,8 +104,7 @@ def write_checkpoint(
             if agent is not None:
                 _add_agent(archive, agent)
             if buffer is not None:
-                with archive.open(_REPLAY_BUFFER, "w", force_zip64=True) as stream:
-                    pickle.dump(buffer, stream, protocol=5)
+                write_replay_buffer(archive, buffer)
 
 
 def is_checkpoint(file: Path) -> bool:
@@ -119,7 +117,7 @@ def is_checkpoint(file: Path) -> bool:
 
 
 class Checkpoint:
-    """Opening checks every byte. Only the replay buffer is a pickle."""
+    """Opening checks every byte."""
 
     def __init__(self, file: Path) -> None:
         self.file = file
@@ -154,12 +152,6 @@ class Checkpoint:
         arrays = safetensors.numpy.load(self._read(name))
         own = {field: arrays.get(f"fingerprint.{field}") for field in Fingerprint._fields}
         return None if own["observations"] is None else Fingerprint(**own)  # type: ignore[arg-type]
-
-    def replay_buffer(self) -> Any:
-        if _REPLAY_BUFFER not in self._names:
-            return None
-        with zipfile.ZipFile(self.file) as archive, archive.open(_REPLAY_BUFFER) as stream:
-            return pickle.load(stream)
 
     def _read(self, name: str) -> bytes:
         with zipfile.ZipFile(self.file) as archive:

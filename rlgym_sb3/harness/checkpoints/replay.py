@@ -1,7 +1,10 @@
 """Moves transitions into a new replay buffer, which may have other rows or another size."""
 
+import pickle
 import warnings
+import zipfile
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,23 @@ from rlgym_sb3.batch.buffers import map_arrays
 from rlgym_sb3.q_learning.replay_buffers import PrioritisedReplayBuffer
 from rlgym_sb3.q_learning.transitions import end_unfinished_episodes
 
+_REPLAY_BUFFER = "rlgym_sb3/replay_buffer.pkl"
 _SETTINGS_OF_HER = ("env", "n_sampled_goal", "her_ratio", "goal_selection_strategy")
+
+
+def write_replay_buffer(checkpoint: zipfile.ZipFile, buffer: Any) -> None:
+    with checkpoint.open(_REPLAY_BUFFER, "w", force_zip64=True) as stream:
+        pickle.dump(buffer, stream, protocol=5)
+
+
+def load_replay_buffer(model: Any, checkpoint: Path) -> bool:
+    """Returns whether the checkpoint has one."""
+    with zipfile.ZipFile(checkpoint) as archive:
+        if _REPLAY_BUFFER not in archive.namelist():
+            return False
+        with archive.open(_REPLAY_BUFFER) as stream:
+            carry_over(pickle.load(stream), model)
+    return True
 
 
 def carry_over(old: Any, model: Any) -> None:

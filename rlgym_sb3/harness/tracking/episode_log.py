@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import time
 from collections.abc import Mapping, Sequence
 from itertools import count, islice
@@ -24,9 +25,9 @@ class EpisodeLog(BaseCallback):
     :param keywords: Monitor's `info_keywords`.
     """
 
-    def __init__(self, folder: Path, env_id: str, keywords: Sequence[str]) -> None:
+    def __init__(self, folder: os.PathLike[str], env_id: str, keywords: Sequence[str]) -> None:
         super().__init__()
-        self._file = next(file for n in count() if not (file := folder / f"{n}.monitor.csv").exists())
+        self._file = next(file for n in count() if not (file := Path(folder, f"{n}.monitor.csv")).exists())
         self._keywords = keywords
         self._start = self._written_at = time.time()
         self._header = f"#{json.dumps({'t_start': self._start, 'env_id': env_id})}\n"
