@@ -44,7 +44,15 @@ def locate(file: str | Path) -> Path:
     return (next(iter(_folders.get()), Path.cwd()) / Path(file).expanduser()).resolve()
 
 
+def is_reference(text: str) -> bool:
+    """Whether it has the form `module:name` or `file.py:name`."""
+    _, colon, name = text.rpartition(":")
+    return bool(colon) and name.replace(".", "").isidentifier()
+
+
 def import_object(reference: str) -> Any:
+    if not is_reference(reference):
+        raise UsageError(f"{reference!r:.200} names nothing that can be imported: write module:name or file.py:name")
     location, _, name = reference.rpartition(":")
     return member_of(import_location(location), name)
 

@@ -18,12 +18,14 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import WEIGHTS_FILE, write_agent
-from rlgym_sb3.agents.zipped import AGENT_IN_A_ZIP
+from rlgym_sb3.agents.zipped import AGENT_IN_A_ZIP, STATE_IN_A_ZIP
 from rlgym_sb3.batch.buffers import Array, arrays_of
 from rlgym_sb3.errors import TrainingError, UsageError
 from rlgym_sb3.harness.checkpoints.replay import write_replay_buffer
 from rlgym_sb3.harness.curriculum import Progress
+from rlgym_sb3.harness.named_code import code_named_by
 from rlgym_sb3.opponents.past import Snapshot
+from rlgym_sb3.trust import is_signed_here, require_trust, sign
 from rlgym_sb3.validation import require_version
 from rlgym_sb3.whole_files import write_whole
 from rlgym_sb3.yaml_file import Dumper, parse_yaml
@@ -31,7 +33,7 @@ from rlgym_sb3.yaml_file import Dumper, parse_yaml
 FORMAT_VERSION: Final = 1
 COUNTERS = ("_n_updates", "_episode_num", "_n_calls")
 
-_STATE = "rlgym_sb3/checkpoint.yml"
+_SIGNATURE = "rlgym_sb3/signature"
 _NORMALIZER = "rlgym_sb3/normalizer.safetensors"
 _POOL = "rlgym_sb3/pool.safetensors"
 
@@ -95,10 +97,12 @@ def write_checkpoint(
     for index, snapshot in enumerate(pool):
         snapshots |= {f"{index}/policy/{name}": own for name, own in snapshot.policy.network.state_dict().items()}
         snapshots |= {f"{index}/inputs/{name}": torch.tensor(own) for name, own in snapshot.policy.statistics.items()}
+    text = yaml.dump(state.model_dump(), Dumper=Dumper, sort_keys=False).encode()
     with write_whole(file) as draft:
         model.save(draft)
         with zipfile.ZipFile(draft, "a") as archive:
-            archive.writestr(_STATE, yaml.dump(state.model_dump(), Dumper=Dumper, sort_keys=False))
+            archive.writestr(STATE_IN_A_ZIP, text)
+            archive.writestr(_SIGNATURE, sign(b"checkpoint", text))
             archive.writestr(_NORMALIZER, safetensors.numpy.save(_statistics(model)))
             archive.writestr(_POOL, safetensors.torch.save({name: own.clone() for name, own in snapshots.items()}))
             if agent is not None:
@@ -111,7 +115,7 @@ def is_checkpoint(file: Path) -> bool:
     """As opposed to a zip file of SB3's alone."""
     try:
         with zipfile.ZipFile(file) as archive:
-            return _STATE in archive.namelist()
+            return STATE_IN_A_ZIP in archive.namelist()
     except (OSError, zipfile.BadZipFile):
         return False
 
@@ -125,7 +129,7 @@ class Checkpoint:
             with zipfile.ZipFile(file) as archive:
                 if name := archive.testzip():
                     raise ValueError(f"{name} fails its checksum")
-                content = parse_yaml(archive.read(_STATE).decode())
+                content = parse_yaml(archive.read(STATE_IN_A_ZIP).decode())
                 self._names = set(archive.namelist())
             version = content["format_version"]
             if version == FORMAT_VERSION:
@@ -135,6 +139,15 @@ class Checkpoint:
         except Exception as error:  # zipfile and zlib have a dozen ways to say so
             raise DamagedError(f"the checkpoint {file} is damaged: {error!s:.200}") from error
         require_version(file, version, FORMAT_VERSION)
+
+    def is_signed_here(self) -> bool:
+        signature = self._read(_SIGNATURE) if _SIGNATURE in self._names else b""
+        return is_signed_here(signature, b"checkpoint", self._read(STATE_IN_A_ZIP))
+
+    def require_trust_for(self, settings: Mapping[str, Any]) -> None:
+        """:param settings: Those of its own that are about to be used, by plain or dotted keys."""
+        if (names := code_named_by(settings)) and not self.is_signed_here():
+            require_trust(f"{self.file} names {', '.join(names)}, and was not saved by you on this machine")
 
     def statistics(self) -> dict[str, Array]:
         return safetensors.numpy.load(self._read(_NORMALIZER))

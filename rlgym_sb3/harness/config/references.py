@@ -10,6 +10,9 @@ import numpy as np
 from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.importing import import_object, is_importable, reference_of
 
+CLASS_KEYS = ("_class", "activation_fn")
+"""How the keys end whose values are names of classes."""
+
 _SHORT_NAMES = {"nn": "torch.nn", "th": "torch"}
 _HOMES_OF_BARE_NAMES = (
     "torch.nn",
@@ -23,24 +26,30 @@ _HOMES_OF_BARE_NAMES = (
 
 def resolve(name: str) -> Any:
     """`module:name`, `file.py:name`, a dotted path, or one of the short forms that rl-zoo knows, such as nn.ReLU."""
+    return import_object(":".join(split_name(name)))
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """The module or file, and the name in it."""
     if ":" in name:
-        return import_object(name)
+        location, _, member = name.rpartition(":")
+        return location, member
     if "." in name:
         first, dot, rest = name.partition(".")
         module, _, member = f"{_SHORT_NAMES.get(first, first)}{dot}{rest}".rpartition(".")
-        return import_object(f"{module}:{member}")
-    members = {key: own for home in _HOMES_OF_BARE_NAMES for key, own in vars(import_module(home)).items()}
-    classes = {key: own for key, own in members.items() if isinstance(own, type)}
-    if name not in classes:
-        raise UsageError(f"{unknown_name('class', name, classes).partition(' Choose from')[0]} Or write module:name.")
-    return classes[name]
+        return module, member
+    members = ((key, own, home) for home in _HOMES_OF_BARE_NAMES for key, own in vars(import_module(home)).items())
+    homes = {key: home for key, own, home in members if isinstance(own, type)}
+    if name not in homes:
+        raise UsageError(f"{unknown_name('class', name, homes).partition(' Choose from')[0]} Or write module:name.")
+    return homes[name], name
 
 
 def with_classes(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Keyword arguments in which each `..._class` and `activation_fn` has been imported."""
     resolved = dict(arguments)
     for key, value in arguments.items():
-        if isinstance(value, str) and key.endswith(("_class", "activation_fn")):
+        if isinstance(value, str) and key.endswith(CLASS_KEYS):
             try:
                 resolved[key] = resolve(value)
             except UsageError as error:
