@@ -49,13 +49,15 @@ def read_charts(
     lines: dict[str, list[tuple[Array, dict[str, Array]]]] = {}
     for label, runs in groups.items():
         for run, log in zip(runs, logs[label], strict=True):
-            x = log.seconds(run.record.first_step if run.record else 0) if is_by_time else log.steps
+            first_step = run.record.first_step if run.record else 0
+            x = log.seconds(first_step) if is_by_time else log.steps
             if x is None or not len(x):
                 lack = "no speed to tell the time by" if len(log.steps) else "nothing yet"
                 warnings.warn(f"{run.path} has logged {lack}, and is left out.", stacklevel=1)
                 continue
             kept = log.steps <= most_steps
-            lines.setdefault(label, []).append((x[kept], {key: own[kept] for key, own in log.columns.items()}))
+            columns = {key: own[kept] for key, own in log.without_stubs(first_step).items()}
+            lines.setdefault(label, []).append((x[kept], columns))
     keys = list(dict.fromkeys(key for own in logs.values() for log in own for key in log.keys))
     for topic in topics:
         if not any(_matches(key, pattern) for key in keys for pattern in _patterns_of(topic).values()):

@@ -1,21 +1,29 @@
 """Reads some columns of a progress.csv, which may be growing."""
 
-import csv
 import math
 import warnings
 from array import array
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.harness.tracking.keys import (
+    COLLECTED_KEY,
+    MARK_KEY,
+    OVERALL_KEY,
+    REGULAR_KEY,
+    SPEED_KEYS,
+    STEPS_KEY,
+    is_stub,
+)
+from rlgym_sb3.harness.tracking.log_rows import ForeignLogError, cells_of, number_in, open_rows, rows_of
 from rlgym_sb3.hooks.records import Array
 
-STEPS = "time/total_timesteps"
-_COLLECTED, _OVERALL = "time/collected_steps_per_second", "time/overall_steps_per_second"
+STEPS = STEPS_KEY
+_ALWAYS_READ = (STEPS_KEY, REGULAR_KEY, *SPEED_KEYS)
 
 
 @dataclass(frozen=True)
@@ -23,59 +31,82 @@ class Progress:
     keys: list[str]
     """All that the log has."""
     columns: dict[str, Array]
-    """NaN where a line has no number."""
+    """In the order of the steps. NaN where a line has no number."""
 
     @classmethod
     def read(cls, file: Path, is_wanted: Callable[[str], bool]) -> "Progress":
-        with _lines_of(file) as lines:
-            header = next(lines, "")
-            keys = next(csv.reader([header])) if header.endswith("\n") else []
-            if keys and STEPS not in keys:
-                raise UsageError(f"{file} has no column {STEPS}. It must be as it was written, with commas.")
-            wanted = {at: key for at, key in enumerate(keys) if key in (STEPS, _COLLECTED, _OVERALL) or is_wanted(key)}
-            numbers, n_damaged = array("d"), 0
-            for line in lines:
-                # Only a run's events are ever quoted, and splitting is three times as quick as the reader.
-                cells = next(csv.reader([line])) if '"' in line and "\0" not in line else line.split(",")
-                if len(cells) == len(keys) and line.endswith("\n") and "\0" not in line:
-                    numbers.extend([_number(cells[at]) if cells[at] else math.nan for at in wanted])
-                else:
-                    n_damaged += bool(line.strip())
-        if n_damaged:
-            warnings.warn(f"{file} has lines that are cut short or damaged: {n_damaged:,} left out.", stacklevel=1)
-        table = np.frombuffer(numbers).reshape(-1, len(wanted) or 1)
-        columns = dict(zip(wanted.values(), table.T, strict=False))
-        has_steps = np.isfinite(columns.get(STEPS, []))
-        return cls(keys, {key: own[has_steps] for key, own in columns.items()})
+        try:
+            with open_rows(file, errors="replace") as lines:
+                header = next(lines, "")
+                keys = (cells_of(header) or [header]) if header.endswith(("\n", "\r")) else []
+                columns = _columns(file, lines, keys, is_wanted) if keys else {}
+        except FileNotFoundError:
+            return cls([], {})
+        except OSError as error:
+            raise UsageError(f"{file} cannot be read: {error.strerror}") from None
+        except ForeignLogError as error:
+            form = "in UTF-8, with the keys in the first line, commas between cells and a point before decimals"
+            raise UsageError(f"{file} {error}. It must be as it was written: {form}.") from None
+        steps = columns.get(STEPS_KEY, np.empty(0))
+        order = np.argsort(steps, kind="stable")
+        order = order[np.isfinite(steps[order])]
+        return cls(keys, {key: own[order] for key, own in columns.items()})
 
     @property
     def steps(self) -> Array:
-        return self.columns.get(STEPS, np.empty(0))
+        return self.columns.get(STEPS_KEY, np.empty(0))
 
     def seconds(self, first_step: int) -> Array | None:
         """Of training, without the time between a stop and a resume. SB3's own clock starts again at each."""
-        missing = np.full(len(self.steps), np.nan)
-        overall, collected = (self.columns.get(key, missing) for key in (_OVERALL, _COLLECTED))
+        overall, collected = self._column(OVERALL_KEY), self._column(COLLECTED_KEY)
         speed = np.where(overall > 0, overall, collected)
         if not (has_speed := speed > 0).any():
             return None
         steps = np.append(first_step, self.steps[has_speed])
         return np.interp(self.steps, steps, np.append(0, np.cumsum(np.diff(steps) / speed[has_speed])))
 
+    def without_stubs(self, first_step: int) -> dict[str, Array]:
+        """The columns, without the speed and the play of the few steps before a stop, which some logs have."""
+        is_regular, is_kept = np.isfinite(self._column(REGULAR_KEY)), np.ones(len(self.steps), bool)
+        measured = np.flatnonzero(np.isfinite(self._column(COLLECTED_KEY)))
+        last_measured = 0.0
+        for row, steps in zip(measured, np.diff(self.steps[measured], prepend=first_step), strict=True):
+            if is_regular[row] or not is_stub(steps, last_measured):
+                last_measured = steps
+            else:
+                is_kept[row] = False
+        return {
+            key: np.where(is_kept, own, np.nan) if key in SPEED_KEYS or key.startswith("game/") else own
+            for key, own in self.columns.items()
+        }
 
-@contextmanager
-def _lines_of(file: Path) -> Iterator[Iterator[str]]:
-    try:
-        with file.open(encoding="utf-8-sig", errors="replace") as stream:
-            yield stream
-    except FileNotFoundError:
-        yield iter(())
-    except (OSError, csv.Error) as error:
-        raise UsageError(f"{file} cannot be read: {getattr(error, 'strerror', error)}") from None
+    def _column(self, key: str) -> Array:
+        return self.columns.get(key, np.full(len(self.steps), np.nan))
 
 
-def _number(cell: str) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        return math.nan
+def _columns(file: Path, lines: Iterator[str], keys: list[str], is_wanted: Callable[[str], bool]) -> dict[str, Array]:
+    if STEPS_KEY not in keys:
+        raise ForeignLogError(f"has no column {STEPS_KEY}")
+    wanted = {at: key for at, key in enumerate(keys) if key in _ALWAYS_READ or (key != MARK_KEY and is_wanted(key))}
+    for key in wanted.values():
+        if key and keys.count(key) > 1:
+            raise ForeignLogError(f"has two columns {key}")
+    numbers, n_damaged, texts = array("d"), 0, dict[str, ForeignLogError]()
+    for line_number, row in enumerate(rows_of(lines, len(keys)), 2):
+        if row is None:
+            n_damaged += 1
+            continue
+        for at, key in wanted.items():
+            try:
+                numbers.append(number_in(row[at], key, line_number) if row[at] else math.nan)
+            except ForeignLogError as error:
+                numbers.append(math.nan)
+                texts.setdefault(key, error)
+    columns = dict(zip(wanted.values(), np.frombuffer(numbers).reshape(-1, len(wanted)).T, strict=True))
+    for key, first_text in texts.items():
+        if key in _ALWAYS_READ or np.isfinite(columns[key]).any():
+            raise first_text
+        warnings.warn(f"{file} {first_text}. That column is left out.", stacklevel=1)
+    if n_damaged:
+        warnings.warn(f"{file} has lines that are cut short or damaged: {n_damaged:,} left out.", stacklevel=1)
+    return columns

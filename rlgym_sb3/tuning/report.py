@@ -10,7 +10,7 @@ from typing import Any
 from optuna.trial import FrozenTrial
 
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.harness.tracking.csv_log import as_cell
+from rlgym_sb3.harness.tracking.log_rows import as_cell
 from rlgym_sb3.tuning import hindsight
 from rlgym_sb3.tuning.goal import Goal
 from rlgym_sb3.tuning.ledger import Facts

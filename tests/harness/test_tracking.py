@@ -7,6 +7,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.harness.tracking.csv_log import CsvLog
+from rlgym_sb3.set_aside import SetAside
 from rlgym_sb3.train import train
 from tests.harness.runs import OFF_POLICY, column, latest, lines, start, write
 
@@ -55,7 +56,7 @@ def test_evaluations_go_on_in_rl_zoos_file(tmp_path):
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
-    log = CsvLog(tmp_path / "progress.csv", 0)
+    log = CsvLog(tmp_path, 0, SetAside(tmp_path), print)
     log.write({"a": '=1+1,"x"\ny', "b": -1.5}, {"a": None, "b": None})
     log.write({"c": 2}, {"c": None})
     assert lines(tmp_path) == [{"a": '\'=1+1,"x" y', "b": "-1.5", "c": ""}, {"a": "", "b": "", "c": "2"}]

@@ -112,7 +112,7 @@ def test_the_pictures_are_png_or_svg_and_a_label_stays_text(logs, tmp_path):
     assert r"_$\odd$ &lt;b&gt;" in file.read_text("utf-8")
 
 
-@pytest.mark.parametrize("end", ["300,3", "300,3,1,1", "\0\0\0\0\n", '300,"3\n'])
+@pytest.mark.parametrize("end", ["300,3", "300,3,1,1", "300,3400,4,1,1\n", "\0\0\0\0\n", '300,"3\n'])
 def test_a_half_written_line_is_left_out_with_a_word(tmp_path, drawn, end):
     with pytest.warns(UserWarning, match="cut short or damaged: 1 left out"):
         assert drawn(log_in(tmp_path, f"{HEADER}100,1,1,1\n200,2,1,1\n{end}"))["episode reward"][""].mean.tolist() == [
@@ -125,6 +125,32 @@ def test_a_log_that_a_spreadsheet_saved_reads_the_same(tmp_path, drawn):
     text = 'time/total_timesteps,run/event,rollout/ep_rew_mean\n1.00E+02,"a, ""b""",1\n200,,nan\n300,,2\n\n'
     curve = drawn(log_in(tmp_path, "\ufeff" + text.replace("\n", "\r\n")))["episode reward"][""]
     assert (curve.x.tolist(), curve.mean.tolist()) == ([100, 300], [1, 2])
+
+
+def test_rows_that_were_sorted_or_trimmed_read_the_same(tmp_path, drawn):
+    curve = drawn(log_in(tmp_path, f"{HEADER}200,2,50,20\n200,2\n100,1,50\n"), x_axis="time")["episode reward"][""]
+    assert (curve.x.tolist(), curve.mean.tolist()) == ([2, 7], [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f'{HEADER}100,1,1,1\n200,"2,5",1,1\n', "has '2,5' for rollout/ep_rew_mean in line 3"),
+        (f'{HEADER}"1,000",1,1,1\n', "has '1,000' for time/total_timesteps in line 2"),
+        (f"My run,,,\n{HEADER}100,1,1,1\n", "with the keys in the first line"),
+        (f"rollout/ep_rew_mean,{HEADER}5,100,1,1,1\n", "two columns rollout/ep_rew_mean"),
+    ],
+)
+def test_a_log_that_could_be_misread_is_refused(tmp_path, refused, text, message):
+    assert message in refused("plot", log_in(tmp_path, text))
+
+
+def test_the_stub_of_a_stop_in_an_older_log_is_not_drawn(tmp_path, drawn):
+    header = "time/total_timesteps,time/fps,time/overall_steps_per_second,time/collected_steps_per_second,game/x\n"
+    run = log_in(tmp_path, f"{header}512,9,,900,5\n1024,9,500,900,6\n1032,,3,800,0\n1544,9,,900,7\n2000,,400,900,8\n")
+    charts = drawn(run, y_axis=["speed", "game/x"])
+    assert charts["steps a second"]["overall"].mean.tolist() == [500, 400]
+    assert charts["game/x"][""].mean.tolist() == [5, 6, 7, 8]
 
 
 def test_a_run_that_has_only_begun_is_named(logs, tmp_path, drawn, refused):

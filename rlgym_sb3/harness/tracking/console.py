@@ -9,11 +9,12 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from stable_baselines3.common.logger import KVWriter
 
 from rlgym_sb3.distillation import distill
+from rlgym_sb3.harness.tracking.keys import COLLECTED_KEY, OVERALL_KEY
 
 _SECONDS_BETWEEN_LINES = 10.0
 _FIGURES = {
-    "time/collected_steps_per_second": " | steps/s: {:,.0f} collected",
-    "time/overall_steps_per_second": ", {:,.0f} overall",
+    COLLECTED_KEY: " | steps/s: {:,.0f} collected",
+    OVERALL_KEY: ", {:,.0f} overall",
     "rollout/ep_rew_mean": " | episode reward: {:,.2f}",
     "game/touches_per_minute": " | a game-minute: {:.1f} touches",
     "game/goals_per_minute": ", {:.2f} goals",
@@ -48,7 +49,7 @@ class TrainingConsole(KVWriter):
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
         if self._progress is not None:
             self._progress.update(self._bar, completed=step)
-        if "time/collected_steps_per_second" in key_values:
+        if COLLECTED_KEY in key_values:
             self._unshown = (step, dict(key_values))
             if time.monotonic() - self._last_line_time >= _SECONDS_BETWEEN_LINES:
                 self._show_figures()

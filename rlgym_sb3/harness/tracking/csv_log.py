@@ -1,70 +1,96 @@
 """progress.csv, in SB3's form, which goes on across resumes."""
 
-import csv
-from collections.abc import Iterator
+import math
+import os
+from collections.abc import Callable
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 from stable_baselines3.common.logger import KVWriter, filter_excluded_keys
 
-from rlgym_sb3.harness.tracking.logger import STEPS_KEY
+from rlgym_sb3.harness.tracking.keys import SPEED_KEYS, STEPS_KEY
+from rlgym_sb3.harness.tracking.log_file import LogFile
+from rlgym_sb3.harness.tracking.log_rows import (
+    ForeignLogError,
+    as_cell,
+    as_lines,
+    cells_of,
+    number_in,
+    open_rows,
+    rows_of,
+    set_aside_whole,
+    take_out,
+)
+from rlgym_sb3.harness.tracking.logger import last_try
+from rlgym_sb3.set_aside import SetAside
 from rlgym_sb3.whole_files import write_whole
 
 
 class CsvLog(KVWriter):
-    """Keeps the lines up to `steps` of a file that is there. SB3's own would empty it, and rewrites it in place."""
+    """Goes on after the rows up to `steps` of a file that is there. SB3's own would empty it, and rewrites it in place.
 
-    def __init__(self, file: Path, steps: int) -> None:
-        self._file = file
+    :param aside: Gets the other rows, or the whole file if another program has saved it in another form.
+    :param say: Tells the user of that.
+    """
+
+    def __init__(self, folder: os.PathLike[str], steps: int, aside: SetAside, say: Callable[[str], None]) -> None:
+        self._file, self._aside, self._say = LogFile(folder, "progress.csv"), aside, say
         self._keys: list[str] = []
         self._unwritten: list[dict[str, Any]] = []
-        """Lines wait here while the file cannot be written."""
-        if file.exists():
-            with self._reader() as stream:
-                self._keys = next(csv.reader(stream), [])
-            self._rewrite(self._keys, steps)
+        """Rows wait here while the file cannot be written."""
+        self._take_over(steps)
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
         values = filter_excluded_keys(key_values, key_excluded, "csv")
         self._unwritten.append({key: as_cell(own) for key, own in values.items() if isinstance(own, Real | str)})
-        if new := [key for line in self._unwritten for key in line if key not in self._keys]:
-            self._rewrite([*self._keys, *dict.fromkeys(new)], None)
-        with self._file.open("a", encoding="utf-8", newline="") as stream:
-            csv.DictWriter(stream, self._keys, lineterminator="\n").writerows(self._unwritten)
-        self._unwritten.clear()
+        self._flush()
 
     def close(self) -> None:
-        """The file is open only during a write."""
+        if self._unwritten:
+            with last_try("progress.csv"):
+                self._flush()
 
-    def _rewrite(self, keys: list[str], last_step: int | None) -> None:
-        with write_whole(self._file) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-            writer = csv.DictWriter(stream, keys, lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(line for line in self._lines() if last_step is None or _step_of(line) <= last_step)
+    def _flush(self) -> None:
+        if not self._file.is_as_left():
+            self._take_over(math.inf)
+        keys = self._keys + list(dict.fromkeys(key for row in self._unwritten for key in row if key not in self._keys))
+        if self._keys and keys != self._keys:
+            self._widen(keys)
+        rows = [[row.get(key) for key in keys] for row in self._unwritten]
+        self._file.append(as_lines(rows if self._keys else [keys, *rows]))
+        self._keys, self._unwritten = keys, []
+
+    def _take_over(self, steps: float) -> None:
+        file, keys = self._file.path, list[str]()
+        if file.exists() and file.stat().st_size:
+            try:
+                keys, is_taken = self._survey(steps)
+            except (ForeignLogError, UnicodeError) as error:
+                self._say(set_aside_whole(file, error, self._aside))
+            else:
+                if place := take_out(file, 1, is_taken, self._aside):
+                    self._say(f"The rows of {file.name} that were undone or cut short are kept in {place}.")
         self._keys = keys
+        self._file.accept_as_it_is()
 
-    def _lines(self) -> Iterator[dict[str, str]]:
-        """Without one that a crash has cut short."""
-        if self._file.exists():
-            with self._reader() as stream:
-                whole = (text for text in stream if text.endswith("\n") and "\0" not in text)
-                yield from (line for line in csv.DictReader(whole) if None not in (*line, *line.values()))
+    def _survey(self, steps: float) -> tuple[list[str], bytearray]:
+        """The file's keys, and whether each of its rows is damaged or comes after `steps`."""
+        with open_rows(self._file.path) as lines:
+            keys = cells_of(next(lines, "")) or []
+            if STEPS_KEY not in keys:
+                raise ForeignLogError(f"has no column {STEPS_KEY} among the commas of its first line")
+            # The speeds have fractions, so they show a file whose numbers are written in another way.
+            places, is_taken = {key: keys.index(key) for key in (STEPS_KEY, *SPEED_KEYS) if key in keys}, bytearray()
+            for number, row in enumerate(rows_of(lines, len(keys)), 2):
+                figures = row and {key: number_in(row[at], key, number) for key, at in places.items()}
+                is_taken.append(not figures or figures[STEPS_KEY] > steps)
+        return keys, is_taken
 
-    def _reader(self) -> Any:
-        return self._file.open(encoding="utf-8-sig", errors="replace", newline="")
-
-
-def _step_of(line: dict[str, str]) -> float:
-    try:
-        return float(line[STEPS_KEY])
-    except (KeyError, ValueError):
-        return 0
-
-
-def as_cell(value: Any) -> Any:
-    """Text stays on one line, and a spreadsheet does not take it for a formula."""
-    if isinstance(value, str):
-        value = " ".join(value.splitlines())
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-    return value
+    def _widen(self, keys: list[str]) -> None:
+        file, new_cells = self._file.path, "," * (len(keys) - len(self._keys))
+        with write_whole(file) as draft, open_rows(file) as lines, draft.open("wb") as stream:
+            next(lines)
+            stream.write(as_lines([keys]))
+            stream.writelines((line.rstrip("\r\n") + new_cells + "\n").encode() for line in lines)
+        self._keys = keys
+        self._file.accept_as_it_is()

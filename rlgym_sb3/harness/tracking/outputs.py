@@ -1,37 +1,57 @@
 """Opens every log of a run."""
 
+import os
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from stable_baselines3.common.logger import KVWriter
 
+from rlgym_sb3.credentials import masked
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.plan import Plan
 from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.harness.tracking.console import TrainingConsole
 from rlgym_sb3.harness.tracking.csv_log import CsvLog
-from rlgym_sb3.harness.tracking.episode_log import drop_episodes_after
-from rlgym_sb3.harness.tracking.logger import RunLogger, TensorBoardLog
+from rlgym_sb3.harness.tracking.episode_log import set_aside_episodes_after
+from rlgym_sb3.harness.tracking.logger import RunLogger
+from rlgym_sb3.harness.tracking.tensorboard_log import TensorBoardLog
 from rlgym_sb3.harness.tracking.wandb_log import WandbLog
 from rlgym_sb3.set_aside import SetAside
 
 
 def open_log(plan: Plan, folder: RunFolder, aside: SetAside, console: TrainingConsole, stack: ExitStack) -> RunLogger:
-    """:param stack: Closes the outputs."""
-    settings, path = plan.settings, folder.path
-    board = path
+    """Goes on from the plan's step count.
+
+    :param aside: Gets the rows that come after it.
+    :param stack: Closes the outputs.
+    """
+    settings = plan.settings
+    board: os.PathLike[str] = folder
     if settings.tensorboard_log:
-        board = Path(
-            plan.record.working_folder, Path(settings.tensorboard_log).expanduser(), path.parent.name, path.name
-        )
+        board = _BoardFolder(Path(plan.record.working_folder, Path(settings.tensorboard_log).expanduser()), folder)
     outputs: list[KVWriter] = [stack.enter_context(closing(console))]
     try:
-        drop_episodes_after(plan.steps, path)
-        outputs.append(CsvLog(path / "progress.csv", plan.steps))
+        set_aside_episodes_after(plan.steps, Path(folder), aside, console.say)
+        outputs.append(stack.enter_context(closing(CsvLog(folder, plan.steps, aside, console.say))))
         outputs.append(stack.enter_context(closing(TensorBoardLog(board, plan.steps))))
     except OSError as error:
-        raise UsageError(f"cannot write the logs in {error.filename}: {error.strerror}") from None
+        raise UsageError(f"cannot write the logs in {error.filename or Path(folder)}: {error.strerror}") from None
     if settings.track:
         config = {key: getattr(plan.record, key) for key in ("algo", "env", "seed", "versions")} | settings.stored()
-        outputs.append(stack.enter_context(closing(WandbLog(path, plan.record.tracking_id, config, settings.wandb))))
-    return RunLogger(path, outputs)
+        wandb = WandbLog(folder, plan.record.tracking_id, masked(config), settings.wandb)
+        outputs.append(stack.enter_context(closing(wandb)))
+    return RunLogger(folder, outputs)
+
+
+@dataclass(frozen=True)
+class _BoardFolder:
+    """A run's folder within `tensorboard_log`. It has the run's present name, and is made when it is asked for."""
+
+    root: Path
+    run: RunFolder
+
+    def __fspath__(self) -> str:
+        run = Path(self.run)
+        (folder := self.root / run.parent.name / run.name).mkdir(parents=True, exist_ok=True)
+        return str(folder)

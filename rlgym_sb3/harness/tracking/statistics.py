@@ -7,6 +7,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rlgym_sb3.batch.buffers import Array
+from rlgym_sb3.harness.tracking.keys import COLLECTED_KEY, OVERALL_KEY, REGULAR_KEY, is_stub
 from rlgym_sb3.harness.tracking.logger import RunLogger
 from rlgym_sb3.vec_env.rlgym_vec_env import GameTotals, RLGymVecEnv
 
@@ -28,6 +29,9 @@ class StatisticsCallback(BaseCallback):
         self._last_line_time: float | None = None
         self._rollout_start: float | None = None
         self._seconds_collecting = 0.0
+        self._steps_last_measured = 0
+        self._has_ended_a_rollout = False
+        """Since the last line that had figures."""
 
     def play(self) -> Play:
         return Play(np.subtract(self._game_totals(), self._totals_at_start), self._last_success)
@@ -48,7 +52,7 @@ class StatisticsCallback(BaseCallback):
 
     def _on_rollout_end(self) -> None:
         self._count_time()
-        self._rollout_start = None
+        self._rollout_start, self._has_ended_a_rollout = None, True
 
     def _count_time(self) -> None:
         if self._rollout_start is not None:
@@ -63,13 +67,16 @@ class StatisticsCallback(BaseCallback):
     def _record(self) -> None:
         if (steps := self.model.num_timesteps - self._steps_before) <= 0:
             return
+        is_too_short = not self._has_ended_a_rollout or is_stub(steps, self._steps_last_measured)
+        if is_too_short and REGULAR_KEY not in self._log.name_to_value:
+            return  # The next line's figures cover these steps too.
         self._count_time()
         now, record, plays = time.perf_counter(), self._log.record, [self.play(), *self.elsewhere]
         totals = np.sum([own.totals for own in plays], axis=0)
         last_success = np.concatenate([own.last_success for own in plays])
-        record("time/collected_steps_per_second", steps / self._seconds_collecting)
+        record(COLLECTED_KEY, steps / self._seconds_collecting)
         if self._last_line_time is not None:  # The first rollout has had no update before it.
-            record("time/overall_steps_per_second", steps / (now - self._last_line_time))
+            record(OVERALL_KEY, steps / (now - self._last_line_time))
         minutes, touches, goals = (totals - self._totals_before).tolist()
         if minutes:
             record("game/touches_per_minute", touches / minutes)
@@ -79,3 +86,4 @@ class StatisticsCallback(BaseCallback):
             record("game/success_rate", float(last_success.mean()))
         self._steps_before, self._totals_before = self.model.num_timesteps, totals
         self._last_line_time, self._seconds_collecting = now, 0.0
+        self._steps_last_measured, self._has_ended_a_rollout = steps, False

@@ -1,6 +1,7 @@
 """Logs to Weights & Biases, as one run however often the training is resumed."""
 
 import inspect
+import os
 from collections.abc import Mapping
 from importlib import import_module
 from numbers import Real
@@ -28,8 +29,11 @@ def import_wandb(arguments: Mapping[str, Any]) -> Any:
 
 
 class WandbLog(KVWriter):
-    def __init__(self, folder: Path, tracking_id: str, config: Mapping[str, Any], arguments: Mapping[str, Any]) -> None:
+    def __init__(
+        self, run: os.PathLike[str], tracking_id: str, config: Mapping[str, Any], arguments: Mapping[str, Any]
+    ) -> None:
         self._wandb = wandb = import_wandb(arguments)
+        folder = Path(run)
         usual = {"project": "sb3", "name": f"{folder.parent.name}/{folder.name}", "dir": folder, "id": tracking_id}
         try:
             self._run = wandb.init(**{**usual, "resume": "allow", "reinit": "create_new", **arguments})
