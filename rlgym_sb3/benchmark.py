@@ -11,6 +11,8 @@ from rlgym_sb3.command_line import run_command, whole_number
 from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.shipped import is_checkout, shipped_folder
 from rlgym_sb3.training_flags import SEVERAL, Location
+from rlgym_sb3.trust import trusting
+from rlgym_sb3.validation import flag
 
 
 def benchmark(
@@ -38,12 +40,13 @@ def benchmark(
         raise UsageError(f"{zoo}: {unknown_name('agent', unknown[0], known)}")
     if not known and not sources:
         raise UsageError(f"{zoo} has no agent with a card. Give it one with --add RUN.")
-    keeper = Keeper(zoo, partial(judge, duels=duels, episodes=episodes, physics=physics, seed=seed), trust)
-    for name in keeper.add([Path(source).expanduser() for source in sources], replace):
-        print(f"Added {name}")
-    for name in names if names or sources else known:
-        keeper.judge_again(name)
-        print(f"Played {name}")
+    keeper = Keeper(zoo, partial(judge, duels=duels, episodes=episodes, physics=physics, seed=seed))
+    with trusting(bool(flag("trust", trust))):
+        for name in keeper.add([Path(source).expanduser() for source in sources], replace):
+            print(f"Added {name}")
+        for name in names if names or sources else known:
+            keeper.judge_again(name)
+            print(f"Played {name}")
     return zoo / LEADERBOARD_FILE
 
 
@@ -56,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add = parser.add_argument
     add("names", nargs="*", help="the agents to play again (default: all, or none with --add)")
     add("--add", **SEVERAL, metavar="RUN", help="runs whose agents join the zoo; a checkpoint joins as a snapshot")
-    add("--replace", action="store_true", help="let --add take the place of an agent of the same name")
+    add("--replace", action="store_true", help="let --add set aside an agent of the same name")
     add("--log-dir", help="the zoo's folder (default: the checkout's zoo/)")
     add("--duels", type=whole_number, help="against each scripted bot (default: 400)")
     add("--episodes", type=whole_number, help="of a drill or a Gymnasium env (default: 1000)")

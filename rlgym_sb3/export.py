@@ -2,13 +2,19 @@
 
 import argparse
 import os
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.command_line import add_sampling_flags, run_command
 from rlgym_sb3.errors import CannotWriteError, UsageError, unknown_name
+from rlgym_sb3.set_aside import SetAside
 from rlgym_sb3.training_flags import Location
+from rlgym_sb3.trust import trusting
+from rlgym_sb3.validation import flag
+from rlgym_sb3.whole_files import writing
+from rlgym_sb3.whole_folders import rewrite
 
 _USUAL_OUTPUTS = {"rlbot": "exported_bot", "onnx": "policy.onnx"}
 _LONGEST_NAME = 100
@@ -38,6 +44,12 @@ def export(
     if format == "rlbot" and not (shown.strip() and shown.isprintable() and len(shown) <= _LONGEST_NAME):
         raise UsageError(f"a bot's --name is one line of up to {_LONGEST_NAME} characters, not {shown!r:.200}")
 
+    with trusting(bool(flag("trust", trust))):
+        _write(agent, path, format, name, env, deterministic)
+    return path
+
+
+def _write(agent: Location, path: Path, format: str, name: str | None, env: Any, deterministic: bool | None) -> None:
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
     from rlgym_sb3.exporting.onnx import write_onnx
@@ -46,19 +58,22 @@ def export(
     from rlgym_sb3.players.names import load_agent
 
     source = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
-    loaded = load_agent(agent, deterministic=deterministic, trust=trust, env=source)
+    loaded = load_agent(agent, deterministic=deterministic, env=source)
     try:
         if not isinstance(loaded, Agent):
             raise UsageError("it is a scripted bot in Rust, and has no network")
         if format == "rlbot":
             write_bot(loaded, path, name)
         else:
-            write_onnx(loaded, path)
+            with writing(path), tempfile.TemporaryDirectory() as draft:
+                write_onnx(loaded, Path(draft, path.name))
+                rewrite(
+                    {path.with_name(own.name): own.read_bytes() for own in Path(draft).iterdir()}, SetAside(path.parent)
+                )
     except CannotWriteError:
         raise
     except UsageError as error:
         raise UsageError(f"{agent} cannot be exported as {format}: {error}") from error.__cause__
-    return path
 
 
 def _run(**arguments: Any) -> None:

@@ -27,12 +27,12 @@ def write_whole(file: Path) -> Iterator[Path]:
     try:
         yield draft
         flush_to_disk(draft)
-        _replace(draft, file)
+        replace_patiently(draft, file)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _replace(draft: Path, file: Path) -> None:
+def replace_patiently(draft: Path, file: Path) -> None:
     """Windows refuses while a reader or a virus scanner has either open, which is seldom for long."""
     for pause in (0.05, 0.2, 1.0) if sys.platform == "win32" else ():
         with suppress(PermissionError):

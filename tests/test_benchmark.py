@@ -90,6 +90,23 @@ def test_figures_of_another_method_get_a_table_of_their_own(zoo, tmp_path):
     assert (board.count("## Soccar1v1-v0"), board.count("4 1v1 duels"), board.count("2 1v1 duels")) == (2, 1, 1)
 
 
+def test_a_users_pages_and_a_replaced_agent_are_set_aside(runs, tmp_path):
+    (tmp_path / "benchmark.md").write_text("my board")
+    benchmark(add=runs[1], log_dir=tmp_path, **FEW)
+    assert (tmp_path / "set_aside_1/benchmark.md").read_text() == "my board"
+    (folder := tmp_path / "ppo/TouchBall-v0").joinpath(".manifest.json").unlink()
+    benchmark(log_dir=tmp_path, **FEW | {"episodes": 4})
+    assert not (tmp_path / "set_aside_2").exists()
+    (folder / "README.md").write_text("my page")
+    benchmark(log_dir=tmp_path, **FEW)
+    assert (tmp_path / "set_aside_2/ppo/TouchBall-v0/README.md").read_text() == "my page"
+    before = {file.name: file.read_bytes() for file in folder.iterdir()}
+    another = start(tmp_path / "ppo", env="TouchBall-v0", seed=7, eval_freq=0, verbose=0)
+    benchmark(add=another, replace=True, log_dir=tmp_path, **FEW)
+    assert {file.name: file.read_bytes() for file in (tmp_path / "set_aside_3/ppo/TouchBall-v0").iterdir()} == before
+    assert read_card(folder).training.seed == 7
+
+
 def test_mistakes_are_named_and_change_nothing(zoo, runs, tmp_path, refused):
     before = {file: file.read_bytes() for file in zoo.rglob("*.*")}
     assert "add --replace" in refused("benchmark", "--log-dir", zoo, "--add", runs[1])

@@ -12,7 +12,7 @@ from rlgym_sb3.agents.agent import Agent, Game, Schooling
 from rlgym_sb3.agents.components import Engine, Spaces
 from rlgym_sb3.agents.env_components import EnvComponents
 from rlgym_sb3.agents.fingerprint import Fingerprint
-from rlgym_sb3.agents.folder import write_agent
+from rlgym_sb3.agents.folder import require_place_for_an_agent, write_agent
 from rlgym_sb3.agents.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.inputs import layers_of
 from rlgym_sb3.agents.keeping import keep_components
@@ -35,7 +35,8 @@ def save_agent(model: BaseAlgorithm, folder: str | os.PathLike[str], *, determin
     """
     if not isinstance(model, BaseAlgorithm):
         raise UsageError(f"save_agent takes an SB3 model and then a folder, not {model!r:.200}")
-    write_agent(agent_of(model, flag("deterministic", deterministic)), Path(folder).expanduser())
+    require_place_for_an_agent(place := Path(folder).expanduser())
+    write_agent(agent_of(model, flag("deterministic", deterministic)), place)
 
 
 def agent_of(model: BaseAlgorithm, deterministic: bool | None = None, schooling: Schooling | None = None) -> Agent:

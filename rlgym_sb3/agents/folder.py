@@ -1,7 +1,5 @@
 """Writes an agent's folder. docs/agents.md describes the format, and `reading.py` reads it."""
 
-import secrets
-import shutil
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,13 +17,15 @@ from rlgym_sb3.agents.page import page_of
 from rlgym_sb3.agents.settings import FORMAT_VERSION, AgentSettings, GameSettings, Network, Observations, Space
 from rlgym_sb3.agents.signed_code import write_signed
 from rlgym_sb3.agents.task_components import TaskComponents
-from rlgym_sb3.agents.training_state import STATE_FILE, TRAINING_FOLDER, TrainingState
+from rlgym_sb3.agents.training_state import TrainingState
 from rlgym_sb3.errors import CannotWriteError, UsageError
+from rlgym_sb3.hub import AGENTS_FILES
 from rlgym_sb3.shipped import package_versions
 from rlgym_sb3.tasks.files import record_task
 from rlgym_sb3.tasks.observations import Hook
 from rlgym_sb3.tasks.team_sizes import name_of
-from rlgym_sb3.whole_files import flush_to_disk, writing
+from rlgym_sb3.whole_files import writing
+from rlgym_sb3.whole_folders import Layout, recover, write_folder
 from rlgym_sb3.yaml_file import Dumper
 
 SETTINGS_FILE = "agent.yml"
@@ -33,29 +33,33 @@ WEIGHTS_FILE = "weights.safetensors"
 TASK_FILE = "task.yml"
 CODE_FOLDER = "code"
 PAGE_FILE = "README.md"
+LAYOUT = Layout(SETTINGS_FILE, WEIGHTS_FILE, own=tuple(AGENTS_FILES))
 _LARGEST_TABLE_OF_STARTS = 1_000_000
 
 
 def write_agent(agent: Agent, folder: Path, state: TrainingState | None = None) -> None:
-    """An agent that is there is replaced only once the new one is whole. Files that a user added to it stay."""
+    """Takes the place of an agent that is there. Files that a user added stay, and edited ones are set aside.
+
+    :param state: That of an import. This is no later save of the agent that is there, so that one is set aside.
+    """
+    if state is not None:
+        require_place_for_an_agent(folder)
+    with writing(f"the agent {folder}"), write_folder(folder, LAYOUT, keeps_model=state is not None) as draft:
+        fill(agent, draft)
+        if state is not None:
+            state.write(draft)
+
+
+def require_place_for_an_agent(folder: Path) -> None:
+    """For a folder that a user has named."""
     with writing(f"the agent {folder}"):
-        folder = folder.resolve()
-        if folder.exists() and not (folder / SETTINGS_FILE).is_file() and any(folder.iterdir()):
+        recover(folder := folder.resolve())
+        if folder.exists() and not LAYOUT.describes(folder) and any(folder.iterdir()):
             raise UsageError(f"{folder} holds something other than an agent: choose a new or empty folder")
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        # Beside it, since the task's paths are relative.
-        draft = folder.parent / f".{folder.name}.{secrets.token_hex(4)}.partial"
-        draft.mkdir()
-        try:
-            _fill(agent, draft)
-            if state is not None:
-                state.write(draft)
-            _move_in(draft, folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
 
 
-def _fill(agent: Agent, folder: Path) -> None:
+def fill(agent: Agent, folder: Path) -> None:
+    """:param folder: Empty, and beside the agent's place, since the task's paths are relative."""
     policy, schooling = agent.policy, agent.schooling
     network, code = Network.of(policy.design, agent.algo), dict[str, KeptCode]()
     if network.policy is None:
@@ -118,28 +122,3 @@ def _tensors(agent: Agent) -> dict[str, torch.Tensor]:
         tensors |= {f"fingerprint.{name}": torch.from_numpy(np.array(own)) for name, own in prints}
     # SB3 has one features extractor under three names, and safetensors refuses shared memory.
     return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
-
-
-def _is_the_agents_own(path: Path) -> bool:
-    """Of those that not every agent has."""
-    is_state = path.name == TRAINING_FOLDER and (path / STATE_FILE).exists()
-    return path.name in (CODE_FOLDER, TASK_FILE) or path.match("task.start*.npy") or is_state
-
-
-def _move_in(draft: Path, folder: Path) -> None:
-    for file in filter(Path.is_file, draft.rglob("*")):
-        flush_to_disk(file)
-    if not folder.exists():
-        draft.rename(folder)
-        return
-    for added in folder.iterdir():
-        if not (draft / added.name).exists() and not _is_the_agents_own(added):
-            (shutil.copytree if added.is_dir() else shutil.copy2)(added, draft / added.name)
-    former = folder.rename(draft.with_suffix(".former"))
-    try:
-        draft.rename(folder)
-    finally:
-        if folder.exists():
-            shutil.rmtree(former, ignore_errors=True)
-        else:
-            former.rename(folder)

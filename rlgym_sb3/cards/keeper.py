@@ -7,14 +7,16 @@ from pathlib import Path
 import yaml
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.folder import PAGE_FILE, write_agent
+from rlgym_sb3.agents.folder import LAYOUT, PAGE_FILE, fill
 from rlgym_sb3.agents.page import design_table
 from rlgym_sb3.cards.card import CARD_FILE, Card, Evaluation, Training, names_in, read_card
 from rlgym_sb3.cards.origins import origin_of
 from rlgym_sb3.cards.pages import agents_page, leaderboard
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.players.names import load_agent
-from rlgym_sb3.whole_files import write_whole, writing
+from rlgym_sb3.set_aside import SetAside
+from rlgym_sb3.whole_files import writing
+from rlgym_sb3.whole_folders import rewrite, write_folder
 from rlgym_sb3.yaml_file import Dumper
 
 LEADERBOARD_FILE = "benchmark.md"
@@ -24,7 +26,6 @@ LEADERBOARD_FILE = "benchmark.md"
 class Keeper:
     zoo: Path
     judge: Callable[[Agent], Evaluation]
-    trust: bool
 
     def add(self, sources: Sequence[Path], replace: bool) -> Iterator[str]:
         """Gives each one's name once it has joined. A refusal comes before the first does."""
@@ -37,29 +38,40 @@ class Keeper:
                 raise UsageError(f"{self.zoo} has {name} already. To put {source} in its place, add --replace.")
             joining[name] = source, agent, training
         for name, (_, agent, training) in joining.items():
-            evaluation = self.judge(agent)
-            write_agent(agent, self.zoo / name)
-            self._write(name, agent, training, evaluation)
+            card, former = Card(training=training, evaluation=self.judge(agent)), self._cards()
+            folder = self.zoo / name
+            with writing(folder), write_folder(folder, LAYOUT, keeps_model=True, root=self.zoo) as draft:
+                fill(agent, draft)
+                for file, content in _pages(name, agent, card).items():
+                    (draft / file).write_bytes(content)
+            self._write_leaderboard(former)
             yield name
 
     def judge_again(self, name: str) -> None:
-        agent, card = self._load(self.zoo.absolute() / name), read_card(self.zoo / name)
-        self._write(name, agent, card.training, self.judge(agent))
+        folder = self.zoo / name
+        agent, former = self._load(folder.absolute()), self._cards()
+        pages = _pages(name, agent, Card(training=former[name].training, evaluation=self.judge(agent)))
+        self._rewrite({folder / file: own for file, own in pages.items()}, *_pages(name, agent, former[name]).values())
+        self._write_leaderboard(former)
 
     def _load(self, path: Path) -> Agent:
-        agent = load_agent(path, trust=self.trust)
+        agent = load_agent(path)
         assert isinstance(agent, Agent)
         return agent
 
-    def _write(self, name: str, agent: Agent, training: Training, evaluation: Evaluation) -> None:
-        card = Card(training=training, evaluation=evaluation)
-        stored = yaml.dump(card.model_dump(mode="json"), Dumper=Dumper, sort_keys=False, width=120)
-        _write_text(self.zoo / name / CARD_FILE, stored)
-        _write_text(self.zoo / name / PAGE_FILE, agents_page(name, card, design_table(agent)))
-        cards = {own: read_card(self.zoo / own) for own in names_in(self.zoo)}
-        _write_text(self.zoo / LEADERBOARD_FILE, leaderboard(cards))
+    def _cards(self) -> dict[str, Card]:
+        return {name: read_card(self.zoo / name) for name in names_in(self.zoo)}
+
+    def _write_leaderboard(self, former: dict[str, Card]) -> None:
+        self._rewrite({self.zoo / LEADERBOARD_FILE: leaderboard(self._cards()).encode()}, leaderboard(former).encode())
+
+    def _rewrite(self, files: dict[Path, bytes], *of_former_cards: bytes) -> None:
+        """A page that the former cards give has not been edited. Git may have given it Windows' line ends."""
+        as_written = [*of_former_cards, *(own.replace(b"\n", b"\r\n") for own in of_former_cards)]
+        with writing(", ".join(map(str, files))):
+            rewrite(files, SetAside(self.zoo), as_written)
 
 
-def _write_text(file: Path, text: str) -> None:
-    with writing(file), write_whole(file) as draft:
-        draft.write_text(text, "utf-8")
+def _pages(name: str, agent: Agent, card: Card) -> dict[str, bytes]:
+    stored = yaml.dump(card.model_dump(mode="json"), Dumper=Dumper, sort_keys=False, width=120)
+    return {CARD_FILE: stored.encode(), PAGE_FILE: agents_page(name, card, design_table(agent)).encode()}

@@ -3,8 +3,6 @@
 import importlib.util
 import json
 import re
-import secrets
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -29,6 +27,7 @@ from rlgym_sb3.exporting.runtime import PACKAGE, copy_runtime, rehearse
 from rlgym_sb3.portable.brain import COMPONENTS_FOLDER, DESIGN_FILE, WEIGHTS_FILE, Brain
 from rlgym_sb3.tasks.team_sizes import name_of
 from rlgym_sb3.whole_files import writing
+from rlgym_sb3.whole_folders import Layout, recover, write_folder
 
 _AGENT = "agent"
 _CONFIG = "bot.toml"
@@ -36,6 +35,13 @@ _CONFIG = "bot.toml"
 _FRAMEWORK = {"rlgym-rlbot": "0.3.0"}
 _PYTHONS = ("3.11", "3.12")
 """Those that both RLBot and RLGym run on."""
+
+_LAYOUT = Layout(
+    key_file=f"{_AGENT}/{DESIGN_FILE}",
+    model_file=f"{_AGENT}/{WEIGHTS_FILE}",
+    own=(f"{_AGENT}/{COMPONENTS_FOLDER}/*.py", f"{PACKAGE}/**/*.py"),
+    editable=(_CONFIG, "bot.py", "requirements.txt", "README.md"),
+)
 
 _SCRIPT = f'''"""RLBot starts this."""
 
@@ -68,25 +74,15 @@ a part of rlgym_sb3, under the MIT licence.
 
 
 def write_bot(agent: Agent, folder: Path, name: str | None) -> None:
-    """Of a bot that is there, its own files are replaced. `bot.toml` stays, unless `name` is given."""
+    """A bot of another model that is there is set aside. `bot.toml` stays, unless `name` is given."""
     if (game := agent.schooling.game) is None:
         raise UsageError(f"it was trained on {agent.schooling.gymnasium_id or 'another game'}, and cannot drive a car")
     with writing(f"the bot {folder}"):
-        folder = folder.resolve()
-        if folder.exists() and not (folder / PACKAGE).is_dir() and any(folder.iterdir()):
+        recover(folder := folder.resolve())
+        if folder.exists() and not (_LAYOUT.describes(folder) or (folder / PACKAGE).is_dir()) and any(folder.iterdir()):
             raise CannotWriteError(f"{folder} holds something other than an exported bot: choose a new or empty folder")
-        (draft := folder.with_name(f".{folder.name}.{secrets.token_hex(4)}.partial")).mkdir(parents=True)
-        try:
+        with write_folder(folder, _LAYOUT, keeps_model=True, staying=[_CONFIG] if name is None else []) as draft:
             _fill(agent, game, draft, name or folder.name)
-            if name is None and (folder / _CONFIG).exists():
-                (draft / _CONFIG).unlink()
-            folder.mkdir(exist_ok=True)
-            for new in list(draft.iterdir()):
-                if (old := folder / new.name).exists():
-                    old.rename(draft / f"former {new.name}")
-                new.rename(old)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _fill(agent: Agent, game: Game, folder: Path, name: str) -> None:

@@ -17,6 +17,9 @@ from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from rlgym_sb3 import Task, load_agent, save_agent
+from rlgym_sb3.agents.capture import agent_of
+from rlgym_sb3.agents.folder import write_agent
+from rlgym_sb3.agents.training_state import TrainingState
 from rlgym_sb3.errors import UsageError
 from tests.agents.envs import TABLE, kickoff, soccar
 from tests.agents.models import always, assert_plays_as, global_streams, lively, reloaded
@@ -41,7 +44,12 @@ def change_settings(folder, change):
 
 
 def test_a_folder_has_weights_settings_and_a_card(plain, with_code):
-    assert sorted(file.name for file in plain.iterdir()) == ["README.md", "agent.yml", "weights.safetensors"]
+    assert {file.name for file in plain.iterdir()} == {
+        ".manifest.json",
+        "README.md",
+        "agent.yml",
+        "weights.safetensors",
+    }
     settings = yaml.safe_load((plain / "agent.yml").read_text())
     assert (settings["format_version"], settings["algo"], settings["samples"]) == (1, "PPO", True)
     assert "runs no code" in (plain / "README.md").read_text()
@@ -144,6 +152,26 @@ def test_a_new_agent_replaces_the_old_and_keeps_the_users_files(stock_env, with_
     assert ((with_code / "task.py").read_text(), (with_code / "code").exists()) == ("mine", False)
     assert [file.name for file in with_code.parent.iterdir()] == ["with_code"]
     assert playing("blue-0", kickoff()).shape == (8,)
+
+
+def test_a_runs_own_agent_is_written_again_though_its_settings_are_gone(stock_env, tmp_path):
+    old = shutil.copytree(Path(__file__).parent / "format_1/with_code", tmp_path / "best_model.agent")
+    (old / "agent.yml").unlink()
+    before = {file.relative_to(tmp_path): file.read_bytes() for file in old.rglob("*.*")}
+    for action in (7, 8):
+        write_agent(agent_of(always(lively(stock_env), action)), old)
+    np.testing.assert_array_equal(load_agent(old)("blue-0", kickoff()), TABLE[8])
+    assert {file: (tmp_path / "set_aside_1" / file).read_bytes() for file in before} == before
+    assert {file.name for file in tmp_path.iterdir()} == {"best_model.agent", "set_aside_1"}
+
+
+def test_an_import_sets_aside_the_agent_that_is_there(stock_env, plain, tmp_path):
+    weights = (plain / "weights.safetensors").read_bytes()
+    write_agent(agent := agent_of(always(lively(stock_env), 7)), plain, state := TrainingState("another", {}, {}, {}))
+    assert (tmp_path / "set_aside_1/plain/weights.safetensors").read_bytes() == weights
+    load_agent(tmp_path / "set_aside_1/plain")
+    with pytest.raises(UsageError, match="something other than an agent"):
+        write_agent(agent, tmp_path, state)
 
 
 def test_an_agent_has_the_latest_weights_of_an_env_that_has_closed(make, tmp_path):

@@ -218,16 +218,30 @@ def test_rlgym_compat_reads_the_tests_packets_as_the_same_bodies(bots):
             )
 
 
-def test_exporting_again_keeps_what_the_user_added_and_edited(bots, tmp_path, refused):
+def test_exporting_again_keeps_what_the_user_added_and_edited_and_the_former_model(bots, tmp_path, refused):
     bot = export(bots / "own.agent", tmp_path / "bot")
-    (bot / "bot.toml").write_text("mine")
+    weights = (bot / "agent/weights.npz").read_bytes()
+    for name in ("bot.toml", "bot.py", "agent/notes.txt", "README.md", "requirements.txt"):
+        (bot / name).write_text("mine")
     (bot / "venv").mkdir()
     export(bots / "task.agent", bot)
-    assert (bot / "bot.toml").read_text() == "mine"
+    former = tmp_path / "set_aside_1/bot"
+    assert {(bot / name).read_text() for name in ("bot.toml", "bot.py", "agent/notes.txt")} == {"mine"}
+    assert {(former / name).read_text() for name in ("README.md", "requirements.txt", "bot.py")} == {"mine"}
+    assert "rlgym-rlbot" in (bot / "requirements.txt").read_text()
+    assert (former / "agent/weights.npz").read_bytes() == weights
     assert (bot / "venv").is_dir()
     assert not (bot / "agent/components/seeing.py").exists()
     assert "holds something other than an exported bot" in refused("export", bots / "own.agent", "-o", tmp_path)
-    assert list(tmp_path.iterdir()) == [bot]
+    assert sorted(tmp_path.iterdir()) == [bot, former.parent]
+
+
+def test_an_onnx_file_of_another_model_is_set_aside(bots, tmp_path):
+    first = export(bots / "own.agent", file := tmp_path / "policy.onnx").read_bytes()
+    for _ in range(2):
+        export(bots / "prompt.agent", file)
+    assert [own.read_bytes() for own in tmp_path.glob("set_aside_*/policy.onnx")] == [first]
+    assert file.read_bytes() != first
 
 
 def with_torch(*_):
