@@ -5,23 +5,23 @@ import gc
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 
 from rlgym_sb3.credentials import masked
 from rlgym_sb3.errors import MatchError, TrainingError, UsageError, WorkerError
+from rlgym_sb3.yaml_file import parse_value
 
 ALLOCATIONS_A_COLLECTION = 50_000
 """At Python's own 700, the garbage collector takes a fifth of the time that importing torch does."""
 
 
 def whole_number(text: str) -> int:
-    """An argparse type that also takes 1e6 and 1_000_000."""
+    """An argparse type that reads a number as a settings file does, so it also takes 1e6 and 1_000_000."""
     try:
-        number = Decimal(text)
-        if abs(number) < 2**63 and number == int(number):
-            return int(number)
-    except ArithmeticError:
-        pass
+        number = parse_value(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    if type(number) in (int, float) and abs(number) < 2**63 and number == int(number):
+        return int(number)
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, such as 500000 or 5e5")
 
 

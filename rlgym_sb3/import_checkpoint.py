@@ -12,6 +12,7 @@ from typing import Any
 from rlgym_sb3.command_line import run_command
 from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.training_flags import PAIRS, as_arguments
+from rlgym_sb3.yaml_file import format_value
 
 _ACTIVATIONS = ("ReLU", "LeakyReLU", "Tanh", "ELU", "GELU", "SiLU", "Mish")
 
@@ -60,7 +61,7 @@ def _import(
         print(f"With no equivalent here: {', '.join(translation.without_equivalent)}")
     if translation.assumed:
         print(f"Give the trainer's own with --config, or edit {Path(output, 'training', 'settings.yml')}.")
-    changes = ["--env-kwargs", *(f"{key}:{own!r}" for key, own in env_kwargs.items())] if env_kwargs else []
+    changes = ["--env-kwargs", *(f"{key}:{format_value(own)}" for key, own in env_kwargs.items())] if env_kwargs else []
     join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
     print(f"To go on training: rlgym-sb3 train --algo ppo {join(['--env', env, *changes, '-i', output])}")
 

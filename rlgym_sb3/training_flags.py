@@ -4,10 +4,13 @@ import argparse
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.command_line import whole_number
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.importing import locate
+from rlgym_sb3.yaml_file import parse_value, read_yaml
 
 Location = str | os.PathLike[str]
 
@@ -48,10 +51,19 @@ def add_machine_flags(parser: argparse.ArgumentParser) -> None:
 
 def as_arguments(parsed: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the command's function."""
+    check_yaml_files(*(parsed.get(key) for key in ("conf_file", "env", "search_space")))
     paired = ("hyperparams", "env_kwargs", "eval_env_kwargs")
     # Accepted for rl-zoo's sake: a terminal always gets the bar, and an episode that was cut is always truncated.
     idle = ("progress", "truncate_last_trajectory")
     return {key: _read_pairs(own) if key in paired else own for key, own in parsed.items() if key not in idle}
+
+
+def check_yaml_files(*sources: object) -> None:
+    """Refuse a file that cannot be read before torch is imported, which takes seconds and gigabytes of addresses."""
+    for source in sources:
+        is_yaml = isinstance(source, str | Path) and Path(source).suffix.lower() in (".yml", ".yaml")
+        if is_yaml and (file := locate(str(source))).is_file():
+            read_yaml(file)
 
 
 def changes_asked(env: object, hyperparams: object, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,15 +87,13 @@ def _as_flags(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _read_pairs(pairs: Sequence[str]) -> dict[str, Any]:
-    from rlgym_sb3.harness.config.expressions import read_argument
-
     values: dict[str, Any] = {}
     for key, colon, text in (pair.partition(":") for pair in pairs):
         if not (key and colon and text.strip()) or key in values:
             reason = "is repeated" if key in values else "should be key:value, with no space after the colon"
             raise UsageError(f"in the flags: {key + colon + text!r:.100} {reason}")
         try:
-            values[key] = read_argument(text.strip())
+            values[key] = parse_value(text)
         except ValueError as error:
             raise UsageError(f"in the flags: {key}: {error}") from None
     return values

@@ -12,16 +12,16 @@ from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.expressions import read_expression
 from rlgym_sb3.harness.algorithms import ALGORITHMS
 from rlgym_sb3.harness.config.algorithm_settings import PPOSettings
 from rlgym_sb3.harness.config.entries import read_entry, shipped_file, validated
-from rlgym_sb3.harness.config.expressions import read_argument, read_expression
 from rlgym_sb3.harness.config.references import with_classes
 from rlgym_sb3.harness.config.settings import RunSettings
 from rlgym_sb3.harness.plan import plan_new_run
 from rlgym_sb3.tasks.registry import TASKS
 from rlgym_sb3.train import train
-from rlgym_sb3.yaml_file import read_yaml
+from rlgym_sb3.yaml_file import parse_value, read_yaml
 from tests.harness.runs import SPY, column, start, write
 
 CLEAN = "default:\n  n_timesteps: 1000000\n  learning_rate: 0.0003\n  normalize: {norm_obs: true, norm_reward: true}\n"
@@ -153,7 +153,7 @@ def test_a_literal_reads_as_python_reads_it(value):
     ],
 )
 def test_a_flags_value_reads_as_it_is_meant(text, value):
-    assert read_argument(text) == value
+    assert parse_value(text) == value
 
 
 @pytest.mark.parametrize("text", ["__import__('os').getcwd()", "9**9**9**9", "[0]*10**9", "dict(**a)", "(" * 999])
