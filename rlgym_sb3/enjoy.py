@@ -73,6 +73,7 @@ def enjoy(
     seed = validation.whole_number("the seed", None if seed == -1 else seed, least=0)
 
     from rlgym_sb3.harness.env_sources import import_packages, resolve_env
+    from rlgym_sb3.trust import trusting
     from rlgym_sb3.watching.names import run_named
     from rlgym_sb3.watching.viewing import Viewing
 
@@ -87,21 +88,22 @@ def enjoy(
             exp_id,
             or_in_the_zoo=not (folder or exp_id or follow) and checkpoint is None,
         )
-    viewing = Viewing.of(
-        (agent, opponent),
-        source,
-        checkpoint,
-        follow,
-        {"deterministic": deterministic, "trust": trust},
-        env_id=named and named.env_id,
-        env_kwargs=env_kwargs or {},
-        as_trained=as_trained,
-        has_panel=panel,
-        is_drawn=screen is not None,
-        seed=seed,
-    )
     say = print if verbose else lambda _: None
-    summary = viewing.play(screen, seconds, steps, say, Path(reward_log).expanduser() if reward_log else None)
+    with trusting(bool(validation.flag("trust", trust))):
+        viewing = Viewing.of(
+            (agent, opponent),
+            source,
+            checkpoint,
+            follow,
+            deterministic,
+            env_id=named and named.env_id,
+            env_kwargs=env_kwargs or {},
+            as_trained=as_trained,
+            has_panel=panel,
+            is_drawn=screen is not None,
+            seed=seed,
+        )
+        summary = viewing.play(screen, seconds, steps, say, Path(reward_log).expanduser() if reward_log else None)
     say(_in_words(summary) + (f"\nWrote {screen}" if video else ""))
     return summary
 

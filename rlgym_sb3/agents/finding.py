@@ -1,8 +1,6 @@
 """Finds the agent in a run, in an agent's folder, or in one of SB3's zip files."""
 
 import dataclasses
-import pickle
-import re
 import warnings
 from contextlib import closing
 from pathlib import Path
@@ -10,8 +8,6 @@ from typing import Any
 
 import gymnasium
 import torch
-from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
 
 from rlgym_sb3.agents.agent import Agent
@@ -19,42 +15,33 @@ from rlgym_sb3.agents.capture import schooling_in
 from rlgym_sb3.agents.folder import SETTINGS_FILE
 from rlgym_sb3.agents.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.inputs import read_normalizer, read_wrappers
-from rlgym_sb3.agents.network import Design, require_finite
+from rlgym_sb3.agents.network import require_finite
 from rlgym_sb3.agents.reading import read_agent
-from rlgym_sb3.agents.zipped import agent_within, checkpoints_in
+from rlgym_sb3.agents.sb3_files import SavedModel, weights_in
+from rlgym_sb3.agents.zipped import agent_within, latest_checkpoint
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.tasks.registry import TASKS
+from rlgym_sb3.trust import is_trusted
 from rlgym_sb3.vec_env.back_ends import MatchSource
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
-from rlgym_sb3.yaml_file import read_yaml
 
 EnvOfZip = VecEnv | MatchSource
-
-# Functions that playing does not need, pickled as bytecode that another Python may crash on.
-_NOT_UNPICKLED = dict.fromkeys(("learning_rate", "lr_schedule", "clip_range", "clip_range_vf", "exploration_schedule"))
 
 
 def agent_beside(zip_file: Path) -> Path:
     return zip_file.with_suffix(".agent")
 
 
-def normalizer_beside(zip_file: Path) -> Path:
-    """Where CheckpointCallback saves the VecNormalize."""
-    return zip_file.with_name(re.sub(r"(_\d+_steps)?\.zip$", r"_vecnormalize\1.pkl", zip_file.name))
-
-
-def open_agent(
-    path: Path, name: str, deterministic: bool | None, seed: int | None, trust: bool, env: EnvOfZip | None
-) -> Agent:
+def open_agent(path: Path, name: str, deterministic: bool | None, seed: int | None, env: EnvOfZip | None) -> Agent:
     if path.is_dir() and not (path / SETTINGS_FILE).exists():
         path = _model_of_run(path)
     if path.is_dir():
-        agent = read_agent(path, trust)
-    elif path.suffix == ".zip" and (within := agent_within(path, trust)):
+        agent = read_agent(path, is_trusted())
+    elif path.suffix == ".zip" and (within := agent_within(path, is_trusted())):
         agent = within
     elif agent_beside(path).is_dir():
-        agent = _with_weights_of(path, read_agent(agent_beside(path), trust))
+        agent = _with_weights_of(path, read_agent(agent_beside(path), is_trusted()))
     else:
         agent = _read_zip(path, env)
     samples = agent.policy.samples if deterministic is None else not deterministic
@@ -73,34 +60,26 @@ def plain_gymnasium(env_id: str, count: int, **kwargs: Any) -> VecEnv:
 def _model_of_run(folder: Path) -> Path:
     if (record := next(folder.glob("*/run.yml"), None)) is None:
         raise UsageError(f"{folder} is neither an agent, which has {SETTINGS_FILE}, nor a run")
-    model = folder / f"{record.parent.name}.zip"
-    # A run that is going on, or was killed, has a checkpoint that is not the model that it last stopped with.
-    latest = [file for steps, file in checkpoints_in(folder)[-1:] if steps != _steps_of(agent_beside(model))]
-    saved = (*latest, agent_beside(model), model, folder / "best_model.agent")
+    if checkpoint := latest_checkpoint(folder):
+        return checkpoint
+    saved = (folder / f"{record.parent.name}.agent", folder / "best_model.agent")
     if (path := next((path for path in saved if path.exists()), None)) is None:
         raise UsageError(f"the run {folder} has not saved a model yet")
     return path
-
-
-def _steps_of(agent: Path) -> Any:
-    settings = read_yaml(agent / SETTINGS_FILE) if (agent / SETTINGS_FILE).exists() else None
-    return settings.get("steps") if isinstance(settings, dict) else None
 
 
 def _with_weights_of(file: Path, agent: Agent) -> Agent:
     """The zip file may have been written again. Its weights alone are read, which runs no code."""
     own_weights = agent.policy.network.parameters_to_vector()
     try:
-        parameters: Any = load_from_zip_file(file, load_data=False, device="cpu")[1]
-        agent.policy.network.load_state_dict(parameters["policy"])
+        agent.policy.network.load_state_dict(weights := weights_in(file))
     except Exception as error:
         raise UsageError(f"{file} has no weights that fit {agent_beside(file).name}: {error!s:.500}") from error
-    require_finite(parameters["policy"], f"the training of {file} has diverged")
+    require_finite(weights, f"the training of {file} has diverged")
     if agent.policy.statistics and (own_weights != agent.policy.network.parameters_to_vector()).any():
-        warnings.warn(
-            f"{file} will play behind the normalisation of {agent_beside(file).name}, which was saved with other "
-            "weights. Write that again with save_agent.",
-            stacklevel=4,
+        raise UsageError(
+            f"{file} has other weights than {agent_beside(file).name}, whose normalisation does not fit them. "
+            "Write that agent again with save_agent, or name it in place of the zip file."
         )
     return agent
 
@@ -128,32 +107,19 @@ def one_match(env: MatchSource) -> RLGymVecEnv:
         return RLGymVecEnv(env[:1] if isinstance(env, list | tuple) else env, 1, n_workers=0)
 
 
-def read_zip(file: Path) -> tuple[dict[str, Any], BasePolicy]:
-    """A model's attributes and its policy. This unpickles, and so can run code."""
-    parameters: Any
-    try:
-        data, parameters, _ = load_from_zip_file(file, custom_objects=_NOT_UNPICKLED, device="cpu")
-        return data or {}, Design.of(data or {}).build(parameters["policy"])
-    except Exception as error:
-        raise UsageError(f"{file} is not a model that SB3 can load: {type(error).__name__}: {error!s:.500}") from error
-
-
 def _agent_in_zip(file: Path, env: VecEnv) -> Agent:
-    data, network = read_zip(file)
-    require_finite(network.state_dict(), f"the training of {file} has diverged")
-    design = Design.of(data)
-    stages, statistics = read_wrappers(env)
-    # SB3 sets this only behind a VecNormalize.
-    if data.get("_last_original_obs") is not None and unwrap_vec_normalize(env) is None:
-        if not (saved := normalizer_beside(file)).is_file() or stages:
+    model = SavedModel(file)
+    design, (stages, statistics) = model.design, read_wrappers(env)
+    if unwrap_vec_normalize(env) is None and (normalizer := model.normalizer()) and normalizer.norm_obs:
+        if stages:
             raise UsageError(f"{file} was trained behind VecNormalize. Pass env=VecNormalize.load(its file, the env).")
-        if (normalizer := pickle.loads(saved.read_bytes())).norm_obs:
-            stages.append(read_normalizer(normalizer, 0, statistics))
+        stages.append(read_normalizer(normalizer, 0, statistics))
     if (env.observation_space.shape, env.action_space) != (design.observation_space.shape, design.action_space):
         raise UsageError(
             f"{file} takes {design.observation_space} and gives {design.action_space}, but the env has "
             f"{env.observation_space} and {env.action_space}. Pass the VecEnv that it was trained on, in its wrappers."
         )
     schooling = schooling_in(env, design.is_masked)
-    policy = FrozenPolicy(design, network, stages, statistics, design.is_trained_on_samples and bool(schooling.game))
-    return Agent(file.stem, policy, schooling, design.policy_class.__name__, int(data["num_timesteps"]))
+    samples = design.is_trained_on_samples and bool(schooling.game)
+    policy = FrozenPolicy(design, model.network, stages, statistics, samples)
+    return Agent(file.stem, policy, schooling, design.policy_class.__name__, model.steps)

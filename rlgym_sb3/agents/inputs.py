@@ -9,6 +9,8 @@ from stable_baselines3.common import vec_env
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from rlgym_sb3.agents.inputs_in_play import PLAIN
+from rlgym_sb3.agents.sb3_files import SavedNormalizer
+from rlgym_sb3.agents.wrapper_trial import Effect, effect_of
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.learners.view import View
@@ -53,8 +55,9 @@ def read_wrappers(env: VecEnv) -> tuple[list[Stage], Statistics]:
     """The stages from the innermost outwards, with a copy of their statistics as they are now."""
     stages: list[Stage] = []
     statistics: Statistics = {}
-    for wrapper in layers_of(env)[1]:
-        if isinstance(wrapper, vec_env.VecNormalize):
+    base, wrappers = layers_of(env)
+    for wrapper in wrappers:
+        if isinstance(wrapper, vec_env.VecNormalize) and _normalises_as_sb3_does(type(wrapper)):
             if wrapper.norm_obs:
                 stages.append(read_normalizer(wrapper, len(stages), statistics))
         elif isinstance(wrapper, vec_env.VecFrameStack):
@@ -65,11 +68,13 @@ def read_wrappers(env: VecEnv) -> tuple[list[Stage], Statistics]:
             if not wrapper.skip:
                 stages.append(Transpose(keys=getattr(wrapper, "image_space_keys", [PLAIN])))
         elif type(wrapper) not in _ONLY_WATCHING:
-            _pass_over(wrapper)
+            _pass_over(wrapper, is_rocket_league=hasattr(base, "_origin"))
     return stages, statistics
 
 
-def read_normalizer(normalizer: vec_env.VecNormalize, index: int, statistics: Statistics) -> Normalize:
+def read_normalizer(
+    normalizer: vec_env.VecNormalize | SavedNormalizer, index: int, statistics: Statistics
+) -> Normalize:
     """Also adds to `statistics`."""
     by_key = normalizer.obs_rms if isinstance(normalizer.obs_rms, dict) else {PLAIN: normalizer.obs_rms}
     for key, own in by_key.items():
@@ -77,12 +82,19 @@ def read_normalizer(normalizer: vec_env.VecNormalize, index: int, statistics: St
     return Normalize(keys=list(by_key), clip=normalizer.clip_obs, epsilon=normalizer.epsilon)
 
 
-def _pass_over(wrapper: VecEnvWrapper) -> None:
+def _normalises_as_sb3_does(kind: type[vec_env.VecNormalize]) -> bool:
+    methods = ("normalize_obs", "_normalize_obs")
+    return all(getattr(kind, name) is getattr(vec_env.VecNormalize, name) for name in methods)
+
+
+def _pass_over(wrapper: VecEnvWrapper, is_rocket_league: bool) -> None:
+    """:param is_rocket_league: An agent of another game is given its env, which can have the wrapper."""
     name, inner = type(wrapper).__name__, wrapper.venv
     remedy = "Move its work into the observation builder or the action parser."
     if (wrapper.observation_space, wrapper.action_space) != (inner.observation_space, inner.action_space):
         raise UsageError(f"A frozen policy cannot take along the wrapper {name}, which changes a space. {remedy}")
-    warnings.warn(
-        f"A frozen policy plays without the wrapper {name}, in case that changes observations or actions. {remedy}",
-        stacklevel=2,
-    )
+    effect = effect_of(wrapper)
+    if effect in (Effect.OBSERVATIONS, Effect.ACTIONS) and is_rocket_league:
+        raise UsageError(f"A frozen policy cannot take along the wrapper {name}, which {effect.value}. {remedy}")
+    if effect is not Effect.NONE:
+        warnings.warn(f"A frozen policy plays without the wrapper {name}, which {effect.value}. {remedy}", stacklevel=2)

@@ -4,16 +4,35 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import sb3_contrib
+import stable_baselines3
 import torch
 from gymnasium import spaces
 from sb3_contrib.ars.policies import ARSPolicy
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common import torch_layers
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.errors import UsageError
 
 Weights = Mapping[str, torch.Tensor]
+
+
+def _stock_classes() -> dict[str, type]:
+    classes: dict[str, type] = {}
+    for package in (stable_baselines3, sb3_contrib):
+        for algo in package.__all__:
+            aliases = getattr(getattr(package, algo), "policy_aliases", {})
+            classes.update({f"{algo}.{alias}": policy for alias, policy in aliases.items()})
+    for module in (torch.nn.modules.activation, torch_layers):
+        own = {name: value for name, value in vars(module).items() if isinstance(value, type)}
+        classes.update({name: value for name, value in own.items() if value.__module__ == module.__name__})
+    return classes | {"Identity": torch.nn.Identity}
+
+
+STOCK_CLASSES = _stock_classes()
+"""Policies, activations and extractors. With any arguments they only build layers, so a stranger may name them."""
 
 
 def require_finite(weights: Weights, problem: str) -> None:
@@ -33,10 +52,14 @@ class Design:
     @classmethod
     def of(cls, model: Mapping[str, Any]) -> "Design":
         """From a model's attributes, which are also what its zip file holds."""
-        kwargs = {key: value for key, value in model["policy_kwargs"].items() if not key.startswith("optimizer_")}
+        kwargs = cls.without_optimizer(model["policy_kwargs"])
         if model.get("use_sde"):
             kwargs["use_sde"] = True
         return cls(model["policy_class"], kwargs, model["observation_space"], model["action_space"])
+
+    @staticmethod
+    def without_optimizer(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in kwargs.items() if not key.startswith("optimizer_")}
 
     @property
     def is_masked(self) -> bool:

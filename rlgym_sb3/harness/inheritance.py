@@ -1,30 +1,28 @@
 """What `-i` takes from a checkpoint, an agent or one of SB3's zip files."""
 
-import pickle
-import warnings
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.save_util import load_from_pkl
+from stable_baselines3.common.policies import BasePolicy
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.finding import normalizer_beside, read_zip
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import SETTINGS_FILE
 from rlgym_sb3.agents.inputs import FrameStack, Normalize
 from rlgym_sb3.agents.network import Design
+from rlgym_sb3.agents.sb3_files import SavedModel
 from rlgym_sb3.agents.training_state import TrainingState
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.checkpoints import restoring
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, is_checkpoint, statistics_of
 from rlgym_sb3.harness.checkpoints.replay import carry_over, load_replay_buffer
+from rlgym_sb3.harness.checkpoints.saved_buffer import SavedBuffer
 from rlgym_sb3.harness.checkpoints.shelf import Shelf
-from rlgym_sb3.harness.config.references import as_data
+from rlgym_sb3.harness.config.references import CLASS_KEYS, as_data
 from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.players.names import load_agent, path_of
 
@@ -32,7 +30,7 @@ from rlgym_sb3.players.names import load_agent, path_of
 class Inheritance:
     """:param name: A run, a checkpoint, an agent, a zoo name, or a zip file of SB3's or rl-zoo's."""
 
-    def __init__(self, name: str, trust: bool) -> None:
+    def __init__(self, name: str, trust: bool = False) -> None:
         self.steps = 0
         self.design: dict[str, Any] = {}
         """The settings that its weights depend on, as flags."""
@@ -43,6 +41,7 @@ class Inheritance:
         self._zip: Path | None = None
         self._weights: dict[str, Any] = {}
         self._statistics: dict[str, Array] = {}
+        self._layers: dict[str, str] = {}
         if (path := path_of(name)) is None:
             raise UsageError(f"-i: there is no run, checkpoint or agent {name}")
         self.path = path
@@ -62,6 +61,7 @@ class Inheritance:
             self._read_zip(path)
 
     def give_to(self, model: BaseAlgorithm) -> None:
+        self._check_layers(model)
         if self._zip is not None:
             restoring.load_zip(model, self._zip)
         elif self.training_state is not None:
@@ -73,19 +73,21 @@ class Inheritance:
         if not isinstance(model, OffPolicyAlgorithm) or self._zip is None or load_replay_buffer(model, self._zip):
             return
         if (file := self._zip.with_name("replay_buffer.pkl")).is_file():  # as in rl-zoo
-            carry_over(load_from_pkl(file), model)
+            with file.open("rb") as stream:
+                carry_over(SavedBuffer.of_pickle(stream, str(file)), model)
 
     def _read_checkpoint(self, checkpoint: Checkpoint) -> None:
         self.checkpoint, self.stage_name = checkpoint, checkpoint.state.progress.stage_name
         self._zip, self.steps = checkpoint.file, checkpoint.state.steps
         self._statistics, self.fingerprint = checkpoint.statistics(), checkpoint.fingerprint()
         self.design = design_settings(checkpoint.state.settings)
+        checkpoint.require_trust_for(self.design)
 
     def _read_agent(self, agent: Agent) -> None:
         policy, game = agent.policy, agent.schooling.game
         self.steps, self._weights = agent.steps, policy.network.state_dict()
         self.fingerprint = game.fingerprint if game else None
-        self._read_design(policy.design)
+        self._read_design(policy.design, policy.network)
         self.design |= {"frame_stack": None, "normalize.norm_obs": False}
         for index, stage in enumerate(policy.stages):
             if isinstance(stage, FrameStack):
@@ -100,32 +102,52 @@ class Inheritance:
                     self._statistics |= {f"{field}.observations.{key}": value for field, value in own.items()}
 
     def _read_zip(self, file: Path) -> None:
-        data, _ = read_zip(file)
-        self._zip, self.steps = file, int(data["num_timesteps"])
-        self._read_design(Design.of(data))
+        model = SavedModel(file)
+        self._zip, self.steps = file, model.steps
+        self._read_design(model.design, model.network)
         self.design["normalize.norm_obs"] = False
-        if data.get("_last_original_obs") is None:  # SB3 sets this only behind a VecNormalize.
-            return
-        of_callback = normalizer_beside(file)
-        places = [of_callback, file.with_name("vecnormalize.pkl"), *file.parent.glob("*/vecnormalize.pkl")]
-        if (saved := next((place for place in places if place.is_file()), None)) is None:
-            warnings.warn(f"{file} was trained behind VecNormalize, and there is no {of_callback.name}.", stacklevel=2)
-            return
-        normalizer = pickle.loads(saved.read_bytes())
-        self._statistics = statistics_of(normalizer)
-        if normalizer.norm_obs:
-            self._read_normalization(normalizer.norm_obs_keys or [""], normalizer.clip_obs, normalizer.epsilon)
+        if normalizer := model.normalizer():
+            self._statistics = statistics_of(normalizer)
+            if normalizer.norm_obs:
+                self._read_normalization(normalizer.norm_obs_keys or [""], normalizer.clip_obs, normalizer.epsilon)
 
-    def _read_design(self, design: Design) -> None:
-        kwargs = dict(design.kwargs)
+    def _read_design(self, design: Design, network: BasePolicy) -> None:
+        kwargs = Design.without_optimizer(design.kwargs)
+        if _names_a_class(kwargs):
+            raise UsageError(f"-i: the policy_kwargs of {self.path} have text in the place of a class: {kwargs!r:.300}")
         if kwargs.pop("use_sde", False):
             self.design["use_sde"] = True
-        with suppress(UsageError):  # A class that the agent brought has no name to import, so the settings must do.
+        try:
             self.design["policy_kwargs"] = as_data(kwargs)
+        except UsageError:  # A class that the agent brought has no name to import, so the settings must do.
+            self._layers = _layers_of(network)
+
+    def _check_layers(self, model: BaseAlgorithm) -> None:
+        """The weights would fit whatever the activation."""
+        own = _layers_of(model.policy)
+        for name, kind in self._layers.items():
+            if own.get(name) != kind:
+                raise UsageError(
+                    f"-i: the layer {name} is {kind} in {self.path}, and {own.get(name, 'absent')} here. Its classes "
+                    "have no module that a run could import: put them in one, and name them in policy_kwargs."
+                )
 
     def _read_normalization(self, keys: list[str], clip: float, epsilon: float) -> None:
         own = {"norm_obs": True, "norm_obs_keys": None if keys == [""] else keys, "clip_obs": clip, "epsilon": epsilon}
         self.design |= {f"normalize.{key}": value for key, value in own.items()}
+
+
+def _names_a_class(kwargs: dict[str, Any]) -> bool:
+    """Text that a policy ignores would be imported once it has become a run's setting."""
+    endings = (*CLASS_KEYS, "_kwargs")
+    return any(
+        _names_a_class(own) if isinstance(own, dict) else isinstance(own, str) and str(key).endswith(endings)
+        for key, own in kwargs.items()
+    )
+
+
+def _layers_of(network: BasePolicy) -> dict[str, str]:
+    return {name: type(layer).__name__ for name, layer in network.named_modules() if name}
 
 
 def design_settings(settings: dict[str, Any]) -> dict[str, Any]:

@@ -89,7 +89,7 @@ def _find(given: Any) -> Opponent:
     try:
         return PAST if isinstance(given, str) and given == PAST else find_player(given, PAST)
     except UsageError as error:
-        raise UsageError(f"opponents: {error}") from error.__cause__
+        raise type(error)(f"opponents: {error}") from error.__cause__
 
 
 def _check_shares(shares: Mapping[Any, Any]) -> None:

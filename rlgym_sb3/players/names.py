@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from rlgym_sb3 import hub
 from rlgym_sb3.errors import UsageError, unknown_name
-from rlgym_sb3.importing import import_object, locate
+from rlgym_sb3.importing import import_object, is_reference, locate
 from rlgym_sb3.players.bot import Bot
 from rlgym_sb3.players.built_in import BUILT_IN_BOTS, BuiltInBot
 from rlgym_sb3.players.interface import Player
 from rlgym_sb3.players.python_bot import PythonBot
 from rlgym_sb3.shipped import shipped_folder
+from rlgym_sb3.trust import trusting
 from rlgym_sb3.validation import flag, whole_number
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def load_agent(
     :param name: A built-in bot, a zoo name, `hf://user/name`, or the path of a run, an agent or an SB3 zip file.
     :param deterministic: Whether it takes its best action or samples one. By default, as the agent was saved.
     :param seed: Seeds its own random stream.
-    :param trust: Lets an agent from elsewhere run the code that it brings.
+    :param trust: Lets an agent from elsewhere, or any SB3 zip file, run the code that it brings.
     :param env: For a zip file with no agent beside it: the VecEnv, task or factory that it was trained on.
     """
     seed = whole_number("seed", seed, least=0)
@@ -44,7 +45,8 @@ def load_agent(
         raise _unknown("agent", name)
     from rlgym_sb3.agents.finding import open_agent  # The built-in bots need no torch.
 
-    return open_agent(path, os.fspath(name), deterministic, seed, trust, env)
+    with trusting(trust):
+        return open_agent(path, os.fspath(name), deterministic, seed, env)
 
 
 def find_player(given: Any, *other_names: str, **loading: Any) -> Player:
@@ -55,11 +57,7 @@ def find_player(given: Any, *other_names: str, **loading: Any) -> Player:
     if isinstance(given, str | os.PathLike):
         if given in BUILT_IN_BOTS or os.fspath(given).startswith(hub.SCHEME) or path_of(given):
             return load_agent(given, **loading)
-        if (
-            not isinstance(given, str)
-            or not given.rpartition(":")[2].replace(".", "").isidentifier()
-            or ":" not in given
-        ):
+        if not isinstance(given, str) or not is_reference(given):
             raise _unknown("player", given, *other_names)
         given = import_object(given)
     if isinstance(given, Player):

@@ -26,6 +26,10 @@ class Priorities:
         slots = np.flatnonzero(self.values)
         self._tree.set(slots, self.values[slots])
 
+    def restore(self, values: Array, highest: float) -> None:
+        self.values, self.highest = values, highest
+        self.set_alpha(self.alpha)
+
     def admit(self, start: int, stop: int) -> None:
         """New transitions get the highest priority, so that they are soon replayed."""
         self.update(np.arange(start, stop), np.full(stop - start, self.highest))

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from rlgym_sb3.agents.zipped import checkpoints_in
+from rlgym_sb3.agents.zipped import checkpoints_in, latest_checkpoint
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.checkpoints.shelf import BEST, BEST_FILE, Shelf
 from rlgym_sb3.players.interface import Player
@@ -38,7 +38,9 @@ def checkpoint_of(run: Path, wanted: int | str) -> Path:
         if (own := run / (BEST_FILE if wanted == BEST else f"rl_model_{wanted}_steps.zip")).exists():
             return own
         return Shelf(run).at(wanted).file
-    if not (files := checkpoints_in(run)):
+    if latest := latest_checkpoint(run):
+        return latest
+    if not (files := checkpoints_in(run)):  # of SB3's CheckpointCallback
         raise UsageError(f"{run} has no checkpoint")
     return files[-1][1]
 

@@ -18,6 +18,7 @@ from rlgym_sb3.players.interface import Player
 from rlgym_sb3.tasks.files import load_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tasks.team_sizes import main_shape, name_of
+from rlgym_sb3.trust import is_trusted
 from rlgym_sb3.twins.rewards import success_metrics
 from rlgym_sb3.vec_env.back_ends import open_batch
 from rlgym_sb3.watching.gymnasium_show import GymnasiumShow
@@ -42,7 +43,6 @@ class Staging:
     as_trained: bool = False
     has_panel: bool = False
     is_drawn: bool = True
-    trust: bool = False
     seed: int | None = None
 
     def open(self) -> Show:
@@ -57,7 +57,7 @@ class Staging:
             )
         matches = self._adapted(env or self._plain_game())
         if run is not None and self.path is not None and not isinstance(matches, Task):
-            batch = open_as_trained(matches, run, self.path, self.trust, self.seed)
+            batch = open_as_trained(matches, run, self.path, is_trusted(), self.seed)
         else:
             batch = open_batch(matches, 1, 0, self.seed, metrics=None if isinstance(matches, Task) else success_metrics)
         with_values = self.has_panel and any(isinstance(own, Agent) for own in (self.player, self.opponent))
@@ -76,9 +76,9 @@ class Staging:
         if needs_no_code := schooling.task or schooling.gymnasium_id:
             return needs_no_code
         if run is not None:
-            return env_of_run(run, self.env) if self.env or self.trust else None
+            return env_of_run(run, self.env) if self.env or is_trusted() else None
         has_a_task = self.path is not None and (self.path / TASK_FILE).exists()
-        return load_task(self.path / TASK_FILE) if self.path and has_a_task and self.trust else None
+        return load_task(self.path / TASK_FILE) if self.path and has_a_task and is_trusted() else None
 
     def _plain_game(self) -> Task:
         game = self.player.schooling.game if isinstance(self.player, Agent) else None
@@ -100,4 +100,4 @@ class Staging:
         if self.opponent is not None or self.has_panel:
             raise UsageError(f"an opponent and --panel are for Rocket League, and this is {env_id}")
         changes = {**self.env_kwargs, **({"render_mode": "rgb_array"} if self.is_drawn else {})}
-        return GymnasiumShow(opener_for(self.path, env_id, self.trust, **changes)(env_id, 1), self.player, self.seed)
+        return GymnasiumShow(opener_for(self.path, env_id, is_trusted(), **changes)(env_id, 1), self.player, self.seed)

@@ -4,7 +4,7 @@ import csv
 import json
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +16,15 @@ from rlgym_sb3.harness.env_sources import EnvSource
 from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.players.interface import Player
 from rlgym_sb3.players.names import find_player, path_of
+from rlgym_sb3.set_aside import SetAside
 from rlgym_sb3.watching.names import Newest, checkpoint_of
 from rlgym_sb3.watching.rlviser import show_in_rlviser
 from rlgym_sb3.watching.screens import record, show_in_a_window
 from rlgym_sb3.watching.show import Episode, Show
 from rlgym_sb3.watching.staging import Staging
 from rlgym_sb3.whole_files import write_whole, writing
+
+_LOG_FILE = "enjoy.monitor.csv"
 
 
 @dataclass(frozen=True)
@@ -36,14 +39,14 @@ class Viewing:
         env: EnvSource | None,
         checkpoint: int | str | None,
         follow: bool,
-        loading: Mapping[str, Any],
+        deterministic: bool | None,
         **staging: Any,
     ) -> "Viewing":
         """:param given: The player, and its opponent or None."""
         name, opponent = given
 
         def load(own: Any) -> Player:
-            player = find_player(own, env=env, **loading)
+            player = find_player(own, env=env, deterministic=deterministic)
             if isinstance(player, Agent) and (path := _path(own)):
                 run = RunFolder.holding(path)
                 # The scoreboard has no room for nine digits beside a run's name.
@@ -63,7 +66,7 @@ class Viewing:
                 raise UsageError(f"--follow takes a run, and {player.name} is none")
             newest = Newest(run.path, load)
         rival = None if opponent is None else load(opponent)
-        return cls(Staging(player, rival, path, env, trust=loading["trust"], **staging), newest)
+        return cls(Staging(player, rival, path, env, **staging), newest)
 
     def play(
         self, screen: Path | str | None, seconds: float, steps: float, say: Callable[[str], None], log: Path | None
@@ -77,7 +80,7 @@ class Viewing:
                     self._follow(show, say)
 
             if log is not None:
-                _write_log(log, [])
+                _begin_log(log, say)
             if isinstance(screen, Path):
                 record(show, frame_times, screen, ended_by=(KeyboardInterrupt,))
             with suppress(KeyboardInterrupt):
@@ -102,9 +105,17 @@ def _path(name: Any) -> Path | None:
     return path_of(name) if isinstance(name, str | os.PathLike) else None
 
 
+def _begin_log(folder: Path, say: Callable[[str], None]) -> None:
+    """An empty one, so that a folder that cannot be written shows before the play."""
+    with writing(f"in {folder}"):
+        if (earlier := folder / _LOG_FILE).is_file():
+            say(f"The earlier {_LOG_FILE} is kept as {SetAside(folder).move(earlier)}")
+    _write_log(folder, [])
+
+
 def _write_log(folder: Path, episodes: Sequence[Episode]) -> None:
     """In the form of SB3's Monitor."""
-    log = folder / "enjoy.monitor.csv"
+    log = folder / _LOG_FILE
     with writing(f"in {folder}"), write_whole(log) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         file.write(f"#{json.dumps({'t_start': time.time()})}\n")
         csv.writer(file, lineterminator="\n").writerows([("r", "l", "t"), *(own[:3] for own in episodes)])

@@ -209,14 +209,13 @@ def test_a_zip_file_lends_its_weights_to_the_agent_beside_it_and_runs_no_code(st
         load_agent(tmp_path / "model.zip")
 
 
-def test_newer_weights_behind_an_older_normalisation_warn(stock_env, tmp_path, recwarn):
+def test_newer_weights_behind_an_older_normalisation_are_refused(stock_env, tmp_path):
     model = lively(VecNormalize(stock_env))
     save_agent(model, tmp_path / "model.agent")
     model.save(tmp_path / "model")
     load_agent(tmp_path / "model.zip")
-    assert not recwarn
     always(model, 3).save(tmp_path / "model")
-    with pytest.warns(UserWarning, match=r"normalisation of model\.agent"):
+    with pytest.raises(UsageError, match=r"other weights than model\.agent"):
         load_agent(tmp_path / "model.zip")
 
 

@@ -88,13 +88,8 @@ def test_it_brings_its_wrappers(envs, tmp_path, wrap, env, policy):
 
 
 def test_a_wrapper_that_it_cannot_bring_is_named(envs, tmp_path):
-    class Halving(VecMonitor):
-        pass
-
     with pytest.raises(UsageError, match="VecExtractDictObs, which changes a space"):
         save_agent(lively(VecExtractDictObs(envs["dict"], "ball")), tmp_path)
-    with pytest.warns(UserWarning, match="without the wrapper Halving"):
-        save_agent(lively(Halving(envs["lookup"])), tmp_path)
 
 
 def test_a_model_of_a_view_brings_the_wrappers_on_both_sides_of_the_split(envs, tmp_path):

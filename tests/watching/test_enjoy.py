@@ -129,6 +129,8 @@ def test_a_drill_keeps_its_own_starts_and_counts_successes(tmp_path):
     assert summary["episodes"] > 8
     assert summary["success_rate"] > 0.7
     assert load_results(tmp_path)["r"].mean() == pytest.approx(summary["mean_return"])
+    enjoy("idle", env="TouchBall-v0", no_render=True, n_timesteps=1, reward_log=tmp_path)
+    assert len(load_results(tmp_path / "set_aside_1")) == summary["episodes"]
 
 
 def test_the_panel_has_the_value_and_the_terms_that_add_up_to_the_reward(run, tmp_path, charted):

@@ -21,7 +21,7 @@ OTHER_DESIGN = "To carry what it has learned to another observation or network, 
 
 
 def load_zip(model: BaseAlgorithm, file: Path) -> None:
-    """The weights and the optimisers. This unpickles nothing."""
+    """The weights and the optimisers. SB3 has torch load them with `weights_only`, which runs no code."""
     try:
         _, parameters, variables = load_from_zip_file(file, load_data=False, device=model.device)
     except Exception as error:
