@@ -276,6 +276,50 @@ def test_supersonic_time_counts_as_in_rlgyms_engine():
     assert times == pytest.approx([1, 1], abs=0.02)
 
 
+def at_each_tick(field, blue, orange, ticks, controls=(0,) * 8):
+    """A field of the blue car in our engine and in RLGym's. Each car is a position, a velocity and angles."""
+    values = []
+    for engine in (RocketSimEngine(), sim.RocketSimEngine()):
+        state = engine.create_base_state()
+        MutatorSequence(FixedTeamSizeMutator(1, 1), KickoffMutator()).apply(state, {})
+        for body, own in zip((car.physics for car in state.cars.values()), (blue, orange), strict=True):
+            body.position, body.linear_velocity, body.euler_angles = np.float32(own)
+        engine.set_state(state, {})
+        states = [engine.step(dict.fromkeys(state.cars, np.array([controls])), {}) for _ in range(ticks)]
+        values.append([getattr(own.cars["blue-0"], field) for own in states])
+    return values
+
+
+def driving(y, speed, z=17, yaw=np.pi / 2, roll=0):
+    return (1500, y, z), (0, speed, 0), (0, yaw, roll)
+
+
+@pytest.mark.parametrize(
+    ("blue", "orange", "expected"),
+    [
+        (driving(-400, 2290), driving(0, 0), 30),
+        (driving(-300, 1200), driving(0, 0), 30),
+        (driving(-200, 900, z=600, yaw=0), driving(0, 0, z=600), 0),
+    ],
+    ids=["demolition", "bump", "sideways"],
+)
+def test_a_victim_is_named_for_as_long_as_in_rlgyms_engine(blue, orange, expected):
+    ticks = [own.count("orange-0") for own in at_each_tick("bump_victim_id", blue, orange, 70)]
+    assert ticks == pytest.approx([expected] * 2, abs=1)
+
+
+def test_a_wrecks_supersonic_time_stands_still_as_in_rlgyms_engine():
+    ours, theirs = at_each_tick("supersonic_time", driving(-400, 2290), driving(400, -2290, yaw=-np.pi / 2), 60)
+    assert 0 < ours[-1] == pytest.approx(theirs[-1], abs=0.02)
+
+
+@pytest.mark.parametrize("roll", [0.5, -0.5])
+def test_the_wheels_are_in_the_order_of_rlgyms_engine(roll):
+    flags = at_each_tick("wheels_with_contact", driving(0, 0, z=70, roll=roll), driving(2000, 0), 60)
+    ours, theirs = (next(wheels for wheels in own if sum(wheels) == 2) for own in flags)
+    assert ours == theirs
+
+
 def test_a_copy_of_an_env_plays_on_by_itself():
     env = fast_env()
     play(env, 5)

@@ -71,7 +71,7 @@ class Cars(Bodies):
     team_num = Stored("0 for blue and 1 for orange.")
     hitbox_type = Stored("RLGym's number for the hitbox, from 0 to 5.")
     ball_touches = Stored("Contacts with the ball during the last step.")
-    bump_victim_id = Stored("The index of the car that this one has just bumped or demolished, or -1.")
+    bump_victim_id = Stored("The index of the car that this one bumped or demolished in the last 0.25 s, or -1.")
     demo_respawn_timer = Stored("Seconds until a demolished car is back, or 0.")
     wheels_with_contact = Stored("(4,) flags.")
     supersonic_time = Stored("Seconds since it became supersonic, or 0.")

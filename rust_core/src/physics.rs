@@ -44,11 +44,23 @@ pub struct BoostRules {
     pub boost_pads: bool,
 }
 
+/// RLGym's engine names a car's victim for a quarter of a second after a bump or a demolition. The
+/// crate's own cooldown is no substitute: it skips demolitions, and counts contacts that bump nothing.
+const BUMP_TICKS: u64 = 30;
+
+#[derive(Clone, Copy)]
+struct Bump {
+    victim: usize,
+    tick: u64,
+}
+
 pub struct Physics {
     arena: Arena,
     /// What the arena was last set up for.
     config: Config,
     bodies: Vec<(Team, Hitbox)>,
+    /// The latest that each car has dealt.
+    bumps: Vec<Option<Bump>>,
 }
 
 impl Physics {
@@ -71,6 +83,7 @@ impl Physics {
             arena: Arena::new_with_config(config.with_rng_seed(seed)),
             config: Config::default(),
             bodies: Vec::new(),
+            bumps: Vec::new(),
         }
     }
 
@@ -78,6 +91,8 @@ impl Physics {
     pub fn set_state(&mut self, state: &GameState) {
         self.set_config(state.config);
         self.set_bodies(&state.cars);
+        self.bumps.clear();
+        self.bumps.resize(state.cars.len(), None);
         let arena = &mut self.arena;
         arena.set_ball_state(BallState {
             phys: to_crate(&state.ball),
@@ -144,6 +159,10 @@ impl Physics {
         state.ball = from_crate(ball, BALL_MAX_SPEED, consts::ball::MAX_ANG_SPEED);
         for (index, car) in state.cars.iter_mut().enumerate() {
             read_car(self.arena.get_car_state(index), car);
+            let recent =
+                self.bumps[index].filter(|bump| state.tick_count - bump.tick <= BUMP_TICKS);
+            let victim = car.bump_victim.get().or(recent.map(|bump| bump.victim));
+            car.bump_victim = CarIndex::new(victim);
         }
         // Asking is costly, and a pad that was ready and has not been taken is still ready.
         for (pad, timer) in state.boost_pad_timers.iter_mut().enumerate() {
@@ -157,10 +176,13 @@ impl Physics {
         for event in self.arena.step_tick() {
             match event {
                 ArenaEvent::CarHitBall(hit) => state.cars[hit.car_idx].ball_touches += 1,
-                // RLGym's rewards find a demolition through the bump victim, which the crate leaves unset.
-                ArenaEvent::CarHitCar(hit) if hit.is_demo => {
-                    state.cars[hit.bumper_car_idx].bump_victim =
-                        CarIndex::new(Some(hit.victim_car_idx));
+                ArenaEvent::CarHitCar(hit) => {
+                    let (victim, tick) = (hit.victim_car_idx, state.tick_count);
+                    self.bumps[hit.bumper_car_idx] = Some(Bump { victim, tick });
+                    // Rewards find a demolition through the victim, so even a long step must show it.
+                    if hit.is_demo {
+                        state.cars[hit.bumper_car_idx].bump_victim = CarIndex::new(Some(victim));
+                    }
                 }
                 // Any time but 0 will do, as the step's end reads the real one.
                 ArenaEvent::CarPickupBoost(pickup) => {
@@ -172,6 +194,10 @@ impl Physics {
         // The crate times only supersonic's grace period, and starts a jump's clock again when its thrust ends.
         for (index, car) in state.cars.iter_mut().enumerate() {
             let full = self.arena.get_car_state(index);
+            // As in RLGym's engine, a wreck's clocks stand still.
+            if full.is_demoed {
+                continue;
+            }
             let longer = |goes_on: bool, time: f32| if goes_on { time + TICK_TIME } else { 0.0 };
             car.supersonic_time = longer(full.is_supersonic, car.supersonic_time);
             car.jump_time = if full.is_jumping {
@@ -309,14 +335,12 @@ fn read_car(full: &CarState, car: &mut Car) {
     let when = |active: bool, seconds: f32| if active { seconds } else { 0.0 };
     // RLGym counts from the start of a flip; the crate starts again when the torque ends.
     let flip_time = full.flip_time + when(!full.is_flipping, FLIP_TORQUE_TIME);
-    let bumped = full
-        .bump_cooldown_victim
-        .filter(|_| full.bump_cooldown_timer > 0.0);
+    // The crate lists the two sides in the other order from RLGym's engine.
+    let wheels = Wheels::new(full.wheels_with_contact().map(|hit| hit.is_some())).sides_swapped();
     *car = Car {
         physics: from_crate(&full.phys, CAR_MAX_SPEED, consts::car::MAX_ANG_SPEED),
-        bump_victim: CarIndex::new(car.bump_victim.get().or(bumped)),
         demo_respawn_timer: when(full.is_demoed, full.demo_respawn_timer.max(TICK_TIME)),
-        wheels_with_contact: Wheels::new(full.wheels_with_contact().map(|hit| hit.is_some())),
+        wheels_with_contact: wheels,
         boost_amount: full.boost,
         boost_active_time: full.boosting_time,
         handbrake: full.handbrake_val,

@@ -127,6 +127,11 @@ impl Wheels {
         Self(a, b, c, d)
     }
 
+    #[must_use]
+    pub fn sides_swapped(self) -> Self {
+        Self(self.1, self.0, self.3, self.2)
+    }
+
     pub fn to_array(self) -> [bool; 4] {
         [self.0, self.1, self.2, self.3]
     }
