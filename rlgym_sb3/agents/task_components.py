@@ -11,12 +11,13 @@ from rlgym_sb3.agents.components import Components, ComponentsInPlay, Spaces, ca
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.hooks.memory import Memory
 from rlgym_sb3.hooks.records import agents_of, fields_of, record_type
+from rlgym_sb3.hooks.reflection import reflected_records, sees_reflection
 from rlgym_sb3.hooks.running import HookError, RunningHook
 from rlgym_sb3.hooks.state import BatchState, Scene
 from rlgym_sb3.hooks.views import read_only
 from rlgym_sb3.players.interface import PlayerError
 from rlgym_sb3.tasks.actions import Action
-from rlgym_sb3.tasks.observations import Hook, Observation
+from rlgym_sb3.tasks.observations import Hook, Observation, reflects_all, with_reflection
 from rlgym_sb3.tasks.team_sizes import Shape
 from rlgym_sb3.twins.actions import reflection
 
@@ -25,8 +26,11 @@ from rlgym_sb3.twins.actions import reflection
 class TaskComponents(Components):
     spaces: Spaces
     observation: Sequence[Observation]
-    """With their padding worked out."""
+    """As a task works them out, or as an agent has stored them."""
     action: Action
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "observation", with_reflection(self.observation, False))
 
     @property
     def runs_users_code(self) -> bool:
@@ -46,8 +50,11 @@ class _InPlay(ComponentsInPlay):
         self._rng = rng
         self._expected = components.spaces.observation.shape
         self._parser = json.dumps(components.action.for_core())
+        self._reflects_all = reflects_all(components.observation)
         self._parts = [
-            RunningHook(hook, n_matches) if (hook := part.hook(part.label())) else json.dumps(part.for_core())
+            RunningHook(hook._replace(is_symmetric=self._reflects_all), n_matches)
+            if (hook := part.hook(part.label()))
+            else json.dumps(part.for_core())
             for part in components.observation
         ]
         self._hooks = [part for part in self._parts if isinstance(part, RunningHook)]
@@ -59,8 +66,9 @@ class _InPlay(ComponentsInPlay):
 
     def begin(self, matches: Array) -> None:
         self._is_new[matches] = True
-        for memory in (self._shared_memory, *(hook.memory for hook in self._hooks)):
-            memory.forget(matches)
+        self._shared_memory.forget(matches)
+        for hook in self._hooks:
+            hook.forget(matches)
 
     def observe(self, matches: Array, records: Array, cars: Array) -> Array:
         state = self._batch_state(matches, records) if self._hooks else None
@@ -70,7 +78,7 @@ class _InPlay(ComponentsInPlay):
         features = []
         for part in self._parts:
             if isinstance(part, str):
-                features.append(_core.observations_of(part, records, cars))
+                features.append(self._built_in(part, records, cars))
             elif state is not None:
                 try:
                     features.append(part.observe(state, None)[cars])
@@ -89,8 +97,21 @@ class _InPlay(ComponentsInPlay):
         controls: Array = _core.controls_of(self._parser, rows) * self._reflections[matches][cars]
         return controls[:, None]
 
+    def _built_in(self, part: str, records: Array, cars: Array) -> Array:
+        features, n_cars = _core.observations_of(part, records, cars), sum(self._shape)
+        if self._reflects_all and (across := cars & sees_reflection(records, n_cars)).any():
+            features[across[cars]] = _core.observations_of(part, reflected_records(records, n_cars), across)
+        return features
+
     def _batch_state(self, matches: Array, records: Array) -> BatchState:
+        scene = Scene(agents_of(*self._shape), read_only(matches.copy()), self._rng, self._shared_memory, matches)
         previous = np.where(self._is_new[matches, None], records, self._previous[matches])
         self._previous[matches], self._is_new[matches] = records, False
-        scene = Scene(agents_of(*self._shape), read_only(matches.copy()), self._rng, self._shared_memory, matches)
+        # A kickoff follows a goal, and a hook must not take that jump for motion.
+        earlier = BatchState(previous, None, scene)
+        if earlier.goal_scored.any():
+            has_jumped = earlier.goal_scored & ~BatchState(records, None, scene).goal_scored
+            ticks = earlier.tick_count.copy()
+            previous[has_jumped] = records[has_jumped]
+            fields_of(previous, sum(self._shape))["tick_count"] = ticks
         return BatchState(records, previous, scene)

@@ -20,11 +20,13 @@ from rlgym_sb3.agents.inputs import FrameStack, Normalize
 from rlgym_sb3.agents.inputs_in_play import PLAIN
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError, missing_extra
+from rlgym_sb3.exporting.onnx_reflection import SIDE_INPUTS, Reflection, unreflected_side
 from rlgym_sb3.exporting.probing import Probe, probes, require_same_actions
 from rlgym_sb3.whole_files import write_whole, writing
 
 _OPSET = 17
 _MASK = "action_mask"
+_ROWS_TRIED = 3  # Another number than the graph is traced with.
 
 
 def write_onnx(agent: Agent, file: Path) -> None:
@@ -32,10 +34,11 @@ def write_onnx(agent: Agent, file: Path) -> None:
         onnx, onnxruntime = import_module("onnx"), import_module("onnxruntime")
     except ImportError:
         raise missing_extra("ONNX", "onnx") from None
-    graph = _Graph(agent.policy)
+    reflection = Reflection.of(agent)
+    graph = _Graph(agent.policy, reflection)
     observations, actions = agent.schooling.spaces
     [example] = probes(observations, actions if agent.policy.is_masked else None, n_steps=1, n_rows=2)
-    given = _named(example)
+    given = _named(example) | (unreflected_side(n_rows=2) if reflection else {})
     given |= graph.blank_memory(given)
     try:
         model = onnx.load_from_string(graph.traced(given))
@@ -46,16 +49,16 @@ def write_onnx(agent: Agent, file: Path) -> None:
         session = onnxruntime.InferenceSession(content := model.SerializeToString(), providers=["CPUExecutionProvider"])
 
         def play(steps: Sequence[Probe]) -> list[Array]:
-            memory, chosen = graph.blank_memory(_named(steps[0])), []
+            side = unreflected_side(_ROWS_TRIED)
+            memory, chosen = graph.blank_memory(_named(steps[0]) | side), []
             for step in steps:
-                feed = {own.name: (_named(step) | memory)[own.name] for own in session.get_inputs()}
+                feed = {own.name: (_named(step) | side | memory)[own.name] for own in session.get_inputs()}
                 results = dict(zip((own.name for own in session.get_outputs()), session.run(None, feed), strict=True))
                 memory = {name: results[f"next_{name}"] for name in memory}
                 chosen.append(results["action"])
             return chosen
 
-        # With another number of rows than it was traced with.
-        require_same_actions(agent, 3, play, "the graph")
+        require_same_actions(agent, _ROWS_TRIED, play, "the graph")
     except UsageError:
         raise
     except Exception as error:
@@ -77,8 +80,9 @@ def _name(kind: str, key: str) -> str:
 class _Graph(torch.nn.Module):
     """Each input that is memory has an output `next_<its name>`. Every first axis is rows."""
 
-    def __init__(self, policy: FrozenPolicy) -> None:
+    def __init__(self, policy: FrozenPolicy, reflection: Reflection | None) -> None:
         super().__init__()
+        self._reflection = reflection
         self._policy, self._names = policy, list[str]()
         self.network: Any = policy.network
         space = policy.design.observation_space
@@ -135,7 +139,10 @@ class _Graph(torch.nn.Module):
         if isinstance(space, spaces.Box):
             low, high = torch.as_tensor(space.low), torch.as_tensor(space.high)
             action = low + (action + 1) / 2 * (high - low) if network.squash_output else action.max(low).min(high)
-        return {"action": action, **results, **{f"next_{name}": own for name, own in memory.items()}}
+        results = {"action": action, **results}
+        if self._reflection is not None:
+            results = self._reflection.undone(results, *(given[name] for name in SIDE_INPUTS))
+        return {**results, **{f"next_{name}": own for name, own in memory.items()}}
 
     def _wrapped(self, key: str, given: dict[str, Tensor], memory: dict[str, Tensor]) -> Tensor:
         """As `InputsInPlay` does. Adds to `memory`."""

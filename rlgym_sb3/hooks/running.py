@@ -3,6 +3,7 @@
 import reprlib
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -10,6 +11,7 @@ from rlgym.rocket_league.common_values import BACK_WALL_Y, CEILING_Z, SIDE_WALL_
 
 from rlgym_sb3.hooks.memory import Memory
 from rlgym_sb3.hooks.records import Array, first_flaw
+from rlgym_sb3.hooks.reflection import reflected_records, sees_reflection
 from rlgym_sb3.hooks.state import BatchState
 
 _LARGEST = np.finfo(np.float32).max
@@ -22,6 +24,8 @@ class Hook(NamedTuple):
     title: str
     """How messages name it."""
     function: Callable[[BatchState], Any]
+    is_symmetric: bool = False
+    """Whether, as an observation, it shows a car at negative x the reflected pitch."""
 
 
 class HookError(RuntimeError):
@@ -32,12 +36,27 @@ class HookError(RuntimeError):
         self.match = match
 
 
+class _RefusedMemory(Memory):
+    def lend(self, name: str, initial: Any, axes: tuple[int, ...], which: Array | None) -> Array:
+        raise ValueError(
+            f"a symmetric observation reflects all that its hooks see, and the shared memory {name!r} cannot be "
+            "reflected. Keep the value in this hook's own memory, or turn symmetric off"
+        )
+
+
 class RunningHook:
     """A hook with its memory of some matches. Each method calls it as one kind of part."""
 
     def __init__(self, hook: Hook, n_matches: int) -> None:
         self._hook = hook
-        self.memory = Memory(n_matches)
+        self._memory = Memory(n_matches)
+        # The reflected match has a memory of its own, which stays true when a car crosses to the other half.
+        self._in_reflection = RunningHook(hook._replace(is_symmetric=False), n_matches) if hook.is_symmetric else None
+
+    def forget(self, which: Array) -> None:
+        self._memory.forget(which)
+        if self._in_reflection is not None:
+            self._in_reflection.forget(which)
 
     def reward(self, state: BatchState) -> Array:
         values = self._numbers(state)
@@ -47,10 +66,15 @@ class RunningHook:
 
     def observe(self, state: BatchState, size: int | None) -> Array:
         """`size` is what it gave before, if it has been called."""
-        values, rows = self._numbers(state), _rows(state)
-        if values.ndim != 3 or values.shape[:2] != rows or size not in (None, values.shape[2]) or not values.size:
-            self._refuse_shape(state, values, f"(matches, cars, features) = ({rows[0]}, {rows[1]}, {size or 'any'})")
-        return self._finite(state, values)
+        if self._in_reflection is None:
+            return self._features(state, size)
+        assert state._previous_records is not None
+        records, n_cars = (state._records, state._previous_records), len(state.agents)
+        scene = replace(state._scene, shared_memory=_RefusedMemory(0))
+        plain = self._features(BatchState(*records, scene), size).copy()  # A hook may fill one array at each call.
+        now, before = (reflected_records(own, n_cars) for own in records)
+        reflected = self._in_reflection.observe(BatchState(now, before, scene), plain.shape[2])
+        return np.where(sees_reflection(state._records, n_cars)[..., None], reflected, plain)
 
     def end(self, state: BatchState) -> Array:
         """(matches, cars), or (matches, 1) for all cars alike."""
@@ -73,6 +97,16 @@ class RunningHook:
         if flaw := first_flaw(state._records.tobytes(), state.agents):
             self._fail(state, flaw[0], f"gave a state in which {flaw[1]}")
 
+    def watch(self, state: BatchState) -> None:
+        """Let it only read `state`."""
+        self._call(state)
+
+    def _features(self, state: BatchState, size: int | None) -> Array:
+        values, rows = self._numbers(state), _rows(state)
+        if values.ndim != 3 or values.shape[:2] != rows or size not in (None, values.shape[2]) or not values.size:
+            self._refuse_shape(state, values, f"(matches, cars, features) = ({rows[0]}, {rows[1]}, {size or 'any'})")
+        return self._finite(state, values)
+
     def _call(self, state: BatchState) -> Any:
         try:
             return self._call_with_memory(state)
@@ -86,12 +120,12 @@ class RunningHook:
 
     def _call_with_memory(self, state: BatchState) -> Any:
         scene = state._scene
-        scene.own_memory = self.memory
+        scene.own_memory = self._memory
         try:
             return self._hook.function(state)
         finally:
             scene.own_memory = None
-            self.memory.take_back()
+            self._memory.take_back()
             scene.shared_memory.take_back()
 
     def _first_to_raise(self, state: BatchState, error: Exception) -> int | None:

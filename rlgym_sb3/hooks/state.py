@@ -109,7 +109,7 @@ class BatchState(View):
 
     @Derived
     def goal_scored(self) -> Array:
-        """(matches,) whether the ball is in a goal."""
+        """(matches,) whether the ball is in a goal. The next step begins from a kickoff, or a new episode."""
         return np.asarray(np.abs(self.ball.position[:, 1]) > GOAL_THRESHOLD)
 
     @Derived
@@ -142,12 +142,12 @@ class BatchState(View):
 
     @property
     def is_terminated(self) -> Array:
-        """(matches, cars) whether this step terminates the episode. Only reward hooks have it."""
+        """(matches, cars) whether this step terminates the episode. Only reward hooks and metrics have it."""
         return self._done_flags()[0]
 
     @property
     def is_truncated(self) -> Array:
-        """(matches, cars) whether this step truncates the episode. Only reward hooks have it."""
+        """(matches, cars) whether this step truncates the episode. Only reward hooks and metrics have it."""
         return self._done_flags()[1]
 
     @property
@@ -179,7 +179,7 @@ class BatchState(View):
 
     def _done_flags(self) -> tuple[Array, Array]:
         if self._scene.done_flags is None or self._previous_records is None:
-            raise ValueError("only the current state of a reward hook knows whether the episode is over")
+            raise ValueError("only the current state of a reward hook or a metric knows whether the episode is over")
         return self._scene.done_flags
 
     def _only(self, index: int) -> "BatchState":

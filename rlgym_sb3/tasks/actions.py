@@ -9,10 +9,13 @@ from pydantic import Field
 from rlgym.api import ActionParser
 from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
 
+from rlgym_sb3.hooks.records import Array
 from rlgym_sb3.tasks.observations import Observation
 from rlgym_sb3.tasks.part import Part, Positive
-from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, ReflectedAction
+from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, ReflectedAction, reflection
 from rlgym_sb3.validation import Whole
+
+_SIDEWAYS = reflection(x=-1, team_num=0)
 
 
 class Action(Part):
@@ -23,6 +26,10 @@ class Action(Part):
 
     def to_rlgym(self) -> ActionParser:
         """An RLGym action parser that gives one tick of the same controls."""
+        raise NotImplementedError
+
+    def reflected(self, actions: Array) -> Array:
+        """The actions that give the same controls with left and right swapped."""
         raise NotImplementedError
 
     def whole_parser(self, observation: Sequence[Observation], tick_skip: int) -> RepeatAction:
@@ -40,6 +47,10 @@ class Lookup(Action):
     def to_rlgym(self) -> LookupTableAction:
         return LookupTableAction()
 
+    def reflected(self, actions: Array) -> Array:
+        table = LookupTableAction.make_lookup_table()
+        return np.asarray((table[actions, None] * _SIDEWAYS == table).all(axis=-1).argmax(axis=-1))
+
 
 class MultiDiscrete(Action):
     """Throttle, steer, pitch, yaw and roll in even steps, and jump, boost and handbrake as buttons. It has masks."""
@@ -55,6 +66,9 @@ class MultiDiscrete(Action):
     def to_rlgym(self) -> MultiDiscreteAction:
         return MultiDiscreteAction(self.bins)
 
+    def reflected(self, actions: Array) -> Array:
+        return np.where(_SIDEWAYS < 0, self.bins - 1 - actions, actions)
+
 
 class Continuous(Action):
     """The same eight controls as numbers from -1 to 1. A button is pressed above 0."""
@@ -69,3 +83,6 @@ class Continuous(Action):
 
     def to_rlgym(self) -> ContinuousAction:
         return ContinuousAction(self.gain)
+
+    def reflected(self, actions: Array) -> Array:
+        return np.asarray(actions * _SIDEWAYS)

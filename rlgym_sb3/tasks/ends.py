@@ -25,7 +25,7 @@ class End(Part):
 
 
 class Goal(End):
-    """The ball is in a goal."""
+    """The ball is in a goal. Without this end, the episode goes on from a kickoff."""
 
     def to_rlgym(self) -> GoalCondition:
         return GoalCondition()

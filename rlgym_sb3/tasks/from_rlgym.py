@@ -25,9 +25,9 @@ from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, Refle
 from rlgym_sb3.twins.compact import CompactObs
 from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, HookCondition
 from rlgym_sb3.twins.following import SetStateNotice
-from rlgym_sb3.twins.joined_observations import HookObs, JoinedObs
+from rlgym_sb3.twins.joined_observations import HookObs, JoinedObs, ReflectedObs
 from rlgym_sb3.twins.observations import RelativeObs
-from rlgym_sb3.twins.rewards import JudgedReward, RewardTwin
+from rlgym_sb3.twins.rewards import GoalTwin, JudgedReward, RewardTwin
 from rlgym_sb3.twins.starts import Rules, StartMix, StartTwin, TeamSizeMix
 
 Labelled = Iterator[tuple[str | None, Any]]
@@ -150,8 +150,10 @@ class _Reader:
 
     def _observations(self, builder: Any) -> Iterator[observations.Observation]:
         if type(builder) is JoinedObs:
-            for inner in builder.builders:
-                yield from self._observations(inner)
+            parts = [part for inner in builder.builders for part in self._observations(inner)]
+            yield from observations.with_reflection(parts, builder.reflects_all_parts)
+        elif type(builder) is ReflectedObs:
+            yield from self._observations(builder.builder)
         elif type(builder) in (obs_builders.DefaultObs, drop_ins.DefaultObs):
             yield observations.Default(**drop_ins.default_obs_settings(builder))
         elif type(builder) is RelativeObs:
@@ -188,7 +190,7 @@ class _Reader:
             yield None, rewards.Goal(weight=weight)
         elif kind is TouchReward:
             yield None, rewards.Touch(weight=weight)
-        elif kind is RewardTwin:
+        elif kind in (RewardTwin, GoalTwin):
             yield function.label, function.part.replace(weight=weight * function.part.weight)
         elif _is_tool(function, "VelocityPlayerToBallReward"):  # It pays by the second.
             weight *= self._tick_skip / TICKS_PER_SECOND

@@ -1,6 +1,7 @@
 """What a car sees. docs/tasks.md lists every index."""
 
 import math
+from collections.abc import Sequence
 from numbers import Real as Number
 from typing import Annotated, Any, ClassVar
 
@@ -89,14 +90,21 @@ class Compact(Observation):
     others: Annotated[Whole, Field(ge=0, le=MAX_TEAM)] = 1
     """How many team-mates it sees, and how many opponents. The size does not depend on the teams."""
     symmetric: bool = False
-    """A car at negative x sees the pitch reflected, and its actions are reflected back. Other parts are not."""
+    """A car at negative x sees the pitch reflected in all parts of the observation. Its actions are reflected back."""
+    reflects_other_parts: bool | None = None
+    """False is only for a policy that was trained with the other parts unreflected, as release 0.1.0 left them."""
 
     @property
     def reflects_actions(self) -> bool:
         return self.symmetric
 
+    def stored(self) -> dict[str, Any]:
+        return {key: value for key, value in super().stored().items() if value is not None}
+
     def to_rlgym(self) -> CompactObs:
-        return CompactObs(self.others, self.symmetric)
+        twin = CompactObs(self.others, self.symmetric)
+        twin.reflects_other_parts = self.symmetric and self.reflects_other_parts is not False
+        return twin
 
 
 class Hook(Hooked, Observation):
@@ -104,3 +112,22 @@ class Hook(Hooked, Observation):
 
     def to_rlgym(self) -> HookObs:
         return HookObs(self, self.hook(self.label()))
+
+
+def with_reflection(parts: Sequence[Observation], reflects_other_parts: bool) -> list[Observation]:
+    """With this value in each symmetric part that stands beside others and has none of its own.
+
+    A task fills in True before it is stored. So where a stored observation has none, it was trained with False.
+    """
+
+    def is_open(part: Observation) -> bool:
+        return len(parts) > 1 and isinstance(part, Compact) and part.symmetric and part.reflects_other_parts is None
+
+    return [part.replace(reflects_other_parts=reflects_other_parts) if is_open(part) else part for part in parts]
+
+
+def reflects_all(parts: Sequence[Observation]) -> bool:
+    """Whether, of parts that `with_reflection` has filled in, a symmetric one has the others reflected too."""
+    return len(parts) > 1 and any(
+        isinstance(part, Compact) and part.symmetric and part.reflects_other_parts for part in parts
+    )

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from rlgym_sb3.tasks.part import Fraction, Hooked, Part, Positive
-from rlgym_sb3.twins.rewards import RewardTwin
+from rlgym_sb3.twins.rewards import GoalTwin, RewardTwin
 from rlgym_sb3.validation import Real
 
 Weight = Annotated[Real, Field(ge=-1e9, le=1e9)]
@@ -26,7 +26,8 @@ class Reward(Part):
     def to_rlgym(self, label: str | None = None) -> RewardTwin:
         """An RLGym reward function that pays the same, weight included."""
         label = label or self.label()
-        return RewardTwin(self, label, json.dumps(self.for_core()), self.hook(label))
+        twin = GoalTwin if isinstance(self, Goal | Concede) else RewardTwin
+        return twin(self, label, json.dumps(self.for_core()), self.hook(label))
 
 
 class Goal(Reward):

@@ -10,7 +10,7 @@ from rlgym.api import RLGym, TransitionEngine
 
 from rlgym_sb3.tasks.actions import Action
 from rlgym_sb3.tasks.ends import End
-from rlgym_sb3.tasks.observations import Default, Observation, Relative
+from rlgym_sb3.tasks.observations import Default, Observation, Relative, with_reflection
 from rlgym_sb3.tasks.part import Model
 from rlgym_sb3.tasks.reading import read_labelled, read_parts
 from rlgym_sb3.tasks.rewards import Reward
@@ -104,9 +104,9 @@ class Task(Model):
         return read_shapes(self.team_size)
 
     def padded_observation(self) -> list[Observation]:
-        """The observation's parts, with each padding that was left out worked out."""
+        """The observation's parts, with each padding and reflection that was left out worked out."""
         largest_team = max(map(max, self.shapes()))
-        return [part.padded_for(largest_team) for part in self.observation]
+        return with_reflection([part.padded_for(largest_team) for part in self.observation], True)
 
     # These three are built on this class, so each is imported when it is called.
 

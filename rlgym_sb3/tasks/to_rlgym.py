@@ -1,6 +1,7 @@
 """Builds an ordinary RLGym env out of a task's twins."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from rlgym.api import DoneCondition, RewardFunction, RLGym, StateMutator, TransitionEngine
 from rlgym.rocket_league import sim
@@ -10,11 +11,14 @@ from rlgym.rocket_league.state_mutators import MutatorSequence
 
 from rlgym_sb3 import drop_ins
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.tasks.ends import Goal
 from rlgym_sb3.tasks.rewards import Reward
 from rlgym_sb3.tasks.rules import HITBOXES, Mutators
+from rlgym_sb3.tasks.starts import Kickoff
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.twins.following import SetStateNotice
 from rlgym_sb3.twins.joined_observations import JoinedObs
+from rlgym_sb3.twins.kickoffs import KickoffAfterGoal
 from rlgym_sb3.twins.rewards import JudgedReward
 from rlgym_sb3.twins.starts import Rules, StartMix, TeamSizeMix
 
@@ -24,7 +28,9 @@ _ONLY_OUR_ENGINE = {"boost_strength", "boost_recharge", "boost_pads"}
 def to_rlgym(task: Task, engine: TransitionEngine | None) -> RLGym:
     builders = [part.to_rlgym() for part in task.padded_observation()]
     terms = _terms(task.rewards)
-    return RLGym(
+    ends_at_a_goal = any(isinstance(end, Goal) for end in task.ends)
+    make_env = RLGym if ends_at_a_goal else partial(KickoffAfterGoal, Kickoff().to_rlgym())
+    return make_env(
         state_mutator=_mutator(task),
         obs_builder=builders[0] if len(builders) == 1 else JoinedObs(*builders),
         action_parser=task.action.whole_parser(task.observation, task.tick_skip),

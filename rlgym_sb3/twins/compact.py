@@ -34,6 +34,9 @@ class CompactObs(ObsBuilder):  # type: ignore[misc]
     :param symmetric: Reflects what a car at negative x sees. The parser must then be in a `ReflectedAction`.
     """
 
+    reflects_other_parts = False
+    """Set by a task, whose `JoinedObs` then shows its other builders the same reflection."""
+
     def __init__(self, others: int = 1, symmetric: bool = False) -> None:
         self.others = others
         self.symmetric = symmetric

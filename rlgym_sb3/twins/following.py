@@ -17,6 +17,11 @@ _SHARED_MEMORY = "rlgym_sb3.hook_memory"
 _LAST_SET = "rlgym_sb3.last_set_state"
 
 
+def note_set_state(state: GameState, shared_info: dict[str, Any]) -> None:
+    """Makes `state` the previous one of the coming step, for every twin."""
+    shared_info[_LAST_SET] = state
+
+
 class SetStateNotice(SharedInfoProvider):  # type: ignore[misc]
     """Tells twins of `RLGym.set_state`, after which RLGym leaves every part with the previous state of before."""
 
@@ -24,7 +29,7 @@ class SetStateNotice(SharedInfoProvider):  # type: ignore[misc]
         return shared_info
 
     def set_state(self, agents: list[Hashable], state: GameState, shared_info: dict[str, Any]) -> dict[str, Any]:
-        shared_info[_LAST_SET] = state
+        note_set_state(state, shared_info)
         return shared_info
 
     def step(self, agents: list[Hashable], state: GameState, shared_info: dict[str, Any]) -> dict[str, Any]:

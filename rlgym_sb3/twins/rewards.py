@@ -43,6 +43,26 @@ class RewardTwin(Follower, RewardFunction):  # type: ignore[misc]
         return np.array([[flags.get(agent, False) for agent in self._agents]], bool)
 
 
+class GoalTwin(RewardTwin):
+    """Pays a goal once, even in an env that leaves the ball in the net."""
+
+    _goal: bytes | None = None
+    """The record of the last step, if the ball was in a goal."""
+
+    def get_rewards(
+        self,
+        agents: list[Hashable],
+        state: GameState,
+        is_terminated: Flags,
+        is_truncated: Flags,
+        shared_info: dict[str, Any],
+    ) -> dict[Hashable, float]:
+        rewards = super().get_rewards(agents, state, is_terminated, is_truncated, shared_info)
+        was_paid = self._previous is self._goal  # A reset or a state that is set gives another previous one.
+        self._goal = self._record if state.goal_scored else None
+        return dict.fromkeys(rewards, 0.0) if was_paid else rewards
+
+
 class JudgedReward(CombinedReward):  # type: ignore[misc]
     """A `CombinedReward` that also keeps `shared_info["is_success"]`, by agent, up to date.
 

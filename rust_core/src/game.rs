@@ -11,7 +11,12 @@ use crate::{
     rows::{Rows, row_of},
     state::{GameState, Team},
     state_check::check,
-    task::{Task, ends::Clock, starts},
+    task::{
+        Task,
+        ends::Clock,
+        starts::{self, Start},
+        symmetry,
+    },
 };
 
 /// A match's running totals: ticks, touches, blue's goals and orange's.
@@ -30,6 +35,8 @@ pub struct Match {
     ticks_played: u32,
     /// Blue's goals less orange's, in this episode.
     lead: i32,
+    /// Whether the last step ended with a goal, and nothing has moved the match since.
+    is_kickoff_due: bool,
 }
 
 impl Match {
@@ -46,6 +53,7 @@ impl Match {
             clock: Clock::default(),
             ticks_played: 0,
             lead: 0,
+            is_kickoff_due: false,
         };
         game.start_episode(task);
         game
@@ -92,10 +100,16 @@ impl Match {
 
     /// Writes each car's observation and action mask.
     pub fn observe(&self, task: &Task, rows: &mut Rows) -> Result<(), String> {
+        let mut reflection = None;
         for (index, car) in self.state.cars.iter().enumerate() {
+            let seen = if task.reflects_all_parts && symmetry::is_reflected(car) {
+                reflection.get_or_insert_with(|| symmetry::reflected_state(&self.state))
+            } else {
+                &self.state
+            };
             let row = row_of(rows.observations, rows.widths.observation, index);
             let rest = (task.observations.iter())
-                .fold(&mut *row, |rest, part| part.write(&self.state, index, rest));
+                .fold(&mut *row, |rest, part| part.write(seen, index, rest));
             assert!(rest.is_empty(), "the observation fills its row");
             // Without an early exit, the compiler checks several numbers at once.
             if !row.iter().fold(true, |all, value| all & value.is_finite()) {
@@ -123,6 +137,7 @@ impl Match {
         self.ticks_played = 0;
         self.clock.advance(task.tick_skip, &self.state);
         self.count(task.tick_skip);
+        self.is_kickoff_due = self.state.scoring_team().is_some();
 
         let (previous, state) = (&self.previous, &self.state);
         for car in 0..state.cars.len() {
@@ -177,6 +192,9 @@ impl Match {
 
     fn advance(&mut self, task: &Task, rows: &mut Rows, ticks: u32) {
         if self.ticks_played == 0 {
+            if self.is_kickoff_due {
+                self.kick_off();
+            }
             self.previous.copy_from(&self.state);
             self.state.clear_events();
         }
@@ -197,7 +215,20 @@ impl Match {
         self.ticks_played += ticks;
     }
 
+    /// Goes on with the episode after a goal. It opens a step, so that whatever reads the match between
+    /// steps sees the goal once, and no reward takes the jump for motion.
+    fn kick_off(&mut self) {
+        let mut state = GameState::blank(self.state.teams());
+        (state.tick_count, state.config) = (self.state.tick_count, self.state.config);
+        for (car, before) in state.cars.iter_mut().zip(&self.state.cars) {
+            car.hitbox = before.hitbox;
+        }
+        Start::Kickoff { shift: 0.0 }.arrange(&mut state, &mut self.rng);
+        self.move_to(state);
+    }
+
     fn move_to(&mut self, mut state: GameState) {
+        self.is_kickoff_due = false;
         state.tidy();
         self.physics.set_state(&state);
         self.state = state;

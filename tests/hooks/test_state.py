@@ -81,9 +81,11 @@ def test_team_mates_come_before_opponents():
     assert teams[0].tolist() == [[[1, 1], [1, 0], [1, 0]]]
 
 
-def test_previous_is_the_step_before(seen):
+def test_previous_is_the_step_before_or_the_kickoff_after_a_goal(seen):
     for (earlier, _), (later, _) in pairwise(seen):
-        np.testing.assert_array_equal(later.previous.cars.position, earlier.cars.position)
+        goes_on = ~earlier.goal_scored
+        np.testing.assert_array_equal(later.previous.cars.position[goes_on], earlier.cars.position[goes_on])
+        assert not later.previous.ball.position[~goes_on, :2].any()
         assert (later.tick_count - later.previous.tick_count == 8).all()
 
 

@@ -40,7 +40,7 @@ def test_the_quick_start_env_is_the_quickstart_task(size):
 
 @pytest.mark.parametrize("task", [*TASKS.values(), EVERYTHING, speed3_task.task])
 def test_a_task_goes_to_an_env_that_plays_and_comes_back(make, task):
-    assert type(task.to_rlgym()) is RLGym
+    assert isinstance(task.to_rlgym(), RLGym)
     assert Task.from_rlgym(task.to_rlgym()) == resolved(task)
     twins, native = make(task.to_rlgym, 2, n_workers=0, seed=0), make(task, 3)
     assert (twins.observation_space, twins.action_space) == (native.observation_space, native.action_space)

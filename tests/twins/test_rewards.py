@@ -25,7 +25,14 @@ def distance_gained(state):
 
 @pytest.fixture(scope="module")
 def played():
-    return histories(80, team_size={"2v2": 2, "1v3": 1, "1v0": 1}, rewards=[*LIBRARY.values(), distance_gained])
+    sizes = {"2v2": 2, "1v3": 1, "1v0": 1}
+    whole = histories(80, seed=3, team_size=sizes, rewards=[*LIBRARY.values(), distance_gained])
+    return [up_to_a_goal(history) for history in whole]
+
+
+def up_to_a_goal(history):
+    """A history lacks the kickoff from which the next step begins."""
+    return history[: next((index + 1 for index, step in enumerate(history) if step.state.goal_scored), None)]
 
 
 def replay(function, history):

@@ -19,6 +19,7 @@ from rlgym_sb3.batch.native.hooked_matches import HookedMatches
 from rlgym_sb3.batch.native.match import NativeMatch
 from rlgym_sb3.batch.seeds import match_seeds
 from rlgym_sb3.hooks.records import agents_of
+from rlgym_sb3.hooks.running import Hook
 from rlgym_sb3.meshes import load_meshes
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tasks.team_sizes import allot_matches
@@ -48,8 +49,8 @@ class NativeBatch(DrivableBatch):
         )
         self._matches = [NativeMatch(self, number, agents_of(*shape)) for number, shape in enumerate(shapes)]
         runs = [range(*ends) for ends in pairwise([0, *accumulate(counts.values())])]
-        groups = [HookedMatches(task, self._core, shape, run) for shape, run in zip(counts, runs, strict=True)]
-        self._hooked = groups if groups[0].has_hooks else []
+        self._groups = [HookedMatches(task, self._core, shape, run) for shape, run in zip(counts, runs, strict=True)]
+        self._hooked = self._groups if self._groups[0].has_hooks else []
         self.steps_alone = not self._hooked
         self._seed_hooks(seeds)
         self._lay_out([self._first_rows[run.start] for run in runs])
@@ -63,6 +64,12 @@ class NativeBatch(DrivableBatch):
             self._seed_hooks(seeds)
         for group in self._hooked:
             group.open_all()
+
+    def watch(self, hook: Hook) -> None:
+        """Show `hook` each step as a reward hook sees it, in place of any that was watching. It may raise HookError."""
+        for group in self._groups:
+            group.watch(hook)
+        self._hooked, self.steps_alone = self._groups, False
 
     def start_step(self, actions: Array) -> None:
         self.buffers.actions[:] = actions
@@ -120,7 +127,7 @@ class NativeBatch(DrivableBatch):
         return observations[self._first_rows[number] : self._first_rows[number + 1]].copy()
 
     def close(self) -> None:
-        del self._core, self._matches, self._hooked
+        del self._core, self._matches, self._groups, self._hooked
 
     def _lay_out(self, first_rows: Sequence[int]) -> None:
         task, sizes = self.task, self._core.observation_sizes()
@@ -140,7 +147,7 @@ class NativeBatch(DrivableBatch):
         require_memory(layout.size, f"The observations of {layout.n_rows:,} rows")
         self.buffers = Buffers.lay_out(layout)
         self._totals = EpisodeTotals(self.buffers, self.term_names)
-        for group, first_row in zip(self._hooked, first_rows, strict=False):
+        for group, first_row in zip(self._groups, first_rows, strict=True):
             group.take_rows(self.buffers, first_row, sizes)
 
     def _play_with_hooks(self) -> None:

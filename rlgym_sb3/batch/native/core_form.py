@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+from rlgym_sb3.tasks.observations import reflects_all
 from rlgym_sb3.tasks.task import Task
 
 
@@ -13,6 +14,7 @@ def core_form(task: Task, observation_sizes: Sequence[int]) -> str:
         {
             "tick_skip": task.tick_skip,
             "observations": [{**part.for_core(), "size": size} for part, size in observations],
+            "reflects_all_parts": reflects_all(task.padded_observation()),
             "action": task.action.for_core(),
             "terms": [part.for_core() for part in (*task.rewards.values(), *task.success.values())],
             "rewarded_terms": len(task.rewards),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -11,9 +12,10 @@ from rlgym_sb3.batch.buffers import Array, Buffers, arrays_of
 from rlgym_sb3.errors import MatchError
 from rlgym_sb3.hooks.memory import Memory
 from rlgym_sb3.hooks.records import agents_of, record_type
-from rlgym_sb3.hooks.running import HookError, RunningHook
+from rlgym_sb3.hooks.running import Hook, HookError, RunningHook
 from rlgym_sb3.hooks.state import BatchState, Scene
 from rlgym_sb3.hooks.views import read_only
+from rlgym_sb3.tasks.observations import reflects_all
 from rlgym_sb3.tasks.part import Part
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tasks.team_sizes import Shape
@@ -31,7 +33,8 @@ class HookedMatches:
         self._numbers = read_only(np.array(numbers))
         self._truncates = [end.truncates for end in task.ends]
         # Each hook is under its part's index in the task.
-        self._observers = self._run((part.label(), part) for part in task.observation)
+        is_symmetric = reflects_all(task.padded_observation())
+        self._observers = self._run(((part.label(), part) for part in task.observation), is_symmetric)
         self._terms = self._run((*task.rewards.items(), *task.success.items()))
         self._ends = self._run((part.label(), part) for part in task.ends)
         self._ends = dict(sorted(self._ends.items(), key=lambda item: self._truncates[item[0]]))  # RLGym's order
@@ -39,6 +42,8 @@ class HookedMatches:
         self._hooks = [
             hook for own in (self._observers, self._terms, self._ends, self._starts) for hook in own.values()
         ]
+        self._watcher: RunningHook | None = None
+        self._watchers_rng = np.random.default_rng(0)  # so that watching does not change the play
         self._shared_memory = Memory(len(numbers))
         self.has_hooks = bool(self._hooks)
         self.has_step_hooks = len(self._hooks) > len(self._starts)
@@ -62,6 +67,14 @@ class HookedMatches:
         )
         self._columns = [slice(*ends) for ends in pairwise([0, *accumulate(sizes)])]
 
+    def watch(self, hook: Hook) -> None:
+        """Show `hook` every step from now on. It first tries the present state, which leaves nothing in memory."""
+        size, records = len(self._numbers), self._records(np.arange(len(self._numbers)))
+        goes_on = read_only(np.zeros((size, len(self._agents)), bool))
+        scene = Scene(self._agents, self._numbers, self._watchers_rng, Memory(size), done_flags=(goes_on, goes_on))
+        RunningHook(hook, size).watch(BatchState(records, records, scene))
+        self._watcher, self.has_step_hooks = RunningHook(hook, size), True
+
     def finish_play(self, records: Array) -> None:
         """Add the hooks' results to those of the native parts. `records` is this step's and stays unchanged."""
         now, before = records.reshape(len(self._numbers), 2, -1).swapaxes(0, 1)
@@ -74,6 +87,8 @@ class HookedMatches:
             state._scene.done_flags = (read_only(self._terminated.copy()), read_only(self._truncated.copy()))
             for index, hook in self._terms.items():
                 self._reward_terms[..., index] = hook.reward(state)
+            if self._watcher is not None:
+                self._watcher.watch(BatchState(now, before, replace(state._scene, rng=self._watchers_rng)))
 
     def open_ended(self) -> None:
         """Follow the core into the episodes that it has opened during a step."""
@@ -89,8 +104,9 @@ class HookedMatches:
         self._observe_afresh(np.flatnonzero(self._numbers == number))
 
     def _open(self, which: Array) -> None:
-        for memory in (self._shared_memory, *(hook.memory for hook in self._hooks)):
-            memory.forget(which)
+        self._shared_memory.forget(which)
+        for hook in filter(None, (*self._hooks, self._watcher)):
+            hook.forget(which)
         if self._starts:
             drawn = np.array(self._core.starts(self._numbers[which].tolist()))
             for index, hook in self._starts.items():
@@ -122,9 +138,12 @@ class HookedMatches:
         numbers = self._numbers if which is None else read_only(self._numbers[which])
         return Scene(self._agents, numbers, self.rng, self._shared_memory, which)
 
-    def _run(self, parts: Iterable[tuple[str, Part]]) -> dict[int, RunningHook]:
-        hooks = {index: part.hook(label) for index, (label, part) in enumerate(parts)}
-        return {index: RunningHook(hook, len(self._numbers)) for index, hook in hooks.items() if hook}
+    def _run(self, parts: Iterable[tuple[str, Part]], is_symmetric: bool = False) -> dict[int, RunningHook]:
+        return {
+            index: RunningHook(hook._replace(is_symmetric=is_symmetric), len(self._numbers))
+            for index, (label, part) in enumerate(parts)
+            if (hook := part.hook(label))
+        }
 
 
 @contextmanager

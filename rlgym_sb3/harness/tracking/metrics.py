@@ -1,19 +1,19 @@
 """Logs the means of a user's own metrics."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
+from rlgym_sb3.batch.native.batch import NativeBatch
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness import envs
 from rlgym_sb3.harness.env_sources import EnvSource
-from rlgym_sb3.hooks.memory import Memory
-from rlgym_sb3.hooks.records import agents_of
-from rlgym_sb3.hooks.state import BatchState, Scene
+from rlgym_sb3.hooks.running import Hook, HookError
+from rlgym_sb3.hooks.state import BatchState
 from rlgym_sb3.log_keys import record_mean
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
@@ -28,50 +28,56 @@ def metrics_callbacks(env: VecEnv, source: EnvSource, name: str | None) -> list[
     return [TaskMetrics(env, envs.named("metrics", name)) if isinstance(source, Task) else InfoMetrics()]
 
 
-class InfoMetrics(BaseCallback):
-    """For a factory's env, whose workers put them in the rows' infos."""
+class _Metrics(BaseCallback):
+    """Logs the mean of all the values that each name had during a rollout."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sums: defaultdict[str, float] = defaultdict(float)
+        self._counts: Counter[str] = Counter()
 
     def _on_rollout_start(self) -> None:
-        self._values: defaultdict[str, list[float]] = defaultdict(list)
+        self._sums.clear()
+        self._counts.clear()
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_rollout_end(self) -> None:
+        for name, count in self._counts.items():
+            if count:
+                record_mean(self.logger, "metrics", name, self._sums[name] / count)
+
+
+class InfoMetrics(_Metrics):
+    """For a factory's env, whose workers put them in the rows' infos."""
 
     def _on_step(self) -> bool:
         for info in self.locals["infos"]:
             for name, value in info.items():
                 if isinstance(value, float | int) and name not in _NOT_METRICS:
-                    self._values[name].append(value)
+                    self._sums[name] += value
+                    self._counts[name] += 1
         return True
 
-    def _on_rollout_end(self) -> None:
-        for name, values in self._values.items():
-            record_mean(self.logger, "metrics", name, sum(values) / len(values))
 
-
-class TaskMetrics(BaseCallback):
-    """For a task: `function(state)` takes a hook's `BatchState` after each step, and returns a dict of arrays."""
+class TaskMetrics(_Metrics):
+    """For a task: `function(state)` sees each step as a reward hook does, and returns a dict of arrays."""
 
     def __init__(self, env: RLGymVecEnv, function: Callable[[BatchState], Mapping[str, Any]]) -> None:
         super().__init__()
-        self._batch, self._function = env._origin.cars, function
-        shapes = self._batch.shapes
-        self._matches = {own: [n for n, shape in enumerate(shapes) if shape == own] for own in set(shapes) if own}
-        self._rng = np.random.default_rng(0)
+        self._function = function
+        batch = env._origin.cars
+        assert isinstance(batch, NativeBatch)
         try:
-            list(self._measure())
-        except Exception as error:
+            batch.watch(Hook("the metrics function", self._measure))
+        except HookError as error:
             raise UsageError(
-                f"metrics: for a task it is called with a BatchState, and returns a dict of arrays: {error!r}"
-            ) from error
+                f"metrics: for a task it is called with a BatchState, and returns a dict of arrays: {error.__cause__!r}"
+            ) from error.__cause__
 
-    def _on_step(self) -> bool:
-        for name, mean in self._measure():
-            record_mean(self.logger, "metrics", name, mean)
-        return True
-
-    def _measure(self) -> Iterator[tuple[str, float]]:
-        totals: defaultdict[str, Any] = defaultdict(lambda: np.zeros(2))
-        for shape, matches in self._matches.items():
-            records = self._batch.records(matches)
-            scene = Scene(agents_of(*shape), np.array(matches), self._rng, Memory(len(matches)))
-            for name, values in self._function(BatchState(records, records, scene)).items():
-                totals[name] += (np.sum(values), np.size(values))
-        return ((name, total / count) for name, (total, count) in totals.items() if count)
+    def _measure(self, state: BatchState) -> None:
+        for name, given in self._function(state).items():
+            values = np.asarray(given, np.float64)
+            self._sums[name] += np.nansum(values)
+            self._counts[name] += np.count_nonzero(~np.isnan(values))

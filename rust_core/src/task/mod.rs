@@ -10,7 +10,7 @@ pub mod lookup_table;
 pub mod observations;
 pub mod rewards;
 pub mod starts;
-mod symmetry;
+pub mod symmetry;
 
 use serde::Deserialize;
 
@@ -25,6 +25,8 @@ pub struct Task {
     pub tick_skip: u32,
     /// Joined end to end.
     pub observations: Vec<observations::Observation>,
+    /// Whether a symmetric part stands beside others, which then see the same reflection.
+    pub reflects_all_parts: bool,
     pub action: actions::Action,
     /// The reward's terms, and then those that only judge success.
     pub terms: Vec<rewards::Term>,
