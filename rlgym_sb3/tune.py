@@ -17,6 +17,7 @@ from rlgym_sb3.training_flags import (
     as_arguments,
     changes_asked,
 )
+from rlgym_sb3.trust import trusting
 
 
 def tune(
@@ -90,8 +91,10 @@ def tune(
         no_optim_plots=no_optim_plots,
     )
     address = Address.read(storage, options.log_folder)
-    search = Search(algo, as_data(env), as_data(conf_file), flags, as_data(trained_agent), trust, as_data(search_space))
-    return run_study(search, options, address, TrainingConsole(is_quiet=not verbose))
+    with trusting(trust):
+        start, space = as_data(trained_agent), as_data(search_space)
+        search = Search(algo, as_data(env), as_data(conf_file), flags, start, trust, space)
+        return run_study(search, options, address, TrainingConsole(is_quiet=not verbose))
 
 
 def add_study_flags(parser: argparse.ArgumentParser) -> None:
@@ -127,7 +130,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("rlgym-sb3 tune", description=__doc__, argument_default=argparse.SUPPRESS)
     add = add_subject_flags(parser, "a trial's budget (default: the entry's)")
     add("-i", "--trained-agent", metavar="PATH", help="start each trial from a zoo name, run, checkpoint, agent or zip")
-    add("--trust", action="store_true", help="let that agent run the code that it brings")
+    add("--trust", action="store_true", help="let that agent and the opponents run the code that they bring")
     add("--eval-episodes", type=whole_number, help="an evaluation's episodes, or its duels against each opponent")
     add("--n-eval-envs", type=whole_number, help="the Gymnasium envs of an evaluation")
     add("--eval-env-kwargs", **PAIRS, help="changes to --env-kwargs for evaluation")

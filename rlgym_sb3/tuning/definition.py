@@ -8,29 +8,32 @@ from typing import Any, Literal
 import optuna
 from pydantic import BaseModel, ValidationError
 
+from rlgym_sb3.credentials import masked
 from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.harness.config.edits import differences
 from rlgym_sb3.harness.config.settings import displaced_by
 from rlgym_sb3.tuning.goal import Goal
 from rlgym_sb3.tuning.search import OF_THE_MACHINE, Search
+from rlgym_sb3.tuning.space import numbered_if_secret
 from rlgym_sb3.tuning.storage import Storage
 from rlgym_sb3.validation import describe, require_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ATTRIBUTE = "rlgym_sb3"
 
 _MOST_DIFFERENCES_SHOWN = 3
 
 
 class Definition(BaseModel):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
+    """Version 1 stored credentials as they were given, and no signatures."""
     algo: str
     env: str
     """As it was typed."""
     env_id: str
     goal: Goal
     settings: dict[str, Any]
-    """The current ones, resolved."""
+    """The current ones, resolved. Credentials are masked, as they may differ between machines and over time."""
     task: dict[str, Any] | None
     space: dict[str, Any]
     start: str | None
@@ -49,27 +52,32 @@ class Definition(BaseModel):
         data = json.loads(json.dumps({"settings": settings, "task": record.task, "space": space}, default=str))
         names: dict[str, Any] = {"algo": record.algo, "env": record.env, "env_id": search.current.env_id}
         start: dict[str, Any] = {"start": search.start, "start_digest": search.start and _digest(Path(search.start))}
-        return cls(**names, **data, **start, goal=goal, first_step=record.first_step, seed=seed)
+        return cls(**names, **data, **start, goal=goal, first_step=record.first_step, seed=seed)._masked()
 
     @classmethod
     def read(cls, study: optuna.Study) -> "Definition":
         content, name = study.user_attrs.get(ATTRIBUTE), study.study_name
         if not isinstance(content, dict):
             raise UsageError(f"the study {name!r} is not one that tune has made. Give another --study-name.")
-        require_version(f"the study {name!r}", content.get("format_version"), FORMAT_VERSION)
+        if (version := content.get("format_version")) != 1:
+            require_version(f"the study {name!r}", version, FORMAT_VERSION)
         try:
             return cls.model_validate(content)
         except ValidationError as error:
             raise UsageError(f"the study {name!r} is damaged: {describe(error, cls)}") from None
 
     def require_same(self, asked: "Definition", name: str) -> None:
-        changes = [words for _, words in differences(self._compared(asked), asked._compared(self))]
+        changes = [words for _, words in differences(self._masked()._compared(asked), asked._compared(self))]
         if changes:
             shown = "; ".join(f"{own:.200}" for own in changes[:_MOST_DIFFERENCES_SHOWN])
             raise UsageError(
                 f"the study {name!r} exists, and its trials cannot be compared with these ({shown}). "
                 "Give another --study-name."
             )
+
+    def _masked(self) -> "Definition":
+        space = {key: numbered_if_secret(key, own) if isinstance(own, list) else own for key, own in self.space.items()}
+        return self.model_copy(update={"settings": masked(self.settings), "task": masked(self.task), "space": space})
 
     def _compared(self, other: "Definition") -> dict[str, Any]:
         """Without the keys that one release has and the other lacks."""

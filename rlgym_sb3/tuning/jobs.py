@@ -19,6 +19,7 @@ from rlgym_sb3.batch.workers.descendants import kill_with_descendants
 from rlgym_sb3.batch.workers.handles import inheriting
 from rlgym_sb3.batch.workers.processes import fate_of
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.trust import is_trusted
 from rlgym_sb3.tuning import serve
 from rlgym_sb3.tuning.goal import Evaluation
 from rlgym_sb3.tuning.orders import Order, Outcome
@@ -54,7 +55,7 @@ class Job:
             raise UsageError(f"the env cannot be sent to a job's process: {error}") from error
         if self._process is None:
             self._start()
-        self.send((str(Path.cwd()), sys.path, parcel))
+        self.send((str(Path.cwd()), sys.path, is_trusted(), parcel))
 
     def send(self, message: object) -> None:
         assert self._process is not None

@@ -1,5 +1,6 @@
 """Begins and ends the trials of one of Optuna's studies, and says what is stored with each."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -9,7 +10,10 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, TrialState
 from pydantic import BaseModel, ValidationError
 
+from rlgym_sb3.credentials import with_placeholders
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.harness.run_folder import as_yaml
+from rlgym_sb3.trust import is_signed_here, sign
 from rlgym_sb3.tuning.goal import Evaluation
 from rlgym_sb3.tuning.storage import Storage
 from rlgym_sb3.validation import describe
@@ -26,7 +30,11 @@ class Facts(BaseModel):
     changes: str | None = None
     """To the current settings, by dotted keys, in YAML."""
     entry: str | None = None
-    """All its settings, in YAML."""
+    """All its settings, in YAML, with placeholders for credentials."""
+    env: str | None = None
+    """As its own tuner was given it."""
+    signature: str = ""
+    """Of those three, by its tuner."""
     evaluations: list[Evaluation] = []
     cause: str | None = None
     """Why it failed."""
@@ -39,6 +47,20 @@ class Facts(BaseModel):
             return cls.model_validate(trial.user_attrs)
         except ValidationError as error:
             raise UsageError(f"trial {trial.number} of the study is damaged: {describe(error, cls)}") from None
+
+    @classmethod
+    def of_settings(cls, changes: Mapping[str, Any], entry: Mapping[str, Any] | None, env: str) -> dict[str, Any]:
+        """The attributes from which `train --trial-id` trains. There is no entry if the changes were refused."""
+        stored = None if entry is None else as_yaml(with_placeholders(entry))
+        facts = cls(changes=as_yaml(with_placeholders(changes)), entry=stored, env=env)
+        facts.signature = sign(facts._signed()).decode()
+        return facts.model_dump(exclude_defaults=True)
+
+    def is_signed_here(self) -> bool:
+        return is_signed_here(self.signature.encode(errors="replace"), self._signed())
+
+    def _signed(self) -> bytes:
+        return json.dumps(["trial", self.changes, self.entry, self.env]).encode()
 
 
 class Ledger:

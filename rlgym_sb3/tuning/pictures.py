@@ -13,7 +13,6 @@ from rlgym_sb3.chart_style import chart_style
 from rlgym_sb3.tuning.goal import Goal
 from rlgym_sb3.tuning.ledger import Facts
 from rlgym_sb3.tuning.study import Study, Verdict
-from rlgym_sb3.whole_files import write_whole
 
 _CURVES_IN_COLOUR = 3
 _LONGEST_LABEL = 60
@@ -36,8 +35,7 @@ def draw_study(
             draw(axes)
             if axes.get_legend_handles_labels()[0]:
                 figure.legend(loc="outside lower center", ncols=5, frameon=False)
-            with write_whole(folder / f"{name}.png") as draft:
-                figure.savefig(draft, dpi=120)
+            figure.savefig(folder / f"{name}.png", dpi=120)
 
 
 def _best(axes: Axes, study: Study, best: Sequence[FrozenTrial], verdict: Verdict | None) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,17 +10,22 @@ from typing import Any
 
 from optuna.trial import FrozenTrial
 
+from rlgym_sb3.credentials import masked
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.tracking.log_rows import as_cell
 from rlgym_sb3.tuning import hindsight
 from rlgym_sb3.tuning.goal import Goal
 from rlgym_sb3.tuning.ledger import Facts
 from rlgym_sb3.tuning.result import RESULT_FILE, result
+from rlgym_sb3.tuning.search import Search
+from rlgym_sb3.tuning.space import is_numbered
 from rlgym_sb3.tuning.study import Study
-from rlgym_sb3.whole_files import write_whole
+from rlgym_sb3.whole_folders import Layout, write_folder
 
 _BEST_LISTED = 10
 _LONGEST_FOLDER_NAME = 60
+_IDENTITY_FILE = ".study"
+_LAYOUT = Layout(key_file="history.csv", model_file=_IDENTITY_FILE, own=(), editable=(RESULT_FILE,))
 
 Row = dict[str, Any]
 
@@ -35,7 +41,8 @@ def make_folder(log_folder: Path, study_name: str) -> Path:
     return folder
 
 
-def write_report(study: Study, folder: Path, with_pictures: bool) -> None:
+def write_report(study: Study, search: Search, folder: Path, with_pictures: bool) -> None:
+    """A file that the user has edited is set aside, and so is the report of another study of the same name."""
     goal, trials, best = study.definition.goal, study.search.trials(), study.ranked()[:_BEST_LISTED]
     importances = hindsight.importances(study.search.study)
     tables = {
@@ -46,15 +53,17 @@ def write_report(study: Study, folder: Path, with_pictures: bool) -> None:
         "curves": [row for trial in trials for row in _curve(trial, goal)],
     }
     try:
-        if best:
-            with write_whole(folder / RESULT_FILE) as draft:
-                draft.write_text(result(study), "utf-8")
-        for name, rows in tables.items():
-            _write_table(folder / f"{name}.csv", rows)
-        if best and with_pictures:
-            from rlgym_sb3.tuning.pictures import draw_study
+        with write_folder(folder, _LAYOUT, keeps_model=True) as draft:
+            identity = f"{study.storage.address} {study.definition.seed} {goal.model_dump_json()}"
+            (draft / _IDENTITY_FILE).write_text(hashlib.sha256(os.fsencode(identity)).hexdigest(), "utf-8")
+            if best:
+                (draft / RESULT_FILE).write_text(result(study, search), "utf-8")
+            for name, rows in tables.items():
+                _write_table(draft / f"{name}.csv", rows)
+            if best and with_pictures:
+                from rlgym_sb3.tuning.pictures import draw_study
 
-            draw_study(study, best, study.verdict(), importances, folder)
+                draw_study(study, best, study.verdict(), importances, draft)
     except OSError as error:
         raise UsageError(
             f"cannot write the report in {folder}: {error.strerror}. The study is whole: --n-trials 0 writes it again."
@@ -70,7 +79,8 @@ def _row(trial: FrozenTrial, goal: Goal) -> Row:
     if goal.target is not None:
         reached = goal.reached(facts.evaluations)
         row |= {"steps_to_target": reached and round(reached.steps), "seconds_to_target": reached and reached.seconds}
-    return row | {"cause": facts.cause and facts.cause.partition("\n")[0]} | trial.params
+    row |= {"cause": facts.cause and facts.cause.partition("\n")[0]} | trial.params
+    return {key: own if is_numbered(own) else masked({key: own})[key] for key, own in row.items()}
 
 
 def _curve(trial: FrozenTrial, goal: Goal) -> Iterator[Row]:
@@ -85,6 +95,6 @@ def _curve(trial: FrozenTrial, goal: Goal) -> Iterator[Row]:
 
 def _write_table(file: Path, rows: Sequence[Row]) -> None:
     keys = list({key: None for row in rows for key in row})
-    with write_whole(file) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
+    with file.open("w", encoding="utf-8", newline="") as stream:
         lines: list[list[Any]] = [keys, *([row.get(key) for key in keys] for row in rows)] if rows else []
         csv.writer(stream, lineterminator="\n").writerows(map(as_cell, line) for line in lines)

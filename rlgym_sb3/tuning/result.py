@@ -7,31 +7,32 @@ from typing import Any
 
 from optuna.trial import FrozenTrial
 
+from rlgym_sb3.credentials import with_placeholders
 from rlgym_sb3.harness.run_folder import as_yaml
 from rlgym_sb3.tuning.goal import Goal
 from rlgym_sb3.tuning.ledger import Facts
+from rlgym_sb3.tuning.search import Search
 from rlgym_sb3.tuning.study import Candidate, Study
-from rlgym_sb3.yaml_file import parse_yaml
 
 RESULT_FILE = "best.yml"
 
 _WIDTH = 120
 
 
-def entry_of(trial: FrozenTrial, goal: Goal, runs: Sequence[FrozenTrial] = ()) -> dict[str, Any]:
-    """Its budget is the steps that the trial had, or that `runs` of it made in their seconds."""
-    entry = dict(parse_yaml(Facts.of(trial).entry or "{}"))
-    budgets = [steps for own in runs or [trial] if (steps := goal.steps_in_budget(Facts.of(own).evaluations))]
+def with_budget(entry: dict[str, Any], goal: Goal, runs: Sequence[FrozenTrial]) -> dict[str, Any]:
+    """That is the steps that a trial had, or that the `runs` of its entry made in their seconds."""
+    budgets = [steps for own in runs if (steps := goal.steps_in_budget(Facts.of(own).evaluations))]
     return entry | ({"n_timesteps": round(fmean(budgets))} if budgets else {})
 
 
-def result(study: Study) -> str:
+def result(study: Study, search: Search) -> str:
     """Of a study that has a complete trial."""
     verdict, definition = study.verdict(), study.definition
     winner = verdict.winner if verdict else Candidate(study.ranked()[0], [], [])
     comment = textwrap.fill(provenance(study), _WIDTH, initial_indent="# ", subsequent_indent="# ")
     key = as_yaml({definition.env_id: None}).removesuffix(" null\n")
-    return f"{comment}\n{key}\n{textwrap.indent(as_yaml(entry_of(winner.trial, definition.goal, winner.runs)), '  ')}"
+    entry = with_budget(search.entry_of(winner.trial), definition.goal, winner.runs or [winner.trial])
+    return f"{comment}\n{key}\n{textwrap.indent(as_yaml(with_placeholders(entry)), '  ')}"
 
 
 def provenance(study: Study) -> str:

@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from rlgym_sb3.credentials import require_credentials, with_credentials
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.harness.config.entries import Entry
+from rlgym_sb3.harness.config.entries import Entry, with_flags
 from rlgym_sb3.harness.env_sources import import_packages, resolve_env
+from rlgym_sb3.harness.named_code import code_named_by
 from rlgym_sb3.harness.plan import Plan, plan_new_run
 from rlgym_sb3.training_flags import USUAL_ALGO, USUAL_ENV, Location
+from rlgym_sb3.trust import require_trust, trusting
 from rlgym_sb3.tuning.definition import Definition, find_study, usual_name
 from rlgym_sb3.tuning.ledger import Facts
 from rlgym_sb3.tuning.options import checked_name
-from rlgym_sb3.tuning.result import entry_of
+from rlgym_sb3.tuning.result import with_budget
 from rlgym_sb3.tuning.space import overlap
 from rlgym_sb3.tuning.storage import Address, open_storage
 from rlgym_sb3.yaml_file import parse_yaml
@@ -36,14 +39,28 @@ def plan_trial(
         raise UsageError(f"the study {name!r} is of {definition.algo}, not {given['algo']}")
     if (facts := Facts.of(trials[number])).entry is None:
         raise UsageError(f"trial {number} of the study {name!r} has no settings: {facts.cause or 'it has not begun'}")
-    entry = Entry(f"trial {number} of the study {name!r}", entry_of(trials[number], definition.goal))
-    import_packages(entry.content.get("gym_packages", []))
-    if conf_file := given["conf_file"]:  # As in rl-zoo: the file, then the trial, then the flags.
-        changes = parse_yaml(facts.changes or "") or {}
-        flags = {key: own for key, own in changes.items() if not any(overlap(key, flag) for flag in flags)} | dict(
-            flags
-        )
-    seed = facts.seed if given["seed"] is None else given["seed"]
-    start = given["trained_agent"] or (None if given["distill"] else definition.start)
-    env, stored = given["env"] or definition.env, None if conf_file else entry
-    return plan_new_run(definition.algo, env, conf_file, flags, seed, start, given["distill"], trust, stored)
+    place, conf_file = f"trial {number} of the study {name!r}", given["conf_file"]
+    if conf_file:  # As in rl-zoo: the file, then the trial, then the flags.
+        changes = _settings_in(facts.changes or "", place)
+        stored = {key: own for key, own in changes.items() if not any(overlap(key, flag) for flag in flags)}
+    else:
+        stored = with_budget(_settings_in(facts.entry, place), definition.goal, [trials[number]])
+    env = given["env"] or facts.env or definition.env
+    with trusting(trust):
+        if not facts.is_signed_here():
+            own_code = code_named_by(flags, given["env"])
+            if code := [own for own in code_named_by(stored, env) if own not in own_code]:
+                require_trust(f"{place} has no signature of this machine, and would run {', '.join(code):.500}")
+        remedy = "Give it again with -params or --env-kwargs."
+        require_credentials(stored if conf_file else with_flags(stored, flags), remedy)
+        import_packages(stored.get("gym_packages", []))
+        seed = facts.seed if given["seed"] is None else given["seed"]
+        start = given["trained_agent"] or (None if given["distill"] else definition.start)
+        flags, entry = (stored | dict(flags), None) if conf_file else (flags, Entry(place, stored))
+        return plan_new_run(definition.algo, env, conf_file, flags, seed, start, given["distill"], trust, entry)
+
+
+def _settings_in(text: str, place: str) -> dict[str, Any]:
+    if not isinstance(settings := parse_yaml(text) or {}, dict):
+        raise UsageError(f"{place} is damaged: its settings are no mapping")
+    return dict(with_credentials(settings))

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from optuna.trial import FixedTrial, FrozenTrial
+
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.edits import with_flags_in_all_stages
 from rlgym_sb3.harness.config.entries import Entry, validated, with_flags
@@ -66,6 +68,26 @@ class Search:
         if (settings := self._settings_with(changes)).stages:
             entry["stages"] = settings.stored()["stages"]
         return dict(as_data(entry))
+
+    def entry_of(self, trial: FrozenTrial) -> dict[str, Any]:
+        """From this command's settings and the trial's place in the space.
+
+        The entry that is stored with a trial may be a stranger's, and has another machine's settings and credentials.
+        """
+        if trial.user_attrs.get("is_current"):
+            return self.entry_with({})
+        try:
+            place = FixedTrial(trial.params)
+            changes = {key: own.suggest(key, place) for key, own in self.space.items()}
+        except (ValueError, TypeError):
+            raise UsageError(f"trial {trial.number} of the study does not lie in its search space") from None
+        return self.entry_with(changes)
+
+    def hide_credentials(self) -> None:
+        """From the choices that the study stores."""
+        self.space = {
+            key: own.without_credentials(key) if isinstance(own, Choices) else own for key, own in self.space.items()
+        }
 
     def plan(self, entry: Changes, seed: int, changes: Changes | None = None) -> Plan:
         record, stored = self.current.record, Entry("the trial's settings", dict(entry))

@@ -18,6 +18,7 @@ from typing import IO, Any
 import psutil
 
 from rlgym_sb3.batch.workers.descendants import end_descendants_on_exit
+from rlgym_sb3.trust import trusting
 
 
 def serve(scratch: str, *cores: str) -> None:
@@ -43,8 +44,9 @@ def serve(scratch: str, *cores: str) -> None:
         return bool(inbox.get())
 
     for count in itertools.count():
-        folder, paths, parcel = inbox.get()
-        send(_carry_out(folder, paths, parcel, Path(scratch), report))
+        folder, paths, trust, parcel = inbox.get()
+        with trusting(trust):
+            send(_carry_out(folder, paths, parcel, Path(scratch), report))
         gc.collect()  # A model and its callbacks form cycles, which hold its buffers.
         if count == 0:
             gc.freeze()  # Or each collection would walk all that torch has loaded.

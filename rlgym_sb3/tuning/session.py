@@ -41,6 +41,8 @@ def run_study(search: Search, options: Options, address: Address, console: Train
         with open_storage(address) as storage, StopOnSignal() as stop:
             folder = make_folder(options.log_folder, name)
             study = Study.open(storage, name, Definition.of(search, goal, seed), options.n_best, options.n_seeds)
+            if study.definition.format_version > 1:  # Optuna refuses a change to a study's choices.
+                search.hide_credentials()
             console.say(_announcement(study, search))
             tuner = Tuner(study, search, options, jobs, stop, console.say)
             try:
@@ -53,7 +55,7 @@ def run_study(search: Search, options: Options, address: Address, console: Train
             elif study.ranked() and not stop.requested:
                 tuner.confirm()
             with storage.locks.turn():
-                write_report(study, folder, with_pictures=not options.no_optim_plots)
+                write_report(study, search, folder, with_pictures=not options.no_optim_plots)
             if study.ranked():
                 console.say(f"{summary(study)}\nSettings for --conf-file: {folder / RESULT_FILE}")
             console.say(f"Report: {folder}" + f"\n{_how_to_go_on(options)}" * stop.requested)

@@ -1,15 +1,17 @@
 """Reads a search space: for each setting, a list of choices or a range."""
 
 import json
+import re
 import reprlib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from optuna import Trial
+from optuna.trial import FixedTrial, Trial
 from pydantic import StrictBool, ValidationError, model_validator
 
+from rlgym_sb3.credentials import masked
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.settings import displaced_by
 from rlgym_sb3.harness.config.values import LINEAR, Finite, Positive, Settings
@@ -40,8 +42,11 @@ class Choices:
     def stored(self) -> Any:
         return self.params
 
-    def suggest(self, key: str, trial: Trial) -> Any:
+    def suggest(self, key: str, trial: Trial | FixedTrial) -> Any:
         return self.values[self.params.index(trial.suggest_categorical(key, self.params))]
+
+    def without_credentials(self, key: str) -> "Choices":
+        return replace(self, params=numbered_if_secret(key, self.params))
 
 
 class Range(Settings):
@@ -82,7 +87,7 @@ class Interval:
     def stored(self) -> Any:
         return self.span.model_dump() | {"linear": self.is_linear}
 
-    def suggest(self, key: str, trial: Trial) -> Any:
+    def suggest(self, key: str, trial: Trial | FixedTrial) -> Any:
         span = self.span
         if self.is_whole:
             return trial.suggest_int(key, int(span.low), int(span.high), step=int(span.step or 1), log=span.log)
@@ -102,6 +107,15 @@ class Interval:
 
 
 Dimension = Choices | Interval
+
+
+def numbered_if_secret(key: str, params: Sequence[Param]) -> list[Param]:
+    """A choice that holds a credential is known by its place in the list."""
+    return [own if masked({key: own}) == {key: own} else f"choice {n}" for n, own in enumerate(params, 1)]
+
+
+def is_numbered(param: object) -> bool:
+    return isinstance(param, str) and bool(re.fullmatch(r"choice \d+", param))
 
 
 def is_linear(value: Any) -> bool:

@@ -17,11 +17,11 @@ import filelock
 import optuna
 import sqlalchemy
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
-from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from sqlalchemy import func, select
 
 from rlgym_sb3.credentials import masked
 from rlgym_sb3.errors import TrainingError, UsageError, missing_extra
+from rlgym_sb3.tuning.journal import Journal
 
 _SQLITE = "sqlite:///"
 _JOURNAL = ".log"  # as in rl-zoo
@@ -103,6 +103,8 @@ class _FileLocks(Locks):
             lock.acquire(blocking=wait, poll_interval=0.01)
         except filelock.Timeout:
             return False
+        except OSError as error:
+            raise optuna.exceptions.StorageInternalError from error
         self._held[name] = lock
         return True
 
@@ -168,9 +170,7 @@ def _open(address: Address, stack: ExitStack) -> Storage:
         assert isinstance(locks, _FileLocks)
         stack.callback(locks.close)
         if place.suffix == _JOURNAL:
-            _require_journal(place)
-            journal = JournalFileBackend(str(place), JournalFileOpenLock(str(place)))
-            return Storage(address, JournalStorage(journal), locks)
+            return Storage(address, JournalStorage(Journal(place)), locks)
         # The path stays out of the URL, where a ? or a brace in it would mean something.
         url = f"{_SQLITE}study"
         arguments: dict[str, object] = {"creator": lambda: sqlite3.connect(place, _SECONDS_TO_WAIT_FOR_SQLITE)}
@@ -184,13 +184,6 @@ def _open(address: Address, stack: ExitStack) -> Storage:
     stack.callback(database.engine.dispose)
     stack.callback(database.remove_session)
     return Storage(address, database, locks)
-
-
-def _require_journal(file: Path) -> None:
-    """Optuna would take a file of one line for a write that is under way, and add to it."""
-    with suppress(FileNotFoundError), file.open("rb") as stream:
-        if stream.read(1) not in (b"", b"{"):
-            raise ValueError("it is not one of Optuna's journals")
 
 
 def _digest(name: str) -> bytes:

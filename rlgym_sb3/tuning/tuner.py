@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,9 +11,9 @@ import optuna
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import TrialState
 
+from rlgym_sb3.credentials import is_credential, masked
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.values import MOST_STEPS
-from rlgym_sb3.harness.run_folder import as_yaml
 from rlgym_sb3.harness.stopping import StopOnSignal
 from rlgym_sb3.tuning import hindsight
 from rlgym_sb3.tuning.goal import Evaluation
@@ -23,7 +23,6 @@ from rlgym_sb3.tuning.options import USUAL_TRIALS, Options
 from rlgym_sb3.tuning.orders import Outcome, Training
 from rlgym_sb3.tuning.search import Search, reason_for
 from rlgym_sb3.tuning.study import SAMPLER, TRIALS, Study, seed_of
-from rlgym_sb3.yaml_file import parse_yaml
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 
@@ -112,22 +111,23 @@ class Tuner:
         else:
             attempt.may_be_pruned, changes = True, {key: own.suggest(key, trial) for key, own in space.items()}
         trial.set_user_attr("seed", attempt.seed)
-        trial.set_user_attr("changes", as_yaml(changes))
         try:
             attempt.entry = self._search.entry_with(changes)
-            trial.set_user_attr("entry", as_yaml(attempt.entry))
         except UsageError as error:
             attempt.refusal = reason_for(error)
+        entry = attempt.entry if attempt.refusal is None else None
+        for key, value in Facts.of_settings(changes, entry, self._search.current.record.env).items():
+            trial.set_user_attr(key, value)
         return attempt
 
     def _begin_confirmation(self) -> _Attempt | None:
         if not (pending := self._study.unconfirmed()):
             return None
         (original, seed), ledger = pending[0], self._study.confirmation
+        entry = self._search.entry_of(original)
         trial = ledger.begin()
         trial.set_user_attr("of_trial", original.number)
         trial.set_user_attr("seed", seed)
-        entry = parse_yaml(Facts.of(original).entry or "{}")
         return _Attempt(ledger, trial, f"Trial {original.number} again, with seed {seed}", seed, entry)
 
     def _start(self, job: Job, attempt: _Attempt) -> None:
@@ -190,7 +190,9 @@ class Tuner:
         goal, evaluations, value = self._goal, attempt.evaluations, None
         facts: dict[str, Any] = {"evaluations": [own.model_dump() for own in evaluations]}
         if cause is not None:
-            facts |= {"cause": cause.encode(errors="replace").decode(), "was_interrupted": was_interrupted}
+            for credential in _credentials_in(attempt.entry):  # An env's error may quote one without its name.
+                cause = cause.replace(credential, "***")
+            facts |= {"cause": masked(cause).encode(errors="replace").decode(), "was_interrupted": was_interrupted}
             state, words = TrialState.FAIL, "failed: " + facts["cause"].partition("\n")[0]
         else:
             last, reached = evaluations[-1], goal.reached(evaluations)
@@ -216,3 +218,9 @@ class Tuner:
         if self._options.pruner == "halving":
             return optuna.pruners.SuccessiveHalvingPruner(math.ceil(warm_up / 2), reduction_factor=3)
         return optuna.pruners.NopPruner()
+
+
+def _credentials_in(content: Any) -> Iterator[str]:
+    if isinstance(content, Mapping | list):
+        for key, value in content.items() if isinstance(content, Mapping) else enumerate(content):
+            yield from [str(value)] if is_credential(key, value) else _credentials_in(value)

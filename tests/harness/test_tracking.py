@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from stable_baselines3.common.callbacks import BaseCallback
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rlgym_sb3.__main__ import main
@@ -36,6 +37,15 @@ def test_game_statistics_terms_and_metrics_reach_every_log(tmp_path, capsys):
     assert "\x1b" not in output
 
 
+def test_runs_of_one_name_keep_their_curves_apart_in_a_shared_tensorboard_log(tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        run = start(tmp_path / name, "eval_freq: 0", tensorboard_log=tmp_path / "board")
+    train(resume=run, n_timesteps=192)
+    boards = [EventAccumulator(str(own)).Reload() for own in sorted(tmp_path.glob("board/ppo/*"))]
+    assert [[event.step for event in own.Scalars("time/fps")] for own in boards] == [[64, 128], [64, 128, 192]]
+
+
 def test_an_off_policy_log_has_as_many_lines_whatever_the_rows(tmp_path):
     def count(n_envs):
         settings = (
@@ -62,6 +72,14 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     assert lines(tmp_path) == [{"a": '\'=1+1,"x" y', "b": "-1.5", "c": ""}, {"a": "", "b": "", "c": "2"}]
 
 
+class Notifier(BaseCallback):
+    def __init__(self, api_token):
+        super().__init__()
+
+    def _on_step(self):
+        return True
+
+
 def offline_records(folder):
     from wandb.proto.wandb_internal_pb2 import Record
 
@@ -82,13 +100,16 @@ def test_weights_and_biases_gets_one_run_across_a_resume(tmp_path, monkeypatch):
     for name in ("DIR", "CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):
         monkeypatch.setenv(f"WANDB_{name}", str(tmp_path))
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    conf_file = write(tmp_path, "wandb: {mode: offline, notes: mine}")
+    callback = f"callback: {{'{__name__}:Notifier': {{api_token: hunter2}}}}"
+    conf_file = write(tmp_path, "wandb: {mode: offline, notes: mine}", callback)
     flags = ["--track", "--wandb-project-name", "bots", "--wandb-group", "g", "-tags", "a", "b"]
     main(["train", "-conf", str(conf_file), "-f", str(tmp_path), *flags])
     run = train(resume=tmp_path / "ppo/Soccar1v1-v0_1", n_timesteps=256, gamma=0.5)
     steps = []
-    for folder in sorted((run / "wandb").glob("offline-run-*")):
+    for folder in sorted((run.parent / ".wandb/wandb").glob("offline-run-*")):
         records = list(offline_records(folder))
+        assert "api_token" in str(records)
+        assert "hunter2" not in str(records)
         own = next(record.run for record in records if record.HasField("run"))
         assert (own.run_id, own.project, own.run_group, own.notes) == (
             latest(run).state.tracking_id,

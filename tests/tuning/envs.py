@@ -21,9 +21,9 @@ class Dial(gymnasium.Env):
     observation_space = gymnasium.spaces.Box(-1, 1, (2,))
     action_space = gymnasium.spaces.Discrete(2)
 
-    def __init__(self, pay=0.5, fault=None, desk=None, hold="hold", luck=0):
+    def __init__(self, pay=0.5, fault=None, desk=None, hold="hold", luck=0, api_token=None):
         self.pay, self.fault, self.desk, self.hold, self.luck = pay, fault, desk and Path(desk), hold, luck
-        self.steps = 0
+        self.steps, self.api_token = 0, api_token
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -39,6 +39,8 @@ class Dial(gymnasium.Env):
                 time.sleep(0.02)
             if self.fault == "raise":
                 raise RuntimeError("=the wheel came off")
+            if self.fault == "tell":
+                raise RuntimeError(f"the server has refused {self.api_token}")
             if self.fault == "die":
                 os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
             if self.fault == "nan":

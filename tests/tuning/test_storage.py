@@ -99,7 +99,7 @@ def test_another_programs_study_and_a_file_that_is_no_storage_are_left_alone(tmp
     with pytest.raises(UsageError, match="not one that tune has made"):
         study(tmp_path)
     assert states(tmp_path) == ["RUNNING"]
-    for name, text in (("notes.db", "notes\n" * 100), ("notes.log", "notes\n" * 100), ("line.log", "one line\n")):
+    for name, text in (("notes.db", "notes\n" * 100), ("notes.log", "notes\n" * 100), ("line.log", '{"a": 1}')):
         (tmp_path / name).write_text(text)
         with pytest.raises(UsageError, match=f"cannot open the storage .*{name}"):
             study(tmp_path, storage=tmp_path / name)
@@ -117,10 +117,10 @@ def test_a_study_of_format_1_goes_on_and_a_newer_one_is_refused(tmp_path):
     )
 
     with opened(tmp_path, storage=storage) as own:
-        own.set_user_attr("rlgym_sb3", {"format_version": 2})
-    with pytest.raises(UsageError, match="has format_version 2, and this release reads 1"):
+        own.set_user_attr("rlgym_sb3", {"format_version": 3})
+    with pytest.raises(UsageError, match="has format_version 3, and this release reads 2"):
         study(tmp_path, **arguments)
-    with pytest.raises(UsageError, match="has format_version 2"):
+    with pytest.raises(UsageError, match="has format_version 3"):
         train(env=DIAL, trial_id=1, storage=storage, log_folder=tmp_path)
 
 

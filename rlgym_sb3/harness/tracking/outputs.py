@@ -2,12 +2,10 @@
 
 import os
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from pathlib import Path
 
 from stable_baselines3.common.logger import KVWriter
 
-from rlgym_sb3.credentials import masked
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.plan import Plan
 from rlgym_sb3.harness.run_folder import RunFolder
@@ -29,7 +27,8 @@ def open_log(plan: Plan, folder: RunFolder, aside: SetAside, console: TrainingCo
     settings = plan.settings
     board: os.PathLike[str] = folder
     if settings.tensorboard_log:
-        board = _BoardFolder(Path(plan.record.working_folder, Path(settings.tensorboard_log).expanduser()), folder)
+        root = Path(plan.record.working_folder, Path(settings.tensorboard_log).expanduser())
+        board = _BoardFolder(root, folder, plan)
     outputs: list[KVWriter] = [stack.enter_context(closing(console))]
     try:
         set_aside_episodes_after(plan.steps, Path(folder), aside, console.say)
@@ -39,19 +38,28 @@ def open_log(plan: Plan, folder: RunFolder, aside: SetAside, console: TrainingCo
         raise UsageError(f"cannot write the logs in {error.filename or Path(folder)}: {error.strerror}") from None
     if settings.track:
         config = {key: getattr(plan.record, key) for key in ("algo", "env", "seed", "versions")} | settings.stored()
-        wandb = WandbLog(folder, plan.record.tracking_id, masked(config), settings.wandb)
+        wandb = WandbLog(folder, plan.record.tracking_id, config, settings.wandb)
         outputs.append(stack.enter_context(closing(wandb)))
     return RunLogger(folder, outputs)
 
 
-@dataclass(frozen=True)
 class _BoardFolder:
-    """A run's folder within `tensorboard_log`. It has the run's present name, and is made when it is asked for."""
+    """A run's folder within `tensorboard_log`. It has the run's present name, and is made when it is asked for.
 
-    root: Path
-    run: RunFolder
+    Runs of other log folders, and a study's trials, can have that name too. A later one adds its id.
+    """
+
+    def __init__(self, root: Path, run: RunFolder, plan: Plan) -> None:
+        self._root, self._run, self._id = root, run, plan.record.tracking_id
+        self._chosen: dict[Path, Path] = {}
+        self._is_resumed = plan.checkpoint is not None
 
     def __fspath__(self) -> str:
-        run = Path(self.run)
-        (folder := self.root / run.parent.name / run.name).mkdir(parents=True, exist_ok=True)
-        return str(folder)
+        run = Path(self._run)
+        if (usual := self._root / run.parent.name / run.name) not in self._chosen:
+            own = usual.with_name(f"{run.name}_{self._id}")
+            may_be_ours = (self._is_resumed and not self._chosen) or usual.resolve() == run.resolve()
+            is_taken = own.exists() or (not may_be_ours and any(usual.glob("events.out.*")))
+            self._chosen[usual] = own if is_taken else usual
+        self._chosen[usual].mkdir(parents=True, exist_ok=True)
+        return str(self._chosen[usual])

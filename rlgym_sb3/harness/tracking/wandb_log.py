@@ -10,6 +10,7 @@ from typing import Any
 
 from stable_baselines3.common.logger import KVWriter
 
+from rlgym_sb3.credentials import masked
 from rlgym_sb3.errors import UsageError, missing_extra, unknown_name
 from rlgym_sb3.harness.tracking.logger import Clip
 
@@ -34,12 +35,16 @@ class WandbLog(KVWriter):
     ) -> None:
         self._wandb = wandb = import_wandb(arguments)
         folder = Path(run)
-        usual = {"project": "sb3", "name": f"{folder.parent.name}/{folder.name}", "dir": folder, "id": tracking_id}
+        # Beside the run: its process keeps the path, and would make the run's old folder again after a rename.
+        files = folder.parent / ".wandb"
+        usual = {"project": "sb3", "name": f"{folder.parent.name}/{folder.name}", "dir": files, "id": tracking_id}
         try:
+            if "dir" not in arguments:
+                files.mkdir(exist_ok=True)
             self._run = wandb.init(**{**usual, "resume": "allow", "reinit": "create_new", **arguments})
-        except (wandb.Error, ValueError, TypeError) as error:
+        except (wandb.Error, OSError, ValueError, TypeError) as error:
             raise UsageError(f"Weights & Biases did not start: {error}") from error
-        self._run.config.update(dict(config), allow_val_change=True)
+        self._run.config.update(masked(config), allow_val_change=True)
         # Its own step can only rise, so after a rollback it would drop lines.
         self._run.define_metric("*", step_metric=_STEP)
 
