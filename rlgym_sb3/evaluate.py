@@ -19,7 +19,7 @@ _MOST_PLAYERS = 100
 def evaluate(
     *players: Any,
     duels: int = 200,
-    team_size: int | str | None = None,
+    team_size: int | str | list[str] | dict[str, float] | None = None,
     env: Any = None,
     physics: str = "rust",
     deterministic: bool | None = None,
@@ -36,6 +36,7 @@ def evaluate(
     from rlgym_sb3.harness.run_envs import opener_for
     from rlgym_sb3.players.names import find_player, path_of
     from rlgym_sb3.tasks.team_sizes import read_shapes
+    from rlgym_sb3.trust import trusting
 
     if not 1 <= len(players) <= _MOST_PLAYERS:
         raise UsageError(f"name from 1 to {_MOST_PLAYERS} players, not {len(players)}")
@@ -45,21 +46,20 @@ def evaluate(
     if (known := next((own for own in MOST_ARENAS if own == physics), None)) is None:
         raise UsageError(f"the physics is one of {', '.join(MOST_ARENAS)}, not {physics!r}")
     try:
-        shape, *others = [None] if team_size is None else list(read_shapes(team_size))
+        shapes = None if team_size is None else read_shapes(team_size)
     except ValueError as error:
         raise UsageError(f"the team size {error}") from None
-    if others:
-        raise UsageError(f"duels have one team size, not {team_size}")
-    if shape is not None and not min(shape):
+    if shapes is not None and not all(map(min, shapes)):
         raise UsageError(f"a duel needs two teams, not {team_size}. For a drill, name it as the env.")
     seed = validation.whole_number("the seed", seed, least=0) or 0
-    source = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
-    found = [find_player(player, deterministic=deterministic, trust=trust, env=source) for player in players]
-    contest = Contest(found, count, known, seed)
-    env_id = found[0].schooling.gymnasium_id if isinstance(found[0], Agent) else None
-    if env_id and isinstance(players[0], str | os.PathLike) and (path := path_of(players[0])):
-        contest = dataclasses.replace(contest, open_gymnasium=opener_for(path, env_id, trust))
-    return contest.play(source, shape)
+    with trusting(bool(validation.flag("trust", trust))):
+        source = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
+        found = [find_player(player, deterministic=deterministic, trust=trust, env=source) for player in players]
+        contest = Contest(found, count, known, seed)
+        env_id = found[0].schooling.gymnasium_id if isinstance(found[0], Agent) else None
+        if env_id and isinstance(players[0], str | os.PathLike) and (path := path_of(players[0])):
+            contest = dataclasses.replace(contest, open_gymnasium=opener_for(path, env_id, trust))
+        return contest.play(source, shapes)
 
 
 def _print(players: Sequence[str], as_json: bool = False, **arguments: Any) -> None:
@@ -77,8 +77,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("rlgym-sb3 evaluate", description=__doc__, argument_default=argparse.SUPPRESS)
     parser.add_argument("players", nargs="+", help="a built-in bot, zoo name, run, agent, zip file, or file.py:bot")
     parser.add_argument("-n", "--duels", "--episodes", type=whole_number, help="for each pair or player (default: 200)")
-    parser.add_argument("--team-size", help="such as 2 or 2v1 (default: that of the first agent's training, or 1)")
-    parser.add_argument("--env", help="a drill or Gymnasium env to play, or what a bare zip file was trained on")
+    parser.add_argument("--team-size", help="such as 2 or 2v1 (default: those of the first agent's training, or 1)")
+    parser.add_argument(
+        "--env", help="the game, drill or Gymnasium env to play, or what a bare zip file was trained on"
+    )
     parser.add_argument("--physics", choices=("rust", "rlgym"), help="whose engine plays (default: rust)")
     add_sampling_flags(parser)
     parser.add_argument("--seed", type=whole_number, help="the random seed (default: 0)")

@@ -173,7 +173,7 @@ def test_a_fault_in_a_bot_exits_with_status_1_and_its_traceback(command, capsys)
     [
         ([], {}, "name from 1 to"),
         (["idle"], {"physics": "unreal"}, "one of rust, rlgym"),
-        (["idle"], {"team_size": ["1v1", "2v2"]}, "one team size"),
+        (["idle"], {"team_size": ["1v1", "2v0"]}, "needs two teams"),
         (["idle"], {"env": 3}, "is no function"),
     ],
 )

@@ -1,6 +1,6 @@
 """Works out what `evaluate` has been asked to play, plays it, and gives the results as plain data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import combinations
@@ -13,20 +13,27 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.finding import plain_gymnasium
+from rlgym_sb3.agents.game_rules import GameRules, rules_in
 from rlgym_sb3.batch.interface import DrivableBatch
-from rlgym_sb3.batch.workers.recipe import Factory
+from rlgym_sb3.batch.workers.recipe import Factory, Recipe
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.evaluation.arenas import Physics
-from rlgym_sb3.evaluation.duels import Tally, play_duels
-from rlgym_sb3.evaluation.episodes import MOST_MATCHES_OF_A_TASK, Episodes, drive_episodes, observe_episodes
+from rlgym_sb3.evaluation.duel_game import DuelGame
+from rlgym_sb3.evaluation.duels import Tally
+from rlgym_sb3.evaluation.episodes import (
+    MOST_MATCHES_OF_A_TASK,
+    Episodes,
+    drive_episodes,
+    observe_episodes,
+    with_timeout,
+)
 from rlgym_sb3.evaluation.intervals import mean_interval, share_interval
 from rlgym_sb3.evaluation.ratings import rate_players
 from rlgym_sb3.numbering import numbered
 from rlgym_sb3.players.built_in import BUILT_IN_BOTS, BuiltInBot
 from rlgym_sb3.players.interface import Player
-from rlgym_sb3.players.try_out import try_out
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.tasks.team_sizes import Shape, main_shape, name_of
+from rlgym_sb3.tasks.team_sizes import Shape
 from rlgym_sb3.twins.rewards import success_metrics
 from rlgym_sb3.vec_env.back_ends import open_batch
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
@@ -47,33 +54,46 @@ class Contest:
     seed: int
     open_gymnasium: Callable[[str, int], VecEnv] = plain_gymnasium
 
-    def play(self, env: Env | None, shape: Shape | None) -> Results:
+    def play(self, env: Env | None, shapes: Mapping[Shape, float] | None) -> Results:
+        """Duels are in the game of `env`, or else in that of the first agent, of those with two teams if any."""
         agents = [player for player in self.players if isinstance(player, Agent)]
-        trained = [agent.schooling.game.shape for agent in agents if agent.schooling.game]
-        contested = [own for own in trained if min(own)]
-        is_undecided = env is None and shape is None and len(self.players) == len(agents) and not contested
+        trained = [(agent, rules) for agent in agents if (rules := _rules_of(agent))]
+        contested = [own for own in trained if own[1].duel_shapes()]
+        is_undecided = env is None and shapes is None and len(self.players) == len(agents) and not contested
         if is_undecided and all(_trained_on(agent) == _trained_on(agents[0]) for agent in agents):
             env = _own_env(agents[0])
+        rules: GameRules | None = GameRules()
+        recipe = None
         if env is not None:
-            of_env = _shape_of(env)
-            if of_env is None or not min(of_env):
-                if shape is not None:
+            rules, recipe = _game_of(env)
+            if rules is None or not rules.duel_shapes():
+                if shapes is not None:
                     raise UsageError("a team size is for duels, and this env has no two teams")
-                return self._episodes(env, is_rocket_league=of_env is not None)
-            shape = shape or of_env
-        return self._duels(shape or next(iter(contested), (1, 1)))
+                timed = with_timeout(env) if isinstance(env, Task) else env
+                return self._episodes(timed, is_rocket_league=rules is not None)
+        elif trained:
+            agent, rules = (contested or trained)[0]
+            if rules.own_engine:
+                raise UsageError(
+                    f"{agent.name} was trained in {rules.own_engine}, which only its env can play. Name that env "
+                    "with --env, or name a task such as Soccar1v1-v0 to judge it there."
+                )
+        assert rules is not None
+        rules = rules.with_shapes(shapes or rules.duel_shapes() or {(1, 1): 1})
+        return self._duels(DuelGame(rules, self.physics, recipe))
 
-    def _duels(self, shape: Shape) -> Results:
+    def _duels(self, game: DuelGame) -> Results:
         players, pairs = list(self.players), list(combinations(range(len(self.players)), 2))
         if not pairs:
             players += map(BuiltInBot, BUILT_IN_BOTS)
             pairs = [(0, other) for other in range(1, len(players))]
-        for player in players:
-            try_out(player, shape)
+        game.try_out(*players)
         names, rng = numbered(player.name for player in players), np.random.default_rng(self.seed)
-        tallies = {(a, b): play_duels(players[a], players[b], self.count, shape, rng, self.physics) for a, b in pairs}
+        tallies = {(a, b): game.play(players[a], players[b], self.count, rng) for a, b in pairs}
         results = [_duel_results(names[a], names[b], tally) for (a, b), tally in tallies.items()]
-        report = self._report(names, results) | {"team_size": name_of(shape)}
+        report = self._report(names, results) | {"team_size": game.team_sizes, "rules": game.rules.departures()}
+        if game.rules.own_engine:
+            report["physics"] = "env"
         if len(self.players) > 2:
             skills = rate_players(len(players), tallies)
             report["ratings"] = {name: skill._asdict() for name, skill in zip(names, skills, strict=True)}
@@ -124,13 +144,20 @@ def _own_env(agent: Agent) -> Env:
     return env
 
 
-def _shape_of(env: Env) -> Shape | None:
-    if isinstance(env, str):
+def _rules_of(agent: Agent) -> GameRules | None:
+    game, task = agent.schooling.game, agent.schooling.task
+    if game is None:
         return None
-    if isinstance(env, Task):
-        return main_shape(env.shapes())
-    with RLGymVecEnv(env, _MOST_PYTHON_ENVS // 4, n_workers=0) as opened:
-        return opened._origin.shape
+    return GameRules.of_task(task) if task else GameRules().with_shapes({game.shape: 1})
+
+
+def _game_of(env: Env) -> tuple[GameRules | None, Recipe | None]:
+    """No rules where it is not Rocket League."""
+    if isinstance(env, str):
+        return None, None
+    with RLGymVecEnv(env, _MOST_PYTHON_ENVS, n_workers=0, seed=0) as opened:
+        opened.reset()
+        return opened._origin.shape and rules_in(opened._origin), opened._origin.recipe
 
 
 def _fitting(player: Player, env: VecEnv) -> Agent:
@@ -146,9 +173,12 @@ def _fitting(player: Player, env: VecEnv) -> Agent:
 
 
 def _duel_results(first: str, second: str, tally: Tally) -> Results:
+    by_team_size = {name: _figures(own) for name, own in tally.by_team_size.items()}
+    return {"player": first, "opponent": second, **_figures(tally), "by_team_size": by_team_size}
+
+
+def _figures(tally: Tally) -> Results:
     return {
-        "player": first,
-        "opponent": second,
         **{name: getattr(tally, name) for name in ("duels", "wins", "losses", "draws", "score")},
         "interval": list(tally.interval),
         "own_goals": tally.own_goals[0],

@@ -5,14 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
-from rlgym.rocket_league.common_values import GOAL_THRESHOLD, TICKS_PER_SECOND
+from rlgym.rocket_league.common_values import TICKS_PER_SECOND
 
 from rlgym_sb3.errors import MatchError
-from rlgym_sb3.evaluation.arenas import MOST_ARENAS, Physics, open_arenas
+from rlgym_sb3.evaluation.arenas import Arenas
 from rlgym_sb3.evaluation.intervals import Interval, share_interval
 from rlgym_sb3.hooks.records import Array, fields_of, record_type
 from rlgym_sb3.players.interface import USUAL_TICK_SKIP, Player, PlayerError
-from rlgym_sb3.players.kickoffs import varied_kickoff
 from rlgym_sb3.players.pacer import Pacer
 from rlgym_sb3.players.try_out import try_out
 from rlgym_sb3.tasks.team_sizes import Shape
@@ -34,6 +33,16 @@ class Tally:
     ticks: int = 0
     distance_by_ticks: float = 0.0
     """From the ball to the first player's nearest car, summed over the ticks."""
+    by_team_size: dict[str, "Tally"] = field(default_factory=dict)
+    """The parts that this is the sum of."""
+
+    def add(self, team_size: str, part: "Tally") -> None:
+        self.by_team_size[team_size] = part
+        for name in ("wins", "losses", "draws", "ticks", "distance_by_ticks"):
+            setattr(self, name, getattr(self, name) + getattr(part, name))
+        for side in (0, 1):
+            self.own_goals[side] += part.own_goals[side]
+            self.touches[side] += part.touches[side]
 
     @property
     def duels(self) -> int:
@@ -49,26 +58,25 @@ class Tally:
 
 
 def play_duels(
-    first: Player, second: Player, n_duels: int, shape: Shape, rng: np.random.Generator, physics: Physics = "rust"
+    first: Player, second: Player, numbers: range, shape: Shape, arenas: Arenas, rng: np.random.Generator
 ) -> Tally:
-    """The players swap sides from each duel to the next. Exactly `n_duels` begin, and all are played out."""
+    """The first player is blue in the duels with even numbers. Exactly those begin, and all are played out."""
     for player in (first, second):
         try_out(player, shape)
-    return _Duels((first, second), n_duels, shape, rng, physics).play()
+    return _Duels((first, second), numbers, shape, arenas, rng).play()
 
 
 class _Duels:
     """`which` is the numbers of some arenas."""
 
     def __init__(
-        self, players: tuple[Player, Player], n_duels: int, shape: Shape, rng: np.random.Generator, physics: Physics
+        self, players: tuple[Player, Player], numbers: range, shape: Shape, arenas: Arenas, rng: np.random.Generator
     ) -> None:
-        count, self._n_cars = min(n_duels, MOST_ARENAS[physics]), sum(shape)
-        self._players, self._n_duels, self._shape, self._rng = players, n_duels, shape, rng
-        self._arenas = open_arenas(physics, shape, count)
+        count, self._n_cars = arenas.count, sum(shape)
+        self._players, self._unbegun, self._shape, self._rng = players, numbers, shape, rng
+        self._arenas = arenas
         self._pacers = [Pacer(player.driver(shape, count, rng), count, self._n_cars) for player in players]
         self._tally = Tally()
-        self._n_begun = 0
         self._duel = np.zeros(count, int)
         self._is_playing = np.zeros(count, bool)
         self._ticks = np.zeros(count, int)
@@ -82,23 +90,22 @@ class _Duels:
             ticks = np.minimum(*(pacer.holds for pacer in self._pacers)).clip(max=USUAL_TICK_SKIP)
             ticks = np.minimum(ticks, DUEL_TICKS - self._ticks) * self._is_playing
             controls = self._pacers[0].controls + self._pacers[1].controls
-            records = self._arenas.advance(ticks.astype(np.uint32), controls).reshape(len(which), -1)
+            records, is_goal = self._arenas.advance(ticks.astype(np.uint32), controls)
             self._ticks += ticks
-            is_over = self._referee(which, fields_of(records, self._n_cars), ticks[which])
+            is_over = self._referee(which, fields_of(records, self._n_cars), is_goal, ticks[which])
             self._follow(which[~is_over], records[~is_over], ticks[which[~is_over]])
             if is_over.any():
                 self._is_playing[which[is_over]] = False
-                self._begin(which[is_over][: self._n_duels - self._n_begun])
+                self._begin(which[is_over][: len(self._unbegun)])
         return self._tally
 
     def _begin(self, which: Array) -> None:
-        self._duel[which] = self._n_begun + np.arange(len(which))
-        self._n_begun += len(which)
+        self._duel[which] = self._unbegun.start + np.arange(len(which))
+        self._unbegun = self._unbegun[len(which) :]
         self._is_playing[which], self._ticks[which], self._last_touch[which] = True, 0, -DUEL_TICKS
         records = np.zeros((len(which), record_type(self._n_cars).itemsize), np.uint8)
         for number, record in zip(which.tolist(), records, strict=True):
-            record[:] = varied_kickoff(self._shape, self._rng)
-            self._arenas.place(number, record.tobytes(), int(self._rng.integers(2**63)))
+            record[:] = self._arenas.begin(number, self._rng)
         is_orange = np.arange(self._n_cars) >= self._shape[0]
         for side, pacer in enumerate(self._pacers):
             with self._naming(side):
@@ -110,7 +117,7 @@ class _Duels:
             with self._naming(side):
                 pacer.follow(which, records, ticks)
 
-    def _referee(self, which: Array, states: Array, ticks: Array) -> Array:
+    def _referee(self, which: Array, states: Array, is_goal: Array, ticks: Array) -> Array:
         """Count what has happened, and return which duels are over."""
         is_touching, now, last = states["cars"]["ball_touches"] > 0, self._ticks[which, None], self._last_touch[which]
         if is_touching.any():
@@ -122,16 +129,17 @@ class _Duels:
         self._tally.distance_by_ticks += float(
             distances.min(1, where=self._pacers[0].cars[which], initial=np.inf) @ ticks
         )
-        ball_y = states["position"][:, 1]
-        is_over: Array = (np.abs(ball_y) > GOAL_THRESHOLD) | (now[:, 0] >= DUEL_TICKS)
+        ball_y = np.where(is_goal, states["position"][:, 1], 0)
+        is_over: Array = is_goal | (now[:, 0] >= DUEL_TICKS)
         for number, y in zip(which[is_over].tolist(), ball_y[is_over].tolist(), strict=True):
             self._count_result(number, y)
         return is_over
 
     def _count_result(self, number: int, ball_y: float) -> None:
+        """:param ball_y: That of the goal, or 0 without one."""
         tally = self._tally
         tally.ticks += int(self._ticks[number])
-        if abs(ball_y) <= GOAL_THRESHOLD:
+        if not ball_y:
             tally.draws += 1
             return
         first_has_won = (ball_y > 0) == (self._duel[number] % 2 == 0)

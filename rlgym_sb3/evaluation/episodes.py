@@ -1,7 +1,7 @@
 """Plays episodes of a drill, or of any env in which there is nobody to beat."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,17 @@ from rlgym_sb3.agents.frozen_policy import FrozenPolicy
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.batch.interface import DrivableBatch
 from rlgym_sb3.batch.seeds import match_seeds
-from rlgym_sb3.errors import UsageError
 from rlgym_sb3.opponents.driving import Driving
 from rlgym_sb3.players.interface import Player
+from rlgym_sb3.tasks.ends import Timeout
+from rlgym_sb3.tasks.task import Task
 
 MOST_MATCHES_OF_A_TASK = 128
 
 # Nearly two hours of Rocket League, and several times Atari's limit.
 _LONGEST_EPISODE = 100_000
+# That of RLGym's quick-start env.
+_USUAL_TIMEOUT = Timeout(seconds=300)
 
 
 @dataclass
@@ -38,30 +41,45 @@ class Episodes:
         return float(np.mean(self.successes)) if self.successes else None
 
 
+def with_timeout(task: Task) -> Task:
+    """A task can train without one, and an evaluation must end."""
+    has_one = any(isinstance(end, Timeout) for end in task.ends)
+    return task if has_one else task.replace(ends=[*task.ends, _USUAL_TIMEOUT])
+
+
 class _Counter:
     """Counts the first episodes to begin. The first to end would be the short ones."""
 
     def __init__(self, n_episodes: int, n_rows: int) -> None:
-        self.episodes = Episodes()
-        self.is_counted = np.arange(n_rows) < n_episodes
+        self._episodes = Episodes()
+        # Spread over all rows, since the matches are in order of their team sizes.
+        n_counted = min(n_episodes, n_rows)
+        self.is_counted = np.isin(np.arange(n_rows), np.arange(n_counted) * n_rows // n_counted)
         self._unbegun = n_episodes - self.is_counted.sum()
         self._returns, self._lengths = np.zeros(n_rows), np.zeros(n_rows, int)
+        self._n_cut = 0
 
     def add_step(self, rewards: Array, has_ended: Array, infos: Sequence[Mapping[str, Any]]) -> None:
         self._returns += rewards
         self._lengths += 1
-        if (self._lengths[self.is_counted] > _LONGEST_EPISODE).any():
-            raise UsageError(f"an episode has lasted {_LONGEST_EPISODE:,} steps without an end: give the env a timeout")
-        for row in np.flatnonzero(has_ended & self.is_counted).tolist():
+        for row in np.flatnonzero((has_ended | (self._lengths >= _LONGEST_EPISODE)) & self.is_counted).tolist():
             # A Monitor has the env's own rewards, before any wrapper has clipped them.
             totals = infos[row].get("episode", {"r": self._returns[row], "l": self._lengths[row]})
-            self.episodes.returns.append(float(totals["r"]))
-            self.episodes.lengths.append(int(totals["l"]))
+            self._episodes.returns.append(float(totals["r"]))
+            self._episodes.lengths.append(int(totals["l"]))
             if "is_success" in infos[row]:
-                self.episodes.successes.append(bool(infos[row]["is_success"]))
+                self._episodes.successes.append(bool(infos[row]["is_success"]))
+            elif not has_ended[row]:
+                self._n_cut += 1
             self._returns[row] = self._lengths[row] = 0
-            self.is_counted[row] = self._unbegun > 0
-            self._unbegun -= 1
+            # A row that was cut off is still in its episode, so it cannot begin another.
+            self.is_counted[row] = has_ended[row] and self._unbegun > 0
+            self._unbegun -= self.is_counted[row]
+
+    def episodes(self) -> Episodes:
+        """Where the env judges success, an episode that was cut off has failed."""
+        successes = self._episodes.successes
+        return replace(self._episodes, successes=successes and successes + [False] * self._n_cut)
 
 
 def observe_episodes(policy: FrozenPolicy, env: VecEnv, n_episodes: int, rng: np.random.Generator) -> Episodes:
@@ -76,7 +94,7 @@ def observe_episodes(policy: FrozenPolicy, env: VecEnv, n_episodes: int, rng: np
         in_play.forget(rows[dones])
         # Atari's wrapper ends an episode at each lost life, and only its Monitor knows when the game is over.
         counter.add_step(rewards, np.array(["episode" in info for info in infos]) if is_monitored else dones, infos)
-    return counter.episodes
+    return counter.episodes()
 
 
 def drive_episodes(player: Player, batch: DrivableBatch, n_episodes: int, rng: np.random.Generator) -> Episodes:
@@ -94,4 +112,4 @@ def drive_episodes(player: Player, batch: DrivableBatch, n_episodes: int, rng: n
         batch.finish_step()
         has_ended = buffers.terminated | buffers.truncated
         counter.add_step(buffers.rewards, has_ended, batch.infos())
-    return counter.episodes
+    return counter.episodes()

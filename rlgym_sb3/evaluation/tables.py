@@ -15,10 +15,11 @@ def show(report: Results) -> None:
     if "team_size" not in report:
         console.print(_table(("player", "episodes", "success (95%)", "return (95%)", "steps"), map(_episodes, results)))
         return
-    physics = {"rust": "the Rust", "rlgym": "RLGym's"}[report["physics"]]
-    console.print(f"{report['team_size']} in {physics} physics, {results[0]['duels']:,} duels a pair:")
+    physics = {"rust": "the Rust", "rlgym": "RLGym's", "env": "the env's own"}[report["physics"]]
+    rules = f" ({', '.join(report['rules'])})" if report["rules"] else ""
+    console.print(f"{report['team_size']} in {physics} physics{rules}, {results[0]['duels']:,} duels a pair:")
     heads = ("player", "opponent", "wins", "losses", "draws", "score (95%)", "own goals", "touches a duel")
-    console.print(_table(heads, map(_duels, results)))
+    console.print(_table(heads, (_duels(row) for result in results for row in _with_team_sizes(result))))
     if "ratings" in report:
         console.print("Each row's score against each column, and its openskill rating:")
         console.print(_cross_table(report))
@@ -32,6 +33,11 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     for row in rows:
         table.add_row(*row)
     return table
+
+
+def _with_team_sizes(result: Results) -> list[Results]:
+    parts = result["by_team_size"] if len(result["by_team_size"]) > 1 else {}
+    return [result, *({**own, "player": "", "opponent": f"in {name}"} for name, own in parts.items())]
 
 
 def _duels(result: Results) -> list[str]:

@@ -1,40 +1,46 @@
 """A run's periodic evaluation, whose best model is a whole checkpoint."""
 
 import copy
+import dataclasses
 import os
 import tempfile
 import warnings
-import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.finding import agent_beside
-from rlgym_sb3.agents.folder import write_agent
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
-from rlgym_sb3.errors import CannotWriteError, MatchError, UsageError
+from rlgym_sb3.batch.workers.recipe import Recipe
+from rlgym_sb3.errors import CannotWriteError, MatchError, UntrustedCodeError, UsageError
 from rlgym_sb3.evaluation.callback import USUAL_EPISODES, USUAL_EVAL_FREQ, EvaluationCallback
-from rlgym_sb3.evaluation.episodes import MOST_MATCHES_OF_A_TASK, Episodes
+from rlgym_sb3.evaluation.duel_game import DuelGame
+from rlgym_sb3.evaluation.episodes import MOST_MATCHES_OF_A_TASK, Episodes, with_timeout
+from rlgym_sb3.evaluation.ladder import champions_in
 from rlgym_sb3.harness import envs
 from rlgym_sb3.harness.checkpoints.checkpoint import require_finite
 from rlgym_sb3.harness.checkpoints.shelf import BEST_FILE
 from rlgym_sb3.harness.clips import record_clip
 from rlgym_sb3.harness.config.settings import RunSettings
 from rlgym_sb3.harness.env_sources import EnvSource
+from rlgym_sb3.harness.evaluation_history import EvaluationHistory
+from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.harness.tracking.logger import Clip
 from rlgym_sb3.harness.trainee import Trainee
-from rlgym_sb3.players.try_out import try_out
+from rlgym_sb3.players.names import load_agent
+from rlgym_sb3.published_info import build_with
 from rlgym_sb3.set_aside import SetAside
 from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.vec_env.origin import Origin
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
-from rlgym_sb3.whole_files import write_whole
 
 # rl-zoo's.
 _GYMNASIUM_FREQ = 25_000
 _GYMNASIUM_EPISODES = 5
+
+_SETTINGS_OF_EPISODES = {"env_kwargs", "eval_env_kwargs", "env_wrapper", "vec_env_wrapper", "reward_reducer"}
 
 
 class RunEvaluation(EvaluationCallback):
@@ -45,18 +51,19 @@ class RunEvaluation(EvaluationCallback):
         is_gymnasium = isinstance(source, str)
         freq = settings.eval_freq or (_GYMNASIUM_FREQ if is_gymnasium else USUAL_EVAL_FREQ)
         episodes = settings.eval_episodes or (_GYMNASIUM_EPISODES if is_gymnasium else USUAL_EPISODES)
-        shape = setup.env._origin.shape if isinstance(setup.env, RLGymVecEnv) else None
+        game = DuelGame.of(setup.env._origin) if isinstance(setup.env, RLGymVecEnv) else None
         try:
             super().__init__(None, freq, episodes, opponents=settings.eval_opponents)
-            for opponent in self._opponents if shape and min(shape) else ():
-                try_out(opponent, shape or (1, 1))
+            if game is not None:
+                game.try_out(*self._opponents)
         except UsageError as error:
-            raise UsageError(f"eval_opponents: {error}") from error.__cause__
-        if settings.eval_env_kwargs and shape and min(shape):
+            raise type(error)(f"eval_opponents: {error}") from error.__cause__
+        if settings.eval_env_kwargs and game:
             raise UsageError("eval_env_kwargs is for episodes, and this run is evaluated by duels")
+        if (checkpoint := trainee._plan.checkpoint) and (run := RunFolder.holding(checkpoint.file)):
+            _require_trust_for_rivals(Path(run))
         self._eval_env = evaluation_env(source, settings, episodes)
         self._source, self._settings, self._trainee = source, settings, trainee
-        self._history: list[tuple[int, Episodes]] = []
         if settings.eval_clip and (agent := setup.agent(is_env_sound=False)):
             with tempfile.TemporaryDirectory() as trial, callers_streams_kept():
                 try:
@@ -66,17 +73,9 @@ class RunEvaluation(EvaluationCallback):
                     raise UsageError(f"eval_clip: {error}") from error.__cause__
 
     def take_folder(self, run: os.PathLike[str], steps: int, aside: SetAside) -> None:
-        """Goes on with evaluations.npz up to `steps`."""
-        self._folder = folder = Path(run)
-        try:
-            with np.load(folder / "evaluations.npz") as saved:
-                columns = [saved[name].tolist() for name in ("results", "ep_lengths", "successes") if name in saved]
-                rows = zip(saved["timesteps"].tolist(), *columns, strict=True)
-                self._history = [(own, Episodes(*lists)) for own, *lists in rows if own <= steps]
-        except FileNotFoundError:
-            pass
-        except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
-            warnings.warn(f"evaluations.npz is damaged, and starts again: {error}", stacklevel=2)
+        """Goes on with the ladder, the best model and evaluations.npz of a run that is at `steps`."""
+        self._open_folder(run, self._trainee._plan.record.tracking_id, steps, aside)
+        self._history = EvaluationHistory(run, steps, aside)
         self._evaluated_at = self._trainee.evaluated_at
 
     def close(self) -> None:
@@ -91,41 +90,61 @@ class RunEvaluation(EvaluationCallback):
 
     def _evaluate(self) -> None:
         require_finite(self.model)
-        self._trainee.evaluated_at, best = self.model.num_timesteps, self._best
+        self._trainee.evaluated_at = self.model.num_timesteps
         try:
             super()._evaluate()
         except (OSError, CannotWriteError) as error:  # A full disk may be cleared before the next one.
-            self._best: list[float] = best
             warnings.warn(f"The evaluation at {self.model.num_timesteps:,} steps was not saved: {error}", stacklevel=1)
 
     def _illustrate(self, agent: Agent) -> None:
         if self._settings.eval_clip and self._folder is not None:
             try:
-                clip = self._clip(copy.copy(agent), self._settings, self._folder / "clips")
+                clip = self._clip(copy.copy(agent), self._settings, Path(self._folder, "clips"))
                 self.logger.record("eval/clip", clip)
             except (OSError, UsageError, MatchError) as error:
                 warnings.warn(f"The clip at {agent.steps:,} steps was not recorded: {error}", stacklevel=1)
 
     def _clip(self, agent: Agent, settings: RunSettings, folder: Path) -> Clip:
         env = self._trainee.setup.env
-        stage = env._origin if isinstance(env, RLGymVecEnv) else self._source
+        stage: Origin | EnvSource = self._source
+        if isinstance(env, RLGymVecEnv):
+            stage = copy.copy(env._origin)
+            stage.recipe = self._recipe()
         return record_clip(agent, self._opponents[-1], stage, settings, folder / f"{agent.steps}_steps.gif")
 
-    def _play_episodes(self, agent: Agent, rng: np.random.Generator) -> Episodes:
-        episodes = super()._play_episodes(agent, rng)
-        self._history.append((self.model.num_timesteps, episodes))
-        columns: dict[str, Any] = {"timesteps": [steps for steps, _ in self._history]}
-        for name, field in (("results", "returns"), ("ep_lengths", "lengths"), ("successes", "successes")):
-            if all(rows := [getattr(own, field) for _, own in self._history]):
-                columns[name] = _table(rows)
-        assert self._folder is not None
-        with write_whole(self._folder / "evaluations.npz") as draft:
-            np.savez(draft, **columns)
-        return episodes
+    def _stage(self) -> int:
+        return self._trainee.curriculum.progress.stage
 
-    def _save_best(self, agent: Agent, folder: Path) -> None:
-        self._trainee.write(folder / BEST_FILE)
-        write_agent(agent, agent_beside(folder / BEST_FILE))
+    def _recipe(self) -> Recipe | None:
+        env, curriculum, steps = self._trainee.setup.env, self._trainee.curriculum, self._trainee.model.num_timesteps
+        if not isinstance(env, RLGymVecEnv) or env._origin.recipe is None:
+            return None
+        assert callable(self._source)
+        told = curriculum.shared_info(curriculum.values(steps), steps)
+        return dataclasses.replace(env._origin.recipe, factory=partial(build_with, self._source, told))
+
+    def _episode_settings(self, env: VecEnv) -> dict[str, Any]:
+        own = self._settings.model_dump(include=_SETTINGS_OF_EPISODES)
+        if self._eval_env is None:
+            own["shared_info"] = self._trainee.curriculum.values(self.model.num_timesteps).shared_info
+        return super()._episode_settings(env) | own
+
+    def _keep_episodes(self, episodes: Episodes) -> None:
+        self._history.add(self.model.num_timesteps, episodes)
+
+    def _write_model(self, model: Path, normalizer: Path) -> None:
+        self._trainee.write(model)
+
+
+def _require_trust_for_rivals(run: Path) -> None:
+    """Before the resume has changed the folder. Any other fault in them is dealt with once it has."""
+    for path in (*champions_in(run), run / BEST_FILE):
+        try:
+            load_agent(path)
+        except UntrustedCodeError:
+            raise
+        except UsageError:
+            continue
 
 
 def evaluation_env(source: EnvSource, settings: RunSettings, episodes: int) -> VecEnv | None:
@@ -136,11 +155,7 @@ def evaluation_env(source: EnvSource, settings: RunSettings, episodes: int) -> V
         return None
     changed = envs.configured(source, settings.eval_env_kwargs)
     assert not isinstance(changed, str)
-    n_envs = min(episodes, MOST_MATCHES_OF_A_TASK) if isinstance(changed, Task) else settings.n_eval_envs
+    n_envs = settings.n_eval_envs
+    if isinstance(changed, Task):
+        changed, n_envs = with_timeout(changed), min(episodes, MOST_MATCHES_OF_A_TASK)
     return envs.open_matches(changed, settings.model_copy(update={"n_envs": n_envs}), {}, {}, 0)
-
-
-def _table(rows: list[list[Any]]) -> Any:
-    """`eval_episodes` may have been edited. Shorter rows are filled with their mean, which keeps it."""
-    width = max(map(len, rows))
-    return np.array([[*row, *[np.mean(row)] * (width - len(row))] for row in rows])

@@ -12,10 +12,12 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.capture import agent_of
+from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.evaluation.callback import USUAL_EPISODES, env_like
-from rlgym_sb3.evaluation.duels import play_duels
+from rlgym_sb3.evaluation.callback import USUAL_EPISODES
+from rlgym_sb3.evaluation.duel_game import DuelGame
+from rlgym_sb3.evaluation.episode_envs import env_like
 from rlgym_sb3.evaluation.episodes import Episodes, observe_episodes
 from rlgym_sb3.harness import envs
 from rlgym_sb3.harness.env_sources import EnvSource
@@ -23,10 +25,10 @@ from rlgym_sb3.harness.plan import Plan
 from rlgym_sb3.harness.run_evaluation import evaluation_env
 from rlgym_sb3.numbering import numbered
 from rlgym_sb3.players.names import find_player
-from rlgym_sb3.players.try_out import try_out
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.tasks.team_sizes import Shape, main_shape
+from rlgym_sb3.tasks.team_sizes import main_shape
 from rlgym_sb3.tuning.goal import RETURN, SCORE, SUCCESS, squashed
+from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 
 # More than a run's own evaluation plays, where episodes are cheap: here their noise would pick the winner.
 _EPISODES_OF_A_TASK = 256
@@ -58,14 +60,13 @@ class Referee:
     def objectives(self, model: BaseAlgorithm) -> list[str]:
         """Those that this env has, with the default first."""
         agent = agent_of(model)
-        if shape := self._teams(agent):
+        if game := self._game(model):
             if self._settings.eval_env_kwargs:
                 raise UsageError("eval_env_kwargs is for episodes, and this env is judged by duels")
             try:
-                for name in self._settings.eval_opponents:
-                    try_out(find_player(name), shape)
+                game.try_out(*map(find_player, self._settings.eval_opponents))
             except UsageError as error:
-                raise UsageError(f"eval_opponents: {error}") from error.__cause__
+                raise type(error)(f"eval_opponents: {error}") from error.__cause__
             return [SCORE]
         own = [SUCCESS, RETURN] if self._episodes(agent, model, 1, np.random.default_rng(0)).successes else [RETURN]
         return own[::-1] if isinstance(self._source, str) else own
@@ -73,8 +74,8 @@ class Referee:
     def read(self, objective: str, model: BaseAlgorithm, seed: Sequence[int]) -> Reading:
         agent, rng = agent_of(model), np.random.default_rng(seed)
         with callers_streams_kept():
-            if shape := self._teams(agent):
-                return self._duels(agent, shape, rng)
+            if game := self._game(model):
+                return self._duels(agent, game, rng)
             episodes = self._episodes(agent, model, self._count, rng)
         figures = {RETURN: episodes.mean_return, "mean_ep_length": float(np.mean(episodes.lengths))}
         if objective == RETURN:
@@ -82,14 +83,16 @@ class Referee:
             return Reading(figures.pop(RETURN), 0.0, figures)
         return Reading(episodes.success_rate or 0.0, squashed(episodes.mean_return) / self._count / 2, figures)
 
-    def _teams(self, agent: Agent) -> Shape | None:
-        game = agent.schooling.game
-        shape = main_shape(self._task.shapes()) if self._task else game.shape if game else None
-        return shape if shape and min(shape) else None
+    def _game(self, model: BaseAlgorithm) -> DuelGame | None:
+        if self._task is not None:
+            rules = GameRules.of_task(self._task)
+            return DuelGame(rules) if rules.duel_shapes() else None
+        env = model.env and model.env.unwrapped
+        return DuelGame.of(env._origin) if isinstance(env, RLGymVecEnv) else None
 
-    def _duels(self, agent: Agent, shape: Shape, rng: np.random.Generator) -> Reading:
+    def _duels(self, agent: Agent, game: DuelGame, rng: np.random.Generator) -> Reading:
         opponents = [find_player(name) for name in self._settings.eval_opponents]
-        tallies = [play_duels(agent, opponent, self._count, shape, rng) for opponent in opponents]
+        tallies = [game.play(agent, opponent, self._count, rng) for opponent in opponents]
         names, duels = numbered(own.name for own in opponents), self._count * len(opponents)
         distance = sum(own.distance_by_ticks for own in tallies) / sum(own.ticks for own in tallies)
         figures = {f"vs_{name}": tally.score for name, tally in zip(names, tallies, strict=True)}

@@ -1,17 +1,15 @@
 import csv
-import json
 
 import gymnasium
 import numpy as np
 import pytest
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.logger import configure
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from rlgym_sb3 import EvaluationCallback, Task, load_agent, load_task
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.evaluation import duels
-from rlgym_sb3.evaluation.ladder import Ladder, Standing
 from rlgym_sb3.train import train
 from tests.agents.models import lively
 from tests.toys import walk_env
@@ -33,35 +31,6 @@ def small_ppo(env, folder):
     model = lively(env, n_steps=8, batch_size=8, n_epochs=1)
     model.set_logger(configure(str(folder), ["csv"]))
     return model
-
-
-def test_best_model_is_that_of_the_best_rating_even_over_two_trainings(make, tmp_path, monkeypatch):
-    ratings, weights = iter([10, 30, 20, 25, 40, 5]), {}
-
-    def rate(self, agent, rng):
-        weights[agent.steps] = agent.policy.network.parameters_to_vector()
-        self._add_champion(agent, 0)
-        return Standing(next(ratings), {"idle": duels.Tally(1)})
-
-    def assert_best_is(steps):
-        assert json.loads((tmp_path / "best_model.json").read_text())["steps"] == steps
-        for policy in (
-            PPO.load(tmp_path / "best_model").policy,
-            load_agent(tmp_path / "best_model.agent").policy.network,
-        ):
-            np.testing.assert_array_equal(policy.parameters_to_vector(), weights[steps])
-        assert VecNormalize.load(tmp_path / "best_model_vecnormalize.pkl", env).obs_rms.count > 1
-
-    monkeypatch.setattr(Ladder, "rate", rate)
-    model = small_ppo(VecNormalize(env := make(Task(), 2)), tmp_path)
-    for steps, best in ((160, 128), (32, 128), (64, 256)):
-        model.learn(steps, EvaluationCallback(tmp_path, 64, opponents=["idle"]), reset_num_timesteps=False)
-        assert_best_is(best)
-    assert logged(tmp_path, "eval/rating") == {64: 10, 128: 30, 160: 20, 192: 25, 256: 40}
-
-    (tmp_path / "ladder/ladder.json").unlink()  # Its ratings are on a new scale.
-    model.learn(64, EvaluationCallback(tmp_path, 64, opponents=["idle"]), reset_num_timesteps=False)
-    assert_best_is(320)
 
 
 @pytest.mark.parametrize("algorithm", [PPO, DQN])

@@ -6,8 +6,9 @@ import pytest
 from rlgym.rocket_league.sim import RocketSimEngine
 
 from rlgym_sb3 import MatchError, _core, drop_ins, load_agent
+from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.evaluation import arenas, duels
-from rlgym_sb3.evaluation.duels import play_duels
+from rlgym_sb3.evaluation.duel_game import DuelGame
 from rlgym_sb3.hooks.records import agents_of, fields_of
 from rlgym_sb3.players.kickoffs import varied_kickoff
 from rlgym_sb3.players.names import find_player
@@ -16,7 +17,8 @@ AGENTS = agents_of(1, 1)
 
 
 def play(first, second, count, shape=(1, 1), physics="rust", seed=0):
-    return play_duels(find_player(first), find_player(second), count, shape, np.random.default_rng(seed), physics)
+    game = DuelGame(GameRules().with_shapes({shape: 1}), physics)
+    return game.play(find_player(first), find_player(second), count, np.random.default_rng(seed))
 
 
 @pytest.fixture
@@ -32,7 +34,7 @@ def stage(monkeypatch):
             starts.append(records.tobytes())
             return records
 
-        monkeypatch.setattr(duels, "varied_kickoff", staged)
+        monkeypatch.setattr(arenas, "varied_kickoff", staged)
         monkeypatch.setattr(duels, "DUEL_TICKS", 120 * seconds)
         return starts
 

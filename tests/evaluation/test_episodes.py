@@ -7,7 +7,6 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack
 
 from rlgym_sb3 import Task
 from rlgym_sb3.agents.capture import agent_of
-from rlgym_sb3.errors import UsageError
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.evaluation import episodes
 from rlgym_sb3.evaluation.episodes import observe_episodes
@@ -85,9 +84,29 @@ def test_a_drill_tells_bots_apart_in_either_physics(physics):
     assert chaser["mean_return"] > 6 > idle["mean_return"]
 
 
-def test_an_episode_without_an_end_is_an_error_and_not_a_hang(monkeypatch):
-    monkeypatch.setattr(episodes, "_LONGEST_EPISODE", 50)
-    drill = Task(team_size="1v0", ends={"timeout": 3})
-    assert evaluate("idle", env=drill, duels=300)["mean_length"] == 45
-    with pytest.raises(UsageError, match=r"lasted 50 steps.* timeout"):
-        evaluate("idle", env=drill.replace(ends={"timeout": 4}), duels=2)
+def test_a_task_without_a_timeout_is_given_one():
+    drill = Task(team_size="1v0", ends="goal", tick_skip=120, success="touch")
+    report = evaluate("idle", env=drill, duels=2)
+    assert (report["mean_length"], report["success_rate"]) == (300, 0)
+    assert evaluate("idle", env=drill.replace(ends={"timeout": 400}), duels=1)["mean_length"] == 400
+
+
+def test_any_other_episode_without_an_end_is_cut_off_and_has_failed(monkeypatch):
+    class Quiet(Lottery):
+        def step(self, action):
+            *rest, info = super().step(action)
+            return *rest, info if rest[2] else {}
+
+    monkeypatch.setattr(episodes, "_LONGEST_EPISODE", 10)
+    env = DummyVecEnv([Quiet] * 4)
+    played = play(lively(env), env, 100)
+    assert played.lengths.count(10) == played.successes.count(False) == 4
+    assert played.lengths.count(1) == played.successes.count(True) == len(played.lengths) - 4
+
+
+def test_every_team_size_of_a_drill_has_its_episodes():
+    def cars(state):
+        return np.full(state.cars.team_num.shape, state.cars.team_num.shape[1])
+
+    drill = Task(team_size=["2v0", "3v0"], rewards=[cars], ends={"timeout": 0.01})
+    assert evaluate("idle", env=drill, duels=20)["mean_return"] == pytest.approx((2 * 2 + 3 * 3) / 5)

@@ -10,8 +10,10 @@ from rlgym_sb3 import RLGymVecEnv, Task, load_agent
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.capture import agent_of
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.evaluation.duel_game import DuelGame
 from rlgym_sb3.evaluation.duels import Tally
 from rlgym_sb3.evaluation.ladder import Ladder
+from rlgym_sb3.set_aside import SetAside
 from tests.agents.models import lively
 
 pytestmark = pytest.mark.usefixtures("short_survey")
@@ -21,12 +23,12 @@ STRENGTHS = {"idle": 0, "chaser": 100, "striker": 200}
 
 @pytest.fixture(autouse=True)
 def drawn_duels(monkeypatch):
-    def play_duels(first, second, count, shape, rng):
+    def play(game, first, second, count, rng):
         ours, theirs = (own.steps if isinstance(own, Agent) else STRENGTHS[own.name] for own in (first, second))
         wins = int(rng.binomial(count, 1 / (1 + 10 ** ((theirs - ours) / 400))))
         return Tally(wins, count - wins)
 
-    monkeypatch.setattr("rlgym_sb3.evaluation.ladder.play_duels", play_duels)
+    monkeypatch.setattr(DuelGame, "play", play)
 
 
 @pytest.fixture(scope="module")
@@ -37,13 +39,16 @@ def rate():
 
     def rate_on(ladder, strength):
         player = Agent("learner", agent.policy, agent.schooling, "PPO", strength)
-        return ladder.rate(player, np.random.default_rng(strength)).rating
+        return ladder.rate(player, DuelGame(), np.random.default_rng(strength)).rating
 
     return rate_on
 
 
 def ladder_of(folder=None, opponents=("idle", "striker"), duels=1000):
-    return Ladder(list(map(load_agent, opponents)), (1, 1), duels, folder)
+    ladder = Ladder(list(map(load_agent, opponents)), duels, folder)
+    if folder is not None:
+        ladder.open(SetAside(folder))
+    return ladder
 
 
 def test_the_rating_follows_the_strength_far_past_the_fixed_opponents(rate):
@@ -61,24 +66,46 @@ def test_a_champion_needs_a_clear_win_over_the_latest_and_a_relapse_shows(rate):
 def test_a_ladder_that_is_opened_again_goes_on_as_one_that_never_closed(rate, tmp_path):
     unbroken, strengths = ladder_of(), range(0, 1300, 200)
     assert [rate(ladder_of(tmp_path), own) for own in strengths] == [rate(unbroken, own) for own in strengths]
-    assert load_agent(tmp_path / "champion_7.agent").steps == 1200
+    assert load_agent(tmp_path / "ladder/champion_7.agent").steps == 1200
 
 
 def test_other_opponents_join_the_same_scale(rate, tmp_path):
     rate(ladder_of(tmp_path), 300)
-    before = json.loads((tmp_path / "ladder.json").read_text())["opponents"]
+    before = json.loads((tmp_path / "ladder/ladder.json").read_text())["opponents"]
     assert rate(ladder_of(tmp_path, ["chaser"]), 320) == pytest.approx(320, abs=40)
-    after = json.loads((tmp_path / "ladder.json").read_text())["opponents"]
+    after = json.loads((tmp_path / "ladder/ladder.json").read_text())["opponents"]
     assert after == {**before, "chaser": pytest.approx(100, abs=40)}
     assert before["idle"] == 0
 
 
-def test_a_lost_champion_warns_and_a_damaged_ladder_is_named(rate, tmp_path):
+def test_a_lost_champion_warns(rate, tmp_path):
     rate(ladder_of(tmp_path), 300)
-    shutil.rmtree(tmp_path / "champion_1.agent")
+    shutil.rmtree(tmp_path / "ladder/champion_1.agent")
     with pytest.warns(UserWarning, match="goes on without one of its champions"):
         assert rate(ladder_of(tmp_path), 320) == pytest.approx(320, abs=40)
-    for content in ("", '{"format_version": 2}', '{"opponents": {"idle": NaN}}'):
-        (tmp_path / "ladder.json").write_text(content)
-        with pytest.raises(UsageError, match=r"ladder\.json.*Delete it"):
-            ladder_of(tmp_path)
+
+
+@pytest.mark.parametrize("content", [None, "", "[]", '{"format_version": 2, "opponents": {"idle": NaN}}'])
+def test_the_champions_of_a_lost_or_damaged_ladder_are_set_aside(rate, tmp_path, content):
+    rate(ladder_of(tmp_path), 300)
+    file = tmp_path / "ladder/ladder.json"
+    file.unlink() if content is None else file.write_text(content)
+    with pytest.warns(UserWarning, match="new ladder begins.*set_aside_1"):
+        rate(ladder_of(tmp_path), 100)
+    assert [load_agent(tmp_path / own / "ladder/champion_1.agent").steps for own in ("set_aside_1", ".")] == [300, 100]
+
+
+def test_a_champion_that_a_kill_left_unlisted_is_not_overwritten(rate, tmp_path):
+    rate(ladder_of(tmp_path), 300)
+    listed = (file := tmp_path / "ladder/ladder.json").read_bytes()
+    rate(ladder_of(tmp_path), 600)
+    file.write_bytes(listed)
+    rate(ladder_of(tmp_path), 500)
+    assert [load_agent(own).steps for own in sorted(tmp_path.glob("ladder/champion_*"))] == [300, 600, 500]
+
+
+def test_a_later_releases_ladder_is_refused(tmp_path):
+    (tmp_path / "ladder").mkdir()
+    (tmp_path / "ladder/ladder.json").write_text('{"format_version": 3}')
+    with pytest.raises(UsageError, match="format_version 3"):
+        ladder_of(tmp_path)

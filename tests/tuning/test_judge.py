@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from rlgym_sb3.evaluation import duels
+from rlgym_sb3.evaluation.duel_game import DuelGame
 from rlgym_sb3.harness.config.entries import Entry
 from rlgym_sb3.harness.plan import plan_new_run
 from rlgym_sb3.harness.trainee import Trainee
@@ -34,7 +35,7 @@ def test_the_distance_from_the_ball_is_the_first_players(monkeypatch):
     monkeypatch.setattr(duels, "DUEL_TICKS", 200)
     distances = []
     for pair in (("chaser", "idle"), ("idle", "chaser")):
-        tally = duels.play_duels(*map(find_player, pair), 4, (1, 1), np.random.default_rng(0))
+        tally = DuelGame().play(*map(find_player, pair), 4, np.random.default_rng(0))
         distances.append(tally.distance_by_ticks / tally.ticks)
     assert distances[0] + 500 < distances[1]
     assert 3000 < distances[1] < 5000  # where kickoffs are
