@@ -79,5 +79,5 @@ class TaskMetrics(_Metrics):
     def _measure(self, state: BatchState) -> None:
         for name, given in self._function(state).items():
             values = np.asarray(given, np.float64)
-            self._sums[name] += np.nansum(values)
+            self._sums[name] += float(np.nansum(values))
             self._counts[name] += np.count_nonzero(~np.isnan(values))

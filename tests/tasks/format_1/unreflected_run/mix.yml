@@ -1,0 +1,1 @@
+observation: [{compact: {others: 0, symmetric: true}}, default]
