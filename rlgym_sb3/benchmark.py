@@ -42,8 +42,8 @@ def benchmark(
         raise UsageError(f"{zoo} has no agent with a card. Give it one with --add RUN.")
     keeper = Keeper(zoo, partial(judge, duels=duels, episodes=episodes, physics=physics, seed=seed))
     with trusting(bool(flag("trust", trust))):
-        for name in keeper.add([Path(source).expanduser() for source in sources], replace):
-            print(f"Added {name}")
+        for name, notice in keeper.add([Path(source).expanduser() for source in sources], replace):
+            print(f"Added {name}. {notice}")
         for name in names if names or sources else known:
             keeper.judge_again(name)
             print(f"Played {name}")

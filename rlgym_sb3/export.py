@@ -63,7 +63,7 @@ def _write(agent: Location, path: Path, format: str, name: str | None, env: Any,
         if not isinstance(loaded, Agent):
             raise UsageError("it is a scripted bot in Rust, and has no network")
         if format == "rlbot":
-            write_bot(loaded, path, name)
+            print(write_bot(loaded, path, name))
         else:
             with writing(path), tempfile.TemporaryDirectory() as draft:
                 write_onnx(loaded, Path(draft, path.name))

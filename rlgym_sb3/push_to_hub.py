@@ -10,7 +10,10 @@ from typing import Any
 from rlgym_sb3 import hub
 from rlgym_sb3.command_line import run_command
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.privacy import for_others
 from rlgym_sb3.training_flags import Location
+from rlgym_sb3.trust import trusting
+from rlgym_sb3.validation import flag
 
 _FRONT_MATTER = """---
 library_name: rlgym-sb3
@@ -33,37 +36,47 @@ def push_to_hub(
     """Upload as the command does, and return the name that loads it. The arguments are the command's flags."""
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
-    from rlgym_sb3.agents.folder import CODE_FOLDER, SETTINGS_FILE, write_agent
+    from rlgym_sb3.agents.folder import CODE_FOLDER, PAGE_FILE, SETTINGS_FILE, fill
+    from rlgym_sb3.agents.sharing import shared
     from rlgym_sb3.players.names import load_agent, path_of
 
     repository, revision = hub.read_name(repository)
     if revision is not None:
         raise UsageError(f"an agent is pushed to the main branch: leave out @{revision}")
-    if not isinstance(loaded := load_agent(agent, trust=trust), Agent):
-        raise UsageError(f"{agent} is built in, so everyone has it")
-    with tempfile.TemporaryDirectory() as parent:
-        folder, source = Path(parent, "agent"), path_of(agent)
-        if source is not None and (source / SETTINGS_FILE).exists():
-            _copy_agent(source, folder)
-        else:
-            write_agent(loaded, folder)
+    with trusting(bool(flag("trust", trust))), tempfile.TemporaryDirectory() as parent:
+        if not isinstance(loaded := load_agent(agent), Agent):
+            raise UsageError(f"{agent} is built in, so everyone has it")
+        try:
+            leaving = shared(loaded)
+        except UsageError as error:
+            raise UsageError(f"{agent} cannot be pushed: {error}") from error.__cause__
+        fill(leaving.agent, folder := Path(parent))
         if (folder / CODE_FOLDER).exists() and not with_code:
-            sources = ", ".join(sorted(file.name for file in (folder / CODE_FOLDER).rglob("*.py")))
-            raise UsageError(
-                f"{agent} brings code, with the data that it refers to and these whole files: {sources or 'none'}. "
-                "If they hold no secret, add --with-code."
-            )
-        card = folder / "README.md"
-        if card.exists() and not (text := card.read_text("utf-8-sig", "replace")).startswith("---"):
-            card.write_text(_FRONT_MATTER + text, "utf-8")
+            raise UsageError(f"{agent} brings code. {leaving.notice()} To share that, add --with-code.")
+        if (source := path_of(agent)) is not None and (source / SETTINGS_FILE).exists():
+            _copy_the_rest(source, folder)
+        text = for_others((folder / PAGE_FILE).read_text("utf-8-sig", "replace"))
+        (folder / PAGE_FILE).write_text(text if text.startswith("---") else _FRONT_MATTER + text, "utf-8")
         hub.upload(folder, repository, private, message or f"{loaded.algo} after {loaded.steps:,} steps")
+    print(leaving.notice())
     return f"{hub.SCHEME}{repository}"
 
 
-def _copy_agent(source: Path, folder: Path) -> None:
+def _copy_the_rest(source: Path, folder: Path) -> None:
+    """What an agent's folder has, and the loaded agent does not: its own page, an import's state, a task with hooks."""
+    from rlgym_sb3.agents.folder import CODE_FOLDER, PAGE_FILE, TASK_FILE
+    from rlgym_sb3.tasks.files import copy_task_for_others
+
+    has_its_task = (folder / TASK_FILE).exists()
     for file in (own for pattern in hub.AGENTS_FILES for own in source.glob(pattern) if own.is_file()):
-        (copy := folder / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, copy)
+        copy = folder / (name := file.relative_to(source))
+        if name.parts[0] == CODE_FOLDER or (has_its_task and name.match("task.*")):
+            continue
+        if file.name == TASK_FILE:
+            copy_task_for_others(file, copy)
+        elif file.name == PAGE_FILE or not copy.exists():
+            copy.parent.mkdir(exist_ok=True)
+            shutil.copyfile(file, copy)
 
 
 def _run(**arguments: Any) -> None:
@@ -76,7 +89,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("agent", help="a run, checkpoint or agent")
     add("repository", help="user/name; it is made if it is not there")
     add("--private", action="store_true", help="make it private")
-    add("--with-code", action="store_true", help="share the source files of the agent's own components too")
+    add("--with-code", action="store_true", help="share the source of the agent's own components too")
     add("-m", "--message", help="of the commit")
     add("--trust", action="store_true", help="let an agent from elsewhere run the code that it brings")
     run_command(parser, _run, argv)

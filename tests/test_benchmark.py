@@ -1,5 +1,6 @@
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -53,6 +54,16 @@ def test_a_card_says_how_it_was_trained_without_the_machines_paths(zoo):
     assert read_card(zoo / "ppo/TouchBall-v0").training.commands == ["# rlgym_sb3.train.train(), called from Python"]
     assert all(own in page for own in (*training.commands, *training.machines, "| sweeper | 0.500 (", "| compact |"))
     assert "torchrun" not in page
+
+
+def test_a_card_has_no_credential_and_no_path_though_its_run_has(runs, tmp_path):
+    run = shutil.copytree(runs[1], tmp_path / "run")
+    flags = f"--env-kwargs api_token:hunter2 --env={Path.home()}/me/env.py:build -f '/srv/my logs/a' -i hf://me/bot"
+    (run / "TouchBall-v0/command.txt").write_text(f"python -m rlgym_sb3 train {flags}\n")
+    folder = benchmark(add=run, log_dir=tmp_path / "zoo", **FEW).parent / "ppo/TouchBall-v0"
+    shown = "rlgym-sb3 train --env-kwargs 'api_token:***' --env=env.py:build -f a -i hf://me/bot"
+    assert read_card(folder).training.commands == [shown]
+    assert shown in (folder / "README.md").read_text()
 
 
 def test_the_time_of_a_run_that_began_from_an_agent_is_not_passed_off_as_the_whole(zoo, tmp_path):

@@ -1,5 +1,7 @@
+import shutil
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.push_to_hub import push_to_hub
 from tests.agents.envs import delayed_env, kickoff
 from tests.agents.models import lively
+from tests.agents.test_format_1 import decisions
 from tests.harness.runs import start
 from tests.hub_stand_in import TOKEN, Hub
 
@@ -80,9 +83,8 @@ def test_code_is_shared_only_when_asked_and_run_only_when_trusted(hub, agents, r
     (agents / "with_code/training").mkdir()
     for own in (mine := {"notes.txt", "task.py", "training/train.py"}):
         (agents / "with_code" / own).write_text("mine")
-    assert "these whole files: envs.py. If they hold no secret" in refused(
-        "push_to_hub", agents / "with_code", "me/bot"
-    )
+    message = refused("push_to_hub", agents / "with_code", "me/bot")
+    assert all(own in message for own in ("ExtraObs", "steps_and_queue", "from envs.py", "add --with-code"))
     assert not hub.commits
     name = push_to_hub(agents / "with_code", "me/bot", with_code=True)
     assert not mine & files_of(hub, "me/bot").keys()
@@ -91,6 +93,21 @@ def test_code_is_shared_only_when_asked_and_run_only_when_trusted(hub, agents, r
     with pytest.raises(UsageError, match="trust=True"):
         load_agent(name)
     assert load_agent(name, trust=True).algo == "PPO"
+
+
+def test_an_agent_of_the_first_release_is_pushed_without_what_is_private(hub, tmp_path, capsys):
+    old = shutil.copytree(Path(__file__).parent / "agents/format_1/with_code", tmp_path / "old")
+    with (old / "code/components/my_parts.py").open("a") as source:
+        source.write('KEY = "hunter2"\n')
+    (old / "README.md").write_text("# Mine\n\n    rlgym-sb3 train -f /home/me/logs --env-kwargs api_token:hunter2\n")
+    task = "python_path: [../../home/me]\nrewards: {a: {type: 'gone:hook', kwargs: {token: hunter2, f: /home/me/a}}}"
+    (old / "task.yml").write_text(task)
+    name = push_to_hub(old, "me/bot", with_code=True, trust=True)
+    assert "OffsetObs, offset, StepCounter from my_parts.py" in capsys.readouterr().out
+    files = files_of(hub, "me/bot")
+    assert not [own for own, content in files.items() if b"hunter2" in content or b"home/me" in content]
+    assert (b"# Mine" in files["README.md"], b"gone:hook" in files["task.yml"]) == (True, True)
+    assert decisions(load_agent(name)) == decisions(load_agent(old, trust=True))
 
 
 def test_a_later_push_replaces_the_agent_and_a_revision_finds_the_earlier(hub, agents):

@@ -1,5 +1,6 @@
 """A frozen policy behind its own components: a player, and a bot."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -15,6 +16,7 @@ from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.players.bot import Bot
 from rlgym_sb3.players.interface import USUAL_TICK_SKIP, Driver, PlayerError
 from rlgym_sb3.players.own_streams import OnOwnStreams
+from rlgym_sb3.players.scoreboard import Score, ScoreReader
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tasks.team_sizes import Shape
 
@@ -65,7 +67,7 @@ class Agent(Bot):
         if self.schooling.game is None:
             raise PlayerError(f"was trained on {self.schooling.gymnasium_id or 'another game'}, and cannot drive a car")
         make_driver = partial(_AgentDriver, self, self.schooling.game, shape, n_matches, rng)
-        return OnOwnStreams(make_driver, rng) if self.schooling.game.components.runs_users_code else make_driver()
+        return _DriverOfUsersCode(make_driver, rng) if self.schooling.game.components.runs_users_code else make_driver()
 
 
 class _AgentDriver(Driver):
@@ -73,19 +75,30 @@ class _AgentDriver(Driver):
         self.tick_skip = game.tick_skip
         self._is_steady = isinstance(game.components, TaskComponents)
         self._is_masked = agent.policy.is_masked
-        self._components = game.components.in_play(shape, n_matches, rng)
+        self.components = game.components.in_play(shape, n_matches, rng)
         self._slots = np.arange(n_matches * sum(shape)).reshape(n_matches, -1)
         self._policy = agent.policy.in_play(self._slots.size, rng)
 
     def begin(self, matches: Array) -> None:
-        self._components.begin(matches)
+        self.components.begin(matches)
         self._policy.forget(self._slots[matches].ravel())
 
     def decide(self, matches: Array, records: Array, cars: Array) -> Array:
-        observations = self._components.observe(matches, records, cars)
-        masks = self._components.masks(matches, records, cars) if self._is_masked else None
+        observations = self.components.observe(matches, records, cars)
+        masks = self.components.masks(matches, records, cars) if self._is_masked else None
         actions = self._policy.act(self._slots[matches][cars], observations, masks)
         if not np.isfinite(actions).all():
             raise PlayerError("chose an action that is not finite", matches[0])
-        plans = self._components.parse(matches, cars, actions)
+        plans = self.components.parse(matches, cars, actions)
         return plans[:, 0] if self._is_steady else fitted(plans, self.tick_skip)
+
+
+class _DriverOfUsersCode(OnOwnStreams, ScoreReader):
+    _driver: _AgentDriver
+
+    @property
+    def reads_score(self) -> bool:
+        return self._driver.components.reads_score
+
+    def tell_scores(self, matches: Array, scores: Sequence[Score | None]) -> None:
+        self._driver.components.tell_scores(matches, scores)

@@ -1,6 +1,7 @@
 """What stands between a policy and the game: its observation, its masks and its action parser."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from gymnasium import spaces
 
 from rlgym_sb3.batch.buffers import Array, Observations
 from rlgym_sb3.players.interface import PlayerError
+from rlgym_sb3.players.scoreboard import Score
 from rlgym_sb3.tasks.team_sizes import Shape, name_of
 
 
@@ -28,8 +30,14 @@ class Engine(NamedTuple):
 class ComponentsInPlay(ABC):
     """Their arguments are those of a `Driver`, and each result has a row for each flag of `cars` that is set."""
 
+    reads_score = False
+
     @abstractmethod
     def begin(self, matches: Array) -> None: ...
+
+    def tell_scores(self, matches: Array, scores: Sequence[Score | None]) -> None:
+        """Only for those that have `reads_score`."""
+        raise NotImplementedError
 
     @abstractmethod
     def observe(self, matches: Array, records: Array, cars: Array) -> Observations: ...

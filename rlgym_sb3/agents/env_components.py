@@ -1,6 +1,6 @@
 """The components of an agent that was trained on a user's own env: a copy of them for each match."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from rlgym_sb3.batch.buffers import Array, Field, Observations
 from rlgym_sb3.batch.workers import spaces, values
 from rlgym_sb3.hooks.records import agents_of
 from rlgym_sb3.players.interface import PlayerError, users_code
+from rlgym_sb3.players.scoreboard import Score
 from rlgym_sb3.tasks.team_sizes import Shape
 
 PARTS = ("obs_builder", "action_parser", "shared_info_provider", "shared_info")
@@ -37,10 +38,16 @@ class _InPlay(ComponentsInPlay):
         self._spaces = own
         self._shape = shape
         self._matches = matches
+        self.reads_score = any(match.reads_score for match in matches)
 
     def begin(self, matches: Array) -> None:
         for number in matches.tolist():
-            self._matches[number].is_new = True
+            with users_code(number):
+                self._matches[number].begin_game()
+
+    def tell_scores(self, matches: Array, scores: Sequence[Score | None]) -> None:
+        for number, score in zip(matches.tolist(), scores, strict=True):
+            self._matches[number].score = score
 
     def observe(self, matches: Array, records: Array, cars: Array) -> Observations:
         fields, row = spaces.observation_fields(self._spaces.observation), 0

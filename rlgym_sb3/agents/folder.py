@@ -1,5 +1,6 @@
 """Writes an agent's folder. docs/agents.md describes the format, and `reading.py` reads it."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,14 @@ from rlgym_sb3.agents.code_keeper import keep
 from rlgym_sb3.agents.kept_code import KeptCode
 from rlgym_sb3.agents.network import require_finite
 from rlgym_sb3.agents.page import page_of
-from rlgym_sb3.agents.settings import FORMAT_VERSION, AgentSettings, GameSettings, Network, Observations, Space
+from rlgym_sb3.agents.settings import AgentSettings, GameSettings, Network, Observations, Space
 from rlgym_sb3.agents.signed_code import write_signed
 from rlgym_sb3.agents.task_components import TaskComponents
 from rlgym_sb3.agents.training_state import TrainingState
 from rlgym_sb3.errors import CannotWriteError, UsageError
 from rlgym_sb3.hub import AGENTS_FILES
 from rlgym_sb3.shipped import package_versions
-from rlgym_sb3.tasks.files import record_task
+from rlgym_sb3.tasks.files import record_agents_task
 from rlgym_sb3.tasks.observations import Hook
 from rlgym_sb3.tasks.team_sizes import name_of
 from rlgym_sb3.whole_files import writing
@@ -34,7 +35,8 @@ TASK_FILE = "task.yml"
 CODE_FOLDER = "code"
 PAGE_FILE = "README.md"
 LAYOUT = Layout(SETTINGS_FILE, WEIGHTS_FILE, own=tuple(AGENTS_FILES))
-_LARGEST_TABLE_OF_STARTS = 1_000_000
+
+Keeper = Callable[[Any], KeptCode]
 
 
 def write_agent(agent: Agent, folder: Path, state: TrainingState | None = None) -> None:
@@ -58,14 +60,17 @@ def require_place_for_an_agent(folder: Path) -> None:
             raise UsageError(f"{folder} holds something other than an agent: choose a new or empty folder")
 
 
-def fill(agent: Agent, folder: Path) -> None:
-    """:param folder: Empty, and beside the agent's place, since the task's paths are relative."""
+def fill(agent: Agent, folder: Path, keepers: Mapping[str, Keeper] | None = None) -> None:
+    """:param folder: Empty, and beside the agent's place, since the task's paths are relative.
+    :param keepers: Other ways to keep `components` or `network`, even where they are kept already.
+    """
     policy, schooling = agent.policy, agent.schooling
-    network, code = Network.of(policy.design, agent.algo), dict[str, KeptCode]()
+    network, code = Network.of(policy.design, agent.algo), dict[str, tuple[Any, str]]()
     if network.policy is None:
-        code["network"] = _kept((policy.design.policy_class, policy.design.kwargs), "the policy's class or arguments")
+        code["network"] = (policy.design.policy_class, policy.design.kwargs), "the policy's class or arguments"
+    game = _game_settings(schooling.game, code) if schooling.game else None
     settings = AgentSettings(
-        format_version=FORMAT_VERSION,
+        format_version=2 if code else 1,
         algo=agent.algo,
         steps=agent.steps,
         samples=policy.samples,
@@ -73,16 +78,16 @@ def fill(agent: Agent, folder: Path) -> None:
         actions=Space.of(schooling.spaces.action),
         inputs=list(policy.stages),
         network=network,
-        game=_game_settings(schooling.game, code) if schooling.game else None,
+        game=game,
         gymnasium_id=schooling.gymnasium_id,
         versions=package_versions(),
     )
     (folder / WEIGHTS_FILE).write_bytes(safetensors.torch.save(_tensors(agent)))
-    for name, own in code.items():
-        write_signed(own, folder / CODE_FOLDER / name)
+    for name, (content, title) in code.items():
+        write_signed(_kept(content, title, (keepers or {}).get(name)), folder / CODE_FOLDER / name)
     if schooling.task is not None:
         try:
-            record_task(schooling.task, folder / TASK_FILE, _LARGEST_TABLE_OF_STARTS)
+            record_agents_task(schooling.task, folder / TASK_FILE)
         except CannotWriteError:
             raise
         except UsageError:
@@ -92,23 +97,25 @@ def fill(agent: Agent, folder: Path) -> None:
     (folder / PAGE_FILE).write_text(page_of(agent, bool(code)), "utf-8")
 
 
-def _game_settings(game: Game, code: dict[str, KeptCode]) -> GameSettings:
-    """Also adds to `code`."""
+def _game_settings(game: Game, code: dict[str, tuple[Any, str]]) -> GameSettings:
+    """Also adds to `code` what must be kept, with its title."""
     settings = GameSettings(team_size=name_of(game.shape), tick_skip=game.tick_skip, **game.engine._asdict())
     if not isinstance(game.components, TaskComponents):
         assert game.code is not None
-        code["components"] = game.code
+        code["components"] = game.code, "its components"
         return settings
     parts = game.components.observation
     if hooks := [partial(part.function, **part.kwargs) for part in parts if isinstance(part, Hook)]:
-        code["components"] = _kept(hooks, "an observation hook")
+        code["components"] = hooks, "an observation hook"
     observation = [{"type": "hook"} if isinstance(part, Hook) else part.stored() for part in parts]
     return settings.replace(observation=observation, action=game.components.action.stored())
 
 
-def _kept(content: Any, title: str) -> KeptCode:
+def _kept(content: Any, title: str, keeper: Keeper | None) -> KeptCode:
+    if keeper is None and isinstance(content, KeptCode):
+        return content
     try:
-        return keep(content)
+        return (keeper or keep)(content)
     except Exception as error:
         raise UsageError(f"An agent cannot take along {title}: {type(error).__name__}: {error}") from error
 

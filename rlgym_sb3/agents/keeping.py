@@ -4,8 +4,9 @@ from typing import Any
 
 from rlgym_sb3.agents.code_keeper import keep
 from rlgym_sb3.agents.components import Engine, Spaces
-from rlgym_sb3.agents.env_components import PARTS, EnvComponents
+from rlgym_sb3.agents.env_components import EnvComponents
 from rlgym_sb3.agents.fingerprint import Fingerprint
+from rlgym_sb3.agents.fresh_parts import parts_of
 from rlgym_sb3.agents.kept_code import KeptCode
 from rlgym_sb3.batch.workers.match import RLGymMatch
 from rlgym_sb3.drop_ins import RocketSimEngine
@@ -18,11 +19,10 @@ def keep_components(
 ) -> tuple[KeptCode, Fingerprint, Engine] | str:
     """The components with the fingerprint of the live ones and the engine, or else why they cannot be kept."""
     masks = match.recipe.action_masks if is_masked else None
-    parts = {name: getattr(match.env, name) for name in PARTS}
     whole = {"factory": match.recipe.factory}
     # The factory brings the whole env along, so it serves only where a part cannot be pickled, or masks need the env.
     needs_env = is_masked and masks is None and match.own_masks is not None
-    choices: list[dict[str, Any]] = [whole] if needs_env else [parts, whole]
+    choices: list[dict[str, Any]] = [whole] if needs_env else [*parts_of(match), whole]
     reasons = []
     for objects in ({**choice, "action_masks": masks} for choice in choices):
         try:

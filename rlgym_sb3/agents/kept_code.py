@@ -1,8 +1,8 @@
 """Keeps a user's objects with their code, so that they go on working as they did after the user's files have changed.
 
 The objects are pickled by value, as cloudpickle does with a script's. But where cloudpickle stores bytecode, which only
-one version of Python can run, this stores the source file and the function's place in it. Opening compiles the file and
-never runs its top level, so a script that trains, or that loads data, does neither.
+one version of Python can run, this stores the function's source, in an excerpt of its file, and its place there.
+Opening compiles that and never runs it.
 """
 
 import functools
@@ -17,9 +17,12 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from rlgym_sb3.credentials import with_credentials
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.global_generators import global_generator
 
+KEPT_COPY = " (kept copy "
+"""Follows the name of a file in that of its opened code."""
 _OBJECTS_FILE = "objects.pkl"
 
 
@@ -59,6 +62,8 @@ class _Opener(pickle.Unpickler):
 
     def persistent_load(self, pid: Any) -> Any:
         match pid:
+            case str():
+                return with_credentials(pid)
             case "global generator", kind:
                 return global_generator(kind)
             case "source", file, name, line, index:
@@ -94,7 +99,7 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 
 def _shown_as(code: CodeType, file: str, text: str) -> CodeType:
     """So that a traceback has the kept lines, under a name that no other version of the file has."""
-    name = f"{file} (kept copy {hash(text) % 16**6:06x})"
+    name = f"{file}{KEPT_COPY}{hash(text) % 16**6:06x})"
     linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
     return renamed(code, name)
 

@@ -9,14 +9,16 @@ import safetensors.torch
 import torch
 
 from rlgym_sb3.agents.agent import Agent, Game, Schooling
+from rlgym_sb3.agents.code_keeper import keep
 from rlgym_sb3.agents.components import Components, Engine, Spaces
 from rlgym_sb3.agents.env_components import EnvComponents
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import CODE_FOLDER, SETTINGS_FILE, TASK_FILE, WEIGHTS_FILE
+from rlgym_sb3.agents.fresh_parts import renewed
 from rlgym_sb3.agents.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.kept_code import KeptCode
 from rlgym_sb3.agents.network import Design, require_finite
-from rlgym_sb3.agents.settings import FORMAT_VERSION, AgentSettings, GameSettings
+from rlgym_sb3.agents.settings import FORMAT_VERSIONS, AgentSettings, GameSettings
 from rlgym_sb3.agents.signed_code import read_trusted
 from rlgym_sb3.agents.task_components import TaskComponents
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
@@ -28,7 +30,7 @@ from rlgym_sb3.tasks.files import load_task
 from rlgym_sb3.tasks.observations import Hook, Observation
 from rlgym_sb3.tasks.reading import read_parts
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.tasks.team_sizes import read_shapes
+from rlgym_sb3.tasks.team_sizes import Shape, read_shapes
 from rlgym_sb3.trust import trusting
 from rlgym_sb3.yaml_file import read_yaml
 
@@ -50,8 +52,10 @@ class _Reader:
         self._folder = folder
         content = read_yaml(folder / SETTINGS_FILE)
         version = content.get("format_version") if isinstance(content, dict) else None
-        if version != FORMAT_VERSION:
-            raise UsageError(f"this release reads format_version {FORMAT_VERSION}, not {reprlib.repr(version)}")
+        if version not in FORMAT_VERSIONS:
+            raise UsageError(
+                f"this release reads format_version 1 to {FORMAT_VERSIONS[-1]}, not {reprlib.repr(version)}"
+            )
         self._settings = AgentSettings(**{str(key): value for key, value in content.items()})
         self._spaces = Spaces(self._settings.observations.build(), self._settings.actions.build())
         try:
@@ -87,8 +91,12 @@ class _Reader:
             versions = ", ".join(f"{name} {version}" for name, version in self._settings.versions.items())
             raise UsageError(
                 f"it would not play as it was trained to: {change}. Something that its components use has changed, "
-                f"such as a library, a data file, or a module that a method imports. It was saved with {versions}."
+                f"such as a library, a data file, a module that a method imports, or a credential that stayed on "
+                f"another machine. It was saved with {versions}."
             )
+        if isinstance(components, EnvComponents) and self._settings.format_version == 1:
+            components, saved = _begun_afresh(components, saved, shape, is_masked)
+            code = keep(components.objects)
         return Game(components, settings.tick_skip, shape, saved, Engine(settings.physics, settings.rlbot_delay), code)
 
     def _task_components(self, settings: GameSettings) -> Components:
@@ -114,3 +122,13 @@ class _Reader:
     def _group(self, prefix: str) -> dict[str, torch.Tensor]:
         named = ((name.partition("."), tensor) for name, tensor in self._tensors.items())
         return {name: tensor for (group, _, name), tensor in named if group == prefix}
+
+
+def _begun_afresh(
+    components: EnvComponents, saved: Fingerprint, shape: Shape, is_masked: bool
+) -> tuple[EnvComponents, Fingerprint]:
+    """Version 1 has the `shared_info` of the middle of a training, which its fingerprint depends on."""
+    with suppress(Exception):  # A provider that cannot start from nothing goes on as it was stored.
+        fresh = EnvComponents(components.spaces, renewed(components.objects))
+        return fresh, Fingerprint.of(fresh, shape, is_masked)
+    return components, saved

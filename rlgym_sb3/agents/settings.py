@@ -19,7 +19,8 @@ from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.tasks.part import Model
 from rlgym_sb3.validation import Whole
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSIONS: Final = (1, 2)
+"""They differ only in kept code, so an agent without any is written as version 1."""
 
 _MOST_FEATURES = 2**24
 
@@ -123,7 +124,7 @@ class GameSettings(Model):
 
 
 class AgentSettings(Model):
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     algo: str
     steps: Annotated[Whole, Field(ge=0)]
     samples: bool

@@ -9,8 +9,9 @@ import yaml
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.folder import LAYOUT, PAGE_FILE, fill
 from rlgym_sb3.agents.page import design_table
+from rlgym_sb3.agents.sharing import Shared, shared
 from rlgym_sb3.cards.card import CARD_FILE, Card, Evaluation, Training, names_in, read_card
-from rlgym_sb3.cards.origins import origin_of
+from rlgym_sb3.cards.origins import command_for_others, origin_of
 from rlgym_sb3.cards.pages import agents_page, leaderboard
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.players.names import load_agent
@@ -27,17 +28,21 @@ class Keeper:
     zoo: Path
     judge: Callable[[Agent], Evaluation]
 
-    def add(self, sources: Sequence[Path], replace: bool) -> Iterator[str]:
-        """Gives each one's name once it has joined. A refusal comes before the first does."""
-        joining: dict[str, tuple[Path, Agent, Training]] = {}
+    def add(self, sources: Sequence[Path], replace: bool) -> Iterator[tuple[str, str]]:
+        """Gives each one's name, and what source it carries, once it has joined. Any refusal comes first."""
+        joining: dict[str, tuple[Path, Shared, Training]] = {}
         for source in sources:
             name, training = origin_of(source, agent := self._load(source.absolute()))
             if name in joining:
                 raise UsageError(f"{joining[name][0]} and {source} would both be {name}: add only one")
             if (self.zoo / name).exists() and not replace:
                 raise UsageError(f"{self.zoo} has {name} already. To put {source} in its place, add --replace.")
-            joining[name] = source, agent, training
-        for name, (_, agent, training) in joining.items():
+            try:
+                joining[name] = source, shared(agent), training
+            except UsageError as error:
+                raise UsageError(f"{source} cannot join a zoo: {error}") from error.__cause__
+        for name, (_, leaving, training) in joining.items():
+            agent = leaving.agent
             card, former = Card(training=training, evaluation=self.judge(agent)), self._cards()
             folder = self.zoo / name
             with writing(folder), write_folder(folder, LAYOUT, keeps_model=True, root=self.zoo) as draft:
@@ -45,12 +50,14 @@ class Keeper:
                 for file, content in _pages(name, agent, card).items():
                     (draft / file).write_bytes(content)
             self._write_leaderboard(former)
-            yield name
+            yield name, leaving.notice()
 
     def judge_again(self, name: str) -> None:
         folder = self.zoo / name
         agent, former = self._load(folder.absolute()), self._cards()
-        pages = _pages(name, agent, Card(training=former[name].training, evaluation=self.judge(agent)))
+        training = former[name].training
+        training = training.model_copy(update={"commands": list(map(command_for_others, training.commands))})
+        pages = _pages(name, agent, Card(training=training, evaluation=self.judge(agent)))
         self._rewrite({folder / file: own for file, own in pages.items()}, *_pages(name, agent, former[name]).values())
         self._write_leaderboard(former)
 

@@ -1,6 +1,7 @@
 """Reads from a run how one of its agents was trained."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from rlgym_sb3.cards.card import Training
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.plotting.progress import Progress
+from rlgym_sb3.privacy import for_others
 
 # What stands before the flags holds the paths of the trainer's machine.
 _TRAIN = re.compile(r"^.*?(?:rlgym-sb3(?:\.exe)?'? |-m rlgym_sb3[. ])train\b")
@@ -33,7 +35,10 @@ def origin_of(source: Path, agent: Agent) -> tuple[str, Training]:
     training = Training(
         algo=record.algo,
         env=run.env_id,
-        commands=[_TRAIN.sub("rlgym-sb3 train", own) if _TRAIN.match(own) else _FROM_PYTHON for own in commands],
+        commands=[
+            command_for_others(_TRAIN.sub("rlgym-sb3 train", own)) if _TRAIN.match(own) else _FROM_PYTHON
+            for own in commands
+        ],
         seed=record.seed,
         steps=steps,
         first_step=record.first_step,
@@ -42,6 +47,15 @@ def origin_of(source: Path, agent: Agent) -> tuple[str, Training]:
     )
     is_snapshot = source.resolve() != run.path and steps < progress.steps.max(initial=0)
     return f"{record.algo}/{run.env_id}" + (f"-{_rounded(steps)}" if is_snapshot else ""), training
+
+
+def command_for_others(command: str) -> str:
+    """One that has nothing private stays as it was typed."""
+    try:
+        words = shlex.split(command)
+    except ValueError:  # The first line of an argument that has several.
+        return for_others(command)
+    return command if (shown := list(map(for_others, words))) == words else shlex.join(shown)
 
 
 def _require_replayable(source: Path, agent: Agent, settings: Mapping[str, Any]) -> None:

@@ -14,6 +14,7 @@ from gymnasium import spaces
 from rlgym_sb3.agents.agent import Agent, Game
 from rlgym_sb3.agents.env_components import EnvComponents
 from rlgym_sb3.agents.inputs_in_play import PLAIN
+from rlgym_sb3.agents.sharing import shared
 from rlgym_sb3.agents.task_components import TaskComponents
 from rlgym_sb3.batch.bounds import bounds_of
 from rlgym_sb3.batch.buffers import Array, map_arrays
@@ -73,8 +74,13 @@ a part of rlgym_sb3, under the MIT licence.
 """
 
 
-def write_bot(agent: Agent, folder: Path, name: str | None) -> None:
-    """A bot of another model that is there is set aside. `bot.toml` stays, unless `name` is given."""
+def write_bot(agent: Agent, folder: Path, name: str | None) -> str:
+    """Returns what source it carries, in words.
+
+    A bot of another model that is there is set aside. `bot.toml` stays, unless `name` is given.
+    """
+    leaving = shared(agent, ["components"])
+    agent = leaving.agent
     if (game := agent.schooling.game) is None:
         raise UsageError(f"it was trained on {agent.schooling.gymnasium_id or 'another game'}, and cannot drive a car")
     with writing(f"the bot {folder}"):
@@ -83,6 +89,7 @@ def write_bot(agent: Agent, folder: Path, name: str | None) -> None:
             raise CannotWriteError(f"{folder} holds something other than an exported bot: choose a new or empty folder")
         with write_folder(folder, _LAYOUT, keeps_model=True, staying=[_CONFIG] if name is None else []) as draft:
             _fill(agent, game, draft, name or folder.name)
+    return leaving.notice()
 
 
 def _fill(agent: Agent, game: Game, folder: Path, name: str) -> None:

@@ -18,6 +18,7 @@ from rlgym_sb3.agents.fingerprint import Fingerprint, fixed_episode
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.hooks.records import agents_of
 from rlgym_sb3.portable.core_stand_in import LAYOUT_FILE
+from rlgym_sb3.privacy import SYSTEM_FOLDERS
 from rlgym_sb3.tasks.team_sizes import Shape
 from rlgym_sb3.users_modules import library_folders
 
@@ -28,10 +29,13 @@ _ROOTS = (
     *("portable.bot", "portable.rehearsal", "_core", "drop_ins", "published_info"),
     *("twins.actions", "twins.compact", "twins.observations", "twins.joined_observations"),
 )
-_STAND_INS = {"_core": "portable.core_stand_in", "drop_ins": "portable.drop_ins_stand_in"}
+_STAND_INS = {
+    "_core": "portable.core_stand_in",
+    "drop_ins": "portable.drop_ins_stand_in",
+    "credentials": "portable.credentials_stand_in",
+}
 _IMPORT = re.compile(r"^(\s*from )rlgym_sb3\b\.?([\w.]*)(?= import)", re.MULTILINE)
 _NOT_IN_A_BOT = ("rlgym_sb3", "stable_baselines3", "sb3_contrib", "torch")
-_OF_THE_SYSTEM = ("/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/")
 _SECONDS_TO_REHEARSE = 300
 # Python's own start-up may import installed packages too, and those are not the bot's.
 _REHEARSAL = f"""
@@ -81,7 +85,7 @@ def rehearse(bot: Path, components: EnvComponents, shape: Shape, is_masked: bool
             )
         results, files, opened = pickle.loads(file.read_bytes())
         at_start = set(file.with_suffix(".txt").read_text().split())
-        everywhere = (*library_folders(), *_OF_THE_SYSTEM, str(bot.resolve()), str(Path(folder).resolve()))
+        everywhere = (*library_folders(), *SYSTEM_FOLDERS, str(bot.resolve()), str(Path(folder).resolve()))
         if own := sorted({path for path in opened if Path(path).is_file() and not path.startswith(everywhere)}):
             raise UsageError(f"its components do not run in a bot, which will not have {', '.join(own):.500}")
     expected = Fingerprint.of(components, shape, is_masked)

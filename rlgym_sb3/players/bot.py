@@ -1,6 +1,7 @@
 """Makes a player a bot as well: a callable that plays in any RLGym env."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 import numpy as np
 from rlgym.rocket_league.api import GameState
@@ -10,6 +11,7 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.hooks.records import Array, as_records, blue_first
 from rlgym_sb3.players.interface import Player, PlayerError
 from rlgym_sb3.players.pacer import Pacer
+from rlgym_sb3.players.scoreboard import ScoreReader, score_in
 
 _THE_MATCH = np.zeros(1, int)
 
@@ -18,7 +20,8 @@ class _DrivenCar:
     def __init__(self, player: Player, lineup: list[tuple[Hashable, bool]], rng: np.random.Generator) -> None:
         orange = sum(is_orange for _, is_orange in lineup)
         self.lineup = lineup
-        self.pacer = Pacer(player.driver((len(lineup) - orange, orange), 1, rng), 1, len(lineup))
+        self.driver = player.driver((len(lineup) - orange, orange), 1, rng)
+        self.pacer = Pacer(self.driver, 1, len(lineup))
         self.last_tick: int | None = None
         """None between episodes."""
 
@@ -42,7 +45,8 @@ class Bot(Player):
         for car in self._cars.values():
             car.last_tick = None
 
-    def __call__(self, agent_id: Hashable, state: GameState) -> Array:
+    def __call__(self, agent_id: Hashable, state: GameState, shared_info: Mapping[str, Any] | None = None) -> Array:
+        """:param shared_info: The env's, for the score and the clock. Without it, each episode is a new game."""
         if agent_id not in state.cars:
             raise UsageError(f"{self.name} was asked to drive {agent_id!r}, and the cars are {list(state.cars)}")
         agents = blue_first(state)
@@ -55,6 +59,8 @@ class Bot(Player):
             if car.last_tick is None or tick < car.last_tick:
                 car.pacer.begin(_THE_MATCH, np.array([[agent == agent_id for agent in agents]]))
                 car.last_tick = tick
+            if isinstance(car.driver, ScoreReader) and car.driver.reads_score:
+                car.driver.tell_scores(_THE_MATCH, [score_in(shared_info)])
             # A caller that steps by more than `tick_skip` must not slow its decisions down.
             car.pacer.follow(_THE_MATCH, records, max(self.tick_skip, tick - car.last_tick))
             car.last_tick = tick

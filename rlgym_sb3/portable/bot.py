@@ -8,6 +8,7 @@ from rlbot import flat
 from rlgym_rlbot.rlgym_bot import RLGymBot, RLGymBotConfig, StepOffset
 
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.players.scoreboard import score_of_packet
 from rlgym_sb3.portable.brain import Brain
 from rlgym_sb3.portable.packets import Packets
 
@@ -59,7 +60,8 @@ class ExportedBot(RLGymBot):  # type: ignore[misc]
         state, self._touches = game_state.game_state(self._ticks_planned, self._touches), game_state.touches()
         try:
             agent = game_state.agents().get(self.player_id)
-            plan = self.brain.decide(agent, state).clip(-1, 1).tolist() if agent else [[0] * 8] * _IDLE_TICKS
+            score = score_of_packet(packet)
+            plan = self.brain.decide(agent, state, score).clip(-1, 1).tolist() if agent else [[0] * 8] * _IDLE_TICKS
         except UsageError as error:
             if str(error) != self._complaint:
                 self._complaint = str(error)

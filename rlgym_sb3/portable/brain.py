@@ -13,6 +13,7 @@ from rlgym_sb3.agents.inputs_in_play import PLAIN, InputsInPlay
 from rlgym_sb3.agents.kept_code import KeptCode
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.players.scoreboard import Score
 from rlgym_sb3.portable.network import Network
 
 DESIGN_FILE = "design.json"
@@ -42,13 +43,14 @@ class Brain:
         if self._calls is not None:
             self._calls.is_new = True
 
-    def decide(self, agent: Hashable, state: Any) -> Array:
+    def decide(self, agent: Hashable, state: Any, score: Score | None = None) -> Array:
         """(ticks, 8). The state's cars are in the order of training: blue's, and then orange's."""
         if self._calls is None or self._calls.agents != list(state.cars):
             self._calls = ComponentCalls(self.objects, tuple(state.cars))
             self.reset()
         calls, car = self._calls, list(state.cars).index(agent)
         only = agent if self.design["observes_alone"] else None
+        calls.score = score
         self.observation = calls.observe(state, only)[agent]
         masks = np.ones((len(state.cars), self.design["mask_size"]), bool)
         if masks.size:

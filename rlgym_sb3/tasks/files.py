@@ -1,19 +1,21 @@
 """A task as a YAML file. Paths in it are relative to the file."""
 
 import io
-import math
 import os
 import reprlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
+from numpy.typing import NDArray
 
+from rlgym_sb3.credentials import masked, require_credentials, with_credentials, with_placeholders
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.importing import import_root, is_importable, locate, reference_of, searching
+from rlgym_sb3.privacy import for_others, placeholder_for, shows_folders
 from rlgym_sb3.tasks.part import Hooked, Part
 from rlgym_sb3.tasks.registry import find_task
 from rlgym_sb3.tasks.state_bank import StateBank
@@ -23,6 +25,9 @@ from rlgym_sb3.yaml_file import Dumper, read_yaml
 
 FORMAT_VERSION = 1
 SUFFIXES = (".yml", ".yaml")
+_WITH_PLACEHOLDERS = 2
+"""The version of a file in which placeholders stand for values that stay on this machine."""
+_LARGEST_TABLE_OF_AN_AGENT = 1_000_000
 
 
 def load_task(source: str | os.PathLike[str]) -> Task:
@@ -54,13 +59,58 @@ def save_task(task: Task, file: str | os.PathLike[str]) -> None:
                 "Move it to a module that the script imports.",
                 stacklevel=3,
             )
-    record_task(task, Path(file).expanduser())
+    place = Path(file).expanduser()
+    _write(*_content_of(task, place), place)
 
 
-def record_task(task: Task, file: Path, largest_table: float = math.inf) -> None:
-    """As `save_task`, but a hook that cannot be imported is written as well as it can be named.
+def record_task(task: Task, file: Path) -> None:
+    """As `save_task`, but a hook that cannot be imported is written as well as it can be named, and a credential
+    among a hook's kwargs stays on this machine.
+    """
+    content, tables = _content_of(task, file)
+    _write(_marked(content, _with_kwargs(content, with_placeholders)), tables, file)
 
-    :param largest_table: A table of start states with more bytes is named and not written.
+
+def record_agents_task(task: Task, file: Path) -> None:
+    """As `record_task`, for a folder that may be shared: paths that show this machine's folders stay here too.
+
+    A small table of start states is copied, and a large one is only named.
+    """
+    content, tables = _content_of(task, file, _LARGEST_TABLE_OF_AN_AGENT)
+    folder = file.resolve().parent
+
+    def path_shown(name: str) -> str:
+        path = (folder / name).resolve()
+        return _kept_here(str(path)) if folder not in path.parents and shows_folders(path, folder) else name
+
+    def value_shown(text: str) -> str:
+        return text if for_others(text) == text or "***" in text else _kept_here(text)
+
+    shown = _with_kwargs(content, lambda kwargs: _with_strings(with_placeholders(kwargs), value_shown))
+    if "python_path" in shown:
+        shown["python_path"] = list(map(path_shown, shown["python_path"]))
+    for start in shown["starts"].values():
+        if isinstance(start.get("source"), str):
+            start["source"] = path_shown(start["source"])
+    _write(_marked(content, shown), tables, file)
+
+
+def copy_task_for_others(file: Path, copy: Path) -> None:
+    """Without importing its hooks."""
+    if isinstance(content := read_yaml(file), dict):
+        content.pop("python_path", None)
+        for start in starts.values() if isinstance(starts := content.get("starts"), dict) else ():
+            if isinstance(start, dict) and isinstance(start.get("source"), str):
+                start["source"] = Path(start["source"]).name
+        _write(_with_kwargs(content, lambda kwargs: _with_strings(masked(kwargs), for_others)), {}, copy)
+
+
+def _content_of(
+    task: Task, file: Path, largest_table: int | None = None
+) -> tuple[dict[str, Any], dict[Path, NDArray[Any]]]:
+    """With the tables of start states that belong beside it.
+
+    :param largest_table: If given, the bytes up to which a table is written, whether or not it has a file.
     """
     folder = file.resolve().parent
     content: dict[str, Any] = {"format_version": FORMAT_VERSION}
@@ -70,19 +120,50 @@ def record_task(task: Task, file: Path, largest_table: float = math.inf) -> None
     tables = {}
     for number, start in enumerate(content["starts"].values(), 1):
         if isinstance(bank := start.get("source"), StateBank):
-            if bank.file is None:
-                tables[folder / f"{file.stem}.start{number}.npy"] = bank.table
-            start["source"] = _relative(bank.file or [*tables][-1], folder)
+            beside = folder / f"{file.stem}.start{number}.npy"
+            if bank.file is None if largest_table is None else bank.table.nbytes <= largest_table:
+                tables[beside] = bank.table
+            start["source"] = _relative(beside if beside in tables else bank.file or beside, folder)
+    return content, tables
+
+
+def _write(content: dict[str, Any], tables: dict[Path, NDArray[Any]], file: Path) -> None:
     try:
         text = yaml.dump(content, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=120)
     except yaml.representer.RepresenterError as error:
         raise _not_plain(error) from None
     for path, table in tables.items():
-        if table.nbytes <= largest_table:
-            with writing(path):
-                np.save(path, table)
+        with writing(path), write_whole(path) as draft:
+            np.save(draft, table)
     with writing(file), write_whole(file) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def _with_kwargs(content: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy, with `change` applied to the kwargs of each hook."""
+    if isinstance(content, dict):
+        return {key: change(own) if key == "kwargs" else _with_kwargs(own, change) for key, own in content.items()}
+    return [_with_kwargs(own, change) for own in content] if isinstance(content, list) else content
+
+
+def _with_strings(content: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(content, dict):
+        return {key: _with_strings(own, change) for key, own in content.items()}
+    if isinstance(content, list):
+        return [_with_strings(own, change) for own in content]
+    return change(content) if isinstance(content, str) else content
+
+
+def _kept_here(text: str) -> str:
+    try:
+        return placeholder_for(text)
+    except UsageError:  # There is no place to keep it, and an agent plays without its task.
+        return for_others(text)
+
+
+def _marked(plain: dict[str, Any], shown: dict[str, Any]) -> dict[str, Any]:
+    has_placeholders = repr(shown).count("***") > repr(plain).count("***")
+    return shown | {"format_version": _WITH_PLACEHOLDERS} if has_placeholders else shown
 
 
 def stored_task(task: Task) -> dict[str, Any]:
@@ -125,8 +206,11 @@ def _load(source: str | os.PathLike[str], extending: tuple[Path, ...]) -> Task:
 def _build(settings: dict[str, Any], files: tuple[Path, ...]) -> Task:
     version, base = settings.pop("format_version", FORMAT_VERSION), settings.pop("base", None)
     python_path = settings.pop("python_path", [])
-    if str(version) != str(FORMAT_VERSION):
-        raise UsageError(f"this release reads format_version {FORMAT_VERSION}, not {reprlib.repr(version)}")
+    if str(version) == str(_WITH_PLACEHOLDERS):
+        settings, python_path = with_credentials([settings, python_path])
+        require_credentials(settings, "Write its value in this file.")
+    elif str(version) != str(FORMAT_VERSION):
+        raise UsageError(f"this release reads format_version 1 to {_WITH_PLACEHOLDERS}, not {reprlib.repr(version)}")
     python_path = [python_path] if isinstance(python_path, str) else python_path
     if not isinstance(python_path, list) or not all(isinstance(entry, str) for entry in python_path):
         raise UsageError(f"python_path: should be a list of folders, not {reprlib.repr(python_path)}")

@@ -12,6 +12,9 @@ from rlgym.rocket_league.reward_functions import TouchReward
 from rlgym.rocket_league.sim import RocketSimEngine
 from rlgym.rocket_league.state_mutators import FixedTeamSizeMutator, KickoffMutator, MutatorSequence
 from rlgym_tools.rocket_league.action_parsers.delayed_action import DelayedAction
+from rlgym_tools.rocket_league.done_conditions.game_condition import GameCondition
+from rlgym_tools.rocket_league.shared_info_providers.scoreboard_provider import ScoreboardProvider
+from rlgym_tools.rocket_league.state_mutators.game_mutator import GameMutator
 
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept, streams_of
 
@@ -103,6 +106,26 @@ def steps_and_queue(agent, state, shared_info):
 
 def delayed_env(provider=StepCounter):
     return soccar(ExtraObs(steps_and_queue), DelayedAction(RepeatAction(LookupTableAction(), 8), 3), provider())
+
+
+def score_and_clock(agent, state, shared_info):
+    board = shared_info["scoreboard"]
+    return [board.blue_score, board.orange_score, min(board.game_timer_seconds, 999)]
+
+
+class ShotAtGoal(StateMutator):
+    def apply(self, state, shared_info):
+        state.ball.position, state.ball.linear_velocity = np.float32([600, 4800, 100]), np.float32([0, 2000, 0])
+
+
+def scored_game(provider=ScoreboardProvider, seconds=120):
+    """rlgym-tools' whole game, in which blue scores at once after each kickoff."""
+    env = soccar(ExtraObs(score_and_clock), provider=provider())
+    env.state_mutator = MutatorSequence(
+        FixedTeamSizeMutator(1, 1), KickoffMutator(), GameMutator(seconds), ShotAtGoal()
+    )
+    env.termination_cond, env.truncation_cond = GameCondition(), None
+    return env
 
 
 def noisy_env():

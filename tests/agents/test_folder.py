@@ -97,7 +97,7 @@ def test_neither_the_settings_nor_the_task_can_name_code(plain, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda own: own.update(format_version=2), "reads format_version 1, not 2"),
+        (lambda own: own.update(format_version=3), "reads format_version 1 to 2, not 3"),
         (lambda own: own.pop("actions"), "actions"),
         (lambda own: own.update(sample=True), "Did you mean 'samples'"),
         (lambda own: own["network"].update(policy="os.system"), "unknown class 'os.system'"),

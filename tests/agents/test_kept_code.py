@@ -160,7 +160,7 @@ def test_it_keeps_the_code_that_was_running_whatever_becomes_of_the_files(projec
     edit(project / "my_bot/features.py", "2 * super", "-2 * super")
     edit(project / "my_bot/scales.py", "0.01", "0.5")
     save_agent(model, tmp_path / "agent")
-    assert (tmp_path / "agent/code/components/features.py").read_text() == FILES["my_bot/features.py"]
+    assert "return 2 * super()" in (tmp_path / "agent/code/components/features.py").read_text()
     shutil.rmtree(project)
     assert_plays_as(load_agent(tmp_path / "agent", deterministic=True), model)
 

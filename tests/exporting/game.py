@@ -75,8 +75,8 @@ def play(agent, engine, n_steps, seed, team_size=1):
     return played
 
 
-def packet_of(tick, frame, phase):
-    """Orange comes first, and ids are large, as they may be in the game."""
+def packet_of(tick, frame, phase, score=(0, 0), clock=300):
+    """Orange comes first, and ids are large, as they may be in the game. Overtime has no `clock`."""
     state, cars = tick.state, list(enumerate(tick.state.cars.items()))
     players = [
         _player(1000 + number, car, tick.pressed[name], tick.touched_at.get(name))
@@ -86,8 +86,16 @@ def packet_of(tick, frame, phase):
     for pad, info in zip(PADS, FIELD.boost_pads, strict=True):
         left = float(state.boost_pad_timers[pad])
         pads.append(flat.BoostPadState(not left, left and (10 if info.is_full_boost else 4) - left))
-    match_info = flat.MatchInfo(frame / 120, match_phase=phase, world_gravity_z=-650, frame_num=frame)
-    return flat.GamePacket(players, pads, [flat.BallInfo(_physics(state.ball))], match_info)
+    match_info = flat.MatchInfo(
+        frame / 120, clock or 7, clock is None, match_phase=phase, world_gravity_z=-650, frame_num=frame
+    )
+    return flat.GamePacket(
+        players,
+        pads,
+        [flat.BallInfo(_physics(state.ball))],
+        match_info,
+        [flat.TeamInfo(*own) for own in enumerate(score)],
+    )
 
 
 def _player(number, car, pressed, touched_at):
@@ -123,6 +131,7 @@ def _physics(body):
 class Server:
     def __init__(self, connection, car, team):
         self._connection, self._stream, self.frame = connection, connection.makefile("rb"), 0
+        self.score, self.clock = (0, 0), 300
         self.waits = []
         """The seconds from each packet to its answer."""
         assert self._receive().agent_id
@@ -138,7 +147,7 @@ class Server:
     def show(self, tick, phase, frames=1):
         """The bot's answer."""
         self.frame += frames
-        self._send(packet_of(tick, self.frame, getattr(flat.MatchPhase, phase)))
+        self._send(packet_of(tick, self.frame, getattr(flat.MatchPhase, phase), self.score, self.clock))
         own = self._receive().controller_state
         self.waits.append(time.perf_counter() - self._sent_at)
         return [own.throttle, own.steer, own.pitch, own.yaw, own.roll, own.jump, own.boost, own.handbrake]

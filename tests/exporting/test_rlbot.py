@@ -1,4 +1,5 @@
 import importlib
+import os
 import pickle
 import shutil
 import subprocess
@@ -16,7 +17,7 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 from rlgym_sb3 import BatchState, RLGymVecEnv, Task, drop_ins, load_agent, save_agent
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.export import export
-from tests.agents.envs import ExtraObs, soccar
+from tests.agents.envs import ExtraObs, scored_game, soccar
 from tests.agents.models import lively
 
 pytest.importorskip("rlgym_rlbot", reason="RLBot needs Python 3.11")
@@ -199,6 +200,17 @@ def test_it_joins_a_match_under_way_starts_afresh_in_overtime_and_outlasts_lost_
     assert "Traceback" not in (bots / "own/output").read_text()
 
 
+def test_it_reads_the_score_and_the_clock_from_the_packet(make, tmp_path):
+    save_agent(lively(make(scored_game, 1, n_workers=0)), tmp_path / "agent")
+    (bot := export(tmp_path / "agent", tmp_path / "bot")).joinpath("spy.py").write_text(SPY)
+    played = play(load_agent(tmp_path / "agent"), RocketSimEngine(), 2, 0)
+    with serving(f'"{sys.executable}" spy.py', bot, 1, 1) as server:
+        for server.score, server.clock in [((0, 0), 300), ((1, 3), 42.5), ((4, 4), None)]:
+            server.kick_off(played)
+    seen = np.array(pickle.loads((bot / "seen.pkl").read_bytes()))[:, -3:]
+    assert seen.tolist() == [[0, 0, 300]] * 2 + [[1, 3, 42.5]] * 2 + [[4, 4, 999]] * 2
+
+
 def test_in_teams_that_it_cannot_play_it_says_so_once(bots):
     played = play(load_agent(bots / "task.agent"), RocketSimEngine(), 5, 0, team_size=2)
     with serving(command_of(bots / "own"), bots / "own", 0, 0) as server:
@@ -251,7 +263,7 @@ def with_torch(*_):
 
 
 def with_a_full_path(*_):
-    return [len(Path(__file__).read_bytes())]
+    return [len(Path(os.environ["SCALE_FILE"]).read_bytes())]
 
 
 def with_a_file(*_):
@@ -265,6 +277,7 @@ def with_a_file(*_):
 def test_components_that_need_what_a_bot_lacks_are_refused(make, tmp_path, monkeypatch, refused, feature, cause):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "scale.txt").write_text("2")
+    monkeypatch.setenv("SCALE_FILE", str(tmp_path / "scale.txt"))
     save_agent(lively(make(lambda: soccar(ExtraObs(feature)), 1, n_workers=0)), "agent")
     message = refused("export", "agent")
     assert "its components do not run in a bot" in message

@@ -116,7 +116,7 @@ BOMB = "x0: &x0 [1, 1]\n" + "".join(f"x{n + 1}: &x{n + 1} [*x{n}, *x{n}, *x{n}]\
         ("tick_skip: 2026-13-45", "not valid YAML"),
         ("base: Socar1v1-v0", "Did you mean 'Soccar1v1-v0'"),
         ("base: task.yml", "is its own base"),
-        ("format_version: 2", "reads format_version 1, not 2"),
+        ("format_version: 3", "reads format_version 1 to 2, not 3"),
         ("1: 2", "unknown key '1'"),
         ("self: 2", "unknown key 'self'"),
         ("rewards: !!python/object/apply:os.getpid []", "not valid YAML"),

@@ -1,0 +1,59 @@
+"""Makes an agent fit to leave this machine, as an export, in a zoo or as an upload."""
+
+import dataclasses
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.code_keeper import keep_for_others
+from rlgym_sb3.agents.excerpts import definitions_in
+from rlgym_sb3.agents.folder import fill
+from rlgym_sb3.agents.kept_code import KeptCode
+from rlgym_sb3.agents.reading import read_agent
+from rlgym_sb3.errors import UsageError
+from rlgym_sb3.whole_files import writing
+
+
+class Shared(NamedTuple):
+    agent: Agent
+    left_out: list[str]
+
+    sources: list[tuple[str, str]]
+    """The name and the text of each excerpt."""
+
+    def notice(self) -> str:
+        listed = "; ".join(f"{', '.join(definitions_in(text))} from {file}" for file, text in self.sources)
+        carried = f"the source of {listed}, with the values that they use" if listed else "none of your source"
+        return f"It carries {carried}." + f" Left out as private: {', '.join(self.left_out)}." * bool(self.left_out)
+
+
+def shared(agent: Agent, parts: Sequence[str] = ("components", "network")) -> Shared:
+    """The same agent, with no credential and no path of this machine in its code. One that needs them is refused.
+
+    :param parts: Those of its code that will leave.
+    """
+    left_out: set[str] = set()
+    sources: list[tuple[str, str]] = []
+
+    def keep(content: Any) -> KeptCode:
+        code, names = keep_for_others(content.open() if isinstance(content, KeptCode) else content)
+        left_out.update(names)
+        sources.extend(sorted(code.sources.items()))
+        return code
+
+    with writing("a temporary copy of the agent"), tempfile.TemporaryDirectory() as name:
+        fill(agent, folder := Path(name), dict.fromkeys(parts, keep))
+        if not left_out:
+            return Shared(agent, [], sources)
+        try:
+            copy = read_agent(folder, trust=True)
+        except UsageError as error:
+            cause = str(error).removeprefix(f"the agent {folder}").lstrip(": ").partition("\n")[0]
+            raise UsageError(
+                f"it needs what is private to this machine ({', '.join(sorted(left_out))}). Have its components hold "
+                f"the data itself, and not a path or a credential. Without them: {cause}"
+            ) from error
+    schooling = dataclasses.replace(copy.schooling, task=agent.schooling.task)
+    return Shared(Agent(agent.name, copy.policy, schooling, agent.algo, agent.steps), sorted(left_out), sources)
