@@ -126,7 +126,7 @@ def _read_value(checkpoint: zipfile.ZipFile, written: Any) -> Any:
     if "dict" in written:
         return {key: _read_value(checkpoint, own) for key, own in written["dict"].items()}
     with checkpoint.open(f"{_FOLDER}{written['array']}") as stream:
-        return np.lib.format.read_array(stream, allow_pickle=False)
+        return np.load(stream, allow_pickle=False)
 
 
 def _shared(buffer: Any, plain: dict[str, Any]) -> dict[str, Any]:
