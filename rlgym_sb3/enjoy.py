@@ -89,7 +89,7 @@ def enjoy(
             or_in_the_zoo=not (folder or exp_id or follow) and checkpoint is None,
         )
     say = print if verbose else lambda _: None
-    with trusting(bool(validation.flag("trust", trust))):
+    with trusting(trust):
         viewing = Viewing.of(
             (agent, opponent),
             source,

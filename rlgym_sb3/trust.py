@@ -16,6 +16,7 @@ from pathlib import Path
 import platformdirs
 
 from rlgym_sb3.errors import UntrustedCodeError
+from rlgym_sb3.validation import flag
 
 _is_trusted: ContextVar[bool] = ContextVar("is_trusted", default=False)
 
@@ -23,7 +24,7 @@ _is_trusted: ContextVar[bool] = ContextVar("is_trusted", default=False)
 @contextmanager
 def trusting(trust: bool) -> Iterator[None]:
     """False does not take back what a caller has granted."""
-    token = _is_trusted.set(trust or _is_trusted.get())
+    token = _is_trusted.set(flag("trust", trust) or _is_trusted.get())
     try:
         yield
     finally:

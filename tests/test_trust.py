@@ -126,6 +126,8 @@ def test_code_in_a_zip_file_runs_only_with_trust(env, tmp_path, use):
     plant(file, "use_sde", Marker(tmp_path / "ran"))
     with pytest.raises(UntrustedCodeError, match=r"even if you made it yourself.*--trust"):
         use(file)
+    with pytest.raises(UsageError, match="trust must be True or False"):
+        use(file, trust="no")
     assert not (tmp_path / "ran").exists()
     use(file, trust=True)
     assert (tmp_path / "ran").exists()
