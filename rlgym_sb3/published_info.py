@@ -1,8 +1,10 @@
 """Keeps a training's values in the `shared_info` of a user's env. This runs in workers, so it loads no torch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from rlgym_sb3.batch.workers.gym_wrapper import unwrapped
+from rlgym_sb3.batch.workers.recipe import Factory, call_factory
 from rlgym_sb3.twins.following import SetStateNotice
 
 
@@ -32,10 +34,13 @@ class PublishingProvider:
         return shared_info
 
 
-def build_with(factory: Callable[[], Any], values: Mapping[str, Any]) -> Any:
-    """The factory's env, with the values there before its first reset."""
-    built = factory()
-    if hasattr(env := getattr(built, "rlgym_env", built), "shared_info_provider"):
+def build_with(factory: Factory, values: Mapping[str, Any], first_match: int = 0, *, match_number: int = 0) -> Any:
+    """The factory's env, with the values there before its first reset.
+
+    :param first_match: The number that this VecEnv's first match has among those of all ranks.
+    """
+    built = call_factory(factory, first_match + match_number)
+    if hasattr(env := unwrapped(built), "shared_info_provider"):
         if type(env.shared_info_provider) not in (type(None), SetStateNotice):
             env.shared_info_provider = PublishingProvider(env.shared_info_provider)
         publish(values, env)

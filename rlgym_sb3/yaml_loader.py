@@ -96,7 +96,7 @@ class Loader(yaml.SafeLoader):
         self.allow_simple_key = False
         start, text = self.get_mark(), self.prefix(length)
         self.forward(length)
-        self.tokens.append(yaml.ScalarToken(text, True, start, self.get_mark()))  # type: ignore[no-untyped-call]
+        self.tokens.append(yaml.ScalarToken(text, True, start, self.get_mark()))
 
     def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
         if kind is not yaml.ScalarNode or not implicit[0]:

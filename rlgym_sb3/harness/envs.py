@@ -9,11 +9,13 @@ import gymnasium
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack, VecMonitor, VecNormalize
 
+from rlgym_sb3.batch.workers.recipe import Factory, takes_match_number
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.references import resolve
 from rlgym_sb3.harness.config.settings import RunSettings
 from rlgym_sb3.harness.env_sources import EnvSource, import_packages
 from rlgym_sb3.harness.feasibility import check_normalize
+from rlgym_sb3.harness.ranks.rank import Rank
 from rlgym_sb3.published_info import build_with
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
@@ -33,7 +35,9 @@ def configured(source: EnvSource, env_kwargs: Mapping[str, Any]) -> EnvSource:
     try:
         if isinstance(source, Task):
             return source.replace(**env_kwargs)
-        inspect.signature(source).bind(**env_kwargs)
+        if "match_number" in env_kwargs and takes_match_number(source):
+            raise UsageError("match_number cannot be set, since each match gets its own")
+        inspect.signature(source).bind(**env_kwargs, **({"match_number": 0} if takes_match_number(source) else {}))
     except (UsageError, TypeError) as error:
         raise UsageError(f"env_kwargs: {error}") from None
     return partial(source, **env_kwargs)
@@ -49,15 +53,17 @@ def check_keys_apply(source: EnvSource, settings: RunSettings) -> None:
 
 
 def open_matches(
-    source: Task | Callable[[], Any],
+    source: Task | Factory,
     settings: RunSettings,
     opponents: Mapping[str, float],
     shared_info: Mapping[str, Any],
     seed: int,
+    rank: Rank | None = None,
 ) -> RLGymVecEnv:
     functions: dict[str, Any] = {}
     if not isinstance(source, Task):
-        source = partial(build_with, source, shared_info)
+        first_match = 0 if rank is None else rank.first_match(settings)
+        source = partial(build_with, source, shared_info, first_match)
         names = {key: getattr(settings, key) for key in ("metrics", "action_masks", "reward_reducer")}
         functions = {key: named(key, name) for key, name in names.items() if name}
     return RLGymVecEnv(

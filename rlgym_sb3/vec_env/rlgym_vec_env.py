@@ -22,7 +22,8 @@ from rlgym_sb3.errors import MatchError, MissingAttributeError, UsageError
 from rlgym_sb3.opponents.lineup import Lineup, Opponents
 from rlgym_sb3.opponents.opposed_batch import OpposedBatch
 from rlgym_sb3.players.interface import USUAL_TICK_SKIP
-from rlgym_sb3.validation import whole_number
+from rlgym_sb3.trust import trusting
+from rlgym_sb3.validation import flag, whole_number
 from rlgym_sb3.vec_env.actions import ActionChecker
 from rlgym_sb3.vec_env.back_ends import MatchSource, open_batch
 from rlgym_sb3.vec_env.core_sharing import CoreSharing
@@ -52,7 +53,8 @@ class RLGymVecEnv(VecEnv):
     """Many matches as one VecEnv, with a row for each agent, ordered by match and then as the env orders them.
 
     :param env: A task, its id or its YAML file, which Rust threads play; or a function that builds an RLGym env,
-        which worker processes play; or a list of such functions, one for each match.
+        which worker processes play; or a list of such functions, one for each match. A function with a parameter
+        `match_number` gets the number of its match, from 0.
     :param n_matches: By default 32 for each core.
     :param n_workers: Threads or processes, at most one a match. By default one a core. 0 steps in the caller.
     :param seed: Seeds the factories, the opponents and the first reset.
@@ -68,6 +70,7 @@ class RLGymVecEnv(VecEnv):
         values, each a number or a dict of numbers by agent, arrive in the rows' infos.
     :param action_masks: For MaskablePPO: called in the worker as `action_masks(state, shared_info)`, it returns a dict
         of each agent's mask. A task has its own masks.
+    :param trust: Lets an opponent that was not made on this machine run the code that it brings.
     """
 
     def __init__(
@@ -85,10 +88,12 @@ class RLGymVecEnv(VecEnv):
         reward_reducer: RewardReducer | None = None,
         metrics: MetricsFunction | None = None,
         action_masks: MaskFunction | None = None,
+        trust: bool = False,
     ) -> None:
         if render_mode not in (None, "human", "rgb_array"):
             raise UsageError(f"render_mode must be 'human', 'rgb_array' or None, not {render_mode!r}")
-        lineup = Lineup({} if opponents is None else opponents)
+        with trusting(bool(flag("trust", trust))):
+            lineup = Lineup({} if opponents is None else opponents)
         cars = open_batch(
             env,
             lineup.n_matches if n_matches is None and not isinstance(env, list | tuple) else n_matches,

@@ -1,6 +1,7 @@
 """A batch of the user's own RLGym envs."""
 
 import math
+import reprlib
 import statistics
 import warnings
 from collections import ChainMap, Counter
@@ -20,6 +21,7 @@ from rlgym_sb3.batch.workers import metrics, spaces
 from rlgym_sb3.batch.workers.allotment import allot, draws_allowed
 from rlgym_sb3.batch.workers.group import MatchGroup
 from rlgym_sb3.batch.workers.hosts import CallerHost, Host
+from rlgym_sb3.batch.workers.identical_starts import matches_that_begin_alike
 from rlgym_sb3.batch.workers.match import RLGymMatch
 from rlgym_sb3.batch.workers.processes import ProcessHost
 from rlgym_sb3.batch.workers.recipe import Recipe
@@ -173,7 +175,19 @@ class WorkerBatch(DrivableBatch):
         all_surveys = [survey for surveys in by_group for survey in surveys]
         for message in {message: None for survey in all_surveys for message in survey.warnings}:
             warnings.warn(message, stacklevel=5)
+        if alike := matches_that_begin_alike([survey.starts for survey in all_surveys], self._next_starts):
+            warnings.warn(
+                f"Matches {reprlib.repr(alike)[1:-1]} draw the same series of starts, as if the factory gave each "
+                "generator one seed. A process plays many matches, so its id is no seed for one. Draw from "
+                "random or np.random, of which each match has its own stream, or give the factory a parameter "
+                "match_number and seed with that.",
+                stacklevel=5,
+            )
         return all_surveys
+
+    def _next_starts(self, matches: list[int]) -> list[Array]:
+        requests = [methodcaller("next_starts", share) if share else None for share in self._shares(matches)]
+        return [start for reply in self._host.ask(requests) for start in reply or ()]
 
     def _lay_out(
         self,

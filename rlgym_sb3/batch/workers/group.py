@@ -11,10 +11,11 @@ import psutil
 from rlgym_sb3 import _core
 from rlgym_sb3.batch.buffers import Array, Buffers, Layout, arrays_of
 from rlgym_sb3.batch.workers.allotment import Allotment
+from rlgym_sb3.batch.workers.identical_starts import numbers_of_start
 from rlgym_sb3.batch.workers.match import RLGymMatch
 from rlgym_sb3.batch.workers.metrics import MetricColumns
 from rlgym_sb3.batch.workers.parcel import Parcel
-from rlgym_sb3.batch.workers.random_streams import global_state_view, streams_of
+from rlgym_sb3.batch.workers.random_streams import global_state_view, part_from_other_matches, streams_of
 from rlgym_sb3.batch.workers.recipe import Recipe
 from rlgym_sb3.batch.workers.reward_terms import OTHER, RewardTerms
 from rlgym_sb3.batch.workers.start_weights import StartWeights
@@ -63,6 +64,7 @@ class MatchGroup:
         self._seed(number, seed)
         match = self._run(number, self._streams[number], lambda: RLGymMatch(number, self._recipes.pop(number).open()))
         self._matches[number] = match
+        self._run(number, self._streams[number], part_from_other_matches, number)
         # The same draws whatever the seed, so that an env always gets the same rows.
         survey = self._run(number, streams_of(number), plan.carry_out, match.env, number)
         match.terms = RewardTerms(match.env.reward_fn)  # Only now, as a wrapper may build its sum at a reset.
@@ -71,6 +73,15 @@ class MatchGroup:
         survey.warnings += self._find_shared_parts(match)
         survey.process_memory = psutil.Process().memory_info().rss
         return survey
+
+    def next_starts(self, numbers: Sequence[int]) -> list[Array]:
+        """One more of the survey's resets."""
+
+        def start(env: Any) -> Array:
+            observations = env.reset()
+            return numbers_of_start(env.state, observations[env.agents[0]])
+
+        return [self._run(number, self._call_streams[number], start, self._matches[number].env) for number in numbers]
 
     def take_rows(
         self,

@@ -4,8 +4,10 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
+from rlgym.api import RLGym
 
 from rlgym_sb3.batch.buffers import Array
+from rlgym_sb3.errors import UsageError
 
 ByAgent = dict[Hashable, Any]
 
@@ -38,13 +40,28 @@ class Injection:
         """The env's own step, in which the engine plays only the ticks that are left."""
         env, ticks_left = self._env, self._parse(actions) - self._ticks_played
         parser, engine = env.action_parser, env.transition_engine
-        env.action_parser = _Overriding(parser, "parse_actions", lambda *_: self._parsed)
+        # A subclass of RLGym, or a wrapper with its interface, has a step of its own.
+        expected = None if type(env) is RLGym else {agent: np.array(action) for agent, action in actions.items()}
+        given = []
+
+        def parse(own: ByAgent, *_: Any) -> ByAgent | None:
+            given.append(own)
+            return self._parsed
+
+        env.action_parser = _Overriding(parser, "parse_actions", parse)
         env.transition_engine = _Overriding(engine, "step", lambda *_: self._play(engine, list(actions), ticks_left))
         try:
-            return env.step(actions)
+            result = env.step(actions)
         finally:
             env.action_parser, env.transition_engine = parser, engine
             self.clear()
+        if expected and not (len(given) == 1 and all(np.array_equal(given[0][a], expected[a]) for a in expected)):
+            raise UsageError(
+                f"{type(env).__name__} cannot be played with opponents or in duels, since its step does not pass the "
+                "actions once and unchanged to its own action_parser. Change actions in the action parser, and return "
+                "the RLGym env itself."
+            )
+        return result
 
     def _parse(self, actions: ByAgent) -> int:
         """Once for each step, as parsers have state. Returns the step's ticks."""

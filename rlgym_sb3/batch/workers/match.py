@@ -8,6 +8,7 @@ from rlgym_sb3 import _core
 from rlgym_sb3.batch.buffers import Buffers
 from rlgym_sb3.batch.workers import values
 from rlgym_sb3.batch.workers.allotment import Allotment
+from rlgym_sb3.batch.workers.gym_wrapper import WrapperError
 from rlgym_sb3.batch.workers.injection import Injection
 from rlgym_sb3.batch.workers.masks import write_masks
 from rlgym_sb3.batch.workers.metrics import MetricColumns
@@ -29,7 +30,10 @@ class RLGymMatch:
     """Where `_core.step_matches` may write a usual result itself. `_core.Turn` lists what else it reads."""
 
     def __init__(self, number: int, recipe: Recipe) -> None:
-        self.env, self.own_masks = open_env(recipe.factory)
+        try:
+            self.env, self.own_masks = open_env(recipe.factory, number)
+        except WrapperError as error:
+            raise MatchError(number, str(error)) from None
         if not hasattr(self.env, "transition_engine"):
             raise MatchError(number, f"the factory must return an rlgym.api.RLGym, not {self.env!r:.200}")
         self.stepper: Any = self.env

@@ -56,6 +56,13 @@ def streams_of(seed: int) -> _core.Streams:
     return _core.Streams(_Globals, bytes(_state_bytes(generator)), np.random.MT19937(seed), _FurtherStreams(seed))
 
 
+def part_from_other_matches(number: int) -> None:
+    """Called within a match's streams, which its factory may have seeded as every other match's did."""
+    if number:
+        random.seed(random.getrandbits(64) << 32 | number)
+        np.random.seed([*np.random.randint(2**31 - 1, size=2), number])
+
+
 def generator_of_match(key: Hashable, seeded: Callable[[int], Any]) -> Any:
     return _Globals.running[0].generator(key, seeded)
 

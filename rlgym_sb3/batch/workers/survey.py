@@ -8,7 +8,8 @@ from typing import Any
 
 from rlgym.rocket_league.api import GameState
 
-from rlgym_sb3.batch.buffers import Field
+from rlgym_sb3.batch.buffers import Array, Field
+from rlgym_sb3.batch.workers.identical_starts import STARTS_COMPARED, numbers_of_start
 from rlgym_sb3.batch.workers.values import BadValueError, measure
 from rlgym_sb3.errors import MatchError
 from rlgym_sb3.hooks.records import shape_of
@@ -33,6 +34,8 @@ class Survey:
     """The agents of the first reset of each size."""
     shapes: Counter[Shape] = field(default_factory=Counter)
     """How often a reset gave each pair of teams, in the order in which they first came."""
+    starts: list[Array] = field(default_factory=list)
+    """Some numbers of each of the first resets, to compare with other matches'."""
     terms: list[str] = field(default_factory=list)
     """The labels of the reward's terms."""
     terms_are_whole: bool = True
@@ -64,6 +67,8 @@ class SurveyPlan:
                 survey.shapes[shape_of(env.state)] += 1
             if len(agents) not in survey.samples:
                 survey.samples[len(agents)] = [self._sample(env, match, agent, observations) for agent in agents]
+            if done < STARTS_COMPARED:
+                survey.starts.append(numbers_of_start(env.state, observations.get(agents[0])))
         return survey
 
     def _sample(self, env: Any, match: int, agent: Hashable, observations: dict[Hashable, Any]) -> AgentSample:

@@ -13,6 +13,7 @@ import torch
 from rlgym_sb3 import _core
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings, FastPPOSettings
+from rlgym_sb3.harness.config.settings import RunSettings
 from rlgym_sb3.torch_threads import torch_threads
 from rlgym_sb3.vec_env.back_ends import MATCHES_A_CORE
 from rlgym_sb3.vec_env.core_sharing import CoreSharing
@@ -46,6 +47,10 @@ class Rank:
     def seed(self, common: int) -> int:
         """Rank 0 keeps the one that a single process would have."""
         return int(np.random.SeedSequence([common, self.index]).generate_state(1)[0] // 2) if self.index else common
+
+    def first_match(self, settings: RunSettings) -> int:
+        """The matches of all ranks are numbered in one series."""
+        return self.index * (settings.n_envs or self.usual_matches)
 
     def share_of(self, settings: AlgorithmSettings, has_matches: bool) -> AlgorithmSettings:
         """The settings for this rank's own env and model."""

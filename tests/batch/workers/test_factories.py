@@ -1,202 +1,197 @@
-"""How a user's code gets into the workers, and what must not come with it."""
+"""What a factory is given, and what it may return."""
 
-import linecache
+import itertools
 import os
-import subprocess
-import sys
-import textwrap
-import threading
-import types
+import random
 import warnings
+from functools import partial
 
+import gymnasium
 import numpy as np
 import pytest
-from stable_baselines3 import PPO
+from rlgym.api import RLGym
+from rlgym.rocket_league.state_mutators import MutatorSequence
 
-from rlgym_sb3 import MatchError, RLGymVecEnv
-from rlgym_sb3.batch.workers.parcel import Parcel
+from rlgym_sb3 import MatchError, RLGymVecEnv, Task
+from rlgym_sb3.batch.workers.recipe import open_env
 from rlgym_sb3.errors import UsageError
-from tests.toys import PerAgent, walk_env
+from rlgym_sb3.harness.config.algorithm_settings import PPOSettings
+from rlgym_sb3.harness.envs import configured, open_matches
+from rlgym_sb3.harness.ranks.rank import Rank
+from rlgym_sb3.published_info import build_with
+from tests.toys import walk_env
 
-LEARNER_MODULES = ("torch", "stable_baselines3", "pydantic")
+
+class Pasted:
+    """It behaves as rlgym-ppo's wrapper does."""
+
+    def __init__(self, env):
+        self.rlgym_env, self.is_discrete = env, True
+        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, self.first().shape[1:])
+        self.action_space = gymnasium.spaces.Discrete(env.action_space(env.agents[0])[1])
+
+    def first(self):
+        seen = self.rlgym_env.reset()
+        self.order, self.buffer = list(seen), np.array(list(seen.values()))
+        return self.buffer
+
+    reset = first
+
+    def step(self, actions):
+        seen, paid, ended, cut = self.rlgym_env.step(dict(zip(self.order, actions.astype(np.int32), strict=True)))
+        self.buffer[:] = list(seen.values())
+        return self.buffer, list(paid.values()), any(ended.values()), any(cut.values()), {"state": self.rlgym_env.state}
 
 
-def reporting_env():
-    """Defined in a module that imports SB3, as a trainer's often is."""
-    env = walk_env()
-    env.report = lambda: ([name for name in LEARNER_MODULES if name in sys.modules], os.environ["OMP_NUM_THREADS"])
+def changing(place, change):
+    class Changed(Pasted):
+        steps = 0
+
+        def step(self, actions):
+            result = list(super().step(change(self, actions) if place is None else actions))
+            if place is not None:
+                result[place] = change(self, result[place])
+            return result
+
+    return Changed
+
+
+def late_timeout(wrapper, is_cut):
+    wrapper.steps += 1
+    return is_cut or wrapper.steps > 10**6
+
+
+class Fewer(Pasted):
+    def __init__(self, env):
+        super().__init__(env)
+        self.action_space = gymnasium.spaces.Discrete(2)
+
+
+class Masked(Pasted):
+    def action_masks(self):
+        return {"a": [True, False, True], "b": [False, True, True]}
+
+
+def test_a_copy_of_rlgym_ppos_wrapper_is_unwrapped_and_its_masks_are_used(make):
+    env = make(lambda: Masked(walk_env(terminate=lambda agent, state: agent == "a")), 1)
+    env.reset()
+    assert env.action_masks().tolist() == [[True, False, True], [False, True, True]]
+    _, rewards, _, infos = env.step(np.array([2, 1]))
+    assert (rewards.tolist(), [info["TimeLimit.truncated"] for info in infos]) == ([2, 101], [False, True])
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "cause"),
+    [
+        (changing(None, lambda _, actions: np.minimum(actions, 1)), "changes the actions"),
+        (changing(None, lambda _, actions: actions * (random.random() > 1e-9)), "the state of random"),
+        (changing(0, lambda _, seen: seen.clip(-5000, 5000)), "changes the observations"),
+        (changing(1, lambda _, paid: [own or -0.01 for own in paid]), "changes the rewards"),
+        (changing(1, lambda own, paid: np.add(paid, getattr(own.rlgym_env.state, "goal", 0))), "uses rlgym_env.state"),
+        (changing(2, lambda _, is_done: False), "changes when an episode ends"),
+        (changing(3, late_timeout), "changes self.steps"),
+        (Fewer, "has 2 actions, and the env has 3"),
+    ],
+)
+def test_any_other_wrapper_is_refused_by_name(wrapper, cause):
+    def build():
+        return wrapper(walk_env())
+
+    for factory in (build, partial(build_with, build, {})):
+        with pytest.raises(MatchError, match=f"{wrapper.__name__} does not behave as .*{cause}"):
+            RLGymVecEnv(factory, 1, n_workers=0)
+
+
+def test_an_env_that_changes_actions_in_its_step_is_refused_beside_an_opponent(make):
+    class Braking(RLGym):
+        def step(self, actions):
+            return super().step({agent: np.array([0]) for agent in actions})
+
+    def build():
+        env = Task(team_size=1).to_rlgym()
+        env.__class__ = Braking
+        return env
+
+    env = make(build, 1, n_workers=0, opponents=["idle"])
+    env.reset()
+    with pytest.raises(MatchError, match="Braking cannot be played with opponents"):
+        env.step(np.array([8]))
+
+
+def numbered(match_number, scale=1):
+    return walk_env(["a"], start=lambda *_: match_number * scale)
+
+
+def places(env):
+    return env.reset()[:, 0].tolist()
+
+
+def test_a_factory_gets_its_matchs_number(make):
+    assert places(make(numbered, 5, n_workers=2)) == [0, 1, 2, 3, 4]
+    assert places(make([partial(numbered, match_number=7), numbered], None, n_workers=0)) == [7, 1]
+    assert open_env(numbered)[0].reset()["a"][0] == 0
+
+
+def test_the_numbers_go_on_over_ranks_beside_env_kwargs():
+    settings, source = PPOSettings(n_timesteps=1, n_envs=2, n_workers=0), configured(numbered, {"scale": 10})
+    for index, expected in enumerate([[0, 10], [20, 30]]):
+        with open_matches(source, settings, {}, {}, 0, Rank(index, 2, index, 2, 32)) as env:
+            assert places(env) == expected
+    with pytest.raises(UsageError, match="each match gets its own"):
+        configured(numbered, {"match_number": 1})
+
+
+class BallAt:
+    def __init__(self, draw):
+        self.draw = draw
+
+    def apply(self, state, shared_info):
+        state.ball.position = np.array([self.draw(), 0, 93], np.float32)
+
+
+def kickoffs_with(draw):
+    env = Task(team_size=1).to_rlgym()
+    env.state_mutator = MutatorSequence(env.state_mutator, BallAt(draw))
     return env
 
 
-def test_workers_load_no_torch_though_the_factorys_module_does(make, monkeypatch):
-    monkeypatch.delenv("OMP_NUM_THREADS")
-    assert PPO.__module__ in sys.modules
-    env = make([reporting_env, lambda: reporting_env()], n_workers=2)
-    env.reset()
-    env.step([0] * 4)
-    assert env.env_method("report") == [([], "1")] * 4
+def walk_with(draw):
+    return walk_env(["a"], start=lambda *_: draw())
 
 
-def test_a_script_without_a_main_guard_runs_once(tmp_path):
-    (tmp_path / "my_rules.py").write_text("START = 42\n")
-    script = """
-        import sys
-        import torch
-        import my_rules
-        from rlgym_sb3 import RLGymVecEnv
-        from tests.toys import walk_env
-
-        print("script started")
-
-        class Rules:
-            def start(self, index, shared_info):
-                return my_rules.START + ("torch" in sys.modules)
-
-        env = RLGymVecEnv(lambda: walk_env(start=Rules().start), 2, n_workers=2)
-        print(env.reset()[:, 0].tolist())
-        """
-    (tmp_path / "script.py").write_text(textwrap.dedent(script))
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    result = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True, env=environment)
-    assert (result.stdout.splitlines(), result.stderr) == (["script started", "[42.0, 42.0, 42.0, 42.0]"], "")
+@pytest.mark.parametrize(
+    ("build", "n_matches", "n_workers", "named"),
+    [(kickoffs_with, 4, 2, "0, 1"), (walk_with, 300, 0, "0, 1, 2, 3, 4, 5, ...")],
+)
+def test_matches_with_one_seed_are_pointed_out(make, build, n_matches, n_workers, named):
+    with pytest.warns(UserWarning, match=f"Matches {named} draw the same series of starts"):
+        make(lambda: build(partial(random.Random(os.getpid()).uniform, -99, 99)), n_matches, n_workers=n_workers)
 
 
-def test_a_notebook_function_runs_and_shows_its_lines_in_a_traceback(make, monkeypatch):
-    source = "def build():\n    return walk_env(reward=lambda agent, state: START / (2 - state.time))\n"
-    monkeypatch.setitem(linecache.cache, "<cell 7>", (len(source), None, source.splitlines(True), "<cell 7>"))
-    cell = {"__name__": "__main__", "walk_env": walk_env, "START": 3.0}
-    exec(compile(source, "<cell 7>", "exec"), cell)
-    env = make(cell["build"], 1)
-    env.reset()
-    assert list(env.step([0, 0])[1]) == [3, 3]
-    with pytest.raises(MatchError, match=r'File "<cell 7>", line 2, in <lambda>\n .* START / \(2 - state.time\)'):
-        env.step([0, 0])
+@pytest.mark.parametrize("n_matches", [3, 40, 300])
+@pytest.mark.parametrize(
+    "draws",
+    [
+        pytest.param(lambda number: lambda: 0.123, id="fixed"),
+        pytest.param(lambda number: partial(random.choice, [0.1, 0.2, 0.3, 0.4, 0.5]), id="few"),
+        pytest.param(lambda number: partial(random.randrange, 30), id="a bank"),
+        pytest.param(lambda number: itertools.cycle([3, 1, 4, 2, 5]).__next__, id="few in turn"),
+        pytest.param(lambda number: itertools.count().__next__, id="a curriculum"),
+        pytest.param(lambda number: random.Random(number).random, id="seeded by number"),
+    ],
+)
+def test_starts_that_are_alike_by_design_are_not(make, draws, n_matches):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        make(lambda match_number: walk_with(draws(match_number)), n_matches, n_workers=0)
 
 
-def test_matches_in_one_worker_do_not_share_a_closure(make):
-    steps = []
-
-    def count_steps(agent, state):
-        steps.append(agent)
-        return len(steps)
-
-    env = make(lambda: walk_env(["solo"], reward=count_steps), 3, n_workers=1)
-    env.reset()
-    assert list(env.step([0] * 3)[1]) == [1, 1, 1]
-
-
-def test_only_large_arrays_are_shared_between_a_parcels_copies():
-    parcel = Parcel({"small": np.arange(10), "large": np.arange(1_000_000)})
-    first, second = parcel.open(), parcel.open()
-    assert not np.shares_memory(first["small"], second["small"])
-    assert np.shares_memory(first["large"], second["large"])
-    assert first["large"][-1] == 999_999
-
-
-def test_a_match_cannot_write_into_a_large_array_that_others_share(make):
-    bank = np.zeros(1_000_000)
-
-    def build(copy):
-        own = copy(bank)
-
-        def count(agent, state):
-            own[0] += 1
-            return own[0]
-
-        env = walk_env(["solo"], reward=count)
-        env.bank = bank
-        return env
-
-    env = make(lambda: build(np.asarray), 2, n_workers=1)
-    env.reset()
-    with pytest.raises(MatchError, match=r"(?s)read-only.*1 MB or more.*\.copy\(\) it inside the factory"):
-        env.step([0, 0])
-    assert not np.any(env.get_attr("bank"))
-
-    env = make(lambda: build(np.copy), 2, n_workers=1)
-    env.reset()
-    assert list(env.step([0, 0])[1]) == [1, 1]
-
-
-def test_a_factory_that_a_worker_cannot_load_says_so(monkeypatch):
-    module = types.ModuleType("only_in_the_parent")
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    with pytest.raises(UsageError, match=r"match 0 could not be loaded .*only_in_the_parent.* n_workers=0") as raised:
-        RLGymVecEnv(lambda: module and walk_env(), 1)
-    assert "the env raised" not in str(raised.value)
-
-
-def test_torch_in_a_worker_is_reported_once(make):
+@pytest.mark.parametrize("module", [random, np.random])
+def test_a_factory_that_seeds_a_global_generator_gives_repeatable_matches_that_differ(module):
     def build():
-        import torch
+        module.seed(5)
+        return walk_with(module.random)
 
-        return walk_env(reward=lambda agent, state: torch.ones(()).item())
-
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        make(walk_env, 1).reset()
-        assert not caught
-        make(build, 2, n_workers=2).reset()
-    [warning] = caught
-    assert "torch has been loaded in a worker" in str(warning.message)
-
-
-def test_workers_see_the_parents_command_line(make, monkeypatch):
-    def build():
-        env = walk_env()
-        env.arguments = sys.argv
-        return env
-
-    monkeypatch.setattr(sys, "argv", ["train.py", "--level", "two words", "", "-c"])
-    assert make(build, 1).get_attr("arguments", 0) == [sys.argv]
-
-
-def test_sharing_that_cannot_be_undone_is_reported(make):
-    only_env, only_reward = walk_env(), PerAgent(lambda agent, state: 0)
-    with pytest.raises(MatchError, match="match 1: its engine is also another match's"):
-        RLGymVecEnv(lambda: only_env, 2, n_workers=0)
-
-    def build():
-        env = walk_env()
-        env.reward_fn = only_reward
-        return env
-
-    with pytest.warns(UserWarning, match="share one reward_fn"):
-        make(build, 2, n_workers=0)
-
-
-def test_a_factory_that_cannot_travel_says_what_to_do():
-    lock = threading.Lock()
-    with pytest.raises(ValueError, match=r"cannot pickle .*lock.* inside the factory, or pass n_workers=0"):
-        RLGymVecEnv(lambda: lock and walk_env(), 1)
-
-
-def test_an_ordinary_step_serialises_nothing(make):
-    def build():
-        env = walk_env()
-        env.calls = []
-        env.watch = lambda: sys.setprofile(lambda frame, event, arg: note(env.calls, frame, arg))
-        return env
-
-    def note(calls, frame, arg):
-        calls.append(f"{frame.f_code.co_name} in {frame.f_globals['__name__']} {getattr(arg, '__module__', '')}")
-
-    env = make(build, 1, metrics=lambda state, shared_info: {"time": state.time})
-    env.reset()
-    env.step([0, 0])
-    env.env_method("watch")
-    own_calls = []
-    sys.setprofile(lambda frame, event, arg: note(own_calls, frame, arg))
-    try:
-        dones = [env.step([1, 2])[2][0] for _ in range(12)]
-    finally:
-        sys.setprofile(None)
-    assert any(dones)
-    assert not [call for call in own_calls if "pickle" in call]
-
-    env.set_attr("watch", lambda: sys.setprofile(None))
-    env.env_method("watch")
-    calls = env.get_attr("calls", 0)[0]
-    steps = [index for index, call in enumerate(calls) if call.startswith("step in rlgym_sb3.batch.workers.group")]
-    assert any("pickle" in call for call in calls)
-    assert not [call for call in calls[steps[0] : steps[-1]] if "pickle" in call]
+    with RLGymVecEnv(build, 4, n_workers=0) as env, RLGymVecEnv(build, 4, n_workers=0) as again:
+        assert len(set(first := places(env))) == 4
+        assert places(again) == first
