@@ -85,4 +85,6 @@ def _reporting(title: str) -> Iterator[None]:
     except RefusedValueError as error:
         raise UsageError(f"{title}, line {error.line}: {error}") from None
     except yaml.YAMLError as error:
-        raise UsageError(f"{title} is not valid YAML: {error}") from None
+        source = getattr(getattr(error, "problem_mark", None), "buffer", "") or ""
+        hint = "\nA colon is followed by a no-break space. Type a plain one there." if ":\xa0" in source else ""
+        raise UsageError(f"{title} is not valid YAML: {error}{hint}") from None

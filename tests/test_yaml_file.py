@@ -103,6 +103,7 @@ def test_a_value_means_the_same_in_a_file_and_in_a_flag(file, text, value):
         ("{1e3: 1, 1000: 2}", "the key 1000 is repeated"),
         ("{<<: {a: 1}, <<: {b: 2}}", "the key '<<' is repeated"),
         ("open('x')", "is code"),
+        ("('a\\", "cannot read"),
         ("!!bool 3", "'3' is no bool"),
     ],
 )
@@ -128,6 +129,12 @@ def test_a_numeric_flag_follows_the_rule(capsys):
 def test_a_flag_loses_no_text_to_yamls_markup(text):
     with pytest.raises(UsageError, match="put it in quotes"):
         in_flag(text)
+
+
+def test_a_no_break_space_from_a_web_page_is_named(file):
+    file.write_text("team_size:\xa02\nrewards: {goal: 1}\n", "utf-8")
+    with pytest.raises(UsageError, match="no-break space"):
+        read_yaml(file)
 
 
 PIECES = [*"0011259.,,:-+*/_e ()[]{}'a=", ", ", ": ", "000", "None", "no", "dict(", "2026-12-30", "0x", "<<", "~"]

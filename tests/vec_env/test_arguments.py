@@ -1,7 +1,11 @@
+from pathlib import Path
+
+import numpy as np
 import pytest
 
 from rlgym_sb3 import RLGymVecEnv, Task, _core, load_task
 from rlgym_sb3.batch import memory
+from rlgym_sb3.errors import UsageError
 from tests.toys import walk_env
 
 
@@ -68,3 +72,13 @@ def test_a_containers_limit_counts(monkeypatch, tmp_path):
     (tmp_path / "limited").write_text("1000000\n")
     monkeypatch.setattr(memory, "_CONTAINER_LIMITS", [tmp_path / name for name in ("unlimited", "limited", "absent")])
     assert memory.available_memory() == 1_000_000
+
+
+def test_a_strangers_agent_with_code_is_an_opponent_only_with_trust(make, tmp_path, monkeypatch):
+    monkeypatch.setattr("rlgym_sb3.trust._key_file", lambda: tmp_path / "another user's key")
+    opponents = [Path(__file__).parents[1] / "agents/format_1/with_code"]
+    with pytest.raises(UsageError, match="trust=True"):
+        make("Soccar1v1-v0", opponents=opponents)
+    env = make("Soccar1v1-v0", opponents=opponents, trust=True)
+    env.reset()
+    assert env.step(np.array([8]))[1].shape == (1,)
