@@ -37,6 +37,8 @@ def plot(
     file = Path(output).expanduser()
     if file.suffix.lower() not in (".png", ".svg"):
         raise UsageError(f"a plot's name ends in .png or .svg, unlike {file.name!r}")
+    if file.is_dir():
+        raise UsageError(f"{file} is a folder")
     if x_axis not in ("steps", "time"):
         raise UsageError(f"the x axis is steps or time, not {x_axis!r}")
     if figsize is not None and (len(figsize) != 2 or not all(1 <= side <= _MOST_INCHES for side in figsize)):

@@ -1,5 +1,6 @@
 """Lays charts out as one picture."""
 
+import io
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from rlgym_sb3.chart_style import chart_style
 from rlgym_sb3.plotting.charts import Chart, Reading
-from rlgym_sb3.whole_files import write_whole, writing
+from rlgym_sb3.plotting.picture_file import write_picture
 
 _TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 _MULTIPLES = {"B": 1e9, "M": 1e6, "k": 1e3}
@@ -45,8 +46,8 @@ def draw(reading: Reading, is_by_time: bool, file: Path, size: Sequence[float] |
             figure.legend(lines, names, loc="outside lower center", frameon=False)
         else:
             figure.suptitle(names[0], fontweight="bold")
-        with writing(file), write_whole(file) as draft:
-            figure.savefig(draft, dpi=110)
+        figure.savefig(picture := io.BytesIO(), format=file.suffix[1:].lower(), dpi=110)
+    write_picture(file, picture.getvalue())
 
 
 def _draw_chart(axes: Axes, chart: Chart, looks: Mapping[str, dict[str, Any]] | None, unit: float) -> None:

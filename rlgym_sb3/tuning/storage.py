@@ -194,4 +194,4 @@ def _reason(error: BaseException) -> str:
     """The driver's own first line, without the statement that SQLAlchemy adds."""
     while error.__cause__ is not None:
         error = error.__cause__
-    return masked(str(getattr(error, "strerror", None) or error).strip().partition("\n")[0])
+    return str(masked(str(getattr(error, "strerror", None) or error).strip().partition("\n")[0]))

@@ -104,12 +104,24 @@ def test_time_goes_on_across_a_resume(tmp_path, drawn):
 def test_the_pictures_are_png_or_svg_and_a_label_stays_text(logs, tmp_path):
     main(["plot", "-f", str(logs), "-a", "ppo", "-e", "Soccar1v1-v0", "-x", "time", "-o", str(tmp_path / "new/a.png")])
     with Image.open(tmp_path / "new/a.png") as picture:
+        picture.verify()
+    with Image.open(tmp_path / "new/a.png") as picture:
         assert picture.format == "PNG"
         assert len(picture.convert("RGB").getcolors(10**6)) > 100
     labels = [r"_$\odd$ <b>", "日本"]
     file = plot(*sorted(logs.glob("ppo/*"))[:2], labels=labels, y_axis="reward", output=tmp_path / "a.svg")
     assert ElementTree.parse(file).getroot().tag.endswith("svg")
     assert r"_$\odd$ &lt;b&gt;" in file.read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["plot.png", "plot.svg"])
+def test_a_plot_takes_the_place_of_an_earlier_one_unless_that_was_edited(tmp_path, name):
+    for reward in (1, 2):
+        file = plot(log_in(tmp_path / "run", f"{HEADER}100,{reward},,\n"), output=tmp_path / name)
+    assert not list(tmp_path.glob("set_aside_*"))
+    file.write_bytes(edited := file.read_bytes().replace(b"Matplotlib", b"Inkscape 1"))
+    plot(tmp_path / "run", output=file)
+    assert (tmp_path / "set_aside_1" / name).read_bytes() == edited != file.read_bytes()
 
 
 @pytest.mark.parametrize("end", ["300,3", "300,3,1,1", "300,3400,4,1,1\n", "\0\0\0\0\n", '300,"3\n'])

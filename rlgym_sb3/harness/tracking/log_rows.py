@@ -41,7 +41,7 @@ def rows_of(lines: Iterable[str], width: int) -> Iterator[list[str] | None]:
 def number_in(cell: str, key: str, line_number: int) -> float:
     """NaN for an empty cell."""
     try:
-        return float(cell) if cell else math.nan
+        return float(cell) if cell.strip() else math.nan
     except ValueError:
         raise ForeignLogError(f"has {cell!r:.40} for {key} in line {line_number}, which is no plain number") from None
 

@@ -86,6 +86,9 @@ class _EventFile(FileWriter):
 class _Writer(SummaryWriter):
     """What a user's callback finds as `writer`, as in SB3."""
 
+    file_writer: Any
+    all_writers: Any
+
     def __init__(self, events: _EventFile) -> None:
         self._events = events
         super().__init__(events.get_logdir())
