@@ -27,7 +27,7 @@ def numbers_of_start(state: Any, observation: Any) -> Array:
         parts = [own for body in bodies for own in (body.position, body.linear_velocity, body.rotation_mtx[0])]
     else:
         parts = list(observation.values()) if isinstance(observation, Mapping) else [observation]
-    numbers = np.concatenate([*(np.ravel(part)[:_NUMBERS] for part in parts), np.zeros(_NUMBERS)])
+    numbers: Array = np.concatenate([*(np.ravel(part)[:_NUMBERS] for part in parts), np.zeros(_NUMBERS)])
     return numbers[:_NUMBERS].astype(float)
 
 
