@@ -51,10 +51,11 @@ class BestModel:
         self._folder, self._training, self._say = folder, training, say
         self.agent: Agent | None = None
         self.title = Title(steps=0)
+        self._arriving: tuple[Agent, Title] | None = None
 
     def open(self, aside: SetAside, last_step: float) -> None:
         """:param last_step: A best model of more steps belongs to a part of the training that was abandoned."""
-        self._settle()
+        self.settle()
         self.agent, title = None, read_json(self._path(_TITLE), Title)
         try:
             self.agent = _read(self._path(_MODEL))
@@ -89,7 +90,7 @@ class BestModel:
     def replace(self, agent: Agent, write_model: WriteModel, **title: Any) -> None:
         """The other files wait under hidden names for the agent, whose arrival decides which model is the best."""
         new = Title(steps=agent.steps, training=self._training, **title)
-        self._settle()
+        self._arriving = agent, new
         try:
             write_model(self._next(_MODEL), self._next(_NORMALIZER))
             if self.agent is None or self.title.training != self._training or self.title.steps >= new.steps:
@@ -97,18 +98,18 @@ class BestModel:
             write_json(self._next(_TITLE), new)
             write_agent(agent, self._path(_AGENT))
         finally:
-            if self._has_arrived():
-                self.agent, self.title = agent, new
-            self._settle()
+            self.settle()
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Finishes a replacement whose agent has arrived, and drops any other."""
         if self._has_arrived():
+            self.agent, self.title = self._arriving or (self.agent, self.title)
             for name in (_NORMALIZER, _MODEL, _TITLE):
                 if self._next(name).exists():
                     replace_patiently(self._next(name), self._path(name))
         for name in (_TITLE, _MODEL, _NORMALIZER):
             self._next(name).unlink(missing_ok=True)
+        self._arriving = None
 
     def _has_arrived(self) -> bool:
         recover(self._path(_AGENT))

@@ -77,6 +77,7 @@ class Selection:
     def follow(self, conditions: Conditions, may_slide: bool, aside: SetAside) -> list[str]:
         """Returns what has changed since the best model was last judged."""
         best, self._conditions = self._best, conditions
+        best.settle()  # The last replacement may have met a full disk.
         if best.agent is None:
             return []
         before = best.title.conditions

@@ -54,3 +54,10 @@ def test_a_trial_is_judged_with_its_own_senses():
     senses = {"action": "continuous", "observation": "default", "tick_skip": 16}
     lengths = [read("Save-v0", "success_rate", env_kwargs=own).figures["mean_ep_length"] for own in ({}, senses)]
     assert lengths[1] == pytest.approx(lengths[0] / 2, rel=0.2)
+
+
+def test_a_trial_is_judged_in_the_standards_game(monkeypatch):
+    monkeypatch.setattr(duels, "DUEL_TICKS", 80)
+    rocket = TASKS["Soccar1v1-v0"].replace(mutators={"boost_strength": 20})
+    usual, boosted = (read("Soccar1v1-v0", "score", standard=own, eval_opponents=["idle"]) for own in (None, rocket))
+    assert boosted.figures["ball_distance"] < usual.figures["ball_distance"] - 50
