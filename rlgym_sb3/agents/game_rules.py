@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
-import RocketSim
+import RocketSim  # type: ignore[import-not-found]
 from pydantic import AfterValidator, Field
 from rlgym.rocket_league import sim
 
@@ -50,7 +50,7 @@ class GameRules(Model):
 
     @classmethod
     def of_task(cls, task: Task) -> "GameRules":
-        return cls(team_sizes=_named(task.shapes()), hitboxes=task.hitbox, mutators=[task.mutators])
+        return cls(team_sizes=_named(task.shapes()), hitboxes=task.hitbox, mutators=(task.mutators,))
 
     def with_shapes(self, shapes: Mapping[Shape, float]) -> "GameRules":
         return self.replace(team_sizes=_named(shapes))
@@ -143,7 +143,7 @@ def _sight(env: Any) -> _Sighting:
     state, engine = env.state, getattr(env, "transition_engine", None)
     try:
         # Rounded, since a state may hold them in 32 bits.
-        mutators = {name: round(float(getattr(state.config, name)), 6) for name in STATE_RULES}
+        mutators: dict[str, Any] = {name: round(float(getattr(state.config, name)), 6) for name in STATE_RULES}
         mutators |= getattr(engine, "_boost_rules", {})
         Mutators(**mutators)
         hitboxes = [HITBOXES[car.hitbox_type] for car in state.cars.values()]

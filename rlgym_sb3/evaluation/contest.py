@@ -57,20 +57,20 @@ class Contest:
     def play(self, env: Env | None, shapes: Mapping[Shape, float] | None) -> Results:
         """Duels are in the game of `env`, or else in that of the first agent, of those with two teams if any."""
         agents = [player for player in self.players if isinstance(player, Agent)]
-        trained = [(agent, rules) for agent in agents if (rules := _rules_of(agent))]
+        trained = [(agent, own) for agent in agents if (own := _rules_of(agent))]
         contested = [own for own in trained if own[1].duel_shapes()]
         is_undecided = env is None and shapes is None and len(self.players) == len(agents) and not contested
         if is_undecided and all(_trained_on(agent) == _trained_on(agents[0]) for agent in agents):
             env = _own_env(agents[0])
-        rules: GameRules | None = GameRules()
-        recipe = None
+        rules, recipe = GameRules(), None
         if env is not None:
-            rules, recipe = _game_of(env)
-            if rules is None or not rules.duel_shapes():
+            of_env, recipe = _game_of(env)
+            if of_env is None or not of_env.duel_shapes():
                 if shapes is not None:
                     raise UsageError("a team size is for duels, and this env has no two teams")
                 timed = with_timeout(env) if isinstance(env, Task) else env
-                return self._episodes(timed, is_rocket_league=rules is not None)
+                return self._episodes(timed, is_rocket_league=of_env is not None)
+            rules = of_env
         elif trained:
             agent, rules = (contested or trained)[0]
             if rules.own_engine:
@@ -78,7 +78,6 @@ class Contest:
                     f"{agent.name} was trained in {rules.own_engine}, which only its env can play. Name that env "
                     "with --env, or name a task such as Soccar1v1-v0 to judge it there."
                 )
-        assert rules is not None
         rules = rules.with_shapes(shapes or rules.duel_shapes() or {(1, 1): 1})
         return self._duels(DuelGame(rules, self.physics, recipe))
 
