@@ -9,13 +9,15 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import platformdirs
 
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.trust import sign
 from rlgym_sb3.whole_files import write_whole, writing
+
+T = TypeVar("T")
 
 _PASSWORD = r"pass(?:word|wd|phrase)"
 _NAME = rf"(?:{_PASSWORD}|secret|token|credentials?|webhook(?:_?url)?|(?:api|access|secret|private|auth)[_-]?key)"
@@ -39,14 +41,28 @@ def is_credential(name: object, value: object) -> bool:
     return isinstance(value, str) and bool(value) and bool(_CREDENTIAL_NAME.search(str(name)))
 
 
-def masked(content: Any) -> Any:
+def masked(content: T) -> T:
     """Text or plain data, for people to read."""
-    return _replaced(content, lambda _: _MASK)
+    return cast(T, _replaced(content, lambda _: _MASK))
 
 
 def with_placeholders(content: Any) -> Any:
     """Plain data, for a file. `with_credentials` undoes this on the same machine."""
     return _replaced(content, _placeholder_for)
+
+
+def without_credentials_of(content: Any, text: str) -> str:
+    """`text` is the YAML that `content` was read from."""
+    found: list[str] = []
+
+    def note(value: Any) -> str:
+        found.append(str(value))
+        return _MASK
+
+    _replaced(content, note)
+    for value in found:
+        text = text.replace(value, _MASK)
+    return text
 
 
 def with_credentials(content: Any) -> Any:

@@ -74,7 +74,7 @@ def train(
         if trial_id is not None:
             raise UsageError("--resume goes on with a run, and --trial-id starts a new one: give only one")
         with trusting(trust):
-            return launch.resume(Path(resume), rollback, given, flags, trust)
+            return launch.resume(Path(resume), rollback, given, flags)
     if rollback is not None:
         raise UsageError("--rollback needs --resume RUN")
     starts = (origins["trained_agent"] or None, origins["distill"])

@@ -3,10 +3,12 @@
 from typing import Any
 
 import torch
-from stable_baselines3.common.base_class import BaseAlgorithm
+from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.utils import obs_as_tensor
 
-from rlgym_sb3.ppo.descent import OF_THE_CRITIC
+from rlgym_sb3.ppo.descent import parameters_behind
 
 
 class CriticWarmUp(BaseCallback):
@@ -15,6 +17,7 @@ class CriticWarmUp(BaseCallback):
     def __init__(self, end: int) -> None:
         super().__init__()
         self._end = end
+        self._actor: dict[str, torch.Tensor] = {}
         self._held: dict[str, torch.Tensor] = {}
         self._hooks: list[Any] = []
 
@@ -33,7 +36,7 @@ class CriticWarmUp(BaseCallback):
         self._release()
 
     def _hold(self) -> None:
-        actor = _actor_of(self.model)
+        self._actor = actor = _actor_of(self.model)
         self._held = {name: tensor.detach().clone() for name, tensor in actor.items()}
 
         def drop_gradients(*_: Any) -> None:
@@ -45,10 +48,9 @@ class CriticWarmUp(BaseCallback):
 
     def _put_back(self) -> None:
         """TRPO moves its actor without an optimiser, and batch normalisation moves its statistics."""
-        if self._held:
-            with torch.no_grad():
-                for name, tensor in _actor_of(self.model).items():
-                    tensor.copy_(self._held[name])
+        with torch.no_grad():
+            for name, held in self._held.items():
+                self._actor[name].copy_(held)
 
     def _release(self) -> None:
         for hook in self._hooks:
@@ -56,8 +58,22 @@ class CriticWarmUp(BaseCallback):
         self._held, self._hooks = {}, []
 
 
-def _actor_of(model: BaseAlgorithm) -> dict[str, torch.Tensor]:
-    """What the actor shares with the critic is the actor's."""
-    owner = getattr(model.policy, "actor", model.policy)
-    tensors = owner.state_dict(keep_vars=True)
-    return {name: tensor for name, tensor in tensors.items() if not name.startswith(OF_THE_CRITIC)}
+def _actor_of(model: Any) -> dict[str, torch.Tensor]:
+    """Its weights and buffers. What the actor shares with the critic is the actor's."""
+    policy = model.policy
+    if isinstance(model, OffPolicyAlgorithm):
+        return dict(policy.actor.state_dict(keep_vars=True))
+    # A user's layers can have any names, so one decision shows which weights only the value depends on.
+    observations = obs_as_tensor(model._last_obs, model.device)
+    memory: tuple[Any, ...] = ()
+    if isinstance(policy, RecurrentActorCriticPolicy):
+        memory = (model._last_lstm_states, torch.ones(model.n_envs, device=model.device))
+    was_training = policy.training
+    policy.set_training_mode(False)
+    with torch.enable_grad():
+        _, values, log_probs, *_ = policy(observations, *memory, deterministic=True)
+    policy.set_training_mode(was_training)
+    critic = parameters_behind(values) - parameters_behind(log_probs)
+    modules = [own for own in policy.modules() if (weights := set(own.parameters())) and weights <= critic]
+    free = critic | {buffer for module in modules for buffer in module.buffers()}
+    return {name: tensor for name, tensor in policy.state_dict(keep_vars=True).items() if tensor not in free}

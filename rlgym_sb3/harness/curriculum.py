@@ -10,10 +10,12 @@ from pydantic import BaseModel
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings, QLearningSettings
 from rlgym_sb3.harness.config.settings import MIXES, Until
-from rlgym_sb3.harness.config.values import LINEAR, Schedule
+from rlgym_sb3.harness.config.values import ENDLESS, LINEAR, Schedule
+from rlgym_sb3.harness.run_record import Record
 
 # Each change of a share rebuilds the env, so one that slides does so in steps of this size.
 _STEPS_IN_A_WHOLE_SHARE = 20
+EXPLORATION = ("exploration_steps", "exploration_fraction")
 
 
 class Descent(BaseModel):
@@ -51,12 +53,43 @@ class Values(NamedTuple):
     shared_info: dict[str, float]
 
 
+def schedules_in(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Whatever goes by step counts in an entry or in stored settings, by its dotted key."""
+    mixes = {mix: items for mix in MIXES if isinstance(items := settings.get(mix), dict)}
+    values = {key: value for key, value in settings.items() if key not in mixes}
+    values |= {f"{mix}.{name}": value for mix, items in mixes.items() for name, value in items.items()}
+    schedules: dict[str, Any] = {
+        key: own for key, own in values.items() if isinstance(own, dict) and own and str not in map(type, own)
+    }
+    if stages := settings.get("stages"):
+        schedules["stages"] = [stage.get("until") for stage in stages]
+    return schedules | {key: settings[key] for key in EXPLORATION if settings.get(key) is not None}
+
+
+class Clock(NamedTuple):
+    """The step counts from which schedules count. After `-i`, the user's begin anew and the shipped ones go on."""
+
+    users_start: int = 0
+    shipped: Mapping[str, Any] = {}
+    """As `schedules_in` gives them."""
+
+    def start_of(self, key: str, schedule: Any) -> int:
+        return 0 if self.shipped.get(key) == schedule else self.users_start
+
+
 class Curriculum:
     """:param span: The run's first step count and its last, which may be infinite."""
 
     def __init__(
-        self, settings: AlgorithmSettings, span: tuple[int, float], progress: Progress | None, steps: int = 0
+        self,
+        settings: AlgorithmSettings,
+        span: tuple[int, float],
+        progress: Progress | None,
+        steps: int = 0,
+        clock: Clock | None = None,
     ) -> None:
+        self._clock = clock or Clock()
+        self._stages_start = self._clock.start_of("stages", schedules_in(settings.stored()).get("stages"))
         self.by_stage = list(settings.in_stages())
         self._stages = settings.stages
         self._first, self._end = span
@@ -66,6 +99,11 @@ class Curriculum:
         self.advance(steps, {})
         for own in self.remaining:
             self._check(own)
+
+    @classmethod
+    def of_run(cls, record: Record, settings: AlgorithmSettings, progress: Progress | None, steps: int) -> "Curriculum":
+        clock = Clock(record.schedules_start, record.shipped_schedules or {})
+        return cls(settings, (record.first_step, end_of(record, settings)), progress, steps, clock)
 
     @property
     def remaining(self) -> list[AlgorithmSettings]:
@@ -88,7 +126,7 @@ class Curriculum:
     def advance(self, steps: int, metrics: Mapping[str, Any]) -> bool:
         """Returns whether a stage has begun. `metrics` are those logged since the last call."""
         before = self.progress.stage
-        while (until := self.until) and _is_over(until, steps, metrics):
+        while (until := self.until) and _is_over(until, steps - self._stages_start, metrics):
             self._enter(self.progress.stage + 1)
             metrics = {}  # They were earned under the last stage's settings.
         return self.progress.stage != before
@@ -114,17 +152,20 @@ class Curriculum:
             mixes["opponents"][name] = _coarse(mixes["opponents"][name], schedule)
         return Values(hyperparams, **mixes)
 
-    def exploration_end(self) -> float:
-        """The step count at which a Q-learner's exploration reaches its floor. A longer budget does not move it."""
+    def exploration_span(self) -> tuple[int, float]:
+        """The step counts between which a Q-learner's exploration falls. A longer budget does not move them."""
         settings = self.settings
         assert isinstance(settings, QLearningSettings)
         if settings.exploration_steps:
-            return settings.exploration_steps
-        if self.progress.exploration is None or self.progress.exploration[0] != settings.exploration_fraction:
+            start = self._clock.start_of("exploration_steps", settings.exploration_steps)
+            return start, start + settings.exploration_steps
+        fraction = settings.exploration_fraction
+        start = self._clock.start_of("exploration_fraction", fraction)
+        if self.progress.exploration is None or self.progress.exploration[0] != fraction:
             if self._end == math.inf:
                 raise UsageError("exploration_fraction needs an end: give an endless run exploration_steps")
-            self.progress.exploration = (settings.exploration_fraction, settings.exploration_fraction * self._end)
-        return self.progress.exploration[1]
+            self.progress.exploration = (fraction, start + fraction * (self._end - start))
+        return start, self.progress.exploration[1]
 
     def _enter(self, stage: int) -> None:
         self.progress.stage = stage
@@ -134,7 +175,7 @@ class Curriculum:
         if not isinstance(schedule, str):
             self.progress.descents.pop(key, None)
             if isinstance(schedule, dict):
-                return _at(steps, schedule)
+                return _at(steps - self._clock.start_of(key, schedule), schedule)
             return schedule
         line = self.progress.descents.get(key)
         if line is None or line.schedule != schedule or line.end != self._end:
@@ -155,7 +196,7 @@ class Curriculum:
                     f"{key}: {schedule} falls to 0 at the end, and this run is endless. Give a number, or values at "
                     f"step counts, as in {{0: {schedule.removeprefix(LINEAR)}, 1e9: 1e-5}}."
                 )
-        for steps, total in self._totals(settings.opponents).items():
+        for steps, total in self._totals("opponents", settings.opponents).items():
             if total > 1 + 1e-6:
                 names = ", ".join(settings.opponents)
                 raise UsageError(f"opponents: the shares of {names} add up to {total:g} at step {steps:,}, above 1")
@@ -163,15 +204,22 @@ class Curriculum:
     def check_starts(self, usual: Mapping[str, float]) -> None:
         """:param usual: The env's own weights."""
         for settings in self.remaining:
-            for steps, total in self._totals({**usual, **settings.start_weights}).items():
+            for steps, total in self._totals("start_weights", {**usual, **settings.start_weights}).items():
                 if total == 0 and steps < self._end:
                     raise UsageError(f"start_weights: no start has a weight at step {steps:,}")
 
-    def _totals(self, schedules: Mapping[str, Schedule]) -> dict[int, float]:
+    def _totals(self, mix: str, schedules: Mapping[str, Schedule]) -> dict[int, float]:
         """At each corner, which is where a sum of straight lines is highest and lowest."""
-        lines = [_as_points(own, self._first, self._end) for own in schedules.values()]
+        lines = []
+        for name, schedule in schedules.items():
+            start = self._clock.start_of(f"{mix}.{name}", schedule) if isinstance(schedule, dict) else 0
+            lines.append({start + steps: own for steps, own in _as_points(schedule, self._first, self._end).items()})
         corners = sorted({steps for points in lines for steps in points})
         return {steps: sum(_at(steps, own) for own in lines) for steps in corners}
+
+
+def end_of(record: Record, settings: AlgorithmSettings) -> float:
+    return math.inf if settings.n_timesteps == ENDLESS else int(record.first_step + settings.n_timesteps)
 
 
 def _is_over(until: Until, steps: int, metrics: Mapping[str, Any]) -> bool:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import gymnasium
 from rlgym_sb3.batch.workers.recipe import Factory
 from rlgym_sb3.errors import UsageError, missing_extra, unknown_name
 from rlgym_sb3.importing import import_location, member_of
-from rlgym_sb3.tasks.files import load_task, names_a_file
+from rlgym_sb3.tasks.files import bases_of, load_task, names_a_file
 from rlgym_sb3.tasks.registry import TASKS
 from rlgym_sb3.tasks.task import Task
 
@@ -26,12 +27,14 @@ class NamedEnv(NamedTuple):
     source: EnvSource
     is_copy: bool = False
     """Whether it is a run's own task.yml, for want of what that was made from."""
+    bases: Sequence[str] = ()
+    """The ids of the tasks that a task's file is built on, the nearest first."""
 
     @property
     def entry_keys(self) -> list[str]:
         """Those under which its hyperparameters are looked for, in turn."""
         if not isinstance(self.source, str):
-            return [self.env_id, "default"]
+            return [self.env_id, *self.bases, "default"]
         is_atari = "AtariEnv" in str(gymnasium.spec(self.source).entry_point)
         return [self.source, self.env_id, *["atari"] * is_atari, "gymnasium", "default"]
 
@@ -49,7 +52,7 @@ def resolve_env(text: str) -> NamedEnv:
     if text.endswith(".py"):
         raise UsageError(f"name the function that builds the env too, as in {text}:build_env")
     if names_a_file(text):
-        return NamedEnv(text, _as_id(Path(text).stem), load_task(text))
+        return NamedEnv(text, _id_of_task(text), load_task(text), bases=list(map(_id_of_task, bases_of(text))))
     if not colon:
         return _registered(text, text)
     module = import_location(location)
@@ -76,6 +79,10 @@ def _registered(argument: str, env_id: str) -> NamedEnv:
     raise UsageError(
         f"{known}; or any Gymnasium id, once the package that registers it has been named with --gym-packages."
     )
+
+
+def _id_of_task(source: str) -> str:
+    return _as_id(Path(source).stem) if names_a_file(source) else source
 
 
 def _as_id(name: str) -> str:

@@ -13,7 +13,7 @@ from rlgym_sb3.errors import CannotWriteError, TrainingError, UsageError
 from rlgym_sb3.harness import envs
 from rlgym_sb3.harness.checkpoints.checkpoint import Diverged
 from rlgym_sb3.harness.checkpoints.saving import Saving
-from rlgym_sb3.harness.config.algorithm_settings import A2CSettings, OffPolicySettings
+from rlgym_sb3.harness.config.algorithm_settings import A2CSettings, AlgorithmSettings, OffPolicySettings
 from rlgym_sb3.harness.config.values import MOST_STEPS
 from rlgym_sb3.harness.critic_warm_up import CriticWarmUp
 from rlgym_sb3.harness.plan import Plan
@@ -33,7 +33,6 @@ from rlgym_sb3.harness.tracking.statistics import StatisticsCallback
 from rlgym_sb3.harness.tracking.wandb_log import import_wandb
 from rlgym_sb3.harness.trainee import Trainee
 from rlgym_sb3.opponents.callback import OpponentsCallback
-from rlgym_sb3.set_aside import SetAside
 from rlgym_sb3.torch_threads import torch_threads
 from rlgym_sb3.vec_env.reward_terms_callback import RewardTermsCallback
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
@@ -45,14 +44,18 @@ class Experiment:
     ) -> None:
         """:param link: To the other ranks, if this is rank 0 of several."""
         self._link = link
-        self._plan, self._settings, self._console, self._callers_callbacks = plan, plan.settings, console, callbacks
+        self._plan, self._console, self._callers_callbacks = plan, console, callbacks
+
+    @property
+    def _settings(self) -> AlgorithmSettings:
+        return self._plan.settings
 
     def run(self, open_folder: Callable[[], RunFolder], reset_reward_norm: bool, warm_up_critic: int) -> RunFolder:
         """Train until the budget is spent, a signal arrives or something fails, and save in each case.
 
         :param open_folder: Gives the run's folder, locked. It is called last, so that a mistake changes no folder.
         """
-        plan, settings, link = self._plan, self._settings, self._link
+        plan, settings, link = self._plan, self._plan.settings, self._link
         with ExitStack() as stack:
             if settings.track:
                 import_wandb(settings.wandb)
@@ -72,11 +75,10 @@ class Experiment:
                 build_others(link, trainee)
             self._stop = stack.enter_context(StopOnSignal(is_a_rank=link is not None))
             self._folder = folder = open_folder()
-            aside = SetAside(folder)
             trainee.take_folder(folder)
-            self._log = open_log(plan, folder, aside, self._console, stack)
+            self._log = open_log(plan, folder, folder.aside, self._console, stack)
             if self._evaluation is not None:
-                self._evaluation.take_folder(folder, plan.steps, aside)
+                self._evaluation.take_folder(folder, plan.steps, folder.aside)
             self._announce()
             self._train()
         return folder
@@ -122,6 +124,8 @@ class Experiment:
             f"Training {plan.record.algo} on {plan.env_id} with seed {plan.record.seed}: {size}, {setup.model.device}. "
             f"Ctrl-C stops and saves.\nRun folder: {self._folder.path}"
         )
+        if aside := self._folder.aside.name:
+            self._console.say(f"What this start replaces is kept in {aside}.")
         if plan.changes:
             self._mark(f"Changed: {'; '.join(plan.changes)}")
 
@@ -191,7 +195,7 @@ class Experiment:
             Steering(setup, trainee.curriculum, self._log, self._mark),
             any(trainee.curriculum.settings.opponents)
             and OpponentsCallback(settings.snapshot_freq, settings.pool_size),
-            Saving(settings, self._save, self._folder.save_request, within_rollouts=leader is None),
+            Saving(settings, self._save, lambda: self._folder.save_request, within_rollouts=leader is None),
             isinstance(setup.env, RLGymVecEnv) and RewardTermsCallback(),
             episodes,
             *self._metrics(),

@@ -8,22 +8,28 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
+from rlgym_sb3.credentials import with_placeholders
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint
+from rlgym_sb3.harness.checkpoints.making_way import make_way
 from rlgym_sb3.harness.checkpoints.shelf import Shelf
 from rlgym_sb3.harness.config.entries import names_a_module
 from rlgym_sb3.harness.experiment import Experiment
 from rlgym_sb3.harness.machine import describe_machine
 from rlgym_sb3.harness.plan import Plan
+from rlgym_sb3.harness.project import marks_of, relative, sources_in_use, task_files
 from rlgym_sb3.harness.ranks import restarts
 from rlgym_sb3.harness.ranks.follower import follow
 from rlgym_sb3.harness.ranks.link import Link
+from rlgym_sb3.harness.reopening import find_run, record_now
 from rlgym_sb3.harness.resuming import plan_resume
-from rlgym_sb3.harness.run_folder import Record, RunFolder, as_yaml
+from rlgym_sb3.harness.run_folder import RunFolder, as_yaml
 from rlgym_sb3.harness.tracking.console import TrainingConsole
-from rlgym_sb3.importing import searching
+from rlgym_sb3.importing import locate, searching
 from rlgym_sb3.tasks.files import record_task, stored_task
 from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.whole_files import writing
+from rlgym_sb3.whole_folders import clear_drafts
 
 
 @dataclass(frozen=True)
@@ -41,11 +47,11 @@ class Launch:
         return self._as_one_job(lambda: self._start(make_plan(), log_folder, has_uuid), is_repeatable=False)
 
     def resume(
-        self, path: Path, rollback: int | str | None, given: Mapping[str, Any], flags: Mapping[str, Any], trust: bool
+        self, path: Path, rollback: int | str | None, given: Mapping[str, Any], flags: Mapping[str, Any]
     ) -> Path:
         """:param given: The `algo`, `env`, `seed` and `conf_file` of the command, where it has them."""
         acts_once = rollback is not None or path.suffix == ".zip" or self.reset_reward_norm or self.warm_up_critic
-        return self._as_one_job(lambda: self._resume(path, rollback, given, flags, trust), is_repeatable=not acts_once)
+        return self._as_one_job(lambda: self._resume(path, rollback, given, flags), is_repeatable=not acts_once)
 
     def _as_one_job(self, train: Callable[[], Path], is_repeatable: bool) -> Path:
         """Under torchrun, only rank 0 calls `train`."""
@@ -62,7 +68,7 @@ class Launch:
             return train()
         self.console.say(f"torchrun has restarted this job, which goes on with {run}")
         # The run has stored what the flags set, and has its rollback and any reset behind it.
-        return replace(self, reset_reward_norm=False, warm_up_critic=0)._resume(run, None, {}, {}, trust=False)
+        return replace(self, reset_reward_norm=False, warm_up_critic=0)._resume(run, None, {}, {})
 
     def _start(self, plan: Plan, log_folder: Path, has_uuid: bool) -> Path:
         if self.print_config:
@@ -80,23 +86,24 @@ class Launch:
             return self._run(plan, open_folder)
 
     def _resume(
-        self, path: Path, rollback: int | str | None, given: Mapping[str, Any], flags: Mapping[str, Any], trust: bool
+        self, path: Path, rollback: int | str | None, given: Mapping[str, Any], flags: Mapping[str, Any]
     ) -> Path:
-        folder = RunFolder.find(path)
+        folder = find_run(path)
         with ExitStack() as stack:
             if not self.print_config:
                 stack.enter_context(folder.locked())
-            record, shelf = _record_now(folder, given), Shelf(folder.path)
+            record, shelf = record_now(folder, given), Shelf(folder, folder.aside)
+            checkpoint = latest = shelf.latest()
             if path.expanduser().resolve() != folder.path:
                 if path.suffix != ".zip":
                     raise UsageError(f"{path} is neither the run nor a checkpoint of it. The run is {folder.path}.")
                 if rollback is not None:
                     raise UsageError("a checkpoint after --resume is a rollback already: name the run, or leave it out")
-                checkpoint: Checkpoint | None = Checkpoint(path.expanduser().resolve())
-            else:
-                checkpoint = shelf.latest() if rollback is None else shelf.at(rollback)
+                checkpoint = Checkpoint(path.expanduser().resolve())
+            elif rollback is not None:
+                checkpoint = shelf.at(rollback)
             stack.enter_context(searching(Path(record.working_folder)))
-            plan = plan_resume(folder, record, checkpoint, flags, trust)
+            plan = plan_resume(folder, record, checkpoint, flags)
             if self.print_config:
                 _print(plan)
                 return folder.path
@@ -106,8 +113,11 @@ class Launch:
                 return folder.path
 
             def open_folder() -> RunFolder:
-                if checkpoint is not None and (aside := shelf.go_back_to(checkpoint)):
-                    plan.changes.append(f"rolled back, with the later checkpoints in {aside.name}")
+                try:
+                    clear_drafts(folder)
+                    make_way(folder, plan, latest)
+                except OSError as error:
+                    raise UsageError(f"cannot make way in {folder.path} for the training to go on: {error}") from None
                 self._store(plan, folder)
                 return folder
 
@@ -122,46 +132,33 @@ class Launch:
         return experiment.run(open_and_remember, self.reset_reward_norm, self.warm_up_critic).path
 
     def _store(self, plan: Plan, folder: RunFolder) -> None:
-        record, conf_file = plan.record, plan.record.conf_file
+        record, conf_file, home = plan.record, plan.record.conf_file, Path(plan.record.working_folder)
+        files = task_files(record.env)
         if conf_file is not None and not names_a_module(conf_file):
-            conf_file = folder.relative(Path(conf_file).expanduser())
+            files.append(locate(conf_file))
+            conf_file = relative(files[-1], folder.path)
         updates: dict[str, Any] = {
             "conf_file": conf_file,
-            "working_folder": folder.relative(Path(record.working_folder)),
+            "working_folder": relative(home, folder.path),
+            "project": marks_of(home),
+            "sources": sources_in_use(home, files),
+            "machines": list(dict.fromkeys([*record.machines, describe_machine(plan.settings.device)])),
         }
-        updates["machines"] = list(dict.fromkeys([*record.machines, describe_machine(plan.settings.device)]))
-        if isinstance(plan.source, Task):
-            record_task(plan.source, folder.file("task.yml"))
-            if stored_task(plan.source) == record.task:
-                updates["task_digest"] = folder.task_digest()
-        folder.write_record(
-            record.model_copy(update=updates), {"env_kwargs": plan.settings.env_kwargs, **self.arguments}
-        )
-
-
-def _record_now(folder: RunFolder, given: Mapping[str, Any]) -> Record:
-    """With absolute paths, and with what the command gives."""
-    record = folder.read_record()
-    for key in ("algo", "seed"):
-        if given.get(key) not in (None, getattr(record, key)):
-            raise UsageError(
-                f"the run's {key} is {getattr(record, key)}. For another, start a new run from it with -i."
-            )
-    home = (folder.path / record.working_folder).resolve()
-    record.working_folder = str(home if home.is_dir() else Path.cwd())
-    if record.conf_file is not None and "/" in record.conf_file:
-        record.conf_file = str((folder.path / record.conf_file).resolve())
-    if (conf_file := given.get("conf_file")) is not None:
-        record.conf_file = conf_file if names_a_module(conf_file) else str(Path(conf_file).expanduser().resolve())
-        if not names_a_module(conf_file) and not Path(record.conf_file).is_file():
-            raise UsageError(f"{conf_file}: No such file")
-    if (env := given.get("env")) not in (None, record.env):
-        record.env, record.working_folder, record.task = env, str(Path.cwd()), None
-    return record
+        with writing(folder.path):
+            if isinstance(plan.source, Task):
+                is_edited = folder.task_digest() not in (None, record.task_digest)
+                edited = folder.file("task.yml").read_bytes() if is_edited else None
+                record_task(plan.source, folder.file("task.yml"))
+                if edited is not None and edited != folder.file("task.yml").read_bytes():
+                    folder.set_aside_edited("task.yml", edited)
+                if stored_task(plan.source) == record.task:
+                    updates["task_digest"] = folder.task_digest()
+            arguments = {"env_kwargs": plan.settings.env_kwargs, **self.arguments}
+            folder.write_record(record.model_copy(update=updates), arguments)
 
 
 def _print(plan: Plan) -> None:
     """As a file for --conf-file."""
     facts = "".join(f"# {note}\n" for note in (*plan.notes, *plan.changes))
-    lines = as_yaml(plan.settings.stored()).splitlines(keepends=True)
+    lines = as_yaml(with_placeholders(plan.settings.stored())).splitlines(keepends=True)
     print(f"{facts}{plan.env_id}:\n{''.join(f'  {line}' for line in lines)}", end="")

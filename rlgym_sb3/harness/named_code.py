@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -15,7 +14,8 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.expressions import unpack
 from rlgym_sb3.harness.config.references import CLASS_KEYS, split_name
-from rlgym_sb3.importing import is_reference, locate, searching
+from rlgym_sb3.harness.project import task_files
+from rlgym_sb3.importing import is_reference
 from rlgym_sb3.tasks.files import names_a_file
 from rlgym_sb3.yaml_file import read_yaml
 
@@ -44,14 +44,10 @@ def hooks_named_by(task: Any) -> Iterator[str]:
         yield task
 
 
-def _in_env(env: str, seen: tuple[Path, ...] = ()) -> list[str]:
+def _in_env(env: str) -> list[str]:
     if not names_a_file(env):
         return [env] if ":" in env else []
-    if (file := locate(env)) in seen or not file.is_file():
-        return []
-    base = content.get("base") if isinstance(content := read_yaml(file), dict) else None
-    with searching(file.parent):
-        return [*hooks_named_by(content), *(_in_env(base, (*seen, file)) if isinstance(base, str) else ())]
+    return [hook for file in task_files(env) for hook in hooks_named_by(read_yaml(file))]
 
 
 def _in_settings(settings: Mapping[str, Any]) -> Iterator[str]:

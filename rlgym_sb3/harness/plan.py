@@ -1,6 +1,5 @@
 """Works out a new run from the command's arguments."""
 
-import math
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.training_state import TRAINING_FOLDER
+from rlgym_sb3.credentials import require_credentials
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.algorithms import find_algorithm
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint
@@ -18,27 +18,25 @@ from rlgym_sb3.harness.config.edits import differences, with_flags_in_all_stages
 from rlgym_sb3.harness.config.entries import Entry, read_entry, shipped_file, validated, with_flags
 from rlgym_sb3.harness.config.references import as_data, with_classes
 from rlgym_sb3.harness.config.settings import displaced_by
-from rlgym_sb3.harness.config.values import ENDLESS
-from rlgym_sb3.harness.curriculum import Curriculum, Progress
+from rlgym_sb3.harness.curriculum import Curriculum, end_of, schedules_in
 from rlgym_sb3.harness.env_sources import EnvSource, NamedEnv, import_packages, resolve_env
+from rlgym_sb3.harness.env_summary import overridden_in, summary_of_task
 from rlgym_sb3.harness.envs import configured
+from rlgym_sb3.harness.extending import stretch_learning_rate
 from rlgym_sb3.harness.inheritance import Inheritance
-from rlgym_sb3.harness.run_folder import Record
+from rlgym_sb3.harness.precedence import env_kwargs_left, shipped_schedules, weights_left
+from rlgym_sb3.harness.run_record import Record
 from rlgym_sb3.players.names import load_agent
 from rlgym_sb3.shipped import is_checkout, package_versions
 from rlgym_sb3.tasks.files import stored_task
 from rlgym_sb3.tasks.task import Task
 
 SEED_LIMIT = 2**32  # SB3 hands the seed to np.random.seed
-SPENT_SHARE = 0.05
-"""A learning rate that has fallen below this share of its highest has run down."""
 _IN_OTHER_TRAINERS: dict[str, Any] = {"precondition": False, "stages": []}
 
 
 @dataclass
 class Plan:
-    """All that a training needs to begin, or to go on."""
-
     record: Record
     """Its paths are absolute until it is stored."""
     env_id: str
@@ -50,11 +48,17 @@ class Plan:
     teacher: Agent | None = None
     notes: list[str] = field(default_factory=list)
     carried: dict[str, Any] = field(default_factory=dict)
-    """The settings that an imported agent has laid over the record's entry, as flags."""
+    """What the user's task or an imported agent has changed in the record's entry, as flags."""
     changes: list[str] = field(default_factory=list)
     """Since the checkpoint."""
     projected_end: Callable[[int], float] | None = None
     """Under a budget in seconds: from the present step count, the one at which the time will be up."""
+    previous: Record | None = None
+    """At a resume, the run as it last started."""
+    flags: Mapping[str, Any] = field(default_factory=dict)
+    """Those of a resume."""
+    branch: int = 0
+    """The run's rollbacks so far."""
 
     @property
     def steps(self) -> int:
@@ -62,25 +66,19 @@ class Plan:
 
     @property
     def end(self) -> float:
-        budget = self.settings.n_timesteps
-        return math.inf if budget == ENDLESS else self.record.first_step + budget
+        return end_of(self.record, self.settings)
+
+    def stage_in(self, settings: AlgorithmSettings) -> int:
+        return self.checkpoint.state.progress.stage_in(settings) if self.checkpoint else 0
 
     def curriculum(self) -> Curriculum:
-        inherited = Progress(stage_name=self.inheritance.stage_name if self.inheritance else None)
-        progress = self.checkpoint.state.progress if self.checkpoint else inherited
-        return Curriculum(self.settings, (self.record.first_step, self.end), progress, self.steps)
+        progress = self.checkpoint.state.progress if self.checkpoint else None
+        curriculum = Curriculum.of_run(self.record, self.settings, progress, self.steps)
+        curriculum.projected_end = self.projected_end
+        return curriculum
 
-    def note_spent_learning_rate(self) -> None:
-        """Where most of the steps to come lie beyond a schedule that was made for a shorter training."""
-        *_, settings = self.settings.in_stages()
-        if not isinstance(points := settings.stored()["learning_rate"], dict):
-            return
-        last = max(points)
-        if points[last] < SPENT_SHARE * max(points.values()) and self.end - last > last - self.steps:
-            self.notes.append(
-                f"The learning rate stays at {points[last]:g} from step {last:,}, so little will be learned after "
-                "that. Give another with -params, as in learning_rate:lin_3e-4."
-            )
+    def take_settings(self, settings: AlgorithmSettings) -> None:
+        self.settings, self.record.settings = settings, settings.stored()
 
 
 def plan_new_run(
@@ -105,15 +103,19 @@ def plan_new_run(
     named = _find_env(env, source)
     entry = stored or read_entry(source, named.entry_keys)
     settings, notes = validated(schema, entry, flags), [f"Hyperparameters: {entry.place}"]
-    if not conf_file and not stored and "rewards" in settings.env_kwargs and "reward_weights" in entry.content:
-        # The shipped weights are for the task's own rewards.
-        flags = {"reward_weights": {}, **flags}
-        settings = validated(schema, entry, flags)
+    is_shipped = not conf_file and not stored
+    carried = env_kwargs_left(entry, named) if is_shipped else {}
+    settings = validated(schema, Entry(entry.place, with_flags(entry.content, carried)), flags) if carried else settings
+    import_packages(settings.gym_packages)
+    own = configured(named.source, settings.env_kwargs)
+    if isinstance(own, Task) and (left := weights_left(algo, entry, is_shipped, named, own, settings.env_kwargs)):
+        carried |= left
+        settings = validated(schema, Entry(entry.place, with_flags(entry.content, carried)), flags)
+        notes.append(f"The task's own weights take the place of the shipped {' and '.join(left)}.")
     inheritance = Inheritance(trained_agent, trust) if trained_agent else None
-    carried = {}
     if inheritance is not None and (state := inheritance.training_state) is not None and stored is None:
         place = f"{inheritance.path / TRAINING_FOLDER}, with the settings that it had in {state.trainer}"
-        carried = _carried(state.settings, schema, entry.content if conf_file else {})
+        carried |= _carried(state.settings, schema, entry.content if conf_file else {})
         settings = validated(schema, Entry(place, with_flags(entry.content, carried)), flags)
         notes.append(f"{'Under' if conf_file else 'Over'} those: {place}")
     settings = with_flags_in_all_stages(settings, flags)
@@ -122,27 +124,35 @@ def plan_new_run(
         notes.append(f"Starting from {inheritance.path}, with its network and its {inheritance.steps:,} steps")
     if teacher:
         notes.append("After distillation, a learning rate above about 1e-4 undoes part of it.")
-    import_packages(settings.gym_packages)
-    own = configured(named.source, settings.env_kwargs)
+    first_step = inheritance.steps if inheritance else 0
+    shipped = shipped_schedules(algo, settings, flags, bool(conf_file))
+    if first_step and (schedules := schedules_in(settings.stored())):
+        for names, start in ((shipped, "go on from that step"), (schedules.keys() - shipped.keys(), "count from here")):
+            notes += [f"The schedules of {', '.join(sorted(names))} {start}."] if names else []
     record = Record(
         algo=algo,
         env=env,
         seed=seed,
         tracking_id=secrets.token_hex(8),
         working_folder=str(Path.cwd()),
-        first_step=inheritance.steps if inheritance else 0,
+        first_step=first_step,
+        schedules_start=first_step,
+        shipped_schedules=shipped,
         trained_agent=trained_agent,
         teacher=teacher,
         # An installed file changes only with an upgrade, which is no edit of the user's.
         conf_file=conf_file or (str(source) if is_checkout() and not stored else None),
+        bases=list(named.bases),
         entry=entry.content,
         settings=settings.stored(),
         task=stored_task(own) if isinstance(own, Task) else None,
+        overridden_in_task=overridden_in(named.source, settings.env_kwargs),
+        env_summary=summary_of_task(own) if isinstance(own, Task) else None,
         versions=package_versions(),
     )
     plan = Plan(record, named.env_id, own, settings, None, inheritance, find_teacher(teacher, trust), notes, carried)
-    if (inheritance or "n_timesteps" in flags) and "learning_rate" not in flags:
-        plan.note_spent_learning_rate()
+    stretch_learning_rate(plan, is_budget_new=bool(inheritance) or "n_timesteps" in flags)
+    require_credentials(plan.record.settings, "Give it in the file, or with a flag.")
     return plan
 
 

@@ -5,127 +5,142 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from rlgym_sb3.credentials import require_credentials
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.algorithms import find_algorithm
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, State
 from rlgym_sb3.harness.checkpoints.restoring import OTHER_DESIGN
 from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings
-from rlgym_sb3.harness.config.edits import (
-    Edited,
-    differences,
-    is_set_by_a_stage,
-    merged,
-    with_flags_in_stage,
-    without_weights,
-)
+from rlgym_sb3.harness.config.edits import Edited, changed, differences, is_among, merged, out_of_stages, value_at
 from rlgym_sb3.harness.config.entries import Entry, read_entry, validated
-from rlgym_sb3.harness.config.values import LINEAR
+from rlgym_sb3.harness.curriculum import schedules_in
+from rlgym_sb3.harness.env_edits import take_env
 from rlgym_sb3.harness.env_sources import EnvSource, NamedEnv, import_packages, resolve_env
+from rlgym_sb3.harness.env_summary import WEIGHTS, overridden_in, summary_of_task
 from rlgym_sb3.harness.envs import configured
+from rlgym_sb3.harness.extending import restart_linear_schedules, stretch_learning_rate
 from rlgym_sb3.harness.inheritance import Inheritance, design_settings
-from rlgym_sb3.harness.plan import SPENT_SHARE, Plan, find_teacher
-from rlgym_sb3.harness.run_folder import Record, RunFolder
+from rlgym_sb3.harness.plan import Plan, find_teacher
+from rlgym_sb3.harness.precedence import shipped_schedules
+from rlgym_sb3.harness.project import changed_sources
+from rlgym_sb3.harness.run_folder import RunFolder
+from rlgym_sb3.harness.run_record import Record
+from rlgym_sb3.importing import locate
 from rlgym_sb3.shipped import package_versions
-from rlgym_sb3.tasks.files import load_task, stored_task
+from rlgym_sb3.tasks.files import load_task, names_a_file, stored_task
 from rlgym_sb3.tasks.registry import is_built_in
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.yaml_file import read_yaml
+from rlgym_sb3.trust import is_trusted
 
 
-def plan_resume(
-    folder: RunFolder, record: Record, checkpoint: Checkpoint | None, flags: Mapping[str, Any], trust: bool
-) -> Plan:
-    """:param record: The run's, with any `env` and `conf_file` that the flags give."""
+def plan_resume(folder: RunFolder, record: Record, checkpoint: Checkpoint | None, flags: Mapping[str, Any]) -> Plan:
+    """:param record: As `reopening.py` gives it."""
     schema, config_file = find_algorithm(record.algo).schema, folder.file("config.yml")
     record = record.model_copy(update={"settings": schema.brought_up_to_date(record.settings)})
-    if not isinstance(content := read_yaml(config_file), dict):
-        raise UsageError(f"{config_file} must have `key: value` lines")
-    config = validated(schema, Entry(str(config_file), content), {}).stored()
+    config = validated(schema, Entry(str(config_file), folder.read_config()), {}).stored()
     import_packages(flags.get("gym_packages", config["gym_packages"]))
-    named = _env_of(folder, record)
+    named = _env_of(folder, record)._replace(bases=record.bases)
     entry, conflicts = _entry_now(record, named), list[str]()
     content = merged(_edited(schema, record, entry), Edited(record.settings, config), conflicts)
     for path in conflicts:
-        if not {path, path.partition(".")[0]} & flags.keys():
+        if not is_among(path, flags):
             raise UsageError(f"{path} has been edited both in {config_file} and in {entry.place}: make them agree")
     settings = validated(schema, Entry(str(config_file), content), flags)
+    before = validated(schema, Entry(str(folder.file("run.yml")), record.settings), {})
+    if record.shipped_schedules is None:
+        record.shipped_schedules = shipped_schedules(record.algo, before, {}, has_own_file=False)
     stage = checkpoint.state.progress.stage_in(settings) if checkpoint else 0
-    settings = with_flags_in_stage(settings, flags, stage)
+    settings = _winning_over_stages(settings, before, flags, stage, record.shipped_schedules)
+    settings = _yielding_to_source(settings, record, named, flags)
+    require_credentials(settings.stored(), f"Give it again with a flag, or in {config_file}.")
     source, task = _source_now(folder, record, named, settings)
-    if checkpoint and checkpoint.state.task is not None and isinstance(source, Task):
-        settings = _yielding_to_task(settings, source, checkpoint.state, flags, stage)
+    if record.env_summary is None and checkpoint and (stored := checkpoint.state.task):
+        record.env_summary = {
+            mix: {name: own["weight"] for name, own in stored[key].items()} for mix, key in WEIGHTS.items()
+        }
     updates = {"entry": entry.content, "settings": settings.stored(), "task": task, "versions": package_versions()}
+    updates["overridden_in_task"] = overridden_in(named.source, settings.env_kwargs)
     plan = Plan(record.model_copy(update=updates), folder.env_id, source, settings, checkpoint)
+    plan.previous, plan.flags = record, flags
+    if isinstance(source, Task):
+        take_env(plan, summary_of_task(source))
+    if plan.steps < plan.end:
+        stretch_learning_rate(plan, is_budget_new=settings.n_timesteps != before.n_timesteps)
     if checkpoint is None:
-        plan.notes.append("The run had not saved yet, so it starts again.")
-        plan.inheritance = Inheritance(record.trained_agent, trust) if record.trained_agent else None
-        plan.teacher = find_teacher(record.teacher, trust)
+        plan.notes.append("The run has no checkpoint, so it starts again.")
+        plan.inheritance = Inheritance(record.trained_agent, is_trusted()) if record.trained_agent else None
+        plan.teacher = find_teacher(record.teacher, is_trusted())
     else:
         plan.notes.append(f"Resuming from {checkpoint.file}")
-        _note_changes(plan, checkpoint.state, flags, stage)
-        _renew_spent_descents(plan, checkpoint.state, flags)
-        if settings.n_timesteps != record.settings["n_timesteps"] and "learning_rate" not in flags:
-            plan.note_spent_learning_rate()
+        plan.branch = checkpoint.state.branch
+        _note_changes(plan, checkpoint.state)
+        restart_linear_schedules(plan, checkpoint.state.progress, flags)
     plan.notes += [f"Upgraded: {change}" for _, change in differences(record.versions, package_versions())]
     return plan
 
 
-def _yielding_to_task(
-    settings: AlgorithmSettings, task: Task, state: State, flags: Mapping[str, Any], stage: int
+def _winning_over_stages(
+    settings: AlgorithmSettings,
+    before: AlgorithmSettings,
+    flags: Mapping[str, Any],
+    stage: int,
+    shipped: Mapping[str, Any],
 ) -> AlgorithmSettings:
-    """A term that has been taken out of the task, or given a new weight there, is taken out of `reward_weights`."""
-    assert state.task is not None
-    weights, now = list(settings.in_stages())[stage].reward_weights, task.rewards
-    edited = {
-        term
-        for term, old in state.task["rewards"].items()
-        if term in weights and (term not in now or now[term].weight != old["weight"])
-    }
-    if not edited:
+    """A flag or an edit takes the place of what the stages so far have set, and of what shipped stages will set."""
+    if "stages" in flags or not settings.stages:
         return settings
-    before = validated(type(settings), Entry("the checkpoint", settings.brought_up_to_date(state.settings)), {})
-    weights_before = list(before.in_stages())[state.progress.stage].reward_weights
-    for term in sorted(edited):
-        if weights[term] != weights_before.get(term) or flags.keys() & {"reward_weights", f"reward_weights.{term}"}:
-            edited.remove(term)
-            if term in now:
-                warnings.warn(f"The task's weight of {term} has no effect, as reward_weights sets it.", stacklevel=2)
-    return without_weights(settings, edited, stage)
+    base = settings.stored()
+    now, old = (list(own.in_stages())[min(stage, max(len(own.stages) - 1, 0))].stored() for own in (settings, before))
+    are_shipped = shipped.get("stages") == schedules_in(base)["stages"]
+    edits = {
+        path: value
+        for path, _ in differences(before.stored(), base)
+        # Unless the stage has been edited too.
+        if (value := value_at(base, path)) is not None
+        and (value_at(now, path) == value_at(old, path) or base["stages"] == before.stored()["stages"])
+    }
+    return out_of_stages(settings, {**edits, **flags}, len(settings.stages) if are_shipped else stage)
 
 
-def _note_changes(plan: Plan, state: State, flags: Mapping[str, Any], stage: int) -> None:
+def _yielding_to_source(
+    settings: AlgorithmSettings, record: Record, named: NamedEnv, flags: Mapping[str, Any]
+) -> AlgorithmSettings:
+    """A setting that has been edited in the user's task is taken out of `env_kwargs`, unless it is new there too."""
+    if named.is_copy or is_built_in(record.env):
+        return settings
+    own, before = overridden_in(named.source, settings.env_kwargs), record.settings["env_kwargs"]
+    edited = {key for key, value in own.items() if record.overridden_in_task.get(key, value) != value}
+    edited = {key for key in edited if not is_among(f"env_kwargs.{key}", flags)}
+    for key in sorted(edited):
+        if settings.env_kwargs[key] != before.get(key):
+            raise UsageError(f"{key} has been edited both in {record.env} and in env_kwargs: keep one")
+    left = {key: value for key, value in settings.env_kwargs.items() if key not in edited}
+    return changed(settings, {"env_kwargs": left}) if edited else settings
+
+
+def _note_changes(plan: Plan, state: State) -> None:
     before, now = plan.settings.brought_up_to_date(state.settings), plan.settings.stored()
     old_design, new_design = ({"policy": own["policy"], **design_settings(own)} for own in (before, now))
-    if changed := dict(differences(old_design, new_design)):
-        raise UsageError(f"a run keeps its network, and this is another: {'; '.join(changed.values())}. {OTHER_DESIGN}")
-    changes = dict(differences(before, now))
-    for path in changes:
-        if not {path, path.partition(".")[0]} & flags.keys() and is_set_by_a_stage(path, plan.settings, stage):
-            warnings.warn(f"The edit to {path} has no effect, as a stage sets it: edit that stage.", stacklevel=2)
+    if other := dict(differences(old_design, new_design)):
+        raise UsageError(f"a run keeps its network, and this is another: {'; '.join(other.values())}. {OTHER_DESIGN}")
+    plan.changes += [change for _, change in differences(before, now)]
     if isinstance(plan.source, Task) and state.task is not None:
-        changes.update(differences(state.task, stored_task(plan.source), "task."))
-    plan.changes += changes.values()
-
-
-def _renew_spent_descents(plan: Plan, state: State, flags: Mapping[str, Any]) -> None:
-    """Where a run is extended after a `lin_` schedule has run down, giving it again starts it again."""
-    for key, line in list(state.progress.descents.items()):
-        if plan.end > line.end and abs(line.latest) < SPENT_SHARE * abs(float(line.schedule.removeprefix(LINEAR))):
-            if key in flags:
-                del state.progress.descents[key]
-            elif key == "learning_rate" and getattr(plan.settings, key) == line.schedule:
-                warnings.warn(
-                    f"The learning rate has fallen to {line.latest:.2g} and goes on from there, so little will be "
-                    f"learned. To start it again, add -params learning_rate:{line.schedule}, or a lower one.",
-                    stacklevel=2,
-                )
+        plan.changes += [change for _, change in differences(state.task, stored_task(plan.source), "task.")]
+    if state.run is not None:
+        if state.run.env != plan.record.env:
+            plan.changes.append(f"env: {state.run.env} -> {plan.record.env}")
+        edited = changed_sources(state.run, Path(plan.record.working_folder))
+        plan.changes += [f"the code in {file.name}" for file in edited if file.suffix == ".py"]
 
 
 def _env_of(folder: RunFolder, record: Record) -> NamedEnv:
     try:
         return resolve_env(record.env)
     except UsageError as error:
-        if record.task is None:
+        # A mistake in an edit must be mended, or the edit would be lost on the training.
+        if error.__cause__ is not None or (names_a_file(record.env) and locate(record.env).exists()):
+            raise
+        if record.task is None or not folder.has("task.yml"):
             raise UsageError(f"the run's env, {record.env}: {error}. If it has moved, name it with --env.") from None
         # Such as an id that a script registered, or a file that is gone.
         warnings.warn(f"The run's own copy of its task is used, as {record.env} gives: {error}", stacklevel=2)
@@ -161,7 +176,7 @@ def _source_now(
     if not isinstance(source, Task):
         return source, None
     task, before, now = stored_task(source), record.settings["env_kwargs"], settings.env_kwargs
-    if record.task is None or not copy.exists():
+    if record.task is None or not folder.has("task.yml"):
         return source, task
     as_before = configured(named.source, before)
     has_changed = not named.is_copy and isinstance(as_before, Task) and stored_task(as_before) != record.task

@@ -14,15 +14,13 @@ from rlgym_sb3.harness import envs
 from rlgym_sb3.harness.algorithms import find_algorithm
 from rlgym_sb3.harness.config.entries import Entry, validated
 from rlgym_sb3.harness.env_sources import import_packages, resolve_env
+from rlgym_sb3.harness.named_code import code_named_by
 from rlgym_sb3.harness.run_folder import RunFolder
+from rlgym_sb3.harness.run_trust import admit, is_users_run
 from rlgym_sb3.importing import searching
-from rlgym_sb3.yaml_file import read_yaml
+from rlgym_sb3.trust import trusting
 
-_STOCK_WRAPPERS = (
-    "gymnasium.wrappers.",
-    "stable_baselines3.common.atari_wrappers.",
-    "stable_baselines3.common.vec_env.",
-)
+_OF_THE_ENV = ("gym_packages", "env_wrapper", "vec_env_wrapper", "env_kwargs", "eval_env_kwargs")
 
 
 def opener_for(path: Path | None, env_id: str, trust: bool, **changes: Any) -> Callable[[str, int], VecEnv]:
@@ -33,17 +31,15 @@ def opener_for(path: Path | None, env_id: str, trust: bool, **changes: Any) -> C
     folder = RunFolder.holding(path) if path else None
     if folder is None:
         return partial(plain_gymnasium, **changes)
-    record, file = folder.read_record(), folder.file("config.yml")
-    settings = validated(find_algorithm(record.algo).schema, Entry(str(file), read_yaml(file)), {})
-    wrappers = [name for entry in (*settings.env_wrapper, *settings.vec_env_wrapper) for name in entry]
-    own = [*settings.gym_packages, *(name for name in wrappers if not name.startswith(_STOCK_WRAPPERS))]
-    if own and not trust:
-        raise UsageError(f"the env of {folder.path} imports {', '.join(own)}. If the run is yours, add --trust.")
-    home = (folder.path / record.working_folder).resolve()
+    record, config = folder.read_record(), folder.read_config()
+    with trusting(trust):
+        home = admit(folder, code_named_by({key: config[key] for key in _OF_THE_ENV if key in config}))
+        env = record.env if is_users_run(folder) else env_id
+    settings = validated(find_algorithm(record.algo).schema, Entry(str(folder.file("config.yml")), config), {})
     with searching(home):
         import_packages(settings.gym_packages)
         with suppress(UsageError):  # The caller says if it is still not registered.
-            resolve_env(record.env if trust else env_id)
+            resolve_env(env)
 
     def open_envs(asked: str, count: int) -> VecEnv:
         if asked != env_id:

@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness import envs
 from rlgym_sb3.harness.algorithms import Algorithm
 from rlgym_sb3.harness.config.algorithm_settings import MaskablePPOSettings
+from rlgym_sb3.harness.config.settings import MIXES
 from rlgym_sb3.harness.curriculum import Curriculum, Values
 from rlgym_sb3.harness.env_sources import EnvSource
 from rlgym_sb3.harness.ranks.rank import Rank
@@ -46,7 +47,9 @@ class Setup:
         seed: int,
         is_first: bool,
         rank: Rank | None = None,
+        on_open: Callable[[RLGymVecEnv], Curriculum] | None = None,
     ) -> None:
+        """:param on_open: Sees a factory's env before any weight is set, and gives the curriculum to go on with."""
         self._source, self._curriculum = source, curriculum
         self._built_for, self._applied = curriculum.settings, curriculum.values(steps)
         settings, values, remaining = self._built_for, self._applied, curriculum.remaining
@@ -67,6 +70,9 @@ class Setup:
         try:
             self._schooling: Schooling | None = None
             self.why_no_agent: str | None = None
+            if on_open is not None and isinstance(self.env, RLGymVecEnv) and not isinstance(source, Task):
+                self._curriculum = on_open(self.env)
+                self._applied = values = self._curriculum.values(steps)
             self._check_mixes()
             self._set_weights(values, {}, {})
             self._is_masked = isinstance(settings, MaskablePPOSettings)
@@ -164,24 +170,29 @@ class Setup:
         raise UsageError("half_life needs the length of a step, which this env does not tell: give gamma")
 
     def _set_weights(self, values: Values, rewards: Mapping[str, float], starts: Mapping[str, float]) -> None:
-        """Unless they are still `rewards` and `starts`."""
+        """Unless they are still `rewards` and `starts`. One that a stage has taken out is the env's own again."""
         if isinstance(self.env, RLGymVecEnv):
             if values.reward_weights != rewards:
-                self.env.set_reward_weights(values.reward_weights)
+                own = {name: self._own_weights["reward_weights"][name] for name in rewards}
+                self.env.set_reward_weights(own | values.reward_weights)
             if values.start_weights != starts:
-                self.env.set_start_weights(values.start_weights)
+                own = {name: self._own_weights["start_weights"][name] for name in starts}
+                self.env.set_start_weights(own | values.start_weights)
 
     def _check_mixes(self) -> None:
         """Those of later stages too, which would otherwise fail days in."""
         if not isinstance(env := self.env, RLGymVecEnv):
             return
-        last = self._curriculum.by_stage[-1]
-        if last.reward_weights:
-            _check_names("reward_weights", "rewards", last.reward_weights, env.reward_weights())
-        if last.start_weights:
-            _check_names("start_weights", "starts", last.start_weights, env.start_weights())
-            self._curriculum.check_starts(env.start_weights())
-        for name in (name for name in last.opponents if not self._applied.opponents.get(name)):
+        names = {mix: {name: 1 for own in self._curriculum.remaining for name in getattr(own, mix)} for mix in MIXES}
+        self._own_weights: dict[str, dict[str, float]] = {}
+        if names["reward_weights"]:
+            self._own_weights["reward_weights"] = own = env.reward_weights()
+            _check_names("reward_weights", "rewards", names["reward_weights"], own)
+        if names["start_weights"]:
+            self._own_weights["start_weights"] = own = env.start_weights()
+            _check_names("start_weights", "starts", names["start_weights"], own)
+            self._curriculum.check_starts(own)
+        for name in (name for name in names["opponents"] if not self._applied.opponents.get(name)):
             for opponent in Lineup({name: 1}).matches_of([env._origin.shape]):
                 if not isinstance(opponent, str) and env._origin.shape:
                     try_out(opponent, env._origin.shape)

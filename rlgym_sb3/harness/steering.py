@@ -41,9 +41,11 @@ class Steering(BaseCallback):
         self._last_rollout_start = model.num_timesteps
         model._update_current_progress_remaining(model.num_timesteps, model._total_timesteps)
         if isinstance(settings := self._curriculum.settings, QLearningSettings):
-            fraction = self._curriculum.exploration_end() / model._total_timesteps
-            rates = (settings.exploration_initial_eps, settings.exploration_final_eps)
-            model.exploration_fraction, model.exploration_schedule = fraction, LinearSchedule(*rates, fraction)
+            (start, end), floor = self._curriculum.exploration_span(), settings.exploration_final_eps
+            # SB3's line begins at step 0, so it is drawn back to there.
+            top = floor + (settings.exploration_initial_eps - floor) * (end / (end - start) if end > start else 1)
+            model.exploration_fraction = end / model._total_timesteps
+            model.exploration_schedule = LinearSchedule(top, floor, model.exploration_fraction)
             model.exploration_rate = model.exploration_schedule(model._current_progress_remaining)
 
     def _on_rollout_start(self) -> None:

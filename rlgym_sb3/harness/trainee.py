@@ -17,11 +17,14 @@ from rlgym_sb3.distillation.suitability import check_student, check_teacher
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.algorithms import ALGORITHMS
 from rlgym_sb3.harness.checkpoints import restoring
-from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, State, write_checkpoint
+from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, State, copy_without_replay_buffer, write_checkpoint
 from rlgym_sb3.harness.checkpoints.replay import carry_over, load_replay_buffer
 from rlgym_sb3.harness.checkpoints.saving import has_passed_multiple
-from rlgym_sb3.harness.checkpoints.shelf import MILESTONES, Shelf
+from rlgym_sb3.harness.checkpoints.shelf import Shelf
 from rlgym_sb3.harness.config.algorithm_settings import QLearningSettings
+from rlgym_sb3.harness.curriculum import Curriculum
+from rlgym_sb3.harness.env_edits import take_env
+from rlgym_sb3.harness.env_summary import summary_of_matches
 from rlgym_sb3.harness.plan import Plan
 from rlgym_sb3.harness.ranks.rank import Rank
 from rlgym_sb3.harness.run_folder import RunFolder
@@ -29,6 +32,7 @@ from rlgym_sb3.harness.setup import Setup
 from rlgym_sb3.opponents.past import Snapshot
 from rlgym_sb3.tasks.files import stored_task
 from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.whole_files import write_whole
 
 
@@ -40,11 +44,10 @@ class Trainee:
         self.critic_warm_up_end = state.critic_warm_up_end if state else 0
         self.evaluated_at = state.evaluated_at if state else None
         self.curriculum = plan.curriculum()
-        self.curriculum.projected_end = plan.projected_end
         self._pool: list[Snapshot] = []
         """Kept here, so that it lasts through a time in which `past` has no matches."""
         if isinstance(plan.settings, QLearningSettings):
-            self.curriculum.exploration_end()
+            self.curriculum.exploration_span()
         self._saved_at = plan.steps
         self.setup = self._build(plan.steps)
         try:
@@ -71,7 +74,7 @@ class Trainee:
             self._plan.changes.append(f"only the critic learns until step {self.critic_warm_up_end:,}")
 
     def take_folder(self, folder: RunFolder) -> None:
-        self._folder, self._shelf = folder, Shelf(folder.path)
+        self._folder, self._shelf = folder, Shelf(folder, folder.aside)
 
     def distill(self, report: Callable[[distillation.Progress], bool]) -> None:
         if self._plan.teacher is not None:
@@ -100,6 +103,9 @@ class Trainee:
             critic_warm_up_end=self.critic_warm_up_end,
             tracking_id=plan.record.tracking_id,
             evaluated_at=self.evaluated_at,
+            branch=plan.branch,
+            env_id=plan.env_id,
+            run=self._folder.record,
         )
         buffer = getattr(self.model, "replay_buffer", None) if with_buffer else None
         write_checkpoint(file, self.model, state, self.setup.agent(is_env_sound), self._pool, buffer)
@@ -108,18 +114,19 @@ class Trainee:
         """Only the checkpoints that rotate hold a replay buffer, which can take gigabytes."""
         settings, steps = self._plan.settings, self.model.num_timesteps
         write = partial(self.write, is_env_sound=is_env_sound, with_buffer=settings.save_replay_buffer)
-        file = self._shelf.add(steps, write, settings.keep_last)
+        file = self._shelf.add(steps, write, settings.keep_last, self._plan.record.tracking_id)
         if has_passed_multiple(self._saved_at, steps, settings.milestone_freq):
-            self.write(self._folder.path / MILESTONES / file.name, is_env_sound=False)
+            copy_without_replay_buffer(file, self._shelf.milestone(steps))
         self._saved_at = steps
         return file
 
     def save_last(self, is_env_sound: bool) -> None:
         """A checkpoint, and then the files that rl-zoo leaves."""
         folder, model = self._folder, self.model
-        self.save(is_env_sound)
+        file = self.save(is_env_sound)
         folder.save_request.unlink(missing_ok=True)
-        self.write(folder.model_file, is_env_sound=False)
+        self._shelf.make_room(folder.model_file, self._plan.record.tracking_id)
+        copy_without_replay_buffer(file, folder.model_file)
         if agent := self.setup.agent(is_env_sound=False):
             write_agent(agent, agent_beside(folder.model_file))
         if normalizer := model.get_vec_normalize_env():
@@ -137,10 +144,16 @@ class Trainee:
 
     def _build(self, steps: int, is_first: bool = True) -> Setup:
         plan, algorithm = self._plan, ALGORITHMS[self._plan.record.algo]
-        setup = Setup(algorithm, plan.source, self.curriculum, steps, plan.record.seed, is_first, self._rank)
+        on_open = self._take_env if is_first else None
+        setup = Setup(algorithm, plan.source, self.curriculum, steps, plan.record.seed, is_first, self._rank, on_open)
         if setup.past is not None:
             setup.past.pool = self._pool
         return setup
+
+    def _take_env(self, env: RLGymVecEnv) -> Curriculum:
+        take_env(self._plan, summary_of_matches(env))
+        self.curriculum = self._plan.curriculum()
+        return self.curriculum
 
     def _begin(self) -> None:
         checkpoint, inheritance, change = self._plan.checkpoint, self._plan.inheritance, None

@@ -10,7 +10,7 @@ from rlgym_sb3.ppo.experience import Batch
 from rlgym_sb3.ppo.passes import Passes
 from rlgym_sb3.ppo.preconditioning import descend, is_preconditioned
 
-OF_THE_CRITIC = ("value_net.", "mlp_extractor.value_net.", "vf_features_extractor.", "lstm_critic.", "critic.")
+_OF_THE_CRITIC = ("value_net.", "mlp_extractor.value_net.", "vf_features_extractor.", "lstm_critic.", "critic.")
 """How the names of its parameters begin, in SB3's policies. What it shares with the actor has an earlier name."""
 
 
@@ -24,7 +24,9 @@ class CriticsOwn(NamedTuple):
 def critics_parameters(policy: Any, passes: Passes, draw: Callable[[], Iterator[Batch]]) -> set[Tensor]:
     """Those that the values depend on, and the actions do not."""
     # torch.compile adds a step to the names.
-    named = {own for name, own in policy.named_parameters() if name.replace("_orig_mod.", "").startswith(OF_THE_CRITIC)}
+    named = {
+        own for name, own in policy.named_parameters() if name.replace("_orig_mod.", "").startswith(_OF_THE_CRITIC)
+    }
     if passes.has_stock_layout:
         return named
     # A user's layers can have any names, so one sample shows where the gradients go.
@@ -33,10 +35,10 @@ def critics_parameters(policy: Any, passes: Passes, draw: Callable[[], Iterator[
     policy.set_training_mode(False)
     values, log_probs, _ = passes.rate(sample.observations, sample.actions, sample.action_masks)
     policy.set_training_mode(True)
-    return named | (_parameters_behind(values) - _parameters_behind(log_probs))
+    return (named | parameters_behind(values)) - parameters_behind(log_probs)
 
 
-def _parameters_behind(outputs: Tensor) -> set[Tensor]:
+def parameters_behind(outputs: Tensor) -> set[Tensor]:
     seen: set[Any] = set()
     waiting = [outputs.grad_fn]
     while waiting:

@@ -2,37 +2,39 @@
 
 from collections.abc import Mapping
 from functools import partial
-from math import inf
 from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.agents.folder import TASK_FILE
 from rlgym_sb3.batch.interface import DrivableBatch, Mix
 from rlgym_sb3.batch.workers.recipe import Factory
-from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.algorithms import find_algorithm
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, is_checkpoint
 from rlgym_sb3.harness.checkpoints.shelf import Shelf
 from rlgym_sb3.harness.config.entries import Entry, validated
-from rlgym_sb3.harness.config.values import ENDLESS
 from rlgym_sb3.harness.curriculum import Curriculum
 from rlgym_sb3.harness.env_sources import EnvSource, resolve_env
 from rlgym_sb3.harness.envs import configured, named
+from rlgym_sb3.harness.named_code import code_named_by
 from rlgym_sb3.harness.run_folder import RunFolder
+from rlgym_sb3.harness.run_trust import admit, hooks_in_task_file
 from rlgym_sb3.importing import searching
 from rlgym_sb3.published_info import build_with
 from rlgym_sb3.tasks.files import load_task
+from rlgym_sb3.trust import trusting
 from rlgym_sb3.twins.rewards import success_metrics
 from rlgym_sb3.vec_env.back_ends import open_batch
 
 
 def env_of_run(run: RunFolder, given: EnvSource | None) -> EnvSource:
     """With the run's `env_kwargs`. Unless the user has `given` it, this imports what the run names."""
-    record = run.read_record()
-    with searching((run.path / record.working_folder).resolve()):
-        if given is None and run.file(TASK_FILE).exists():
+    record, has_task = run.read_record(), run.has(TASK_FILE)
+    env_kwargs = record.settings.get("env_kwargs", {})
+    if given is None and has_task:
+        with searching(admit(run, hooks_in_task_file(run))):
             return load_task(run.file(TASK_FILE))
-        return configured(given or resolve_env(record.env).source, record.settings.get("env_kwargs", {}))
+    with searching(admit(run, code_named_by({"env_kwargs": env_kwargs}, None if given else record.env))):
+        return configured(given or resolve_env(record.env).source, env_kwargs)
 
 
 def open_as_trained(factory: Factory, run: RunFolder, path: Path, trust: bool, seed: int | None) -> DrivableBatch:
@@ -42,16 +44,11 @@ def open_as_trained(factory: Factory, run: RunFolder, path: Path, trust: bool, s
         return open_batch(factory, 1, 0, seed, metrics=success_metrics)
     state, schema = checkpoint.state, find_algorithm(record.algo).schema
     settings = validated(schema, Entry(str(checkpoint.file), schema.brought_up_to_date(state.settings)), {})
-    end = inf if settings.n_timesteps == ENDLESS else record.first_step + settings.n_timesteps
-    curriculum = Curriculum(settings, (record.first_step, end), state.progress, state.steps)
+    curriculum = Curriculum.of_run(record, settings, state.progress, state.steps)
     values = curriculum.values(state.steps)
     functions: Mapping[str, Any] = {}
     if settings.reward_reducer:
-        if not trust:
-            raise UsageError(
-                f"the env of {run.path} imports {settings.reward_reducer}. If the run is yours, add --trust."
-            )
-        with searching((run.path / record.working_folder).resolve()):
+        with trusting(trust), searching(admit(run, [settings.reward_reducer])):
             functions = {"reward_reducer": named("reward_reducer", settings.reward_reducer)}
     told = partial(build_with, factory, curriculum.shared_info(values, state.steps))
     batch = open_batch(told, 1, 0, seed, metrics=success_metrics, **functions)

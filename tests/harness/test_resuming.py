@@ -273,8 +273,8 @@ def rewrite(file, change):
 
 def test_a_later_format_is_refused_and_not_passed_over(tmp_path, refusal):
     run = start(tmp_path)
-    rewrite(run / "rl_model_128_steps.zip", lambda name, data: data.replace(b"format_version: 1", b"format_version: 2"))
-    assert "has format_version 2, and this release reads 1" in refusal("--resume", run, "-n", 256)
+    rewrite(run / "rl_model_128_steps.zip", lambda name, data: data.replace(b"format_version: 2", b"format_version: 3"))
+    assert "has format_version 3, and this release reads 2" in refusal("--resume", run, "-n", 256)
 
 
 def test_a_run_that_never_saved_starts_again(tmp_path):
@@ -440,15 +440,14 @@ def test_a_setting_that_is_newer_than_a_run_can_be_set_in_its_file(tmp_path):
     ]
 
 
-def test_a_flag_wins_over_a_stage_and_an_edit_that_cannot_is_pointed_out(tmp_path):
+def test_a_flag_wins_over_a_stage_and_so_does_an_edit(tmp_path):
     stages = "stages: [{until: {steps: 64}, learning_rate: 1e-3}, {name: last}]"
     run = start(tmp_path, stages)
     write(tmp_path, stages, "learning_rate: 1e-4")
-    with pytest.warns(UserWarning, match="learning_rate has no effect, as a stage sets it"):
-        train(resume=run, n_timesteps=192)
+    train(resume=run, n_timesteps=192)
     train(resume=run, n_timesteps=256, learning_rate=1e-5)
     train(resume=run, n_timesteps=320)
-    assert column(run, "train/learning_rate") == [1e-3] * 3 + [1e-5] * 2
+    assert column(run, "train/learning_rate") == [1e-3] * 2 + [1e-4] + [1e-5] * 2
 
 
 @pytest.mark.parametrize("form", ["{}", "stages: [{{until: {{steps: 64}}, {}}}, {{name: last}}]"])
@@ -483,8 +482,6 @@ def test_a_budget_beyond_the_learning_rates_schedule_is_pointed_out_once(tmp_pat
     train(resume=run, rollback=128)
     assert not is_pointed_out()
     start(tmp_path, schedule, trained_agent=run)
-    assert is_pointed_out()
-    start(tmp_path, schedule, trained_agent=run, learning_rate="lin_1e-3")
     assert not is_pointed_out()
 
 
@@ -508,14 +505,6 @@ def test_edits_to_the_runs_task_survive_other_edits_or_are_refused(tmp_path, ref
     assert (task["tick_skip"], task["rewards"]["goal"]["weight"]) == (4, 77)
     (tmp_path / "mine.yml").write_text("rewards: {goal: 11}")
     assert "has been edited both in" in refusal("--resume", run, "-n", 256)
-
-
-def test_a_learning_rate_that_has_run_down_is_pointed_out_and_can_start_again(tmp_path):
-    run = start(tmp_path, "learning_rate: lin_0.01, n_steps: 1, batch_size: 4")
-    with pytest.warns(UserWarning, match="learning rate has fallen to 0.00031"):
-        train(resume=run, n_timesteps=132)
-    train(resume=run, n_timesteps=136, learning_rate="lin_0.01")
-    assert column(run, "train/learning_rate")[-2:] == pytest.approx([0.01 / 32, 0.01])
 
 
 def test_a_rollback_goes_by_round_numbers_and_can_be_undone(tmp_path):

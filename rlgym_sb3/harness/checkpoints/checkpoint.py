@@ -1,5 +1,7 @@
 """A checkpoint is one of SB3's zip files, with the rest of the training's state in a folder inside it."""
 
+import json
+import shutil
 import tempfile
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -20,19 +22,22 @@ from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import WEIGHTS_FILE, write_agent
 from rlgym_sb3.agents.zipped import AGENT_IN_A_ZIP, STATE_IN_A_ZIP
 from rlgym_sb3.batch.buffers import Array, arrays_of
+from rlgym_sb3.credentials import with_credentials, with_placeholders
 from rlgym_sb3.errors import TrainingError, UsageError
 from rlgym_sb3.harness.checkpoints.replay import write_replay_buffer
 from rlgym_sb3.harness.curriculum import Progress
 from rlgym_sb3.harness.named_code import code_named_by
+from rlgym_sb3.harness.run_record import Record
 from rlgym_sb3.opponents.past import Snapshot
 from rlgym_sb3.trust import is_signed_here, require_trust, sign
 from rlgym_sb3.validation import require_version
 from rlgym_sb3.whole_files import write_whole
 from rlgym_sb3.yaml_file import Dumper, parse_yaml
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 COUNTERS = ("_n_updates", "_episode_num", "_n_calls")
 
+_REPLAY_BUFFER = "rlgym_sb3/replay_buffer"
 _SIGNATURE = "rlgym_sb3/signature"
 _NORMALIZER = "rlgym_sb3/normalizer.safetensors"
 _POOL = "rlgym_sb3/pool.safetensors"
@@ -55,7 +60,7 @@ class PoolEntry(BaseModel):
 class State(BaseModel):
     """checkpoint.yml"""
 
-    format_version: Literal[1] = FORMAT_VERSION
+    format_version: Literal[1, 2] = FORMAT_VERSION
     algo: str
     steps: int
     settings: dict[str, Any]
@@ -66,6 +71,11 @@ class State(BaseModel):
     evaluated_at: int | None = None
     counters: dict[str, int] = {}
     pool: list[PoolEntry] = []
+    branch: int = 0
+    """The rollbacks before it."""
+    env_id: str | None = None
+    run: Record | None = None
+    """The run.yml of its time, from which a damaged one is restored."""
 
 
 def require_finite(model: BaseAlgorithm) -> None:
@@ -97,7 +107,7 @@ def write_checkpoint(
     for index, snapshot in enumerate(pool):
         snapshots |= {f"{index}/policy/{name}": own for name, own in snapshot.policy.network.state_dict().items()}
         snapshots |= {f"{index}/inputs/{name}": torch.tensor(own) for name, own in snapshot.policy.statistics.items()}
-    text = yaml.dump(state.model_dump(), Dumper=Dumper, sort_keys=False).encode()
+    text = yaml.dump(with_placeholders(state.model_dump()), Dumper=Dumper, sort_keys=False).encode()
     with write_whole(file) as draft:
         model.save(draft)
         with zipfile.ZipFile(draft, "a") as archive:
@@ -120,6 +130,22 @@ def is_checkpoint(file: Path) -> bool:
         return False
 
 
+def have_same_weights(first: Path, second: Path) -> bool:
+    try:
+        with zipfile.ZipFile(first) as one, zipfile.ZipFile(second) as other:
+            return one.read("policy.pth") == other.read("policy.pth")
+    except Exception:  # One of them is damaged.
+        return False
+
+
+def copy_without_replay_buffer(checkpoint: Path, file: Path) -> None:
+    with write_whole(file) as draft, zipfile.ZipFile(checkpoint) as source, zipfile.ZipFile(draft, "w") as copy:
+        for member in source.infolist():
+            if not member.filename.startswith(_REPLAY_BUFFER):
+                with source.open(member) as read, copy.open(member, "w") as written:
+                    shutil.copyfileobj(read, written)
+
+
 class Checkpoint:
     """Opening checks every byte."""
 
@@ -131,11 +157,11 @@ class Checkpoint:
                     raise ValueError(f"{name} fails its checksum")
                 content = parse_yaml(archive.read(STATE_IN_A_ZIP).decode())
                 self._names = set(archive.namelist())
-            version = content["format_version"]
-            if version == FORMAT_VERSION:
-                self.state = State.model_validate(content)
+            if (version := content["format_version"]) in (1, FORMAT_VERSION):
+                self.state = State.model_validate(with_credentials(content))
                 if not {"policy.pth", _NORMALIZER, _POOL} <= self._names:
                     raise ValueError("a part of it is missing")
+                return
         except Exception as error:  # zipfile and zlib have a dozen ways to say so
             raise DamagedError(f"the checkpoint {file} is damaged: {error!s:.200}") from error
         require_version(file, version, FORMAT_VERSION)
@@ -148,6 +174,19 @@ class Checkpoint:
         """:param settings: Those of its own that are about to be used, by plain or dotted keys."""
         if (names := code_named_by(settings)) and not self.is_signed_here():
             require_trust(f"{self.file} names {', '.join(names)}, and was not saved by you on this machine")
+
+    def record(self, env_id: str) -> Record:
+        """Format 1 has none, and tells all but where the run's env, files and first step came from."""
+        state = self.state
+        return state.run or Record(
+            algo=state.algo,
+            env=env_id,
+            seed=json.loads(self._read("data"))["seed"],
+            tracking_id=state.tracking_id,
+            working_folder=str(Path.cwd()),
+            settings=state.settings,
+            task=state.task,
+        )
 
     def statistics(self) -> dict[str, Array]:
         return safetensors.numpy.load(self._read(_NORMALIZER))

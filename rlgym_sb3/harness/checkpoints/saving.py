@@ -18,12 +18,16 @@ class Saving(BaseCallback):
     """Saves on schedule and on request, and stops a training that has diverged.
 
     :param save: Takes whether to say so.
-    :param request: A file whose presence asks for a checkpoint, and which is deleted once there is one.
+    :param request: Gives the file whose presence asks for a checkpoint, and which is deleted once there is one.
     :param within_rollouts: Whether it may save there too, and not only between them.
     """
 
     def __init__(
-        self, settings: RunSettings, save: Callable[[bool], object], request: Path, within_rollouts: bool = True
+        self,
+        settings: RunSettings,
+        save: Callable[[bool], object],
+        request: Callable[[], Path],
+        within_rollouts: bool = True,
     ) -> None:
         super().__init__()
         self._settings = settings
@@ -52,7 +56,7 @@ class Saving(BaseCallback):
         settings, steps, now = self._settings, self.model.num_timesteps, time.monotonic()
         is_asked = False
         if now - self._looked_when > _SECONDS_BETWEEN_LOOKS:
-            self._looked_when, is_asked = now, self._request.exists()
+            self._looked_when, is_asked = now, self._request().exists()
         has_passed = any(
             has_passed_multiple(self._saved_at, steps, n) for n in (settings.save_freq, settings.milestone_freq)
         )
@@ -64,7 +68,7 @@ class Saving(BaseCallback):
             warnings.warn(f"The checkpoint at {steps:,} steps could not be saved: {error}", stacklevel=1)
         else:
             if is_asked:
-                self._request.unlink(missing_ok=True)
+                self._request().unlink(missing_ok=True)
         self._saved_at, self._saved_when = steps, time.monotonic()
 
 

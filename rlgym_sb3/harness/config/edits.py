@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from rlgym_sb3.credentials import masked
 from rlgym_sb3.harness.config.entries import Entry, validated, with_flags
 from rlgym_sb3.harness.config.settings import MIXES, S, displaced_by
 
@@ -42,49 +43,41 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any], prefix: str =
         if _has_items(old) and _has_items(new):
             yield from differences(old or {}, new or {}, f"{prefix}{key}.")
         elif old != new:
-            yield f"{prefix}{key}", f"{prefix}{key}: {old} -> {new}"
+            yield f"{prefix}{key}", f"{prefix}{key}: {masked({key: old})[key]} -> {masked({key: new})[key]}"
 
 
-def is_set_by_a_stage(path: str, settings: S, stage: int) -> bool:
-    """Whether a change to this dotted key of the base would have no effect in that stage."""
-    key, _, item = path.partition(".")
-    for changes in (own.model_extra or {} for own in settings.stages[: stage + 1]):
-        if key in displaced_by(changes) or (key in changes and (not item or key not in MIXES or item in changes[key])):
-            return True
-    return False
+def is_among(path: str, flags: Collection[str]) -> bool:
+    """Whether the flags set this dotted key, or the whole dict that has it."""
+    return path in flags or path.partition(".")[0] in flags
+
+
+def value_at(content: Mapping[str, Any], path: str) -> Any:
+    key, dot, item = path.partition(".")
+    return (content.get(key) or {}).get(item) if dot else content.get(key)
 
 
 def with_flags_in_all_stages(settings: S, flags: Mapping[str, Any]) -> S:
     """For a new run, whose base has the flags: no stage changes what they have set."""
-    content, whole = settings.stored(), {path: value for path, value in flags.items() if "." not in path}
-    for stage in content["stages"]:
-        for key in {*whole, *displaced_by(whole)}:
+    return settings if "stages" in flags else out_of_stages(settings, flags, len(settings.stages))
+
+
+def out_of_stages(settings: S, changes: Mapping[str, Any], last_stage: int) -> S:
+    """With the base's value for each of these dotted keys in force, up to and in that stage."""
+    content, whole = settings.stored(), {path: value for path, value in changes.items() if "." not in path}
+    for stage in content["stages"][: last_stage + 1]:
+        for key in {*whole, *displaced_by(whole)} - {"name", "until"}:
             stage.pop(key, None)
-        for key, _, item in (path.partition(".") for path in flags.keys() - whole.keys()):
-            if key in MIXES:
-                stage.get(key, {}).pop(item, None)
-    if "stages" in flags or content == settings.stored():
+        for key, _, item in (path.partition(".") for path in changes.keys() - whole.keys()):
+            if key in MIXES and stage.get(key):
+                stage[key] = {name: value for name, value in stage[key].items() if name != item}
+    if content == settings.stored():
         return settings
-    return validated(type(settings), Entry("in the flags", content), {})
-
-
-def with_flags_in_stage(settings: S, flags: Mapping[str, Any], stage: int) -> S:
-    """A flag wins over the stages so far too, so it is written into the present one."""
-    hidden = {path: value for path, value in flags.items() if is_set_by_a_stage(path, settings, stage)}
-    if not hidden:
-        return settings
-    content = settings.stored()
-    content["stages"][stage] = with_flags(content["stages"][stage], hidden)
-    return validated(type(settings), Entry("in the flags", content), {})
-
-
-def without_weights(settings: S, terms: Collection[str], stage: int) -> S:
-    """With these terms left to the env's own weights, until a later stage sets them."""
-    content = settings.stored()
-    for own in (content, *content["stages"][: stage + 1]):
-        for term in terms:
-            own.get("reward_weights", {}).pop(term, None)
     return validated(type(settings), Entry("the run's settings", content), {})
+
+
+def changed(settings: S, changes: Mapping[str, Any]) -> S:
+    """:param changes: By dotted keys."""
+    return validated(type(settings), Entry("the run's settings", with_flags(settings.stored(), changes)), {})
 
 
 def _has_items(value: Any) -> bool:

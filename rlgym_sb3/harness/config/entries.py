@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from rlgym_sb3.credentials import with_credentials
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.expressions import unpack
 from rlgym_sb3.harness.config.references import as_data
@@ -39,7 +40,7 @@ def read_entry(source: str | Path, keys: Sequence[str]) -> Entry:
         raise UsageError(f"{source} has no entry for {keys[0]!r}, and none called 'default'")
     if not isinstance(entries[key], dict):
         raise UsageError(f"{source}: {key} must have its settings indented below it")
-    return Entry(f"{source}: {key}", entries[key])
+    return Entry(f"{source}: {key}", with_credentials(entries[key]))
 
 
 def with_flags(content: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:

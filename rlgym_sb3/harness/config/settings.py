@@ -49,7 +49,15 @@ def _never_if_negative(value: Any) -> Any:
     return 0 if isinstance(value, int | float) and value < 0 else value
 
 
+def _without_nulls(mix: Any) -> Any:
+    """null takes an item out, as a flag has no other way to."""
+    if isinstance(mix, dict):
+        return {name: value for name, value in mix.items() if value is not None}
+    return {} if mix is None else mix
+
+
 Interval = Annotated[Steps, BeforeValidator(_never_if_negative)]
+_WITHOUT_NULLS = BeforeValidator(_without_nulls)
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
@@ -74,7 +82,7 @@ class Until(Settings):
     """A stage ends with whichever comes first."""
 
     steps: Steps | None = None
-    """The run's step count."""
+    """The steps since the run began."""
     metric: str | None = None
     """A key of the log, such as `eval/rating`."""
     above: Finite | None = None
@@ -117,7 +125,7 @@ class RunSettings(Settings):
     """In place of `gamma`: the seconds after which a reward counts half."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|(cuda|mps|xpu)(:\d+)?)$")] = "auto"
     """`auto` takes a CUDA GPU if there is one."""
-    num_threads: Count | None = None
+    num_threads: Annotated[Count, Field(le=1024)] | None = None
     """torch's threads. By default torch chooses."""
 
     n_envs: Count | None = None
@@ -153,13 +161,13 @@ class RunSettings(Settings):
     vec_env: Literal["dummy", "subproc"] = "dummy"
     """Whether Gymnasium envs step in this process or each in its own."""
 
-    reward_weights: dict[str, ScheduledReal] = Field(default={})
+    reward_weights: Annotated[dict[str, ScheduledReal], _WITHOUT_NULLS] = Field(default={})
     """Take the place of the weights of these reward terms."""
-    start_weights: dict[str, ScheduledNumber] = Field(default={})
+    start_weights: Annotated[dict[str, ScheduledNumber], _WITHOUT_NULLS] = Field(default={})
     """The same for the starts."""
-    opponents: dict[str, ScheduledFraction] = Field(default={})
+    opponents: Annotated[dict[str, ScheduledFraction], _WITHOUT_NULLS] = Field(default={})
     """The share of the matches that each opponent plays."""
-    shared_info: dict[str, ScheduledReal] = Field(default={})
+    shared_info: Annotated[dict[str, ScheduledReal], _WITHOUT_NULLS] = Field(default={})
     """Numbers for the `shared_info` of a factory's env."""
     stages: Annotated[list[Stage], Field(max_length=100)] = Field(default=[])
     """Changes to the settings, each with the condition on which the next begins."""
