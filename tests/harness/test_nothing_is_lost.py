@@ -122,8 +122,8 @@ class User:
 
     def check(self):
         assert self.models <= models_in(self.run)
-        assert self.rows <= (rows := rows_in(self.run))
-        self.rows = rows
+        before, self.rows = self.rows, rows_in(self.run)
+        assert before <= self.rows
         contents = [file.read_bytes() for file in self.folder.rglob("*") if file.is_file() and file.suffix != ".zip"]
         assert all(any(word in content for content in contents) for word in self.words)
         assert load_agent(self.run).steps == self.steps

@@ -32,6 +32,8 @@ def elsewhere(tmp_path, monkeypatch):
     def move():
         for name in ("XDG_DATA_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
             monkeypatch.setenv(name, str(tmp_path / "another machine"))
+        (tmp_path / "desktop").mkdir()
+        monkeypatch.chdir(tmp_path / "desktop")
 
     yield move
     for name in ("telltale", "with_password"):
@@ -39,7 +41,8 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def edit(file, old, new):
-    assert old in (text := file.read_text())
+    text = file.read_text()
+    assert old in text
     file.write_text(text.replace(old, new))
 
 
@@ -150,7 +153,7 @@ def test_a_runs_files_hold_no_credentials_and_it_still_resumes(tmp_path, elsewhe
         resume=run,
         n_timesteps=320,
         trust=True,
-        env_kwargs={"database": line[:16] + "hunter2@db", "api_token": "sk-sesame"},
+        env_kwargs={"database": "postgresql://me:hunter2@db", "api_token": "sk-sesame"},
     )
 
 
