@@ -10,7 +10,7 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.measuring import Target, judge
-from rlgym_sb3.plotting.progress import STEPS
+from rlgym_sb3.harness.tracking.keys import STEPS_KEY
 from rlgym_sb3.train import train
 
 TOTAL = 10**9
@@ -22,7 +22,7 @@ def lengthen(log: Path, rollout: int) -> None:
     with log.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.DictWriter(stream, list(lines[0]), lineterminator="\n")
         writer.writeheader()
-        writer.writerows(line | {STEPS: steps} for steps, line in zip(range(rollout, TOTAL, rollout), cycle(lines)))
+        writer.writerows(line | {STEPS_KEY: steps} for steps, line in zip(range(rollout, TOTAL, rollout), cycle(lines)))
 
 
 def main() -> None:

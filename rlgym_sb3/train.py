@@ -19,6 +19,7 @@ from rlgym_sb3.training_flags import (
     add_subject_flags,
     as_arguments,
     changes_asked,
+    check_yaml_files,
 )
 from rlgym_sb3.trust import trusting
 from rlgym_sb3.tune import add_study_flags, tune
@@ -51,11 +52,12 @@ def train(
 
     :param settings: Any of the configuration's keys, such as `n_timesteps`.
     """
+    check_yaml_files(conf_file, env)
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3 import validation
     from rlgym_sb3.harness.config.references import as_data
     from rlgym_sb3.harness.launch import Launch
-    from rlgym_sb3.harness.plan import plan_new_run
+    from rlgym_sb3.harness.new_run import plan_new_run
     from rlgym_sb3.harness.tracking.console import TrainingConsole
 
     flags = changes_asked(env, hyperparams, settings)
@@ -81,11 +83,11 @@ def train(
     log_folder = Path(log_folder).expanduser()
     if trial_id is None:
         subject = (algo or USUAL_ALGO, given["env"] or USUAL_ENV, given["conf_file"])
-        make_plan = partial(plan_new_run, *subject, flags, seed, *starts, trust)
+        make_plan = partial(plan_new_run, *subject, flags, seed, *starts)
     else:
         from rlgym_sb3.tuning.retraining import plan_trial
 
-        make_plan = partial(plan_trial, given | origins, flags, storage, log_folder, trust)
+        make_plan = partial(plan_trial, given | origins, flags, storage, log_folder)
     with trusting(trust):
         return launch.start(make_plan, log_folder, uuid)
 

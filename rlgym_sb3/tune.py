@@ -93,7 +93,7 @@ def tune(
     address = Address.read(storage, options.log_folder)
     with trusting(trust):
         start, space = as_data(trained_agent), as_data(search_space)
-        search = Search(algo, as_data(env), as_data(conf_file), flags, start, trust, space)
+        search = Search(algo, as_data(env), as_data(conf_file), flags, start, space)
         return run_study(search, options, address, TrainingConsole(is_quiet=not verbose))
 
 

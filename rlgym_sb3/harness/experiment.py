@@ -26,7 +26,7 @@ from rlgym_sb3.harness.steering import OutdatedSetup, Steering
 from rlgym_sb3.harness.stopping import StopOnSignal
 from rlgym_sb3.harness.tracking.console import TrainingConsole
 from rlgym_sb3.harness.tracking.episode_log import EpisodeLog
-from rlgym_sb3.harness.tracking.logger import MARK_KEY
+from rlgym_sb3.harness.tracking.keys import MARK_KEY
 from rlgym_sb3.harness.tracking.metrics import metrics_callbacks
 from rlgym_sb3.harness.tracking.outputs import open_log
 from rlgym_sb3.harness.tracking.statistics import StatisticsCallback

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.edits import changed
 from rlgym_sb3.harness.config.values import LINEAR
 from rlgym_sb3.harness.curriculum import Progress
-
-if TYPE_CHECKING:
-    from rlgym_sb3.harness.plan import Plan
+from rlgym_sb3.harness.plan import Plan
 
 _STOP_LEARNING_AT_0 = ("learning_rate", "critic_learning_rate", "clip_range", "clip_range_vf")
 # Each is a share of a schedule's highest value.
@@ -21,7 +19,7 @@ _LINE_RESTARTS_AT = 0.5
 _SHIPPED_RATE_RESTARTS_AT = 0.125
 
 
-def restart_linear_schedules(plan: "Plan", progress: Progress, flags: Mapping[str, Any]) -> None:
+def restart_linear_schedules(plan: Plan, progress: Progress, flags: Mapping[str, Any]) -> None:
     """Where most of the steps to come have just been added. Other `lin_` schedules, such as a reward's, stay down."""
     in_force = list(plan.settings.in_stages())[plan.stage_in(plan.settings)]
     for key, line in list(progress.descents.items()):
@@ -38,7 +36,7 @@ def restart_linear_schedules(plan: "Plan", progress: Progress, flags: Mapping[st
             line.latest = height
 
 
-def stretch_learning_rate(plan: "Plan", is_budget_new: bool) -> None:
+def stretch_learning_rate(plan: Plan, is_budget_new: bool) -> None:
     """Where most of the steps to come lie beyond a schedule of step counts. The user's own numbers are obeyed."""
     *_, settings = plan.settings.in_stages()
     if not isinstance(points := settings.stored()["learning_rate"], dict):

@@ -30,13 +30,12 @@ from rlgym_sb3.players.names import load_agent, path_of
 class Inheritance:
     """:param name: A run, a checkpoint, an agent, a zoo name, or a zip file of SB3's or rl-zoo's."""
 
-    def __init__(self, name: str, trust: bool = False) -> None:
+    def __init__(self, name: str) -> None:
         self.steps = 0
         self.design: dict[str, Any] = {}
         """The settings that its weights depend on, as flags."""
         self.fingerprint: Fingerprint | None = None
         self.checkpoint: Checkpoint | None = None
-        self.stage_name: str | None = None
         self.training_state: TrainingState | None = None
         self._zip: Path | None = None
         self._weights: dict[str, Any] = {}
@@ -50,7 +49,7 @@ class Inheritance:
                 raise UsageError(f"-i: the run {path} has not saved a checkpoint")
             self._read_checkpoint(checkpoint)
         elif path.is_dir():
-            agent = load_agent(path, trust=trust)
+            agent = load_agent(path)
             assert isinstance(agent, Agent)
             self._read_agent(agent)
             if state := TrainingState.of_agent(path):
@@ -70,6 +69,8 @@ class Inheritance:
         else:
             restoring.load_parameters(model, {"policy": self._weights}, str(self.path))
         restoring.load_statistics(model, self._statistics, str(self.path))
+
+    def give_transitions_to(self, model: BaseAlgorithm) -> None:
         if not isinstance(model, OffPolicyAlgorithm) or self._zip is None or load_replay_buffer(model, self._zip):
             return
         if (file := self._zip.with_name("replay_buffer.pkl")).is_file():  # as in rl-zoo
@@ -77,7 +78,7 @@ class Inheritance:
                 carry_over(SavedBuffer.of_pickle(stream, str(file)), model)
 
     def _read_checkpoint(self, checkpoint: Checkpoint) -> None:
-        self.checkpoint, self.stage_name = checkpoint, checkpoint.state.progress.stage_name
+        self.checkpoint = checkpoint
         self._zip, self.steps = checkpoint.file, checkpoint.state.steps
         self._statistics, self.fingerprint = checkpoint.statistics(), checkpoint.fingerprint()
         self.design = design_settings(checkpoint.state.settings)

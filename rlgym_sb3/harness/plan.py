@@ -1,38 +1,16 @@
-"""Works out a new run from the command's arguments."""
+"""All that a training needs to begin, or to go on."""
 
-import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.training_state import TRAINING_FOLDER
-from rlgym_sb3.credentials import require_credentials
-from rlgym_sb3.errors import UsageError
-from rlgym_sb3.harness.algorithms import find_algorithm
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint
-from rlgym_sb3.harness.checkpoints.restoring import OTHER_DESIGN
-from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings, PPOSettings
-from rlgym_sb3.harness.config.edits import differences, with_flags_in_all_stages
-from rlgym_sb3.harness.config.entries import Entry, read_entry, shipped_file, validated, with_flags
-from rlgym_sb3.harness.config.references import as_data, with_classes
-from rlgym_sb3.harness.config.settings import displaced_by
-from rlgym_sb3.harness.curriculum import Curriculum, end_of, schedules_in
-from rlgym_sb3.harness.env_sources import EnvSource, NamedEnv, import_packages, resolve_env
-from rlgym_sb3.harness.env_summary import overridden_in, summary_of_task
-from rlgym_sb3.harness.envs import configured
-from rlgym_sb3.harness.extending import stretch_learning_rate
+from rlgym_sb3.harness.config.algorithm_settings import AlgorithmSettings
+from rlgym_sb3.harness.curriculum import Curriculum, end_of
+from rlgym_sb3.harness.env_sources import EnvSource
 from rlgym_sb3.harness.inheritance import Inheritance
-from rlgym_sb3.harness.precedence import env_kwargs_left, shipped_schedules, weights_left
 from rlgym_sb3.harness.run_record import Record
-from rlgym_sb3.players.names import load_agent
-from rlgym_sb3.shipped import is_checkout, package_versions
-from rlgym_sb3.tasks.files import stored_task
-from rlgym_sb3.tasks.task import Task
-
-SEED_LIMIT = 2**32  # SB3 hands the seed to np.random.seed
-_IN_OTHER_TRAINERS: dict[str, Any] = {"precondition": False, "stages": []}
 
 
 @dataclass
@@ -79,135 +57,3 @@ class Plan:
 
     def take_settings(self, settings: AlgorithmSettings) -> None:
         self.settings, self.record.settings = settings, settings.stored()
-
-
-def plan_new_run(
-    algo: str,
-    env: str,
-    conf_file: str | None,
-    flags: Mapping[str, Any],
-    seed: int | None,
-    trained_agent: str | None,
-    teacher: str | None,
-    trust: bool,
-    stored: Entry | None = None,
-) -> Plan:
-    """:param stored: An entry from a study, in place of a file's."""
-    if trained_agent and teacher:
-        raise UsageError("-i takes a model as it is, and --distill teaches a new one: give only one")
-    seed = secrets.randbelow(SEED_LIMIT) if seed is None else seed
-    if not 0 <= seed < SEED_LIMIT:
-        raise UsageError(f"the seed must be from 0 to {SEED_LIMIT - 1}, not {seed}")
-    schema, source = find_algorithm(algo).schema, conf_file or shipped_file(algo)
-    import_packages(flags.get("gym_packages", []))
-    named = _find_env(env, source)
-    entry = stored or read_entry(source, named.entry_keys)
-    settings, notes = validated(schema, entry, flags), [f"Hyperparameters: {entry.place}"]
-    is_shipped = not conf_file and not stored
-    carried = env_kwargs_left(entry, named) if is_shipped else {}
-    settings = validated(schema, Entry(entry.place, with_flags(entry.content, carried)), flags) if carried else settings
-    import_packages(settings.gym_packages)
-    own = configured(named.source, settings.env_kwargs)
-    if isinstance(own, Task) and (left := weights_left(algo, entry, is_shipped, named, own, settings.env_kwargs)):
-        carried |= left
-        settings = validated(schema, Entry(entry.place, with_flags(entry.content, carried)), flags)
-        notes.append(f"The task's own weights take the place of the shipped {' and '.join(left)}.")
-    inheritance = Inheritance(trained_agent, trust) if trained_agent else None
-    if inheritance is not None and (state := inheritance.training_state) is not None and stored is None:
-        place = f"{inheritance.path / TRAINING_FOLDER}, with the settings that it had in {state.trainer}"
-        carried |= _carried(state.settings, schema, entry.content if conf_file else {})
-        settings = validated(schema, Entry(place, with_flags(entry.content, carried)), flags)
-        notes.append(f"{'Under' if conf_file else 'Over'} those: {place}")
-    settings = with_flags_in_all_stages(settings, flags)
-    if inheritance is not None:
-        settings = _with_design_of(inheritance, settings, flags)
-        notes.append(f"Starting from {inheritance.path}, with its network and its {inheritance.steps:,} steps")
-    if teacher:
-        notes.append("After distillation, a learning rate above about 1e-4 undoes part of it.")
-    first_step = inheritance.steps if inheritance else 0
-    shipped = shipped_schedules(algo, settings, flags, bool(conf_file))
-    if first_step and (schedules := schedules_in(settings.stored())):
-        for names, start in ((shipped, "go on from that step"), (schedules.keys() - shipped.keys(), "count from here")):
-            notes += [f"The schedules of {', '.join(sorted(names))} {start}."] if names else []
-    record = Record(
-        algo=algo,
-        env=env,
-        seed=seed,
-        tracking_id=secrets.token_hex(8),
-        working_folder=str(Path.cwd()),
-        first_step=first_step,
-        schedules_start=first_step,
-        shipped_schedules=shipped,
-        trained_agent=trained_agent,
-        teacher=teacher,
-        # An installed file changes only with an upgrade, which is no edit of the user's.
-        conf_file=conf_file or (str(source) if is_checkout() and not stored else None),
-        bases=list(named.bases),
-        entry=entry.content,
-        settings=settings.stored(),
-        task=stored_task(own) if isinstance(own, Task) else None,
-        overridden_in_task=overridden_in(named.source, settings.env_kwargs),
-        env_summary=summary_of_task(own) if isinstance(own, Task) else None,
-        versions=package_versions(),
-    )
-    plan = Plan(record, named.env_id, own, settings, None, inheritance, find_teacher(teacher, trust), notes, carried)
-    stretch_learning_rate(plan, is_budget_new=bool(inheritance) or "n_timesteps" in flags)
-    require_credentials(plan.record.settings, "Give it in the file, or with a flag.")
-    return plan
-
-
-def find_teacher(name: str | None, trust: bool) -> Agent | None:
-    if name is None:
-        return None
-    if not isinstance(teacher := load_agent(name, trust=trust), Agent):
-        raise UsageError(f"--distill takes a trained agent, and {name} is a scripted bot")
-    return teacher
-
-
-def _find_env(env: str, conf_file: str | Path) -> NamedEnv:
-    """An id may be registered by the packages that its own entry names."""
-    try:
-        return resolve_env(env)
-    except UsageError as unknown:
-        try:
-            packages = read_entry(conf_file, [env, "gymnasium", "default"]).content["gym_packages"]
-        except (UsageError, KeyError):
-            raise unknown from unknown.__cause__
-    import_packages(packages)
-    return resolve_env(env)
-
-
-def _carried(settings: Mapping[str, Any], schema: type[AlgorithmSettings], own: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of an imported agent's that this algorithm has, and that the user's own file does not give."""
-    lacking = PPOSettings.model_fields.keys() - schema.model_fields.keys()
-    left_out = {*lacking, *(own.keys() - {"policy_kwargs"}), *displaced_by(own)}
-    if "optimizer_" in str(own.get("policy_kwargs")):
-        left_out.add("policy_kwargs")
-    return {
-        key: value for key, value in {**_IN_OTHER_TRAINERS, **settings}.items() if key.partition(".")[0] not in left_out
-    }
-
-
-def _with_design_of(inheritance: Inheritance, settings: AlgorithmSettings, flags: Mapping[str, Any]) -> Any:
-    """As in rl-zoo, the network is the trained one's, whatever the file says."""
-    design, stored = dict(inheritance.design), settings.stored()
-    if "policy_kwargs" in design:
-        optimizer = {key: own for key, own in settings.policy_kwargs.items() if key.startswith("optimizer_")}
-        design["policy_kwargs"] = design["policy_kwargs"] | optimizer
-    if "use_sde" in stored:
-        design.setdefault("use_sde", False)
-    inherited = validated(type(settings), Entry(f"-i {inheritance.path}", with_flags(stored, design)), {})
-    # A class has several names.
-    own, asked = (
-        {**each.stored(), "policy_kwargs": as_data(with_classes(each.policy_kwargs))} for each in (inherited, settings)
-    )
-    for path, change in differences(own, asked):
-        is_asked = any(f"{path}.".startswith(f"{flag}.") for flag in flags)
-        if is_asked and not _is_default_spelt_out(path, inherited):
-            raise UsageError(f"the flags ask for another network than {inheritance.path} has: {change}. {OTHER_DESIGN}")
-    return inherited
-
-
-def _is_default_spelt_out(path: str, inherited: AlgorithmSettings) -> bool:
-    """If it is not the default after all, the weights will not fit."""
-    return path == "policy_kwargs.net_arch" and "net_arch" not in inherited.policy_kwargs

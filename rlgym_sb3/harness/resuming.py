@@ -20,17 +20,18 @@ from rlgym_sb3.harness.env_summary import WEIGHTS, overridden_in, summary_of_tas
 from rlgym_sb3.harness.envs import configured
 from rlgym_sb3.harness.extending import restart_linear_schedules, stretch_learning_rate
 from rlgym_sb3.harness.inheritance import Inheritance, design_settings
-from rlgym_sb3.harness.plan import Plan, find_teacher
+from rlgym_sb3.harness.new_run import find_teacher
+from rlgym_sb3.harness.plan import Plan
 from rlgym_sb3.harness.precedence import shipped_schedules
 from rlgym_sb3.harness.project import changed_sources
 from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.harness.run_record import Record
 from rlgym_sb3.importing import locate
 from rlgym_sb3.shipped import package_versions
+from rlgym_sb3.tasks.as_trained import as_trained, brought_up_to_date
 from rlgym_sb3.tasks.files import load_task, names_a_file, stored_task
 from rlgym_sb3.tasks.registry import is_built_in
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.trust import is_trusted
 
 
 def plan_resume(folder: RunFolder, record: Record, checkpoint: Checkpoint | None, flags: Mapping[str, Any]) -> Plan:
@@ -68,8 +69,8 @@ def plan_resume(folder: RunFolder, record: Record, checkpoint: Checkpoint | None
         stretch_learning_rate(plan, is_budget_new=settings.n_timesteps != before.n_timesteps)
     if checkpoint is None:
         plan.notes.append("The run has no checkpoint, so it starts again.")
-        plan.inheritance = Inheritance(record.trained_agent, is_trusted()) if record.trained_agent else None
-        plan.teacher = find_teacher(record.teacher, is_trusted())
+        plan.inheritance = Inheritance(record.trained_agent) if record.trained_agent else None
+        plan.teacher = find_teacher(record.teacher)
     else:
         plan.notes.append(f"Resuming from {checkpoint.file}")
         plan.branch = checkpoint.state.branch
@@ -125,7 +126,8 @@ def _note_changes(plan: Plan, state: State) -> None:
         raise UsageError(f"a run keeps its network, and this is another: {'; '.join(other.values())}. {OTHER_DESIGN}")
     plan.changes += [change for _, change in differences(before, now)]
     if isinstance(plan.source, Task) and state.task is not None:
-        plan.changes += [change for _, change in differences(state.task, stored_task(plan.source), "task.")]
+        tasks = brought_up_to_date(state.task), stored_task(plan.source)
+        plan.changes += [change for _, change in differences(*tasks, "task.")]
     if state.run is not None:
         if state.run.env != plan.record.env:
             plan.changes.append(f"env: {state.run.env} -> {plan.record.env}")
@@ -175,11 +177,16 @@ def _source_now(
     source, copy = configured(named.source, settings.env_kwargs), folder.file("task.yml")
     if not isinstance(source, Task):
         return source, None
+    source = as_trained(source, record.task) if record.task else source
     task, before, now = stored_task(source), record.settings["env_kwargs"], settings.env_kwargs
     if record.task is None or not folder.has("task.yml"):
         return source, task
     as_before = configured(named.source, before)
-    has_changed = not named.is_copy and isinstance(as_before, Task) and stored_task(as_before) != record.task
+    has_changed = (
+        not named.is_copy
+        and isinstance(as_before, Task)
+        and stored_task(as_trained(as_before, record.task)) != brought_up_to_date(record.task)
+    )
     is_copy_edited = folder.task_digest() != record.task_digest
     # A built-in task changes only with an upgrade, which is no edit of the user's.
     is_source_edited = has_changed and not is_built_in(record.env)
@@ -190,4 +197,5 @@ def _source_now(
         )
     if is_source_edited or before.keys() - now.keys() or not (is_copy_edited or has_changed):
         return source, task
-    return configured(load_task(copy), {key: own for key, own in now.items() if before.get(key) != own}), task
+    edits = {key: own for key, own in now.items() if before.get(key) != own}
+    return configured(as_trained(load_task(copy), record.task), edits), task

@@ -22,8 +22,7 @@ from pydantic import ValidationError
 
 from rlgym_sb3.credentials import masked, with_credentials, with_placeholders, without_credentials_of
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.harness.run_record import FORMAT_VERSION, READABLE_VERSIONS
-from rlgym_sb3.harness.run_record import Record as Record
+from rlgym_sb3.harness.run_record import FORMAT_VERSION, READABLE_VERSIONS, Record
 from rlgym_sb3.set_aside import SetAside
 from rlgym_sb3.trust import is_signed_here, sign
 from rlgym_sb3.validation import describe, require_version
@@ -142,7 +141,8 @@ class RunFolder(os.PathLike[str]):
         """config.yml, with the user's edits."""
         if not self.has("config.yml"):
             return self.read_record().settings
-        if not isinstance(content := read_yaml(file := self.file("config.yml")), dict):
+        file = self.file("config.yml")
+        if not isinstance(content := read_yaml(file, is_format_1=self.read_record().format_version == 1), dict):
             raise UsageError(f"{file} must have `key: value` lines")
         return dict(with_credentials(content))
 
@@ -173,7 +173,11 @@ class RunFolder(os.PathLike[str]):
         """Keeps the user's own wording of a settings file, with its comments, and without its credentials."""
         with write_whole(self.aside.place_for(self.file(name))) as draft:
             draft.write_bytes(content)
-            if (safe := without_credentials_of(read_yaml(draft), _text_of(draft))) != _text_of(draft):
+            if (
+                safe := without_credentials_of(
+                    read_yaml(draft, is_format_1=self.read_record().format_version == 1), _text_of(draft)
+                )
+            ) != _text_of(draft):
                 draft.write_text(safe, "utf-8")
 
     @contextmanager

@@ -65,7 +65,7 @@ class Setup:
             self.env = envs.open_gymnasium(source, settings)
         else:
             self.env = envs.open_matches(
-                source, settings, values.opponents, curriculum.shared_info(values, steps), own_seed
+                source, settings, values.opponents, curriculum.shared_info(values, steps), own_seed, rank
             )
         try:
             self._schooling: Schooling | None = None

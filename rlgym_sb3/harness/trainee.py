@@ -159,9 +159,13 @@ class Trainee:
         checkpoint, inheritance, change = self._plan.checkpoint, self._plan.inheritance, None
         if checkpoint is not None:
             _restore(self.model, checkpoint, None)
-            load_replay_buffer(self.model, checkpoint.file)
             if change := self._change_since(checkpoint.fingerprint()):
-                self._plan.changes.append(f"the observation or the action parser ({change}), so past has a new pool")
+                self._plan.changes.append(
+                    f"the observation or the action parser ({change}), so past has a new pool and any replay buffer "
+                    "starts empty"
+                )
+            else:
+                load_replay_buffer(self.model, checkpoint.file)
         elif self._plan.teacher is not None:
             check_student(self.model)
             check_teacher(self._plan.teacher, self.model.env or self.setup.env)
@@ -174,6 +178,8 @@ class Trainee:
                     f"{restoring.OTHER_DESIGN}",
                     stacklevel=2,
                 )
+            else:
+                inheritance.give_transitions_to(self.model)
         if checkpoint is not None and change is None:
             self._pool[:] = list(restoring.load_pool(self.model, checkpoint))[-self._plan.settings.pool_size :]
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.errors import UsageError
-from rlgym_sb3.harness.run_folder import Record, RunFolder
+from rlgym_sb3.harness.run_folder import RunFolder
+from rlgym_sb3.harness.run_record import Record
 from rlgym_sb3.numbering import numbered
 
 _MOST_RUNS = 1000

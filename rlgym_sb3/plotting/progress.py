@@ -22,7 +22,6 @@ from rlgym_sb3.harness.tracking.keys import (
 from rlgym_sb3.harness.tracking.log_rows import ForeignLogError, cells_of, number_in, open_rows, rows_of
 from rlgym_sb3.hooks.records import Array
 
-STEPS = STEPS_KEY
 _ALWAYS_READ = (STEPS_KEY, REGULAR_KEY, *SPEED_KEYS)
 
 

@@ -17,6 +17,8 @@ from rlgym.rocket_league.reward_functions import CombinedReward, GoalReward, Tou
 from rlgym.rocket_league.state_mutators import FixedTeamSizeMutator, KickoffMutator, MutatorSequence
 
 from rlgym_sb3 import drop_ins
+from rlgym_sb3.batch.workers.gym_wrapper import unwrapped
+from rlgym_sb3.batch.workers.recipe import call_factory
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.tasks import actions, ends, observations, rewards, starts
 from rlgym_sb3.tasks.rules import HITBOXES
@@ -34,8 +36,8 @@ Labelled = Iterator[tuple[str | None, Any]]
 
 
 def from_rlgym(env: Any, overrides: Mapping[str, Any]) -> Task:
-    built = env() if callable(env) else env
-    env = getattr(built, "rlgym_env", built)
+    built = call_factory(env) if callable(env) else env
+    env = unwrapped(built)
     if not hasattr(env, "transition_engine"):
         raise UsageError(f"Task.from_rlgym takes an RLGym env or the function that builds it, not {built!r:.200}")
     reader = _Reader()

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, V
 from rlgym_sb3 import _core
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.values import Count, Finite, Positive
-from rlgym_sb3.harness.plan import SEED_LIMIT
+from rlgym_sb3.harness.new_run import SEED_LIMIT
 from rlgym_sb3.validation import Whole, describe
 
 USUAL_TRIALS = 50

@@ -9,9 +9,10 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.config.entries import Entry, with_flags
 from rlgym_sb3.harness.env_sources import import_packages, resolve_env
 from rlgym_sb3.harness.named_code import code_named_by
-from rlgym_sb3.harness.plan import Plan, plan_new_run
+from rlgym_sb3.harness.new_run import plan_new_run
+from rlgym_sb3.harness.plan import Plan
 from rlgym_sb3.training_flags import USUAL_ALGO, USUAL_ENV, Location
-from rlgym_sb3.trust import require_trust, trusting
+from rlgym_sb3.trust import require_trust
 from rlgym_sb3.tuning.definition import Definition, find_study, usual_name
 from rlgym_sb3.tuning.ledger import Facts
 from rlgym_sb3.tuning.options import checked_name
@@ -21,9 +22,7 @@ from rlgym_sb3.tuning.storage import Address, open_storage
 from rlgym_sb3.yaml_file import parse_yaml
 
 
-def plan_trial(
-    given: Mapping[str, Any], flags: Mapping[str, Any], storage: Location | None, log_folder: Path, trust: bool
-) -> Plan:
+def plan_trial(given: Mapping[str, Any], flags: Mapping[str, Any], storage: Location | None, log_folder: Path) -> Plan:
     """:param given: The command's arguments that are not settings. Each that is None is the study's or the trial's."""
     import_packages(flags.get("gym_packages", []))
     name = given["study_name"] or usual_name(given["algo"] or USUAL_ALGO, resolve_env(given["env"] or USUAL_ENV).env_id)
@@ -46,18 +45,17 @@ def plan_trial(
     else:
         stored = with_budget(_settings_in(facts.entry, place), definition.goal, [trials[number]])
     env = given["env"] or facts.env or definition.env
-    with trusting(trust):
-        if not facts.is_signed_here():
-            own_code = code_named_by(flags, given["env"])
-            if code := [own for own in code_named_by(stored, env) if own not in own_code]:
-                require_trust(f"{place} has no signature of this machine, and would run {', '.join(code):.500}")
-        remedy = "Give it again with -params or --env-kwargs."
-        require_credentials(stored if conf_file else with_flags(stored, flags), remedy)
-        import_packages(stored.get("gym_packages", []))
-        seed = facts.seed if given["seed"] is None else given["seed"]
-        start = given["trained_agent"] or (None if given["distill"] else definition.start)
-        flags, entry = (stored | dict(flags), None) if conf_file else (flags, Entry(place, stored))
-        return plan_new_run(definition.algo, env, conf_file, flags, seed, start, given["distill"], trust, entry)
+    if not facts.is_signed_here():
+        own_code = code_named_by(flags, given["env"])
+        if code := [own for own in code_named_by(stored, env) if own not in own_code]:
+            require_trust(f"{place} has no signature of this machine, and would run {', '.join(code):.500}")
+    remedy = "Give it again with -params or --env-kwargs."
+    require_credentials(stored if conf_file else with_flags(stored, flags), remedy)
+    import_packages(stored.get("gym_packages", []))
+    seed = facts.seed if given["seed"] is None else given["seed"]
+    start = given["trained_agent"] or (None if given["distill"] else definition.start)
+    flags, entry = (stored | dict(flags), None) if conf_file else (flags, Entry(place, stored))
+    return plan_new_run(definition.algo, env, conf_file, flags, seed, start, given["distill"], entry)
 
 
 def _settings_in(text: str, place: str) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from rlgym_sb3.harness.config.entries import Entry, validated, with_flags
 from rlgym_sb3.harness.config.references import as_data
 from rlgym_sb3.harness.config.values import ENDLESS, MOST_STEPS
 from rlgym_sb3.harness.env_sources import resolve_env
-from rlgym_sb3.harness.plan import Plan, plan_new_run
+from rlgym_sb3.harness.new_run import plan_new_run
+from rlgym_sb3.harness.plan import Plan
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tuning.space import Choices, Dimension, Interval, Param, is_linear, overlap, read_space, shipped_space
 from rlgym_sb3.yaml_file import read_yaml
@@ -32,10 +33,10 @@ class Search:
     """:param space: A file's name, its content, or None for the algorithm's own."""
 
     def __init__(
-        self, algo: str, env: str, conf_file: str | None, flags: Changes, start: str | None, trust: bool, space: Any
+        self, algo: str, env: str, conf_file: str | None, flags: Changes, start: str | None, space: Any
     ) -> None:
-        self.flags, self._trust = flags, trust
-        self.current = current = plan_new_run(algo, env, conf_file, flags, 0, start or None, None, trust)
+        self.flags = flags
+        self.current = current = plan_new_run(algo, env, conf_file, flags, 0, start or None, None)
         self.start = None
         """What each trial starts from."""
         if inheritance := current.inheritance:
@@ -43,8 +44,6 @@ class Search:
             self.start = str((inheritance.checkpoint.file if inheritance.checkpoint else inheritance.path).resolve())
         self._local = {key: own for key, own in flags.items() if key.partition(".")[0] in OF_THE_MACHINE}
         self._entry = with_flags(current.record.entry, current.carried)
-        if not current.settings.reward_weights:  # Flags that change the rewards leave out the shipped weights.
-            self._entry.pop("reward_weights", None)
         self._entry = self.entry_with({key: own for key, own in flags.items() if key not in self._local})
         self._stage = self.plan(self._entry, 0).curriculum().progress.stage if self.start else 0
         space = shipped_space(algo) if (is_shipped := space is None) else space
@@ -94,7 +93,7 @@ class Search:
         if self.current.settings.n_timesteps == ENDLESS:  # A trial has an end, which its schedules may need.
             stored.content["n_timesteps"] = MOST_STEPS
         flags = {**self._local, **(changes or {})}
-        return plan_new_run(record.algo, record.env, None, flags, seed, self.start, None, self._trust, stored)
+        return plan_new_run(record.algo, record.env, None, flags, seed, self.start, None, stored)
 
     def current_params(self) -> dict[str, Param]:
         """Those of the current settings that lie in the space."""

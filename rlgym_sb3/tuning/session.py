@@ -10,7 +10,8 @@ from optuna.trial import TrialState
 
 from rlgym_sb3.errors import TrainingError, UsageError, missing_extra, unknown_name
 from rlgym_sb3.harness.config.values import ENDLESS
-from rlgym_sb3.harness.plan import SEED_LIMIT, Plan
+from rlgym_sb3.harness.new_run import SEED_LIMIT
+from rlgym_sb3.harness.plan import Plan
 from rlgym_sb3.harness.stopping import StopOnSignal
 from rlgym_sb3.harness.tracking.console import TrainingConsole
 from rlgym_sb3.tuning.definition import Definition, usual_name

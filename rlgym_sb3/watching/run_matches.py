@@ -21,7 +21,6 @@ from rlgym_sb3.harness.run_trust import admit, hooks_in_task_file
 from rlgym_sb3.importing import searching
 from rlgym_sb3.published_info import build_with
 from rlgym_sb3.tasks.files import load_task
-from rlgym_sb3.trust import trusting
 from rlgym_sb3.twins.rewards import success_metrics
 from rlgym_sb3.vec_env.back_ends import open_batch
 
@@ -37,7 +36,7 @@ def env_of_run(run: RunFolder, given: EnvSource | None) -> EnvSource:
         return configured(given or resolve_env(record.env).source, env_kwargs)
 
 
-def open_as_trained(factory: Factory, run: RunFolder, path: Path, trust: bool, seed: int | None) -> DrivableBatch:
+def open_as_trained(factory: Factory, run: RunFolder, path: Path, seed: int | None) -> DrivableBatch:
     """With the scheduled values of the checkpoint at `path`, or of the run's latest."""
     record, checkpoint = run.read_record(), Checkpoint(path) if is_checkpoint(path) else Shelf(run.path).latest()
     if checkpoint is None:
@@ -48,7 +47,7 @@ def open_as_trained(factory: Factory, run: RunFolder, path: Path, trust: bool, s
     values = curriculum.values(state.steps)
     functions: Mapping[str, Any] = {}
     if settings.reward_reducer:
-        with trusting(trust), searching(admit(run, [settings.reward_reducer])):
+        with searching(admit(run, [settings.reward_reducer])):
             functions = {"reward_reducer": named("reward_reducer", settings.reward_reducer)}
     told = partial(build_with, factory, curriculum.shared_info(values, state.steps))
     batch = open_batch(told, 1, 0, seed, metrics=success_metrics, **functions)

@@ -14,6 +14,7 @@ from rlgym_sb3.harness.env_sources import EnvSource
 from rlgym_sb3.harness.envs import configured
 from rlgym_sb3.harness.run_envs import opener_for
 from rlgym_sb3.harness.run_folder import RunFolder
+from rlgym_sb3.harness.run_trust import is_users_run
 from rlgym_sb3.players.interface import Player
 from rlgym_sb3.tasks.files import load_task
 from rlgym_sb3.tasks.task import Task
@@ -57,7 +58,7 @@ class Staging:
             )
         matches = self._adapted(env or self._plain_game())
         if run is not None and self.path is not None and not isinstance(matches, Task):
-            batch = open_as_trained(matches, run, self.path, is_trusted(), self.seed)
+            batch = open_as_trained(matches, run, self.path, self.seed)
         else:
             batch = open_batch(matches, 1, 0, self.seed, metrics=None if isinstance(matches, Task) else success_metrics)
         with_values = self.has_panel and any(isinstance(own, Agent) for own in (self.player, self.opponent))
@@ -76,7 +77,7 @@ class Staging:
         if needs_no_code := schooling.task or schooling.gymnasium_id:
             return needs_no_code
         if run is not None:
-            return env_of_run(run, self.env) if self.env or is_trusted() else None
+            return env_of_run(run, self.env) if self.env or is_users_run(run) else None
         has_a_task = self.path is not None and (self.path / TASK_FILE).exists()
         return load_task(self.path / TASK_FILE) if self.path and has_a_task and is_trusted() else None
 

@@ -8,7 +8,7 @@ import torch
 import yaml
 from stable_baselines3.common.policies import ActorCriticPolicy
 
-from rlgym_sb3.harness.plan import plan_new_run
+from rlgym_sb3.harness.new_run import plan_new_run
 from rlgym_sb3.train import train
 from tests.harness.runs import OFF_POLICY, SPY, column, events, latest, start, write
 
@@ -33,7 +33,7 @@ def weights_of(model):
 
 
 def planned(env, algo="ppo", start_from=None, **flags):
-    return plan_new_run(algo, str(env), None, flags, 0, start_from, None, False)
+    return plan_new_run(algo, str(env), None, flags, 0, start_from, None)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from rlgym_sb3.harness.config.algorithm_settings import PPOSettings
 from rlgym_sb3.harness.config.entries import read_entry, shipped_file, validated
 from rlgym_sb3.harness.config.references import with_classes
 from rlgym_sb3.harness.config.settings import RunSettings
-from rlgym_sb3.harness.plan import plan_new_run
+from rlgym_sb3.harness.new_run import plan_new_run
 from rlgym_sb3.tasks.registry import TASKS
 from rlgym_sb3.train import train
 from rlgym_sb3.yaml_file import parse_value, read_yaml
@@ -213,7 +213,7 @@ def test_the_file_that_opens_a_page_trains(tmp_path, page):
 
 
 def soccar_with(**flags):
-    return plan_new_run("ppo", "Soccar1v1-v0", None, flags, 0, None, None, False).settings
+    return plan_new_run("ppo", "Soccar1v1-v0", None, flags, 0, None, None).settings
 
 
 def test_a_flag_holds_in_every_stage_of_a_new_run():

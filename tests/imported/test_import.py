@@ -14,7 +14,7 @@ from rlgym_sb3 import load_agent, save_agent
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.export import export
-from rlgym_sb3.harness.plan import plan_new_run
+from rlgym_sb3.harness.new_run import plan_new_run
 from rlgym_sb3.train import train
 from rlgym_sb3.tuning.search import Search
 from rlgym_sb3.yaml_file import read_yaml
@@ -102,12 +102,12 @@ def test_a_users_own_file_wins_and_a_study_starts_from_the_same_settings(agent, 
     (tmp_path / "own.yml").write_text("default: {n_timesteps: 64, half_life: 5, learning_rate: 1e-5}")
     settings, *_ = as_it_begins(agent, tmp_path, conf_file=tmp_path / "own.yml")
     assert (settings["half_life"], settings["learning_rate"], settings["n_epochs"]) == (5, 1e-5, 3)
-    assert Search("ppo", DRILL, None, {}, str(agent), False, None).entry_with({})["gae_lambda"] == 0.85
+    assert Search("ppo", DRILL, None, {}, str(agent), None).entry_with({})["gae_lambda"] == 0.85
 
 
 @pytest.mark.parametrize("algo", ["ppo", "ppo_mask"])
 def test_shipped_stages_and_preconditioning_give_way_to_its_trainers_settings(agent, algo):
-    settings = plan_new_run(algo, "Soccar1v1-v0", None, {}, 0, str(agent), None, False).settings
+    settings = plan_new_run(algo, "Soccar1v1-v0", None, {}, 0, str(agent), None).settings
     assert (settings.precondition, settings.stages, settings.rollout_steps) == (False, [], 4096)
 
 

@@ -109,11 +109,11 @@ BOMB = "x0: &x0 [1, 1]\n" + "".join(f"x{n + 1}: &x{n + 1} [*x{n}, *x{n}, *x{n}]\
         ("reward: {goal: 1}", "Did you mean 'rewards'"),
         ("rewards:\ngoal: 1", "rewards: nothing follows it"),
         ("rewards: {goal: yes}", "should be a number, not True"),
-        ("rewards:\n  goal: 0,5", "not '0,5'"),
+        ("rewards:\n  goal: 0,5", "0,5 is ambiguous"),
         ("rewards: {goal:10}", "write 'goal: 10'"),
         ("rewards: {nowhere:flat: 1}", "there is no module 'nowhere'"),
         ("team_size: [2, 1]", "ambiguous"),
-        ("tick_skip: 2026-13-45", "not valid YAML"),
+        ("tick_skip: 2026-13-45", "2026-13-45 is ambiguous"),
         ("base: Socar1v1-v0", "Did you mean 'Soccar1v1-v0'"),
         ("base: task.yml", "is its own base"),
         ("format_version: 3", "reads format_version 1 to 2, not 3"),
@@ -123,7 +123,7 @@ BOMB = "x0: &x0 [1, 1]\n" + "".join(f"x{n + 1}: &x{n + 1} [*x{n}, *x{n}, *x{n}]\
         pytest.param("#" * 1_000_001, "larger than", id="large"),
         pytest.param("[" * 5000, "not valid YAML", id="deep"),
         *(
-            pytest.param(f"{BOMB}{line}", "unknown key 'x0'", id=line)
+            pytest.param(f"{BOMB}{line}", "aliases and expressions expand", id=line)
             for line in ("rewards: *x30", "team_size: *x30", "hitbox: *x30", "starts: {states: {source: *x30}}")
         ),
     ],

@@ -9,7 +9,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from rlgym_sb3.harness.config.entries import Entry
 from rlgym_sb3.harness.config.values import MOST_STEPS
 from rlgym_sb3.harness.launch import Launch
-from rlgym_sb3.harness.plan import plan_new_run
+from rlgym_sb3.harness.new_run import plan_new_run
 from rlgym_sb3.harness.tracking.console import TrainingConsole
 from rlgym_sb3.tuning.examiner import Examiner
 from rlgym_sb3.tuning.goal import Goal
@@ -42,7 +42,7 @@ class Watch(BaseCallback):
 
 def run(tmp_path, algo, entry, seconds, update=0):
     stored = Entry("", entry | {"n_timesteps": MOST_STEPS, "eval_freq": 0})
-    plan, watch = plan_new_run(algo, DIAL, None, {}, 0, None, None, False, stored), Watch(update)
+    plan, watch = plan_new_run(algo, DIAL, None, {}, 0, None, None, stored), Watch(update)
     goal = Goal(objective="mean_reward", budget=seconds, unit="seconds", n_evaluations=4)
     examiner = Examiner(plan, goal, Referee(plan, plan.source), watch.report, lambda: watch.now)
     Launch(TrainingConsole(is_quiet=True), {}, callbacks=[watch, examiner]).start(lambda: plan, tmp_path)

@@ -6,7 +6,7 @@ import pytest
 from rlgym_sb3.evaluation import duels
 from rlgym_sb3.evaluation.duel_game import DuelGame
 from rlgym_sb3.harness.config.entries import Entry
-from rlgym_sb3.harness.plan import plan_new_run
+from rlgym_sb3.harness.new_run import plan_new_run
 from rlgym_sb3.harness.trainee import Trainee
 from rlgym_sb3.players.names import find_player
 from rlgym_sb3.tasks.registry import TASKS
@@ -15,7 +15,7 @@ from tests.tuning.studies import SMALL
 
 
 def read(env, objective, seed=0, standard=None, **settings):
-    plan = plan_new_run("ppo", env, None, {}, seed, None, None, False, Entry("", SMALL | {"n_workers": 0} | settings))
+    plan = plan_new_run("ppo", env, None, {}, seed, None, None, Entry("", SMALL | {"n_workers": 0} | settings))
     referee = Referee(plan, standard or TASKS[env])
     with closing(Trainee(plan)) as trainee:
         assert referee.objectives(trainee.model)[0] == objective

@@ -179,6 +179,7 @@ class Checkpoint:
         """Format 1 has none, and tells all but where the run's env, files and first step came from."""
         state = self.state
         return state.run or Record(
+            format_version=1,
             algo=state.algo,
             env=env_id,
             seed=json.loads(self._read("data"))["seed"],

@@ -11,7 +11,7 @@ import cloudpickle
 import torch
 import torch.distributed as dist
 
-from rlgym_sb3.errors import MatchError, TrainingError, UsageError, WorkerError, with_traceback
+from rlgym_sb3.errors import MatchError, TrainingError, UntrustedCodeError, UsageError, WorkerError, with_traceback
 from rlgym_sb3.harness.ranks.rank import Rank
 from rlgym_sb3.harness.ranks.rendezvous import fresh_store
 
@@ -31,16 +31,17 @@ class End(NamedTuple):
 
 
 class _Failure(NamedTuple):
-    is_mistake: bool
+    kind: type[Exception]
     cause: str
 
     @classmethod
     def of(cls, error: Exception) -> "_Failure":
         is_explained = isinstance(error, UsageError | MatchError | WorkerError | TrainingError)
-        return cls(isinstance(error, UsageError), str(error) if is_explained else with_traceback(error))
+        kind = next((own for own in (UntrustedCodeError, UsageError) if isinstance(error, own)), TrainingError)
+        return cls(kind, str(error) if is_explained else with_traceback(error))
 
     def as_error(self, rank: int) -> Exception:
-        return (UsageError if self.is_mistake else TrainingError)(f"rank {rank}: {self.cause}")
+        return self.kind(f"rank {rank}: {self.cause}")
 
 
 class Link:

@@ -14,8 +14,6 @@ from stable_baselines3.common.logger import KVWriter, Logger
 from rlgym_sb3.credentials import masked
 from rlgym_sb3.harness.tracking.keys import MARK_KEY, STEPS_KEY
 
-__all__ = ["MARK_KEY", "Clip", "RunLogger", "last_try", "waiting_for_room"]
-
 
 class Clip(NamedTuple):
     """A GIF, as a value of the log."""
