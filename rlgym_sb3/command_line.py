@@ -5,6 +5,8 @@ import gc
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import cast
 
 from rlgym_sb3.credentials import masked
 from rlgym_sb3.errors import MatchError, TrainingError, UsageError, WorkerError
@@ -14,14 +16,25 @@ ALLOCATIONS_A_COLLECTION = 50_000
 """At Python's own 700, the garbage collector takes a fifth of the time that importing torch does."""
 
 
-def whole_number(text: str) -> int:
+class _NoNumberError(argparse.ArgumentTypeError):
+    """As opposed to an ambiguous one."""
+
+
+def number(text: str) -> float:
     """An argparse type that reads a number as a settings file does, so it also takes 1e6 and 1_000_000."""
     try:
-        number = parse_value(text)
+        value = parse_value(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-    if type(number) in (int, float) and abs(number) < 2**63 and number == int(number):
-        return int(number)
+    if type(value) not in (int, float):
+        raise _NoNumberError(f"{text!r} is not a number, such as 0.5 or 5e5")
+    return cast(float, value)
+
+
+def whole_number(text: str) -> int:
+    with suppress(_NoNumberError):
+        if abs(value := number(text)) < 2**63 and value == int(value):
+            return int(value)
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, such as 500000 or 5e5")
 
 

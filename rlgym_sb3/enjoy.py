@@ -8,7 +8,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from rlgym_sb3.command_line import add_sampling_flags, run_command, whole_number
+from rlgym_sb3.command_line import add_sampling_flags, number, run_command, whole_number
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.training_flags import PAIRS, USUAL_ALGO, USUAL_ENV, Location, add_gym_packages_flag, as_arguments
 
@@ -149,7 +149,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--env-kwargs", **PAIRS, help="changes to it, such as team_size:2")
     add("--as-trained", action="store_true", help="keep a task's own starts and ends, in place of kickoffs and goals")
     add_gym_packages_flag(add)
-    add("--seconds", type=float, help=f"of play (default: until closed, or {_USUAL_SECONDS} without a viewer)")
+    add("--seconds", type=number, help=f"of play (default: until closed, or {_USUAL_SECONDS} without a viewer)")
     add("-n", "--n-timesteps", type=whole_number, metavar="STEPS", help="the steps of each car, as a limit")
     add("--seed", type=whole_number, help="the random seed (default: a new one)")
 

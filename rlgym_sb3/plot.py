@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlgym_sb3.command_line import run_command, whole_number
+from rlgym_sb3.command_line import number, run_command, whole_number
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.training_flags import SEVERAL, Location
 
@@ -83,7 +83,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--each", action="store_true", help="a line for each run, in place of a band for the seeds of one experiment")
     add("-max", "--max-timesteps", type=whole_number, metavar="STEPS", help="leave out what came later")
     add("--points", type=whole_number, help=f"of a curve, each a mean; fewer are smoother (default: {_USUAL_POINTS})")
-    add("--figsize", nargs=2, type=float, metavar=("WIDTH", "HEIGHT"), help="in inches")
+    add("--figsize", nargs=2, type=number, metavar=("WIDTH", "HEIGHT"), help="in inches")
     run_command(parser, _run, argv)
 
 

@@ -49,5 +49,6 @@ def build_with(factory: Factory, values: Mapping[str, Any], first_match: int = 0
 
 def publish(values: Mapping[str, Any], env: Any) -> None:
     env.shared_info.update(values)
+    env.published_info = dict(values)  # For an agent, which leaves the rest of this `shared_info` behind.
     if isinstance(env.shared_info_provider, PublishingProvider):
         env.shared_info_provider.published = dict(values)

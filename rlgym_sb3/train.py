@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rlgym_sb3.command_line import run_command, whole_number
+from rlgym_sb3.command_line import number, run_command, whole_number
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.training_flags import (
     PAIRS,
@@ -135,7 +135,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--save-now", metavar="RUN", help="have the process that trains this run save, and wait until it has")
     add("--eval-freq", **steps, help="between two evaluations; 0 or less is never")
     add("--eval-episodes", type=whole_number, help="episodes, or duels against each rung")
-    add("--eval-clip", type=float, metavar="SECONDS", help="record this much play at each evaluation")
+    add("--eval-clip", type=number, metavar="SECONDS", help="record this much play at each evaluation")
     add("--n-eval-envs", type=whole_number, help="the Gymnasium envs of an evaluation")
     add("--eval-env-kwargs", **PAIRS, help="changes to --env-kwargs for evaluation")
     add("--truncate-last-trajectory", help=argparse.SUPPRESS)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlgym_sb3.command_line import run_command, whole_number
+from rlgym_sb3.command_line import number, run_command, whole_number
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.training_flags import (
     PAIRS,
@@ -104,8 +104,8 @@ def add_study_flags(parser: argparse.ArgumentParser) -> None:
     add("--search-space", metavar="FILE", help="YAML (default: hyperparams/search_spaces/<algo>.yml)")
     add("--objective", help="score, success_rate, mean_reward or a key of the log (default: the first that suits)")
     add("--minimize", action="store_true", help="a lower objective is better")
-    add("--target", type=float, help="look for the fewest steps, or with --seconds the least time, to this objective")
-    add("--seconds", type=float, help="a trial's budget in seconds of training, in place of -n")
+    add("--target", type=number, help="look for the fewest steps, or with --seconds the least time, to this objective")
+    add("--seconds", type=number, help="a trial's budget in seconds of training, in place of -n")
 
     add = parser.add_argument_group("how it searches").add_argument
     add("--n-trials", **count, help="the trials of this command (default: 50, or all that the total leaves)")
@@ -115,7 +115,7 @@ def add_study_flags(parser: argparse.ArgumentParser) -> None:
     add("--pruner", choices=("median", "halving", "none"), help="what stops weak trials early (default: median)")
     add("--n-startup-trials", **count, help="the trials before tpe and the median pruner begin (default: 10)")
     add("--n-evaluations", **count, help="in each trial (default: 5, or 20 with --target)")
-    add("--trial-timeout", type=float, metavar="SECONDS", help="fail a trial that takes longer, evaluations included")
+    add("--trial-timeout", type=number, metavar="SECONDS", help="fail a trial that takes longer, evaluations included")
     add("--n-best", **count, help="the best trials that are trained again beside the current settings (default: 3)")
     add("--n-seeds", **count, help="the fresh seeds that each of those gets; 0 confirms nothing (default: 3)")
 

@@ -21,14 +21,15 @@ def parts_of(match: RLGymMatch) -> list[dict[str, Any]]:
     """The choices, the freshest first. The builder and the parser are the live ones, as they may have learnt."""
     live = {name: getattr(match.env, name) for name in PARTS}
     provider, choices = live["shared_info_provider"], []
-    if type(provider) in (type(None), SetStateNotice):
+    published = getattr(match.env, "published_info", {})
+    if type(provider) in (type(None), SetStateNotice) and live["shared_info"].keys() <= published.keys():
         return [live]
     with suppress(Exception):  # What is wrong with the parts is told when they are kept.
         if not _shares_state(provider, (live["obs_builder"], live["action_parser"])):
             new, shared_info = copy.deepcopy(_new_game(match))
             if isinstance(provider, PublishingProvider):
-                new.published = dict(provider.published)
-                shared_info.update(provider.published)
+                new.published = dict(published)
+            shared_info.update(published)
             choices.append(live | {"shared_info_provider": new, "shared_info": shared_info})
     with suppress(Exception):
         return [*choices, renewed(live)]

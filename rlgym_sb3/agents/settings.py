@@ -5,15 +5,11 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Final, Literal
 
 import numpy as np
-import sb3_contrib
-import stable_baselines3
-import torch
 from gymnasium import spaces
 from pydantic import ConfigDict, Field
-from stable_baselines3.common import torch_layers
 
 from rlgym_sb3.agents.inputs import Stage
-from rlgym_sb3.agents.network import Design
+from rlgym_sb3.agents.network import STOCK_CLASSES, Design
 from rlgym_sb3.batch.bounds import bounds_of
 from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.tasks.part import Model
@@ -25,21 +21,6 @@ FORMAT_VERSIONS: Final = (1, 2)
 _MOST_FEATURES = 2**24
 
 Size = Annotated[Whole, Field(ge=1)]
-
-
-def _stock_classes() -> dict[str, type]:
-    classes: dict[str, type] = {}
-    for package in (stable_baselines3, sb3_contrib):
-        for algo in package.__all__:
-            aliases = getattr(getattr(package, algo), "policy_aliases", {})
-            classes.update({f"{algo}.{alias}": policy for alias, policy in aliases.items()})
-    for module in (torch.nn.modules.activation, torch_layers):
-        own = {name: value for name, value in vars(module).items() if isinstance(value, type)}
-        classes.update({name: value for name, value in own.items() if value.__module__ == module.__name__})
-    return classes | {"Identity": torch.nn.Identity}
-
-
-_CLASSES = _stock_classes()
 
 
 class Space(Model):
@@ -145,7 +126,7 @@ class AgentSettings(Model):
 def _written(value: Any, algo: str) -> Any:
     """Raises LookupError for what is neither plain data nor a stock class."""
     if isinstance(value, type):
-        names = [name for name, own in _CLASSES.items() if own is value]
+        names = [name for name, own in STOCK_CLASSES.items() if own is value]
         return {"class": sorted(names, key=lambda name: not name.startswith(f"{algo}."))[0]}
     if isinstance(value, Mapping) and all(type(key) is str and key != "class" for key in value):
         return {key: _written(own, algo) for key, own in value.items()}
@@ -159,9 +140,9 @@ def _written(value: Any, algo: str) -> Any:
 
 def _read(value: Any) -> Any:
     if isinstance(value, dict) and "class" in value:
-        if value["class"] not in _CLASSES:
-            raise UsageError(unknown_name("class", value["class"], _CLASSES))
-        return _CLASSES[value["class"]]
+        if value["class"] not in STOCK_CLASSES:
+            raise UsageError(unknown_name("class", value["class"], STOCK_CLASSES))
+        return STOCK_CLASSES[value["class"]]
     if isinstance(value, dict):
         return {key: _read(own) for key, own in value.items()}
     return [_read(own) for own in value] if isinstance(value, list) else value

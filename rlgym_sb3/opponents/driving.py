@@ -12,6 +12,7 @@ from rlgym_sb3.errors import MatchError
 from rlgym_sb3.hooks.records import fields_of
 from rlgym_sb3.players.interface import Player, PlayerError
 from rlgym_sb3.players.pacer import Pacer
+from rlgym_sb3.players.scoreboard import ScoreReader, score_of_env
 from rlgym_sb3.players.try_out import try_out
 from rlgym_sb3.tasks.team_sizes import Shape
 
@@ -67,7 +68,8 @@ class _Squad:
         self.player = player
         self._matches = matches
         self._cars = batch.first_rows()[matches, None] + np.arange(sum(shape))
-        self._pacer = Pacer(player.driver(shape, len(matches), rng), *self._cars.shape)
+        self._driver = player.driver(shape, len(matches), rng)
+        self._pacer = Pacer(self._driver, *self._cars.shape)
         self._touches_followed = np.zeros(self._cars.shape, np.int32)
 
     def begin(self, is_new: Array, is_driven: Array) -> None:
@@ -75,6 +77,8 @@ class _Squad:
             self._batch.buffers.holds[self._cars[which]] = self._touches_followed[which] = 0
             with self._naming_the_match():
                 self._pacer.begin(which, is_driven[self._cars[which]])
+            if isinstance(self._driver, ScoreReader) and self._driver.reads_score:
+                self._driver.tell_scores(which, self._batch.call(score_of_env, self._matches[which].tolist()))
 
     def follow_step(self) -> None:
         self._follow(np.arange(len(self._matches)))

@@ -23,10 +23,9 @@ from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.whole_files import write_whole, writing
 from rlgym_sb3.yaml_file import Dumper, read_yaml
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has no placeholders, and reads unquoted text such as None or 2*3 as text."""
 SUFFIXES = (".yml", ".yaml")
-_WITH_PLACEHOLDERS = 2
-"""The version of a file in which placeholders stand for values that stay on this machine."""
 _LARGEST_TABLE_OF_AN_AGENT = 1_000_000
 
 
@@ -68,7 +67,7 @@ def record_task(task: Task, file: Path) -> None:
     among a hook's kwargs stays on this machine.
     """
     content, tables = _content_of(task, file)
-    _write(_marked(content, _with_kwargs(content, with_placeholders)), tables, file)
+    _write(_with_kwargs(content, with_placeholders), tables, file)
 
 
 def record_agents_task(task: Task, file: Path) -> None:
@@ -92,7 +91,7 @@ def record_agents_task(task: Task, file: Path) -> None:
     for start in shown["starts"].values():
         if isinstance(start.get("source"), str):
             start["source"] = path_shown(start["source"])
-    _write(_marked(content, shown), tables, file)
+    _write(shown, tables, file)
 
 
 def copy_task_for_others(file: Path, copy: Path) -> None:
@@ -161,11 +160,6 @@ def _kept_here(text: str) -> str:
         return for_others(text)
 
 
-def _marked(plain: dict[str, Any], shown: dict[str, Any]) -> dict[str, Any]:
-    has_placeholders = repr(shown).count("***") > repr(plain).count("***")
-    return shown | {"format_version": _WITH_PLACEHOLDERS} if has_placeholders else shown
-
-
 def stored_task(task: Task) -> dict[str, Any]:
     """Its settings as plain data, to compare with another's. A table of start states shows only as its size."""
     content = _settings_of(task)
@@ -206,11 +200,11 @@ def _load(source: str | os.PathLike[str], extending: tuple[Path, ...]) -> Task:
 def _build(settings: dict[str, Any], files: tuple[Path, ...]) -> Task:
     version, base = settings.pop("format_version", FORMAT_VERSION), settings.pop("base", None)
     python_path = settings.pop("python_path", [])
-    if str(version) == str(_WITH_PLACEHOLDERS):
+    if str(version) == str(FORMAT_VERSION):
         settings, python_path = with_credentials([settings, python_path])
         require_credentials(settings, "Write its value in this file.")
-    elif str(version) != str(FORMAT_VERSION):
-        raise UsageError(f"this release reads format_version 1 to {_WITH_PLACEHOLDERS}, not {reprlib.repr(version)}")
+    elif str(version) != "1":
+        raise UsageError(f"this release reads format_version 1 to {FORMAT_VERSION}, not {reprlib.repr(version)}")
     python_path = [python_path] if isinstance(python_path, str) else python_path
     if not isinstance(python_path, list) or not all(isinstance(entry, str) for entry in python_path):
         raise UsageError(f"python_path: should be a list of folders, not {reprlib.repr(python_path)}")

@@ -77,6 +77,20 @@ def test_a_provider_begins_as_in_a_new_env_with_the_latest_published_values(make
         assert first_steps(bot, seen) == [[0, 0, 0.5], [1, 1, 0.5]]
 
 
+def test_so_does_a_shared_info_that_has_no_provider(make, tmp_path, seen):
+    def count(agent, state, info):
+        info["total"] = info.get("total", 0) + (agent == "blue-0")
+        return [0, info["total"], info["spirit"]]
+
+    model = after_a_while(
+        env := make(partial(build_with, lambda: soccar(ExtraObs(count)), {"spirit": 0}), 1, n_workers=0)
+    )
+    env._call(partial(publish, {"spirit": 0.5}), None)
+    bot = reloaded(model, tmp_path)
+    for _ in range(2):
+        assert first_steps(bot, seen) == [[0, 2, 0.5], [0, 3, 0.5]]
+
+
 def test_a_provider_that_the_builder_holds_stays_the_one_that_counts(make, tmp_path, seen):
     def build():
         tally = Tally()
@@ -113,6 +127,18 @@ def test_a_loaded_agent_reads_the_scoreboard_of_the_env_that_it_plays_in(make, t
             is_over = done["blue-0"]
     np.testing.assert_allclose(seen, expected, atol=1e-4)
     assert seen[-1][0] == 2
+
+
+def test_an_opponent_reads_the_scoreboard_of_the_env_that_it_plays_in(make, tmp_path, seen, n_workers):
+    bot = reloaded(lively(make(scored_game, 1, n_workers=0)), tmp_path)
+    env = make(partial(scored_game, seconds=50), 1, n_workers=n_workers, opponents={bot: 1})
+    observations, expected = env.reset(), []
+    seen.clear()
+    for _ in range(15):
+        expected.append(observations[0, -3:])
+        observations = env.step(np.array([8]))[0]
+    np.testing.assert_allclose(seen, expected, atol=1e-4)
+    assert seen[-1][0] > 2
 
 
 def test_an_agent_that_the_first_release_stored_in_the_middle_of_a_game_begins_a_new_one(seen):

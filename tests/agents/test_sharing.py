@@ -178,9 +178,9 @@ def test_a_recorded_task_keeps_its_credentials_and_an_agents_its_paths_here(modu
     save_agent(lively(make(task, 1)), tmp_path / "agent")
     private = ["hunter2", "my_data", "my_project"]
     assert [found_in(tmp_path / own, *private) for own in ("mine", "run", "agent")] == [private, private[1:], []]
-    for name, version in {"mine": 1, "run": 2, "agent": 2}.items():
+    for name in ("mine", "run", "agent"):
         file = tmp_path / name / "task.yml"
-        assert yaml.safe_load(file.read_text())["format_version"] == version
+        assert yaml.safe_load(file.read_text())["format_version"] == 2
         del sys.modules["my_code"]
         sys.path.remove(str(tmp_path / "my_project"))
         assert load_task(file).rewards["paid"].kwargs == kwargs
