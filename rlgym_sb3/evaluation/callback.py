@@ -66,7 +66,7 @@ class EvaluationCallback(BaseCallback):
             raise UsageError(f"opponents must be a list of at least one, not {opponents!r:.200}")
         self.latest: dict[str, float] = {}
         """The figures of the last evaluation, by their names in the log."""
-        self._folder: os.PathLike[str] | None = None if folder is None else Path(folder).expanduser()
+        self._folder: os.PathLike[str] | None = Path(folder).expanduser() if isinstance(folder, str | Path) else folder
         self._eval_freq = whole_number("eval_freq", eval_freq, least=1) or USUAL_EVAL_FREQ
         self._n_episodes = whole_number("n_episodes", n_episodes, least=1) or USUAL_EPISODES
         self._trust = bool(flag("trust", trust))

@@ -47,6 +47,8 @@ class _Stored(BaseModel):
     rules: GameRules | None = None
     """Those in which the rungs were rated. In version 1 they are Soccar's, at the champions' main team size."""
     opponents: dict[str, FiniteFloat] = {}
+    opponent_steps: dict[str, int] = {}
+    """Of those that are agents, as they were rated. A name may be that of a run which has gone on training."""
     champions: list[Champion] = []
 
 
@@ -122,7 +124,12 @@ class Ladder:
         return performance([(rating, game.play(player, rung, n_duels, rng)) for rating, rung in rungs])
 
     def _rate_new_opponents(self, game: DuelGame) -> None:
-        ratings = self._stored.opponents
+        ratings, steps = self._stored.opponents, self._stored.opponent_steps
+        for name, player in self._opponents.items():
+            if isinstance(player, Agent):
+                if steps.get(name, player.steps) != player.steps:
+                    ratings.pop(name, None)
+                steps[name] = player.steps
         for name, player in self._opponents.items():
             if name not in ratings:
                 rated = [(ratings[other], rung) for other, rung in self._opponents.items() if other in ratings]

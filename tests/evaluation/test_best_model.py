@@ -127,6 +127,20 @@ def test_a_lost_damaged_or_old_title_costs_no_model(tmp_path, content, recwarn):
     assert len(recwarn) == len(list(tmp_path.glob("set_aside_1/best_model.json"))) == (content == "{")
 
 
+def test_the_files_follow_a_folder_that_is_renamed(make, tmp_path, drawn_duels):
+    class Moving(os.PathLike):
+        place = tmp_path / "before"
+
+        def __fspath__(self):
+            return str(self.place)
+
+    training = Training(folder := Moving(), make(Task(), 1))
+    training.evaluate(1)
+    folder.place = folder.place.rename(tmp_path / "after")
+    training.evaluate(8)
+    assert (best_in(folder.place), list(tmp_path.iterdir())) == (8, [folder.place])
+
+
 def test_a_damaged_best_model_is_set_aside(tmp_path):
     Training(tmp_path).evaluate(5)
     (tmp_path / "best_model.zip").write_bytes(b"PK")

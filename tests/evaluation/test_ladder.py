@@ -32,14 +32,17 @@ def drawn_duels(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def rate():
-    """Rates an agent whose steps are its strength."""
+def agent_as_strong_as():
+    """Its steps are its strength."""
     with RLGymVecEnv(Task(), 1) as env:
         agent = agent_of(lively(env))
+    return lambda strength: Agent("agent", agent.policy, agent.schooling, "PPO", strength)
 
+
+@pytest.fixture
+def rate(agent_as_strong_as):
     def rate_on(ladder, strength):
-        player = Agent("learner", agent.policy, agent.schooling, "PPO", strength)
-        return ladder.rate(player, DuelGame(), np.random.default_rng(strength)).rating
+        return ladder.rate(agent_as_strong_as(strength), DuelGame(), np.random.default_rng(strength)).rating
 
     return rate_on
 
@@ -76,6 +79,13 @@ def test_other_opponents_join_the_same_scale(rate, tmp_path):
     after = json.loads((tmp_path / "ladder/ladder.json").read_text())["opponents"]
     assert after == {**before, "chaser": pytest.approx(100, abs=40)}
     assert before["idle"] == 0
+
+
+def test_an_opponent_that_has_trained_on_is_rated_anew(rate, agent_as_strong_as, tmp_path):
+    for strength in (100, 400):
+        ladder = Ladder([load_agent("idle"), agent_as_strong_as(strength)], 1000, tmp_path)
+        ladder.open(SetAside(tmp_path))
+        assert rate(ladder, 300) == pytest.approx(300, abs=40)
 
 
 def test_a_lost_champion_warns(rate, tmp_path):
