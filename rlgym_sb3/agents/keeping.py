@@ -5,6 +5,7 @@ from typing import Any
 from rlgym_sb3.agents.code_keeper import keep
 from rlgym_sb3.agents.components import Engine, Spaces
 from rlgym_sb3.agents.env_components import EnvComponents
+from rlgym_sb3.agents.env_methods import work_outside_components
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.fresh_parts import parts_of
 from rlgym_sb3.agents.kept_code import KeptCode
@@ -18,6 +19,8 @@ def keep_components(
     spaces: Spaces, shape: Shape, is_masked: bool, match: RLGymMatch
 ) -> tuple[KeptCode, Fingerprint, Engine] | str:
     """The components with the fingerprint of the live ones and the engine, or else why they cannot be kept."""
+    if reason := work_outside_components(match, spaces.action):
+        return reason
     masks = match.recipe.action_masks if is_masked else None
     whole = {"factory": match.recipe.factory}
     # The factory brings the whole env along, so it serves only where a part cannot be pickled, or masks need the env.
