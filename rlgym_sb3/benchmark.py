@@ -12,7 +12,6 @@ from rlgym_sb3.errors import UsageError, unknown_name
 from rlgym_sb3.shipped import is_checkout, shipped_folder
 from rlgym_sb3.training_flags import SEVERAL, Location
 from rlgym_sb3.trust import trusting
-from rlgym_sb3.validation import flag
 
 
 def benchmark(
@@ -41,7 +40,7 @@ def benchmark(
     if not known and not sources:
         raise UsageError(f"{zoo} has no agent with a card. Give it one with --add RUN.")
     keeper = Keeper(zoo, partial(judge, duels=duels, episodes=episodes, physics=physics, seed=seed))
-    with trusting(bool(flag("trust", trust))):
+    with trusting(trust):
         for name, notice in keeper.add([Path(source).expanduser() for source in sources], replace):
             print(f"Added {name}. {notice}")
         for name in names if names or sources else known:

@@ -34,9 +34,11 @@ def evaluate(
     from rlgym_sb3.evaluation.contest import Contest
     from rlgym_sb3.harness.env_sources import resolve_env
     from rlgym_sb3.harness.run_envs import opener_for
+    from rlgym_sb3.harness.run_folder import RunFolder
     from rlgym_sb3.players.names import find_player, path_of
     from rlgym_sb3.tasks.team_sizes import read_shapes
     from rlgym_sb3.trust import trusting
+    from rlgym_sb3.watching.run_matches import env_of_run
 
     if not 1 <= len(players) <= _MOST_PLAYERS:
         raise UsageError(f"name from 1 to {_MOST_PLAYERS} players, not {len(players)}")
@@ -52,13 +54,17 @@ def evaluate(
     if shapes is not None and not all(map(min, shapes)):
         raise UsageError(f"a duel needs two teams, not {team_size}. For a drill, name it as the env.")
     seed = validation.whole_number("the seed", seed, least=0) or 0
-    with trusting(bool(validation.flag("trust", trust))):
+    with trusting(trust):
         source = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
-        found = [find_player(player, deterministic=deterministic, trust=trust, env=source) for player in players]
+        found = [find_player(player, deterministic=deterministic, env=source) for player in players]
         contest = Contest(found, count, known, seed)
-        env_id = found[0].schooling.gymnasium_id if isinstance(found[0], Agent) else None
-        if env_id and isinstance(players[0], str | os.PathLike) and (path := path_of(players[0])):
-            contest = dataclasses.replace(contest, open_gymnasium=opener_for(path, env_id, trust))
+        path = path_of(players[0]) if isinstance(players[0], str | os.PathLike) else None
+        if isinstance(found[0], Agent) and path:
+            game, env_id = found[0].schooling.game, found[0].schooling.gymnasium_id
+            if env_id:
+                contest = dataclasses.replace(contest, open_gymnasium=opener_for(path, env_id))
+            elif source is None and game and game.rules.own_engine and (run := RunFolder.holding(path)):
+                source = env_of_run(run, None)
         return contest.play(source, shapes)
 
 

@@ -12,7 +12,6 @@ from rlgym_sb3.errors import CannotWriteError, UsageError, unknown_name
 from rlgym_sb3.set_aside import SetAside
 from rlgym_sb3.training_flags import Location
 from rlgym_sb3.trust import trusting
-from rlgym_sb3.validation import flag
 from rlgym_sb3.whole_files import writing
 from rlgym_sb3.whole_folders import rewrite
 
@@ -44,7 +43,7 @@ def export(
     if format == "rlbot" and not (shown.strip() and shown.isprintable() and len(shown) <= _LONGEST_NAME):
         raise UsageError(f"a bot's --name is one line of up to {_LONGEST_NAME} characters, not {shown!r:.200}")
 
-    with trusting(bool(flag("trust", trust))):
+    with trusting(trust):
         _write(agent, path, format, name, env, deterministic)
     return path
 

@@ -13,7 +13,6 @@ from rlgym_sb3.errors import UsageError
 from rlgym_sb3.privacy import for_others
 from rlgym_sb3.training_flags import Location
 from rlgym_sb3.trust import trusting
-from rlgym_sb3.validation import flag
 
 _FRONT_MATTER = """---
 library_name: rlgym-sb3
@@ -43,7 +42,7 @@ def push_to_hub(
     repository, revision = hub.read_name(repository)
     if revision is not None:
         raise UsageError(f"an agent is pushed to the main branch: leave out @{revision}")
-    with trusting(bool(flag("trust", trust))), tempfile.TemporaryDirectory() as parent:
+    with trusting(trust), tempfile.TemporaryDirectory() as parent:
         if not isinstance(loaded := load_agent(agent), Agent):
             raise UsageError(f"{agent} is built in, so everyone has it")
         try:

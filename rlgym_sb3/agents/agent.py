@@ -1,7 +1,7 @@
 """A frozen policy behind its own components: a player, and a bot."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from rlgym_sb3.agents.components import Components, Engine, Spaces
 from rlgym_sb3.agents.env_components import fitted
 from rlgym_sb3.agents.fingerprint import Fingerprint, stride_of
 from rlgym_sb3.agents.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.kept_code import KeptCode
 from rlgym_sb3.agents.task_components import TaskComponents
 from rlgym_sb3.batch.buffers import Array
@@ -33,6 +34,8 @@ class Game:
     engine: Engine
     code: KeptCode | None = None
     """That of `EnvComponents`."""
+    rules: GameRules = field(default_factory=GameRules)
+    """Those that it was trained under, and is judged by."""
 
     @cached_property
     def stride(self) -> int:

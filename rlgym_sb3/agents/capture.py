@@ -14,6 +14,7 @@ from rlgym_sb3.agents.env_components import EnvComponents
 from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import require_place_for_an_agent, write_agent
 from rlgym_sb3.agents.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.game_rules import rules_in
 from rlgym_sb3.agents.inputs import layers_of
 from rlgym_sb3.agents.keeping import keep_components
 from rlgym_sb3.agents.task_components import TaskComponents
@@ -58,11 +59,13 @@ def schooling_in(env: VecEnv, is_masked: bool) -> Schooling:
     if origin.shape is None:
         return Schooling(spaces)
     if origin.task is None:
-        return Schooling(spaces, _game_of_env(origin, spaces, origin.shape, is_masked))
-    try:
-        return Schooling(spaces, _game_of_task(origin.task, spaces, origin.shape, is_masked), origin.task)
-    except PlayerError as error:
-        raise UsageError(f"An agent cannot take along the task's observation: on a test state it {error}") from None
+        game = _game_of_env(origin, spaces, origin.shape, is_masked)
+    else:
+        try:
+            game = _game_of_task(origin.task, spaces, origin.shape, is_masked)
+        except PlayerError as error:
+            raise UsageError(f"An agent cannot take along the task's observation: on a test state it {error}") from None
+    return Schooling(spaces, dataclasses.replace(game, rules=rules_in(origin)), origin.task)
 
 
 def _game_of_task(task: Task, spaces: Spaces, shape: Shape, is_masked: bool) -> Game:

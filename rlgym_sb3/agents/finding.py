@@ -22,7 +22,6 @@ from rlgym_sb3.agents.zipped import agent_within, latest_checkpoint
 from rlgym_sb3.batch.workers.random_streams import callers_streams_kept
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.tasks.registry import TASKS
-from rlgym_sb3.trust import is_trusted
 from rlgym_sb3.vec_env.back_ends import MatchSource
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
 
@@ -37,11 +36,11 @@ def open_agent(path: Path, name: str, deterministic: bool | None, seed: int | No
     if path.is_dir() and not (path / SETTINGS_FILE).exists():
         path = _model_of_run(path)
     if path.is_dir():
-        agent = read_agent(path, is_trusted())
-    elif path.suffix == ".zip" and (within := agent_within(path, is_trusted())):
+        agent = read_agent(path)
+    elif path.suffix == ".zip" and (within := agent_within(path)):
         agent = within
     elif agent_beside(path).is_dir():
-        agent = _with_weights_of(path, read_agent(agent_beside(path), is_trusted()))
+        agent = _with_weights_of(path, read_agent(agent_beside(path)))
     else:
         agent = _read_zip(path, env)
     samples = agent.policy.samples if deterministic is None else not deterministic

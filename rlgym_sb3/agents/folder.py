@@ -70,7 +70,7 @@ def fill(agent: Agent, folder: Path, keepers: Mapping[str, Keeper] | None = None
         code["network"] = (policy.design.policy_class, policy.design.kwargs), "the policy's class or arguments"
     game = _game_settings(schooling.game, code) if schooling.game else None
     settings = AgentSettings(
-        format_version=2 if code else 1,
+        format_version=2 if code or (game and game.rules) else 1,
         algo=agent.algo,
         steps=agent.steps,
         samples=policy.samples,
@@ -100,6 +100,8 @@ def fill(agent: Agent, folder: Path, keepers: Mapping[str, Keeper] | None = None
 def _game_settings(game: Game, code: dict[str, tuple[Any, str]]) -> GameSettings:
     """Also adds to `code` what must be kept, with its title."""
     settings = GameSettings(team_size=name_of(game.shape), tick_skip=game.tick_skip, **game.engine._asdict())
+    if game.rules != settings.usual_rules():
+        settings = settings.replace(rules=game.rules)
     if not isinstance(game.components, TaskComponents):
         assert game.code is not None
         code["components"] = game.code, "its components"

@@ -2,7 +2,6 @@
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.task_components import TaskComponents
-from rlgym_sb3.tasks.team_sizes import name_of
 
 
 def page_of(agent: Agent, has_code: bool) -> str:
@@ -23,7 +22,9 @@ def design_table(agent: Agent) -> str:
     if agent.schooling.gymnasium_id:
         facts["env"] = agent.schooling.gymnasium_id
     if game is not None:
-        facts |= {"teams": name_of(game.shape), "ticks a decision": str(game.tick_skip)}
+        facts |= {"teams": ", ".join(game.rules.team_sizes), "ticks a decision": str(game.tick_skip)}
+        if departures := game.rules.departures():
+            facts["rules"] = ", ".join(departures)
         if isinstance(game.components, TaskComponents):
             facts["observation"] = ", ".join(part.label() for part in game.components.observation)
             facts["action parser"] = game.components.action.label()

@@ -16,6 +16,7 @@ from rlgym_sb3.agents.fingerprint import Fingerprint
 from rlgym_sb3.agents.folder import CODE_FOLDER, SETTINGS_FILE, TASK_FILE, WEIGHTS_FILE
 from rlgym_sb3.agents.fresh_parts import renewed
 from rlgym_sb3.agents.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.kept_code import KeptCode
 from rlgym_sb3.agents.network import Design, require_finite
 from rlgym_sb3.agents.settings import FORMAT_VERSIONS, AgentSettings, GameSettings
@@ -31,13 +32,12 @@ from rlgym_sb3.tasks.observations import Hook, Observation
 from rlgym_sb3.tasks.reading import read_parts
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tasks.team_sizes import Shape, read_shapes
-from rlgym_sb3.trust import trusting
 from rlgym_sb3.yaml_file import read_yaml
 
 
-def read_agent(folder: Path, trust: bool) -> Agent:
+def read_agent(folder: Path) -> Agent:
     try:
-        with trusting(trust), callers_streams_kept(), torch.random.fork_rng(devices=[]):
+        with callers_streams_kept(), torch.random.fork_rng(devices=[]):
             return _Reader(folder).agent()
     except UsageError as error:
         raise type(error)(f"the agent {folder}: {error}") from error.__cause__
@@ -97,7 +97,15 @@ class _Reader:
         if isinstance(components, EnvComponents) and self._settings.format_version == 1:
             components, saved = _begun_afresh(components, saved, shape, is_masked)
             code = keep(components.objects)
-        return Game(components, settings.tick_skip, shape, saved, Engine(settings.physics, settings.rlbot_delay), code)
+        engine, rules = Engine(settings.physics, settings.rlbot_delay), settings.rules or self._rules_of_task()
+        return Game(components, settings.tick_skip, shape, saved, engine, code, rules or settings.usual_rules())
+
+    def _rules_of_task(self) -> GameRules | None:
+        """Read apart from the rest of the task, which may have hooks."""
+        with suppress(UsageError, LookupError, TypeError):
+            content = read_yaml(self._folder / TASK_FILE)
+            return GameRules.of_task(Task(**{key: content[key] for key in ("team_size", "hitbox", "mutators")}))
+        return None
 
     def _task_components(self, settings: GameSettings) -> Components:
         written: list[Any] = settings.observation or []

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from pydantic import ConfigDict, Field
 
+from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.inputs import Stage
 from rlgym_sb3.agents.network import STOCK_CLASSES, Design
 from rlgym_sb3.batch.bounds import bounds_of
@@ -16,7 +17,7 @@ from rlgym_sb3.tasks.part import Model
 from rlgym_sb3.validation import Whole
 
 FORMAT_VERSIONS: Final = (1, 2)
-"""They differ only in kept code, so an agent without any is written as version 1."""
+"""They differ only in kept code and in `rules`, so an agent with neither is written as version 1."""
 
 _MOST_FEATURES = 2**24
 
@@ -102,6 +103,11 @@ class GameSettings(Model):
     action: dict[str, Any] | None = None
     physics: Literal["rust", "rlgym"] = "rlgym"
     rlbot_delay: bool = True
+    rules: GameRules | None = None
+    """Left out where they are Soccar's at `team_size`. In version 1, only task.yml tells of others."""
+
+    def usual_rules(self) -> GameRules:
+        return GameRules(team_sizes={self.team_size: 1}, rlbot_delay=self.rlbot_delay)
 
 
 class AgentSettings(Model):

@@ -13,6 +13,7 @@ from rlgym_sb3.agents.folder import fill
 from rlgym_sb3.agents.kept_code import KeptCode
 from rlgym_sb3.agents.reading import read_agent
 from rlgym_sb3.errors import UsageError
+from rlgym_sb3.trust import trusting
 from rlgym_sb3.whole_files import writing
 
 
@@ -48,7 +49,8 @@ def shared(agent: Agent, parts: Sequence[str] = ("components", "network")) -> Sh
         if not left_out:
             return Shared(agent, [], sources)
         try:
-            copy = read_agent(folder, trust=True)
+            with trusting(True):  # It has just been written from what is running.
+                copy = read_agent(folder)
         except UsageError as error:
             cause = str(error).removeprefix(f"the agent {folder}").lstrip(": ").partition("\n")[0]
             raise UsageError(

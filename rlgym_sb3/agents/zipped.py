@@ -97,7 +97,7 @@ def _tracking_id_of(run: Path) -> str | None:
     return None
 
 
-def agent_within(file: Path, trust: bool) -> Agent | None:
+def agent_within(file: Path) -> Agent | None:
     """None for a zip file that SB3 wrote by itself."""
     try:
         with zipfile.ZipFile(file) as archive, tempfile.TemporaryDirectory() as parent:
@@ -108,7 +108,7 @@ def agent_within(file: Path, trust: bool) -> Agent | None:
                 raise UsageError(f"{file} holds an agent of more than {_LARGEST_AGENT:,} bytes")
             archive.extractall(parent, members)
             try:
-                return read_agent(folder := Path(parent) / AGENT_IN_A_ZIP, trust)
+                return read_agent(folder := Path(parent) / AGENT_IN_A_ZIP)
             except UsageError as error:
                 raise type(error)(str(error).replace(str(folder), f"in {file}")) from error.__cause__
     except (OSError, zipfile.BadZipFile, EOFError) as error:

@@ -4,6 +4,7 @@ from typing import Any
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.cards.card import Evaluation, Result
+from rlgym_sb3.errors import UsageError
 from rlgym_sb3.evaluate import evaluate
 
 OPPONENTS = ("idle", "striker", "sweeper")
@@ -16,6 +17,8 @@ def judge(agent: Agent, duels: int, episodes: int, physics: str, seed: int) -> E
         report = evaluate(agent, duels=episodes, seed=seed)
         own = game.engine.physics if game else None
         return Evaluation(teams=None, count=episodes, physics=own, seed=seed, results=[_of_episodes(report)])
+    if game.rules.own_engine:
+        raise UsageError(f"{agent.name} can have no card: only its env can play {game.rules.own_engine}")
     reports = [evaluate(agent, opponent, duels=duels, physics=physics, seed=seed) for opponent in OPPONENTS]
     results = [
         Result(
@@ -23,7 +26,9 @@ def judge(agent: Agent, duels: int, episodes: int, physics: str, seed: int) -> E
         )
         for own in reports
     ]
-    return Evaluation(teams=reports[0]["team_size"], count=duels, physics=physics, seed=seed, results=results)
+    # The leaderboard puts together only those whose teams read alike.
+    teams = reports[0]["team_size"] + "".join(f" ({rule})" for rule in reports[0]["rules"])
+    return Evaluation(teams=teams, count=duels, physics=physics, seed=seed, results=results)
 
 
 def _of_episodes(report: dict[str, Any]) -> Result:

@@ -57,7 +57,7 @@ class Contest:
     def play(self, env: Env | None, shapes: Mapping[Shape, float] | None) -> Results:
         """Duels are in the game of `env`, or else in that of the first agent, of those with two teams if any."""
         agents = [player for player in self.players if isinstance(player, Agent)]
-        trained = [(agent, own) for agent in agents if (own := _rules_of(agent))]
+        trained = [(agent, agent.schooling.game.rules) for agent in agents if agent.schooling.game]
         contested = [own for own in trained if own[1].duel_shapes()]
         is_undecided = env is None and shapes is None and len(self.players) == len(agents) and not contested
         if is_undecided and all(_trained_on(agent) == _trained_on(agents[0]) for agent in agents):
@@ -141,13 +141,6 @@ def _own_env(agent: Agent) -> Env:
     if isinstance(env, str) and env not in gymnasium.registry:
         raise UsageError(f"{agent.name} was trained on {env}, which is not registered: name it as --env module:{env}")
     return env
-
-
-def _rules_of(agent: Agent) -> GameRules | None:
-    game, task = agent.schooling.game, agent.schooling.task
-    if game is None:
-        return None
-    return GameRules.of_task(task) if task else GameRules().with_shapes({game.shape: 1})
 
 
 def _game_of(env: Env) -> tuple[GameRules | None, Recipe | None]:

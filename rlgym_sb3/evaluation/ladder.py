@@ -142,7 +142,7 @@ class Ladder:
         latest, loaded = self._stored.champions[-_CHAMPIONS_PLAYED:], {}
         for number in (champion.number for champion in latest):
             try:
-                loaded[number] = self._loaded.get(number) or read_agent(self._path(_name_of(number)), False)
+                loaded[number] = self._loaded.get(number) or read_agent(self._path(_name_of(number)))
             except UntrustedCodeError:
                 raise
             except UsageError as error:

@@ -16,6 +16,7 @@ from rlgym_sb3.harness.checkpoints.saving import Saving
 from rlgym_sb3.harness.config.algorithm_settings import A2CSettings, AlgorithmSettings, OffPolicySettings
 from rlgym_sb3.harness.config.values import MOST_STEPS
 from rlgym_sb3.harness.critic_warm_up import CriticWarmUp
+from rlgym_sb3.harness.evaluation_history import EvaluationHistory
 from rlgym_sb3.harness.plan import Plan
 from rlgym_sb3.harness.ranks.leader import Leader, build_others
 from rlgym_sb3.harness.ranks.link import Link
@@ -36,6 +37,7 @@ from rlgym_sb3.opponents.callback import OpponentsCallback
 from rlgym_sb3.torch_threads import torch_threads
 from rlgym_sb3.vec_env.reward_terms_callback import RewardTermsCallback
 from rlgym_sb3.vec_env.rlgym_vec_env import RLGymVecEnv
+from rlgym_sb3.whole_files import writing
 
 
 class Experiment:
@@ -79,6 +81,9 @@ class Experiment:
             self._log = open_log(plan, folder, folder.aside, self._console, stack)
             if self._evaluation is not None:
                 self._evaluation.take_folder(folder, plan.steps, folder.aside)
+            else:
+                with writing(folder.path):
+                    EvaluationHistory(folder, plan.steps, folder.aside)  # which sets aside the rows that are undone
             self._announce()
             self._train()
         return folder

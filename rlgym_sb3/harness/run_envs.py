@@ -18,12 +18,11 @@ from rlgym_sb3.harness.named_code import code_named_by
 from rlgym_sb3.harness.run_folder import RunFolder
 from rlgym_sb3.harness.run_trust import admit, is_users_run
 from rlgym_sb3.importing import searching
-from rlgym_sb3.trust import trusting
 
 _OF_THE_ENV = ("gym_packages", "env_wrapper", "vec_env_wrapper", "env_kwargs", "eval_env_kwargs")
 
 
-def opener_for(path: Path | None, env_id: str, trust: bool, **changes: Any) -> Callable[[str, int], VecEnv]:
+def opener_for(path: Path | None, env_id: str, **changes: Any) -> Callable[[str, int], VecEnv]:
     """Opens some number of envs as the run that holds `path` evaluated in them, or plain ones if there is no run.
 
     :param changes: Further arguments for the env.
@@ -32,9 +31,8 @@ def opener_for(path: Path | None, env_id: str, trust: bool, **changes: Any) -> C
     if folder is None:
         return partial(plain_gymnasium, **changes)
     record, config = folder.read_record(), folder.read_config()
-    with trusting(trust):
-        home = admit(folder, code_named_by({key: config[key] for key in _OF_THE_ENV if key in config}))
-        env = record.env if is_users_run(folder) else env_id
+    home = admit(folder, code_named_by({key: config[key] for key in _OF_THE_ENV if key in config}))
+    env = record.env if is_users_run(folder) else env_id
     settings = validated(find_algorithm(record.algo).schema, Entry(str(folder.file("config.yml")), config), {})
     with searching(home):
         import_packages(settings.gym_packages)

@@ -23,7 +23,7 @@ from rlgym_sb3.opponents.lineup import Lineup, Opponents
 from rlgym_sb3.opponents.opposed_batch import OpposedBatch
 from rlgym_sb3.players.interface import USUAL_TICK_SKIP
 from rlgym_sb3.trust import trusting
-from rlgym_sb3.validation import flag, whole_number
+from rlgym_sb3.validation import whole_number
 from rlgym_sb3.vec_env.actions import ActionChecker
 from rlgym_sb3.vec_env.back_ends import MatchSource, open_batch
 from rlgym_sb3.vec_env.core_sharing import CoreSharing
@@ -92,7 +92,7 @@ class RLGymVecEnv(VecEnv):
     ) -> None:
         if render_mode not in (None, "human", "rgb_array"):
             raise UsageError(f"render_mode must be 'human', 'rgb_array' or None, not {render_mode!r}")
-        with trusting(bool(flag("trust", trust))):
+        with trusting(trust):
             lineup = Lineup({} if opponents is None else opponents)
         cars = open_batch(
             env,

@@ -101,4 +101,4 @@ class Staging:
         if self.opponent is not None or self.has_panel:
             raise UsageError(f"an opponent and --panel are for Rocket League, and this is {env_id}")
         changes = {**self.env_kwargs, **({"render_mode": "rgb_array"} if self.is_drawn else {})}
-        return GymnasiumShow(opener_for(self.path, env_id, is_trusted(), **changes)(env_id, 1), self.player, self.seed)
+        return GymnasiumShow(opener_for(self.path, env_id, **changes)(env_id, 1), self.player, self.seed)

@@ -51,7 +51,8 @@ def test_a_folder_has_weights_settings_and_a_card(plain, with_code):
         "weights.safetensors",
     }
     settings = yaml.safe_load((plain / "agent.yml").read_text())
-    assert (settings["format_version"], settings["algo"], settings["samples"]) == (1, "PPO", True)
+    assert (settings["format_version"], settings["algo"], settings["samples"]) == (2, "PPO", True)
+    assert settings["game"]["rules"]["own_engine"] == "RecordingEngine"
     assert "runs no code" in (plain / "README.md").read_text()
     assert "trust=True" in (with_code / "README.md").read_text()
 

@@ -108,7 +108,7 @@ def test_each_duel_begins_at_nil_nil_with_a_full_clock(make, tmp_path, seen, mon
     monkeypatch.setattr("rlgym_sb3.evaluation.duels.DUEL_TICKS", 24)
     monkeypatch.setitem(MOST_ARENAS, "rust", 1)
     seen.clear()
-    evaluate(bot, "idle", duels=2, physics="rust")
+    evaluate(bot, "idle", duels=2, physics="rust", env="Soccar1v1-v0")
     np.testing.assert_allclose(seen[-6:], [[0, 0, seconds - step / 15] for step in range(3)] * 2, atol=0.14)
     assert seen[-6] == seen[-3] == [0, 0, seconds]
 

@@ -1,21 +1,27 @@
 """A bot is judged in the game that it trains in. A bot that looks on tells which game that was."""
 
+import shutil
 from collections import Counter
 
 import numpy as np
 import pytest
 import RocketSim
+import yaml
 from rlgym.api import StateMutator
 from rlgym.rocket_league.sim import RocketSimEngine
 from rlgym.rocket_league.state_mutators import MutatorSequence
 
-from rlgym_sb3 import EvaluationCallback, Task, drop_ins, save_agent
+from rlgym_sb3 import EvaluationCallback, Task, drop_ins, load_agent, save_agent
 from rlgym_sb3.__main__ import main
+from rlgym_sb3.agents.capture import agent_of
 from rlgym_sb3.agents.game_rules import rules_in
+from rlgym_sb3.agents.page import design_table
+from rlgym_sb3.cards.judging import judge
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.evaluation import duels, ladder
 from tests.agents.models import lively
+from tests.harness.runs import start
 
 pytestmark = pytest.mark.usefixtures("short_survey")
 
@@ -73,13 +79,35 @@ def test_duels_have_the_envs_rules(make, env):
     assert judged("idle", env=env)[0].rules() == {(0.25, False, 5)}
 
 
-@pytest.mark.parametrize("physics", ["rust", "rlgym"])
-def test_a_saved_agent_is_judged_by_its_rules_unless_an_env_is_named(make, tmp_path, physics):
-    save_agent(lively(make(MOON, 1)), tmp_path / "agent")
+@pytest.mark.parametrize(
+    ("env", "physics"), [(MOON, "rlgym"), (MOON.to_rlgym, "rust"), (Task(starts=[on_the_moon]), "rust")]
+)
+def test_a_saved_agent_is_judged_by_its_rules_unless_an_env_is_named(make, tmp_path, env, physics):
+    model = lively(opened := make(env, 1, n_workers=0))
+    opened.reset()
+    save_agent(model, tmp_path / "agent")
     onlooker, report = judged(tmp_path / "agent", physics=physics)
     assert onlooker.rules() == {(0.25, False, 5)}
     assert report["rules"] == ["gravity 0.25", "boost_consumption 0", "hitbox merc"]
     assert judged(tmp_path / "agent", physics=physics, env=Task())[0].rules() == {(1, True, 0)}
+
+
+def nothing(state):
+    return np.zeros(state.cars.team_num.shape)
+
+
+def test_an_agent_of_version_1_has_the_rules_of_its_task_file_even_beside_a_hook(make, tmp_path):
+    save_agent(lively(make(MOON.replace(rewards=[nothing]), 1)), tmp_path)
+    settings = yaml.safe_load((file := tmp_path / "agent.yml").read_text())
+    assert (settings["format_version"], bool(settings["game"].pop("rules"))) == (2, True)
+    file.write_text(yaml.safe_dump(settings | {"format_version": 1}))
+    assert judged(tmp_path)[0].rules() == {(0.25, False, 5)}
+
+
+def test_a_card_and_a_page_name_the_game(make):
+    agent = agent_of(lively(make(MOON.replace(team_size=["1v1", "2v2"], hitbox="octane"), 2)))
+    assert judge(agent, 2, 2, "rust", 0).teams == "1v1, 2v2 (gravity 0.25) (boost_consumption 0)"
+    assert "| teams | 1v1, 2v2 |" in design_table(agent)
 
 
 def test_rules_that_belong_to_the_engine_hold_too():
@@ -130,6 +158,16 @@ def test_heatseeker_is_played_in_the_envs_own_engine(make, monkeypatch):
     report = evaluate("idle", "idle", env=heatseeker, duels=3)
     assert (report["wins"], report["losses"]) == (1, 2)
     assert (report["physics"], report["rules"]) == ("env", ["RocketSimEngine in heatseeker mode"])
+
+
+def test_a_heatseekers_agent_plays_in_its_runs_env_and_is_refused_without_one(tmp_path):
+    run = start(tmp_path, "n_timesteps: 64, eval_freq: 0", env=f"{__name__}:heatseeker")
+    assert evaluate(run, "idle", duels=1)["physics"] == "env"
+    alone = shutil.copytree(next(run.glob("*.agent")), tmp_path / "alone")
+    with pytest.raises(UsageError, match=r"heatseeker mode.*--env"):
+        evaluate(alone, "idle")
+    with pytest.raises(UsageError, match="no card"):
+        judge(load_agent(alone), 2, 2, "rust", 0)
 
 
 def test_only_an_engine_with_code_of_its_own_counts_as_another(make):

@@ -106,7 +106,7 @@ def test_weights_and_biases_gets_one_run_across_a_resume(tmp_path, monkeypatch):
     main(["train", "-conf", str(conf_file), "-f", str(tmp_path), *flags])
     run = train(resume=tmp_path / "ppo/Soccar1v1-v0_1", n_timesteps=256, gamma=0.5)
     steps = []
-    for folder in sorted((run.parent / ".wandb/wandb").glob("offline-run-*")):
+    for folder in sorted((run / "wandb").glob("offline-run-*")):
         records = list(offline_records(folder))
         assert "api_token" in str(records)
         assert "hunter2" not in str(records)

@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib import import_module
 from numbers import Real
 from pathlib import Path
@@ -35,7 +36,8 @@ class WandbLog(KVWriter):
     ) -> None:
         self._wandb = wandb = import_wandb(arguments)
         folder = Path(run)
-        # Beside the run: its process keeps the path, and would make the run's old folder again after a rename.
+        self._destination = None if "dir" in arguments else run
+        # Beside the run until the end: its process keeps the path, and would make the old folder again after a rename.
         files = folder.parent / ".wandb"
         usual = {"project": "sb3", "name": f"{folder.parent.name}/{folder.name}", "dir": files, "id": tracking_id}
         try:
@@ -55,4 +57,9 @@ class WandbLog(KVWriter):
         self._run.log({_STEP: step, **line, **videos})
 
     def close(self) -> None:
+        files = Path(self._run.dir).parent
         self._run.finish()
+        if self._destination is not None:
+            with suppress(OSError):  # They stay whole where they are, as after a kill.
+                Path(self._destination, "wandb").mkdir(exist_ok=True)
+                files.rename(Path(self._destination, "wandb", files.name))
