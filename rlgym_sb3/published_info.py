@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlgym_sb3.batch.workers.gym_wrapper import unwrapped
+from rlgym_sb3.batch.workers.proxies import set_on_env
 from rlgym_sb3.batch.workers.recipe import Factory, call_factory
 from rlgym_sb3.twins.following import SetStateNotice
 
@@ -42,7 +43,7 @@ def build_with(factory: Factory, values: Mapping[str, Any], first_match: int = 0
     built = call_factory(factory, first_match + match_number)
     if hasattr(env := unwrapped(built), "shared_info_provider"):
         if type(env.shared_info_provider) not in (type(None), SetStateNotice):
-            env.shared_info_provider = PublishingProvider(env.shared_info_provider)
+            set_on_env(env, "shared_info_provider", PublishingProvider(env.shared_info_provider))
         publish(values, env)
     return built
 

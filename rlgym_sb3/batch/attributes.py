@@ -3,6 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
+from rlgym_sb3.batch.workers.proxies import set_on_env
 from rlgym_sb3.errors import MissingAttributeError
 from rlgym_sb3.global_generators import GLOBAL_GENERATORS
 
@@ -19,7 +20,7 @@ def get(name: str, env: Any) -> Any:
 
 
 def assign(name: str, value: Any, env: Any) -> None:
-    setattr(env, name, _own_copy(value))
+    set_on_env(env, name, _own_copy(value))
 
 
 def invoke(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], env: Any) -> Any:

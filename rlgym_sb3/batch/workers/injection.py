@@ -7,6 +7,7 @@ import numpy as np
 from rlgym.api import RLGym
 
 from rlgym_sb3.batch.buffers import Array
+from rlgym_sb3.batch.workers.proxies import set_on_env
 from rlgym_sb3.errors import UsageError
 
 ByAgent = dict[Hashable, Any]
@@ -48,12 +49,12 @@ class Injection:
             given.append(own)
             return self._parsed
 
-        env.action_parser = _Overriding(parser, "parse_actions", parse)
-        env.transition_engine = _Overriding(engine, "step", lambda *_: self._play(engine, list(actions), ticks_left))
+        playing = _Overriding(engine, "step", lambda *_: self._play(engine, list(actions), ticks_left))
+        self._install(_Overriding(parser, "parse_actions", parse), playing)
         try:
             result = env.step(actions)
         finally:
-            env.action_parser, env.transition_engine = parser, engine
+            self._install(parser, engine)
             self.clear()
         if expected and not (len(given) == 1 and all(np.array_equal(given[0][a], expected[a]) for a in expected)):
             raise UsageError(
@@ -62,6 +63,10 @@ class Injection:
                 "the RLGym env itself."
             )
         return result
+
+    def _install(self, parser: Any, engine: Any) -> None:
+        set_on_env(self._env, "action_parser", parser)
+        set_on_env(self._env, "transition_engine", engine)
 
     def _parse(self, actions: ByAgent) -> int:
         """Once for each step, as parsers have state. Returns the step's ticks."""

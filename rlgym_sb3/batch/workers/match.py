@@ -12,6 +12,7 @@ from rlgym_sb3.batch.workers.gym_wrapper import WrapperError
 from rlgym_sb3.batch.workers.injection import Injection
 from rlgym_sb3.batch.workers.masks import write_masks
 from rlgym_sb3.batch.workers.metrics import MetricColumns
+from rlgym_sb3.batch.workers.proxies import set_on_env
 from rlgym_sb3.batch.workers.recipe import Recipe, open_env
 from rlgym_sb3.batch.workers.reward_terms import RewardTerms
 from rlgym_sb3.batch.workers.values import BadValueError
@@ -186,9 +187,9 @@ def _options_in_shared_info(env: Any, options: dict[str, Any] | None) -> Iterato
         yield
         return
     mutator = env.state_mutator
-    env.state_mutator = _MutatorWithOptions(mutator, options)
+    set_on_env(env, "state_mutator", _MutatorWithOptions(mutator, options))
     try:
         yield
     finally:
-        env.state_mutator = mutator
+        set_on_env(env, "state_mutator", mutator)
         env.shared_info.pop("reset_options", None)
