@@ -32,7 +32,8 @@ def _wins_duels(challenger: Agent, best: Agent, game: DuelGame, n_duels: int, rn
         wins, losses = wins + tally.wins, losses + tally.losses
         if wins <= losses:
             return False
-        if wins - losses >= _CLEAR_LEAD * math.sqrt(wins + losses):
+        # Less one, as counts are whole. Where most duels are drawn, 2 to 0 is one chance in four.
+        if wins - losses - 1 >= _CLEAR_LEAD * math.sqrt(wins + losses):
             return True
     return False
 

@@ -205,6 +205,18 @@ def test_a_higher_rating_is_not_enough_without_a_win_over_the_best_model(make, t
     assert (best_in(tmp_path), kept_in(tmp_path)) == (7, [])
 
 
+@pytest.mark.parametrize(
+    ("wins", "losses", "is_clear"), [(1, 0, False), (3, 1, False), (2, 0, True), (21, 11, True), (18, 14, False)]
+)
+def test_a_lead_in_few_decided_duels_is_not_clear(make, tmp_path, monkeypatch, wins, losses, is_clear):
+    """Each round ends alike. A lead is clear where a fair coin gives one as large at most once in ten times."""
+    monkeypatch.setattr(DuelGame, "play", lambda *_: Tally(wins, losses, 32 - wins - losses))
+    training = Training(tmp_path, make(Task(), 1))
+    training.evaluate(1)
+    training.evaluate(2)
+    assert best_in(tmp_path) == (2 if is_clear else 1)
+
+
 def test_neither_a_lost_ladder_nor_other_rewards_cost_the_best_model_of_duels(make, tmp_path, drawn_duels):
     training = Training(tmp_path, env := make(Task(), 1))
     training.evaluate(6)
