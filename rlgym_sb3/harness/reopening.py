@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,8 +62,15 @@ def _read_or_restore(folder: RunFolder) -> Record:
             raise UsageError(f"{error}, and the run has no checkpoint to restore it from") from None
         warnings.warn(f"{error!s:.300}. It is restored from {checkpoint.file.name}.", stacklevel=2)
         provenance = Provenance.COPY if checkpoint.is_signed_here() else Provenance.ELSEWHERE
-        folder.recovered = (checkpoint.record(folder.env_id), provenance)
+        folder.recovered = (checkpoint.record(_env_last_given(folder)), provenance)
         return folder.read_record()
+
+
+def _env_last_given(folder: RunFolder) -> str:
+    """The run's id stands for a registered env, but not for a factory or a file."""
+    with suppress(UsageError, LookupError, TypeError):
+        return str(read_yaml(folder.file("args.yml"))["env"] or folder.env_id)
+    return folder.env_id
 
 
 def _named_conf_file(name: str) -> str:

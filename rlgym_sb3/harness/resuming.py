@@ -143,7 +143,8 @@ def _env_of(folder: RunFolder, record: Record) -> NamedEnv:
         if error.__cause__ is not None or (names_a_file(record.env) and locate(record.env).exists()):
             raise
         if record.task is None or not folder.has("task.yml"):
-            raise UsageError(f"the run's env, {record.env}: {error}. If it has moved, name it with --env.") from None
+            cause = str(error).removesuffix(".")
+            raise UsageError(f"the run's env, {record.env}: {cause}. If it has moved, name it with --env.") from None
         # Such as an id that a script registered, or a file that is gone.
         warnings.warn(f"The run's own copy of its task is used, as {record.env} gives: {error}", stacklevel=2)
         return NamedEnv(record.env, folder.env_id, load_task(folder.file("task.yml")), is_copy=True)

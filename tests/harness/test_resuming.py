@@ -429,6 +429,19 @@ def test_a_run_of_format_1_resumes(tmp_path):
     assert column(run, "train/learning_rate") == pytest.approx([0.008, 0.004, 0.004, 0.002])
 
 
+def test_a_run_of_format_1_that_has_lost_its_run_yml_keeps_its_env_and_its_budget(tmp_path, monkeypatch, capsys):
+    """It began with -i from that of `format_1`, of 64 steps, and has trained its own 64."""
+    run = shutil.copytree(Path(__file__).with_name("format_1_inherited") / "drill_1", tmp_path / "drill_1")
+    (run / "drill" / "run.yml").write_text("")
+    (tmp_path / "drill.yml").write_text("base: TouchBall-v0")
+    monkeypatch.chdir(tmp_path)
+    with pytest.warns(match="It is restored"):
+        train(resume=run, n_timesteps=96)
+    assert (latest(run).state.steps, latest(run).state.run.env) == (160, "drill.yml")
+    assert events(run) == ["Changed: n_timesteps: 64 -> 96"]
+    assert "Upgraded" not in capsys.readouterr().out
+
+
 def test_a_setting_that_is_newer_than_a_run_can_be_set_in_its_file(tmp_path):
     run = shutil.copytree(Path(__file__).with_name("format_1") / "TouchBall-v0_1", tmp_path / "TouchBall-v0_1")
     entry = yaml.safe_load((run / "TouchBall-v0" / "run.yml").read_text())["entry"]

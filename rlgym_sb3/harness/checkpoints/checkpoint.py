@@ -25,10 +25,12 @@ from rlgym_sb3.batch.buffers import Array, arrays_of
 from rlgym_sb3.credentials import with_credentials, with_placeholders
 from rlgym_sb3.errors import TrainingError, UsageError
 from rlgym_sb3.harness.checkpoints.replay import write_replay_buffer
+from rlgym_sb3.harness.config.values import ENDLESS
 from rlgym_sb3.harness.curriculum import Progress
 from rlgym_sb3.harness.named_code import code_named_by
 from rlgym_sb3.harness.run_record import Record
 from rlgym_sb3.opponents.past import Snapshot
+from rlgym_sb3.shipped import package_versions
 from rlgym_sb3.trust import is_signed_here, require_trust, sign
 from rlgym_sb3.validation import require_version
 from rlgym_sb3.whole_files import write_whole
@@ -175,18 +177,23 @@ class Checkpoint:
         if (names := code_named_by(settings)) and not self.is_signed_here():
             require_trust(f"{self.file} names {', '.join(names)}, and was not saved by you on this machine")
 
-    def record(self, env_id: str) -> Record:
-        """Format 1 has none, and tells all but where the run's env, files and first step came from."""
-        state = self.state
-        return state.run or Record(
+    def record(self, env: str) -> Record:
+        """Format 1 has none, and tells all but the run's env and where its files are."""
+        if (state := self.state).run is not None:
+            return state.run
+        model, budget = json.loads(self._read("data")), state.settings["n_timesteps"]
+        return Record(
             format_version=1,
             algo=state.algo,
-            env=env_id,
-            seed=json.loads(self._read("data"))["seed"],
+            env=env,
+            seed=model["seed"],
             tracking_id=state.tracking_id,
             working_folder=str(Path.cwd()),
+            # SB3's total is the step at which the budget ends.
+            first_step=0 if budget == ENDLESS else max(model["_total_timesteps"] - budget, 0),
             settings=state.settings,
             task=state.task,
+            versions=package_versions(),
         )
 
     def statistics(self) -> dict[str, Array]:
