@@ -99,7 +99,9 @@ def recover(folder: Path) -> None:
     for draft in sorted(folder.parent.iterdir()) if folder.parent.is_dir() else ():
         if not (found := _DRAFT_OF_A_FOLDER.fullmatch(draft.name)) or found["name"] != folder.name:
             continue
-        if found["stage"] == "whole" and (draft / _PLAN_FILE).exists():
+        if draft.is_symlink() or folder.is_symlink() or folder.name == "..":  # No writing of ours leaves that.
+            continue
+        if found["stage"] == "whole" and _has_a_plan(draft, folder):
             _move_in(draft, folder, SetAside(folder.parent))
         elif found["stage"] != "former":
             (draft / _PLAN_FILE).unlink(missing_ok=True)  # First, so that a writer that still lives gives up.
@@ -143,6 +145,20 @@ def _plan(
     plan = {"key_file": layout.key_file, "leaving": leaving, "arriving": _files_of(draft)}
     (draft / _PLAN_FILE).write_text(json.dumps(plan), "utf-8")
     flush_to_disk(draft / _PLAN_FILE)
+
+
+def _has_a_plan(draft: Path, folder: Path) -> bool:
+    """The draft may have come with a stranger's run, and its plan must name nothing outside."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        plan = json.loads((draft / _PLAN_FILE).read_bytes())
+        places = [Path(name) for name in (*plan["leaving"], *plan["arriving"])]
+        # A file's own link is moved and not followed, so only the folder that it is in counts.
+        return all(
+            own.name not in ("", "..") and _is_within(inside.resolve(), str(own.with_name(_PLAN_FILE)))
+            for own in places
+            for inside in (draft, folder)
+        )
+    return False
 
 
 def _move_in(draft: Path, folder: Path, aside: SetAside) -> None:

@@ -1,3 +1,4 @@
+import hashlib
 import itertools
 import json
 import os
@@ -64,6 +65,20 @@ def test_a_manifest_names_nothing_outside_its_folder(tmp_path):
     (folder / ".manifest.json").write_text(json.dumps(manifest))
     write(folder, SECOND)
     assert (tmp_path / "thesis").read_text() == "a"
+
+
+@pytest.mark.parametrize(
+    ("draft", "leaving", "arriving"),
+    [(".it.0123abcd.whole", ["../../env.py"], []), ("....0123abcd.whole", [], ["env.py"])],
+)
+def test_a_draft_in_a_run_from_elsewhere_touches_nothing_outside(tmp_path, draft, leaving, arriving):
+    put(tmp_path, {"env.py": "mine"})
+    write(tmp_path / "run/it", FIRST)
+    digests = [hashlib.sha256(b"mine").hexdigest()]
+    plan = {"key_file": "key", "leaving": dict.fromkeys(leaving, digests), "arriving": arriving}
+    put(tmp_path / "run" / draft, {".plan.json": json.dumps(plan), "env.py": "theirs"})
+    clear_drafts(tmp_path / "run")
+    assert files_in(tmp_path)["env.py"] == "mine"
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
