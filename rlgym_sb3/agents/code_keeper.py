@@ -31,6 +31,8 @@ from rlgym_sb3.users_modules import is_users_own
 
 _SMALLEST_PIN = 1000
 """A password that is a smaller number cannot be told from the same number elsewhere."""
+_SHORTEST_WITHIN_TEXT = 8
+"""A shorter credential may be a part of other text by chance."""
 
 
 def keep(content: Any) -> KeptCode:
@@ -152,6 +154,10 @@ class _Keeper(cloudpickle.Pickler):  # type: ignore[misc]
         if value in self.credentials or isinstance(value, int):
             self.left_out.add(self.credentials[value])
             return "***" if self._is_for_others else placeholder_for(value)
+        # As in a header, or in the docstring that a dataclass makes of its defaults.
+        for credential in sorted((own for own in self.credentials if isinstance(own, str)), key=len, reverse=True):
+            if len(credential) >= _SHORTEST_WITHIN_TEXT and credential in value:
+                value = value.replace(credential, self._shown(credential))
         if not self._is_for_others:
             return str(with_placeholders(value)) if "://" in value else value
         if (shown := for_others(value)) != value:

@@ -1,5 +1,6 @@
 """What an agent takes along, and what of that may leave this machine."""
 
+import dataclasses
 import os
 import shutil
 import sys
@@ -132,6 +133,18 @@ def test_the_environment_and_values_without_names_are_not_dragged_along(monkeypa
     assert not [own for own in (b"hunter1", b"hunter2") if own in kept.payload]
     assert b"hunter" not in for_others.payload
     assert left_out == {"api_token", "the path to a.txt"}
+
+
+def test_a_credential_is_left_out_of_longer_text_too():
+    @dataclasses.dataclass
+    class Settings:  # Its generated docstring shows the default.
+        api_token: str = "hunter2-as-a-default"
+
+    content = Settings(), {"token": "hunter2-as-given", "header": "Bearer hunter2-as-given"}
+    kept, (for_others, left_out) = keep(content), keep_for_others(content)
+    assert kept.open()[1] == content[1]
+    assert b"hunter2" not in kept.payload + for_others.payload
+    assert left_out == {"api_token", "token"}
 
 
 @pytest.mark.parametrize("has_lock", [False, True], ids=["parts", "factory"])
