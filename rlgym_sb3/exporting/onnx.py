@@ -44,7 +44,7 @@ def write_onnx(agent: Agent, file: Path) -> None:
         model = onnx.load_from_string(graph.traced(given))
         game = agent.schooling.game
         facts = {"algo": agent.algo, "steps": agent.steps, "samples": agent.policy.really_samples}
-        facts |= {"tick_skip": game.tick_skip, "symmetric": game.components.is_symmetric} if game else {}
+        facts |= {"tick_skip": game.tick_skip, "symmetric": reflection is not None} if game else {}
         onnx.helper.set_model_props(model, {key: json.dumps(own) for key, own in facts.items()})
         session = onnxruntime.InferenceSession(content := model.SerializeToString(), providers=["CPUExecutionProvider"])
 

@@ -3,15 +3,20 @@
 A symmetric observation is the same on both halves of the pitch, so the graph has to be told where the car is.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from gymnasium import spaces
+from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
 from torch import Tensor
 
 from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.env_components import EnvComponents
 from rlgym_sb3.agents.task_components import TaskComponents
 from rlgym_sb3.batch.buffers import Array
-from rlgym_sb3.tasks.actions import Action
+from rlgym_sb3.tasks.actions import Action, Continuous, Lookup, MultiDiscrete
+from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, ReflectedAction
 
 SIDE_INPUTS = ("car_x", "team_num")
 
@@ -39,7 +44,20 @@ class Reflection:
     @classmethod
     def of(cls, agent: Agent) -> "Reflection | None":
         components = agent.schooling.game and agent.schooling.game.components
-        return cls(components.action) if isinstance(components, TaskComponents) and components.is_symmetric else None
+        if isinstance(components, TaskComponents):
+            return cls(components.action) if components.is_symmetric else None
+        if not isinstance(components, EnvComponents):
+            return None
+        # A factory that calls a task's `to_rlgym`, or that puts the same parsers together itself.
+        parser: Any = components.objects.get("action_parser")
+        is_reflected = False
+        while type(parser) in (RepeatAction, ReflectedAction):
+            is_reflected, parser = is_reflected or type(parser) is ReflectedAction, parser.parser
+        if is_reflected and type(parser) is LookupTableAction:
+            return cls(Lookup())
+        if is_reflected and type(parser) is MultiDiscreteAction:
+            return cls(MultiDiscrete(bins=parser.bins))
+        return cls(Continuous()) if is_reflected and type(parser) is ContinuousAction else None
 
     def undone(self, results: dict[str, Tensor], car_x: Tensor, team_num: Tensor) -> dict[str, Tensor]:
         """`action` and any `probabilities`, with left and right swapped back for each car that saw a reflection."""

@@ -112,11 +112,17 @@ def test_an_agent_that_was_trained_with_unreflected_parts_keeps_them(make, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "action"), [(MaskablePPO, "lookup"), (DQN, "lookup"), (PPO, "multi_discrete"), (PPO, "continuous")]
+    ("algorithm", "action", "as_rlgym"),
+    [
+        (MaskablePPO, "lookup", False),
+        (DQN, "lookup", False),
+        *((PPO, action, as_rlgym) for action in ("multi_discrete", "continuous") for as_rlgym in (False, True)),
+        (PPO, "lookup", True),
+    ],
 )
-def test_onnx_gives_a_plain_parser_the_agents_controls_on_both_halves(make, tmp_path, algorithm, action):
+def test_onnx_gives_a_plain_parser_the_agents_controls_on_both_halves(make, tmp_path, algorithm, action, as_rlgym):
     task = Task(observation=SYMMETRIC, action=action, starts="random")
-    env = make(task, 8, n_workers=0, seed=0)
+    env = make(task.to_rlgym if as_rlgym else task, 8, n_workers=0, seed=0)
     save_agent(lively(env, algorithm), tmp_path / "agent", deterministic=True)
     agent = load_agent(tmp_path / "agent")
     session = onnxruntime.InferenceSession(export(tmp_path / "agent", tmp_path / "policy.onnx"))
