@@ -124,6 +124,9 @@ class _Keeper(cloudpickle.Pickler):  # type: ignore[misc]
             return (functools.lru_cache, (obj.__wrapped__,)) if isinstance(obj, CachedFunction) else reduction
         reduction = super().reducer_override(obj)
         if isinstance(obj, FunctionType) and reduction is not NotImplemented:
+            # A value that it uses may have been made from one that it does not, as a header is from a key.
+            texts = ((name, own) for name, own in obj.__globals__.items() if type(own) is str)
+            self._note_credentials((name, own) for name, own in texts if len(own) >= _SHORTEST_WITHIN_TEXT)
             # Paths of this machine. A function that names one of them has it among its own globals.
             module_names = reduction[1][1]
             for name in ("__file__", "__path__"):

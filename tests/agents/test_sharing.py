@@ -147,6 +147,12 @@ def test_a_credential_is_left_out_of_longer_text_too():
     assert left_out == {"api_token", "token"}
 
 
+def test_a_key_at_the_top_of_a_file_is_left_out_of_what_was_made_from_it(module_of):
+    header = module_of('API_KEY = "hunter2-at-top"\nHEADER = f"Bearer {API_KEY}"\ndef header(): return HEADER').header
+    assert keep(header).open()() == header()
+    assert keep_for_others(header)[0].open()() == "Bearer ***"
+
+
 @pytest.mark.parametrize("has_lock", [False, True], ids=["parts", "factory"])
 def test_an_agent_holds_no_given_credential_and_an_export_nothing_private(module_of, make, tmp_path, capsys, has_lock):
     factory = partial(module_of(ENV).build, api_token="in env_kwargs", file=tmp_path / "a.txt", has_lock=has_lock)
