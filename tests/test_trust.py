@@ -227,3 +227,9 @@ def test_a_run_gives_its_whole_checkpoint_with_the_most_steps(tmp_path):
         (run / damaged).write_bytes(b"cut")
     with pytest.warns(UserWarning, match="damaged"):
         assert load_agent(run).steps == 128
+
+
+def test_policy_kwargs_that_are_an_ordered_dict_need_no_trust(env, tmp_path):
+    kwargs = OrderedDict(net_arch=[4], activation_fn=torch.nn.GELU)
+    PPO("MlpPolicy", env, n_steps=32, policy_kwargs=kwargs).save(tmp_path / "model.zip")
+    assert load_agent(tmp_path / "model.zip", env=env).policy.design.kwargs == kwargs

@@ -85,7 +85,10 @@ class SavedModel:
 
     def _design(self) -> Design:
         attributes = {name: self._attribute(name) for name in ("policy_class", "observation_space", "action_space")}
-        kwargs = self._attribute("policy_kwargs", Design.without_optimizer)
+        # Any other mapping, such as an OrderedDict, is still a stand-in when it is picked from.
+        kwargs = self._attribute(
+            "policy_kwargs", lambda own: Design.without_optimizer(own) if isinstance(own, dict) else own
+        )
         return Design.of({**attributes, "policy_kwargs": kwargs, "use_sde": self._attribute("use_sde")})
 
     def _attribute(self, name: str, pick: Callable[[Any], Any] = lambda whole: whole) -> Any:
