@@ -20,7 +20,8 @@ from rlgym_sb3.whole_files import write_whole, writing
 T = TypeVar("T")
 
 _PASSWORD = r"pass(?:word|wd|phrase)"
-_NAME = rf"(?:{_PASSWORD}|secret|token|credentials?|webhook(?:_?url)?|(?:api|access|secret|private|auth)[_-]?key)"
+_KEY = r"(?:api|access|secret|private|auth|wandb)[_-]?key"
+_NAME = rf"(?:{_PASSWORD}|{_KEY}|secret|token|credentials?|authorization|webhook(?:_?url)?)"
 _CREDENTIAL_NAME = re.compile(rf"{_NAME}$", re.IGNORECASE)
 _PASSWORD_NAME = re.compile(rf"{_PASSWORD}$", re.IGNORECASE)
 # The bounds keep a long line from taking long.

@@ -87,6 +87,8 @@ class _Keeper(cloudpickle.Pickler):  # type: ignore[misc]
     def persistent_id(self, obj: Any) -> tuple[Any, ...] | str | None:
         if type(obj) is str or (type(obj) is int and obj in self.credentials):
             return None if (shown := self._shown(obj)) == obj else shown
+        if self._is_for_others and type(obj) is bytes and obj.isascii() and (text := obj.decode()).isprintable():
+            return None if (shown := self._shown(text)) == text else ("bytes", shown)
         if isinstance(obj, dict):
             self._note_credentials(obj.items())
         if is_generator(obj) and obj is global_generator(type(obj)):

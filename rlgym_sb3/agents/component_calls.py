@@ -10,6 +10,7 @@ import numpy as np
 
 from rlgym_sb3.batch.buffers import Array
 from rlgym_sb3.batch.workers.masks import write_masks
+from rlgym_sb3.batch.workers.proxies import set_on_env
 from rlgym_sb3.batch.workers.recipe import open_env
 from rlgym_sb3.players.scoreboard import NEW_GAME, Score, put_score, scoreboard_in
 
@@ -45,17 +46,17 @@ class ComponentCalls:
         self._engine.state, self._has_played = state, True
         if self.is_new:
             if provider is not None:
-                env.shared_info = provider.create(env.shared_info)
+                set_on_env(env, "shared_info", provider.create(env.shared_info))
             if self.reads_score and scoreboard_in(env.shared_info).is_over:  # In an env, a mutator does this.
                 put_score(env.shared_info, NEW_GAME)
             self._take_score()
             if provider is not None:
-                env.shared_info = provider.set_state(agents, state, env.shared_info)
+                set_on_env(env, "shared_info", provider.set_state(agents, state, env.shared_info))
             env.obs_builder.reset(agents, state, env.shared_info)
             env.action_parser.reset(agents, state, env.shared_info)
             self.is_new = False
         elif provider is not None:
-            env.shared_info = provider.step(agents, state, env.shared_info)
+            set_on_env(env, "shared_info", provider.step(agents, state, env.shared_info))
         self._take_score()
         return env.obs_builder.build_obs(agents if only is None else [only], state, env.shared_info)
 
@@ -79,7 +80,8 @@ class ComponentCalls:
         self._own_masks = None
         if "factory" in own:
             self._env, self._own_masks = open_env(own["factory"])
-        self._env.transition_engine = self._engine = SimpleNamespace(agents=self.agents, state=None)
+        self._engine = SimpleNamespace(agents=self.agents, state=None)
+        set_on_env(self._env, "transition_engine", self._engine)
         self._has_played = False
 
     def _take_score(self) -> None:

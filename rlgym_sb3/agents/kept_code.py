@@ -64,6 +64,8 @@ class _Opener(pickle.Unpickler):
         match pid:
             case str():
                 return with_credentials(pid)
+            case "bytes", text:
+                return text.encode()
             case "global generator", kind:
                 return global_generator(kind)
             case "source", file, name, line, index:

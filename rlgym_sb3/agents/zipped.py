@@ -59,7 +59,10 @@ def newest_first(run: Path) -> list[Path]:
     aside = checkpoints_in(*run.glob("set_aside_*"), *run.glob(f"set_aside_*/{MILESTONES}"))
     branch = max((own.branch or 0 for own in (head, *copies.values()) if own), default=0)
 
-    def is_left_behind(position: Position) -> bool:
+    def is_left_behind(file: Path, position: Position) -> bool:
+        # In format 1, only set_aside_<n> shows a rollback, and the user may have deleted it.
+        if position.branch is None and file.name == "best_model.zip" and checkpoints_in(run):
+            return True
         if position.branch is None and aside:
             return position.steps <= aside[-1][0]
         return (position.branch or 0) < branch
@@ -67,7 +70,8 @@ def newest_first(run: Path) -> list[Path]:
     # Of those with the same steps, the one that rotates has any replay buffer.
     ranks = {file: (True, steps, file.parent == run, True) for steps, file in numbered}
     ranks |= {
-        file: (not is_left_behind(own), own.steps, False, file.name != "best_model.zip") for file, own in copies.items()
+        file: (not is_left_behind(file, own), own.steps, False, file.name != "best_model.zip")
+        for file, own in copies.items()
     }
     return [*sorted(ranks, key=ranks.__getitem__, reverse=True), *(file for _, file in reversed(aside))]
 

@@ -30,9 +30,13 @@ def is_project_of(record: Record, folder: Path) -> bool:
 
 
 def working_folder_of(run: Path, record: Record) -> Path:
-    """The run may have been moved within its project, or out of it."""
-    folders = [folder for folder in ((run / record.working_folder).resolve(), Path.cwd()) if folder.is_dir()]
-    return next((folder for folder in folders if is_project_of(record, folder)), folders[0])
+    """If the run has been moved away from its files, the present folder may be the one that has them."""
+    stored, present = (run / record.working_folder).resolve(), Path.cwd()
+    if not stored.is_dir():
+        return present
+    within = (stored / name for name in record.sources if ".." not in Path(name).parts)
+    is_a_project = is_project_of(record, stored) or any(file.is_file() for file in within)
+    return present if not is_a_project and is_project_of(record, present) else stored
 
 
 def task_files(env: str, seen: tuple[Path, ...] = ()) -> list[Path]:

@@ -69,6 +69,7 @@ class Reporting(ExtraObs):
     def __init__(self, api_token, file):
         super().__init__(lambda agent, state, _: self.scale * state.tick_count)
         self.api_token, self.file, self.scale = api_token, file, 0.01
+        self.encoded = __file__.encode()
 
     def report(self, password="in a default"):
         # See /srv/in_a_comment/notes.txt

@@ -239,10 +239,15 @@ class TestACopiedRun:
         assert "TouchReward: 0.25 -> 9" in events(copy)[0]
         train(resume=copy, n_timesteps=256)
 
-    def test_takes_its_own_files_from_its_own_project(self, tmp_path, project, copy):
-        project("0.25", "9", tmp_path / "two")
+    def test_never_takes_the_original_projects_files_for_those_beside_it(self, tmp_path, copy, refusal):
         write(tmp_path / "two", "gamma: 0.5")
-        assert events(train(resume=copy, n_timesteps=192)) == ["Changed: n_timesteps: 128 -> 192"]
+        assert "other contents in ./conf.yml" in refusal("--resume", copy, "-n", 192)
+
+    def test_finds_its_files_from_their_folder_if_it_has_none_beside_it(self, tmp_path, copy):
+        write(tmp_path / "one", "gamma: 0.5")
+        (tmp_path / "archive/old/runs").mkdir(parents=True)
+        run = train(resume=copy.rename(tmp_path / "archive/old/runs/mine"), n_timesteps=192)
+        assert "gamma: 0.99 -> 0.5" in events(run)[0]
 
 
 def test_more_threads_than_any_machine_has_are_refused(tmp_path, refusal):

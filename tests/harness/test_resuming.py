@@ -16,6 +16,7 @@ from stable_baselines3.common.save_util import load_from_zip_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rlgym_sb3 import load_agent
+from rlgym_sb3.agents.zipped import newest_first, position_of
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.algorithms import ALGORITHMS
 from rlgym_sb3.harness.run_folder import RunFolder
@@ -440,6 +441,16 @@ def test_a_run_of_format_1_that_has_lost_its_run_yml_keeps_its_env_and_its_budge
     assert (latest(run).state.steps, latest(run).state.run.env) == (160, "drill.yml")
     assert events(run) == ["Changed: n_timesteps: 64 -> 96"]
     assert "Upgraded" not in capsys.readouterr().out
+
+
+def test_a_best_model_of_format_1_does_not_undo_a_rollback_once_set_aside_is_deleted(tmp_path):
+    run = shutil.copytree(Path(__file__).with_name("format_1") / "TouchBall-v0_1", tmp_path / "TouchBall-v0_1")
+    with zipfile.ZipFile(run / "rl_model_64_steps.zip") as source, zipfile.ZipFile(run / "best_model.zip", "w") as best:
+        for name in source.namelist():
+            content = source.read(name)
+            best.writestr(name, content.replace(b"\nsteps: 64", b"\nsteps: 96") if name.endswith(".yml") else content)
+    assert position_of(run / "best_model.zip").steps == 96
+    assert [file.name for file in newest_first(run)] == ["rl_model_64_steps.zip", "best_model.zip"]
 
 
 def test_a_setting_that_is_newer_than_a_run_can_be_set_in_its_file(tmp_path):

@@ -163,6 +163,7 @@ def test_a_runs_files_hold_no_credentials_and_it_still_resumes(tmp_path, elsewhe
         {"password": 123456},
         {"db": {"PASSWORD": "sesame"}},
         {"wandb_api_key": "sesame"},
+        {"WANDB_KEY": "sesame", "headers": {"Authorization": "Bearer sesame"}},
         ["mysql://root:se@sa:me@host/db"],
         "host=db password=sesame",
         "dict(hf_token='sesame', size=3)",
