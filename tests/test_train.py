@@ -66,7 +66,7 @@ def test_the_default_command_trains_logs_and_saves(tmp_path, make, monkeypatch):
 
     facts = yaml.safe_load((run / "Soccar1v1-v0" / "run.yml").read_text())
     assert (facts["format_version"], facts["seed"], load_task(run / "Soccar1v1-v0" / "task.yml")) == (
-        1,
+        2,
         5,
         TASKS["Soccar1v1-v0"],
     )

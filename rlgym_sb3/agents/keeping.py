@@ -1,5 +1,6 @@
 """Takes the components out of a match of a user's env. This runs in a worker, so it loads no torch."""
 
+from contextlib import suppress
 from typing import Any
 
 from rlgym_sb3.agents.code_keeper import keep
@@ -43,7 +44,13 @@ def keep_components(
     return reasons[-1]
 
 
+def config_of(engine: Any) -> dict[str, Any]:
+    """RLGym's base class has the property, and an engine need not implement it."""
+    with suppress(AttributeError, NotImplementedError):
+        return config if isinstance(config := engine.config, dict) else {}
+    return {}
+
+
 def _engine_of(engine: Any) -> Engine:
-    config = getattr(engine, "config", None)
-    has_delay = bool(config.get("rlbot_delay", True)) if isinstance(config, dict) else True
+    has_delay = bool(config_of(engine).get("rlbot_delay", True))
     return Engine("rust" if isinstance(engine, RocketSimEngine) else "rlgym", has_delay)

@@ -76,15 +76,25 @@ def newest_first(run: Path) -> list[Path]:
     return [*sorted(ranks, key=ranks.__getitem__, reverse=True), *(file for _, file in reversed(aside))]
 
 
+def is_plain_model(file: Path) -> bool:
+    """Whether SB3 wrote it by itself, as for a user's CheckpointCallback. A cut file can open as the zip inside it."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return "data" in archive.namelist() and STATE_IN_A_ZIP not in archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
 def whole_checkpoints(run: Path) -> Iterator[Path]:
     """In the order of `newest_first`. It names each one that it passes over as damaged."""
     for file in newest_first(run):
+        if is_plain_model(file):
+            continue
         try:
             with zipfile.ZipFile(file) as archive:
                 if name := archive.testzip():
                     raise ValueError(f"{name} fails its checksum")
-                if STATE_IN_A_ZIP not in archive.namelist():  # from a CheckpointCallback of the user's own
-                    continue
+                archive.getinfo(STATE_IN_A_ZIP)
         except Exception as error:
             warnings.warn(f"The checkpoint {file} is damaged: {error!s:.200}. Trying the one before.", stacklevel=2)
         else:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from rlgym_sb3.agents.keeping import config_of
 from rlgym_sb3.tasks.files import stored_task
 from rlgym_sb3.tasks.task import Task
 
@@ -37,7 +38,6 @@ def summary_of_matches(env: "RLGymVecEnv") -> dict[str, Any]:
 def _parts_of(env: Any) -> dict[str, Any]:
     kinds = {name: type(part) for name in _PARTS if (part := getattr(env, name, None)) is not None}
     parts: dict[str, Any] = {name: f"{kind.__module__}.{kind.__qualname__}" for name, kind in kinds.items()}
-    config = getattr(env.transition_engine, "config", None)
     plain = (bool, int, float, str)
-    settings = config.items() if isinstance(config, dict) else ()
+    settings = config_of(env.transition_engine).items()
     return parts | {"engine_config": {str(key): value for key, value in settings if type(value) in plain}}

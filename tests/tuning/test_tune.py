@@ -227,7 +227,7 @@ def test_names_stay_text_in_paths_tables_pictures_and_the_entry(tmp_path):
     [
         (["tune", "-n", "10", "--seconds", "1"], "give only one"),
         (["tune", "-n", "endless"], "cannot be endless"),
-        (["tune", "--seconds", "nan"], "seconds: input should be a finite number"),
+        (["tune", "--seconds", ".nan"], "seconds: input should be a finite number"),
         (["tune", "--seconds", "9", "--trial-timeout", "9"], "well above --seconds"),
         (["tune", "--n-jobs", "5000"], "n_jobs: should be -1, or from 1 to"),
         (["tune", "--n-trials", "-1"], "n_trials"),

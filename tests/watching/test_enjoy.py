@@ -145,6 +145,9 @@ def test_the_panel_has_the_value_and_the_terms_that_add_up_to_the_reward(run, tm
 
 def test_an_agent_of_a_users_env_plays_without_it_and_shows_its_rewards_with_it(tmp_path, charted):
     own = start(tmp_path, "eval_freq: 0", env="tests.watching.envs:with_own_observation", verbose=0)
+    enjoy(own, video=tmp_path / "out.mp4", n_timesteps=2, panel=True)
+    assert list(charted[-1])[2:] == ["GoalReward", "TouchReward"]
+    next(own.glob("*/signature")).unlink()
     with pytest.warns(UserWarning, match="No rewards are shown.*--trust"):
         enjoy(own, video=tmp_path / "out.mp4", n_timesteps=2, panel=True)
     assert list(charted[-1]) == ["critic's value"]
@@ -234,7 +237,7 @@ def test_ctrl_c_keeps_the_video_so_far(tmp_path):
         ("chaser", "needs a display, and DISPLAY is not set. Record a file"),
         ("chaser --video out.avi", "ends in .mp4 or .gif"),
         ("chaser --no-render --seconds 0", "must be above 0"),
-        ("chaser --no-render --seconds nan", "must be above 0"),
+        ("chaser --no-render --seconds .nan", "must be above 0"),
         ("chaser --no-render --panel", "--panel needs"),
         ("chaser --no-render --follow", "--follow takes a run"),
         ("chaser --no-render --load-best", "only a run has checkpoints"),

@@ -2,12 +2,11 @@
 
 import os
 import warnings
-import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from rlgym_sb3.agents.zipped import MILESTONES, checkpoints_in, newest_first, position_of
+from rlgym_sb3.agents.zipped import MILESTONES, checkpoints_in, is_plain_model, newest_first, position_of
 from rlgym_sb3.errors import UsageError
 from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint, DamagedError, is_checkpoint
 from rlgym_sb3.set_aside import SetAside
@@ -38,7 +37,7 @@ class Shelf:
             try:
                 return Checkpoint(file)
             except DamagedError as error:
-                if is_checkpoint(file) or not zipfile.is_zipfile(file):  # as opposed to the user's own model
+                if not is_plain_model(file):
                     warnings.warn(f"{error}. Trying the one before.", stacklevel=2)
                     damaged = damaged or error
         if damaged is not None:
