@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the declarations in the code: python -m docs.make_reference"""
+"""Writes docs/reference/settings.md from the declarations in the code: python -m docs.make_reference"""
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ from rlgym_sb3.tasks.rules import Mutators
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tuning.space import Range
 
-FILE = Path(__file__).with_name("reference.md")
+FILE = Path(__file__).parent / "reference" / "settings.md"
 FAMILIES: tuple[type[Part], ...] = (rewards.Reward, observations.Observation, actions.Action, starts.Start, ends.End)
 VIEWS = {
     "`state`": BatchState,
@@ -35,44 +35,50 @@ def page() -> str:
 
 
 def _blocks() -> Iterator[str]:
-    yield "# Reference"
-    yield "`python -m docs.make_reference` writes this page from the code. [Tasks](tasks.md) shows how to use it."
+    yield "# Settings"
+    yield "<!-- Do not edit: `python -m docs.make_reference` writes this page from the code. -->"
+    yield "This page lists the settings and parts of a task, the state that a hook sees, and the training settings."
     yield "## Task"
+    yield "These are the arguments of `Task`. [Tasks and hooks](../guides/tasks.md) shows how to write them."
     yield _settings_table(Task)
     yield "## Mutators"
-    yield _prose(Mutators)
+    yield f"These are the keys of a task's `mutators`. {_prose(Mutators)}"
     yield _settings_table(Mutators)
     for family in FAMILIES:
         yield f"## {family.kind.capitalize()}s"
         module = inspect.getmodule(family)
-        yield f"{_prose(module)} The classes are in `{family.__module__}`: `two_words` is `TwoWords`."
+        yield _prose(module)
+        yield f"Each is also a class in `{family.__module__}`, where a name like `two_words` is written `TwoWords`."
         members = family.members().items()
         rows = ((f"`{name}`", _prose(member), _parameters(member)) for name, member in members)
-        yield _table(("name", "what it is", "parameters"), rows)
+        yield _table(("Name", "What it is", "Parameters (defaults)"), rows)
         if family.model_fields:
-            yield "Each also takes:"
+            yield "Each of them also takes:"
             yield _settings_table(family)
     yield "## Hooks"
-    yield "Each `hook` also takes:"
+    yield "Every kind of [hook](../guides/tasks.md#hooks) also takes:"
     yield _settings_table(Hooked)
     yield "## The batch state"
     for title, view in VIEWS.items():
         yield f"### {title}"
         yield _prose(view)
         fields = ((f"`{name}`", _prose(field)) for name, field in vars(view).items() if not name.startswith("_"))
-        yield _table(("field", "meaning"), fields)
+        yield _table(("Field", "Meaning"), fields)
     yield from _training_blocks()
     yield "## A search space's range"
-    yield "[Tuning](tuning.md#search-spaces) shows how to write one."
+    yield "[Tuning](../guides/tuning.md#search-spaces) shows how to write one."
     yield _settings_table(Range)
 
 
 def _training_blocks() -> Iterator[str]:
     yield "## Training settings"
-    yield "[Configuration](configuration.md) shows how to write them. A ~ marks those that can follow a schedule."
+    yield "These are the keys of a hyperparameter file. [Training](../guides/training.md) shows how to write them."
+    yield "A ~ marks the settings that can follow a [schedule](../guides/long_runs.md#schedules)."
     yield _settings_table(RunSettings)
     yield "### A stage, and its `until`"
+    yield "Besides the settings that it changes, a [stage](../guides/long_runs.md#stages) has these keys:"
     yield _settings_table(Stage)
+    yield "`until` has these:"
     yield _settings_table(Until)
     yield "### Each algorithm's own"
     schemas = {algo: algorithm.schema for algo, algorithm in ALGORITHMS.items()}
@@ -81,15 +87,15 @@ def _training_blocks() -> Iterator[str]:
         for algo, schema in schemas.items()
     }
     yield _table(
-        ("algorithm", "settings and defaults"),
+        ("Algorithm", "Settings (defaults)"),
         (
             (f"`{algo}`", ", ".join(f"{_name(name, field)} ({_default(field)})" for name, field in fields.items()))
             for algo, fields in own.items()
         ),
     )
-    yield "They mean what they do in SB3, except for these:"
+    yield "These settings mean what they do in SB3. The following ones are added or changed by this package:"
     ours = {name: field.description for fields in own.values() for name, field in fields.items() if field.description}
-    yield _table(("setting", "meaning"), ((f"`{name}`", meaning) for name, meaning in ours.items()))
+    yield _table(("Setting", "Meaning"), ((f"`{name}`", meaning) for name, meaning in ours.items()))
 
 
 def _name(name: str, field: FieldInfo) -> str:
@@ -106,7 +112,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _settings_table(model: type[BaseModel]) -> str:
     rows = ((_name(name, field), _default(field), _meaning(field)) for name, field in model.model_fields.items())
-    return _table(("setting", "default", "meaning"), rows)
+    return _table(("Setting", "Default", "Meaning"), rows)
 
 
 def _parameters(member: type[Part]) -> str:
@@ -128,7 +134,7 @@ def _meaning(field: FieldInfo) -> str:
     limits = {name: getattr(own, name) for own in field.metadata for name in ("ge", "le") if hasattr(own, name)}
     for own in field.metadata:
         if isinstance(own, starts.Within):
-            return f"{field.description} A least and a most, or one number, from {own.least:g} to {own.most:g}."
+            return f"{field.description} One number or a (low, high) range, from {own.least:g} to {own.most:g}."
     if get_origin(field.annotation) is Literal:
         return f"{field.description} One of {', '.join(get_args(field.annotation))}."
     return f"{field.description}" + (f" From {limits['ge']:g} to {limits['le']:g}." if len(limits) == 2 else "")

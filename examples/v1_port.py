@@ -1,4 +1,4 @@
-"""A training script of RLGym v1's time, as it is written today. docs/migrating.md says what became of each old part.
+"""A training script of RLGym v1's time, ported. docs/guides/migrating.md says what became of each old part.
 
 python -m examples.v1_port
 """

@@ -1,0 +1,69 @@
+site_name: rlgym_sb3
+site_description: Train Rocket League bots with Stable-Baselines3
+
+nav:
+  - Getting started: index.md
+  - Guides:
+      - guides/rlgym_env.md
+      - guides/tasks.md
+      - guides/training.md
+      - guides/long_runs.md
+      - guides/opponents.md
+      - guides/faster_training.md
+      - guides/evaluating.md
+      - guides/tuning.md
+      - guides/using_a_bot.md
+      - guides/migrating.md
+  - Reference:
+      - reference/settings.md
+      - reference/observations.md
+      - reference/files.md
+      - reference/api.md
+  - About:
+      - performance.md
+      - architecture.md
+
+exclude_docs: |
+  *.py
+  __pycache__/
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false  # Material would fetch its fonts from Google
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight, toc.follow]
+
+extra_css: [style.css]
+
+markdown_extensions:
+  - admonition
+  - def_list
+  - pymdownx.details
+  - pymdownx.highlight
+  - pymdownx.snippets: {base_path: !relative $config_dir, check_paths: true}
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+
+plugins:
+  - search:
+      separator: '[\s\-,:!=\[\]()"`/.]+'  # so that a search finds the names inside code
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: sphinx
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
