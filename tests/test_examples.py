@@ -1,25 +1,23 @@
 import re
+import shlex
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 from types import ModuleType
 
-import gymnasium
 import nbclient
 import nbformat
 import numpy as np
 import pytest
 import torch
-from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3 import PPO
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecCheckNan, VecMonitor, is_vecenv_wrapped
 
+import rlgym_sb3
 from docs import make_reference
-from examples import custom_rewards, quickstart_env, speed1_rlgym_env, speed2_drop_ins, speed3_task, v1_port
-from rlgym_sb3 import check_hook, load_agent, load_task
+from examples import speed1_rlgym_env, speed2_drop_ins, speed3_task, v1_port
+from rlgym_sb3 import Task, check_hook, load_agent, load_task
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.evaluation import duels
@@ -88,139 +86,171 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", Path(page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-def test_the_readmes_program_trains():
-    names = {}
-    exec(blocks("README.md", "python")[0].replace("100_000", "1"), names)
-    assert names["model"].num_timesteps == 64 * 64 * 4
+def commands_in(*scripts):
+    """The arguments of each `rlgym-sb3` command."""
+    lines = [shlex.split(line, comments=True) for script in scripts for line in script.splitlines()]
+    return [line[1:] for line in lines if line[:1] == ["rlgym-sb3"]]
 
 
-def test_the_readmes_commands_follow_each_other(tmp_path, monkeypatch, request, brief_duels, short_survey):
-    """But for `tune` and `torchrun`, which take minutes at their smallest."""
-    commands = [line.partition("#")[0].split() for line in blocks("README.md", "sh")[1].splitlines()]
-    (tmp_path / "my_env.py").write_text("from examples.quickstart_env import build_env\n")
-    monkeypatch.chdir(tmp_path)
-    request.addfinalizer(lambda: sys.modules.pop("my_env", None))
-    small = {"n_envs": 5, "n_workers": 0, "rollout_steps": 40, "batch_size": 40, "eval_freq": 0}
-    run, budget = train(n_timesteps=16, **small), 16
-    for _, command, *arguments in (own for own in commands if own[0] == "rlgym-sb3" and own[1] != "tune"):
+TINY_RUN = {"n_envs": 5, "n_workers": 0, "rollout_steps": 40, "batch_size": 40, "eval_freq": 0}
+
+
+def follow(commands):
+    """Runs the commands in order, on small budgets. It leaves out `tune`, which takes minutes at its smallest."""
+    budget = 16
+    for command, *arguments in (line for line in commands if line[0] != "tune"):
         budget += 64
         briefly = {
-            "train": ["-n", budget, "-params", *(f"{key}:{own}" for key, own in small.items())],
+            "train": ["-n", budget, "-params", *(f"{key}:{value}" for key, value in TINY_RUN.items())],
             "evaluate": ["-n", 2],
             "enjoy": ["--seconds", 0.2, *["--no-render"] * ("--video" not in arguments)],
         }
         main([command, *arguments, *map(str, briefly.get(command, []))])
+
+
+def test_the_readmes_commands_follow_each_other(tmp_path, monkeypatch, request, brief_duels, short_survey):
+    commands = commands_in(*blocks("README.md", "sh"))
+    (tmp_path / "my_env.py").write_text("from examples.quickstart_env import build_env\n")
+    monkeypatch.chdir(tmp_path)
+    request.addfinalizer(lambda: sys.modules.pop("my_env", None))
+    run = train(n_timesteps=16, **TINY_RUN)
+    follow(commands)
     assert (column(run, "reward_weights/touch")[-1], column(run, "past/snapshots")[-1]) == (0.5, 1)
     assert all(Path(own).exists() for own in ("logs/ppo/my_env-build_env_1", "match.mp4", "my_bot/bot.toml"))
 
 
-@pytest.mark.parametrize("page", ["docs/tasks.md", "docs/hooks.md"])
-def test_the_task_that_opens_a_page_plays(make, page):
-    names = {"gymnasium": gymnasium}
-    exec("\n".join(blocks(page, "python")), names)
-    env = make(names["task"], 6, seed=0)
-    env.reset()
-    env.action_space.seed(0)
-    paid = [env.step(np.array([env.action_space.sample()] * env.num_envs))[1] for _ in range(300)]
-    assert np.any(paid)
+def test_the_first_pages_commands_go_from_an_install_to_a_bot(tmp_path, monkeypatch, brief_duels):
+    commands = commands_in(*blocks("docs/index.md", "sh"))
+    monkeypatch.chdir(tmp_path)
+    follow(commands)
+    assert all(Path(file).exists() for file in ("match.mp4", "my_bot/bot.toml"))
+
+
+def test_the_readmes_ratios_follow_from_its_speeds():
+    rows = re.findall(r"\| ([\d,]+) \| \**([\d.]+)\** \| [\d.]+ GB", Path("README.md").read_text(encoding="utf-8"))
+    speeds = [int(speed.replace(",", "")) for speed, _ in rows]
+    assert len(rows) == 5
+    assert [float(ratio) for _, ratio in rows] == [round(speed / speeds[0], 1) for speed in speeds]
+
+
+def test_the_api_page_has_every_public_name():
+    page = Path("docs/reference/api.md").read_text(encoding="utf-8")
+    assert sorted(re.findall(r"^::: rlgym_sb3\.(\w+)$", page, re.MULTILINE)) == sorted(rlgym_sb3.__all__)
+
+
+SMALLER_BUDGETS = {"100_000": "1", "50_000": "128", "n_steps=256).learn(2000": "n_steps=16).learn(1"}
 
 
 @pytest.fixture
 def run_page(tmp_path, monkeypatch, short_survey):
-    """Runs a page's Python in a folder of its own, on small budgets. Returns the names that it defines."""
+    """Runs a page's Python as a script in a folder of its own, on small budgets. Returns the names that it defines."""
     monkeypatch.setattr(duels, "DUEL_TICKS", 240)
 
-    def run(page, names=None, **given):
-        names = given if names is None else names
-        code = "\n".join(blocks(page, "python"))
+    def run(page, module_name="__main__", n_blocks=None):
+        code = "\n".join(blocks(page, "python")[:n_blocks])
+        for budget, smaller in SMALLER_BUDGETS.items():
+            code = code.replace(budget, smaller)
+        module, script = ModuleType(module_name), tmp_path / "page.py"
+        module.__file__ = str(script)
+        script.write_text(code, encoding="utf-8")
+        monkeypatch.setitem(sys.modules, module_name, module)
         monkeypatch.chdir(tmp_path)
-        exec(
-            code.replace("100_000", "1")
-            .replace("50_000", "128")
-            .replace("n_steps=256).learn(2000", "n_steps=16).learn(1"),
-            names,
-        )
-        return names
+        exec(compile(code, script, "exec"), vars(module))
+        return vars(module)
 
     return run
 
 
-def test_the_agents_page_plays_a_saved_agent(run_page):
-    names = run_page("docs/agents.md")
+def pages_without_a_test():
+    """Those with Python that no test below runs by name."""
+    tested = re.findall(r'run_page\("(.+?)"', Path(__file__).read_text(encoding="utf-8"))
+    pages = sorted(page.as_posix() for page in Path("docs").rglob("*.md"))
+    return [page for page in pages if page not in tested and blocks(page, "python")]
+
+
+@pytest.mark.parametrize("page", pages_without_a_test())
+def test_a_pages_python_runs(run_page, page):
+    run_page(page)
+
+
+def test_the_readmes_program_trains(run_page):
+    assert run_page("README.md")["model"].num_timesteps == 64 * 64 * 4
+
+
+def test_the_rlgym_env_page_trains_and_converts_its_env(run_page, make):
+    [session] = blocks("docs/guides/rlgym_env.md", "pycon")
+    names = run_page("docs/guides/rlgym_env.md")
+    build_env = names["build_env"]
+    assert load_agent("near_ball.agent").steps == 1024
+    with pytest.raises(ValueError, match=re.escape(session.partition("UsageError: ")[2].strip())):
+        Task.from_rlgym(build_env)
+    assert [term.label for term in names["task"].rewards] == ["goal", "near_ball"]
+
+    env = make(build_env, 1, n_workers=0, metrics=names["metrics"], action_masks=names["lookup_masks"])
+    env.reset()
+    assert not get_action_masks(env).all()
+    assert env.step(np.zeros(2, int))[3][0].keys() >= {"ball_height", "boost"}
+    PPO("MlpPolicy", env, n_steps=2, batch_size=4).learn(8, names["FadeOutShaping"]())
+    assert env.reward_weights()["NearBall"] == pytest.approx(0.1 * (1 - 4 / 50e6), abs=1e-12)
+
+
+def test_the_first_speed_converts_to_a_file_of_the_third(tmp_path):
+    Task.from_rlgym(speed1_rlgym_env.build_env, rewards=speed3_task.task.rewards).save(tmp_path / "my_task.yml")
+    assert load_task(tmp_path / "my_task.yml").rewards == speed3_task.task.rewards
+
+
+def test_the_tasks_of_the_tasks_page_play(run_page, make):
+    names = run_page("docs/guides/tasks.md")
+    for task in (names["task"], names["dribble"]):
+        env = make(task, 6, seed=0)
+        env.reset()
+        env.action_space.seed(0)
+        paid = [env.step(np.array([env.action_space.sample()] * env.num_envs))[1] for _ in range(300)]
+        assert np.any(paid)
+
+
+def test_the_page_on_using_a_bot_plays_a_saved_agent(run_page):
+    names = run_page("docs/guides/using_a_bot.md")
     assert names["bots"]["blue-0"].steps == 1024
     assert names["state"].ball.position[:2].any()
 
 
 def test_the_opponents_page_trains_from_python_and_from_yaml(run_page, tmp_path):
-    [written] = blocks("docs/opponents.md", "yaml")
-    with run_page("docs/opponents.md")["env"] as env:
+    """The tests of `learn_together` run the page's other blocks."""
+    [written] = blocks("docs/guides/opponents.md", "yaml")
+    with run_page("docs/guides/opponents.md", n_blocks=1)["env"] as env:
         assert (env.num_envs, len(env._past.pool)) == (32, 1)
     (tmp_path / "page.yml").write_text(f"{written}  n_envs: 10\n  n_steps: 4\n  batch_size: 68\n  eval_freq: 0\n")
     assert column(train(n_timesteps=1, conf_file="page.yml"), "past/snapshots")[0] == 1
 
 
-def test_the_evaluation_page_runs_and_names_every_key(run_page, capsys):
-    page, [commands] = Path("docs/evaluation.md").read_text(encoding="utf-8"), blocks("docs/evaluation.md", "sh")
-    names = run_page("docs/evaluation.md")
+def test_the_evaluating_page_runs_and_names_every_key(run_page, tmp_path, capsys):
+    page = Path("docs/guides/evaluating.md").read_text(encoding="utf-8")
+    commands = commands_in(blocks("docs/guides/evaluating.md", "sh")[0])
+    names = run_page("docs/guides/evaluating.md")
     keys = {*names["report"], *evaluate("idle", env="Save-v0", duels=1)}
     assert [key for key in keys if f"`{key}`" not in page] == []
     assert load_agent("my_run/best_model.agent").steps == 1024
-    for line in commands.splitlines():
-        main([*line.partition("#")[0].split()[1:], "-n", "2"])
+    assert [own.suffix for own in (tmp_path / "videos").iterdir()] == [".mp4"]
+    assert commands
+    for arguments in commands:
+        main([*arguments, "-n", "2"])
         assert "(95%)" in capsys.readouterr().out
 
 
-def test_the_ppo_page_saves_a_model_that_stock_sb3_loads(run_page):
-    run_page("docs/ppo.md")
+def test_the_page_on_faster_training_saves_a_model_that_stock_sb3_loads(run_page):
+    run_page("docs/guides/faster_training.md")
     assert PPO.load("my_model").num_timesteps == 64 * 256
 
 
 def test_the_migration_page_trains_an_rlgym_env(run_page):
-    run_page("docs/migrating.md", build_rlgym_v2_env=quickstart_env.build_env)
+    run_page("docs/guides/migrating.md")
     assert load_agent("my_bot.agent").steps == 128
 
 
-@pytest.fixture
-def page_as_module(run_page, monkeypatch):
-    """For a page whose functions are found by name."""
-
-    def run(page, **names):
-        module = ModuleType("page")
-        monkeypatch.setitem(sys.modules, "page", module)
-        vars(module).update(names)
-        run_page(page, vars(module))
-        return module
-
-    return run
-
-
-def test_the_page_of_the_three_speeds_converts_its_env(page_as_module):
-    given = {name: getattr(speed3_task, name) for name in ("np", "Task", "behind_ball", "lifting_touch")}
-    given |= {"PerCarReward": custom_rewards.PerCarReward, "build_env": speed1_rlgym_env.build_env}
-    page = page_as_module("docs/three_speeds.md", **given)
-    assert load_task("my_task.yml").rewards == page.task.rewards
-    assert list(page.task.rewards) == list(speed3_task.task.rewards)
-
-
-def test_the_watching_page_records_a_training(run_page, tmp_path):
-    run_page("docs/watching.md")
-    assert [own.suffix for own in (tmp_path / "videos").iterdir()] == [".mp4"]
-
-
-def test_the_training_pages_metrics_are_logged(page_as_module, tmp_path):
-    run = start(tmp_path, f"metrics: '{page_as_module('docs/training.md').__name__}:my_metrics'")
-    assert column(run, "metrics/ball_height")[0] > 90
-
-
-def test_the_vec_env_page_fades_a_reward_and_masks_actions(run_page, make):
-    factories = dict.fromkeys(["build_env", "build_1v1", "build_2v2"], quickstart_env.build_env)
-    given = {"BaseCallback": BaseCallback, "MaskablePPO": MaskablePPO}
-    names = run_page("docs/vec_env.md", RLGymVecEnv=partial(make, n_workers=0), **factories, **given)
-    names["model"].env.reset()
-    assert not get_action_masks(names["model"].env).all()
-    env = make("Soccar1v1-v0", 1)
-    PPO("MlpPolicy", env, n_steps=2, batch_size=4).learn(8, names["FadeOutShaping"]())
-    assert env.reward_weights()["speed_to_ball"] == pytest.approx(0.1 * (1 - 4 / 50e6), abs=1e-12)
+def test_the_training_pages_metrics_are_logged(run_page, tmp_path):
+    run_page("docs/guides/training.md", module_name="page")
+    assert column(start(tmp_path, "metrics: 'page:my_metrics'"), "metrics/ball_height")[0] > 90
 
 
 def test_the_notebook_runs_in_a_kernel(tmp_path):

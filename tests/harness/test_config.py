@@ -205,7 +205,7 @@ def test_rl_zoos_flags_are_taken(tmp_path, capsys):
     assert (settings.eval_episodes, settings.vec_env, settings.wandb) == (7, "subproc", {"entity": "team"})
 
 
-@pytest.mark.parametrize("page", ["docs/configuration.md", "docs/curricula.md"])
+@pytest.mark.parametrize("page", ["docs/guides/training.md", "docs/guides/long_runs.md"])
 def test_the_file_that_opens_a_page_trains(tmp_path, page):
     (tmp_path / "page.yml").write_text(re.search(r"```yaml\n(.*?)```", Path(page).read_text("utf-8"), re.DOTALL)[1])
     small = {"n_timesteps": 1, "n_envs": 5, "rollout_steps": 64}

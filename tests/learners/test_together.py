@@ -213,9 +213,9 @@ def test_every_row_needs_exactly_one_model(make):
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    page = Path("docs/several_learners.md").read_text(encoding="utf-8")
+    page = Path("docs/guides/opponents.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    first, second = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]
+    first, second = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[1:]
     names = {}
     try:
         exec(first.replace("1_000_000", "1").replace("n_matches=64", "n_matches=2"), names)

@@ -161,9 +161,9 @@ def test_a_mistake_that_only_the_env_can_find_stops_before_any_trial(tmp_path, r
 
 
 def test_the_manuals_space_is_read_and_its_flags_exist(tmp_path, capsys):
-    [text] = blocks("docs/tuning.md", "yaml")
+    [text] = blocks("docs/guides/tuning.md", "yaml")
     assert len(search(tmp_path, text, "Soccar1v1-v0").space) == len(text.splitlines())
     with pytest.raises(SystemExit):
         main(["--help"])
     known = set(re.findall(r"--[a-z-]+", capsys.readouterr().out))
-    assert set(re.findall(r"--[a-z][a-z-]+", Path("docs/tuning.md").read_text(encoding="utf-8"))) <= known
+    assert set(re.findall(r"--[a-z][a-z-]+", Path("docs/guides/tuning.md").read_text(encoding="utf-8"))) <= known
