@@ -184,7 +184,7 @@ def test_the_rlgym_env_page_trains_and_converts_its_env(run_page, make):
     assert load_agent("near_ball.agent").steps == 1024
     with pytest.raises(ValueError, match=re.escape(session.partition("UsageError: ")[2].strip())):
         Task.from_rlgym(build_env)
-    assert [term.label for term in names["task"].rewards] == ["goal", "near_ball"]
+    assert list(names["task"].rewards) == ["goal", "near_ball"]
 
     env = make(build_env, 1, n_workers=0, metrics=names["metrics"], action_masks=names["lookup_masks"])
     env.reset()
