@@ -40,12 +40,9 @@ theme:
 
 extra_css: [style.css]
 
+# None of these adds syntax, so the pages read the same in the repository.
 markdown_extensions:
-  - admonition
-  - def_list
-  - pymdownx.details
   - pymdownx.highlight
-  - pymdownx.snippets: {base_path: !relative $config_dir, check_paths: true}
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
 
