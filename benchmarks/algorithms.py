@@ -11,9 +11,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks.measuring import Target, judge, run_for
-from rlgym_sb3.agents.zipped import checkpoints_in
+from rlgym_sb3.agents.storage.checkpoints import checkpoints_in
 from rlgym_sb3.evaluate import evaluate
-from rlgym_sb3.harness.algorithms import ALGORITHMS
+from rlgym_sb3.training.algorithms import ALGORITHMS
 
 EPISODES = 1000
 MUST_SUCCEED = ("ppo", "a2c", "dqn", "ddpg", "td3", "sac")

@@ -18,7 +18,7 @@ from rlgym.rocket_league.sim import RocketSimEngine
 from rlgym.rocket_league.state_mutators import FixedTeamSizeMutator
 
 from rlgym_sb3 import drop_ins
-from rlgym_sb3.hooks.records import Array
+from rlgym_sb3.game.records import Array
 
 AGENT = "blue-0"
 TICK_SKIP = 8

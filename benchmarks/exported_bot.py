@@ -14,7 +14,7 @@ from benchmarks.measuring import Target, judge
 from benchmarks.untrained import save_untrained
 from rlgym_sb3 import load_agent
 from rlgym_sb3.export import export
-from tests.exporting.game import play, serving
+from tests.tools.exporters.game import play, serving
 
 DECISIONS = 500
 TICK_SKIP = 8

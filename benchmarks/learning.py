@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks.measuring import Target, judge, run_for
 from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.loading import load_agent
 from rlgym_sb3.evaluate import evaluate
-from rlgym_sb3.players.names import load_agent
 from rlgym_sb3.plot import plot
 
 DUELS = 400

@@ -10,8 +10,8 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.measuring import Target, judge
-from rlgym_sb3.harness.tracking.keys import STEPS_KEY
 from rlgym_sb3.train import train
+from rlgym_sb3.training.logs.keys import STEPS_KEY
 
 TOTAL = 10**9
 

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.measuring import Target, collection_speed, judge, median_ratio, play_randomly, take_turns
 from examples.quickstart_env import build_env
 from rlgym_sb3 import RLGymVecEnv
-from rlgym_sb3.vec_env.back_ends import MatchSource
+from rlgym_sb3.envs.backend_choice import MatchSource
 
 
 def cost_ratio(name: str, source: MatchSource, rounds: int, steps_a_row: int) -> Target:

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.measuring import collection_speed, median_ratio, take_turns
 from examples import speed1_rlgym_env, speed2_drop_ins, speed3_task
 from rlgym_sb3 import RLGymVecEnv
-from rlgym_sb3.vec_env.back_ends import MatchSource
+from rlgym_sb3.envs.backend_choice import MatchSource
 
 
 def main() -> None:

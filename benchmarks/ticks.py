@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.measuring import median_ratio, play_randomly
 from rlgym_sb3 import RLGymVecEnv, _core
-from rlgym_sb3.meshes import load_meshes
+from rlgym_sb3.game.meshes import load_meshes
 
 TICK_SKIP = 8
 WARM_UP_STEPS = 150

@@ -13,8 +13,8 @@ from unittest.mock import patch
 import psutil
 
 from benchmarks.measuring import Target, judge
+from rlgym_sb3.tools.tuning.tuner import Tuner
 from rlgym_sb3.tune import tune
-from rlgym_sb3.tuning.tuner import Tuner
 
 TINY = {"n_envs": 8, "rollout_steps": 128, "batch_size": 64, "n_epochs": 1, "eval_episodes": 4}
 FIRST_SETTLED = 10

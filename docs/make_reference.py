@@ -8,16 +8,16 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from rlgym_sb3.harness.algorithms import ALGORITHMS
-from rlgym_sb3.harness.config.settings import Normalize, RunSettings, Stage, Until
-from rlgym_sb3.harness.config.values import ScheduleReader
-from rlgym_sb3.hooks.bodies import Bodies, Cars
-from rlgym_sb3.hooks.state import BatchState, Config, Mirrored
+from rlgym_sb3.game.batch_state import BatchState, GameConfigs, Mirrored
+from rlgym_sb3.game.bodies import Bodies, Cars
 from rlgym_sb3.tasks import actions, ends, observations, rewards, starts
 from rlgym_sb3.tasks.part import Hooked, Part
 from rlgym_sb3.tasks.rules import Mutators
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.tuning.space import Range
+from rlgym_sb3.tools.tuning.space import Range
+from rlgym_sb3.training.algorithms import ALGORITHMS
+from rlgym_sb3.training.config.settings import Normalize, RunSettings, Stage, Until
+from rlgym_sb3.training.config.values import ScheduleReader
 
 FILE = Path(__file__).parent / "reference" / "settings.md"
 FAMILIES: tuple[type[Part], ...] = (rewards.Reward, observations.Observation, actions.Action, starts.Start, ends.End)
@@ -26,7 +26,7 @@ VIEWS = {
     "`state.mirrored`": Mirrored,
     "`state.ball`, and every other body": Bodies,
     "`state.cars`": Cars,
-    "`state.config`": Config,
+    "`state.config`": GameConfigs,
 }
 
 

@@ -1,4 +1,4 @@
-# Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
+# Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
 # Set by judgement.
 TouchBall-v0: &drill

@@ -1,4 +1,4 @@
-# Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
+# Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
 # Study 'dqn-TouchBall-v0', 20 trials of 90 seconds: trial 6. Mean seconds to success_rate 0.8 on 3 fresh seeds: 23.51.
 # The settings before it: missed on 1 of 3.

@@ -1,4 +1,4 @@
-# Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
+# Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
 # Set by judgement, from the trainings in docs/performance.md. A study of the first stage found nothing clearly better.
 Soccar1v1-v0: &soccar

@@ -1,4 +1,4 @@
-# Keyed by env id. docs/configuration.md describes the keys. The comment above each entry says how it was obtained.
+# Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
 # Study 'sac-TouchBall-v0', 16 trials of 150 seconds: trial 7. Mean seconds to success_rate 0.8 on 3 fresh seeds: missed
 # on 1 of 3. The settings before it: missed on 3 of 3.

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from rlgym.rocket_league.api import GameState
 from typing_extensions import Self
 
-from rlgym_sb3.batch.buffers import Buffers
+from rlgym_sb3.backends.buffers import Buffers
 
 __all__ = [
     "OPTIMISED",

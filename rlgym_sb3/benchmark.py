@@ -7,11 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from rlgym_sb3.command_line import run_command, whole_number
-from rlgym_sb3.errors import UsageError, unknown_name
-from rlgym_sb3.shipped import is_checkout, shipped_folder
-from rlgym_sb3.training_flags import SEVERAL, Location
-from rlgym_sb3.trust import trusting
+from rlgym_sb3.common.errors import UsageError, unknown_name
+from rlgym_sb3.common.installation import is_checkout, shipped_folder
+from rlgym_sb3.common.trust import trusting
+from rlgym_sb3.tools.cli.running import run_command, whole_number
+from rlgym_sb3.tools.cli.training_flags import SEVERAL, Location
 
 
 def benchmark(
@@ -27,9 +27,9 @@ def benchmark(
 ) -> Path:
     """Play as the command does, and return the leaderboard's file. The arguments are the command's flags."""
     # Imported here so that --help and a mistyped flag need not wait for torch.
-    from rlgym_sb3.cards.card import names_in
-    from rlgym_sb3.cards.judging import judge
-    from rlgym_sb3.cards.keeper import LEADERBOARD_FILE, Keeper
+    from rlgym_sb3.tools.zoo.card import names_in
+    from rlgym_sb3.tools.zoo.evaluation import judge
+    from rlgym_sb3.tools.zoo.folder import LEADERBOARD_FILE, ZooFolder
 
     if log_dir is None and not is_checkout():
         raise UsageError("the installed zoo is not yours to change: name a folder for your own with --log-dir")
@@ -39,7 +39,7 @@ def benchmark(
         raise UsageError(f"{zoo}: {unknown_name('agent', unknown[0], known)}")
     if not known and not sources:
         raise UsageError(f"{zoo} has no agent with a card. Give it one with --add RUN.")
-    keeper = Keeper(zoo, partial(judge, duels=duels, episodes=episodes, physics=physics, seed=seed))
+    keeper = ZooFolder(zoo, partial(judge, duels=duels, episodes=episodes, physics=physics, seed=seed))
     with trusting(trust):
         for name, notice in keeper.add([Path(source).expanduser() for source in sources], replace):
             print(f"Added {name}. {notice}")

@@ -15,8 +15,8 @@ from rlgym.rocket_league.api import GameConfig, GameState, PhysicsObject
 from rlgym.rocket_league.common_values import BOOST_LOCATIONS
 
 from rlgym_sb3 import _core
-from rlgym_sb3.hooks.records import Array
-from rlgym_sb3.meshes import load_meshes
+from rlgym_sb3.game.meshes import load_meshes
+from rlgym_sb3.game.records import Array
 
 __all__ = ["DefaultObs", "RocketSimEngine"]
 

@@ -8,9 +8,16 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from rlgym_sb3.command_line import add_sampling_flags, number, run_command, whole_number
-from rlgym_sb3.errors import UsageError
-from rlgym_sb3.training_flags import PAIRS, USUAL_ALGO, USUAL_ENV, Location, add_gym_packages_flag, as_arguments
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.tools.cli.running import add_sampling_flags, number, run_command, whole_number
+from rlgym_sb3.tools.cli.training_flags import (
+    PAIRS,
+    USUAL_ALGO,
+    USUAL_ENV,
+    Location,
+    add_gym_packages_flag,
+    as_arguments,
+)
 
 _USUAL_SECONDS = 60
 
@@ -44,9 +51,9 @@ def enjoy(
 ) -> dict[str, Any]:
     """Play as the command does, and return what it sums up. The arguments are the command's flags."""
     # Imported here so that --help and a mistyped flag need not wait for torch.
-    from rlgym_sb3 import validation
-    from rlgym_sb3.drawing.video import frames_a_second
-    from rlgym_sb3.drawing.window import require_display
+    from rlgym_sb3.common import validation
+    from rlgym_sb3.game.rendering.video import frames_a_second
+    from rlgym_sb3.game.rendering.window import require_display
 
     if video is not None and rlviser:
         raise UsageError("--video records the built-in renderer, and --rlviser shows another: give only one")
@@ -72,10 +79,10 @@ def enjoy(
         raise UsageError("--algo, --folder and --exp-id find a run, and one is named already")
     seed = validation.whole_number("the seed", None if seed == -1 else seed, least=0)
 
-    from rlgym_sb3.harness.env_sources import import_packages, resolve_env
-    from rlgym_sb3.trust import trusting
-    from rlgym_sb3.watching.names import run_named
-    from rlgym_sb3.watching.viewing import Viewing
+    from rlgym_sb3.common.trust import trusting
+    from rlgym_sb3.tools.watching.names import run_named
+    from rlgym_sb3.tools.watching.viewing import Viewing
+    from rlgym_sb3.training.env_names import import_packages, resolve_env
 
     import_packages(list(gym_packages))
     named = resolve_env(os.fspath(env)) if isinstance(env, str | os.PathLike) else None

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
-from rlgym_sb3.command_line import add_sampling_flags, run_command, whole_number
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.tools.cli.running import add_sampling_flags, run_command, whole_number
 
 _MOST_DUELS = 1_000_000
 _MOST_PLAYERS = 100
@@ -28,17 +28,17 @@ def evaluate(
 ) -> dict[str, Any]:
     """Play as the command does, and return what it prints with --json. A player may also be a bot itself."""
     # Imported here so that --help and a mistyped flag need not wait for torch.
-    from rlgym_sb3 import validation
     from rlgym_sb3.agents.agent import Agent
-    from rlgym_sb3.evaluation.arenas import MOST_ARENAS
-    from rlgym_sb3.evaluation.contest import Contest
-    from rlgym_sb3.harness.env_sources import resolve_env
-    from rlgym_sb3.harness.run_envs import opener_for
-    from rlgym_sb3.harness.run_folder import RunFolder
-    from rlgym_sb3.players.names import find_player, path_of
-    from rlgym_sb3.tasks.team_sizes import read_shapes
-    from rlgym_sb3.trust import trusting
-    from rlgym_sb3.watching.run_matches import env_of_run
+    from rlgym_sb3.agents.loading import find_player, path_of
+    from rlgym_sb3.common import validation
+    from rlgym_sb3.common.trust import trusting
+    from rlgym_sb3.game.team_sizes import read_shapes
+    from rlgym_sb3.training.env_names import resolve_env
+    from rlgym_sb3.training.evaluation.arenas import MOST_ARENAS
+    from rlgym_sb3.training.evaluation.tournament import Tournament
+    from rlgym_sb3.training.runs.folder import RunFolder
+    from rlgym_sb3.training.runs.gymnasium_envs import opener_for
+    from rlgym_sb3.training.runs.matches import env_of_run
 
     if not 1 <= len(players) <= _MOST_PLAYERS:
         raise UsageError(f"name from 1 to {_MOST_PLAYERS} players, not {len(players)}")
@@ -57,15 +57,15 @@ def evaluate(
     with trusting(trust):
         source = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
         found = [find_player(player, deterministic=deterministic, env=source) for player in players]
-        contest = Contest(found, count, known, seed)
+        tournament = Tournament(found, count, known, seed)
         path = path_of(players[0]) if isinstance(players[0], str | os.PathLike) else None
         if isinstance(found[0], Agent) and path:
-            game, env_id = found[0].schooling.game, found[0].schooling.gymnasium_id
+            game, env_id = found[0].training_spec.game, found[0].training_spec.gymnasium_id
             if env_id:
-                contest = dataclasses.replace(contest, open_gymnasium=opener_for(path, env_id))
+                tournament = dataclasses.replace(tournament, open_gymnasium=opener_for(path, env_id))
             elif source is None and game and game.rules.own_engine and (run := RunFolder.holding(path)):
                 source = env_of_run(run, None)
-        return contest.play(source, shapes)
+        return tournament.play(source, shapes)
 
 
 def _print(players: Sequence[str], as_json: bool = False, **arguments: Any) -> None:
@@ -74,7 +74,7 @@ def _print(players: Sequence[str], as_json: bool = False, **arguments: Any) -> N
     if as_json:
         print(json.dumps(report, indent=2))
     else:
-        from rlgym_sb3.evaluation.tables import show
+        from rlgym_sb3.training.evaluation.tables import show
 
         show(report)
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlgym_sb3.command_line import add_sampling_flags, run_command
-from rlgym_sb3.errors import CannotWriteError, UsageError, unknown_name
-from rlgym_sb3.set_aside import SetAside
-from rlgym_sb3.training_flags import Location
-from rlgym_sb3.trust import trusting
-from rlgym_sb3.whole_files import writing
-from rlgym_sb3.whole_folders import rewrite
+from rlgym_sb3.common.atomic_files import writing
+from rlgym_sb3.common.atomic_folders import rewrite
+from rlgym_sb3.common.errors import CannotWriteError, UsageError, unknown_name
+from rlgym_sb3.common.set_aside import SetAside
+from rlgym_sb3.common.trust import trusting
+from rlgym_sb3.tools.cli.running import add_sampling_flags, run_command
+from rlgym_sb3.tools.cli.training_flags import Location
 
 _USUAL_OUTPUTS = {"rlbot": "exported_bot", "onnx": "policy.onnx"}
 _LONGEST_NAME = 100
@@ -51,10 +51,10 @@ def export(
 def _write(agent: Location, path: Path, format: str, name: str | None, env: Any, deterministic: bool | None) -> None:
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
-    from rlgym_sb3.exporting.onnx import write_onnx
-    from rlgym_sb3.exporting.rlbot import write_bot
-    from rlgym_sb3.harness.env_sources import resolve_env
-    from rlgym_sb3.players.names import load_agent
+    from rlgym_sb3.agents.loading import load_agent
+    from rlgym_sb3.tools.exporters.onnx import write_onnx
+    from rlgym_sb3.tools.exporters.rlbot import write_bot
+    from rlgym_sb3.training.env_names import resolve_env
 
     source = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
     loaded = load_agent(agent, deterministic=deterministic, env=source)

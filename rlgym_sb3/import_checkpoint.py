@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlgym_sb3.command_line import run_command
-from rlgym_sb3.errors import UsageError, unknown_name
-from rlgym_sb3.training_flags import PAIRS, as_arguments
-from rlgym_sb3.yaml_file import format_value
+from rlgym_sb3.common.errors import UsageError, unknown_name
+from rlgym_sb3.common.yaml_file import format_value
+from rlgym_sb3.tools.cli.running import run_command
+from rlgym_sb3.tools.cli.training_flags import PAIRS, as_arguments
 
 _ACTIVATIONS = ("ReLU", "LeakyReLU", "Tanh", "ELU", "GELU", "SiLU", "Mish")
 
@@ -28,13 +28,13 @@ def _import(
     # Imported here so that --help and a mistyped flag need not wait for torch.
     import torch
 
-    from rlgym_sb3.agents.capture import schooling_in
-    from rlgym_sb3.agents.finding import one_match
-    from rlgym_sb3.agents.folder import write_agent
-    from rlgym_sb3.harness.env_sources import resolve_env
-    from rlgym_sb3.harness.envs import configured
-    from rlgym_sb3.imported.conversion import convert
-    from rlgym_sb3.imported.trainers import ForeignCheckpoint, read_json
+    from rlgym_sb3.agents.storage.writing import write_agent
+    from rlgym_sb3.envs.agent_capture import training_spec_in
+    from rlgym_sb3.envs.finding import one_match
+    from rlgym_sb3.tools.importers.conversion import convert
+    from rlgym_sb3.tools.importers.trainers import ForeignCheckpoint, read_json
+    from rlgym_sb3.training.env_building import configured
+    from rlgym_sb3.training.env_names import resolve_env
 
     if activation not in _ACTIVATIONS:
         raise UsageError(unknown_name("activation", activation, _ACTIVATIONS))
@@ -43,8 +43,8 @@ def _import(
     if isinstance(source := configured(resolve_env(env).source, env_kwargs or {}), str):
         raise UsageError(f"--env takes a task or the function that builds an RLGym env, and {env} is Gymnasium's")
     with one_match(source) as opened:
-        schooling = schooling_in(opened, is_masked=False)
-    conversion = convert(found, schooling, settings, getattr(torch.nn, activation))
+        training_spec = training_spec_in(opened, is_masked=False)
+    conversion = convert(found, training_spec, settings, getattr(torch.nn, activation))
     write_agent(conversion.agent, Path(output).expanduser(), conversion.state)
     for gap in conversion.gaps:
         warnings.warn(gap, stacklevel=1)

@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 
 from rich.table import Column, Table
 
-from rlgym_sb3.command_line import run_command
-from rlgym_sb3.console import plain_console
-from rlgym_sb3.errors import UsageError, unknown_name
-from rlgym_sb3.shipped import shipped_folder
+from rlgym_sb3.common.console import plain_console
+from rlgym_sb3.common.errors import UsageError, unknown_name
+from rlgym_sb3.common.installation import shipped_folder
+from rlgym_sb3.tools.cli.running import run_command
 
 Rows = Iterator[tuple[str, ...]]
 """The first has the columns' heads."""
 
 
 def _tasks() -> Rows:
+    from rlgym_sb3.game.team_sizes import name_of
     from rlgym_sb3.tasks.registry import TASKS
-    from rlgym_sb3.tasks.team_sizes import name_of
 
     yield "task", "teams", "observation", "rewards"
     for task_id, task in TASKS.items():
@@ -34,9 +34,9 @@ def _components() -> Rows:
 
 
 def _algorithms() -> Rows:
-    from rlgym_sb3.harness.algorithms import ALGORITHMS
-    from rlgym_sb3.harness.config.entries import shipped_file
-    from rlgym_sb3.yaml_file import read_yaml
+    from rlgym_sb3.common.yaml_file import read_yaml
+    from rlgym_sb3.training.algorithms import ALGORITHMS
+    from rlgym_sb3.training.config.entries import shipped_file
 
     yield "algorithm", "class", "entries in its hyperparameters"
     for algo, algorithm in ALGORITHMS.items():
@@ -44,8 +44,8 @@ def _algorithms() -> Rows:
 
 
 def _agents() -> Rows:
-    from rlgym_sb3.cards.card import names_in, read_card
-    from rlgym_sb3.players.built_in import BUILT_IN_BOTS
+    from rlgym_sb3.agents.players.built_in import BUILT_IN_BOTS
+    from rlgym_sb3.tools.zoo.card import names_in, read_card
 
     yield "agent", "steps", "results"
     for name in names_in(zoo := shipped_folder("zoo")):

@@ -5,9 +5,9 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlgym_sb3.command_line import number, run_command, whole_number
-from rlgym_sb3.errors import UsageError
-from rlgym_sb3.training_flags import SEVERAL, Location
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.tools.cli.running import number, run_command, whole_number
+from rlgym_sb3.tools.cli.training_flags import SEVERAL, Location
 
 _USUAL_POINTS = 300
 _MOST_POINTS = 100_000
@@ -29,10 +29,10 @@ def plot(
 ) -> Path:
     """Draw as the command does, and return the picture's file. The arguments are the command's flags."""
     # Imported here so that --help and a mistyped flag need not wait for Matplotlib.
-    from rlgym_sb3 import validation
-    from rlgym_sb3.plotting.charts import read_charts
-    from rlgym_sb3.plotting.figure import draw
-    from rlgym_sb3.plotting.groups import Run, grouped, runs_in
+    from rlgym_sb3.common import validation
+    from rlgym_sb3.tools.plotting.charts import read_charts
+    from rlgym_sb3.tools.plotting.figure import draw
+    from rlgym_sb3.tools.plotting.groups import Run, grouped, runs_in
 
     file = Path(output).expanduser()
     if file.suffix.lower() not in (".png", ".svg"):

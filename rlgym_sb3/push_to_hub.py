@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlgym_sb3 import hub
-from rlgym_sb3.command_line import run_command
-from rlgym_sb3.errors import UsageError
-from rlgym_sb3.privacy import for_others
-from rlgym_sb3.training_flags import Location
-from rlgym_sb3.trust import trusting
+from rlgym_sb3.common import hub
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.privacy import for_others
+from rlgym_sb3.common.trust import trusting
+from rlgym_sb3.tools.cli.running import run_command
+from rlgym_sb3.tools.cli.training_flags import Location
 
 _FRONT_MATTER = """---
 library_name: rlgym-sb3
@@ -35,9 +35,9 @@ def push_to_hub(
     """Upload as the command does, and return the name that loads it. The arguments are the command's flags."""
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
-    from rlgym_sb3.agents.folder import CODE_FOLDER, PAGE_FILE, SETTINGS_FILE, fill
-    from rlgym_sb3.agents.sharing import shared
-    from rlgym_sb3.players.names import load_agent, path_of
+    from rlgym_sb3.agents.loading import load_agent, path_of
+    from rlgym_sb3.agents.storage.sharing import shared
+    from rlgym_sb3.agents.storage.writing import CODE_FOLDER, PAGE_FILE, SETTINGS_FILE, fill
 
     repository, revision = hub.read_name(repository)
     if revision is not None:
@@ -63,7 +63,7 @@ def push_to_hub(
 
 def _copy_the_rest(source: Path, folder: Path) -> None:
     """What an agent's folder has, and the loaded agent does not: its own page, an import's state, a task with hooks."""
-    from rlgym_sb3.agents.folder import CODE_FOLDER, PAGE_FILE, TASK_FILE
+    from rlgym_sb3.agents.storage.writing import CODE_FOLDER, PAGE_FILE, TASK_FILE
     from rlgym_sb3.tasks.files import copy_task_for_others
 
     has_its_task = (folder / TASK_FILE).exists()

@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rlgym_sb3.command_line import number, run_command, whole_number
-from rlgym_sb3.errors import UsageError
-from rlgym_sb3.training_flags import (
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.trust import trusting
+from rlgym_sb3.tools.cli.running import number, run_command, whole_number
+from rlgym_sb3.tools.cli.training_flags import (
     PAIRS,
     SEVERAL,
     USUAL_ALGO,
@@ -21,7 +22,6 @@ from rlgym_sb3.training_flags import (
     changes_asked,
     check_yaml_files,
 )
-from rlgym_sb3.trust import trusting
 from rlgym_sb3.tune import add_study_flags, tune
 
 
@@ -54,11 +54,11 @@ def train(
     """
     check_yaml_files(conf_file, env)
     # Imported here so that --help and a mistyped flag need not wait for torch.
-    from rlgym_sb3 import validation
-    from rlgym_sb3.harness.config.references import as_data
-    from rlgym_sb3.harness.launch import Launch
-    from rlgym_sb3.harness.new_run import plan_new_run
-    from rlgym_sb3.harness.tracking.console import TrainingConsole
+    from rlgym_sb3.common import validation
+    from rlgym_sb3.training.config.references import as_data
+    from rlgym_sb3.training.launch import Launch
+    from rlgym_sb3.training.logs.console import TrainingConsole
+    from rlgym_sb3.training.runs.new_run import plan_new_run
 
     flags = changes_asked(env, hyperparams, settings)
     seed = validation.whole_number("the seed", None if seed == -1 else seed, least=0)
@@ -85,7 +85,7 @@ def train(
         subject = (algo or USUAL_ALGO, given["env"] or USUAL_ENV, given["conf_file"])
         make_plan = partial(plan_new_run, *subject, flags, seed, *starts)
     else:
-        from rlgym_sb3.tuning.retraining import plan_trial
+        from rlgym_sb3.tools.tuning.retraining import plan_trial
 
         make_plan = partial(plan_trial, given | origins, flags, storage, log_folder)
     with trusting(trust):
@@ -94,7 +94,7 @@ def train(
 
 def _run(save_now: str | None = None, optimize_hyperparameters: bool = False, **arguments: Any) -> None:
     if save_now is not None:
-        from rlgym_sb3.harness.run_folder import RunFolder
+        from rlgym_sb3.training.runs.folder import RunFolder
 
         RunFolder.find(Path(save_now)).ask_to_save()
         print(f"{save_now} has saved.")

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlgym_sb3.command_line import number, run_command, whole_number
-from rlgym_sb3.errors import UsageError
-from rlgym_sb3.training_flags import (
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.trust import trusting
+from rlgym_sb3.tools.cli.running import number, run_command, whole_number
+from rlgym_sb3.tools.cli.training_flags import (
     PAIRS,
     USUAL_ALGO,
     USUAL_ENV,
@@ -17,7 +18,6 @@ from rlgym_sb3.training_flags import (
     as_arguments,
     changes_asked,
 )
-from rlgym_sb3.trust import trusting
 
 
 def tune(
@@ -58,13 +58,13 @@ def tune(
     :param settings: Any of the configuration's keys, such as `n_timesteps`. They hold for every trial.
     """
     # Imported here so that --help and a mistyped flag need not wait for torch.
-    from rlgym_sb3.harness.config.references import as_data
-    from rlgym_sb3.harness.ranks.rank import Rank
-    from rlgym_sb3.harness.tracking.console import TrainingConsole
-    from rlgym_sb3.tuning.options import Options
-    from rlgym_sb3.tuning.search import Search
-    from rlgym_sb3.tuning.session import run_study
-    from rlgym_sb3.tuning.storage import Address
+    from rlgym_sb3.tools.tuning.options import Options
+    from rlgym_sb3.tools.tuning.search import Search
+    from rlgym_sb3.tools.tuning.session import run_study
+    from rlgym_sb3.tools.tuning.storage import Address
+    from rlgym_sb3.training.config.references import as_data
+    from rlgym_sb3.training.distributed.rank import Rank
+    from rlgym_sb3.training.logs.console import TrainingConsole
 
     if Rank.from_environment():  # Its jobs would take themselves for ranks.
         raise UsageError("tune does not run under torchrun: give several tune commands one --storage")

@@ -10,7 +10,7 @@ from hypothesis import settings
 
 from rlgym_sb3 import RLGymVecEnv
 from rlgym_sb3.__main__ import main
-from rlgym_sb3.command_line import ALLOCATIONS_A_COLLECTION
+from rlgym_sb3.tools.cli.running import ALLOCATIONS_A_COLLECTION
 
 # A shell starts a background job with SIGINT ignored, which the tests of Ctrl-C would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -55,10 +55,10 @@ def own_path(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def short_survey():
+def short_probe():
     """For modules whose envs have one team size."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rlgym_sb3.batch.workers.batch._SURVEY_RESETS", 4)
+        patch.setattr("rlgym_sb3.backends.workers.backend._PROBE_RESETS", 4)
         yield
 
 
@@ -80,7 +80,7 @@ def make():
 def brief_duels():
     """For modules that need evaluations, whatever their results."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rlgym_sb3.evaluation.duels.DUEL_TICKS", 16)
+        patch.setattr("rlgym_sb3.training.evaluation.duels.DUEL_TICKS", 16)
         yield
 
 

@@ -20,11 +20,11 @@ from examples import speed1_rlgym_env, speed2_drop_ins, speed3_task, v1_port
 from rlgym_sb3 import Task, check_hook, load_agent, load_task
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.evaluate import evaluate
-from rlgym_sb3.evaluation import duels
 from rlgym_sb3.train import train
-from tests.harness.runs import column, start
+from rlgym_sb3.training.evaluation import duels
 from tests.playing import record
-from tests.test_train import SMALL
+from tests.training.runs import column, start
+from tests.training.test_train import SMALL
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_the_third_checks_its_hooks_when_it_is_run():
     assert (result.stderr, result.stdout.count("HookCheck(states=7800")) == ("", 3)
 
 
-def test_the_v1_port_has_what_the_old_script_had(tmp_path, short_survey):
+def test_the_v1_port_has_what_the_old_script_had(tmp_path, short_probe):
     model = v1_port.main(tmp_path, steps=192, save_every=96, n_steps=8)
     matches = model.env.unwrapped
     assert [len(matches.rows_of(match)) for match in range(matches.n_matches)] == [2] * 5 + [1] * 2
@@ -71,7 +71,7 @@ def test_the_v1_port_has_what_the_old_script_had(tmp_path, short_survey):
     saved = [PPO.load(tmp_path / f"rl_model_{steps}_steps.zip") for steps in (192, 384)]
     assert [own.policy.optimizer.param_groups[0]["lr"] for own in saved] == [1e-4, 2e-5]
     assert model.num_timesteps == 384 < model.get_vec_normalize_env().obs_rms.count
-    assert load_agent(tmp_path / "final.agent").schooling.game.components.action.gain == 1.5
+    assert load_agent(tmp_path / "final.agent").training_spec.game.components.action.gain == 1.5
 
 
 def test_the_v1_ports_bot_beats_one_that_stands_still():
@@ -108,7 +108,7 @@ def follow(commands):
         main([command, *arguments, *map(str, briefly.get(command, []))])
 
 
-def test_the_readmes_commands_follow_each_other(tmp_path, monkeypatch, request, brief_duels, short_survey):
+def test_the_readmes_commands_follow_each_other(tmp_path, monkeypatch, request, brief_duels, short_probe):
     commands = commands_in(*blocks("README.md", "sh"))
     (tmp_path / "my_env.py").write_text("from examples.quickstart_env import build_env\n")
     monkeypatch.chdir(tmp_path)
@@ -142,7 +142,7 @@ SMALLER_BUDGETS = {"100_000": "1", "50_000": "128", "n_steps=256).learn(2000": "
 
 
 @pytest.fixture
-def run_page(tmp_path, monkeypatch, short_survey):
+def run_page(tmp_path, monkeypatch, short_probe):
     """Runs a page's Python as a script in a folder of its own, on small budgets. Returns the names that it defines."""
     monkeypatch.setattr(duels, "DUEL_TICKS", 240)
 

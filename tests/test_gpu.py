@@ -5,9 +5,9 @@ from stable_baselines3 import PPO
 
 from rlgym_sb3 import load_agent
 from rlgym_sb3.evaluate import evaluate
-from rlgym_sb3.harness.algorithms import ALGORITHMS
-from rlgym_sb3.harness.checkpoints.checkpoint import Checkpoint
 from rlgym_sb3.train import train
+from rlgym_sb3.training.algorithms import ALGORITHMS
+from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 

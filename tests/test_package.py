@@ -28,7 +28,7 @@ def test_the_cores_stub_matches_it(tmp_path):
 
 
 def test_importing_the_package_loads_no_learner():
-    modules = [*_COMMANDS.values(), "plotting.figure", "drawing.painter"]
+    modules = [*_COMMANDS.values(), "tools.plotting.figure", "game.rendering.painter"]
     imports = (
         f"import sys, {', '.join(f'rlgym_sb3.{name}' for name in modules)}; from rlgym_sb3 import Task, load_agent"
     )

@@ -86,4 +86,4 @@ jobs:
       - run: pip install dist/*.whl
       - run: python release/try_out.py
       - run: pip install hypothesis moviepy pytest pytest-timeout pytest-xdist rlgym-tools
-      - run: python -m pytest -n auto tests/batch tests/tasks tests/twins tests/vec_env tests/test_zoo.py
+      - run: python -m pytest -n auto tests/backends tests/tasks tests/twins tests/envs tests/tools/zoo/test_zoo.py

@@ -12,9 +12,9 @@ import torch
 from benchmarks.plain_loop import N_ACTIONS
 from benchmarks.rivals.envs import sample_observation
 from benchmarks.rivals.jobs import Job
-from rlgym_sb3.ppo.crew import crew, crew_size
-from rlgym_sb3.ppo.dense import PREFERS_ONEDNN, run_layers
-from rlgym_sb3.ppo.passes import has_bfloat16
+from rlgym_sb3.algorithms.ppo.dense import PREFERS_ONEDNN, run_layers
+from rlgym_sb3.algorithms.ppo.forward import has_bfloat16
+from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool, thread_pool_size
 
 _SECONDS_A_TURN = 0.1
 
@@ -52,7 +52,7 @@ def measure_bound(job: Job, threads: int, rounds: int) -> dict[str, Any]:
         inputs = torch.randn(size, job.width, device=device, dtype=dtype)
         multiply = partial(run_layers, [layer], inputs) if is_ours else partial(layer, inputs)
         measure = partial(_calls_a_second, multiply)
-        calls = sum(crew().map(measure, [device] * crew_size())) if is_apart else measure(device)
+        calls = sum(thread_pool().map(measure, [device] * thread_pool_size())) if is_apart else measure(device)
         rates[kind, (size, is_apart)].append(2 * size * job.width**2 * calls / 1e9)
     best = {kind: max(statistics.median(rates[kind, way]) for way in ways) for kind in kinds}
     return {"flop_a_step": flop_a_step(job), "gflops": best}

@@ -1,4 +1,4 @@
-# What tune searches without --search-space. docs/tuning.md describes the form. The ranges are set by judgement.
+# What tune searches without --search-space. docs/guides/tuning.md describes the form. The ranges are set by judgement.
 
 # For tasks and RLGym envs.
 default:

@@ -6,33 +6,33 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from rlgym_sb3.agents.components import Components, Engine, Spaces
-from rlgym_sb3.agents.env_components import fitted
-from rlgym_sb3.agents.fingerprint import Fingerprint, stride_of
-from rlgym_sb3.agents.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.code.saved_code import SavedCode
+from rlgym_sb3.agents.components.base import Components, EngineSpec, Spaces
+from rlgym_sb3.agents.components.fingerprint import Fingerprint, stride_of
+from rlgym_sb3.agents.components.from_env import fitted
+from rlgym_sb3.agents.components.from_task import TaskComponents
 from rlgym_sb3.agents.game_rules import GameRules
-from rlgym_sb3.agents.kept_code import KeptCode
-from rlgym_sb3.agents.task_components import TaskComponents
-from rlgym_sb3.batch.buffers import Array
-from rlgym_sb3.players.bot import Bot
-from rlgym_sb3.players.interface import USUAL_TICK_SKIP, Driver, PlayerError
-from rlgym_sb3.players.own_streams import OnOwnStreams
-from rlgym_sb3.players.scoreboard import Score, ScoreReader
+from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP, Driver, PlayerError
+from rlgym_sb3.agents.players.bot import Bot
+from rlgym_sb3.agents.players.random_isolation import RandomIsolation
+from rlgym_sb3.agents.players.scoreboard import Score, ScoreReader
+from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
+from rlgym_sb3.backends.buffers import Array
+from rlgym_sb3.game.team_sizes import TeamSize
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.tasks.team_sizes import Shape
 
 
 @dataclass(frozen=True)
-class Game:
+class GameSpec:
     """How an agent plays Rocket League."""
 
     components: Components
     tick_skip: int
-    shape: Shape
+    shape: TeamSize
     """The teams of most of its training, and of its fingerprint."""
     fingerprint: Fingerprint
-    engine: Engine
-    code: KeptCode | None = None
+    engine: EngineSpec
+    code: SavedCode | None = None
     """That of `EnvComponents`."""
     rules: GameRules = field(default_factory=GameRules)
     """Those that it was trained under, and is judged by."""
@@ -43,11 +43,11 @@ class Game:
 
 
 @dataclass(frozen=True)
-class Schooling:
+class TrainingSpec:
     """What an agent was trained on."""
 
     spaces: Spaces
-    game: Game | None = None
+    game: GameSpec | None = None
     task: Task | None = None
     """None if it had none, or if loading it would run code."""
     gymnasium_id: str | None = None
@@ -57,24 +57,36 @@ class Agent(Bot):
     """Its `tick_skip` is below that of its training where its parser changes the controls within a step."""
 
     def __init__(
-        self, name: str, policy: FrozenPolicy, schooling: Schooling, algo: str, steps: int, seed: int | None = None
+        self,
+        name: str,
+        policy: FrozenPolicy,
+        training_spec: TrainingSpec,
+        algo: str,
+        steps: int,
+        seed: int | None = None,
     ) -> None:
-        game = schooling.game
+        game = training_spec.game
         super().__init__(name, game.stride if game else USUAL_TICK_SKIP, seed)
         self.algo = algo
         self.steps = steps
         self.policy = policy
-        self.schooling = schooling
+        self.training_spec = training_spec
 
-    def driver(self, shape: Shape, n_matches: int, rng: np.random.Generator) -> Driver:
-        if self.schooling.game is None:
-            raise PlayerError(f"was trained on {self.schooling.gymnasium_id or 'another game'}, and cannot drive a car")
-        make_driver = partial(_AgentDriver, self, self.schooling.game, shape, n_matches, rng)
-        return _DriverOfUsersCode(make_driver, rng) if self.schooling.game.components.runs_users_code else make_driver()
+    def driver(self, shape: TeamSize, n_matches: int, rng: np.random.Generator) -> Driver:
+        if self.training_spec.game is None:
+            raise PlayerError(
+                f"was trained on {self.training_spec.gymnasium_id or 'another game'}, and cannot drive a car"
+            )
+        make_driver = partial(_AgentDriver, self, self.training_spec.game, shape, n_matches, rng)
+        return (
+            _DriverOfUsersCode(make_driver, rng)
+            if self.training_spec.game.components.runs_users_code
+            else make_driver()
+        )
 
 
 class _AgentDriver(Driver):
-    def __init__(self, agent: Agent, game: Game, shape: Shape, n_matches: int, rng: np.random.Generator) -> None:
+    def __init__(self, agent: Agent, game: GameSpec, shape: TeamSize, n_matches: int, rng: np.random.Generator) -> None:
         self.tick_skip = game.tick_skip
         self._is_steady = isinstance(game.components, TaskComponents)
         self._is_masked = agent.policy.is_masked
@@ -96,7 +108,7 @@ class _AgentDriver(Driver):
         return plans[:, 0] if self._is_steady else fitted(plans, self.tick_skip)
 
 
-class _DriverOfUsersCode(OnOwnStreams, ScoreReader):
+class _DriverOfUsersCode(RandomIsolation, ScoreReader):
     _driver: _AgentDriver
 
     @property

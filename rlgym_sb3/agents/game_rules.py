@@ -11,16 +11,16 @@ from pydantic import AfterValidator, Field
 from rlgym.rocket_league import sim
 
 from rlgym_sb3 import drop_ins
-from rlgym_sb3.batch.workers.match import RLGymMatch
-from rlgym_sb3.errors import WorkerError
+from rlgym_sb3.backends.workers.match import RLGymMatch
+from rlgym_sb3.common.errors import WorkerError
+from rlgym_sb3.game.team_sizes import TeamSize, name_of, read_shapes
 from rlgym_sb3.tasks import starts
 from rlgym_sb3.tasks.part import Model
 from rlgym_sb3.tasks.rules import HITBOXES, Mutators, read_hitboxes
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.tasks.team_sizes import Shape, name_of, read_shapes
 
 if TYPE_CHECKING:
-    from rlgym_sb3.vec_env.origin import Origin
+    from rlgym_sb3.envs.origin import EnvOrigin
 
 T = TypeVar("T")
 
@@ -52,10 +52,10 @@ class GameRules(Model):
     def of_task(cls, task: Task) -> "GameRules":
         return cls(team_sizes=_named(task.shapes()), hitboxes=task.hitbox, mutators=(task.mutators,))
 
-    def with_shapes(self, shapes: Mapping[Shape, float]) -> "GameRules":
+    def with_shapes(self, shapes: Mapping[TeamSize, float]) -> "GameRules":
         return self.replace(team_sizes=_named(shapes))
 
-    def duel_shapes(self) -> dict[Shape, float]:
+    def duel_shapes(self) -> dict[TeamSize, float]:
         """The team sizes that have two teams."""
         return {shape: frequency for shape, frequency in read_shapes(self.team_sizes).items() if min(shape)}
 
@@ -96,7 +96,7 @@ class _Sighting(NamedTuple):
     own_engine: str | None = None
 
 
-def rules_in(origin: "Origin") -> GameRules:
+def rules_in(origin: "EnvOrigin") -> GameRules:
     """A factory or a start hook may set any rule, so its rules are read from the matches as they are now."""
     task = origin.task
     if task is not None and not any(isinstance(start, starts.Hook) for start in task.starts.values()):

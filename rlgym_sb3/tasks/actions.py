@@ -9,11 +9,11 @@ from pydantic import Field
 from rlgym.api import ActionParser
 from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
 
-from rlgym_sb3.hooks.records import Array
+from rlgym_sb3.common.validation import Whole
+from rlgym_sb3.game.records import Array
 from rlgym_sb3.tasks.observations import Observation
 from rlgym_sb3.tasks.part import Part, Positive
 from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, ReflectedAction, reflection
-from rlgym_sb3.validation import Whole
 
 _SIDEWAYS = reflection(x=-1, team_num=0)
 

@@ -6,9 +6,9 @@ from pydantic import Field
 from rlgym.api import DoneCondition
 from rlgym.rocket_league.done_conditions import GoalCondition, NoTouchTimeoutCondition, TimeoutCondition
 
+from rlgym_sb3.common.validation import Real
 from rlgym_sb3.tasks.part import Hooked, Part
 from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, HookCondition
-from rlgym_sb3.validation import Real
 
 Seconds = Annotated[Real, Field(gt=0)]
 

@@ -12,16 +12,16 @@ import numpy as np
 import yaml
 from numpy.typing import NDArray
 
-from rlgym_sb3.credentials import masked, require_credentials, with_credentials, with_placeholders
-from rlgym_sb3.errors import UsageError
-from rlgym_sb3.importing import import_root, is_importable, locate, reference_of, searching
-from rlgym_sb3.privacy import for_others, placeholder_for, shows_folders
+from rlgym_sb3.common.atomic_files import write_whole, writing
+from rlgym_sb3.common.credentials import masked, require_credentials, with_credentials, with_placeholders
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.importing import import_root, is_importable, locate, reference_of, searching
+from rlgym_sb3.common.privacy import for_others, placeholder_for, shows_folders
+from rlgym_sb3.common.yaml_file import Dumper, read_yaml
 from rlgym_sb3.tasks.part import Hooked, Part
 from rlgym_sb3.tasks.registry import find_task
 from rlgym_sb3.tasks.state_bank import StateBank
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.whole_files import write_whole, writing
-from rlgym_sb3.yaml_file import Dumper, read_yaml
 
 FORMAT_VERSION = 2
 """Version 1 has no placeholders, and reads unquoted text such as None or 2*3 as text."""

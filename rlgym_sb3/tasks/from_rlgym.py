@@ -17,9 +17,9 @@ from rlgym.rocket_league.reward_functions import CombinedReward, GoalReward, Tou
 from rlgym.rocket_league.state_mutators import FixedTeamSizeMutator, KickoffMutator, MutatorSequence
 
 from rlgym_sb3 import drop_ins
-from rlgym_sb3.batch.workers.gym_wrapper import unwrapped
-from rlgym_sb3.batch.workers.recipe import call_factory
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.game.factories import call_factory
+from rlgym_sb3.game.gym_wrapper import unwrapped
 from rlgym_sb3.tasks import actions, ends, observations, rewards, starts
 from rlgym_sb3.tasks.rules import HITBOXES
 from rlgym_sb3.tasks.task import Task

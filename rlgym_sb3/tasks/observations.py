@@ -1,4 +1,4 @@
-"""What a car sees. docs/tasks.md lists every index."""
+"""What a car sees. docs/reference/observations.md lists every index."""
 
 import math
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ from pydantic import BeforeValidator, Field
 from rlgym.api import ObsBuilder
 from rlgym.rocket_league.obs_builders import DefaultObs
 
+from rlgym_sb3.common.validation import Real, Whole
+from rlgym_sb3.game.team_sizes import MAX_TEAM
 from rlgym_sb3.tasks.part import Hooked, Part
-from rlgym_sb3.tasks.team_sizes import MAX_TEAM
 from rlgym_sb3.twins.compact import CompactObs
 from rlgym_sb3.twins.joined_observations import HookObs
 from rlgym_sb3.twins.observations import RelativeObs
-from rlgym_sb3.validation import Real, Whole
 
 Padding = Annotated[Whole, Field(ge=0, le=2 * MAX_TEAM)]
 Scale = Annotated[Real, Field(ge=-1e6, le=1e6)]

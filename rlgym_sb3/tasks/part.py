@@ -8,10 +8,10 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from rlgym_sb3.errors import UsageError
-from rlgym_sb3.hooks.running import Hook
-from rlgym_sb3.importing import import_object, reference_of
-from rlgym_sb3.validation import Real, describe
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.importing import import_object, reference_of
+from rlgym_sb3.common.validation import Real, describe
+from rlgym_sb3.game.hooks import Hook
 
 M = TypeVar("M", bound="Model")
 P = TypeVar("P", bound="Part")

@@ -4,7 +4,7 @@ import re
 
 import gymnasium
 
-from rlgym_sb3.errors import UsageError, unknown_name
+from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.tasks.task import Task
 
 
@@ -82,7 +82,7 @@ def register_task(task_id: str, task: Task) -> None:
         raise UsageError(f"{task_id} is built in: choose another id")
     if not isinstance(task, Task):
         raise UsageError(f"register_task takes a Task, not {task!r:.200}. load_task reads one from a file.")
-    entry_point = "rlgym_sb3.gymnasium_env:GymnasiumEnv"
+    entry_point = "rlgym_sb3.envs.gymnasium_env:GymnasiumEnv"
     is_one_car = set(map(sum, task.shapes())) == {1}
     if spec := gymnasium.registry.get(task_id):
         if spec.entry_point == entry_point:

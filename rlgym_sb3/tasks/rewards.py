@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from rlgym_sb3.common.validation import Real
 from rlgym_sb3.tasks.part import Fraction, Hooked, Part, Positive
 from rlgym_sb3.twins.rewards import GoalTwin, RewardTwin
-from rlgym_sb3.validation import Real
 
 Weight = Annotated[Real, Field(ge=-1e9, le=1e9)]
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from rlgym_sb3.errors import unknown_name
+from rlgym_sb3.common.errors import unknown_name
+from rlgym_sb3.common.validation import Real
 from rlgym_sb3.tasks.part import Fraction, Model
-from rlgym_sb3.validation import Real
 
 HITBOXES = ("octane", "dominus", "plank", "breakout", "hybrid", "merc")
 """In the order of RLGym's `hitbox_type`."""

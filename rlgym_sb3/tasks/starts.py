@@ -8,11 +8,11 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from rlgym.api import StateMutator
 
-from rlgym_sb3.hooks import running
+from rlgym_sb3.common.validation import Real
+from rlgym_sb3.game import hooks
 from rlgym_sb3.tasks.part import Fraction, Hooked, Part
 from rlgym_sb3.tasks.state_bank import StateBank
 from rlgym_sb3.twins.starts import StartTwin
-from rlgym_sb3.validation import Real
 
 Frequency = Annotated[Real, Field(ge=0, le=1e9)]
 Span = Annotated[
@@ -119,8 +119,8 @@ class States(Start):
     def for_core(self) -> dict[str, Any]:
         return {"type": Kickoff.type_name(), "weight": self.weight, "cars": self.cars()}
 
-    def hook(self, label: str) -> running.Hook:
-        return running.Hook(f"the start {label!r}", self.source.draw)
+    def hook(self, label: str) -> hooks.Hook:
+        return hooks.Hook(f"the start {label!r}", self.source.draw)
 
 
 class Hook(Hooked, Start):

@@ -15,11 +15,11 @@ import numpy as np
 from rlgym.rocket_league.api import GameState
 
 from rlgym_sb3 import _core
-from rlgym_sb3.hooks.memory import Memory
-from rlgym_sb3.hooks.records import Array, agents_of, as_records, blue_first, shape_of
-from rlgym_sb3.hooks.state import BatchState, Scene
-from rlgym_sb3.importing import locate
-from rlgym_sb3.tasks.team_sizes import MAX_TEAM, Shape
+from rlgym_sb3.common.importing import locate
+from rlgym_sb3.game.batch_state import BatchState, Scene
+from rlgym_sb3.game.hook_memory import Memory
+from rlgym_sb3.game.records import Array, agents_of, as_records, blue_first, shape_of
+from rlgym_sb3.game.team_sizes import MAX_TEAM, TeamSize
 
 _BALL_COLUMNS = 9
 _CAR_COLUMNS = 13
@@ -29,7 +29,7 @@ _ROWS_AT_A_TIME = 20_000
 class StateBank:
     """Every row has been checked. The `file` that the table came from, and its teams' `shape`, may be known."""
 
-    def __init__(self, table: Array, file: Path | None = None, shape: Shape | None = None) -> None:
+    def __init__(self, table: Array, file: Path | None = None, shape: TeamSize | None = None) -> None:
         self.cars, spare = divmod(table.shape[-1] - _BALL_COLUMNS, _CAR_COLUMNS) if table.ndim == 2 else (0, 0)
         if spare or not 1 <= self.cars <= 2 * MAX_TEAM or not len(table):
             raise ValueError(

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from rlgym.api import RLGym, TransitionEngine
 
+from rlgym_sb3.common.validation import Whole
+from rlgym_sb3.game.team_sizes import TeamSize, name_of, plainest_form, read_shapes
 from rlgym_sb3.tasks.actions import Action
 from rlgym_sb3.tasks.ends import End
 from rlgym_sb3.tasks.observations import Default, Observation, Relative, with_reflection
@@ -16,8 +18,6 @@ from rlgym_sb3.tasks.reading import read_labelled, read_parts
 from rlgym_sb3.tasks.rewards import Reward
 from rlgym_sb3.tasks.rules import Mutators, read_hitboxes
 from rlgym_sb3.tasks.starts import Start, States
-from rlgym_sb3.tasks.team_sizes import Shape, name_of, plainest_form, read_shapes
-from rlgym_sb3.validation import Whole
 
 LONGEST_TICK_SKIP = 1200
 
@@ -42,7 +42,7 @@ Rewards = Annotated[dict[str, Reward], PlainValidator(partial(read_labelled, Rew
 
 
 class Task(Model):
-    """A match that the Rust core plays. The defaults are RLGym's quick-start env; docs/tasks.md has the rest."""
+    """A match that the Rust core plays. The defaults are RLGym's quick-start env; docs/guides/tasks.md has the rest."""
 
     team_size: Annotated[
         int | str | dict[str, float], PlainValidator(lambda written: plainest_form(read_shapes(written)))
@@ -99,7 +99,7 @@ class Task(Model):
                     raise ValueError(f"starts: {label} holds {name_of(own or shape)} states, not {name_of(shape)}")
         return self
 
-    def shapes(self) -> dict[Shape, float]:
+    def shapes(self) -> dict[TeamSize, float]:
         """The relative frequency of each (blue cars, orange cars)."""
         return read_shapes(self.team_size)
 

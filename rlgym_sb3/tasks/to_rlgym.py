@@ -10,7 +10,7 @@ from rlgym.rocket_league.reward_functions import CombinedReward
 from rlgym.rocket_league.state_mutators import MutatorSequence
 
 from rlgym_sb3 import drop_ins
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tasks.ends import Goal
 from rlgym_sb3.tasks.rewards import Reward
 from rlgym_sb3.tasks.rules import HITBOXES, Mutators

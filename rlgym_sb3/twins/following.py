@@ -8,10 +8,10 @@ from rlgym.api import SharedInfoProvider
 from rlgym.rocket_league.api import GameState
 
 from rlgym_sb3 import _core
-from rlgym_sb3.hooks.memory import Memory
-from rlgym_sb3.hooks.records import as_records, blue_first
-from rlgym_sb3.hooks.running import Hook, RunningHook
-from rlgym_sb3.hooks.state import BatchState, Scene
+from rlgym_sb3.game.batch_state import BatchState, Scene
+from rlgym_sb3.game.hook_memory import Memory
+from rlgym_sb3.game.hooks import Hook, RunningHook
+from rlgym_sb3.game.records import as_records, blue_first
 
 _SHARED_MEMORY = "rlgym_sb3.hook_memory"
 _LAST_SET = "rlgym_sb3.last_set_state"

@@ -8,8 +8,8 @@ import numpy as np
 from rlgym.api import ObsBuilder
 from rlgym.rocket_league.api import GameState, PhysicsObject
 
-from rlgym_sb3.hooks.records import Array
-from rlgym_sb3.hooks.reflection import ACROSS, PAD_ACROSS, ROTATION_SIGNS
+from rlgym_sb3.game.records import Array
+from rlgym_sb3.game.reflection import ACROSS, PAD_ACROSS, ROTATION_SIGNS
 from rlgym_sb3.twins.compact import CompactObs
 from rlgym_sb3.twins.following import Follower
 

@@ -9,7 +9,7 @@ from rlgym.rocket_league.api import GameState
 from rlgym.rocket_league.reward_functions import CombinedReward
 
 from rlgym_sb3 import _core
-from rlgym_sb3.hooks.running import Hook
+from rlgym_sb3.game.hooks import Hook
 from rlgym_sb3.twins.following import Follower
 
 Flags = Mapping[Hashable, bool]

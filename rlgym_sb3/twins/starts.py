@@ -9,9 +9,9 @@ from rlgym.rocket_league.api import GameState
 from rlgym.rocket_league.state_mutators import FixedTeamSizeMutator
 
 from rlgym_sb3 import _core
-from rlgym_sb3.hooks.records import as_records, blue_first, shape_of
-from rlgym_sb3.hooks.running import Hook, RunningHook
-from rlgym_sb3.hooks.state import BatchState
+from rlgym_sb3.game.batch_state import BatchState
+from rlgym_sb3.game.hooks import Hook, RunningHook
+from rlgym_sb3.game.records import as_records, blue_first, shape_of
 from rlgym_sb3.twins.following import opening_scene
 
 _CONFIG = ("gravity", "boost_consumption", "dodge_deadzone")

@@ -16,7 +16,7 @@ from rlgym_tools.rocket_league.done_conditions.game_condition import GameConditi
 from rlgym_tools.rocket_league.shared_info_providers.scoreboard_provider import ScoreboardProvider
 from rlgym_tools.rocket_league.state_mutators.game_mutator import GameMutator
 
-from rlgym_sb3.batch.workers.random_streams import callers_streams_kept, streams_of
+from rlgym_sb3.common.random_state import callers_streams_kept, streams_of
 
 TABLE = LookupTableAction.make_lookup_table()
 

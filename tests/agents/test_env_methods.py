@@ -5,9 +5,9 @@ from stable_baselines3 import PPO
 
 from examples.quickstart_env import build_env
 from rlgym_sb3 import load_agent, save_agent
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.common.errors import UsageError
 
-pytestmark = pytest.mark.usefixtures("short_survey")
+pytestmark = pytest.mark.usefixtures("short_probe")
 
 
 class Halving(RLGym):

@@ -17,14 +17,14 @@ from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from rlgym_sb3 import Task, load_agent, save_agent
-from rlgym_sb3.agents.capture import agent_of
-from rlgym_sb3.agents.folder import write_agent
-from rlgym_sb3.agents.training_state import TrainingState
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.agents.storage.training_state import TrainingState
+from rlgym_sb3.agents.storage.writing import write_agent
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.envs.agent_capture import agent_of
 from tests.agents.envs import TABLE, kickoff, soccar
 from tests.agents.models import always, assert_plays_as, global_streams, lively, reloaded
 
-pytestmark = pytest.mark.usefixtures("short_survey")
+pytestmark = pytest.mark.usefixtures("short_probe")
 
 
 class Marker:
@@ -59,7 +59,7 @@ def test_a_folder_has_weights_settings_and_a_card(plain, with_code):
 
 def test_code_from_elsewhere_runs_only_with_trust(plain, with_code, tmp_path, monkeypatch):
     load_agent(with_code)
-    monkeypatch.setattr("rlgym_sb3.trust._key_file", lambda: tmp_path / "another user's key")
+    monkeypatch.setattr("rlgym_sb3.common.trust._key_file", lambda: tmp_path / "another user's key")
     with pytest.raises(UsageError, match="trust=True"):
         load_agent(with_code)
     load_agent(with_code, trust=True)
@@ -179,7 +179,7 @@ def test_an_agent_has_the_latest_weights_of_an_env_that_has_closed(make, tmp_pat
     model = lively(env := make(Task(), 1))
     env.set_reward_weights({"goal": 3})
     env.close()
-    assert reloaded(model, tmp_path / "agent").schooling.task.rewards["goal"].weight == 3
+    assert reloaded(model, tmp_path / "agent").training_spec.task.rewards["goal"].weight == 3
 
 
 def test_only_an_agent_is_replaced(stock_env, tmp_path):

@@ -15,13 +15,13 @@ import pytest
 from sb3_contrib import MaskablePPO
 
 from rlgym_sb3 import load_agent, save_agent
-from rlgym_sb3.agents.code_keeper import keep
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.agents.code.pickler import keep
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.twins.actions import lookup_masks
 from tests.agents.envs import TABLE, ExtraObs, LockingCounter, delayed_env, kickoff, soccar
 from tests.agents.models import assert_plays_as, lively, reloaded
 
-pytestmark = pytest.mark.usefixtures("short_survey")
+pytestmark = pytest.mark.usefixtures("short_probe")
 
 FILES = {
     "my_bot/__init__.py": "",

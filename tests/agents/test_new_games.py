@@ -8,14 +8,14 @@ import pytest
 from rlgym.api import SharedInfoProvider
 
 from rlgym_sb3 import load_agent
-from rlgym_sb3.agents.env_components import _InPlay
+from rlgym_sb3.agents.components.from_env import _InPlay
+from rlgym_sb3.backends.workers.published_info import build_with, publish
 from rlgym_sb3.evaluate import evaluate
-from rlgym_sb3.evaluation.arenas import MOST_ARENAS
-from rlgym_sb3.published_info import build_with, publish
+from rlgym_sb3.training.evaluation.arenas import MOST_ARENAS
 from tests.agents.envs import ExtraObs, ScoreboardProvider, kickoff, scored_game, soccar
 from tests.agents.models import lively, reloaded
 
-pytestmark = pytest.mark.usefixtures("short_survey")
+pytestmark = pytest.mark.usefixtures("short_probe")
 
 
 class Tally(SharedInfoProvider):
@@ -105,7 +105,7 @@ def test_each_duel_begins_at_nil_nil_with_a_full_clock(make, tmp_path, seen, mon
     model = after_a_while(env := make(partial(scored_game, provider), 1, n_workers=0))
     assert env.get_attr("shared_info", 0)[0]["scoreboard"].blue_score > 2
     bot = reloaded(model, tmp_path)
-    monkeypatch.setattr("rlgym_sb3.evaluation.duels.DUEL_TICKS", 24)
+    monkeypatch.setattr("rlgym_sb3.training.evaluation.duels.DUEL_TICKS", 24)
     monkeypatch.setitem(MOST_ARENAS, "rust", 1)
     seen.clear()
     evaluate(bot, "idle", duels=2, physics="rust", env="Soccar1v1-v0")

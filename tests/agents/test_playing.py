@@ -10,13 +10,13 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecExtractDictObs, VecFrameStack, VecMonitor, VecNormalize
 
 from rlgym_sb3 import RLGymVecEnv, Task, load_agent, save_agent, split_env
-from rlgym_sb3.errors import UsageError
-from rlgym_sb3.torch_threads import torch_threads
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.torch_threads import torch_threads
 from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, lookup_masks
 from tests.agents.envs import TABLE, DictObs, ExtraObs, OneMacro, kickoff, noisy_env, soccar
 from tests.agents.models import always, assert_plays_as, global_streams, lively, reloaded
 
-pytestmark = pytest.mark.usefixtures("short_survey")
+pytestmark = pytest.mark.usefixtures("short_probe")
 
 FACTORIES = {
     "lookup": soccar,

@@ -12,16 +12,16 @@ import pytest
 import yaml
 
 from rlgym_sb3 import Task, load_agent, load_task, save_agent
-from rlgym_sb3.agents.code_keeper import keep, keep_for_others
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.agents.code.pickler import keep, keep_for_others
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.importing import import_location
 from rlgym_sb3.export import export
-from rlgym_sb3.importing import import_location
 from rlgym_sb3.tasks import rewards
 from rlgym_sb3.tasks.files import record_task, save_task
 from tests.agents.envs import kickoff
 from tests.agents.models import assert_plays_as, lively, reloaded
 
-pytestmark = pytest.mark.usefixtures("short_survey")
+pytestmark = pytest.mark.usefixtures("short_probe")
 
 SHAPES = '''
 from __future__ import annotations

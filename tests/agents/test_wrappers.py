@@ -7,7 +7,7 @@ import pytest
 from stable_baselines3.common.vec_env import VecEnvWrapper, VecNormalize
 
 from rlgym_sb3 import save_agent
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.common.errors import UsageError
 from tests.agents.models import assert_plays_as, global_streams, lively, reloaded
 
 

@@ -21,9 +21,9 @@ from benchmarks.rivals.jobs import JOBS, LEARNING_JOB, Job, Settings
 from benchmarks.rivals.tallies import STEPS_A_LINE, Tally, stretches_in
 from benchmarks.rivals.tuning import tune
 from benchmarks.rivals.turns import NoMoreTurns
-from rlgym_sb3.ppo import dense
+from rlgym_sb3.algorithms.ppo import dense
 
-pytestmark = pytest.mark.usefixtures("short_survey")
+pytestmark = pytest.mark.usefixtures("short_probe")
 
 SIZES = {"rollout": 64, "batch": 32, "width": 16}
 TINY = Job(**SIZES)

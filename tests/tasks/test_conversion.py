@@ -18,13 +18,13 @@ from rlgym_tools.rocket_league.state_mutators.variable_team_size_mutator import 
 from examples import speed1_rlgym_env, speed3_task
 from examples.quickstart_env import build_env
 from rlgym_sb3 import Task, check_hook, drop_ins
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tasks.registry import TASKS
 from tests.real_play import rows
 from tests.tasks.test_files import EVERYTHING
 from tests.tasks.test_registry import steer_at_the_ball
 
-pytestmark = pytest.mark.usefixtures("short_survey")
+pytestmark = pytest.mark.usefixtures("short_probe")
 
 
 def resolved(task):

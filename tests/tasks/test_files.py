@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rlgym_sb3 import Task, load_task
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tasks import rewards, starts
 from rlgym_sb3.tasks.registry import TASKS
 from tests.playing import record

@@ -7,11 +7,11 @@ from stable_baselines3 import PPO
 
 from examples.quickstart_env import build_env
 from rlgym_sb3 import Task
-from rlgym_sb3.agents.capture import agent_of
+from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.tasks import rewards
 from tests.playing import IDLE, same_action
 
-pytestmark = pytest.mark.usefixtures("short_survey")
+pytestmark = pytest.mark.usefixtures("short_probe")
 
 STEPS = 30
 
@@ -83,7 +83,7 @@ def test_it_counts_once_against_an_opponent(make, source):
 
 def test_an_agents_hook_does_not_take_the_kickoff_for_motion(make):
     env = make(TASK, 1, n_workers=0, seed=0)
-    components = agent_of(PPO("MlpPolicy", env, n_steps=32)).schooling.game.components
+    components = agent_of(PPO("MlpPolicy", env, n_steps=32)).training_spec.game.components
     in_play, match = components.in_play((1, 1), 1, np.random.default_rng(0)), np.zeros(1, int)
     observations = env.reset()
     for _ in range(10):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rlgym_sb3 import Task
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tasks.starts import States
 from tests.real_play import rows, states
 

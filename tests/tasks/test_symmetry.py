@@ -10,19 +10,19 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN, PPO
 
 from rlgym_sb3 import Task, drop_ins, load_agent, load_task, save_agent
-from rlgym_sb3.agents.capture import agent_of
-from rlgym_sb3.agents.env_components import EnvComponents
-from rlgym_sb3.agents.fingerprint import Fingerprint
-from rlgym_sb3.agents.folder import write_agent
-from rlgym_sb3.errors import MatchError
+from rlgym_sb3.agents.components.fingerprint import Fingerprint
+from rlgym_sb3.agents.components.from_env import EnvComponents
+from rlgym_sb3.agents.storage.writing import write_agent
+from rlgym_sb3.common.errors import MatchError
+from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.export import export
-from rlgym_sb3.exporting.components import components_of
 from rlgym_sb3.tasks.observations import Compact
+from rlgym_sb3.tools.exporters.components import components_of
 from tests.agents.models import lively
 from tests.real_play import rows
 from tests.twins.test_compact import REFLECTION, YAWS
 
-pytestmark = pytest.mark.usefixtures("short_survey")
+pytestmark = pytest.mark.usefixtures("short_probe")
 
 SYMMETRIC = Compact(symmetric=True)
 OF_THE_FIRST_RELEASE = Path(__file__).parent / "format_1/unreflected_parts"
@@ -66,7 +66,7 @@ def test_a_start_and_its_reflection_look_alike_in_every_part(make, as_rlgym):
 def test_twins_and_a_stored_agent_see_what_the_task_does(make, tmp_path):
     env, twin = make(mixed(), 1, n_workers=0, seed=0), mixed().to_rlgym(drop_ins.RocketSimEngine())
     save_agent(PPO("MlpPolicy", env, n_steps=32), tmp_path / "agent")
-    components = load_agent(tmp_path / "agent", trust=True).schooling.game.components
+    components = load_agent(tmp_path / "agent", trust=True).training_spec.game.components
     in_play, match = components.in_play((1, 1), 1, np.random.default_rng(0)), np.zeros(1, int)
     observations, of_twin = env.reset(), twin.reset()
     for actions in ACTIONS:
@@ -83,7 +83,7 @@ def test_an_exported_bot_sees_what_its_agent_does(make, tmp_path, is_old):
     if not is_old:
         save_agent(PPO("MlpPolicy", make(mixed(), 1), n_steps=32), tmp_path / "agent")
     folder = OF_THE_FIRST_RELEASE if is_old else tmp_path / "agent"
-    game = load_agent(folder).schooling.game
+    game = load_agent(folder).training_spec.game
     of_bot = EnvComponents(game.components.spaces, components_of(game, is_masked=False).open())
     assert game.fingerprint.change_in(Fingerprint.of(of_bot, game.shape, is_masked=False)) is None
     if not is_old:  # An export makes sure that the bot's own copy of the code gives the same.
@@ -102,12 +102,12 @@ def test_shared_memory_is_refused_as_it_cannot_be_reflected(make):
 def test_an_agent_that_was_trained_with_unreflected_parts_keeps_them(make, tmp_path):
     """Loading compares what an agent sees with the fingerprint that its release stored."""
     write_agent(load_agent(OF_THE_FIRST_RELEASE), tmp_path / "again")
-    old = load_agent(tmp_path / "again").schooling.game
+    old = load_agent(tmp_path / "again").training_spec.game
     task = load_task(OF_THE_FIRST_RELEASE / "task.yml")
     for observation, is_alike in ((old.components.observation, True), (task.observation, False)):
         own = task.replace(observation=observation)
         for source in (own, own.to_rlgym):
-            new = agent_of(PPO("MlpPolicy", make(source, 1, n_workers=0), n_steps=32)).schooling.game
+            new = agent_of(PPO("MlpPolicy", make(source, 1, n_workers=0), n_steps=32)).training_spec.game
             assert (old.fingerprint.change_in(new.fingerprint) is None) == is_alike
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rlgym.rocket_league.reward_functions import TouchReward
 
 from rlgym_sb3 import RLGymVecEnv, Task
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tasks import ends, observations, rewards, starts
 from rlgym_sb3.tasks.actions import Action
 from tests.playing import IDLE, STRAIGHT_BOOST, record, same_action

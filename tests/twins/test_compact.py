@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
 
 from rlgym_sb3 import RLGymVecEnv, Task
-from rlgym_sb3.errors import UsageError
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tasks.observations import Compact
 from tests.real_play import RARE_MOMENTS, histories, moments_in
 from tests.twins.test_observations import assert_twin_agrees
 
-pytestmark = pytest.mark.usefixtures("short_survey")
+pytestmark = pytest.mark.usefixtures("short_probe")
 
 SYMMETRIC = Compact(symmetric=True)
 BALL, FORECAST = slice(38, 41), slice(49, 52)

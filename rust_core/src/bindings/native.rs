@@ -14,7 +14,7 @@ use crate::{
     state_check::check,
 };
 
-pyo3::import_exception!(rlgym_sb3.errors, MatchError);
+pyo3::import_exception!(rlgym_sb3.common.errors, MatchError);
 
 #[pyfunction]
 pub fn load_meshes(folder: PathBuf) -> PyResult<()> {

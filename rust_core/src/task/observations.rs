@@ -1,4 +1,4 @@
-//! What a car sees. docs/tasks.md lists every index.
+//! What a car sees. docs/reference/observations.md lists every index.
 
 use std::f32::consts::FRAC_1_PI;
 

@@ -1,0 +1,1 @@
+"""The user's own code that an agent carries."""

@@ -1,0 +1,117 @@
+"""Copies single functions out of a source file, so that the rest of the file stays with its author."""
+
+import ast
+import functools
+from collections.abc import Iterator
+from types import CodeType
+
+from rlgym_sb3.agents.code.saved_code import at_place, nested
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+_Classes = tuple[str, ...]
+"""The names of those that a function is in, the nearest last."""
+
+_HEADING = (
+    "# Only the functions that the agent needs. What they import, and the values that they use, are in objects.pkl.\n"
+)
+_CLOSURE = "_closure"
+_POSTPONED = "from __future__ import annotations\n"
+
+
+class Excerpt:
+    """Source that is compiled and never run. Of a function's surroundings it has only what the compiler minds: the
+    name of its class, and the variables of its closure.
+    """
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        imports = (node for node in ast.parse(source).body if isinstance(node, ast.ImportFrom))
+        is_postponed = any(own.module == "__future__" and "annotations" in ast.unparse(own) for own in imports)
+        self.text = _HEADING + _POSTPONED * is_postponed
+        self._last_headers = ""
+        self._places: dict[ast.AST, tuple[int, int] | None] = {}
+
+    def add(self, code: CodeType) -> tuple[int, int] | None:
+        """The line and the index that `at_place` finds it by, or None for code that is no function of the source."""
+        if (found := _definition_of(code, self._source)) is None:
+            return None
+        if found[0] not in self._places:
+            self._places[found[0]] = self._append(code, *found)
+        return self._places[found[0]]
+
+    def _append(self, code: CodeType, node: _Function, classes: _Classes) -> tuple[int, int] | None:
+        lines = [line.encode() for line in self._source.split("\n")[node.lineno - 1 : node.end_lineno]]
+        lines[-1] = lines[-1][: node.end_col_offset]
+        body = b"\n".join(lines)[node.col_offset :].decode()
+        # A function keeps its indentation, as a change would reach into its strings.
+        indent, body = (
+            ("  ", f"({body})") if isinstance(node, ast.Lambda) else (lines[0][: node.col_offset].decode(), body)
+        )
+        closure = ", ".join(name for name in code.co_freevars if name != "__class__")
+        headers = [f"def {_CLOSURE}({closure}):"] if closure or (indent and not classes) else []
+        headers += [f"class {name}:" for name in classes[-1:]]
+        opening = "".join(f"{indent[: len(indent) // 2] * depth}{header}\n" for depth, header in enumerate(headers))
+        is_same_class = bool(classes) and opening + indent == self._last_headers
+        before = self.text + "\n" + ("" if is_same_class else "\n" + opening)
+        line = before.count("\n") + 1
+        # By itself, since compiling all of the text for each function would take long.
+        alone = _POSTPONED * (_POSTPONED in self.text) + opening
+        for index, own in enumerate(at_place(f"{alone}{indent}{body}\n", code.co_name, alone.count("\n") + 1)):
+            if _names_in(own) == _names_in(code):
+                self.text, self._last_headers = f"{before}{indent}{body}\n", opening + indent
+                return line, index
+        return None
+
+
+def _names_in(code: CodeType) -> list[set[str] | tuple[str, ...]]:
+    return [set(code.co_names), set(code.co_varnames), code.co_freevars]
+
+
+def _definition_of(code: CodeType, source: str) -> tuple[_Function, _Classes] | None:
+    candidates = _definitions(source).get((code.co_name, code.co_firstlineno), [])
+    if len(candidates) == 1:
+        return candidates[0]
+    # From the last, as a lambda comes after one that holds it.
+    return next((own for own in reversed(candidates) if code in _with_others_changed(source, own[0])), None)
+
+
+def _with_others_changed(source: str, kept: _Function) -> list[CodeType]:
+    """Python 3.10 does not say where in its line a lambda is. This tells one from the others of its line."""
+    tree = ast.parse(source)
+    lambdas = [own for own in ast.walk(tree) if isinstance(own, ast.Lambda) and own.lineno == kept.lineno]
+    within = {own for node in lambdas if node.col_offset == kept.col_offset for own in ast.walk(node)}
+    for other in set(lambdas) - within:
+        other.args.kwonlyargs.append(ast.copy_location(ast.arg("<changed>"), other))
+        other.args.kw_defaults.append(None)
+    return list(nested(compile(tree, "", "exec", dont_inherit=True)))
+
+
+@functools.lru_cache(maxsize=32)
+def _definitions(source: str) -> dict[tuple[str, int], list[tuple[_Function, _Classes]]]:
+    """By the name and the first line that their code has."""
+    found: dict[tuple[str, int], list[tuple[_Function, _Classes]]] = {}
+    for node, classes in _walk(ast.parse(source), ()):
+        if isinstance(node, ast.Lambda):
+            found.setdefault(("<lambda>", node.lineno), []).append((node, classes))
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            line = min(own.lineno for own in (node, *node.decorator_list))
+            found.setdefault((node.name, line), []).append((node, classes))
+    return found
+
+
+def _walk(node: ast.AST, classes: _Classes) -> Iterator[tuple[ast.AST, _Classes]]:
+    yield node, classes
+    for child in ast.iter_child_nodes(node):
+        own = (node.name,) if isinstance(node, ast.ClassDef) and isinstance(child, ast.stmt) else ()
+        yield from _walk(child, classes + own)
+
+
+def definitions_in(excerpt: str) -> list[str]:
+    """The names of its classes and functions, for people to read."""
+    names = []
+    for node in ast.parse(excerpt).body:
+        if isinstance(node, ast.FunctionDef) and node.name == _CLOSURE:
+            node = node.body[0]
+        if not isinstance(node, ast.ImportFrom):
+            names.append(getattr(node, "name", "a lambda"))
+    return list(dict.fromkeys(names))

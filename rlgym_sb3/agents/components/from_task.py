@@ -1,0 +1,117 @@
+"""The components of an agent that observes and acts as a task does: Rust and hooks, on all matches at once."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlgym_sb3 import _core
+from rlgym_sb3.agents.components.base import ComponentRunner, Components, Spaces, cannot_play
+from rlgym_sb3.agents.players.base import PlayerError
+from rlgym_sb3.backends.buffers import Array
+from rlgym_sb3.game.batch_state import BatchState, Scene
+from rlgym_sb3.game.hook_memory import Memory
+from rlgym_sb3.game.hooks import HookError, RunningHook
+from rlgym_sb3.game.records import agents_of, fields_of, record_type
+from rlgym_sb3.game.reflection import reflected_records, sees_reflection
+from rlgym_sb3.game.state_fields import read_only
+from rlgym_sb3.game.team_sizes import TeamSize
+from rlgym_sb3.tasks.actions import Action
+from rlgym_sb3.tasks.observations import Hook, Observation, reflects_all, with_reflection
+from rlgym_sb3.twins.actions import reflection
+
+
+@dataclass(frozen=True)
+class TaskComponents(Components):
+    spaces: Spaces
+    observation: Sequence[Observation]
+    """As a task works them out, or as an agent has stored them."""
+    action: Action
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "observation", with_reflection(self.observation, False))
+
+    @property
+    def runs_users_code(self) -> bool:
+        return any(isinstance(part, Hook) for part in self.observation)
+
+    @property
+    def is_symmetric(self) -> bool:
+        return any(part.reflects_actions for part in self.observation)
+
+    def in_play(self, shape: TeamSize, n_matches: int, rng: np.random.Generator) -> ComponentRunner:
+        return _InPlay(self, shape, n_matches, rng)
+
+
+class _InPlay(ComponentRunner):
+    def __init__(self, components: TaskComponents, shape: TeamSize, n_matches: int, rng: np.random.Generator) -> None:
+        self._shape = shape
+        self._rng = rng
+        self._expected = components.spaces.observation.shape
+        self._parser = json.dumps(components.action.for_core())
+        self._reflects_all = reflects_all(components.observation)
+        self._parts = [
+            RunningHook(hook._replace(is_symmetric=self._reflects_all), n_matches)
+            if (hook := part.hook(part.label()))
+            else json.dumps(part.for_core())
+            for part in components.observation
+        ]
+        self._hooks = [part for part in self._parts if isinstance(part, RunningHook)]
+        self._shared_memory = Memory(n_matches)
+        self._previous = np.zeros((n_matches, record_type(sum(shape)).itemsize), np.uint8)
+        self._is_new = np.ones(n_matches, bool)
+        self._is_symmetric = components.is_symmetric
+        self._reflections = np.ones((n_matches, sum(shape), 8), np.float32)
+
+    def begin(self, matches: Array) -> None:
+        self._is_new[matches] = True
+        self._shared_memory.forget(matches)
+        for hook in self._hooks:
+            hook.forget(matches)
+
+    def observe(self, matches: Array, records: Array, cars: Array) -> Array:
+        state = self._batch_state(matches, records) if self._hooks else None
+        if self._is_symmetric:
+            seen = fields_of(records, sum(self._shape))["cars"]
+            self._reflections[matches] = reflection(seen["position"][..., 0], seen["team_num"])
+        features = []
+        for part in self._parts:
+            if isinstance(part, str):
+                features.append(self._built_in(part, records, cars))
+            elif state is not None:
+                try:
+                    features.append(part.observe(state, None)[cars])
+                except HookError as error:
+                    raise PlayerError(f"failed: {error}", error.match) from error.__cause__
+        observations = np.concatenate(features, axis=1, dtype=np.float32)
+        if (found := observations.shape[1:]) != self._expected:
+            raise cannot_play(self._shape, f"has shape {found}, and should have shape {self._expected}", matches[0])
+        return observations
+
+    def masks(self, matches: Array, records: Array, cars: Array) -> Array:
+        return _core.masks_of(self._parser, records, cars)
+
+    def parse(self, matches: Array, cars: Array, actions: Array) -> Array:
+        rows = np.ascontiguousarray(actions.reshape(len(actions), -1), np.float32)
+        controls: Array = _core.controls_of(self._parser, rows) * self._reflections[matches][cars]
+        return controls[:, None]
+
+    def _built_in(self, part: str, records: Array, cars: Array) -> Array:
+        features, n_cars = _core.observations_of(part, records, cars), sum(self._shape)
+        if self._reflects_all and (across := cars & sees_reflection(records, n_cars)).any():
+            features[across[cars]] = _core.observations_of(part, reflected_records(records, n_cars), across)
+        return features
+
+    def _batch_state(self, matches: Array, records: Array) -> BatchState:
+        scene = Scene(agents_of(*self._shape), read_only(matches.copy()), self._rng, self._shared_memory, matches)
+        previous = np.where(self._is_new[matches, None], records, self._previous[matches])
+        self._previous[matches], self._is_new[matches] = records, False
+        # A kickoff follows a goal, and a hook must not take that jump for motion.
+        earlier = BatchState(previous, None, scene)
+        if earlier.goal_scored.any():
+            has_jumped = earlier.goal_scored & ~BatchState(records, None, scene).goal_scored
+            ticks = earlier.tick_count.copy()
+            previous[has_jumped] = records[has_jumped]
+            fields_of(previous, sum(self._shape))["tick_count"] = ticks
+        return BatchState(records, previous, scene)

@@ -1,0 +1,57 @@
+"""What opponents, duels and drills ask of anything that drives cars.
+
+Three arguments recur. `matches` holds numbers of a driver's matches, `records` has a row for each of those, and `cars`
+has a row of flags for each: the cars to drive, which stay the same for a whole episode.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from rlgym_sb3.common.errors import with_traceback
+from rlgym_sb3.game.records import Array
+from rlgym_sb3.game.team_sizes import TeamSize
+
+USUAL_TICK_SKIP = 8
+
+
+class PlayerError(RuntimeError):
+    """A player failed in the match with this number. The message follows the player's name."""
+
+    def __init__(self, cause: str, match: int = 0) -> None:
+        super().__init__(cause)
+        self.match = match
+
+
+@contextmanager
+def users_code(match: int = 0) -> Iterator[None]:
+    try:
+        yield
+    except PlayerError:
+        raise
+    except Exception as error:
+        raise PlayerError(f"raised {with_traceback(error)}", match) from error
+
+
+class Driver(ABC):
+    """A player's presence in some matches of one team shape, with all that it remembers of them."""
+
+    tick_skip: int = USUAL_TICK_SKIP
+    """The ticks between its decisions."""
+
+    @abstractmethod
+    def begin(self, matches: Array) -> None:
+        """Forget these matches' past: their next records open an episode."""
+
+    @abstractmethod
+    def decide(self, matches: Array, records: Array, cars: Array) -> Array:
+        """For each flag that is set, 8 controls, or (tick_skip, 8) if they change before the next decision."""
+
+
+class Player(ABC):
+    name: str
+
+    @abstractmethod
+    def driver(self, shape: TeamSize, n_matches: int, rng: np.random.Generator) -> Driver: ...

@@ -1,0 +1,1 @@
+"""A trained network with its normalisation and frame stack, ready to act."""

@@ -1,0 +1,162 @@
+"""Turns RLBot's packets into the `GameState` that training had.
+
+rlgym-compat's differs from it: its pad timers count up, and its air time stops when the flip runs out.
+"""
+
+import copy
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from rlbot import flat
+from rlgym.rocket_league import common_values as game
+from rlgym.rocket_league.api import Car, GameConfig, GameState, PhysicsObject
+
+from rlgym_sb3.game.records import agents_of
+
+# RocketSim's.
+_HANDBRAKE_RISE, _HANDBRAKE_FALL = 5, 2
+_SHORTEST_BOOST = 12
+_TICKS_TO_LEAVE_THE_GROUND = 6
+_HITBOX_LENGTHS = np.array([118.0, 127.93, 128.82, 131.49, 127.02, 120.72])
+_NEAR_A_PAD = 100
+_NOT_FALLING = (flat.AirState.OnGround, flat.AirState.Jumping)
+
+
+class _Past(NamedTuple):
+    """What a packet does not say of a car. The times are in ticks."""
+
+    touches: int = 0
+    touched_at: float | None = None
+    handbrake: float = 0.0
+    had_boost: bool = True
+    air_state: Any = flat.AirState.OnGround
+    has_jumped: bool = False
+    boosting: int = 0
+    supersonic: int = 0
+    jumping: int = 0
+    falling: float = 0.0
+    """In seconds, summed in float32 as the engines do, which decides the last tick of a flip."""
+
+
+class Packets:
+    """Follows every packet. It stands where `RLGymBot` keeps rlgym-compat's state, which that copies at each tick.
+
+    :param is_as_in_rust: Whether to count as a task's physics does, which starts air time and ends a boost otherwise.
+    """
+
+    def __init__(self, field: flat.FieldInfo, is_as_in_rust: bool) -> None:
+        self._is_as_in_rust = is_as_in_rust
+        self.cars: dict[Any, Any] = {}
+        """Empty, so that `RLGymBot` leaves the touches alone."""
+        self.tick_count = 0
+        self._packet = flat.GamePacket()
+        self._past: dict[int, _Past] = {}
+        places = np.array([(pad.location.x, pad.location.y) for pad in field.boost_pads]).reshape(-1, 1, 2)
+        is_there = np.linalg.norm(places - np.array(game.BOOST_LOCATIONS)[:, :2], axis=-1) < _NEAR_A_PAD
+        waits = (game.SMALL_PAD_RECHARGE_SECONDS, game.BIG_PAD_RECHARGE_SECONDS)
+        pairs = np.argwhere(is_there).tolist()
+        self._pads = [(theirs, ours, waits[field.boost_pads[theirs].is_full_boost]) for theirs, ours in pairs]
+
+    def __deepcopy__(self, memo: Any) -> "Packets":
+        """`update` replaces what it changes."""
+        return copy.copy(self)
+
+    def update(self, packet: flat.GamePacket, extra_info: None = None) -> None:
+        frame = packet.match_info.frame_num
+        ticks = max(0, frame - self.tick_count) if self._past else 0
+        self._past = {
+            own.player_id: _aged(self._past.get(own.player_id), own, ticks, self._is_as_in_rust)
+            for own in packet.players
+        }
+        self._packet, self.tick_count = packet, frame
+
+    def forget_motion(self) -> None:
+        """The cars have been put at a kickoff."""
+        self._past = {player: _Past(own.touches, own.touched_at) for player, own in self._past.items()}
+
+    def touches(self) -> dict[int, int]:
+        return {player: own.touches for player, own in self._past.items()}
+
+    def agents(self) -> dict[int, str]:
+        """By player id, in the order of training."""
+        teams = [[own.player_id for own in self._packet.players if bool(own.team) == side] for side in (False, True)]
+        return dict(zip((*teams[0], *teams[1]), agents_of(*map(len, teams)), strict=True))
+
+    def game_state(self, tick_count: int, touches_before: Mapping[int, int]) -> GameState:
+        packet, state = self._packet, GameState()
+        state.tick_count, state.goal_scored, state.config = tick_count, False, GameConfig()
+        state.config.gravity = -packet.match_info.world_gravity_z / game.GRAVITY
+        state.config.boost_consumption, state.config.dodge_deadzone = 1, 0.5
+        state.ball = _body(packet.balls[0].physics if packet.balls else flat.Physics())
+        players, pads = {own.player_id: own for own in packet.players}, packet.boost_pads
+        state.cars = {}
+        for player, agent in self.agents().items():
+            past = self._past[player]
+            state.cars[agent] = _car(players[player], past, past.touches - touches_before.get(player, past.touches))
+        state.boost_pad_timers = np.zeros(len(game.BOOST_LOCATIONS), np.float32)
+        for theirs, ours, wait in self._pads:
+            if not pads[theirs].is_active:
+                state.boost_pad_timers[ours] = max(0, wait - pads[theirs].timer)
+        return state
+
+
+def _aged(past: _Past | None, player: flat.PlayerInfo, ticks: int, is_as_in_rust: bool) -> _Past:
+    touched_at = player.latest_touch.game_seconds if player.latest_touch else None
+    past, controls = past or _Past(touched_at=touched_at), player.last_input
+    if player.demolished_timeout > 0:
+        return past._replace(touched_at=touched_at)
+    is_jumping, was_jumping = (own.air_state == flat.AirState.Jumping for own in (player, past))
+    # The Rust physics goes by the tick before.
+    seen = past if is_as_in_rust and ticks == 1 else player
+    is_falling = seen.has_jumped and not is_jumping and seen.air_state not in _NOT_FALLING
+    is_boosting = past.had_boost and (controls.boost or 0 < past.boosting < _SHORTEST_BOOST)
+    is_boosting &= player.boost > 0 or not is_as_in_rust
+    pull = _HANDBRAKE_RISE if controls.handbrake else -_HANDBRAKE_FALL
+    return _Past(
+        past.touches + (touched_at != past.touched_at),
+        touched_at,
+        min(1.0, max(0.0, past.handbrake + pull * ticks / game.TICKS_PER_SECOND)),
+        player.boost > 0,
+        player.air_state,
+        player.has_jumped,
+        (past.boosting + ticks) * is_boosting,
+        (past.supersonic + ticks) * player.is_supersonic,
+        ticks if is_jumping and not was_jumping else (past.jumping + ticks) * player.has_jumped,
+        float(np.float32(past.falling) + np.float32(ticks / game.TICKS_PER_SECOND)) if is_falling else 0.0,
+    )
+
+
+def _car(player: flat.PlayerInfo, past: _Past, touches: int) -> Car:
+    car, tick = Car(), 1 / game.TICKS_PER_SECOND
+    car.physics, car.team_num, car.ball_touches = _body(player.physics), int(bool(player.team)), touches
+    car.hitbox_type = _hitbox_type(player.hitbox.length)
+    car.demo_respawn_timer, car.boost_amount = max(0.0, player.demolished_timeout), player.boost
+    car.is_jumping, car.is_holding_jump = player.air_state == flat.AirState.Jumping, player.last_input.jump
+    is_taking_off = car.is_jumping and past.jumping <= _TICKS_TO_LEAVE_THE_GROUND
+    car.on_ground = player.air_state == flat.AirState.OnGround or is_taking_off
+    car.has_jumped, car.has_double_jumped = player.has_jumped, player.has_double_jumped
+    car.has_flipped, car.flip_time = player.has_dodged, player.dodge_elapsed
+    car.flip_torque = np.array([-player.dodge_dir.y, player.dodge_dir.x, 0], np.float32)
+    car.handbrake, car.supersonic_time, car.boost_active_time = (
+        past.handbrake,
+        past.supersonic * tick,
+        past.boosting * tick,
+    )
+    car.jump_time, car.air_time_since_jump = past.jumping * tick, past.falling
+    car.bump_victim_id, car.is_autoflipping, car.autoflip_timer, car.autoflip_direction = None, False, 0.0, 0.0
+    return car
+
+
+@lru_cache
+def _hitbox_type(length: float) -> int:
+    return int(np.abs(_HITBOX_LENGTHS - length).argmin())
+
+
+def _body(physics: flat.Physics) -> PhysicsObject:
+    body, turn = PhysicsObject(), physics.rotation
+    vectors = (physics.location, physics.velocity, physics.angular_velocity)
+    rows = np.array([*[(v.x, v.y, v.z) for v in vectors], (turn.pitch, turn.yaw, turn.roll)], np.float32)
+    body.position, body.linear_velocity, body.angular_velocity, body.euler_angles = rows[0], rows[1], rows[2], rows[3]
+    return body

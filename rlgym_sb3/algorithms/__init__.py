@@ -1,0 +1,1 @@
+"""What we add to SB3's algorithms."""

@@ -1,0 +1,100 @@
+"""Alternates practice and study until the steps are spent."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.utils import explained_variance
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
+from rlgym_sb3.algorithms.distillation.checks import check_student, check_teacher
+from rlgym_sb3.algorithms.distillation.collector import Collector
+from rlgym_sb3.algorithms.distillation.distributions import ActionDistribution, choices_in
+from rlgym_sb3.algorithms.distillation.rollout import Rollout
+from rlgym_sb3.algorithms.distillation.student import Student
+from rlgym_sb3.algorithms.distillation.teacher import Teacher
+from rlgym_sb3.algorithms.distillation.teacher_observation import sight_of
+from rlgym_sb3.algorithms.distillation.update import StudentUpdate
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.validation import whole_number
+from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
+from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
+
+USUAL_STEPS = 1_000_000
+
+_ROLLOUT_STEPS = 2048
+_SHORTEST_ROLLOUT, _LONGEST_ROLLOUT = 16, 256
+# The student plays the rest alone, so that its critic learns the value of its own play.
+_SHARE_WITH_TEACHER = 0.5
+
+
+class DistillationProgress(NamedTuple):
+    """Measured on the latest rollout, before the student learned from it."""
+
+    steps: int
+    """So far, over all rows."""
+    loss: float
+    """The KL divergence from the teacher's choices; the squared error if those are continuous and certain."""
+    agreement: float
+    """How often the likeliest actions are the same, part by part. Continuous ones may differ by 5% of their range."""
+    explained_variance: float
+    """Of the returns, by the student's critic."""
+
+
+def distill(
+    teacher: Agent, model: BaseAlgorithm, n_steps: int, report: Callable[[DistillationProgress], bool] | None = None
+) -> None:
+    """Teach `model` to choose as `teacher` does in the model's own env, and fit its critic. Call it before `learn()`.
+
+    Go on at a low learning rate, such as 1e-4: one that suits a new model can undo some of what was taught.
+
+    :param n_steps: Over all rows, rounded up to a whole step of the env. They are not added to `model.num_timesteps`.
+    :param report: Called after each rollout. It returns False to stop.
+    """
+    if whole_number("the steps of a distillation", n_steps, least=1) is None:
+        raise UsageError("a distillation needs a number of steps, not None")
+    check_student(model)
+    assert isinstance(model, OnPolicyAlgorithm)
+    assert model.env is not None
+    check_teacher(teacher, model.env)
+    rng, n_rows, choices = np.random.default_rng(model.seed), model.env.num_envs, choices_in(model.action_space)
+    student = Student(model.policy, choices)
+    length = min(max(_ROLLOUT_STEPS // n_rows, _SHORTEST_ROLLOUT), _LONGEST_ROLLOUT)
+    total = math.ceil(n_steps / n_rows)
+    model._last_obs = None  # Makes learn() reset the env, even if it is told to go on.
+    sight = sight_of(teacher, model.env, rng)
+    practice = Collector(model.env, sight, Teacher(teacher.policy, choices, n_rows, rng), student, model.gamma, rng)
+    study = StudentUpdate(student, rng)
+    with _past_played_by(model) as renew_past:
+        for start in range(0, total, length):
+            end, share_done = min(start + length, total), start / total
+            renew_past()
+            lesson = practice.play(end - start, teachers_share=max(0, 1 - share_done / _SHARE_WITH_TEACHER))
+            study.learn(lesson, share_left=1 - share_done)
+            if report is not None and report(_progress(end * n_rows, lesson, choices)) is False:
+                break
+
+
+def _progress(steps: int, lesson: Rollout, choices: ActionDistribution) -> DistillationProgress:
+    both = lesson.steps.advice, lesson.choices
+    explained = explained_variance(lesson.values.cpu().numpy(), lesson.returns.cpu().numpy())
+    return DistillationProgress(steps, float(choices.loss(*both)), choices.agreement(*both), explained)
+
+
+@contextmanager
+def _past_played_by(model: BaseAlgorithm) -> Iterator[Callable[[], None]]:
+    """The opponent "past" is the student as of the latest call, and has its own pool back afterwards."""
+    env = model.env and model.env.unwrapped
+    if not isinstance(env, RLGymVecEnv) or (past := env._past) is None:
+        yield lambda: None
+        return
+    pool, past.pool = past.pool, []
+    try:
+        yield lambda: past.add(Snapshot(FrozenPolicy.of(model), model.num_timesteps), pool_size=1)
+    finally:
+        past.pool = pool

@@ -1,0 +1,134 @@
+"""One model's part in a run: its stock `learn()`, and then play until the others have finished."""
+
+import sys
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvStepReturn
+
+from rlgym_sb3.algorithms.multi_learner.acting import act_until_cancelled
+from rlgym_sb3.algorithms.multi_learner.turns import TurnThread
+from rlgym_sb3.backends.buffers import Array, Observations
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.envs.splitting.group_env import GroupEnv
+
+_EVALUATION_ADVICE = "An evaluation needs an env of its own."
+
+
+class _WatchedCallbacks(CallbackList):
+    """`learn()` does not tell why it returned."""
+
+    is_training = False
+    asked_to_stop = False
+
+    def _on_training_start(self) -> None:
+        super()._on_training_start()
+        self.is_training = True
+
+    def _on_step(self) -> bool:
+        self.asked_to_stop = not super()._on_step()
+        return not self.asked_to_stop
+
+    def _on_training_end(self) -> None:
+        self.is_training = False
+        super()._on_training_end()
+
+
+class Learner:
+    """Drives the model's view. A turn takes it from one step's `result` to the `actions` of the next.
+
+    :param budget: The steps to learn for, or None for a frozen model.
+    """
+
+    actions: Array
+    result: VecEnvStepReturn
+
+    def __init__(
+        self,
+        name: str,
+        model: BaseAlgorithm,
+        view: GroupEnv,
+        budget: int | None,
+        callbacks: list[BaseCallback],
+        reset_num_timesteps: bool,
+    ) -> None:
+        assert model.env is not None
+        self.name, self.model, self.view = name, model, view
+        self.env: VecEnv = model.env
+        self.is_learning = budget is not None
+        self._budget, self._reset_num_timesteps = budget, reset_num_timesteps
+        self._callbacks = _WatchedCallbacks(callbacks)
+        self._first_observations: Observations | None = None
+        self._thread = TurnThread(f"rlgym-sb3-learner-{name}", self._play)
+
+    @property
+    def asked_to_stop(self) -> bool:
+        return self._callbacks.asked_to_stop
+
+    @property
+    def has_turn(self) -> bool:
+        return self._thread.has_turn
+
+    def restart_from(self, observations: Observations) -> None:
+        """Make the model reset its wrappers, and find these behind them."""
+        self.model._last_obs = None
+        self._first_observations = observations
+
+    def take_turn(self) -> None:
+        self._thread.take_turn()
+        if self._thread.error is not None:
+            raise self._named(self._thread.error)
+        if self.view.shared.was_reset_directly():
+            raise self._named(UsageError(f"The env was reset while the models were playing. {_EVALUATION_ADVICE}"))
+
+    def cancel(self) -> None:
+        self._thread.cancel()
+
+    def end_training(self) -> None:
+        """Tell the callbacks that it is over, as `learn()` would have if it had been one of them that said so."""
+        if self._callbacks.is_training:
+            try:
+                self._callbacks.on_training_end()
+            except Exception as error:
+                self._named(error)
+                raise
+
+    def reset(self) -> Observations:
+        self._require_own_thread()
+        observations, self._first_observations = self._first_observations, None
+        if observations is None:
+            raise UsageError(
+                f"The view {self.view.name!r} cannot be reset while the models are playing, as that would end the "
+                f"others' episodes too. {_EVALUATION_ADVICE}"
+            )
+        return observations
+
+    def step(self, actions: Array) -> VecEnvStepReturn:
+        self._require_own_thread()
+        self.actions = actions
+        self._thread.pause()
+        return self.result
+
+    def _play(self) -> None:
+        if self._budget is not None:
+            self.model.learn(
+                self._budget, self._callbacks, tb_log_name=self.name, reset_num_timesteps=self._reset_num_timesteps
+            )
+            self.is_learning = False
+        if not self.asked_to_stop:
+            act_until_cancelled(self.model, self.env)
+
+    def _require_own_thread(self) -> None:
+        if not self._thread.is_current():
+            raise UsageError(
+                f"Only {self.name!r} can step or reset the view {self.view.name!r} while the models are playing. "
+                f"{_EVALUATION_ADVICE}"
+            )
+
+    def _named(self, error: BaseException) -> BaseException:
+        """The same exception, so that its type and its traceback are kept."""
+        note = f"This came from the model {self.name!r} ({type(self.model).__name__}) in learn_together."
+        vars(error).setdefault("__notes__", []).append(note)
+        if sys.version_info < (3, 11):  # Its tracebacks do not show notes.
+            print(note, file=sys.stderr)
+        return error

@@ -1,0 +1,86 @@
+"""Rollouts as flat tensors on the device that trains, and the batches that are drawn from them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from sb3_contrib.common.maskable.buffers import MaskableDictRolloutBuffer, MaskableRolloutBuffer
+from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
+from stable_baselines3.common.type_aliases import PyTorchObs
+from torch import Tensor
+
+STOCK_BUFFERS = (RolloutBuffer, DictRolloutBuffer, MaskableRolloutBuffer, MaskableDictRolloutBuffer)
+
+
+class Samples(NamedTuple):
+    """The names are those of SB3's samples."""
+
+    observations: PyTorchObs
+    actions: Tensor
+    old_values: Tensor
+    old_log_prob: Tensor
+    advantages: Tensor
+    returns: Tensor
+    action_masks: Tensor | None
+
+    def at(self, rows: Tensor) -> "Samples":
+        return _combined(lambda own: own.index_select(0, rows), self)
+
+
+class Minibatch(NamedTuple):
+    """The samples of one update. They are gathered a piece at a time, so that a large batch is never copied whole."""
+
+    pool: Samples
+    rows: Tensor
+
+
+def samples_in(buffer: Any) -> Samples:
+    """On a CPU they share the buffer's memory, which it never reuses."""
+
+    def flat(array: Any, dtype: torch.dtype | None = None) -> Tensor:
+        steps = array if buffer.generator_ready else array.reshape(-1, *array.shape[2:])
+        return torch.as_tensor(steps, dtype=dtype, device=buffer.device)
+
+    observations, is_masked = buffer.observations, hasattr(buffer, "action_masks")
+    return Samples(
+        {key: flat(own) for key, own in observations.items()} if isinstance(observations, dict) else flat(observations),
+        flat(buffer.actions, None if is_masked else torch.float32),  # The types that `buffer.get` gives.
+        flat(buffer.values).flatten(),
+        flat(buffer.log_probs).flatten(),
+        flat(buffer.advantages).flatten(),
+        flat(buffer.returns).flatten(),
+        flat(buffer.action_masks, torch.bool) if is_masked else None,
+    )
+
+
+def joined(rollouts: Sequence[Samples]) -> Samples:
+    return rollouts[0] if len(rollouts) == 1 else _combined(lambda *own: torch.cat(own), *rollouts)
+
+
+def shuffled(pool: Samples, buffer: RolloutBuffer, batch_size: int | None) -> Iterator[Minibatch]:
+    """One epoch. For one rollout these are the batches that `buffer.get` would draw, which orders steps row by row."""
+    count = len(pool.returns)
+    order = np.random.permutation(count)
+    if not buffer.generator_ready:
+        row, step = np.divmod(order, count // buffer.n_envs)
+        order = step * buffer.n_envs + row
+    rows = torch.as_tensor(order, device=buffer.device)
+    return map(partial(Minibatch, pool), torch.split(rows, batch_size or count))
+
+
+def drawn_by(buffer: RolloutBuffer, batch_size: int | None) -> Iterator[Minibatch]:
+    """One epoch of a user's own buffer."""
+    for drawn in buffer.get(batch_size):
+        samples = Samples(*(getattr(drawn, name, None) for name in Samples._fields))  # type: ignore[arg-type]
+        yield Minibatch(samples, torch.arange(len(drawn.returns), device=drawn.returns.device))
+
+
+def _combined(function: Callable[..., Tensor], *samples: Samples) -> Samples:
+    def apply(*fields: Any) -> Any:
+        if isinstance(fields[0], dict):
+            return {key: function(*(own[key] for own in fields)) for key in fields[0]}
+        return None if fields[0] is None else function(*fields)
+
+    return Samples(*map(apply, *samples))

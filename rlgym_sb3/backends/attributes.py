@@ -1,0 +1,50 @@
+"""The functions that `Batch.call` applies to a match's env. They live here so that a worker can load them."""
+
+from copy import deepcopy
+from typing import Any
+
+from rlgym_sb3.backends.workers.proxies import set_on_env
+from rlgym_sb3.common.errors import MissingAttributeError
+from rlgym_sb3.common.global_generators import GLOBAL_GENERATORS
+
+
+def has(name: str, env: Any) -> bool:
+    return hasattr(env, name)
+
+
+def get(name: str, env: Any) -> Any:
+    try:
+        return getattr(env, name)
+    except AttributeError as error:
+        raise MissingAttributeError(str(error)) from None
+
+
+def assign(name: str, value: Any, env: Any) -> None:
+    set_on_env(env, name, _own_copy(value))
+
+
+def invoke(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], env: Any) -> Any:
+    return get(name, env)(*_own_copy(args), **_own_copy(kwargs))
+
+
+def renderer_name(env: Any) -> str | None:
+    renderer = getattr(env, "renderer", None)
+    return None if renderer is None else type(renderer).__name__
+
+
+def repeats(env: Any) -> int | None:
+    """Those of RLGym's `RepeatAction`, be it the env's parser or within it."""
+    parser = env.action_parser
+    while parser is not None and not hasattr(parser, "repeats"):
+        parser = getattr(parser, "action_parser", None) or getattr(parser, "parser", None)
+    return None if parser is None else int(parser.repeats)
+
+
+def draw(env: Any) -> Any:
+    """The renderer's picture, which RLGym's own `render()` throws away."""
+    return env.renderer.render(env.state, env.shared_info)
+
+
+def _own_copy(value: Any) -> Any:
+    """Matches in one process must not come to share a mutable value, nor leave the global generators."""
+    return deepcopy(value, {id(generator): generator for generator in GLOBAL_GENERATORS})

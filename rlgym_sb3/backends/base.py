@@ -1,0 +1,93 @@
+"""What a back end gives the VecEnv."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from gymnasium import spaces
+
+from rlgym_sb3.backends.buffers import Array, Buffers
+from rlgym_sb3.game.team_sizes import TeamSize
+
+T = TypeVar("T")
+Mix = Literal["rewards", "starts"]
+
+
+class Backend(ABC):
+    """Matches that step together. Each resets itself when its episode ends. A fault in one is a `MatchError`."""
+
+    rows_per_match: Sequence[int]
+    n_workers: int
+    steps_alone: bool
+    """Whether a step that has begun is finished even if the caller is interrupted."""
+    observation_space: spaces.Space[Any]
+    action_space: spaces.Space[Any]
+    term_names: Sequence[str]
+    """Those of the first columns of `buffers.reward_terms`."""
+    buffers: Buffers
+
+    def first_rows(self) -> Array:
+        """That of each match, and then the number of rows."""
+        return np.cumsum([0, *self.rows_per_match])
+
+    @abstractmethod
+    def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
+        """Open a new episode in every match, and write the observations. Both arguments have one entry a match."""
+
+    @abstractmethod
+    def start_step(self, actions: Array) -> None:
+        """Begin a step with actions that have been checked."""
+
+    @abstractmethod
+    def finish_step(self) -> None:
+        """Return once the step's results are in the buffers."""
+
+    @abstractmethod
+    def infos(self) -> list[dict[str, Any]]:
+        """A new dict for each row, with whatever the last step measured. Call it once for each step."""
+
+    @abstractmethod
+    def action_masks(self) -> Array:
+        """`buffers.action_masks`, brought up to date. It has no columns where the env has no masks."""
+
+    @abstractmethod
+    def weights(self, mix: Mix) -> dict[str, float]:
+        """Those that can be changed, by label."""
+
+    @abstractmethod
+    def set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
+        """Change some of them, to values that have been checked."""
+
+    @abstractmethod
+    def game_counts(self) -> Array:
+        """Each match's ticks, touches, blue goals and orange goals so far."""
+
+    @abstractmethod
+    def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
+        """Apply `function` to the env of each of `matches`, wherever that lives."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of every process, thread and handle."""
+
+
+class DrivableBackend(Backend):
+    """A batch with a row for every car, any of which can follow `buffers.controls` in place of its action."""
+
+    shapes: Sequence[TeamSize | None]
+    """The teams that each match can be held to. None where the engine is not Rocket League."""
+    step_ticks: float
+    """The most that a step has been seen to last."""
+
+    @abstractmethod
+    def hold_teams(self, matches: Sequence[int]) -> None:
+        """From their next reset, these matches keep their shape, have blue's rows first, and can be driven."""
+
+    @abstractmethod
+    def records(self, matches: Sequence[int]) -> Array:
+        """Those of held matches of one shape, in rising order. Touches count from the start of the step."""
+
+    @abstractmethod
+    def lead_in(self, actions: Array) -> None:
+        """Play the coming step of each match in which a hold will run out, until it does. Others wait."""

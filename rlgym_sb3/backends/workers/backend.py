@@ -1,0 +1,244 @@
+"""A batch of the user's own RLGym envs."""
+
+import math
+import reprlib
+import statistics
+import warnings
+from collections import ChainMap, Counter
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from rlgym_sb3.backends.base import DrivableBackend, Mix, T
+from rlgym_sb3.backends.buffers import Array, BufferLayout
+from rlgym_sb3.backends.episode_totals import EpisodeTotals
+from rlgym_sb3.backends.memory import require_memory
+from rlgym_sb3.backends.seeds import match_seeds
+from rlgym_sb3.backends.workers import metrics, spaces
+from rlgym_sb3.backends.workers.agent_counts import allot, draws_allowed
+from rlgym_sb3.backends.workers.env_probe import EnvProbe, ProbeSettings
+from rlgym_sb3.backends.workers.env_spec import EnvSpec
+from rlgym_sb3.backends.workers.hosts import CallerHost, Host
+from rlgym_sb3.backends.workers.identical_starts import matches_that_begin_alike
+from rlgym_sb3.backends.workers.match import RLGymMatch
+from rlgym_sb3.backends.workers.match_group import MatchGroup
+from rlgym_sb3.backends.workers.processes import ProcessHost
+from rlgym_sb3.backends.workers.reward_terms import OTHER
+from rlgym_sb3.game.team_sizes import TeamSize
+
+_PROBE_RESETS = 512
+_PROBE_SECONDS = 3.0
+
+# The least that a worker and a match take. What the user's env takes is measured as the matches are built.
+_WORKER_BYTES = 25_000_000
+_MATCH_BYTES = 30_000
+_GROWTH_WORTH_EXTRAPOLATING = 16_000_000
+
+
+class WorkerBackend(DrivableBackend):
+    """:param env_specs: Repeated in turn until there are `n_matches`."""
+
+    def __init__(
+        self,
+        env_specs: Sequence[EnvSpec],
+        n_matches: int,
+        n_workers: int,
+        seed: int | None,
+        timeout: float | None,
+        observation_space: spaces.Space | None,
+        action_space: spaces.Space | None,
+    ) -> None:
+        require_memory(
+            n_workers * _WORKER_BYTES + n_matches * _MATCH_BYTES, f"{n_matches:,} matches in {n_workers:,} workers"
+        )
+        self.first_env_spec = env_specs[0]
+        self.n_workers = n_workers
+        self.steps_alone = n_workers > 0
+        self.step_ticks = math.inf
+        n_groups = max(n_workers, 1)
+        self._groups = [range(*ends) for ends in pairwise(n_matches * i // n_groups for i in range(n_groups + 1))]
+        self._metric_names: list[list[str]] = [[] for _ in self._groups]
+        self._host: Host = ProcessHost(self._groups, timeout) if n_workers else CallerHost()
+        try:
+            plan = ProbeSettings(
+                resets=max(2, math.ceil(_PROBE_RESETS / n_matches)),
+                seconds=_PROBE_SECONDS * n_groups / n_matches,
+                ask_observation_space=observation_space is None,
+                ask_action_space=action_space is None,
+            )
+            probes = self._build(env_specs, match_seeds(seed, n_matches), plan)
+            n_metrics = metrics.MAX_METRICS if any(env_spec.metrics for env_spec in env_specs) else 0
+            self._lay_out(probes, observation_space, action_space, n_metrics)
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
+        own = [slice(group.start, group.stop) for group in self._groups]
+        self._host.ask([methodcaller("reset", seeds and seeds[matches], options[matches]) for matches in own])
+        self._totals.clear()
+
+    def start_step(self, actions: Array) -> None:
+        self._host.settle()
+        self.buffers.actions[:] = actions
+        self._host.start_step()
+
+    def hold_teams(self, matches: Sequence[int]) -> None:
+        frequency = {shape: count / self._shapes_seen.total() for shape, count in self._shapes_seen.items()}
+        teams = {own: (shape, draws_allowed(frequency[shape])) for own in matches if (shape := self.shapes[own])}
+        self._host.ask([methodcaller("hold_teams", teams)] * len(self._groups))
+
+    def records(self, matches: Sequence[int]) -> Array:
+        replies = self._host.ask([methodcaller("records", share) if share else None for share in self._shares(matches)])
+        records, ticks = zip(*filter(None, replies), strict=True)
+        if max(ticks):
+            self.step_ticks = max(*ticks, 0 if self.step_ticks == math.inf else self.step_ticks)
+        return np.frombuffer(bytearray().join(records), np.uint8).reshape(len(matches), -1)
+
+    def lead_in(self, actions: Array) -> None:
+        self._host.settle()
+        self.buffers.actions[:] = actions
+        self._host.ask([MatchGroup.lead_in] * len(self._groups))
+
+    def finish_step(self) -> None:
+        self._host.finish_step()
+
+    def infos(self) -> list[dict[str, Any]]:
+        infos = self._metrics()
+        self._totals.add_step(infos)
+        return infos
+
+    def action_masks(self) -> Array:
+        """Worked out only when asked for, so that an algorithm without masks pays nothing for them."""
+        self._host.ask([MatchGroup.write_masks] * len(self._groups))
+        return self.buffers.action_masks
+
+    def weights(self, mix: Mix) -> dict[str, float]:
+        return dict(ChainMap(*self._host.ask([methodcaller("weights", mix)] * len(self._groups))))
+
+    def set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
+        self._host.ask([methodcaller("set_weights", mix, weights)] * len(self._groups))
+
+    def game_counts(self) -> Array:
+        return np.concatenate(self._host.ask([MatchGroup.game_counts] * len(self._groups)))
+
+    def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
+        shares = self._shares(matches)
+        replies = self._host.ask([methodcaller("call", function, share) if share else None for share in shares])
+        results: dict[int, T] = {}
+        for share, reply in zip(shares, replies, strict=True):
+            results.update(zip(share, reply or (), strict=True))
+        return [results[number] for number in matches]
+
+    def inspect_first(self, function: Callable[[RLGymMatch], T]) -> T:
+        """Apply `function` to the first match itself, where `call` reaches only its env."""
+        result: T = self._host.ask([methodcaller("inspect_first", function), *[None] * (len(self._groups) - 1)])[0]
+        return result
+
+    def close(self) -> None:
+        self._host.close()
+        # The mapping lasts as long as any array over it.
+        vars(self).clear()
+
+    def _shares(self, matches: Sequence[int]) -> list[list[int]]:
+        return [[number for number in matches if number in group] for group in self._groups]
+
+    def _metrics(self) -> list[dict[str, Any]]:
+        in_use = self.buffers.metrics_in_use.tolist()
+        if not any(in_use):
+            return [{} for _ in range(len(self.buffers.rewards))]
+        if in_use != [len(names) for names in self._metric_names]:
+            self._metric_names = self._host.ask([MatchGroup.metric_names] * len(self._groups))
+        tables = (self.buffers.metrics[rows] for rows in self._rows_of_group)
+        return [info for pair in zip(self._metric_names, tables, strict=True) for info in metrics.read(*pair)]
+
+    def _build(self, env_specs: Sequence[EnvSpec], seeds: Sequence[int], plan: ProbeSettings) -> list[EnvProbe]:
+        """Build one match a worker at a time, so that a timeout and a lack of memory both show early."""
+        packed = {
+            id(env_spec): self._host.pack(env_spec)
+            for env_spec in {id(env_spec): env_spec for env_spec in env_specs}.values()
+        }
+        shares = [
+            {number: packed[id(env_specs[number % len(env_specs)])] for number in group} for group in self._groups
+        ]
+        self._host.ask([methodcaller("take_env_specs", share) for share in shares])
+
+        by_group: list[list[EnvProbe]] = [[] for _ in self._groups]
+        for turn in range(max(map(len, self._groups))):
+            requests = [
+                methodcaller("build", group[turn], seeds[group[turn]], plan) if turn < len(group) else None
+                for group in self._groups
+            ]
+            for probes, probe in zip(by_group, self._host.ask(requests), strict=True):
+                if probe is not None:
+                    probes.append(probe)
+            _require_memory_for_more(by_group[0], len(seeds) - sum(map(len, by_group)))
+
+        all_probes = [probe for probes in by_group for probe in probes]
+        for message in {message: None for probe in all_probes for message in probe.warnings}:
+            warnings.warn(message, stacklevel=5)
+        if alike := matches_that_begin_alike([probe.starts for probe in all_probes], self._next_starts):
+            warnings.warn(
+                f"Matches {reprlib.repr(alike)[1:-1]} draw the same series of starts, as if the factory gave each "
+                "generator one seed. A process plays many matches, so its id is no seed for one. Draw from "
+                "random or np.random, of which each match has its own stream, or give the factory a parameter "
+                "match_number and seed with that.",
+                stacklevel=5,
+            )
+        return all_probes
+
+    def _next_starts(self, matches: list[int]) -> list[Array]:
+        requests = [methodcaller("next_starts", share) if share else None for share in self._shares(matches)]
+        return [start for reply in self._host.ask(requests) for start in reply or ()]
+
+    def _lay_out(
+        self,
+        probes: Sequence[EnvProbe],
+        observation_space: spaces.Space | None,
+        action_space: spaces.Space | None,
+        n_metrics: int,
+    ) -> None:
+        agent_counts = allot([probe.sizes for probe in probes])
+        self.rows_per_match = [agent_count.n_agents for agent_count in agent_counts]
+        self._shapes_seen = sum((probe.shapes for probe in probes), Counter[TeamSize]())
+        self.shapes = [
+            next((shape for shape in probe.shapes if sum(shape) == size), None)
+            for probe, size in zip(probes, self.rows_per_match, strict=True)
+        ]
+        samples = [
+            (match, sample) for match, size in enumerate(self.rows_per_match) for sample in probes[match].samples[size]
+        ]
+        self.observation_space = spaces.common_observation_space(samples, observation_space)
+        self.action_space = spaces.common_action_space(samples, action_space)
+
+        first_rows = self.first_rows().tolist()
+        self._rows_of_group = [slice(first_rows[group.start], first_rows[group.stop]) for group in self._groups]
+        self.term_names = list({label: None for probe in probes for label in probe.terms})
+        if self.term_names and not all(probe.terms_are_whole for probe in probes):
+            self.term_names.append(OTHER)
+        layout = BufferLayout(
+            n_rows=first_rows[-1],
+            observation=spaces.observation_fields(self.observation_space),
+            action=spaces.field_of(self.action_space),
+            n_terms=len(self.term_names),
+            mask_size=spaces.mask_size(self.action_space) if any(probe.has_masks for probe in probes) else 0,
+            n_metrics=n_metrics,
+            n_workers=len(self._groups),
+        )
+        require_memory(layout.size, f"The observations of {layout.n_rows:,} rows")
+        self.buffers = self._host.allocate(layout)
+        self._totals = EpisodeTotals(self.buffers, self.term_names)
+        shares = [(first_rows[group.start], agent_counts[group.start : group.stop]) for group in self._groups]
+        common = (layout, self.term_names, spaces.discrete_ranges(self.observation_space))
+        self._host.ask([methodcaller("take_rows", worker, *share, *common) for worker, share in enumerate(shares)])
+
+
+def _require_memory_for_more(built: Sequence[EnvProbe], unbuilt: int) -> None:
+    """Judges by the middle one of the last three matches, as a cost that comes once must not be multiplied."""
+    sizes = [probe.process_memory for probe in built[-4:]]
+    if len(sizes) == 4 and built[-1].process_memory - built[0].process_memory > _GROWTH_WORTH_EXTRAPOLATING:
+        each = statistics.median_low(after - before for before, after in pairwise(sizes))
+        require_memory(unbuilt * each, f"At {each / 1e6:.1f} MB each, {unbuilt:,} more matches")

@@ -1,0 +1,91 @@
+"""Finds out, by resetting it, how many agents an env has and what they see."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlgym.rocket_league.api import GameState
+
+from rlgym_sb3.backends.buffers import Array, BufferField
+from rlgym_sb3.backends.workers.identical_starts import STARTS_COMPARED, numbers_of_start
+from rlgym_sb3.backends.workers.values import BadValueError, measure
+from rlgym_sb3.common.errors import MatchError
+from rlgym_sb3.game.records import shape_of
+from rlgym_sb3.game.team_sizes import TeamSize
+
+
+@dataclass(frozen=True)
+class AgentSample:
+    """One agent's real observation, and the spaces that the env claims for it."""
+
+    name: str
+    observation: BufferField | dict[str, BufferField]
+    declared_observation: Any
+    declared_action: Any
+
+
+@dataclass
+class EnvProbe:
+    sizes: Counter[int] = field(default_factory=Counter)
+    """How often a reset gave each number of agents."""
+    samples: dict[int, list[AgentSample]] = field(default_factory=dict)
+    """The agents of the first reset of each size."""
+    shapes: Counter[TeamSize] = field(default_factory=Counter)
+    """How often a reset gave each pair of teams, in the order in which they first came."""
+    starts: list[Array] = field(default_factory=list)
+    """Some numbers of each of the first resets, to compare with other matches'."""
+    terms: list[str] = field(default_factory=list)
+    """The labels of the reward's terms."""
+    terms_are_whole: bool = True
+    has_masks: bool = False
+    warnings: list[str] = field(default_factory=list)
+    process_memory: int = 0
+
+
+@dataclass(frozen=True)
+class ProbeSettings:
+    resets: int
+    seconds: float
+    """Slow resets end the survey after this long, once there have been two."""
+    ask_observation_space: bool
+    ask_action_space: bool
+
+    def carry_out(self, env: Any, match: int) -> EnvProbe:
+        probe = EnvProbe()
+        deadline = time.monotonic() + self.seconds
+        for done in range(self.resets):
+            if done >= 2 and time.monotonic() > deadline:
+                break
+            observations = env.reset()
+            agents = list(env.agents)
+            if not agents:
+                raise MatchError(match, "a reset gave no agents. Does the state mutator add any?")
+            probe.sizes[len(agents)] += 1
+            if isinstance(env.state, GameState) and env.state.cars.keys() == set(agents):
+                probe.shapes[shape_of(env.state)] += 1
+            if len(agents) not in probe.samples:
+                probe.samples[len(agents)] = [self._sample(env, match, agent, observations) for agent in agents]
+            if done < STARTS_COMPARED:
+                probe.starts.append(numbers_of_start(env.state, observations.get(agents[0])))
+        return probe
+
+    def _sample(self, env: Any, match: int, agent: Hashable, observations: dict[Hashable, Any]) -> AgentSample:
+        try:
+            measured = measure(observations.get(agent))
+        except BadValueError as error:
+            raise MatchError(match, f"the observation of agent {agent!r} {error}") from None
+        return AgentSample(
+            repr(agent),
+            measured,
+            _declared(env.observation_space, agent) if self.ask_observation_space else None,
+            _declared(env.action_space, agent) if self.ask_action_space else None,
+        )
+
+
+def _declared(get_space: Callable[[Hashable], Any], agent: Hashable) -> Any:
+    try:
+        return get_space(agent)
+    except NotImplementedError:  # RLGym itself never asks, so envs run without it
+        return None

@@ -1,0 +1,289 @@
+"""The matches of one worker."""
+
+import traceback
+from collections import ChainMap
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+import numpy as np
+import psutil
+
+from rlgym_sb3 import _core
+from rlgym_sb3.backends.buffers import Array, BufferLayout, Buffers, arrays_of
+from rlgym_sb3.backends.workers.agent_counts import AgentCount
+from rlgym_sb3.backends.workers.env_probe import EnvProbe, ProbeSettings
+from rlgym_sb3.backends.workers.env_spec import EnvSpec
+from rlgym_sb3.backends.workers.identical_starts import numbers_of_start
+from rlgym_sb3.backends.workers.match import RLGymMatch
+from rlgym_sb3.backends.workers.metrics import MetricColumns
+from rlgym_sb3.backends.workers.pickling import CloudpickleWrapper
+from rlgym_sb3.backends.workers.reward_terms import OTHER, RewardTerms
+from rlgym_sb3.backends.workers.start_weights import StartWeights
+from rlgym_sb3.backends.workers.term_table import TermTable
+from rlgym_sb3.backends.workers.values import Ranges, find_non_finite, find_out_of_range
+from rlgym_sb3.common.errors import MatchError, MissingAttributeError, with_traceback
+from rlgym_sb3.common.random_state import global_state_view, part_from_other_matches, streams_of
+from rlgym_sb3.common.user_modules import remember_sources
+from rlgym_sb3.game.team_sizes import TeamSize
+
+T = TypeVar("T")
+
+_PARTS = ("obs_builder", "action_parser", "reward_fn", "termination_cond", "truncation_cond", "shared_info_provider")
+
+
+class LoopArrays(NamedTuple):
+    """What `_core.step_matches` writes to."""
+
+    running_match: Array
+    random_state: Array
+    observations: Array | None
+    """Unless they are anything but float32 vectors."""
+    rewards: Array
+
+
+class MatchGroup:
+    """Its methods are the requests that a worker serves, in the order in which they first come.
+
+    :param map_buffers: Gives this process's view of the batch's arrays.
+    """
+
+    def __init__(self, map_buffers: Callable[[BufferLayout], Buffers]) -> None:
+        self._map_buffers = map_buffers
+        self._matches: dict[int, RLGymMatch] = {}
+        self._streams: dict[int, _core.Streams] = {}
+        self._call_streams: dict[int, _core.Streams] = {}
+        self._turns: dict[int, _core.Turn] = {}
+        self._owner_of_part: dict[int, int] = {}
+        self._columns = MetricColumns()
+        self._running_match = np.zeros(1, np.int64)
+
+    def take_env_specs(self, env_specs: Mapping[int, EnvSpec | CloudpickleWrapper[EnvSpec]]) -> None:
+        self._env_specs = dict(env_specs)
+
+    def build(self, number: int, seed: int, plan: ProbeSettings) -> EnvProbe:
+        self._seed(number, seed)
+        match = self._run(number, self._streams[number], lambda: RLGymMatch(number, self._env_specs.pop(number).open()))
+        self._matches[number] = match
+        self._run(number, self._streams[number], part_from_other_matches, number)
+        # The same draws whatever the seed, so that an env always gets the same rows.
+        probe = self._run(number, streams_of(number), plan.carry_out, match.env, number)
+        match.terms = RewardTerms(match.env.reward_fn)  # Only now, as a wrapper may build its sum at a reset.
+        probe.terms, probe.terms_are_whole = match.terms.labels, match.terms.is_whole
+        probe.has_masks = match.has_masks
+        probe.warnings += self._find_shared_parts(match)
+        probe.process_memory = psutil.Process().memory_info().rss
+        return probe
+
+    def next_starts(self, numbers: Sequence[int]) -> list[Array]:
+        """One more of the survey's resets."""
+
+        def start(env: Any) -> Array:
+            observations = env.reset()
+            return numbers_of_start(env.state, observations[env.agents[0]])
+
+        return [self._run(number, self._call_streams[number], start, self._matches[number].env) for number in numbers]
+
+    def take_rows(
+        self,
+        worker: int,
+        first_row: int,
+        agent_counts: Sequence[AgentCount],
+        layout: BufferLayout,
+        term_names: Sequence[str],
+        ranges: Ranges,
+    ) -> None:
+        self._buffers = self._map_buffers(layout)
+        self._worker = worker
+        self._ranges = ranges
+        self._running_match = self._buffers.running_match[worker : worker + 1]
+        self._running_match[0] = -1
+        observations = self._buffers.observations
+        are_vectors = not isinstance(observations, dict) and observations.ndim == 2 and observations.dtype == "f4"
+        vectors = arrays_of(observations)[0] if are_vectors else None
+        self._loop_arrays = LoopArrays(self._running_match, global_state_view(), vectors, self._buffers.rewards)
+        row = first_row
+        for match, agent_count in zip(self._matches.values(), agent_counts, strict=True):
+            match.take_rows(row, agent_count, self._buffers, self._columns)
+            row = match.rows.stop
+        self._rows = slice(first_row, row)
+        self._term_names = term_names
+        self._term_table = TermTable(self._buffers, self._rows, term_names)
+        remember_sources()
+        self._listen(self._matches)
+
+    def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
+        for index, (number, match) in enumerate(self._matches.items()):
+            if seeds is not None:
+                self._seed(number, seeds[index])
+            self._run(number, self._streams[number], match.reset, options[index])
+        self._renew_turns(self._matches)
+        self._check_observations("observation")
+
+    def step(self) -> None:
+        buffers, rows, turns = self._buffers, self._rows, list(self._turns.values())
+        buffers.terminated[rows] = buffers.truncated[rows] = False
+        try:
+            unusual, terms = _core.step_matches(turns, iter(self._actions(rows)), self._loop_arrays)
+        except (Exception, SystemExit) as error:
+            _blame(int(self._running_match[0]), error)
+        self._term_table.write(terms)
+        buffers.metrics_in_use[self._worker] = len(self._columns.by_name)
+        if unusual:
+            self._check_and_reset([match for match, is_over in unusual if is_over])
+
+    def hold_teams(self, teams: Mapping[int, tuple[TeamSize, int]]) -> None:
+        for number, match in self._matches.items():
+            if number in teams:
+                match.hold_teams(*teams[number])
+        self._renew_turns(self._matches)
+
+    def records(self, numbers: Sequence[int]) -> tuple[bytes, int]:
+        """With the ticks of the longest step that those matches have played."""
+        matches = [self._matches[number] for number in numbers]
+        records = [self._run(own.number, self._call_streams[own.number], own.record) for own in matches]
+        return b"".join(records), max(own.control_override.longest_step for own in matches if own.control_override)
+
+    def lead_in(self) -> None:
+        for number, match in self._matches.items():
+            if match.control_override is not None:
+                actions = dict(zip(match.agents, self._actions(match.rows), strict=True))
+                self._run(number, self._streams[number], match.control_override.lead_in, actions)
+
+    def write_masks(self) -> None:
+        for number, match in self._matches.items():
+            self._run(number, self._call_streams[number], match.write_masks)
+
+    def weights(self, mix: str) -> dict[str, float]:
+        """Where matches differ, the first one's."""
+        return dict(ChainMap(*(own.weights() for own in self._weighted(mix).values())))
+
+    def set_weights(self, mix: str, weights: Mapping[str, float]) -> None:
+        for number, own in self._weighted(mix).items():
+            self._run(number, self._call_streams[number], own.set_weights, weights)
+
+    def metric_names(self) -> list[str]:
+        return list(self._columns.by_name)
+
+    def game_counts(self) -> list[tuple[int, int, int, int]]:
+        return [match.counter.counts() for match in self._matches.values()]
+
+    def call(self, function: Callable[[Any], T], numbers: Sequence[int]) -> list[T]:
+        def apply(match: RLGymMatch) -> T:
+            state = match.env.state
+            result = function(match.env)
+            if match.env.state is not state or len(match.env.agents) != len(match.agents):
+                match.catch_up()
+            return result
+
+        try:
+            return [self._run(number, self._call_streams[number], apply, self._matches[number]) for number in numbers]
+        finally:
+            self._find_terms(numbers)
+
+    def inspect_first(self, function: Callable[[RLGymMatch], T]) -> T:
+        number, match = next(iter(self._matches.items()))
+        return self._run(number, self._call_streams[number], function, match)
+
+    def close(self) -> None:
+        for match in self._matches.values():
+            try:
+                match.env.close()
+            except Exception:  # The other envs must still be closed.
+                traceback.print_exc()
+        self._matches.clear()
+        self._turns.clear()
+
+    def _actions(self, rows: slice) -> Array:
+        """A copy, since parsers keep actions and write into them. RLGym wants a discrete one as shape (1,)."""
+        actions: Array = self._buffers.actions[rows].copy()
+        return actions[:, None] if actions.ndim == 1 else actions
+
+    def _seed(self, number: int, seed: int) -> None:
+        self._streams[number] = streams_of(seed)
+        # Apart, so that looking at a match does not change how it plays.
+        self._call_streams[number] = streams_of(seed + 1)
+
+    def _run(self, number: int, streams: _core.Streams, job: Callable[..., T], *args: Any) -> T:
+        """Run a match's code on its own random streams, and name the match in whatever goes wrong."""
+        self._running_match[0] = number
+        try:
+            with streams:
+                return job(*args)
+        except (Exception, SystemExit) as error:
+            _blame(number, error)
+        finally:
+            self._running_match[0] = -1
+
+    def _find_terms(self, changed: Sequence[int]) -> None:
+        """A call may have given these matches another reward function."""
+        for match in map(self._matches.__getitem__, changed):
+            match.terms = RewardTerms(match.env.reward_fn)
+        self._listen(changed)
+
+    def _listen(self, numbers: Collection[int]) -> None:
+        self._term_table.listen_to([self._matches[number] for number in numbers])
+        self._renew_turns(numbers)
+
+    def _renew_turns(self, numbers: Iterable[int]) -> None:
+        """Due whenever a match's agents, taps, stepper or streams may have changed."""
+        for number in numbers:
+            self._turns[number] = _core.Turn(self._matches[number], self._streams[number])
+
+    def _weighted(self, mix: str) -> dict[int, RewardTerms | StartWeights]:
+        return {
+            number: match.terms if mix == "rewards" else StartWeights(match.env.state_mutator)
+            for number, match in self._matches.items()
+        }
+
+    def _check_and_reset(self, ended: Sequence[RLGymMatch]) -> None:
+        buffers = self._buffers
+        # Checked before the resets, which may give the rows other agents.
+        self._check_observations("observation")
+        self._check_rewards()
+        for match in ended:
+            pairs = zip(arrays_of(buffers.terminal_observations), arrays_of(buffers.observations), strict=True)
+            for terminal, last in pairs:
+                terminal[match.rows] = last[match.rows]
+            buffers.leads[match.rows] = match.counter.lead
+            self._run(match.number, self._streams[match.number], match.reset)
+            self._renew_turns([match.number])
+        if ended:
+            self._check_observations("first observation")
+
+    def _check_observations(self, name: str) -> None:
+        observations, rows = self._buffers.observations, self._rows
+        if found := find_non_finite(observations, rows) or find_out_of_range(observations, rows, self._ranges):
+            self._refuse(name, *found)
+
+    def _check_rewards(self) -> None:
+        if found := find_non_finite(self._buffers.rewards, self._rows):
+            row, description = found
+            terms = zip(self._term_names, self._buffers.reward_terms[row], strict=True)
+            names = [name for name, value in terms if name != OTHER and not np.isfinite(value)]
+            self._refuse("reward", row, f"{description}, from the term {names[0]}" if names else description)
+
+    def _refuse(self, name: str, row: int, description: str) -> NoReturn:
+        match = next(match for match in self._matches.values() if row < match.rows.stop)
+        match.fail(f"the {name} of agent {match.agents[row - match.rows.start]!r} {description}")
+
+    def _find_shared_parts(self, match: RLGymMatch) -> list[str]:
+        """A factory written for one process a match may hand every env the same module-level objects."""
+
+        def is_shared(part: Any) -> bool:
+            return self._owner_of_part.setdefault(id(part), match.number) != match.number
+
+        if is_shared(match.env.transition_engine):
+            match.fail("its engine is also another match's. The factory must build a new env on each call.")
+        parts = {name: getattr(match.env, name) for name in _PARTS}
+        return [
+            f"Several matches share one {name} object, so they also share whatever it remembers. "
+            "Make it inside the factory."
+            for name, part in parts.items()
+            if is_shared(part) and getattr(part, "__dict__", None)
+        ]
+
+
+def _blame(match: int, error: BaseException) -> NoReturn:
+    if isinstance(error, MatchError | MissingAttributeError):
+        raise error
+    raise MatchError(match, f"the env raised {with_traceback(error)}") from error

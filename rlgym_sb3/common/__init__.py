@@ -1,0 +1,1 @@
+"""What every layer needs: errors, validation, YAML, safe files, trust and credentials."""

@@ -1,0 +1,48 @@
+"""Writes files that a crash cannot leave half written."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from rlgym_sb3.common.errors import CannotWriteError
+
+
+@contextmanager
+def writing(what: object) -> Iterator[None]:
+    """Tells the user of a failure within it."""
+    try:
+        yield
+    except OSError as error:
+        raise CannotWriteError(f"cannot write {what}: {error.strerror}") from None
+
+
+@contextmanager
+def write_whole(file: Path) -> Iterator[Path]:
+    """Gives a path to write to, which takes the place of `file` once it is on the disk."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_name(f".{file.stem}.partial{file.suffix}")
+    try:
+        yield draft
+        flush_to_disk(draft)
+        replace_patiently(draft, file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def replace_patiently(draft: Path, file: Path) -> None:
+    """Windows refuses while a reader or a virus scanner has either open, which is seldom for long."""
+    for pause in (0.05, 0.2, 1.0) if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            draft.replace(file)
+            return
+        time.sleep(pause)
+    draft.replace(file)
+
+
+def flush_to_disk(file: Path) -> None:
+    """Or a power cut could leave the new name on an empty file."""
+    with file.open("r+b") as stream:  # Windows flushes only what is open for writing.
+        os.fsync(stream.fileno())

@@ -1,0 +1,142 @@
+"""Finds what a command or a file names as `module:name` or `file.py:name`."""
+
+import importlib
+import inspect
+import site
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rlgym_sb3.common.errors import UsageError, unknown_name
+from rlgym_sb3.common.stored_names import present_module
+
+_folders: ContextVar[tuple[Path, ...]] = ContextVar("folders", default=())
+_are_refused: ContextVar[bool] = ContextVar("are_refused", default=False)
+_imported_from_a_folder: set[str] = set()
+
+
+@contextmanager
+def searching(*folders: Path) -> Iterator[None]:
+    """Look for modules in `folders` before the working folder, and for files in the first of them."""
+    token = _folders.set(folders)
+    try:
+        yield
+    finally:
+        _folders.reset(token)
+
+
+@contextmanager
+def imports_refused() -> Iterator[None]:
+    """For reading a file that must not run code."""
+    token = _are_refused.set(True)
+    try:
+        yield
+    finally:
+        _are_refused.reset(token)
+
+
+def locate(file: str | Path) -> Path:
+    return (next(iter(_folders.get()), Path.cwd()) / Path(file).expanduser()).resolve()
+
+
+def is_reference(text: str) -> bool:
+    """Whether it has the form `module:name` or `file.py:name`."""
+    _, colon, name = text.rpartition(":")
+    return bool(colon) and name.replace(".", "").isidentifier()
+
+
+def import_object(reference: str) -> Any:
+    if not is_reference(reference):
+        raise UsageError(f"{reference!r:.200} names nothing that can be imported: write module:name or file.py:name")
+    location, _, name = reference.rpartition(":")
+    return member_of(import_location(present_module(location)), name)
+
+
+def import_location(location: str) -> ModuleType:
+    """A file is imported by name from its own folder, so that workers can too, and it finds the files beside it."""
+    if _are_refused.get():
+        raise UsageError(f"it would import {location}")
+    if not location.endswith(".py"):
+        return _import(location, (*_folders.get(), Path.cwd()))
+    file = locate(location)
+    if not file.is_file():
+        raise UsageError(f"there is no file {file}")
+    if "." in file.stem:
+        raise UsageError(f"Python cannot import {file.name}, as its name has a second dot; rename it")
+    return _import(file.stem, (file.parent,))
+
+
+def member_of(module: ModuleType, name: str) -> Any:
+    try:
+        return reduce(getattr, name.split("."), module)
+    except AttributeError:
+        if module.__name__ == "__main__":
+            raise UsageError(f"{name} was in another script: move it to a module, and write module:{name}") from None
+        kind, is_of_kind = ("class", inspect.isclass) if name[:1].isupper() else ("function", inspect.isfunction)
+        members = [key for key, value in vars(module).items() if is_of_kind(value)]
+        raise UsageError(f"{module.__name__}: {unknown_name(kind, name, members)}") from None
+
+
+def reference_of(function: Any) -> str:
+    """The `module:name` of a function, or of a callable object that its class's module holds."""
+    module = getattr(function, "__module__", None)
+    held = (name for name, value in getattr(sys.modules.get(module or ""), "__dict__", {}).items() if value is function)
+    return f"{module}:{next(held, getattr(function, '__qualname__', f'<{type(function).__name__}>'))}"
+
+
+def is_importable(function: Any) -> bool:
+    module, _, name = reference_of(function).rpartition(":")
+    try:
+        return bool(member_of(sys.modules[module], name) == function)
+    except (KeyError, UsageError):
+        return False
+
+
+def import_root(function: Any) -> Path | None:
+    """The folder that must be searched to import `function`, unless it is installed or has no file."""
+    module = sys.modules.get(getattr(function, "__module__", ""))
+    if module is None or module.__name__ == "__main__" or not (file := getattr(module, "__file__", None)):
+        return None
+    root = Path(file).resolve().parents[module.__name__.count(".") + hasattr(module, "__path__")]
+    is_installed = any(root == Path(folder).resolve() for folder in (*site.getsitepackages(), site.USER_SITE or ""))
+    return None if is_installed else root
+
+
+def _import(name: str, folders: tuple[Path, ...]) -> ModuleType:
+    if not name or name.startswith("."):
+        raise UsageError(f"{name!r} is no module name: write module:name or file.py:name")
+    top = name.partition(".")[0]
+    for folder in folders:
+        files = [file for file in (folder / top / "__init__.py", folder / f"{top}.py") if file.is_file()]
+        if files:
+            _make_way(top, files[0].resolve())
+        if files or (folder / top).is_dir():
+            sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+            break
+    importlib.invalidate_caches()
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise UsageError(f"there is no module {name!r}") from None
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        place = f" at {frames[0].filename}, line {frames[0].lineno}" if frames else ""
+        raise UsageError(f"importing {name} failed{place}: {type(error).__name__}: {error}") from error
+
+
+def _make_way(name: str, file: Path) -> None:
+    """Two tasks may each have their own hooks.py, and the second must not get the first's."""
+    loaded = sys.modules.get(name)
+    if loaded is None:
+        _imported_from_a_folder.add(name)
+    elif Path(getattr(loaded, "__file__", None) or "").resolve() != file:
+        if name not in _imported_from_a_folder:
+            raise UsageError(f"{file} has the name of another module, {loaded!r}; rename it")
+        for key in [key for key in sys.modules if f"{key}.".startswith(f"{name}.")]:
+            del sys.modules[key]

@@ -1,0 +1,1 @@
+"""The VecEnv and the Gymnasium env, with opponents, splitting and playback."""

@@ -1,0 +1,123 @@
+"""Shows the learner only its own cars of a batch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rlgym_sb3.backends.base import Backend, DrivableBackend, Mix, T
+from rlgym_sb3.backends.buffers import Array, arrays_of
+from rlgym_sb3.common.numbering import numbered
+from rlgym_sb3.envs.opponents.assignment import PAST, Opponent, label_of
+from rlgym_sb3.envs.opponents.driving import OpponentDrivers
+from rlgym_sb3.envs.opponents.snapshot_pool import SnapshotPool
+
+
+class OpponentsBackend(Backend):
+    """Its rows are some of those of `cars`. The learner is blue, or swaps sides each episode if they are equal."""
+
+    # What follows a step here would be lost in an interruption.
+    steps_alone = False
+
+    def __init__(self, cars: DrivableBackend, matches_of: Mapping[Opponent, Sequence[int]], seed: int | None) -> None:
+        self._cars = cars
+        self._rng = np.random.default_rng(seed)
+        n_matches = len(cars.rows_per_match)
+        self._labels: list[str | None] = [None] * n_matches
+        self._teams = np.array([(size, 0) for size in cars.rows_per_match])
+        self._opens_as_orange = np.zeros(n_matches, bool)
+        for label, matches in zip(numbered(map(label_of, matches_of)), matches_of.values(), strict=True):
+            for turn, match in enumerate(matches):
+                self._labels[match], self._teams[match] = label, cars.shapes[match]
+                self._opens_as_orange[match] = turn % 2
+        self._swaps = self._teams[:, 0] == self._teams[:, 1]
+        self._is_orange = self._swaps & ~self._opens_as_orange
+        self._first_cars = cars.first_rows()[:-1]
+        self._match_of_car = np.repeat(np.arange(n_matches), cars.rows_per_match)
+        self._car_is_orange = np.concatenate([np.repeat([False, True], teams) for teams in self._teams])
+
+        cars.hold_teams([match for match, label in enumerate(self._labels) if label])
+        players = {opponent: matches for opponent, matches in matches_of.items() if not isinstance(opponent, str)}
+        self._driving = OpponentDrivers(cars, players, self._rng)
+        self.past = SnapshotPool(cars, matches_of[PAST], self._rng) if PAST in matches_of else None
+
+        self.rows_per_match = self._teams[:, 0].tolist()
+        self.n_workers, self.term_names = cars.n_workers, cars.term_names
+        self.observation_space, self.action_space = cars.observation_space, cars.action_space
+        self.buffers = cars.buffers.with_rows(sum(self.rows_per_match))
+        self._first_rows = self.first_rows().tolist()
+        self._leads: dict[int, int] = {}
+
+    def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
+        if seeds is not None:
+            self._rng.bit_generator.state = np.random.default_rng(seeds).bit_generator.state
+            self._is_orange = self._swaps & ~self._opens_as_orange
+        self._cars.reset(seeds, options)
+        self._begin(np.ones(len(self._labels), bool))
+        self._gather("observations")
+
+    def start_step(self, actions: Array) -> None:
+        self._driving.actions[self._car_of_row] = actions
+        if self.past is not None:
+            self.past.act(self._driving.actions)
+        self._driving.start_step()
+
+    def finish_step(self) -> None:
+        self._cars.finish_step()
+        self._gather("rewards", "reward_terms", "terminated", "truncated")
+        self._cars_of_step, self._leads = self._car_of_row, {}
+        of_cars = self._cars.buffers
+        has_ended = (of_cars.terminated | of_cars.truncated)[self._first_cars]
+        if has_ended.any():
+            self._gather("terminal_observations")
+            for match in np.flatnonzero(has_ended).tolist():
+                if self._labels[match]:
+                    lead = int(of_cars.leads[self._first_cars[match]])
+                    self._leads[match] = -lead if self._is_orange[match] else lead
+            if self.past is not None:
+                self.past.take_results(self._leads)
+            self._begin(has_ended)
+        self._gather("observations")
+
+    def infos(self) -> list[dict[str, Any]]:
+        of_cars = self._cars.infos()
+        infos = [of_cars[car] for car in self._cars_of_step.tolist()]
+        for match, lead in self._leads.items():
+            for info in infos[self._first_rows[match] : self._first_rows[match + 1]]:
+                info.update(opponent=self._labels[match], goal_difference=lead)
+        return infos
+
+    def action_masks(self) -> Array:
+        self._cars.action_masks()
+        self._gather("action_masks")
+        return self.buffers.action_masks
+
+    def weights(self, mix: Mix) -> dict[str, float]:
+        return self._cars.weights(mix)
+
+    def set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
+        self._cars.set_weights(mix, weights)
+
+    def game_counts(self) -> Array:
+        return self._cars.game_counts()
+
+    def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
+        return self._cars.call(function, matches)
+
+    def close(self) -> None:
+        self._cars.close()
+        vars(self).clear()
+
+    def _begin(self, is_new: Array) -> None:
+        self._is_orange ^= is_new & self._swaps
+        is_opponent = self._car_is_orange != self._is_orange[self._match_of_car]
+        self._car_of_row = np.flatnonzero(~is_opponent)
+        self._driving.begin(is_new, is_opponent)
+        if self.past is not None:
+            self.past.begin(is_new, is_opponent)
+
+    def _gather(self, *names: str) -> None:
+        for name in names:
+            pairs = zip(*(arrays_of(getattr(own, name)) for own in (self._cars.buffers, self.buffers)), strict=True)
+            for of_cars, of_rows in pairs:
+                np.take(of_cars, self._car_of_row, axis=0, out=of_rows, mode="clip")  # "raise" would copy twice

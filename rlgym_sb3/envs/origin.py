@@ -1,0 +1,55 @@
+"""What an env was made of, for the agents that are trained on it."""
+
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+from rlgym_sb3.backends.base import DrivableBackend, T
+from rlgym_sb3.backends.native.backend import NativeBackend
+from rlgym_sb3.backends.workers.backend import WorkerBackend
+from rlgym_sb3.backends.workers.match import RLGymMatch
+from rlgym_sb3.common.errors import WorkerError
+from rlgym_sb3.common.random_state import callers_streams_kept
+from rlgym_sb3.common.user_modules import remember_sources
+from rlgym_sb3.game.team_sizes import main_shape
+
+
+class EnvOrigin:
+    """It outlives the matches, so that a model can be saved as an agent after its env has closed or died."""
+
+    def __init__(self, batch: DrivableBackend) -> None:
+        remember_sources()
+        self._batch = weakref.ref(batch)
+        self.task = batch.task if isinstance(batch, NativeBackend) else None
+        """With its latest weights."""
+        self.env_spec = batch.first_env_spec if isinstance(batch, WorkerBackend) else None
+        """That of the first match, unless the env is a task."""
+        counts = Counter(filter(None, batch.shapes))
+        self.shape = main_shape(counts) if counts else None
+        """The commonest teams, of those with two sides if there are any. None if the game is not Rocket League."""
+
+    def note_weights(self) -> None:
+        if isinstance(batch := self._batch(), NativeBackend):
+            self.task = batch.task
+
+    @property
+    def cars(self) -> DrivableBackend:
+        """The matches of an env that is open, with a row for every car."""
+        batch = self._batch()
+        assert batch is not None
+        return batch
+
+    def inspect_match(self, function: Callable[[RLGymMatch], T]) -> T:
+        """Apply `function` to the first match as it is now or, if that is gone, to a new one like it."""
+        assert self.env_spec is not None
+        batch = self._batch()
+        if isinstance(batch, WorkerBackend) and vars(batch):
+            with suppress(WorkerError):
+                return batch.inspect_first(function)
+        with callers_streams_kept():
+            match = RLGymMatch(0, self.env_spec)
+            try:
+                return function(match)
+            finally:
+                match.env.close()

@@ -1,0 +1,1 @@
+"""Plays one match or env at its own speed, for a window or a video."""

@@ -1,0 +1,337 @@
+"""Every agent of every match as one row of an SB3 VecEnv."""
+
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from rlgym.rocket_league.common_values import TICKS_PER_SECOND
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
+
+from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP
+from rlgym_sb3.backends import attributes
+from rlgym_sb3.backends.base import Backend, Mix, T
+from rlgym_sb3.backends.buffers import Array, Observations, map_arrays
+from rlgym_sb3.backends.seeds import match_seeds
+from rlgym_sb3.backends.workers.env_spec import RewardReducer
+from rlgym_sb3.backends.workers.masks import MaskFunction
+from rlgym_sb3.backends.workers.metrics import MetricsFunction
+from rlgym_sb3.common.errors import MatchError, MissingAttributeError, UsageError
+from rlgym_sb3.common.trust import trusting
+from rlgym_sb3.common.validation import whole_number
+from rlgym_sb3.envs.actions import ActionChecker
+from rlgym_sb3.envs.backend_choice import MatchSource, open_batch
+from rlgym_sb3.envs.core_sharing import CoreSharing
+from rlgym_sb3.envs.indices import checked_rows
+from rlgym_sb3.envs.opponents.assignment import OpponentAssignment, Opponents
+from rlgym_sb3.envs.opponents.backend import OpponentsBackend
+from rlgym_sb3.envs.origin import EnvOrigin
+from rlgym_sb3.envs.rendering import Rendering
+from rlgym_sb3.envs.weights import checked_weights
+
+
+class GameTotals(NamedTuple):
+    """What all the matches together have played."""
+
+    minutes: float
+    touches: int
+    """Of all cars. Contact over several steps in a row counts once."""
+    goals: int
+
+
+class _Phase(Enum):
+    NEEDS_RESET = auto()
+    READY = auto()
+    STEPPING = auto()
+    STEPPED = auto()
+
+
+class RLGymVecEnv(VecEnv):
+    """Many matches as one VecEnv, with a row for each agent, ordered by match and then as the env orders them.
+
+    :param env: A task, its id or its YAML file, which Rust threads play; or a function that builds an RLGym env,
+        which worker processes play; or a list of such functions, one for each match. A function with a parameter
+        `match_number` gets the number of its match, from 0.
+    :param n_matches: By default 32 for each core.
+    :param n_workers: Threads or processes, at most one a match. By default one a core. 0 steps in the caller.
+    :param seed: Seeds the factories, the opponents and the first reset.
+    :param opponents: The share of the matches that each opponent plays, or a list with an opponent or None for each
+        match. An opponent is a bot, whatever `load_agent` takes, or "past". Its cars have no rows.
+    :param render_mode: With "human", `render()` shows the matches, and with "rgb_array" it returns their pictures,
+        tiled. Without renderers of their own, the first four are drawn from above.
+    :param timeout: Seconds that a worker process may take over a step, a reset or a call. None waits for ever.
+    :param observation_space: Replaces the space that is read from a factory's env.
+    :param action_space: Replaces the space that is read from a factory's env.
+    :param reward_reducer: Turns an agent's reward, such as a vector, into one number.
+    :param metrics: Called in the worker after each step as `metrics(state, shared_info)`. It returns a dict whose
+        values, each a number or a dict of numbers by agent, arrive in the rows' infos.
+    :param action_masks: For MaskablePPO: called in the worker as `action_masks(state, shared_info)`, it returns a dict
+        of each agent's mask. A task has its own masks.
+    :param trust: Lets an opponent that was not made on this machine run the code that it brings.
+    """
+
+    def __init__(
+        self,
+        env: MatchSource = "Soccar1v1-v0",
+        n_matches: int | None = None,
+        *,
+        n_workers: int | None = None,
+        seed: int | None = None,
+        opponents: Opponents | None = None,
+        render_mode: str | None = None,
+        timeout: float | None = 120.0,
+        observation_space: gymnasium.Space[Any] | None = None,
+        action_space: gymnasium.Space[Any] | None = None,
+        reward_reducer: RewardReducer | None = None,
+        metrics: MetricsFunction | None = None,
+        action_masks: MaskFunction | None = None,
+        trust: bool = False,
+    ) -> None:
+        if render_mode not in (None, "human", "rgb_array"):
+            raise UsageError(f"render_mode must be 'human', 'rgb_array' or None, not {render_mode!r}")
+        with trusting(trust):
+            assignment = OpponentAssignment({} if opponents is None else opponents)
+        cars = open_batch(
+            env,
+            assignment.n_matches if n_matches is None and not isinstance(env, list | tuple) else n_matches,
+            n_workers,
+            seed,
+            timeout,
+            observation_space,
+            action_space,
+            reward_reducer,
+            metrics,
+            action_masks,
+        )
+        try:
+            matches_of = assignment.matches_of(cars.shapes)
+            batch = OpponentsBackend(cars, matches_of, seed) if matches_of else cars
+            self._rendering = Rendering(cars, render_mode) if render_mode else None
+        except BaseException:
+            cars.close()
+            raise
+        self._open_batch: Backend | None = batch
+        self._past = batch.past if isinstance(batch, OpponentsBackend) else None
+        self._origin = EnvOrigin(cars)
+        self._core_sharing = CoreSharing(batch.n_workers)
+        self._phase = _Phase.NEEDS_RESET
+        self._rows = [range(*ends) for ends in pairwise(batch.first_rows().tolist())]
+        self._match_of_row = np.repeat(np.arange(len(self._rows)), batch.rows_per_match)
+        self._check_actions = ActionChecker(batch.action_space, self._match_of_row)
+        self.n_matches = len(self._rows)
+        self.n_workers = batch.n_workers
+        self.render_mode = render_mode
+        super().__init__(len(self._match_of_row), batch.observation_space, batch.action_space)
+        self.metadata["render_modes"] = ["human", "rgb_array"]
+        self.metadata["render_fps"] = TICKS_PER_SECOND / (self._tick_skip() if render_mode else USUAL_TICK_SKIP)
+        if seed is not None:
+            self.seed(seed)
+
+    def rows_of(self, match: int) -> range:
+        """A match's rows, as the `indices` of `get_attr`, `set_attr` and `env_method`."""
+        return self._rows[match]
+
+    def game_totals(self) -> GameTotals:
+        """The play since this env was made. All zeros for an engine that is not Rocket League."""
+        ticks, touches, *goals = self._settled_batch().game_counts().sum(axis=0).tolist()
+        return GameTotals(ticks / TICKS_PER_SECOND / 60, touches, sum(goals))
+
+    def reward_terms(self) -> dict[str, Array]:
+        """What each term added to each row's reward in the last step. An RLGym env's terms are `CombinedReward`'s."""
+        batch = self._settled_batch()
+        return dict(zip(batch.term_names, batch.buffers.reward_terms.T.copy(), strict=False))
+
+    def reward_weights(self) -> dict[str, float]:
+        return self._settled_batch().weights("rewards")
+
+    def start_weights(self) -> dict[str, float]:
+        """An RLGym env's starts are those of rlgym-tools' `WeightedSampleMutator`, which keeps only their shares."""
+        return self._settled_batch().weights("starts")
+
+    def set_reward_weights(self, weights: Mapping[str, float]) -> None:
+        """Change the weights of these terms in every match, from the next step on."""
+        self._set_weights("rewards", weights)
+
+    def set_start_weights(self, weights: Mapping[str, float]) -> None:
+        """Change the relative frequencies of these starts in every match, from its next episode on."""
+        self._set_weights("starts", weights)
+
+    def action_masks(self) -> Array:
+        """(rows, choices) of the actions that each row may take next."""
+        batch = self._settled_batch()
+        if not self._has_masks():
+            raise MissingAttributeError(
+                "This env has no action masks. A task has them if its actions are discrete; "
+                "for an env from a factory, pass action_masks=."
+            )
+        if self._phase is _Phase.NEEDS_RESET:
+            raise RuntimeError("Call reset() before asking for action masks.")
+        return batch.action_masks().copy()
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        return super().seed(whole_number("seed", seed, least=0))
+
+    def set_options(self, options: list[dict[str, Any]] | dict[str, Any] | None = None) -> None:
+        if options is not None and not isinstance(options, dict):
+            if len(options) != self.num_envs:
+                raise UsageError(f"A list of options needs {self.num_envs} dicts, one a row, not {len(options)}")
+            for match, rows in enumerate(self._rows):
+                given = [options[row] for row in rows if options[row]]
+                if not all(other is given[0] or _equal(other, given[0]) for other in given):
+                    raise UsageError(f"Match {match} resets as a whole, but its rows have different options: {given}")
+        super().set_options(options)
+
+    def reset(self) -> VecEnvObs:
+        batch, seed = self._batch, self._seeds[0]
+        options = [next((dict(self._options[row]) for row in rows if self._options[row]), {}) for rows in self._rows]
+        self._phase = _Phase.NEEDS_RESET
+        self._reset_seeds()
+        self._reset_options()
+        batch.reset(None if seed is None else match_seeds(seed, self.n_matches), options)
+        self._phase = _Phase.READY
+        if self._rendering is not None:
+            self._rendering.restart_clocks(batch)
+        self.reset_infos = [{} for _ in range(self.num_envs)]
+        return map_arrays(np.ndarray.copy, batch.buffers.observations)
+
+    def step_async(self, actions: Array) -> None:
+        batch = self._batch
+        if self._phase is _Phase.NEEDS_RESET:
+            raise RuntimeError("Call reset() before the first step, and again after one that failed.")
+        if self._phase is not _Phase.READY:
+            raise RuntimeError("A step is already under way: call step_wait() or reset() first.")
+        checked = self._check_actions(actions)
+        self._core_sharing.renew()
+        try:
+            batch.start_step(checked)
+        except BaseException:
+            if not batch.steps_alone:  # Some opponents may have decided, and some matches begun.
+                self._phase = _Phase.NEEDS_RESET
+            raise
+        self._phase = _Phase.STEPPING
+
+    def step_wait(self) -> VecEnvStepReturn:
+        batch = self._settled_batch()
+        if self._phase is not _Phase.STEPPED:
+            raise RuntimeError("No step is under way: call step_async() first.")
+        self._phase = _Phase.READY
+        self._core_sharing.lapse_soon()
+        buffers, infos = batch.buffers, batch.infos()
+        dones = buffers.terminated | buffers.truncated
+        for row in np.flatnonzero(dones).tolist():
+            infos[row]["terminal_observation"] = _copy_row(buffers.terminal_observations, row)
+            infos[row]["TimeLimit.truncated"] = bool(buffers.truncated[row])
+        return map_arrays(np.ndarray.copy, buffers.observations), buffers.rewards.copy(), dones, infos
+
+    def close(self) -> None:
+        batch, self._open_batch = self._open_batch, None
+        if batch is not None:
+            self._core_sharing.close()
+            if self._rendering is not None:
+                self._rendering.close()
+            batch.close()
+
+    def __enter__(self) -> "RLGymVecEnv":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def has_attr(self, attr_name: str) -> bool:
+        if attr_name == "action_masks":
+            return self._has_masks()
+        return attr_name == "render_mode" or all(self._call(partial(attributes.has, attr_name), None))
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        if attr_name == "render_mode":
+            return [self.render_mode for _ in self._matches_of(indices)]
+        return self._call(partial(attributes.get, attr_name), indices)
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        self._call(partial(attributes.assign, attr_name, value), indices)
+
+    def env_method(
+        self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
+    ) -> list[Any]:
+        if method_name == "action_masks":  # A mask is a row's, where any other result is a match's.
+            masks = self.action_masks()
+            return list(masks if indices is None else masks[checked_rows(indices, self.num_envs)])
+        return self._call(partial(attributes.invoke, method_name, method_args, method_kwargs), indices)
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gymnasium.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        return [False for _ in self._matches_of(indices)]
+
+    def get_images(self) -> Sequence[Array]:
+        batch = self._settled_batch()
+        if self._rendering is None:
+            self._rendering = Rendering(self._origin.cars, None)
+        return self._rendering.pictures(batch)
+
+    def render(self, mode: str | None = None) -> Array | None:
+        if self._rendering is not None and self.render_mode == "human" and mode in (None, "human"):
+            self._rendering.show(self._settled_batch())
+            return None
+        return super().render(mode)
+
+    @property
+    def _batch(self) -> Backend:
+        if self._open_batch is None:
+            raise RuntimeError("This RLGymVecEnv is closed.")
+        return self._open_batch
+
+    def _settled_batch(self) -> Backend:
+        """The batch, once a step that is under way has finished. Its results stay there for `step_wait`."""
+        batch = self._batch
+        if self._phase is _Phase.STEPPING:
+            try:
+                batch.finish_step()
+            except BaseException as error:
+                # Workers finish their step despite Ctrl-C, so a notebook can go on. Dead ones repeat their error.
+                is_half_done = isinstance(error, MatchError) or not batch.steps_alone
+                self._phase = _Phase.NEEDS_RESET if is_half_done else _Phase.READY
+                raise
+            self._phase = _Phase.STEPPED
+        return batch
+
+    def _call(self, function: Callable[[Any], T], indices: VecEnvIndices) -> list[T]:
+        """One result a row, though a match runs `function` once however many of its rows are named."""
+        matches = self._matches_of(indices)
+        distinct = list(dict.fromkeys(matches))
+        results = dict(zip(distinct, self._settled_batch().call(function, distinct), strict=True))
+        return [results[match] for match in matches]
+
+    def _has_masks(self) -> bool:
+        return bool(self._batch.buffers.action_masks.size)
+
+    def _set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
+        batch = self._settled_batch()
+        parts = getattr(self._origin.task, mix, {})
+        batch.set_weights(mix, checked_weights(mix, weights, batch.weights(mix), parts))
+        self._origin.note_weights()
+
+    def _matches_of(self, indices: VecEnvIndices) -> list[int]:
+        matches: list[int] = self._match_of_row[checked_rows(indices, self.num_envs)].tolist()
+        return matches
+
+    def _tick_skip(self) -> int:
+        if self._origin.task is not None:
+            return self._origin.task.tick_skip
+        return self._batch.call(attributes.repeats, [0])[0] or USUAL_TICK_SKIP
+
+
+def _copy_row(observations: Observations, row: int) -> Observations:
+    return map_arrays(lambda rows: np.array(rows[row]), observations)
+
+
+def _equal(first: Any, second: Any) -> bool:
+    """Equality for options, which may hold arrays."""
+    try:
+        np.testing.assert_equal(first, second)
+    except AssertionError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Divides a VecEnv's rows among several models."""

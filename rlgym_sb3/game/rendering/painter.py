@@ -1,0 +1,113 @@
+"""Draws a moment of a match."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw
+from rlgym.rocket_league.common_values import (
+    BALL_MAX_SPEED,
+    BALL_RESTING_HEIGHT,
+    BOOST_LOCATIONS,
+    CEILING_Z,
+    UNREAL_UNITS_PER_METER,
+)
+
+from rlgym_sb3.game.records import Array
+from rlgym_sb3.game.rendering import sprites
+from rlgym_sb3.game.rendering.frame_state import FrameState
+from rlgym_sb3.game.rendering.pitch import HEADER, PAD_REACH, PIXELS_A_UNIT, SIZE, empty_pitch, place_of
+from rlgym_sb3.game.rendering.style import BACKDROP, CARD, CHALK, GOLD, GRASS, TEAMS, WHITE, mixed, write
+
+_LIFT = 0.4 * PIXELS_A_UNIT
+"""Whatever is in the air is drawn this much above its shadow, for each unit of height."""
+_IN_THE_AIR = 150
+_DEGREES_A_SPRITE = 5
+_LONGEST_TRAIL = 48
+_EMPTY_TANK = mixed(GRASS[0], CHALK, 0.35)
+_MIDDLE = SIZE[0] // 2
+
+
+class Captions(NamedTuple):
+    blue: str = ""
+    orange: str = ""
+    scorer: int | None = None
+    """The team that has just scored."""
+
+
+def paint(moment: FrameState, captions: Captions | None = None) -> Image.Image:
+    image = empty_pitch(True).copy()
+    _take_pads(image, moment.is_pad_taken)
+    # Only an engine of the user's own can put a body nowhere.
+    positions = np.nan_to_num(moment.positions).clip([-1e4, -1e4, 0], [1e4, 1e4, CEILING_Z])
+    for body in np.argsort(positions[:, 2]).tolist():
+        if body:
+            _draw_car(image, moment, body - 1, *positions[body].tolist())
+        else:
+            _draw_ball(image, np.nan_to_num(moment.velocities[0]), *positions[0].tolist())
+    _draw_header(image, moment, captions or Captions())
+    return image
+
+
+def _take_pads(image: Image.Image, is_taken: Array) -> None:
+    for pad in np.flatnonzero(is_taken[: len(BOOST_LOCATIONS)]).tolist():
+        across, down = map(round, place_of(*BOOST_LOCATIONS[pad][:2]))
+        box = (across - PAD_REACH, down - PAD_REACH, across + PAD_REACH, down + PAD_REACH)
+        image.paste(empty_pitch(False).crop(box), box)
+
+
+def _draw_car(image: Image.Image, moment: FrameState, car: int, x: float, y: float, z: float) -> None:
+    is_orange = bool(moment.is_orange[car])
+    if moment.is_demolished[car]:
+        _put(image, sprites.wreck(is_orange), *place_of(x, y))
+        return
+    across, down = _above_its_shadow(image, x, y, z)
+    heading, half_length = _degrees(np.nan_to_num(moment.forwards[car])), round(12 + 4 * z / CEILING_Z)
+    _put(image, sprites.car(is_orange, heading, half_length, bool(moment.is_boosting[car])), across, down)
+    left, top = round(across) - 12, round(down) - half_length - 9
+    image.paste(_EMPTY_TANK, (left, top, left + 24, top + 3))
+    image.paste(GOLD, (left, top, left + round(0.24 * np.clip(np.nan_to_num(moment.boost[car]), 0, 100)), top + 3))
+
+
+def _draw_ball(image: Image.Image, velocity: Array, x: float, y: float, z: float) -> None:
+    height = max(0.0, z - BALL_RESTING_HEIGHT)
+    across, down = _above_its_shadow(image, x, y, height)
+    speed = min(1.0, 2 * math.hypot(*velocity[:2]) / BALL_MAX_SPEED)
+    if length := 8 * round(speed * _LONGEST_TRAIL / 8):
+        _put(image, sprites.trail(_degrees(velocity), length), across, down)
+    radius = round(2 * (8 + 6 * height / CEILING_Z)) / 2
+    _put(image, sprites.ball(radius), across, down)
+    if height > _IN_THE_AIR:
+        write(image, across, down - radius - 10, f"{z / UNREAL_UNITS_PER_METER:.0f} m", 11, WHITE, 0.5)
+
+
+def _above_its_shadow(image: Image.Image, x: float, y: float, height: float) -> tuple[float, float]:
+    across, down = place_of(x, y)
+    _put(image, sprites.shadow(), across, down + 1)
+    if height > _IN_THE_AIR:
+        ImageDraw.Draw(image).line([(round(across), down), (round(across), down - height * _LIFT)], CHALK)
+    return across, down - height * _LIFT
+
+
+def _draw_header(image: Image.Image, moment: FrameState, captions: Captions) -> None:
+    top, bottom, middle = 12, HEADER - 10, HEADER // 2 + 1
+    image.paste(CARD, (_MIDDLE - 52, top, _MIDDLE + 52, bottom))
+    minutes, seconds = divmod(int(moment.seconds), 60)
+    clock = f"{minutes}:{seconds:02}" if captions.scorer is None else "GOAL"
+    write(image, _MIDDLE, middle, clock, 22, WHITE if captions.scorer is None else TEAMS[captions.scorer], 0.5, 100)
+    for team, side in enumerate((-1, 1)):
+        centre = _MIDDLE + side * 80
+        image.paste(TEAMS[team], (centre - 28, top, centre + 28, bottom))
+        score = str(moment.score[team])
+        write(image, centre, middle, score, min(24, 66 // len(score)), BACKDROP, 0.5)
+        name = (captions.blue, captions.orange)[team]
+        write(image, centre + side * 42, middle, name, 15, TEAMS[team], 1 - team, _MIDDLE - 136)
+
+
+def _degrees(direction: Array) -> int:
+    """Anticlockwise from the right of the picture."""
+    return round(math.degrees(math.atan2(direction[0], direction[1])) / _DEGREES_A_SPRITE) * _DEGREES_A_SPRITE
+
+
+def _put(image: Image.Image, sprite: Image.Image, across: float, down: float) -> None:
+    image.paste(sprite, (round(across - sprite.width / 2), round(down - sprite.height / 2)), sprite)

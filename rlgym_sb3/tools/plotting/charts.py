@@ -1,0 +1,106 @@
+"""Chooses the charts of a plot, and reads their curves."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from rlgym_sb3.common.errors import UsageError, unknown_name
+from rlgym_sb3.game.records import Array
+from rlgym_sb3.tools.plotting.curves import Curve, curve_of
+from rlgym_sb3.tools.plotting.groups import Run
+from rlgym_sb3.tools.plotting.progress import ProgressLog
+
+# The titles and patterns of each name that -y takes. The first three names are rl-zoo's.
+TOPICS = {
+    "reward": {"episode reward": "rollout/ep_rew_mean", "evaluated reward": "eval/mean_reward"},
+    "success": {"success in training": "game/success_rate", "evaluated success": "eval/success_rate"},
+    "length": {"episode length": "rollout/ep_len_mean"},
+    "rating": {"rating": "eval/rating", "score": "eval/vs_*"},
+    "play": {"touches a game-minute": "game/touches_per_minute", "goals a game-minute": "game/goals_per_minute"},
+    "terms": {"reward terms": "reward/*"},
+    "speed": {"steps a second": "time/*_steps_per_second"},
+}
+USUAL_TOPICS = ("reward", "success", "rating", "play", "terms", "speed")
+_MOST_CHARTS = 48
+
+
+class Chart(NamedTuple):
+    title: str
+    curves: dict[str, Curve]
+    """By group, or by key where there is one group."""
+
+
+class ChartData(NamedTuple):
+    charts: list[Chart]
+    seeds: dict[str, int]
+    """How many runs of each group have been drawn."""
+
+
+def read_charts(
+    groups: Mapping[str, Sequence[Run]], topics: Sequence[str], is_by_time: bool, most_steps: float, n_points: int
+) -> ChartData:
+    """:param topics: Names of `TOPICS`, or keys of the log, or patterns of them."""
+    patterns = {title: own for topic in topics or USUAL_TOPICS for title, own in _patterns_of(topic).items()}
+    logs = {label: [_read(run, list(patterns.values())) for run in runs] for label, runs in groups.items()}
+    if not any(len(log.steps) for own in logs.values() for log in own):
+        first, *others = (run.path for runs in groups.values() for run in runs)
+        raise UsageError(f"{first} has logged nothing yet" + (", nor have the others" if others else ""))
+    lines: dict[str, list[tuple[Array, dict[str, Array]]]] = {}
+    for label, runs in groups.items():
+        for run, log in zip(runs, logs[label], strict=True):
+            first_step = run.record.first_step if run.record else 0
+            x = log.seconds(first_step) if is_by_time else log.steps
+            if x is None or not len(x):
+                lack = "no speed to tell the time by" if len(log.steps) else "nothing yet"
+                warnings.warn(f"{run.path} has logged {lack}, and is left out.", stacklevel=1)
+                continue
+            kept = log.steps <= most_steps
+            columns = {key: own[kept] for key, own in log.without_stubs(first_step).items()}
+            lines.setdefault(label, []).append((x[kept], columns))
+    keys = list(dict.fromkeys(key for own in logs.values() for log in own for key in log.keys))
+    for topic in topics:
+        if not any(_matches(key, pattern) for key in keys for pattern in _patterns_of(topic).values()):
+            raise UsageError(
+                f"these runs have logged no {topic}"
+                if topic in TOPICS
+                else unknown_name("key", topic, [*keys, *TOPICS])
+            )
+
+    def curves(key: str) -> dict[str, Curve]:
+        found = {
+            label: curve_of([(x, columns[key]) for x, columns in own if key in columns], n_points)
+            for label, own in lines.items()
+        }
+        return {label: curve for label, curve in found.items() if curve}
+
+    charts = []
+    for title, pattern in patterns.items():
+        by_key = {_name(key, pattern): curves(key) for key in keys if _matches(key, pattern)}
+        if len(lines) == 1:
+            charts.append(Chart(title, {name: curve for name, own in by_key.items() for curve in own.values()}))
+        else:
+            charts += [Chart(f"{title}: {name}" if name else title, own) for name, own in by_key.items()]
+    if not (charts := [chart for chart in charts if chart.curves]):
+        raise UsageError("these runs have no numbers to draw yet, within the steps and keys that were asked for")
+    if len(charts) > _MOST_CHARTS:
+        raise UsageError(f"that makes {len(charts)} charts, and a plot holds {_MOST_CHARTS}: choose some with -y")
+    return ChartData(charts, {label: len(own) for label, own in lines.items()})
+
+
+def _patterns_of(topic: str) -> dict[str, str]:
+    return TOPICS.get(topic, {topic: topic})
+
+
+def _read(run: Run, patterns: Sequence[str]) -> ProgressLog:
+    return ProgressLog.read(run.path / "progress.csv", lambda key: any(_matches(key, own) for own in patterns))
+
+
+def _matches(key: str, pattern: str) -> bool:
+    return key == pattern or fnmatchcase(key, pattern)
+
+
+def _name(key: str, pattern: str) -> str:
+    """What the pattern's star stands for."""
+    before, _, after = pattern.partition("*")
+    return "" if key == pattern else key.removeprefix(before).removesuffix(after.rpartition("*")[2])

@@ -1,0 +1,79 @@
+"""Lays charts out as one picture."""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from rlgym_sb3.tools.plotting.charts import Chart, ChartData
+from rlgym_sb3.tools.plotting.picture_file import write_picture
+from rlgym_sb3.tools.plotting.style import chart_style
+
+_TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+_MULTIPLES = {"B": 1e9, "M": 1e6, "k": 1e3}
+_INCHES_A_CHART = (4.2, 2.9)
+_FEW_POINTS = 20
+_LONGEST_LABEL = 110
+
+
+def draw(reading: ChartData, is_by_time: bool, file: Path, size: Sequence[float] | None) -> None:
+    charts, seeds = reading
+    columns = min(len(charts), math.ceil(math.sqrt(len(charts))), 5)
+    rows = math.ceil(len(charts) / columns)
+    usual = (max(7.0, columns * _INCHES_A_CHART[0]), max(3.8, rows * _INCHES_A_CHART[1]) + 0.25 * len(seeds))
+    last = max(curve.x[-1] for chart in charts for curve in chart.curves.values())
+    unit = next((name for name, own in _TIME_UNITS.items() if last >= 3 * own), "seconds") if is_by_time else "steps"
+    with chart_style(), mpl.rc_context({"font.size": 9, "axes.spines.top": False, "axes.spines.right": False}):
+        figure = Figure(figsize=(size[0], size[1]) if size else usual, layout="constrained")
+        looks = _looks(list(seeds)) if len(seeds) > 1 else None
+        first = None
+        for index, chart in enumerate(charts):
+            axes = figure.add_subplot(rows, columns, index + 1, sharex=first)
+            first = first or axes
+            _draw_chart(axes, chart, looks, _TIME_UNITS.get(unit, 1))
+            if index >= len(charts) - columns:
+                axes.set_xlabel(f"{unit} of training" if is_by_time else unit)
+        names = [_cut(label) + (f" ({count} runs: mean and range)" * (count > 1)) for label, count in seeds.items()]
+        if looks:
+            lines = [Line2D([], [], **look) for look in looks.values()]
+            figure.legend(lines, names, loc="outside lower center", frameon=False)
+        else:
+            figure.suptitle(names[0], fontweight="bold")
+        figure.savefig(picture := io.BytesIO(), format=file.suffix[1:].lower(), dpi=110)
+    write_picture(file, picture.getvalue())
+
+
+def _draw_chart(axes: Axes, chart: Chart, looks: Mapping[str, dict[str, Any]] | None, unit: float) -> None:
+    own_looks = looks or _looks(list(chart.curves))
+    for label, (x, mean, low, high) in chart.curves.items():
+        axes.plot(x / unit, mean, linewidth=1.4, marker="." if len(x) <= _FEW_POINTS else "", **own_looks[label])
+        if (high > low).any():
+            axes.fill_between(x / unit, low, high, color=own_looks[label]["color"], alpha=0.2, linewidth=0)
+    if not looks and any(chart.curves):
+        axes.legend(axes.lines, [_cut(name, 30) for name in chart.curves], fontsize=7.5, framealpha=0.6)
+    axes.set_title(_cut(chart.title, 50))
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_formatter(FuncFormatter(_short_number))
+    if max(map(abs, axes.get_ylim())) >= 1e4:
+        axes.yaxis.set_major_formatter(FuncFormatter(_short_number))
+
+
+def _looks(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
+    dashes = ("-", "--", ":", "-.")
+    return {label: {"color": f"C{n % 10}", "linestyle": dashes[n // 10 % 4]} for n, label in enumerate(labels)}
+
+
+def _short_number(value: float, _position: int) -> str:
+    letter = next((letter for letter, own in _MULTIPLES.items() if abs(value) >= own), "")
+    return f"{value / _MULTIPLES.get(letter, 1):g}{letter}"
+
+
+def _cut(text: str, length: int = _LONGEST_LABEL) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"

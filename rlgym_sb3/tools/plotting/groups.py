@@ -1,0 +1,123 @@
+"""Finds runs, and tells which are seeds of one experiment."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.numbering import numbered
+from rlgym_sb3.training.runs.folder import RunFolder
+from rlgym_sb3.training.runs.record import RunRecord
+
+_MOST_RUNS = 1000
+_MOST_DIFFERENCES_NAMED = 3
+# Beginnings of the settings in which seeds may differ.
+_OF_NO_EFFECT = (
+    *(
+        "n_timesteps",
+        "device",
+        "num_threads",
+        "n_workers",
+        "vec_env.",
+        "env_timeout",
+        "eval_freq",
+        "eval_episodes",
+        "eval_clip",
+        "n_eval_envs",
+    ),
+    *("save_", "keep_last", "milestone_freq", "log_interval", "tensorboard_log", "track", "wandb"),
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    record: RunRecord | None
+    """None for a folder that SB3's own logger wrote."""
+    env_id: str = ""
+
+    def is_of(self, algo: str | None, env_id: str | None) -> bool:
+        return algo in (None, self.record and self.record.algo) and env_id in (None, self.env_id)
+
+    def traits(self) -> dict[str, Any]:
+        if self.record is None:
+            return {"": self.path}
+        record = self.record
+        traits = dict(
+            _flattened(record.settings | {"task": record.task, "from": record.trained_agent or record.teacher})
+        )
+        return {"": f"{record.algo} {self.env_id}"} | {
+            key: own for key, own in traits.items() if not f"{key}.".startswith(_OF_NO_EFFECT)
+        }
+
+
+def runs_in(folder: Path) -> list[Run]:
+    """The run that is `folder`, or those up to two levels below it."""
+    folder = folder.parent if folder.name == "progress.csv" else folder
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is no folder" if folder.exists() else f"{folder} does not exist")
+    env_ids: dict[Path, str | None] = {}
+    for depth in ("", "[!.]*/", "[!.]*/[!.]*/"):
+        found: dict[Path, str | None] = {file.parent: None for file in folder.glob(f"{depth}progress.csv")}
+        found |= {file.parents[1]: file.parent.name for file in folder.glob(f"{depth}*/run.yml")}
+        # A run keeps copies of its log within itself.
+        env_ids |= {path: own for path, own in found.items() if env_ids.keys().isdisjoint(path.parents)}
+    if not env_ids:
+        raise UsageError(f"there is no run in {folder}")
+    if len(env_ids) > _MOST_RUNS:
+        raise UsageError(f"{folder} has {len(env_ids):,} runs, and a plot takes at most {_MOST_RUNS:,}")
+    return [_run(path, env_ids[path]) for path in sorted(env_ids, key=lambda path: (len(str(path)), path))]
+
+
+def grouped(runs: Sequence[Run], is_each_alone: bool) -> dict[str, list[Run]]:
+    """By a label that says what sets each group apart."""
+    if is_each_alone:
+        names = numbered(f"{run.path.parent.name}/{run.path.name}" for run in runs)
+        return {name: [run] for name, run in zip(names, runs, strict=True)}
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(repr(sorted(run.traits().items())), []).append(run)
+    traits = [own[0].traits() for own in groups.values()]
+    return dict(zip(numbered(_label(own, traits) for own in traits), groups.values(), strict=True))
+
+
+def _run(path: Path, env_id: str | None) -> Run:
+    try:
+        return Run(path, RunFolder(path, env_id).read_record(), env_id) if env_id else Run(path, None)
+    except UsageError as error:
+        warnings.warn(f"{error}. The run is drawn by itself.", stacklevel=1)
+        return Run(path, None)
+
+
+def _label(own: Mapping[str, Any], everyone: Sequence[Mapping[str, Any]]) -> str:
+    alike = [other for other in everyone if other[""] == own[""]]
+    keys = dict.fromkeys(key for other in alike for key in other)
+    differing = [key for key in keys if any(other.get(key) != own.get(key) for other in alike)]
+    named = [
+        f"{key} {_short(own.get(key), [other.get(key) for other in alike])}"
+        for key in differing[:_MOST_DIFFERENCES_NAMED]
+    ]
+    return ", ".join([str(own[""]), *named, *["…"] * (len(differing) > len(named))])
+
+
+def _short(value: Any, among: Sequence[Any]) -> str:
+    """As short as tells it from the others."""
+
+    def written(own: Any, length: int) -> str:
+        if isinstance(own, float):
+            return f"{own:.{length}g}"
+        return text if len(text := str(own)) <= 10 * length else f"…{text[-10 * length :]}"
+
+    others = [other for other in among if other != value]
+    lengths = (n for n in range(3, 18) if written(value, n) not in (written(other, n) for other in others))
+    return written(value, next(lengths, 18))
+
+
+def _flattened(content: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in content.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield f"{prefix}{key}", value

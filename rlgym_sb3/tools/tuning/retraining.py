@@ -1,0 +1,66 @@
+"""Plans a run with the settings of one of a study's trials, for `train --trial-id`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rlgym_sb3.common.credentials import require_credentials, with_credentials
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.trust import require_trust
+from rlgym_sb3.common.yaml_file import parse_yaml
+from rlgym_sb3.tools.cli.training_flags import USUAL_ALGO, USUAL_ENV, Location
+from rlgym_sb3.tools.tuning.definition import StudyDefinition, find_study, usual_name
+from rlgym_sb3.tools.tuning.options import checked_name
+from rlgym_sb3.tools.tuning.result import with_budget
+from rlgym_sb3.tools.tuning.space import overlap
+from rlgym_sb3.tools.tuning.storage import Address, open_storage
+from rlgym_sb3.tools.tuning.trial_store import TrialAttributes
+from rlgym_sb3.training.config.entries import Entry, with_flags
+from rlgym_sb3.training.env_names import import_packages, resolve_env
+from rlgym_sb3.training.runs.named_code import code_named_by
+from rlgym_sb3.training.runs.new_run import plan_new_run
+from rlgym_sb3.training.runs.run_config import RunConfig
+
+
+def plan_trial(
+    given: Mapping[str, Any], flags: Mapping[str, Any], storage: Location | None, log_folder: Path
+) -> RunConfig:
+    """:param given: The command's arguments that are not settings. Each that is None is the study's or the trial's."""
+    import_packages(flags.get("gym_packages", []))
+    name = given["study_name"] or usual_name(given["algo"] or USUAL_ALGO, resolve_env(given["env"] or USUAL_ENV).env_id)
+    address, number = Address.read(storage, log_folder), given["trial_id"]
+    if isinstance(address.place, Path) and not address.place.exists():
+        raise UsageError(f"there is no storage {address}. Give the --storage or the --log-folder that tune had.")
+    with open_storage(address) as opened:
+        study = find_study(opened, checked_name(name))
+        definition, trials = StudyDefinition.read(study), study.get_trials(deepcopy=False)
+    if number >= len(trials):
+        raise UsageError(f"the study {name!r} has {len(trials)} trials, numbered from 0, and so no trial {number}")
+    if given["algo"] not in (None, definition.algo):
+        raise UsageError(f"the study {name!r} is of {definition.algo}, not {given['algo']}")
+    if (facts := TrialAttributes.of(trials[number])).entry is None:
+        raise UsageError(f"trial {number} of the study {name!r} has no settings: {facts.cause or 'it has not begun'}")
+    place, conf_file = f"trial {number} of the study {name!r}", given["conf_file"]
+    if conf_file:  # As in rl-zoo: the file, then the trial, then the flags.
+        changes = _settings_in(facts.changes or "", place)
+        stored = {key: own for key, own in changes.items() if not any(overlap(key, flag) for flag in flags)}
+    else:
+        stored = with_budget(_settings_in(facts.entry, place), definition.goal, [trials[number]])
+    env = given["env"] or facts.env or definition.env
+    if not facts.is_signed_here():
+        own_code = code_named_by(flags, given["env"])
+        if code := [own for own in code_named_by(stored, env) if own not in own_code]:
+            require_trust(f"{place} has no signature of this machine, and would run {', '.join(code):.500}")
+    remedy = "Give it again with -params or --env-kwargs."
+    require_credentials(stored if conf_file else with_flags(stored, flags), remedy)
+    import_packages(stored.get("gym_packages", []))
+    seed = facts.seed if given["seed"] is None else given["seed"]
+    start = given["trained_agent"] or (None if given["distill"] else definition.start)
+    flags, entry = (stored | dict(flags), None) if conf_file else (flags, Entry(place, stored))
+    return plan_new_run(definition.algo, env, conf_file, flags, seed, start, given["distill"], entry)
+
+
+def _settings_in(text: str, place: str) -> dict[str, Any]:
+    if not isinstance(settings := parse_yaml(text) or {}, dict):
+        raise UsageError(f"{place} is damaged: its settings are no mapping")
+    return dict(with_credentials(settings))

@@ -1,0 +1,205 @@
+"""The current settings and the space around them, from which each trial's run is planned."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from optuna.trial import FixedTrial, FrozenTrial
+
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.yaml_file import read_yaml
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.tools.tuning.space import (
+    Categorical,
+    Dimension,
+    Interval,
+    Param,
+    is_linear,
+    overlap,
+    read_space,
+    shipped_space,
+)
+from rlgym_sb3.training.config.edits import with_flags_in_all_stages
+from rlgym_sb3.training.config.entries import Entry, validated, with_flags
+from rlgym_sb3.training.config.references import as_data
+from rlgym_sb3.training.config.values import ENDLESS, MOST_STEPS
+from rlgym_sb3.training.env_names import resolve_env
+from rlgym_sb3.training.runs.new_run import plan_new_run
+from rlgym_sb3.training.runs.run_config import RunConfig
+
+OF_THE_MACHINE = (
+    *("device", "num_threads", "n_workers", "vec_env", "env_timeout"),
+    *("tensorboard_log", "track", "wandb", "save_freq", "save_minutes", "save_replay_buffer"),
+)
+"""The settings in which the tuners of one study may differ."""
+
+Changes = Mapping[str, Any]
+
+
+class Search:
+    """:param space: A file's name, its content, or None for the algorithm's own."""
+
+    def __init__(
+        self, algo: str, env: str, conf_file: str | None, flags: Changes, start: str | None, space: Any
+    ) -> None:
+        self.flags = flags
+        self.current = current = plan_new_run(algo, env, conf_file, flags, 0, start or None, None)
+        self.start = None
+        """What each trial starts from."""
+        if warm_start := current.warm_start:
+            # A run that is still training has a new latest checkpoint every so often.
+            self.start = str((warm_start.checkpoint.file if warm_start.checkpoint else warm_start.path).resolve())
+        self._local = {key: own for key, own in flags.items() if key.partition(".")[0] in OF_THE_MACHINE}
+        self._entry = with_flags(current.record.entry, current.carried)
+        self._entry = self.entry_with({key: own for key, own in flags.items() if key not in self._local})
+        self._stage = self.plan(self._entry, 0).curriculum().progress.stage if self.start else 0
+        space = shipped_space(algo) if (is_shipped := space is None) else space
+        self._place = str(space) if isinstance(space, str | Path) else "search_space"
+        content = read_yaml(Path(space).expanduser()) if isinstance(space, str | Path) else space
+        try:
+            dimensions = read_space(content, resolve_env(env).entry_keys, type(current.settings).model_fields)
+        except ValueError as error:
+            raise UsageError(f"{self._place}: {error}") from None
+        fixed = [*flags, *(("policy_kwargs", "use_sde") if self.start and is_shipped else ())]
+        self.pinned = [key for key in dimensions if any(overlap(key, other) for other in fixed)]
+        self.space = {key: own for key, own in dimensions.items() if key not in self.pinned}
+        if not self.space:
+            raise UsageError(f"{self._place}: the flags fix every setting in it, which leaves nothing to search")
+        self.space = {key: self._fitted(key, own) for key, own in self.space.items()}
+        self._check_values()
+
+    def entry_with(self, changes: Changes) -> dict[str, Any]:
+        """A whole entry, as a file would have it."""
+        entry = with_flags(self._entry, changes)
+        if (settings := self._settings_with(changes)).stages:
+            entry["stages"] = settings.stored()["stages"]
+        return dict(as_data(entry))
+
+    def entry_of(self, trial: FrozenTrial) -> dict[str, Any]:
+        """From this command's settings and the trial's place in the space.
+
+        The entry that is stored with a trial may be a stranger's, and has another machine's settings and credentials.
+        """
+        if trial.user_attrs.get("is_current"):
+            return self.entry_with({})
+        try:
+            place = FixedTrial(trial.params)
+            changes = {key: own.suggest(key, place) for key, own in self.space.items()}
+        except (ValueError, TypeError):
+            raise UsageError(f"trial {trial.number} of the study does not lie in its search space") from None
+        return self.entry_with(changes)
+
+    def hide_credentials(self) -> None:
+        """From the choices that the study stores."""
+        self.space = {
+            key: own.without_credentials(key) if isinstance(own, Categorical) else own
+            for key, own in self.space.items()
+        }
+
+    def plan(self, entry: Changes, seed: int, changes: Changes | None = None) -> RunConfig:
+        record, stored = self.current.record, Entry("the trial's settings", dict(entry))
+        if self.current.settings.n_timesteps == ENDLESS:  # A trial has an end, which its schedules may need.
+            stored.content["n_timesteps"] = MOST_STEPS
+        flags = {**self._local, **(changes or {})}
+        return plan_new_run(record.algo, record.env, None, flags, seed, self.start, None, stored)
+
+    def current_params(self) -> dict[str, Param]:
+        """Those of the current settings that lie in the space."""
+        params: dict[str, Param] = {}
+        for key, dimension in self.space.items():
+            now = self._current_value(key)
+            if isinstance(dimension, Interval):
+                params |= {} if (number := dimension.param_of(now)) is None else {key: number}
+                continue
+            for param, value in zip(dimension.params, dimension.values, strict=True):
+                with suppress(UsageError):
+                    # An argument that is left out has its own default, which need not be None.
+                    is_written = now is not None and value == now
+                    if is_written or self._settings_with({key: value}) == self._settings_with({}):
+                        params.setdefault(key, param)
+        return params
+
+    def check_by_building(self, build: Callable[[RunConfig], object]) -> None:
+        """For what only an env or a model knows, such as a reward's name. `build` raises UsageError."""
+
+        def refusal(changes: Changes) -> str | None:
+            return _refusal(lambda: build(self.plan(self._entry, 0, changes)))
+
+        refused = [(own, reason) for own in self._combinations() if (reason := refusal(own))]
+        for changes, _ in refused:
+            for key, value in changes.items():
+                if not _refusal(self._settings_with, {key: value}) and (reason := refusal({key: value})):
+                    raise self._mistake(key, value, reason)
+        if len(refused) == len(self._combinations()):
+            raise UsageError(f"{self._place}: {refused[0][1]}")
+
+    def _combinations(self) -> list[dict[str, Any]]:
+        """A few that between them have every choice, and both ends of every range."""
+        samples = {key: own.samples for key, own in self.space.items()}
+        return [
+            {key: own[n % len(own)] for key, own in samples.items()} for n in range(max(map(len, samples.values())))
+        ]
+
+    def _check_values(self) -> None:
+        combinations = self._combinations()
+        for key, dimension in self.space.items():
+            for value in dimension.samples:
+                reason = _refusal(self._settings_with, {key: value})
+                # It may need another of the space's keys, as noise_std needs noise_type.
+                if reason and all(_refusal(self._settings_with, own | {key: value}) for own in combinations):
+                    raise self._mistake(key, value, reason)
+
+    def _mistake(self, key: str, value: Any, reason: str) -> UsageError:
+        return UsageError(f"{self._place}: {key} cannot be {value!r:.100}: {reason.removeprefix(f'{key}: ')}")
+
+    def _settings_with(self, changes: Changes) -> Any:
+        settings = validated(type(self.current.settings), Entry("the current settings", self._entry), changes)
+        return with_flags_in_all_stages(settings, changes)
+
+    def _fitted(self, key: str, dimension: Dimension) -> Dimension:
+        """The setting's own type says whether a range is of whole numbers: 0 to 1 may not be, and 1e3 to 1e5 may."""
+        if isinstance(dimension, Categorical):
+            return dimension
+        span, is_whole, now = dimension.span, dimension.is_whole, self._current_value(key)
+        if span.linear or (span.linear is None and is_linear(now)):
+            return replace(dimension, is_whole=False, is_linear=True)
+        with suppress(UsageError):  # The check of its values will say why.
+            is_whole = isinstance(self._value_in(self._settings_with({key: dimension.samples[0]}), key), int)
+        # The schema leaves an env's arguments as they are written, so their current values tell more.
+        if isinstance(now, float):
+            is_whole = False
+        elif isinstance(now, int) and isinstance(self.current.source, Task) and key.startswith("env_kwargs."):
+            is_whole = True
+        if is_whole and not all(float(own).is_integer() for own in (span.low, span.high, span.step or 1)):
+            raise UsageError(f"{self._place}: {key} is a whole number, so its low, high and step must be too")
+        return replace(dimension, is_whole=is_whole)
+
+    def _current_value(self, key: str) -> Any:
+        value, task = self._value_in(self.current.settings, key), self.current.source
+        name, _, item = key.partition(".")
+        if value is None and isinstance(task, Task):
+            parts: Any = {"reward_weights": task.rewards, "start_weights": task.starts}.get(name, {})
+            return parts[item].weight if item in parts else dict(task).get(item) if name == "env_kwargs" else None
+        return value
+
+    def _value_in(self, settings: Any, key: str) -> Any:
+        """In the stage that a trial begins in."""
+        name, dot, item = key.partition(".")
+        stages = list(settings.in_stages())
+        value = stages[min(self._stage, len(stages) - 1)].stored().get(name)  # a space may have other stages
+        return (value.get(item) if isinstance(value, dict) else None) if dot else value
+
+
+def _refusal(attempt: Callable[..., object], *arguments: Any) -> str | None:
+    try:
+        attempt(*arguments)
+    except UsageError as error:
+        return reason_for(error)
+    return None
+
+
+def reason_for(error: UsageError) -> str:
+    """A trial's changes go the way of flags, but the user has typed none."""
+    return str(error).removeprefix("in the flags: ").replace("the flags ask", "it asks")

@@ -1,0 +1,106 @@
+"""Puts saved state into a model that has just been built from the settings, so that edited settings win."""
+
+import dataclasses
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.save_util import load_from_zip_file, recursive_getattr
+
+from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.policy.spec import require_finite
+from rlgym_sb3.backends.buffers import Array
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
+from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, running_statistics
+
+OTHER_DESIGN = "To carry what it has learned to another observation or network, start a run with --distill."
+
+
+def load_zip(model: BaseAlgorithm, file: Path) -> None:
+    """The weights and the optimisers. SB3 has torch load them with `weights_only`, which runs no code."""
+    try:
+        _, parameters, variables = load_from_zip_file(file, load_data=False, device=model.device)
+    except Exception as error:
+        raise UsageError(f"{file} is damaged, or is no model of SB3's: {error!s:.200}") from error
+    load_parameters(model, parameters, str(file))
+    for name in model._get_torch_save_params()[1]:
+        # A temperature that was learned and is now set by the user, or the reverse, has another name.
+        if name.startswith("log_") and (saved := (variables or {}).get(name)) is not None:
+            recursive_getattr(model, name).data.copy_(saved.data)
+
+
+def load_parameters(model: BaseAlgorithm, parameters: Mapping[str, Any], title: str) -> None:
+    names = [name for name in model._get_torch_save_params()[0] if name != "policy"]
+    # Before the weights, which trying an optimiser can move.
+    missing = [name for name in names if not _load_optimizer(recursive_getattr(model, name), parameters.get(name))]
+    load_weights(model, parameters.get("policy", {}), title)
+    if missing:
+        warnings.warn(
+            f"{title} has no state that fits {', '.join(missing)}, so the optimiser starts afresh.", stacklevel=2
+        )
+
+
+def load_weights(model: BaseAlgorithm, saved: Mapping[str, Any], title: str) -> None:
+    own = model.policy.state_dict()
+    for name in sorted(own.keys() | saved.keys()):
+        shapes = [tuple(weights[name].shape) if name in weights else "absent" for weights in (saved, own)]
+        if shapes[0] != shapes[1]:
+            raise UsageError(
+                f"{title} does not fit this env and algorithm: {name} is {shapes[0]} there and {shapes[1]} here. "
+                f"{OTHER_DESIGN}"
+            )
+    require_finite(saved, f"{title} has diverged")
+    model.policy.load_state_dict(saved)
+
+
+def load_statistics(model: BaseAlgorithm, saved: Mapping[str, Array], title: str) -> None:
+    running = running_statistics(model.get_vec_normalize_env())
+    keys = [{key for key in own if key.startswith("observations")} for own in (running, _keys_of(saved))]
+    if keys[0] != keys[1]:
+        raise UsageError(f"{title} was trained with other normalize settings for its observations. {OTHER_DESIGN}")
+    for key, own in running.items():
+        if f"mean.{key}" in saved:
+            own.mean, own.var, own.count = saved[f"mean.{key}"], saved[f"var.{key}"], float(saved[f"count.{key}"])
+
+
+def load_pool(model: BaseAlgorithm, checkpoint: Checkpoint) -> Iterator[Snapshot]:
+    for index, entry in enumerate(checkpoint.state.pool):
+        template = FrozenPolicy.of(model)
+        template.network.load_state_dict(checkpoint.snapshot(index, "policy"))
+        statistics = {name: own.numpy() for name, own in checkpoint.snapshot(index, "inputs").items()}
+        yield Snapshot(dataclasses.replace(template, statistics=statistics), entry.steps, entry.score, entry.episodes)
+
+
+def _keys_of(statistics: Mapping[str, Array]) -> set[str]:
+    return {name.partition(".")[2] for name in statistics}
+
+
+def _load_optimizer(optimizer: torch.optim.Optimizer, saved: Any) -> bool:
+    """Its moments, and not its settings."""
+    groups = optimizer.state_dict()["param_groups"]
+    if saved is None or [len(own["params"]) for own in saved["param_groups"]] != [len(own["params"]) for own in groups]:
+        return False
+    if saved["state"] and not set() < _names_kept_by(optimizer) <= _names_in(saved["state"]):
+        return False
+    optimizer.load_state_dict({"state": saved["state"], "param_groups": groups})
+    return True
+
+
+def _names_kept_by(optimizer: torch.optim.Optimizer) -> set[str]:
+    """They depend on its class and its settings, and only a step shows them."""
+    for group in optimizer.param_groups:
+        for parameter in group["params"]:
+            parameter.grad = torch.zeros_like(parameter)
+    optimizer.step()
+    names = _names_in(optimizer.state)
+    optimizer.zero_grad()
+    optimizer.state.clear()
+    return names
+
+
+def _names_in(state: Mapping[Any, Any]) -> set[str]:
+    return {name for own in state.values() for name in own}

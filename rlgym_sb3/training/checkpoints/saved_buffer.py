@@ -1,0 +1,155 @@
+"""A replay buffer as a checkpoint stores it. docs/reference/files.md describes the format."""
+
+import copy
+import io
+import json
+import pickle
+import zipfile
+from dataclasses import dataclass
+from typing import IO, Any
+
+import numpy as np
+from stable_baselines3.common.buffers import BaseBuffer
+
+from rlgym_sb3.agents.storage.safe_pickle import attributes_of, class_name_of, read_pickle
+from rlgym_sb3.agents.storage.schema import ObservationSettings, SpaceSettings
+from rlgym_sb3.backends.buffers import Array
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.trust import is_signed_here, is_trusted, sign
+
+_FOLDER = "rlgym_sb3/replay_buffer/"
+_INDEX = f"{_FOLDER}buffer.json"
+_OBJECTS = f"{_FOLDER}objects.pkl"
+_OF_FORMAT_1 = "rlgym_sb3/replay_buffer.pkl"
+_SPACES = ("observation_space", "action_space")
+_NOT_SAVED = (*_SPACES, "obs_shape", "action_dim", "device", "env", "goal_selection_strategy", "her_ratio")
+
+
+@dataclass(frozen=True)
+class SavedBuffer:
+    class_name: str
+    spaces: dict[str, Any]
+    """Described as in agent.yml."""
+    attributes: dict[str, Any]
+    """The buffer's own arrays, and not copies."""
+    source: Any = None
+    """The buffer, to which the objects among its attributes may refer."""
+
+    @classmethod
+    def of(cls, buffer: Any) -> "SavedBuffer":
+        return cls._of_parts(*_parts_of(buffer))
+
+    @classmethod
+    def of_pickle(cls, stream: IO[bytes], title: str) -> "SavedBuffer":
+        """One that SB3's `save_replay_buffer` wrote."""
+        return cls._of_parts(*read_pickle(stream, title, _parts_of))
+
+    @classmethod
+    def read(cls, checkpoint: zipfile.ZipFile, buffer: Any) -> "SavedBuffer | None":
+        """:param buffer: The one that it is for."""
+        title = f"the replay buffer of {checkpoint.filename}"
+        if _OF_FORMAT_1 in checkpoint.namelist():
+            with checkpoint.open(_OF_FORMAT_1) as stream:
+                return cls.of_pickle(stream, title)
+        if _INDEX not in checkpoint.namelist():
+            return None
+        try:
+            index = json.loads(checkpoint.read(_INDEX))
+            attributes = {name: _read_value(checkpoint, own) for name, own in index["attributes"].items()}
+            if "signature" in index:
+                shared = _shared(buffer, attributes)
+                attributes |= _read_objects(checkpoint.read(_OBJECTS), index["signature"], shared, title)
+            return cls(index["class"], index["spaces"], attributes)
+        except UsageError:
+            raise
+        except Exception as error:
+            raise UsageError(f"{title} cannot be loaded: {type(error).__name__}: {error!s:.200}") from error
+
+    def write(self, checkpoint: zipfile.ZipFile) -> None:
+        plain = {name: own for name, own in self.attributes.items() if _is_plain(own)}
+        arrays: list[Array] = []
+        index = {"class": self.class_name, "spaces": self.spaces, "attributes": _written(plain, arrays)["dict"]}
+        for number, array in enumerate(arrays):
+            with checkpoint.open(f"{_FOLDER}{number}.npy", "w", force_zip64=True) as stream:
+                np.save(stream, array, allow_pickle=False)  # in pieces of 16 MB
+        if objects := {name: own for name, own in self.attributes.items() if name not in plain}:
+            checkpoint.writestr(_OBJECTS, payload := _pickled(objects, _shared(self.source, plain)))
+            index["signature"] = sign(payload).decode()
+        checkpoint.writestr(_INDEX, json.dumps(index, indent=1))
+
+    def attributes_for(self, buffer: Any) -> dict[str, Any]:
+        """In which whatever referred to the source refers to `buffer`."""
+        if self.source is None:
+            return self.attributes
+        kept = {id(own): own for own in self.attributes.values() if _is_plain(own)}
+        return copy.deepcopy(self.attributes, kept | {id(self.source): buffer})
+
+    @classmethod
+    def _of_parts(cls, class_name: str, spaces: list[Any], attributes: dict[str, Any], source: Any) -> "SavedBuffer":
+        observations, actions = spaces
+        described = {"observations": ObservationSettings.of(observations), "actions": SpaceSettings.of(actions)}
+        return cls(class_name, {name: own.model_dump() for name, own in described.items()}, attributes, source)
+
+
+def _parts_of(buffer: Any) -> tuple[str, list[Any], dict[str, Any], Any]:
+    whole = attributes_of(buffer)
+    attributes = {name: own for name, own in whole.items() if name not in _NOT_SAVED}
+    if class_name_of(buffer).startswith("Prioritised") and class_name_of(whole.get("priorities")) == "Priorities":
+        attributes["priorities"] = {name: attributes_of(whole["priorities"])[name] for name in ("values", "highest")}
+    if whole.get("copy_info_dict") is False:  # HER then has an empty dict for each transition.
+        del attributes["infos"]
+    source = buffer if isinstance(buffer, BaseBuffer) else None  # and not a stand-in
+    return class_name_of(buffer), [whole[name] for name in _SPACES], attributes, source
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) is dict:
+        return all(type(key) is str and _is_plain(own) for key, own in value.items())
+    if type(value) is np.ndarray:
+        return not value.dtype.hasobject
+    return value is None or isinstance(value, bool | float) or type(value) in (int, str)
+
+
+def _written(value: Any, arrays: list[Array]) -> Any:
+    """Also adds to `arrays`."""
+    if isinstance(value, dict):
+        return {"dict": {key: _written(own, arrays) for key, own in value.items()}}
+    if isinstance(value, np.ndarray):
+        arrays.append(value)
+        return {"array": f"{len(arrays) - 1}.npy"}
+    return value
+
+
+def _read_value(checkpoint: zipfile.ZipFile, written: Any) -> Any:
+    if not isinstance(written, dict):
+        return written
+    if "dict" in written:
+        return {key: _read_value(checkpoint, own) for key, own in written["dict"].items()}
+    with checkpoint.open(f"{_FOLDER}{written['array']}") as stream:
+        return np.load(stream, allow_pickle=False)
+
+
+def _shared(buffer: Any, plain: dict[str, Any]) -> dict[str, Any]:
+    """What the pickle refers to by name, and so does not hold a second time."""
+    return {"": buffer, **{name: own for name, own in plain.items() if isinstance(own, np.ndarray | dict)}}
+
+
+def _pickled(objects: dict[str, Any], shared: dict[str, Any]) -> bytes:
+    names = {id(own): name for name, own in shared.items()}
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, obj: Any) -> str | None:
+            return names.get(id(obj))
+
+    Pickler(stream := io.BytesIO(), protocol=5).dump(objects)
+    return stream.getvalue()
+
+
+def _read_objects(payload: bytes, signature: str, shared: dict[str, Any], title: str) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, pid: str) -> Any:
+            return shared[pid]
+
+    if is_trusted() or is_signed_here(signature.encode(), payload):
+        return Unpickler(io.BytesIO(payload)).load()
+    return read_pickle(io.BytesIO(payload), title, origin="It was not saved by you on this machine")

@@ -1,0 +1,269 @@
+"""Each algorithm's own settings. Those without a description are its arguments in SB3, with the same defaults."""
+
+import inspect
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, model_validator
+from sb3_contrib import QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
+from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from rlgym_sb3.algorithms.ppo.forward import Precision
+from rlgym_sb3.common.errors import unknown_name
+from rlgym_sb3.common.validation import Whole
+from rlgym_sb3.training.config.policy_kwargs import checked_policy_kwargs
+from rlgym_sb3.training.config.settings import RunSettings
+from rlgym_sb3.training.config.values import (
+    Arguments,
+    Count,
+    Finite,
+    Fraction,
+    Number,
+    Positive,
+    ScheduledFraction,
+    ScheduledNumber,
+    ScheduledOrNone,
+    ScheduledPositive,
+    ScheduledReal,
+    Settings,
+    Steps,
+    check,
+)
+
+_USUAL_NOISE = 0.1
+_COUNT: TypeAdapter[int] = TypeAdapter(Count)
+_NUMBER: TypeAdapter[float] = TypeAdapter(Number)
+_POSITIVE: TypeAdapter[float] = TypeAdapter(Positive)
+_FINITE: TypeAdapter[float] = TypeAdapter(Finite)
+
+
+def _read_train_freq(value: Any) -> int | list[Any]:
+    match value:
+        case [count, "step"]:
+            return int(check(_COUNT, count))
+        case [count, "episode"]:
+            return [check(_COUNT, count), "episode"]
+    return int(check(_COUNT, value))
+
+
+def _read_temperature(value: Any) -> float | str:
+    if isinstance(value, str) and value.startswith("auto"):
+        return value if value == "auto" else f"auto_{check(_POSITIVE, value.removeprefix('auto_'))}"
+    return float(check(_NUMBER, value))
+
+
+class AlgorithmSettings(RunSettings):
+    STOCK: ClassVar[type[BaseAlgorithm]]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_policy(cls, content: Any) -> Any:
+        if not isinstance(content, dict):
+            return content
+        aliases, name = cls.STOCK.policy_aliases, content.get("policy")
+        # rl-zoo's own default for ppo_lstm is MlpPolicy.
+        if isinstance(name, str) and (recurrent := name.replace("Policy", "LstmPolicy")) in aliases:
+            content, name = {**content, "policy": recurrent}, recurrent
+        is_users_own = isinstance(name, str) and ("." in name or ":" in name)
+        if isinstance(name, str) and not is_users_own and name not in aliases:
+            raise ValueError(f"policy: {unknown_name('policy', name, aliases)}")
+        if content.get("policy_kwargs") is None:
+            return content
+        known = None if is_users_own else list(inspect.signature(next(iter(aliases.values()))).parameters)[3:]
+        return {**content, "policy_kwargs": checked_policy_kwargs(content["policy_kwargs"], known)}
+
+
+class _Exploring(Settings):
+    use_sde: bool = False
+    sde_sample_freq: Annotated[Whole, Field(ge=-1)] = -1
+
+
+class OnPolicySettings(AlgorithmSettings):
+    learning_rate: ScheduledNumber = 3e-4
+    n_steps: Count = 2048
+    rollout_steps: Count | None = None
+    """In place of `n_steps`: a rollout's steps over all rows, however many there are."""
+    gae_lambda: ScheduledFraction = 0.95
+    normalize_advantage: bool = True
+
+
+class _OwnBuffer(Settings):
+    rollout_buffer_class: str | None = None
+    rollout_buffer_kwargs: Arguments = Field(default={})
+
+
+class _ClippedSettings(OnPolicySettings):
+    batch_size: Annotated[Count, Field(ge=2)] = 64
+    n_epochs: Count = 10
+    clip_range: ScheduledPositive = 0.2
+    clip_range_vf: ScheduledOrNone = None
+    ent_coef: ScheduledReal = 0.0
+    vf_coef: ScheduledNumber = 0.5
+    max_grad_norm: ScheduledPositive = 0.5
+    target_kl: ScheduledOrNone = None
+
+
+class FastPPOSettings(_OwnBuffer, _ClippedSettings):
+    critic_learning_rate: ScheduledOrNone = None
+    """The critic's own. `learning_rate` is then the actor's."""
+    critic_max_grad_norm: ScheduledOrNone = None
+    """The critic's own limit. `max_grad_norm` then limits the rest of the gradient."""
+    n_rollouts: Count = 1
+    """Each update trains on this many of the latest rollouts."""
+    micro_batch_size: Count | None = None
+    """The most samples in memory at once. A larger batch's gradient is accumulated."""
+    precision: Precision = "float32"
+    """With `bfloat16`, hidden layers compute in that where the hardware has it."""
+    precondition: bool = False
+    """Adam works along the principal axes of each weight matrix's gradients. It suits three times the learning rate."""
+
+
+class PPOSettings(_Exploring, FastPPOSettings):
+    STOCK = PPO
+
+
+class MaskablePPOSettings(FastPPOSettings):
+    STOCK = MaskablePPO
+
+
+class RecurrentPPOSettings(_Exploring, _ClippedSettings):
+    STOCK = RecurrentPPO
+
+    n_steps: Count = 128
+    batch_size: Annotated[Count, Field(ge=2)] = 128
+
+
+class A2CSettings(_Exploring, _OwnBuffer, OnPolicySettings):
+    STOCK = A2C
+
+    learning_rate: ScheduledNumber = 7e-4
+    n_steps: Count = 5
+    gae_lambda: ScheduledFraction = 1.0
+    normalize_advantage: bool = False
+    ent_coef: ScheduledReal = 0.0
+    vf_coef: ScheduledNumber = 0.5
+    max_grad_norm: ScheduledPositive = 0.5
+    rms_prop_eps: Positive = 1e-5
+    use_rms_prop: bool = True
+
+
+class TRPOSettings(_Exploring, _OwnBuffer, OnPolicySettings):
+    STOCK = TRPO
+
+    learning_rate: ScheduledNumber = 1e-3
+    batch_size: Annotated[Count, Field(ge=2)] = 128
+    cg_max_steps: Count = 15
+    cg_damping: Number = 0.1
+    line_search_shrinking_factor: Fraction = 0.8
+    line_search_max_iter: Count = 10
+    n_critic_updates: Count = 10
+    target_kl: ScheduledPositive = 0.01
+    sub_sampling_factor: Count = 1
+
+
+class OffPolicySettings(AlgorithmSettings):
+    learning_rate: ScheduledNumber = 1e-3
+    buffer_size: Count = 1_000_000
+    learning_starts: Steps = 100
+    batch_size: Count = 256
+    train_freq: Annotated[Any, PlainValidator(_read_train_freq)] = 1
+    gradient_steps: Annotated[Whole, Field(ge=-1)] | None = None
+    """Updates after every `train_freq` steps of each row. By default one, or one for each row of matches."""
+    update_ratio: Positive | None = None
+    """In place of `gradient_steps`: updates for each step, however many rows there are."""
+    n_steps: Count = 1
+    replay_buffer_class: str | None = None
+    replay_buffer_kwargs: Arguments = Field(default={})
+    optimize_memory_usage: bool = False
+
+
+class QLearningSettings(OffPolicySettings):
+    batch_size: Count = 32
+    train_freq: Annotated[Any, PlainValidator(_read_train_freq)] = 4
+    tau: ScheduledFraction = 1.0
+    target_update_interval: Count = 10_000
+    exploration_fraction: Annotated[Fraction, Field(gt=0)] = 0.1
+    exploration_steps: Count | None = None
+    """In place of `exploration_fraction`: the steps over which exploration falls."""
+    exploration_initial_eps: Fraction = 1.0
+    exploration_final_eps: Fraction = 0.05
+    max_grad_norm: ScheduledOrNone = None
+    prioritized_replay: bool = False
+    """Whether transitions are replayed in proportion to their error."""
+    prioritized_replay_alpha: Fraction = 0.6
+    """How much the error counts: 0 is uniform replay."""
+    prioritized_replay_beta: Fraction = 0.4
+    """How much of the bias importance weights correct at first. It rises to 1 over the run."""
+    prioritized_replay_eps: Positive = 1e-6
+    """Added to each error, so that every transition can be replayed."""
+
+
+class DQNSettings(QLearningSettings):
+    STOCK = DQN
+
+    learning_rate: ScheduledNumber = 1e-4
+    max_grad_norm: ScheduledPositive = 10.0
+
+
+class QRDQNSettings(QLearningSettings):
+    STOCK = QRDQN
+
+    learning_rate: ScheduledNumber = 5e-5
+    exploration_fraction: Annotated[Fraction, Field(gt=0)] = 0.005
+    exploration_final_eps: Fraction = 0.01
+
+
+class ContinuousSettings(OffPolicySettings):
+    noise_type: Annotated[
+        Literal["normal", "ornstein-uhlenbeck"] | None,
+        BeforeValidator(lambda value: value.strip() if isinstance(value, str) else value),
+    ] = None
+    """The noise that is added to actions."""
+    noise_std: Number = _USUAL_NOISE
+    """Its standard deviation."""
+
+    @model_validator(mode="after")
+    def _check_noise(self) -> "ContinuousSettings":
+        if self.noise_type is None and self.noise_std != _USUAL_NOISE:
+            raise ValueError("noise_std needs a noise_type, such as normal")
+        return self
+
+
+class DDPGSettings(ContinuousSettings):
+    STOCK = DDPG
+
+    tau: ScheduledFraction = 0.005
+
+
+class TD3Settings(DDPGSettings):
+    STOCK = TD3  # type: ignore[assignment]
+
+    policy_delay: Count = 2
+    target_policy_noise: Number = 0.2
+    target_noise_clip: Number = 0.5
+
+
+class _SoftSettings(_Exploring, ContinuousSettings):
+    ent_coef: Annotated[Any, PlainValidator(_read_temperature)] = "auto"
+    target_entropy: Annotated[Any, PlainValidator(lambda own: own if own == "auto" else check(_FINITE, own))] = "auto"
+    use_sde_at_warmup: bool = False
+
+
+class SACSettings(_SoftSettings):
+    STOCK = SAC
+
+    learning_rate: ScheduledNumber = 3e-4
+    tau: ScheduledFraction = 0.005
+    target_update_interval: Count = 1
+
+
+class TQCSettings(SACSettings):
+    STOCK = TQC  # type: ignore[assignment]
+
+    top_quantiles_to_drop_per_net: Steps = 2
+
+
+class CrossQSettings(_SoftSettings):
+    STOCK = CrossQ
+
+    policy_delay: Count = 3

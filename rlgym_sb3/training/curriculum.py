@@ -1,0 +1,248 @@
+"""What each scheduled setting is at each step of a run."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel
+
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, QLearningSettings
+from rlgym_sb3.training.config.settings import MIXES, Until
+from rlgym_sb3.training.config.values import ENDLESS, LINEAR, Schedule
+from rlgym_sb3.training.runs.record import RunRecord
+
+# Each change of a share rebuilds the env, so one that slides does so in steps of this size.
+_STEPS_IN_A_WHOLE_SHARE = 20
+EXPLORATION = ("exploration_steps", "exploration_fraction")
+
+
+class LinearDecay(BaseModel):
+    """The line that a `lin_` schedule is on. A change of budget draws a new one from where it had got to."""
+
+    schedule: str
+    start: int
+    height: float
+    end: float
+    latest: float
+
+
+class CurriculumState(BaseModel):
+    """What a checkpoint must hold for a curriculum to go on."""
+
+    stage: int = 0
+    stage_name: str | None = None
+    descents: dict[str, LinearDecay] = {}
+    exploration: tuple[float, float] | None = None
+    """`exploration_fraction`, and the steps that it came to when it was set."""
+
+    def stage_in(self, settings: AlgorithmSettings) -> int:
+        """By its name if it has one, as the stages may have been edited."""
+        names = [stage.name for stage in settings.stages]
+        if self.stage_name is not None and self.stage_name in names:
+            return names.index(self.stage_name)
+        return max(0, min(self.stage, len(names) - 1))
+
+
+class ScheduledValues(NamedTuple):
+    hyperparams: dict[str, Any]
+    reward_weights: dict[str, float]
+    start_weights: dict[str, float]
+    opponents: dict[str, float]
+    shared_info: dict[str, float]
+
+
+def schedules_in(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Whatever goes by step counts in an entry or in stored settings, by its dotted key."""
+    mixes = {mix: items for mix in MIXES if isinstance(items := settings.get(mix), dict)}
+    values = {key: value for key, value in settings.items() if key not in mixes}
+    values |= {f"{mix}.{name}": value for mix, items in mixes.items() for name, value in items.items()}
+    schedules: dict[str, Any] = {
+        key: own for key, own in values.items() if isinstance(own, dict) and own and str not in map(type, own)
+    }
+    if stages := settings.get("stages"):
+        schedules["stages"] = [stage.get("until") for stage in stages]
+    return schedules | {key: settings[key] for key in EXPLORATION if settings.get(key) is not None}
+
+
+class Clock(NamedTuple):
+    """The step counts from which schedules count. After `-i`, the user's begin anew and the shipped ones go on."""
+
+    users_start: int = 0
+    shipped: Mapping[str, Any] = {}
+    """As `schedules_in` gives them."""
+
+    def start_of(self, key: str, schedule: Any) -> int:
+        return 0 if self.shipped.get(key) == schedule else self.users_start
+
+
+class Curriculum:
+    """:param span: The run's first step count and its last, which may be infinite."""
+
+    def __init__(
+        self,
+        settings: AlgorithmSettings,
+        span: tuple[int, float],
+        progress: CurriculumState | None,
+        steps: int = 0,
+        clock: Clock | None = None,
+    ) -> None:
+        self._clock = clock or Clock()
+        self._stages_start = self._clock.start_of("stages", schedules_in(settings.stored()).get("stages"))
+        self.by_stage = list(settings.in_stages())
+        self._stages = settings.stages
+        self._first, self._end = span
+        self.projected_end: Callable[[int], float] | None = None
+        self.progress = (progress or CurriculumState()).model_copy(deep=True)
+        self._enter(self.progress.stage_in(settings))
+        self.advance(steps, {})
+        for own in self.remaining:
+            self._check(own)
+
+    @classmethod
+    def of_run(
+        cls, record: RunRecord, settings: AlgorithmSettings, progress: CurriculumState | None, steps: int
+    ) -> "Curriculum":
+        clock = Clock(record.schedules_start, record.shipped_schedules or {})
+        return cls(settings, (record.first_step, end_of(record, settings)), progress, steps, clock)
+
+    @property
+    def remaining(self) -> list[AlgorithmSettings]:
+        """The settings of this stage and of those to come."""
+        return self.by_stage[self.progress.stage :]
+
+    @property
+    def settings(self) -> AlgorithmSettings:
+        return self.by_stage[self.progress.stage]
+
+    @property
+    def until(self) -> Until | None:
+        return self._stages[self.progress.stage].until if self._stages else None
+
+    @property
+    def stage_title(self) -> str:
+        name = self.progress.stage_name
+        return f"stage {self.progress.stage + 1} of {len(self._stages)}" + (f", {name}" if name else "")
+
+    def advance(self, steps: int, metrics: Mapping[str, Any]) -> bool:
+        """Returns whether a stage has begun. `metrics` are those logged since the last call."""
+        before = self.progress.stage
+        while (until := self.until) and _is_over(until, steps - self._stages_start, metrics):
+            self._enter(self.progress.stage + 1)
+            metrics = {}  # They were earned under the last stage's settings.
+        return self.progress.stage != before
+
+    def shared_info(self, values: ScheduledValues, steps: int) -> dict[str, Any]:
+        """What a factory's env is told."""
+        return {
+            "num_timesteps": steps,
+            "stage": self.progress.stage,
+            "hyperparams": {key: value for key, value in values.hyperparams.items() if value is not None},
+            **{mix: getattr(values, mix) for mix in ("reward_weights", "start_weights", "opponents")},
+            **values.shared_info,
+        }
+
+    def values(self, steps: int) -> ScheduledValues:
+        settings = self.settings
+        hyperparams = {key: self._value(key, getattr(settings, key), steps) for key in settings.scheduled_keys()}
+        mixes = {
+            mix: {name: self._value(f"{mix}.{name}", own, steps) for name, own in getattr(settings, mix).items()}
+            for mix in MIXES
+        }
+        for name, schedule in settings.opponents.items():
+            mixes["opponents"][name] = _coarse(mixes["opponents"][name], schedule)
+        return ScheduledValues(hyperparams, **mixes)
+
+    def exploration_span(self) -> tuple[int, float]:
+        """The step counts between which a Q-learner's exploration falls. A longer budget does not move them."""
+        settings = self.settings
+        assert isinstance(settings, QLearningSettings)
+        if settings.exploration_steps:
+            start = self._clock.start_of("exploration_steps", settings.exploration_steps)
+            return start, start + settings.exploration_steps
+        fraction = settings.exploration_fraction
+        start = self._clock.start_of("exploration_fraction", fraction)
+        if self.progress.exploration is None or self.progress.exploration[0] != fraction:
+            if self._end == math.inf:
+                raise UsageError("exploration_fraction needs an end: give an endless run exploration_steps")
+            self.progress.exploration = (fraction, start + fraction * (self._end - start))
+        return start, self.progress.exploration[1]
+
+    def _enter(self, stage: int) -> None:
+        self.progress.stage = stage
+        self.progress.stage_name = self._stages[stage].name if self._stages else None
+
+    def _value(self, key: str, schedule: Schedule | None, steps: int) -> Any:
+        if not isinstance(schedule, str):
+            self.progress.descents.pop(key, None)
+            if isinstance(schedule, dict):
+                return _at(steps - self._clock.start_of(key, schedule), schedule)
+            return schedule
+        line = self.progress.descents.get(key)
+        if line is None or line.schedule != schedule or line.end != self._end:
+            height = line.latest if line and line.schedule == schedule else float(schedule.removeprefix(LINEAR))
+            line = LinearDecay(schedule=schedule, start=steps, height=height, end=self._end, latest=height)
+            self.progress.descents[key] = line
+        if steps < (end := self.projected_end(steps) if self.projected_end else line.end):
+            line.latest = line.height * (1 - (steps - line.start) / (end - line.start))
+        return line.latest
+
+    def _check(self, settings: AlgorithmSettings) -> None:
+        schedules = {key: getattr(settings, key) for key in settings.scheduled_keys()}
+        schedules |= {f"{mix}.{name}": own for mix in MIXES for name, own in getattr(settings, mix).items()}
+        for key, schedule in schedules.items():
+            is_under_way = key in self.progress.descents and self.progress.descents[key].schedule == schedule
+            if isinstance(schedule, str) and self._end == math.inf and not is_under_way:
+                raise UsageError(
+                    f"{key}: {schedule} falls to 0 at the end, and this run is endless. Give a number, or values at "
+                    f"step counts, as in {{0: {schedule.removeprefix(LINEAR)}, 1e9: 1e-5}}."
+                )
+        for steps, total in self._totals("opponents", settings.opponents).items():
+            if total > 1 + 1e-6:
+                names = ", ".join(settings.opponents)
+                raise UsageError(f"opponents: the shares of {names} add up to {total:g} at step {steps:,}, above 1")
+
+    def check_starts(self, usual: Mapping[str, float]) -> None:
+        """:param usual: The env's own weights."""
+        for settings in self.remaining:
+            for steps, total in self._totals("start_weights", {**usual, **settings.start_weights}).items():
+                if total == 0 and steps < self._end:
+                    raise UsageError(f"start_weights: no start has a weight at step {steps:,}")
+
+    def _totals(self, mix: str, schedules: Mapping[str, Schedule]) -> dict[int, float]:
+        """At each corner, which is where a sum of straight lines is highest and lowest."""
+        lines = []
+        for name, schedule in schedules.items():
+            start = self._clock.start_of(f"{mix}.{name}", schedule) if isinstance(schedule, dict) else 0
+            lines.append({start + steps: own for steps, own in _as_points(schedule, self._first, self._end).items()})
+        corners = sorted({steps for points in lines for steps in points})
+        return {steps: sum(_at(steps, own) for own in lines) for steps in corners}
+
+
+def end_of(record: RunRecord, settings: AlgorithmSettings) -> float:
+    return math.inf if settings.n_timesteps == ENDLESS else int(record.first_step + settings.n_timesteps)
+
+
+def _is_over(until: Until, steps: int, metrics: Mapping[str, Any]) -> bool:
+    if until.steps is not None and steps >= until.steps:
+        return True
+    if (value := metrics.get(until.metric or "")) is None:
+        return False
+    return bool(value >= until.above if until.above is not None else value <= until.below)
+
+
+def _at(steps: float, points: Mapping[int, float]) -> float:
+    return float(np.interp(steps, list(points), list(points.values())))
+
+
+def _as_points(schedule: Schedule, first: int, end: float) -> dict[Any, float]:
+    if isinstance(schedule, str):
+        return {first: float(schedule.removeprefix(LINEAR)), end: 0}
+    return schedule if isinstance(schedule, dict) else {first: schedule}
+
+
+def _coarse(share: float, schedule: Schedule) -> float:
+    if share in _as_points(schedule, 0, 1).values():
+        return share
+    return math.floor(share * _STEPS_IN_A_WHOLE_SHARE + 1e-9) / _STEPS_IN_A_WHOLE_SHARE

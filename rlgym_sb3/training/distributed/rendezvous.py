@@ -1,0 +1,49 @@
+"""Finds the other ranks, through torchrun's store of keys and values."""
+
+import secrets
+import time
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+import torch.distributed
+
+from rlgym_sb3.common.errors import TrainingError, UsageError
+from rlgym_sb3.training.distributed.rank import Rank
+
+dist: Any = torch.distributed  # It exports its stores only in builds that have them, so mypy sees none.
+
+_TIME_TO_ARRIVE = timedelta(minutes=10)
+_SECONDS_BETWEEN_LOOKS = 0.05
+
+
+@cache
+def job_store() -> Any:
+    """It usually outlasts a restart of the ranks, with all that they had put in it."""
+    if not dist.is_available():
+        raise UsageError("this build of torch has no torch.distributed. Train without torchrun.")
+    store, _, _ = next(dist.rendezvous("env://", timeout=_TIME_TO_ARRIVE))
+    return dist.PrefixStore("rlgym_sb3", store)
+
+
+def fresh_store(rank: Rank) -> Any:
+    """An empty part of the store, the same in every rank. It returns once they have all come.
+
+    In a used part, gloo would read the addresses of ranks that have ended. The count of restarts cannot name the part,
+    as each machine's torchrun has its own.
+    """
+    store, own = job_store(), secrets.token_hex(8)
+    if rank.index:
+        store.set(f"knock/{rank.index}", own)
+        part = store.get(f"answer/{own}").decode()
+        store.set(f"{part}/came/{rank.index}", "1")
+        return dist.PrefixStore(part, store)
+    deadline = time.monotonic() + _TIME_TO_ARRIVE.total_seconds()
+    while missing := [index for index in range(1, rank.size) if not store.check([f"{own}/came/{index}"])]:
+        if time.monotonic() > deadline:
+            raise TrainingError(f"rank {missing[0]} has not come in {_TIME_TO_ARRIVE.total_seconds():.0f} seconds")
+        for knock in (f"knock/{index}" for index in missing):
+            if store.check([knock]):
+                store.set(f"answer/{store.get(knock).decode()}", own)
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+    return dist.PrefixStore(own, store)

@@ -1,0 +1,146 @@
+"""Builds a run's env, of whichever kind, and its wrappers."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import gymnasium
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack, VecMonitor, VecNormalize
+
+from rlgym_sb3.backends.workers.published_info import build_with
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
+from rlgym_sb3.game.factories import Factory, takes_match_number
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.training.config.references import resolve
+from rlgym_sb3.training.config.settings import RunSettings
+from rlgym_sb3.training.distributed.rank import Rank
+from rlgym_sb3.training.env_names import EnvSource, import_packages
+from rlgym_sb3.training.feasibility import check_normalize
+
+_MOST_GYMNASIUM_ENVS = 4096
+_ONLY_FOR = {
+    "a Gymnasium env": ("env_wrapper", "monitor_kwargs"),
+    "an env from a factory": ("action_masks", "reward_reducer", "shared_info"),
+    "a task or a factory's env": ("metrics", "opponents", "reward_weights", "start_weights"),
+}
+
+
+def configured(source: EnvSource, env_kwargs: Mapping[str, Any]) -> EnvSource:
+    """A task or a factory with `env_kwargs` applied."""
+    if isinstance(source, str) or not env_kwargs:
+        return source
+    try:
+        if isinstance(source, Task):
+            return source.replace(**env_kwargs)
+        if "match_number" in env_kwargs and takes_match_number(source):
+            raise UsageError("match_number cannot be set, since each match gets its own")
+        inspect.signature(source).bind(**env_kwargs, **({"match_number": 0} if takes_match_number(source) else {}))
+    except (UsageError, TypeError) as error:
+        raise UsageError(f"env_kwargs: {error}") from None
+    return partial(source, **env_kwargs)
+
+
+def check_keys_apply(source: EnvSource, settings: RunSettings) -> None:
+    gymnasium_only, factory_only, rlgym_only = _ONLY_FOR
+    kinds = [factory_only, rlgym_only] if isinstance(source, str) else [gymnasium_only]
+    for kind in [*kinds, factory_only] if isinstance(source, Task) else kinds:
+        for key in _ONLY_FOR[kind]:
+            if getattr(settings, key):
+                raise UsageError(f"{key} is for {kind}, which this is not")
+
+
+def open_matches(
+    source: Task | Factory,
+    settings: RunSettings,
+    opponents: Mapping[str, float],
+    shared_info: Mapping[str, Any],
+    seed: int,
+    rank: Rank | None = None,
+) -> RLGymVecEnv:
+    functions: dict[str, Any] = {}
+    if not isinstance(source, Task):
+        first_match = 0 if rank is None else rank.first_match(settings)
+        source = partial(build_with, source, shared_info, first_match)
+        names = {key: getattr(settings, key) for key in ("metrics", "action_masks", "reward_reducer")}
+        functions = {key: named(key, name) for key, name in names.items() if name}
+    return RLGymVecEnv(
+        source,
+        settings.n_envs,
+        n_workers=settings.n_workers,
+        seed=seed,
+        opponents=opponents,
+        timeout=settings.env_timeout,
+        **functions,
+    )
+
+
+def open_gymnasium(env_id: str, settings: RunSettings, for_evaluation: bool = False) -> VecEnv:
+    n_envs = settings.n_eval_envs if for_evaluation else settings.n_envs or 1
+    if n_envs > _MOST_GYMNASIUM_ENVS:
+        raise UsageError(f"there can be at most {_MOST_GYMNASIUM_ENVS:,} Gymnasium envs, not {n_envs:,}")
+    kwargs = settings.env_kwargs | (settings.eval_env_kwargs if for_evaluation else {})
+    wrappers = list(constructors("env_wrapper", settings.env_wrapper))
+    make = partial(_make, gymnasium.spec(env_id), kwargs, wrappers, settings.monitor_kwargs, settings.gym_packages)
+    if settings.vec_env == "dummy" or for_evaluation:
+        return DummyVecEnv([make] * n_envs)
+    make().close()  # A mistake in a process of SB3's would show as a bare EOFError.
+    return SubprocVecEnv([make] * n_envs)
+
+
+def with_users_wrappers(env: VecEnv, settings: RunSettings) -> VecEnv:
+    for wrap in constructors("vec_env_wrapper", settings.vec_env_wrapper):
+        env = wrap(env)
+    return env
+
+
+def wrapped(env: VecEnv, settings: RunSettings) -> VecEnv:
+    """In rl-zoo's order."""
+    env = with_users_wrappers(VecMonitor(env) if isinstance(env, RLGymVecEnv) else env, settings)
+    if settings.normalize.norm_obs or settings.normalize.norm_reward:
+        check_normalize(settings.normalize, env.observation_space)
+        env = VecNormalize(env, **settings.normalize.model_dump())
+    if (settings.frame_stack or 1) > 1:
+        env = _construct("frame_stack", VecFrameStack, {"n_stack": settings.frame_stack}, env)
+    return env
+
+
+def constructors(key: str, classes: Sequence[Mapping[str, Mapping[str, Any]]]) -> Iterator[Callable[..., Any]]:
+    for entry in classes:
+        for name, arguments in entry.items():
+            yield partial(_construct, f"{key}: {name}", named(key, name), arguments)
+
+
+def named(key: str, name: str) -> Any:
+    try:
+        return resolve(name)
+    except UsageError as error:
+        raise UsageError(f"{key}: {error}") from error.__cause__
+
+
+def _construct(title: str, kind: Callable[..., Any], arguments: Mapping[str, Any], *wrapped: Any) -> Any:
+    try:
+        return kind(*wrapped, **arguments)
+    except (TypeError, ValueError, AssertionError, gymnasium.error.Error) as error:
+        raise UsageError(f"{title}: {error}") from error
+
+
+def _make(
+    spec: gymnasium.envs.registration.EnvSpec,
+    kwargs: Mapping[str, Any],
+    wrappers: Sequence[Callable[..., Any]],
+    monitor_kwargs: Mapping[str, Any],
+    packages: Sequence[str],
+) -> Any:
+    import_packages(packages)  # This may be a new process.
+    try:
+        env = gymnasium.make(spec, **kwargs)
+    except (TypeError, ImportError, gymnasium.error.Error) as error:
+        remedy = ' Here, that is pip install "rlgym-sb3[mujoco]".' if "mujoco" in str(error).lower() else ""
+        raise UsageError(f"{spec.id} cannot be made: {error}{remedy}") from error
+    env = _construct("monitor_kwargs", Monitor, monitor_kwargs, env)
+    for wrap in wrappers:
+        env = wrap(env)
+    return env

@@ -1,0 +1,171 @@
+"""The places where duels are played: in the Rust physics, in RLGym's, or in an env's own engine."""
+
+import json
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from rlgym.rocket_league.common_values import GOAL_THRESHOLD
+from rlgym.rocket_league.sim import RocketSimEngine
+
+from rlgym_sb3 import _core
+from rlgym_sb3.agents.game_rules import STATE_RULES, GameRules
+from rlgym_sb3.agents.players.kickoffs import varied_kickoff
+from rlgym_sb3.backends.workers.env_spec import EnvSpec
+from rlgym_sb3.backends.workers.match import RLGymMatch
+from rlgym_sb3.common.errors import MatchError, UsageError, with_traceback
+from rlgym_sb3.common.random_state import callers_streams_kept, streams_of
+from rlgym_sb3.game.meshes import load_meshes
+from rlgym_sb3.game.records import Array, agents_of, blue_first, fields_of, shape_of
+from rlgym_sb3.game.team_sizes import TeamSize, name_of
+from rlgym_sb3.tasks.rules import HITBOXES
+
+Physics = Literal["rust", "rlgym"]
+
+# Enough to batch a network's passes. One of RLGym's arenas takes 20 ms to make.
+MOST_ARENAS: dict[Physics, int] = {"rust": 256, "rlgym": 64}
+_MOST_ENVS = 16
+_MOST_RESETS_FOR_A_TEAM_SIZE = 10_000
+
+
+class Arenas(Protocol):
+    count: int
+
+    def begin(self, number: int, rng: np.random.Generator) -> Array:
+        """Opens a duel in that arena, and returns its record."""
+
+    def advance(self, ticks: Array, controls: Array) -> tuple[Array, Array]:
+        """Takes (arenas,) and (arenas, cars, 8). Returns a record and a flag for a goal, where ticks are above 0."""
+
+    def close(self) -> None: ...
+
+
+class Kickoffs:
+    """Soccar's pitch and kickoffs, under the rules' mutators and hitboxes."""
+
+    def __init__(self, shape: TeamSize, n_duels: int, physics: Physics, rules: GameRules) -> None:
+        self.count, self._shape, self._rules = min(n_duels, MOST_ARENAS[physics]), shape, rules
+        load_meshes()
+        self._engines: Any
+        if physics == "rlgym":
+            self._engines = _RLGymEngines(shape, self.count, rules)
+        elif rules.rlbot_delay and not engine_rules(rules):
+            self._engines = _core.Arenas(self.count, _core.usable_cores())
+        else:
+            self._engines = _RustEngines(shape, rules)
+
+    def begin(self, number: int, rng: np.random.Generator) -> Array:
+        records, rules = varied_kickoff(self._shape, rng), self._rules
+        [start] = fields_of(records, sum(self._shape))
+        mutators = rules.mutators[rng.integers(len(rules.mutators))]
+        for name in STATE_RULES:
+            start[name] = getattr(mutators, name)
+        drawn = rng.integers(len(rules.hitboxes), size=sum(self._shape))
+        start["cars"]["hitbox_type"] = [HITBOXES.index(rules.hitboxes[index]) for index in drawn]
+        self._engines.place(number, records.tobytes(), int(rng.integers(2**63)))
+        return np.asarray(records[0])
+
+    def advance(self, ticks: Array, controls: Array) -> tuple[Array, Array]:
+        records = self._engines.advance(ticks, controls).reshape(np.count_nonzero(ticks), -1)
+        return records, np.abs(fields_of(records, sum(self._shape))["position"][:, 1]) > GOAL_THRESHOLD
+
+    def close(self) -> None:
+        """The engines go with this object."""
+
+
+def engine_rules(rules: GameRules) -> dict[str, Any]:
+    """The mutators in use that no state carries, and that RLGym's engine lacks."""
+    return rules.mutators[0].model_dump(exclude=set(STATE_RULES), exclude_defaults=True)
+
+
+class _Engines:
+    """Stands where `_core.Arenas` does, with an engine for each arena."""
+
+    def __init__(self, shape: TeamSize) -> None:
+        self._agents = agents_of(*shape)
+        self._steps: dict[int, Callable[[dict[Hashable, Array]], Any]] = {}
+
+    def advance(self, ticks: Array, controls: Array) -> Array:
+        records = bytearray()
+        for number in np.flatnonzero(ticks).tolist():
+            state = self._steps[number](_for_each_tick(self._agents, controls[number], ticks[number]))
+            records += _core.record_of(state, self._agents)
+        return np.frombuffer(records, np.uint8)
+
+
+class _RLGymEngines(_Engines):
+    def __init__(self, shape: TeamSize, count: int, rules: GameRules) -> None:
+        super().__init__(shape)
+        self._engines = [RocketSimEngine(rules.rlbot_delay) for _ in range(count)]
+
+    def place(self, number: int, record: bytes, seed: int) -> None:
+        """RLGym's engine takes no seed."""
+        self._engines[number].set_state(_core.game_state_of(record, self._agents), {})
+        self._steps[number] = partial(self._engines[number].step, shared_info={})
+
+
+class _RustEngines(_Engines):
+    def __init__(self, shape: TeamSize, rules: GameRules) -> None:
+        super().__init__(shape)
+        self._boost_rules = json.dumps(rules.mutators[0].model_dump(exclude=set(STATE_RULES)))
+        self._has_delay = rules.rlbot_delay
+
+    def place(self, number: int, record: bytes, seed: int) -> None:
+        engine, has_delay = _core.Engine(self._boost_rules, seed), self._has_delay
+        engine.set_state(_core.game_state_of(record, self._agents))
+        self._steps[number] = lambda actions: engine.step(actions, has_delay)
+
+
+class OwnEngines:
+    """Copies of a user's env. Only it knows its pitch, so it deals the starts and says what a goal is."""
+
+    def __init__(self, shape: TeamSize, n_duels: int, env_spec: EnvSpec) -> None:
+        self.count, self._shape, self._env_spec = min(n_duels, _MOST_ENVS), shape, env_spec
+        self._envs: dict[int, Any] = {}
+        self._agents: dict[int, list[Hashable]] = {}
+        self._streams: dict[int, _core.Streams] = {}
+
+    def begin(self, number: int, rng: np.random.Generator) -> Array:
+        self._streams[number] = streams_of(int(rng.integers(2**63)))
+        with callers_streams_kept(), self._users_code(number):
+            if number not in self._envs:
+                self._envs[number] = RLGymMatch(number, self._env_spec).env
+            env = self._envs[number]
+            for _ in range(_MOST_RESETS_FOR_A_TEAM_SIZE):
+                env.reset()
+                if shape_of(env.state) == self._shape:
+                    self._agents[number] = blue_first(env.state)
+                    return np.frombuffer(_core.record_of(env.state, self._agents[number]), np.uint8)
+        raise UsageError(f"duels need {name_of(self._shape)} in the env's own engine, and no reset of it gave that")
+
+    def advance(self, ticks: Array, controls: Array) -> tuple[Array, Array]:
+        records, goals = bytearray(), []
+        with callers_streams_kept():
+            for number in np.flatnonzero(ticks).tolist():
+                env, agents = self._envs[number], self._agents[number]
+                with self._users_code(number):
+                    actions = _for_each_tick(agents, controls[number], ticks[number])
+                    state = env.transition_engine.step(actions, env.shared_info)
+                    records += _core.record_of(state, agents)
+                    goals.append(bool(state.goal_scored))
+        return np.frombuffer(records, np.uint8).reshape(len(goals), -1), np.array(goals)
+
+    def close(self) -> None:
+        for env in self._envs.values():
+            env.close()
+
+    @contextmanager
+    def _users_code(self, number: int) -> Iterator[None]:
+        try:
+            with self._streams[number]:
+                yield
+        except (MatchError, UsageError):
+            raise
+        except Exception as error:
+            raise MatchError(number, f"in a duel, the env raised {with_traceback(error)}") from error
+
+
+def _for_each_tick(agents: Sequence[Hashable], controls: Array, ticks: int) -> dict[Hashable, Array]:
+    return dict(zip(agents, controls[:, None].repeat(ticks, axis=1), strict=True))

@@ -1,0 +1,228 @@
+"""Evaluates a model as it trains, and keeps its best."""
+
+import math
+import os
+import secrets
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecEnv
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.loading import find_player
+from rlgym_sb3.backends.workers.env_spec import EnvSpec
+from rlgym_sb3.common.atomic_files import write_whole
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.log_keys import record_mean
+from rlgym_sb3.common.random_state import callers_streams_kept
+from rlgym_sb3.common.set_aside import SetAside
+from rlgym_sb3.common.trust import trusting
+from rlgym_sb3.common.validation import flag, whole_number
+from rlgym_sb3.envs.agent_capture import agent_of
+from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
+from rlgym_sb3.training.evaluation.best_model import BestModel
+from rlgym_sb3.training.evaluation.best_selection import BestSelection, Measurement
+from rlgym_sb3.training.evaluation.conditions import Conditions
+from rlgym_sb3.training.evaluation.duel_game import DuelGame
+from rlgym_sb3.training.evaluation.episode_envs import env_like, settings_of, take_weights
+from rlgym_sb3.training.evaluation.episodes import Episodes, observe_episodes
+from rlgym_sb3.training.evaluation.ladder import Ladder
+
+USUAL_LADDER = ("idle", "striker", "sweeper")
+USUAL_EVAL_FREQ = 2_000_000
+USUAL_EPISODES = 64
+
+
+class EvaluationCallback(BaseCallback):
+    """Where there are two teams, it rates the model on a ladder. Elsewhere it measures success and return.
+
+    :param folder: Gets best_model.zip, best_model.agent and the ladder. A later training there goes on with them, and
+        sets the best model aside when it finds a better one.
+    :param eval_freq: The steps between two evaluations, counted over all rows.
+    :param n_episodes: Those of one evaluation, or the duels against each rung.
+    :param opponents: The ladder's fixed rungs: bots, or whatever `load_agent` takes. The first is rated 0.
+    :param eval_env: To play episodes in, with none of VecNormalize, VecFrameStack and VecTransposeImage. An
+        `RLGymVecEnv` needs none.
+    :param trust: Lets opponents, champions and a best model from elsewhere run the code that they bring.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str] | None = None,
+        eval_freq: int = USUAL_EVAL_FREQ,
+        n_episodes: int = USUAL_EPISODES,
+        *,
+        opponents: Sequence[Any] = USUAL_LADDER,
+        eval_env: VecEnv | None = None,
+        trust: bool = False,
+    ) -> None:
+        super().__init__()
+        if not isinstance(opponents, list | tuple) or not opponents:
+            raise UsageError(f"opponents must be a list of at least one, not {opponents!r:.200}")
+        self.latest: dict[str, float] = {}
+        """The figures of the last evaluation, by their names in the log."""
+        self._folder: os.PathLike[str] | None = Path(folder).expanduser() if isinstance(folder, str | Path) else folder
+        self._eval_freq = whole_number("eval_freq", eval_freq, least=1) or USUAL_EVAL_FREQ
+        self._n_episodes = whole_number("n_episodes", n_episodes, least=1) or USUAL_EPISODES
+        self._trust = bool(flag("trust", trust))
+        with trusting(self._trust):
+            self._opponents = [find_player(opponent) for opponent in opponents]
+        self._eval_env = eval_env
+        self._ladder = Ladder(self._opponents, self._n_episodes, None)
+        self._selection: BestSelection | None = None
+        self._evaluated_at: int | None = None
+        self._n_trainings = 0
+        self._changed_in: int | None = None
+        """The stage of the last evaluation, if that found the conditions changed."""
+
+    def _open_folder(self, folder: os.PathLike[str], training: str, last_step: float, aside: SetAside) -> None:
+        ladder, best = Ladder(self._opponents, self._n_episodes, folder), BestModel(folder, training, _say)
+        with trusting(self._trust):
+            ladder.open(aside)
+            best.open(aside, last_step)
+        self._folder, self._ladder = folder, ladder
+        self._selection = BestSelection(best, self._n_episodes, self._write_model)
+
+    def _on_training_start(self) -> None:
+        env = self.training_env.unwrapped
+        self._due_at = self._due_after(self.model.num_timesteps)
+        self._n_trainings += 1
+        if self._eval_env is None and not isinstance(env, RLGymVecEnv):
+            raise UsageError(f"EvaluationCallback needs eval_env= to evaluate a model on a {type(env).__name__}")
+        agent_of(self.model)  # What cannot be an agent fails now, and not hours in.
+        if game := self._game():
+            game.try_out(*self._opponents)
+        if self._folder is not None and self._selection is None:
+            self._open_folder(self._folder, secrets.token_hex(8), math.inf, SetAside(self._folder))
+
+    def _on_rollout_start(self) -> None:
+        if self.model.num_timesteps >= self._due_at:
+            self._evaluate()
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_training_end(self) -> None:
+        """The last weights are often the best, so they get their turn, unless the training was cut short."""
+        steps = self.model.num_timesteps
+        is_wanted = steps >= self._due_at or self._evaluated_at not in (None, steps)
+        if is_wanted and steps >= self.model._total_timesteps:
+            self._evaluate()
+
+    def _due_after(self, steps: int) -> int:
+        return (steps // self._eval_freq + 1) * self._eval_freq
+
+    def _evaluate(self) -> None:
+        steps = self._evaluated_at = self.model.num_timesteps
+        self._due_at = self._due_after(steps)
+        agent, seed = agent_of(self.model), [self.model.seed or 0, steps]
+        with trusting(self._trust), callers_streams_kept():
+            if game := self._game():
+                self._play_duels(agent, game, np.random.default_rng(seed))
+            else:
+                with self._episodes_env() as env:
+                    self._play_episodes(agent, env, seed)
+
+    def _play_duels(self, agent: Agent, game: DuelGame, rng: np.random.Generator) -> None:
+        self._follow(Conditions(rules=game.rules))
+        rating, tallies = self._ladder.rate(agent, game, rng)
+        duels = sum(tally.duels for tally in tallies.values())
+        self._report(
+            agent,
+            {
+                "rating": rating,
+                **{f"vs_{name}": tally.score for name, tally in tallies.items()},
+                "own_goals": sum(tally.own_goals[0] for tally in tallies.values()) / duels,
+                "touches": sum(tally.touches[0] for tally in tallies.values()) / duels,
+                "champions": len(self._ladder.champions),
+            },
+        )
+        if self._selection is not None:
+            self._selection.by_duels(agent, rating, game, rng)
+
+    def _play_episodes(self, agent: Agent, env: VecEnv, seed: list[int]) -> None:
+        self._follow(Conditions.of_episodes(self._episode_settings(env)))
+        episodes = observe_episodes(agent.policy, env, self._n_episodes, np.random.default_rng(seed))
+        success = {} if episodes.success_rate is None else {"success_rate": episodes.success_rate}
+        means = {"mean_reward": episodes.mean_return, "mean_ep_length": float(np.mean(episodes.lengths))}
+        self._report(agent, success | means)
+        self._keep_episodes(episodes)
+        if self._selection is not None:
+            self._selection.by_episodes(agent, Measurement.of(episodes, seed), env)
+
+    def _follow(self, conditions: Conditions) -> None:
+        """Sets aside the ladder and the best model of other conditions, unless those are sliding.
+
+        They are if the last evaluation of this stage found them changed as well. So a schedule leaves one copy, and
+        not one for each evaluation.
+        """
+        may_slide, rules = self._changed_in == self._stage(), self._ladder.rules
+        aside = None if self._folder is None else SetAside(self._folder)
+        if changes := conditions.rules.changes_since(rules) if conditions.rules and rules else []:
+            if may_slide:
+                self._ladder.follow(conditions.rules)
+            elif place := self._ladder.set_aside(aside):
+                _say(f"The ladder is kept as {place}: a new one begins with the change of {' and '.join(changes)}.")
+        if self._selection is not None and aside is not None:
+            changes += self._selection.follow(conditions, may_slide, aside)
+        self._changed_in = self._stage() if changes else None
+
+    def _report(self, agent: Agent, figures: dict[str, float]) -> None:
+        self.latest = figures
+        self._illustrate(agent)
+        for name, value in figures.items():
+            record_mean(self.logger, "eval", name, value)
+        self.logger.record("time/total_timesteps", agent.steps, exclude="tensorboard")
+        self.logger.dump(agent.steps)
+
+    # A run's evaluation knows more than a model does, and extends what follows.
+
+    def _stage(self) -> int:
+        """A change from one call of `learn` to the next is the caller's own, and no schedule's."""
+        return self._n_trainings
+
+    def _env_spec(self) -> EnvSpec | None:
+        """What builds a factory's match as it is now, where that is not how the training's were built."""
+        return None
+
+    def _game(self) -> DuelGame | None:
+        env = self.training_env.unwrapped
+        if self._eval_env is not None or not isinstance(env, RLGymVecEnv):
+            return None
+        return DuelGame.of(env._origin, self._env_spec())
+
+    @contextmanager
+    def _episodes_env(self) -> Iterator[VecEnv]:
+        if self._eval_env is not None:
+            yield self._eval_env
+            return
+        training = self.training_env.unwrapped
+        assert isinstance(training, RLGymVecEnv)
+        with env_like(training, self._n_episodes, env_spec=self._env_spec()) as env:
+            take_weights(env, training)
+            yield env
+
+    def _episode_settings(self, env: VecEnv) -> dict[str, Any]:
+        return settings_of(env)
+
+    def _illustrate(self, agent: Agent) -> None:
+        """Where a run records its clip."""
+
+    def _keep_episodes(self, episodes: Episodes) -> None:
+        """Where a run adds to evaluations.npz."""
+
+    def _write_model(self, model: Path, normalizer: Path) -> None:
+        with write_whole(model) as draft:
+            self.model.save(draft)
+        if own := self.model.get_vec_normalize_env():
+            with write_whole(normalizer) as draft:
+                own.save(str(draft))
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)

@@ -1,0 +1,38 @@
+"""Reads and writes the JSON files of an evaluation's folder."""
+
+import json
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from rlgym_sb3.common.atomic_files import write_whole
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.validation import is_whole
+
+M = TypeVar("M", bound=BaseModel)
+
+_FORMAT_VERSION = 2
+
+
+def read_json(file: Path, schema: type[M]) -> M | None:
+    """None if it is missing or damaged. Version 1 has fewer keys, and needs no more than the schema's defaults."""
+    try:
+        content = json.loads(file.read_bytes())
+    except (FileNotFoundError, IsADirectoryError, ValueError, RecursionError):
+        return None
+    version = content.pop("format_version", None) if isinstance(content, dict) else None
+    if not is_whole(version):
+        return None
+    if version not in (1, _FORMAT_VERSION):
+        raise UsageError(f"{file} has format_version {version}, and this release reads up to {_FORMAT_VERSION}")
+    try:
+        return schema.model_validate(content)
+    except ValueError:
+        return None
+
+
+def write_json(file: Path, stored: BaseModel) -> None:
+    content = {"format_version": _FORMAT_VERSION, **stored.model_dump(mode="json")}
+    with write_whole(file) as draft:
+        draft.write_text(json.dumps(content, indent=2), "utf-8")

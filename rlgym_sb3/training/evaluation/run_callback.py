@@ -1,0 +1,163 @@
+"""A run's periodic evaluation, whose best model is a whole checkpoint."""
+
+import copy
+import dataclasses
+import os
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.vec_env import VecEnv
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.loading import load_agent
+from rlgym_sb3.backends.workers.env_spec import EnvSpec
+from rlgym_sb3.backends.workers.published_info import build_with
+from rlgym_sb3.common.errors import CannotWriteError, MatchError, UntrustedCodeError, UsageError
+from rlgym_sb3.common.random_state import callers_streams_kept
+from rlgym_sb3.common.set_aside import SetAside
+from rlgym_sb3.envs.origin import EnvOrigin
+from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.training import env_building
+from rlgym_sb3.training.checkpoints.checkpoint import require_finite
+from rlgym_sb3.training.checkpoints.manager import BEST_FILE
+from rlgym_sb3.training.config.settings import RunSettings
+from rlgym_sb3.training.env_names import EnvSource
+from rlgym_sb3.training.evaluation.callback import USUAL_EPISODES, USUAL_EVAL_FREQ, EvaluationCallback
+from rlgym_sb3.training.evaluation.clips import record_clip
+from rlgym_sb3.training.evaluation.duel_game import DuelGame
+from rlgym_sb3.training.evaluation.episodes import MOST_MATCHES_OF_A_TASK, Episodes, with_timeout
+from rlgym_sb3.training.evaluation.history import EvaluationHistory
+from rlgym_sb3.training.evaluation.ladder import champions_in
+from rlgym_sb3.training.logs.logger import Clip
+from rlgym_sb3.training.runs.folder import RunFolder
+from rlgym_sb3.training.trainee import Trainee
+
+# rl-zoo's.
+_GYMNASIUM_FREQ = 25_000
+_GYMNASIUM_EPISODES = 5
+
+_SETTINGS_OF_EPISODES = {"env_kwargs", "eval_env_kwargs", "env_wrapper", "vec_env_wrapper", "reward_reducer"}
+
+
+class RunEvaluation(EvaluationCallback):
+    """Made before the run's folder, so that a mistake in its settings leaves none behind."""
+
+    def __init__(self, source: EnvSource, settings: RunSettings, trainee: Trainee) -> None:
+        setup = trainee.setup
+        is_gymnasium = isinstance(source, str)
+        freq = settings.eval_freq or (_GYMNASIUM_FREQ if is_gymnasium else USUAL_EVAL_FREQ)
+        episodes = settings.eval_episodes or (_GYMNASIUM_EPISODES if is_gymnasium else USUAL_EPISODES)
+        game = DuelGame.of(setup.env._origin) if isinstance(setup.env, RLGymVecEnv) else None
+        try:
+            super().__init__(None, freq, episodes, opponents=settings.eval_opponents)
+            if game is not None:
+                game.try_out(*self._opponents)
+        except UsageError as error:
+            raise type(error)(f"eval_opponents: {error}") from error.__cause__
+        if settings.eval_env_kwargs and game:
+            raise UsageError("eval_env_kwargs is for episodes, and this run is evaluated by duels")
+        if (checkpoint := trainee._plan.checkpoint) and (run := RunFolder.holding(checkpoint.file)):
+            _require_trust_for_rivals(Path(run))
+        self._eval_env = evaluation_env(source, settings, episodes)
+        self._source, self._settings, self._trainee = source, settings, trainee
+        if settings.eval_clip and (agent := setup.agent(is_env_sound=False)):
+            with tempfile.TemporaryDirectory() as trial, callers_streams_kept():
+                try:
+                    self._clip(agent, settings.model_copy(update={"eval_clip": 0.1}), Path(trial))
+                except UsageError as error:
+                    self.close()
+                    raise UsageError(f"eval_clip: {error}") from error.__cause__
+
+    def take_folder(self, run: os.PathLike[str], steps: int, aside: SetAside) -> None:
+        """Goes on with the ladder, the best model and evaluations.npz of a run that is at `steps`."""
+        self._open_folder(run, self._trainee._plan.record.tracking_id, steps, aside)
+        self._history = EvaluationHistory(run, steps, aside)
+        self._evaluated_at = self._trainee.evaluated_at
+
+    def close(self) -> None:
+        if self._eval_env is not None:
+            self._eval_env.close()
+
+    def _on_training_start(self) -> None:
+        super()._on_training_start()
+        # One that was due as the run stopped is still owed.
+        last = self._trainee.first_step if self._evaluated_at is None else self._evaluated_at
+        self._due_at = self._due_after(last)
+
+    def _evaluate(self) -> None:
+        require_finite(self.model)
+        self._trainee.evaluated_at = self.model.num_timesteps
+        try:
+            super()._evaluate()
+        except (OSError, CannotWriteError) as error:  # A full disk may be cleared before the next one.
+            warnings.warn(f"The evaluation at {self.model.num_timesteps:,} steps was not saved: {error}", stacklevel=1)
+
+    def _illustrate(self, agent: Agent) -> None:
+        if self._settings.eval_clip and self._folder is not None:
+            try:
+                clip = self._clip(copy.copy(agent), self._settings, Path(self._folder, "clips"))
+                self.logger.record("eval/clip", clip)
+            except (OSError, UsageError, MatchError) as error:
+                warnings.warn(f"The clip at {agent.steps:,} steps was not recorded: {error}", stacklevel=1)
+
+    def _clip(self, agent: Agent, settings: RunSettings, folder: Path) -> Clip:
+        env = self._trainee.setup.env
+        stage: EnvOrigin | EnvSource = self._source
+        if isinstance(env, RLGymVecEnv):
+            stage = copy.copy(env._origin)
+            stage.env_spec = self._env_spec()
+        return record_clip(agent, self._opponents[-1], stage, settings, folder / f"{agent.steps}_steps.gif")
+
+    def _stage(self) -> int:
+        return self._trainee.curriculum.progress.stage
+
+    def _env_spec(self) -> EnvSpec | None:
+        env, curriculum, steps = self._trainee.setup.env, self._trainee.curriculum, self._trainee.model.num_timesteps
+        if not isinstance(env, RLGymVecEnv) or env._origin.env_spec is None:
+            return None
+        assert callable(self._source)
+        told = curriculum.shared_info(curriculum.values(steps), steps)
+        return dataclasses.replace(env._origin.env_spec, factory=partial(build_with, self._source, told))
+
+    def _episode_settings(self, env: VecEnv) -> dict[str, Any]:
+        own = self._settings.model_dump(include=_SETTINGS_OF_EPISODES)
+        if self._eval_env is None:
+            own["shared_info"] = self._trainee.curriculum.values(self.model.num_timesteps).shared_info
+        return super()._episode_settings(env) | own
+
+    def _keep_episodes(self, episodes: Episodes) -> None:
+        self._history.add(self.model.num_timesteps, episodes)
+
+    def _write_model(self, model: Path, normalizer: Path) -> None:
+        self._trainee.write(model)
+
+
+def _require_trust_for_rivals(run: Path) -> None:
+    """Before the resume has changed the folder. Any other fault in them is dealt with once it has."""
+    for path in (*champions_in(run), run / BEST_FILE):
+        try:
+            load_agent(path)
+        except UntrustedCodeError:
+            raise
+        except UsageError:
+            continue
+
+
+def evaluation_env(source: EnvSource, settings: RunSettings, episodes: int) -> VecEnv | None:
+    """None where the training's own kind of env serves."""
+    if isinstance(source, str):
+        return env_building.with_users_wrappers(
+            env_building.open_gymnasium(source, settings, for_evaluation=True), settings
+        )
+    if not settings.eval_env_kwargs:
+        return None
+    changed = env_building.configured(source, settings.eval_env_kwargs)
+    assert not isinstance(changed, str)
+    n_envs = settings.n_eval_envs
+    if isinstance(changed, Task):
+        changed, n_envs = with_timeout(changed), min(episodes, MOST_MATCHES_OF_A_TASK)
+    return env_building.open_matches(changed, settings.model_copy(update={"n_envs": n_envs}), {}, {}, 0)

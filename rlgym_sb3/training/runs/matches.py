@@ -1,0 +1,61 @@
+"""A match of a run's own env, as that run had it."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rlgym_sb3.agents.storage.writing import TASK_FILE
+from rlgym_sb3.backends.base import DrivableBackend, Mix
+from rlgym_sb3.backends.workers.published_info import build_with
+from rlgym_sb3.common.importing import searching
+from rlgym_sb3.envs.backend_choice import open_batch
+from rlgym_sb3.game.factories import Factory
+from rlgym_sb3.tasks.files import load_task
+from rlgym_sb3.training.algorithms import find_algorithm
+from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, is_checkpoint
+from rlgym_sb3.training.checkpoints.manager import CheckpointManager
+from rlgym_sb3.training.config.entries import Entry, validated
+from rlgym_sb3.training.curriculum import Curriculum
+from rlgym_sb3.training.env_building import configured, named
+from rlgym_sb3.training.env_names import EnvSource, resolve_env
+from rlgym_sb3.training.runs.folder import RunFolder
+from rlgym_sb3.training.runs.named_code import code_named_by
+from rlgym_sb3.training.runs.trust import admit, hooks_in_task_file
+from rlgym_sb3.twins.rewards import success_metrics
+
+
+def env_of_run(run: RunFolder, given: EnvSource | None) -> EnvSource:
+    """With the run's `env_kwargs`. Unless the user has `given` it, this imports what the run names."""
+    record, has_task = run.read_record(), run.has(TASK_FILE)
+    env_kwargs = record.settings.get("env_kwargs", {})
+    if given is None and has_task:
+        with searching(admit(run, hooks_in_task_file(run))):
+            return load_task(run.file(TASK_FILE))
+    with searching(admit(run, code_named_by({"env_kwargs": env_kwargs}, None if given else record.env))):
+        return configured(given or resolve_env(record.env).source, env_kwargs)
+
+
+def open_as_trained(factory: Factory, run: RunFolder, path: Path, seed: int | None) -> DrivableBackend:
+    """With the scheduled values of the checkpoint at `path`, or of the run's latest."""
+    record, checkpoint = (
+        run.read_record(),
+        Checkpoint(path) if is_checkpoint(path) else CheckpointManager(run.path).latest(),
+    )
+    if checkpoint is None:
+        return open_batch(factory, 1, 0, seed, metrics=success_metrics)
+    state, schema = checkpoint.state, find_algorithm(record.algo).schema
+    settings = validated(schema, Entry(str(checkpoint.file), schema.brought_up_to_date(state.settings)), {})
+    curriculum = Curriculum.of_run(record, settings, state.progress, state.steps)
+    values = curriculum.values(state.steps)
+    functions: Mapping[str, Any] = {}
+    if settings.reward_reducer:
+        with searching(admit(run, [settings.reward_reducer])):
+            functions = {"reward_reducer": named("reward_reducer", settings.reward_reducer)}
+    told = partial(build_with, factory, curriculum.shared_info(values, state.steps))
+    batch = open_batch(told, 1, 0, seed, metrics=success_metrics, **functions)
+    mixes: dict[Mix, Mapping[str, float]] = {"rewards": values.reward_weights, "starts": values.start_weights}
+    for mix, weights in mixes.items():
+        if weights and weights.keys() <= batch.weights(mix).keys():  # The env may have been edited since.
+            batch.set_weights(mix, weights)
+    return batch

@@ -1,0 +1,165 @@
+"""Works out a new run from the command's arguments."""
+
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.loading import load_agent
+from rlgym_sb3.agents.storage.training_state import TRAINING_FOLDER
+from rlgym_sb3.common.credentials import require_credentials
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.installation import is_checkout, package_versions
+from rlgym_sb3.tasks.files import stored_task
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.training.algorithms import find_algorithm
+from rlgym_sb3.training.checkpoints.restoring import OTHER_DESIGN
+from rlgym_sb3.training.checkpoints.warm_start import WarmStart
+from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, PPOSettings
+from rlgym_sb3.training.config.edits import differences, with_flags_in_all_stages
+from rlgym_sb3.training.config.entries import Entry, read_entry, shipped_file, validated, with_flags
+from rlgym_sb3.training.config.references import as_data, with_classes
+from rlgym_sb3.training.config.settings import displaced_by
+from rlgym_sb3.training.curriculum import schedules_in
+from rlgym_sb3.training.env_building import configured
+from rlgym_sb3.training.env_names import NamedEnv, import_packages, resolve_env
+from rlgym_sb3.training.runs.env_summary import overridden_in, summary_of_task
+from rlgym_sb3.training.runs.extending import stretch_learning_rate
+from rlgym_sb3.training.runs.precedence import env_kwargs_left, shipped_schedules, weights_left
+from rlgym_sb3.training.runs.record import RunRecord
+from rlgym_sb3.training.runs.run_config import RunConfig
+
+SEED_LIMIT = 2**32  # SB3 hands the seed to np.random.seed
+_IN_OTHER_TRAINERS: dict[str, Any] = {"precondition": False, "stages": []}
+
+
+def plan_new_run(
+    algo: str,
+    env: str,
+    conf_file: str | None,
+    flags: Mapping[str, Any],
+    seed: int | None,
+    trained_agent: str | None,
+    teacher: str | None,
+    stored: Entry | None = None,
+) -> RunConfig:
+    """:param stored: An entry from a study, in place of a file's."""
+    if trained_agent and teacher:
+        raise UsageError("-i takes a model as it is, and --distill teaches a new one: give only one")
+    seed = secrets.randbelow(SEED_LIMIT) if seed is None else seed
+    if not 0 <= seed < SEED_LIMIT:
+        raise UsageError(f"the seed must be from 0 to {SEED_LIMIT - 1}, not {seed}")
+    schema, source = find_algorithm(algo).schema, conf_file or shipped_file(algo)
+    import_packages(flags.get("gym_packages", []))
+    named = _find_env(env, source)
+    entry = stored or read_entry(source, named.entry_keys)
+    settings, notes = validated(schema, entry, flags), [f"Hyperparameters: {entry.place}"]
+    is_shipped = not conf_file and not stored
+    carried = env_kwargs_left(entry, named) if is_shipped else {}
+    settings = validated(schema, Entry(entry.place, with_flags(entry.content, carried)), flags) if carried else settings
+    import_packages(settings.gym_packages)
+    own = configured(named.source, settings.env_kwargs)
+    if isinstance(own, Task) and (left := weights_left(algo, entry, is_shipped, named, own, settings.env_kwargs)):
+        carried |= left
+        settings = validated(schema, Entry(entry.place, with_flags(entry.content, carried)), flags)
+        notes.append(f"The task's own weights take the place of the shipped {' and '.join(left)}.")
+    warm_start = WarmStart(trained_agent) if trained_agent else None
+    if warm_start is not None and (state := warm_start.training_state) is not None and stored is None:
+        place = f"{warm_start.path / TRAINING_FOLDER}, with the settings that it had in {state.trainer}"
+        carried |= _carried(state.settings, schema, entry.content if conf_file else {})
+        settings = validated(schema, Entry(place, with_flags(entry.content, carried)), flags)
+        notes.append(f"{'Under' if conf_file else 'Over'} those: {place}")
+    settings = with_flags_in_all_stages(settings, flags)
+    if warm_start is not None:
+        settings = _with_design_of(warm_start, settings, flags)
+        notes.append(f"Starting from {warm_start.path}, with its network and its {warm_start.steps:,} steps")
+    if teacher:
+        notes.append("After distillation, a learning rate above about 1e-4 undoes part of it.")
+    first_step = warm_start.steps if warm_start else 0
+    shipped = shipped_schedules(algo, settings, flags, bool(conf_file))
+    if first_step and (schedules := schedules_in(settings.stored())):
+        for names, start in ((shipped, "go on from that step"), (schedules.keys() - shipped.keys(), "count from here")):
+            notes += [f"The schedules of {', '.join(sorted(names))} {start}."] if names else []
+    record = RunRecord(
+        algo=algo,
+        env=env,
+        seed=seed,
+        tracking_id=secrets.token_hex(8),
+        working_folder=str(Path.cwd()),
+        first_step=first_step,
+        schedules_start=first_step,
+        shipped_schedules=shipped,
+        trained_agent=trained_agent,
+        teacher=teacher,
+        # An installed file changes only with an upgrade, which is no edit of the user's.
+        conf_file=conf_file or (str(source) if is_checkout() and not stored else None),
+        bases=list(named.bases),
+        entry=entry.content,
+        settings=settings.stored(),
+        task=stored_task(own) if isinstance(own, Task) else None,
+        overridden_in_task=overridden_in(named.source, settings.env_kwargs),
+        env_summary=summary_of_task(own) if isinstance(own, Task) else None,
+        versions=package_versions(),
+    )
+    plan = RunConfig(record, named.env_id, own, settings, None, warm_start, find_teacher(teacher), notes, carried)
+    stretch_learning_rate(plan, is_budget_new=bool(warm_start) or "n_timesteps" in flags)
+    require_credentials(plan.record.settings, "Give it in the file, or with a flag.")
+    return plan
+
+
+def find_teacher(name: str | None) -> Agent | None:
+    if name is None:
+        return None
+    if not isinstance(teacher := load_agent(name), Agent):
+        raise UsageError(f"--distill takes a trained agent, and {name} is a scripted bot")
+    return teacher
+
+
+def _find_env(env: str, conf_file: str | Path) -> NamedEnv:
+    """An id may be registered by the packages that its own entry names."""
+    try:
+        return resolve_env(env)
+    except UsageError as unknown:
+        try:
+            packages = read_entry(conf_file, [env, "gymnasium", "default"]).content["gym_packages"]
+        except (UsageError, KeyError):
+            raise unknown from unknown.__cause__
+    import_packages(packages)
+    return resolve_env(env)
+
+
+def _carried(settings: Mapping[str, Any], schema: type[AlgorithmSettings], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an imported agent's that this algorithm has, and that the user's own file does not give."""
+    lacking = PPOSettings.model_fields.keys() - schema.model_fields.keys()
+    left_out = {*lacking, *(own.keys() - {"policy_kwargs"}), *displaced_by(own)}
+    if "optimizer_" in str(own.get("policy_kwargs")):
+        left_out.add("policy_kwargs")
+    return {
+        key: value for key, value in {**_IN_OTHER_TRAINERS, **settings}.items() if key.partition(".")[0] not in left_out
+    }
+
+
+def _with_design_of(warm_start: WarmStart, settings: AlgorithmSettings, flags: Mapping[str, Any]) -> Any:
+    """As in rl-zoo, the network is the trained one's, whatever the file says."""
+    design, stored = dict(warm_start.design), settings.stored()
+    if "policy_kwargs" in design:
+        optimizer = {key: own for key, own in settings.policy_kwargs.items() if key.startswith("optimizer_")}
+        design["policy_kwargs"] = design["policy_kwargs"] | optimizer
+    if "use_sde" in stored:
+        design.setdefault("use_sde", False)
+    inherited = validated(type(settings), Entry(f"-i {warm_start.path}", with_flags(stored, design)), {})
+    # A class has several names.
+    own, asked = (
+        {**each.stored(), "policy_kwargs": as_data(with_classes(each.policy_kwargs))} for each in (inherited, settings)
+    )
+    for path, change in differences(own, asked):
+        is_asked = any(f"{path}.".startswith(f"{flag}.") for flag in flags)
+        if is_asked and not _is_default_spelt_out(path, inherited):
+            raise UsageError(f"the flags ask for another network than {warm_start.path} has: {change}. {OTHER_DESIGN}")
+    return inherited
+
+
+def _is_default_spelt_out(path: str, inherited: AlgorithmSettings) -> bool:
+    """If it is not the default after all, the weights will not fit."""
+    return path == "policy_kwargs.net_arch" and "net_arch" not in inherited.policy_kwargs

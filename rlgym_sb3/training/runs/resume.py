@@ -1,0 +1,204 @@
+"""Works out how a run goes on: from which checkpoint, and with which of the user's edits."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rlgym_sb3.common.credentials import require_credentials
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.importing import locate
+from rlgym_sb3.common.installation import package_versions
+from rlgym_sb3.tasks.as_trained import as_trained, brought_up_to_date
+from rlgym_sb3.tasks.files import load_task, names_a_file, stored_task
+from rlgym_sb3.tasks.registry import is_built_in
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.training.algorithms import find_algorithm
+from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, CheckpointState
+from rlgym_sb3.training.checkpoints.restoring import OTHER_DESIGN
+from rlgym_sb3.training.checkpoints.warm_start import WarmStart, design_settings
+from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings
+from rlgym_sb3.training.config.edits import Edited, changed, differences, is_among, merged, out_of_stages, value_at
+from rlgym_sb3.training.config.entries import Entry, read_entry, validated
+from rlgym_sb3.training.curriculum import schedules_in
+from rlgym_sb3.training.env_building import configured
+from rlgym_sb3.training.env_names import EnvSource, NamedEnv, import_packages, resolve_env
+from rlgym_sb3.training.runs.env_edits import take_env
+from rlgym_sb3.training.runs.env_summary import WEIGHTS, overridden_in, summary_of_task
+from rlgym_sb3.training.runs.extending import restart_linear_schedules, stretch_learning_rate
+from rlgym_sb3.training.runs.folder import RunFolder
+from rlgym_sb3.training.runs.new_run import find_teacher
+from rlgym_sb3.training.runs.precedence import shipped_schedules
+from rlgym_sb3.training.runs.project import changed_sources
+from rlgym_sb3.training.runs.record import RunRecord
+from rlgym_sb3.training.runs.run_config import RunConfig
+
+
+def plan_resume(
+    folder: RunFolder, record: RunRecord, checkpoint: Checkpoint | None, flags: Mapping[str, Any]
+) -> RunConfig:
+    """:param record: As `reopening.py` gives it."""
+    schema, config_file = find_algorithm(record.algo).schema, folder.file("config.yml")
+    record = record.model_copy(update={"settings": schema.brought_up_to_date(record.settings)})
+    config = validated(schema, Entry(str(config_file), folder.read_config()), {}).stored()
+    import_packages(flags.get("gym_packages", config["gym_packages"]))
+    named = _env_of(folder, record)._replace(bases=record.bases)
+    entry, conflicts = _entry_now(record, named), list[str]()
+    content = merged(_edited(schema, record, entry), Edited(record.settings, config), conflicts)
+    for path in conflicts:
+        if not is_among(path, flags):
+            raise UsageError(f"{path} has been edited both in {config_file} and in {entry.place}: make them agree")
+    settings = validated(schema, Entry(str(config_file), content), flags)
+    before = validated(schema, Entry(str(folder.file("run.yml")), record.settings), {})
+    if record.shipped_schedules is None:
+        record.shipped_schedules = shipped_schedules(record.algo, before, {}, has_own_file=False)
+    stage = checkpoint.state.progress.stage_in(settings) if checkpoint else 0
+    settings = _winning_over_stages(settings, before, flags, stage, record.shipped_schedules)
+    settings = _yielding_to_source(settings, record, named, flags)
+    require_credentials(settings.stored(), f"Give it again with a flag, or in {config_file}.")
+    source, task = _source_now(folder, record, named, settings)
+    if record.env_summary is None and checkpoint and (stored := checkpoint.state.task):
+        record.env_summary = {
+            mix: {name: own["weight"] for name, own in stored[key].items()} for mix, key in WEIGHTS.items()
+        }
+    updates = {"entry": entry.content, "settings": settings.stored(), "task": task, "versions": package_versions()}
+    updates["overridden_in_task"] = overridden_in(named.source, settings.env_kwargs)
+    plan = RunConfig(record.model_copy(update=updates), folder.env_id, source, settings, checkpoint)
+    plan.previous, plan.flags = record, flags
+    if isinstance(source, Task):
+        take_env(plan, summary_of_task(source))
+    if plan.steps < plan.end:
+        stretch_learning_rate(plan, is_budget_new=settings.n_timesteps != before.n_timesteps)
+    if checkpoint is None:
+        plan.notes.append("The run has no checkpoint, so it starts again.")
+        plan.warm_start = WarmStart(record.trained_agent) if record.trained_agent else None
+        plan.teacher = find_teacher(record.teacher)
+    else:
+        plan.notes.append(f"Resuming from {checkpoint.file}")
+        plan.branch = checkpoint.state.branch
+        _note_changes(plan, checkpoint.state)
+        restart_linear_schedules(plan, checkpoint.state.progress, flags)
+    plan.notes += [f"Upgraded: {change}" for _, change in differences(record.versions, package_versions())]
+    return plan
+
+
+def _winning_over_stages(
+    settings: AlgorithmSettings,
+    before: AlgorithmSettings,
+    flags: Mapping[str, Any],
+    stage: int,
+    shipped: Mapping[str, Any],
+) -> AlgorithmSettings:
+    """A flag or an edit takes the place of what the stages so far have set, and of what shipped stages will set."""
+    if "stages" in flags or not settings.stages:
+        return settings
+    base = settings.stored()
+    now, old = (list(own.in_stages())[min(stage, max(len(own.stages) - 1, 0))].stored() for own in (settings, before))
+    are_shipped = shipped.get("stages") == schedules_in(base)["stages"]
+    edits = {
+        path: value
+        for path, _ in differences(before.stored(), base)
+        # Unless the stage has been edited too.
+        if (value := value_at(base, path)) is not None
+        and (value_at(now, path) == value_at(old, path) or base["stages"] == before.stored()["stages"])
+    }
+    return out_of_stages(settings, {**edits, **flags}, len(settings.stages) if are_shipped else stage)
+
+
+def _yielding_to_source(
+    settings: AlgorithmSettings, record: RunRecord, named: NamedEnv, flags: Mapping[str, Any]
+) -> AlgorithmSettings:
+    """A setting that has been edited in the user's task is taken out of `env_kwargs`, unless it is new there too."""
+    if named.is_copy or is_built_in(record.env):
+        return settings
+    own, before = overridden_in(named.source, settings.env_kwargs), record.settings["env_kwargs"]
+    edited = {key for key, value in own.items() if record.overridden_in_task.get(key, value) != value}
+    edited = {key for key in edited if not is_among(f"env_kwargs.{key}", flags)}
+    for key in sorted(edited):
+        if settings.env_kwargs[key] != before.get(key):
+            raise UsageError(f"{key} has been edited both in {record.env} and in env_kwargs: keep one")
+    left = {key: value for key, value in settings.env_kwargs.items() if key not in edited}
+    return changed(settings, {"env_kwargs": left}) if edited else settings
+
+
+def _note_changes(plan: RunConfig, state: CheckpointState) -> None:
+    before, now = plan.settings.brought_up_to_date(state.settings), plan.settings.stored()
+    old_design, new_design = ({"policy": own["policy"], **design_settings(own)} for own in (before, now))
+    if other := dict(differences(old_design, new_design)):
+        raise UsageError(f"a run keeps its network, and this is another: {'; '.join(other.values())}. {OTHER_DESIGN}")
+    plan.changes += [change for _, change in differences(before, now)]
+    if isinstance(plan.source, Task) and state.task is not None:
+        tasks = brought_up_to_date(state.task), stored_task(plan.source)
+        plan.changes += [change for _, change in differences(*tasks, "task.")]
+    if state.run is not None:
+        if state.run.env != plan.record.env:
+            plan.changes.append(f"env: {state.run.env} -> {plan.record.env}")
+        edited = changed_sources(state.run, Path(plan.record.working_folder))
+        plan.changes += [f"the code in {file.name}" for file in edited if file.suffix == ".py"]
+
+
+def _env_of(folder: RunFolder, record: RunRecord) -> NamedEnv:
+    try:
+        return resolve_env(record.env)
+    except UsageError as error:
+        # A mistake in an edit must be mended, or the edit would be lost on the training.
+        if error.__cause__ is not None or (names_a_file(record.env) and locate(record.env).exists()):
+            raise
+        if record.task is None or not folder.has("task.yml"):
+            cause = str(error).removesuffix(".")
+            raise UsageError(f"the run's env, {record.env}: {cause}. If it has moved, name it with --env.") from None
+        # Such as an id that a script registered, or a file that is gone.
+        warnings.warn(f"The run's own copy of its task is used, as {record.env} gives: {error}", stacklevel=2)
+        return NamedEnv(record.env, folder.env_id, load_task(folder.file("task.yml")), is_copy=True)
+
+
+def _entry_now(record: RunRecord, named: NamedEnv) -> Entry:
+    file = record.conf_file
+    if file is not None and Path(file).is_absolute() and not Path(file).exists():
+        warnings.warn(f"{file} is gone, so the run's own settings hold. --conf-file names its new place.", stacklevel=2)
+    elif file is not None:
+        return read_entry(file, named.entry_keys)
+    return Entry("", record.entry)
+
+
+def _edited(schema: type[AlgorithmSettings], record: RunRecord, entry: Entry) -> Edited:
+    """Both in their stored form, so that a key that has been taken out has its default."""
+    if entry.content == record.entry:
+        return Edited({}, {})
+    budget = {"n_timesteps": record.settings["n_timesteps"]}  # which a flag may have given
+    now = validated(schema, Entry(entry.place, budget | entry.content), {}).stored()
+    try:
+        return Edited(validated(schema, Entry("", budget | record.entry), {}).stored(), now)
+    except UsageError:  # a mistake that a flag had overridden
+        return Edited(record.settings, now)
+
+
+def _source_now(
+    folder: RunFolder, record: RunRecord, named: NamedEnv, settings: AlgorithmSettings
+) -> tuple[EnvSource, dict[str, Any] | None]:
+    """The env to train on, and the task that `env` and `env_kwargs` now give, if it is one."""
+    source, copy = configured(named.source, settings.env_kwargs), folder.file("task.yml")
+    if not isinstance(source, Task):
+        return source, None
+    source = as_trained(source, record.task) if record.task else source
+    task, before, now = stored_task(source), record.settings["env_kwargs"], settings.env_kwargs
+    if record.task is None or not folder.has("task.yml"):
+        return source, task
+    as_before = configured(named.source, before)
+    has_changed = (
+        not named.is_copy
+        and isinstance(as_before, Task)
+        and stored_task(as_trained(as_before, record.task)) != brought_up_to_date(record.task)
+    )
+    is_copy_edited = folder.task_digest() != record.task_digest
+    # A built-in task changes only with an upgrade, which is no edit of the user's.
+    is_source_edited = has_changed and not is_built_in(record.env)
+    if is_copy_edited and (is_source_edited or before.keys() - now.keys()):
+        raise UsageError(
+            f"the task has been edited both in {copy} and in {record.env} or env_kwargs. "
+            "Make all the edits in one, or delete the first."
+        )
+    if is_source_edited or before.keys() - now.keys() or not (is_copy_edited or has_changed):
+        return source, task
+    edits = {key: own for key, own in now.items() if before.get(key) != own}
+    return configured(as_trained(load_task(copy), record.task), edits), task

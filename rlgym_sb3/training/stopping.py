@@ -1,0 +1,68 @@
+"""Lets Ctrl-C end a training between two steps, where the model is whole."""
+
+import errno
+import os
+import signal
+import threading
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
+
+from rlgym_sb3.backends.workers.job_signals import HANG_UP, STOP_SIGNALS
+
+
+class StopOnSignal(BaseCallback):
+    """While it is entered, SIGINT, SIGTERM or a hang-up stops learning at the next step.
+
+    A further SIGINT or SIGTERM stops it at once. A hang-up does not, since a terminal that closes often sends two.
+
+    :param is_a_rank: torchrun answers one rank's death with a SIGTERM to the others, which must not end them before
+        they have said why they fail. So after an exception, that handler stays.
+    """
+
+    def __init__(self, is_a_rank: bool = False) -> None:
+        super().__init__()
+        self._is_a_rank = is_a_rank
+        self.requested = False
+        """Something other than a signal may set it too."""
+        self.may_interrupt = True
+        self._has_had_a_signal = False
+        self._previous_handlers: dict[int, Any] = {}
+
+    def __enter__(self) -> "StopOnSignal":
+        if threading.current_thread() is threading.main_thread():  # Python allows handlers nowhere else
+            for number in STOP_SIGNALS:
+                if number == HANG_UP and signal.getsignal(number) == signal.SIG_IGN:  # as under nohup
+                    continue
+                self._previous_handlers[number] = signal.signal(number, self._handle)
+        return self
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        if self._is_a_rank and kind is not None:
+            self._previous_handlers.pop(signal.SIGTERM, None)
+        for number, handler in self._previous_handlers.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        if number == HANG_UP:
+            _discard_output_to_closed_terminal()
+        elif self._has_had_a_signal and self.may_interrupt:
+            self.may_interrupt = False
+            raise KeyboardInterrupt
+        self.requested = self._has_had_a_signal = True
+
+    def _on_step(self) -> bool:
+        return not self.requested
+
+
+def _discard_output_to_closed_terminal() -> None:
+    """Each print would raise, on the way to saving."""
+    for stream in (1, 2):
+        try:
+            os.write(stream, b"")
+        except OSError as error:
+            if error.errno == errno.EIO:
+                with Path(os.devnull).open("wb") as nowhere:
+                    os.dup2(nowhere.fileno(), stream)

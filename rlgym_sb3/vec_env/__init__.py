@@ -1,1 +1,0 @@
-"""SB3's VecEnv contract, implemented once for both back ends."""

@@ -1,0 +1,52 @@
+import pytest
+from sb3_contrib import MaskablePPO
+from stable_baselines3 import DQN, PPO
+
+from rlgym_sb3 import load_agent
+from rlgym_sb3.algorithms.distillation.distill import distill
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.envs.agent_capture import agent_of
+from tests.algorithms.distillation.pupils import SHORT, new_model
+
+STEERED = SHORT.replace(action="continuous", observation="default")
+
+
+@pytest.mark.parametrize(
+    ("taught_in", "learns_in", "cause"),
+    [
+        (STEERED, STEERED.replace(action="lookup"), r"action space .* Box.*, not Discrete\(90\)"),
+        (STEERED, STEERED.replace(action={"continuous": 2}), "action parser must be like"),
+        (STEERED, STEERED.replace(observation={"compact": {"symmetric": True}}), "one of .* has a symmetric"),
+        (STEERED, STEERED.replace(tick_skip=4), "tick skip .* 8, not 4"),
+        (STEERED, STEERED.replace(tick_skip=4).to_rlgym, "tick skip .* 8, not 4"),
+        (STEERED, STEERED.replace(team_size=["1v1", "2v2"]), "teacher .* cannot play 2v2"),
+        (STEERED, "Pendulum-v1", "plays Rocket League, and the student's env is not"),
+        ("Pendulum-v1", STEERED, "trained on Pendulum-v1, and cannot drive a car"),
+        ("Acrobot-v1", "MountainCar-v0", "observation space must be"),
+    ],
+)
+def test_a_teacher_that_does_not_suit_the_env_is_refused(make, taught_in, learns_in, cause):
+    teacher, model = (
+        new_model(own if isinstance(own, str) else make(own, 2, n_workers=0)) for own in (taught_in, learns_in)
+    )
+    with pytest.raises(UsageError, match=cause):
+        distill(agent_of(teacher), model, 100)
+
+
+def test_other_mistakes_are_named():
+    model = new_model("CartPole-v1")
+    teacher, without_env = agent_of(model), new_model("CartPole-v1")
+    without_env.env = None
+    squashed = PPO("MlpPolicy", "Pendulum-v1", use_sde=True, policy_kwargs={"squash_output": True})
+    mistakes = {
+        "must be a trained agent": (load_agent("chaser"), model, 100),
+        "on-policy model, such as PPO, not DQN": (teacher, new_model("CartPole-v1", DQN, buffer_size=1), 100),
+        "no env": (teacher, without_env, 100),
+        "squash_output": (teacher, squashed, 100),
+        "student needs action masks": (teacher, new_model("CartPole-v1", MaskablePPO), 100),
+        "teacher .* needs action masks": (agent_of(new_model("CartPole-v1", MaskablePPO)), model, 100),
+        "1 or more, not 0": (teacher, model, 0),
+    }
+    for cause, arguments in mistakes.items():
+        with pytest.raises(UsageError, match=cause):
+            distill(*arguments)

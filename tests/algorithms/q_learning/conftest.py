@@ -1,0 +1,15 @@
+import numpy as np
+import pytest
+
+from rlgym_sb3.algorithms.q_learning.dqn import DQN
+from rlgym_sb3.algorithms.q_learning.qrdqn import QRDQN
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    np.random.seed(0)
+
+
+@pytest.fixture(params=[DQN, QRDQN])
+def algorithm(request):
+    return request.param

@@ -1,0 +1,199 @@
+"""Both formats against the model itself, for every kind of policy."""
+
+import gymnasium
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from sb3_contrib import ARS, QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
+from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+
+from rlgym_sb3 import Task, save_agent
+from rlgym_sb3.agents.runtime.network import LAYERS, Network
+from rlgym_sb3.backends.buffers import arrays_of
+from rlgym_sb3.envs.agent_capture import agent_of
+from rlgym_sb3.export import export
+from rlgym_sb3.tools.exporters.chain import Chain
+from tests.agents.envs import DictObs, soccar
+from tests.agents.models import lively
+
+pytestmark = pytest.mark.usefixtures("short_probe")
+
+LSTM = {"policy": "MlpLstmPolicy", "policy_kwargs": {"lstm_hidden_size": 8, "n_lstm_layers": 2}}
+POLICIES = [
+    (PPO, "lookup", {}),
+    (TRPO, "multi_discrete", {}),
+    (A2C, "continuous", {}),
+    (PPO, "continuous", {"use_sde": True, "policy_kwargs": {"squash_output": True}}),
+    (MaskablePPO, "lookup", {}),
+    (MaskablePPO, "multi_discrete", {}),
+    (RecurrentPPO, "lookup", LSTM),
+    (DQN, "lookup", {}),
+    (QRDQN, "lookup", {"policy_kwargs": {"n_quantiles": 5}}),
+    (SAC, "continuous", {}),
+    (TQC, "continuous", {"use_sde": True}),
+    (CrossQ, "continuous", {}),
+    (DDPG, "continuous", {}),
+    (ARS, "continuous", {"policy": "LinearPolicy"}),
+    (PPO, "dict", {"policy": "MultiInputPolicy"}),
+]
+EVERY_POLICY = pytest.mark.parametrize(
+    ("algorithm", "kind", "settings"), POLICIES, ids=lambda own: getattr(own, "__name__", None)
+)
+
+
+@pytest.fixture
+def model_of(make):
+    def build(algorithm, kind, settings):
+        source = (lambda: soccar(DictObs(1))) if kind == "dict" else Task(action=kind, starts="random")
+        env = VecFrameStack(VecNormalize(make(source, 1, n_workers=0, seed=0), epsilon=0.01), 2)
+        return lively(env, algorithm, **settings)
+
+    return build
+
+
+def decisions(model, steps=10):
+    """The raw observations, the policy's inputs, any masks and the model's best actions, through one episode."""
+    inputs, memory = model.env.reset(), None
+    for _ in range(steps):
+        masks = (
+            {"action_masks": np.stack(model.env.env_method("action_masks"))} if isinstance(model, MaskablePPO) else {}
+        )
+        actions, memory = model.predict(inputs, memory, deterministic=True, **masks)
+        yield model.get_vec_normalize_env().get_original_obs(), inputs, masks.get("action_masks"), actions
+        inputs = model.env.step(actions)[0]
+
+
+def network_of(model, deterministic=True):
+    chain = Chain(agent_of(model, deterministic).policy)
+    return Network(chain.design, chain.weights, np.random.default_rng(0))
+
+
+@EVERY_POLICY
+def test_a_bots_network_chooses_as_the_model_does(model_of, algorithm, kind, settings):
+    network = network_of(model := model_of(algorithm, kind, settings))
+    for _, inputs, masks, actions in decisions(model):
+        parts = [inputs[key] for key in model.observation_space] if kind == "dict" else arrays_of(inputs)
+        found = network.act(np.concatenate(parts, axis=1)[0], None if masks is None else masks[0], samples=False)
+        np.testing.assert_allclose(found, np.ravel(actions[0]), atol=1e-4)
+
+
+@EVERY_POLICY
+def test_onnx_chooses_as_the_model_does_from_raw_observations(model_of, algorithm, kind, settings, tmp_path):
+    save_agent(model := model_of(algorithm, kind, settings), tmp_path / "agent")
+    onnx.checker.check_model(file := export(tmp_path / "agent", tmp_path / "out", format="onnx"))
+    session = onnxruntime.InferenceSession(file)
+    names = [own.name for own in session.get_outputs()]
+    feed = {
+        own.name: np.zeros((2, *own.shape[1:]), np.float32)
+        for own in session.get_inputs()
+        if f"next_{own.name}" in names
+    }
+    for raw, _, masks, actions in decisions(model):
+        feed |= {f"observation.{key}": own for key, own in raw.items()} if kind == "dict" else {"observation": raw}
+        results = dict(
+            zip(names, session.run(None, feed | ({} if masks is None else {"action_mask": masks})), strict=True)
+        )
+        np.testing.assert_allclose(results["action"], actions, atol=1e-4)
+        feed = {name.removeprefix("next_"): own for name, own in results.items() if name.startswith("next_")}
+    assert session.get_modelmeta().custom_metadata_map["tick_skip"] == "8"
+    assert session.get_modelmeta().custom_metadata_map["symmetric"] == "false"
+
+
+def test_onnx_gives_the_probabilities_and_holds_a_cnn(tmp_path):
+    def pixels():
+        space = gymnasium.spaces.Box(0, 255, (40, 40, 1), np.uint8)
+        return gymnasium.wrappers.TransformObservation(gymnasium.make("CartPole-v1"), lambda _: space.sample(), space)
+
+    model = PPO("CnnPolicy", DummyVecEnv([pixels]), seed=0)
+    model.policy.action_net.weight.data *= 100
+    save_agent(model, tmp_path / "agent")
+    images = np.array([pixels().reset()[0] for _ in range(5)])
+    [found] = onnxruntime.InferenceSession(export(tmp_path / "agent", tmp_path / "a.onnx")).run(
+        ["probabilities"], {"observation": images}
+    )
+    expected = model.policy.get_distribution(model.policy.obs_to_tensor(images)[0]).distribution.probs
+    np.testing.assert_allclose(found, expected.detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "kind"), [(PPO, "lookup"), (PPO, "multi_discrete"), (PPO, "continuous"), (SAC, "continuous")]
+)
+def test_a_bot_samples_from_the_models_distribution(model_of, algorithm, kind):
+    network = network_of(model := model_of(algorithm, kind, {}), deterministic=False)
+    features = model.env.reset()[0] / 10
+    ours = np.array([network.act(features, None, samples=True) for _ in range(3000)])
+    theirs = model.predict(np.tile(features, (30_000, 1)))[0].reshape(30_000, -1)
+    for edge in np.quantile(theirs, [0.2, 0.5, 0.8], axis=0):
+        np.testing.assert_allclose((ours <= edge).mean(axis=0), (theirs <= edge).mean(axis=0), atol=0.035)
+
+
+@pytest.mark.parametrize("name", [name for name in LAYERS if name not in ("Linear", "BatchRenorm1d")] + ["GELU tanh"])
+def test_each_layer_is_torchs(make, name):
+    kind, arguments = getattr(torch.nn, name.split()[0]), {"LayerNorm": [16], "GELU tanh": ["tanh"]}.get(name, [])
+    model = lively(make(Task(action="continuous"), 1), policy_kwargs={"activation_fn": lambda: kind(*arguments)})
+    model.policy.action_net.weight.data /= 20
+    features = 3 * np.random.default_rng(0).standard_normal(92, np.float32)
+    np.testing.assert_allclose(
+        network_of(model).act(features, None, False), model.predict(features, deterministic=True)[0], atol=1e-5
+    )
+
+
+class Extractor(BaseFeaturesExtractor):
+    def __init__(self, space, layer, then):
+        super().__init__(space, 92)
+        self.layer, self.then = layer(), then
+
+    def forward(self, inputs):
+        return self.then(inputs, self.layer(inputs))
+
+
+class Contrary(ActorCriticPolicy):
+    def _predict(self, observation, deterministic=False):
+        return 89 - super()._predict(observation, deterministic)
+
+
+def extracting(layer, then=lambda _, result: result):
+    arguments = {"features_extractor_class": Extractor, "features_extractor_kwargs": {"layer": layer, "then": then}}
+    return {"policy_kwargs": arguments}
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags", "reason"),
+    [
+        (extracting(torch.nn.Softsign), "", "its layer features_extractor.layer is a Softsign"),
+        (extracting(torch.nn.Tanh, torch.add), "", "no plain chain of layers: it does more before mlp_extractor"),
+        ({"policy": Contrary}, "", "the bot does not choose the actions that the agent does"),
+        ({"policy": Contrary}, "--format onnx", "the graph does not choose the actions that the agent does"),
+        (
+            extracting(torch.nn.Tanh, lambda _, x: torch.special.bessel_j0(x)),
+            "--format onnx",
+            "ONNX cannot hold its network",
+        ),
+        ({"use_sde": True}, "--stochastic", "it samples with gSDE, which a bot cannot"),
+    ],
+)
+def test_what_a_format_cannot_hold_is_refused_with_the_reason(make, tmp_path, refused, settings, flags, reason):
+    env = make(Task(action="continuous" if "use_sde" in settings else "lookup"), 1)
+    save_agent(lively(env, **settings), tmp_path / "agent")
+    assert reason in refused("export", tmp_path / "agent", "-o", tmp_path / "out", *flags.split())
+    assert [own.name for own in tmp_path.iterdir()] == ["agent"]
+
+
+def test_onnx_holds_a_network_that_a_bot_cannot(make, tmp_path):
+    model = lively(make(Task(), 1), **extracting(torch.nn.Tanh, torch.add))
+    save_agent(model, tmp_path / "agent")
+    inputs = np.random.default_rng(0).standard_normal((50, 92), np.float32)
+    [found] = onnxruntime.InferenceSession(export(tmp_path / "agent", tmp_path / "a.onnx")).run(
+        ["action"], {"observation": inputs}
+    )
+    np.testing.assert_array_equal(found, model.predict(inputs, deterministic=True)[0])
+
+
+@pytest.mark.parametrize(("algorithm", "samples"), [(PPO, True), (DQN, False), (QRDQN, False), (ARS, False)])
+def test_only_a_policy_with_a_distribution_is_exported_as_sampling(make, algorithm, samples):
+    assert agent_of(lively(make(Task(), 1), algorithm), deterministic=False).policy.really_samples == samples

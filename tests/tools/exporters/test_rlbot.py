@@ -1,0 +1,295 @@
+import importlib
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from rlgym.rocket_league.sim import RocketSimEngine
+from sb3_contrib import MaskablePPO, RecurrentPPO
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+
+from rlgym_sb3 import BatchState, RLGymVecEnv, Task, drop_ins, load_agent, save_agent
+from rlgym_sb3.__main__ import main
+from rlgym_sb3.export import export
+from tests.agents.envs import ExtraObs, scored_game, soccar
+from tests.agents.models import lively
+
+pytest.importorskip("rlgym_rlbot", reason="RLBot needs Python 3.11")
+
+from rlbot.config import load_player_config
+
+from tests.tools.exporters.game import FIELD, flat, packet_of, play, serving
+
+pytestmark = pytest.mark.usefixtures("short_probe")
+
+NAME = 'My "bot" \\ é'
+PROJECT = {
+    "my_bot/__init__.py": "",
+    "my_bot/counting.py": """
+from rlgym.api import SharedInfoProvider
+
+class Counting(SharedInfoProvider):
+    def create(self, shared_info):
+        return {"steps": 0, "touches": 0}
+    def set_state(self, agents, state, shared_info):
+        return shared_info
+    def step(self, agents, state, shared_info):
+        shared_info["steps"] += 1
+        shared_info["touches"] += any(car.ball_touches for car in state.cars.values())
+        return shared_info
+""",
+    "my_bot/scales.py": "def squashed(x):\n    return x / (1 + abs(x))\n",
+    "my_bot/seeing.py": """
+import numpy as np
+from rlgym_sb3.drop_ins import DefaultObs
+from my_bot import scales
+
+class Seeing(DefaultObs):
+    def get_obs_space(self, agent):
+        return None
+    def _build_obs(self, agent, state, shared_info):
+        counts = [shared_info["steps"], shared_info["touches"], state.tick_count / 120, agent.startswith("blue")]
+        queue = shared_info["delayed_actions"][agent][-1]
+        return np.array([*super()._build_obs(agent, state, shared_info), *map(scales.squashed, counts), *queue])
+""",
+    "my_bot/env.py": """
+from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
+from rlgym_tools.rocket_league.action_parsers.delayed_action import DelayedAction
+from my_bot.counting import Counting
+from my_bot.seeing import Seeing
+from tests.agents.envs import soccar
+
+def build():
+    return soccar(Seeing(1), DelayedAction(RepeatAction(LookupTableAction(), 6), 2), Counting())
+""",
+}
+# The bot's own script, which also keeps what it observes.
+SPY = """
+import pathlib, pickle, runpy
+from bot_runtime.agents.runtime.agent import ExportedAgent
+act, seen = Brain.act, []
+Brain.act = lambda brain, observation, mask: (seen.append(observation), act(brain, observation, mask))[1]
+runpy.run_path("bot.py", run_name="__main__")
+pathlib.Path("seen.pkl").write_bytes(pickle.dumps(seen))
+"""
+
+
+def speed_ahead(state: BatchState):
+    total = state.memory("total")
+    total += state.cars.boost_amount - state.previous.cars.boost_amount
+    return np.stack(
+        [np.sum(state.mirrored.cars.linear_velocity * state.mirrored.cars.right, -1) / 2300, total / 100], -1
+    )
+
+
+def without_delay():
+    return RocketSimEngine(rlbot_delay=False)
+
+
+def _users_own(folder):
+    for name, text in PROJECT.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        with RLGymVecEnv(importlib.import_module("my_bot.env").build, 1, n_workers=0) as env:
+            save_agent(lively(env), folder.with_name("own.agent"))
+    for name in [name for name in sys.modules if name.startswith("my_bot")]:
+        del sys.modules[name]
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def bots(tmp_path_factory):
+    """Each beside its agent, and all in one new environment that has only what their requirements name."""
+    folder = tmp_path_factory.mktemp("bots")
+    _users_own(folder / "project")
+    with RLGymVecEnv("Soccar2v2-v0", 1, seed=0) as env:
+        save_agent(lively(VecFrameStack(VecNormalize(env, epsilon=0.01), 2), MaskablePPO), folder / "task.agent")
+    with RLGymVecEnv(Task(observation=["default", speed_ahead], action="continuous"), 1) as env:
+        save_agent(
+            lively(env, RecurrentPPO, "MlpLstmPolicy", policy_kwargs={"lstm_hidden_size": 8}), folder / "hook.agent"
+        )
+    with RLGymVecEnv(lambda: Task(starts="random").to_rlgym(without_delay()), 16, n_workers=0, seed=0) as env:
+        save_agent(lively(VecNormalize(env, epsilon=0.01)), folder / "prompt.agent")
+    venv.create(folder / "venv", symlinks=sys.platform != "win32")
+    requirements = []
+    for kind in ("own", "task", "hook", "prompt"):
+        flags = ["--format", "rlbot", "-o", str(folder / kind), "--deterministic", "--name", NAME]
+        main(["export", str(folder / f"{kind}.agent"), *flags])
+        (folder / kind / "venv").symlink_to(folder / "venv")
+        (folder / kind / "spy.py").write_text(SPY)
+        requirements += ["-r", folder / kind / "requirements.txt"]
+    subprocess.run(
+        [sys.executable, "-m", "pip", "--python", folder / "venv", "install", "-q", "--no-compile", *requirements],
+        check=True,
+    )
+    return folder
+
+
+def command_of(bot, script="bot.py"):
+    return load_player_config(bot / "bot.toml", 0).variety.run_command.replace("bot.py", script)
+
+
+def pressed_in(played, car):
+    return [list(tick.pressed.values())[car] for tick in played.ticks[2:]]
+
+
+def test_the_environment_has_no_learner_and_each_bot_names_only_what_it_needs(bots):
+    installed = {path.name for path in bots.glob("venv/**/site-packages/*")}
+    assert {"rlbot", "rlgym_rlbot"} < installed
+    assert not {"torch", "stable_baselines3", "rlgym_sb3", "gymnasium"} & installed
+    needs = {
+        kind: {
+            line.partition("==")[0].replace("_", "-") for line in (bots / kind / "requirements.txt").read_text().split()
+        }
+        for kind in ("task", "own")
+    }
+    assert needs["task"] == {"numpy", "rlgym-api", "rlgym-rocket-league", "rlgym-rlbot"}
+    assert needs["own"] == needs["task"] | {"cloudpickle", "rlgym-tools"}
+    config = load_player_config(bots / "own/bot.toml", 0).variety
+    assert (config.name, config.agent_id) == (NAME, "rlgym_sb3/my_bot")
+
+
+@pytest.mark.parametrize("team", [0, 1], ids=["blue", "orange"])
+@pytest.mark.parametrize(
+    ("kind", "engine", "team_size"),
+    [
+        ("own", RocketSimEngine, 1),
+        ("task", drop_ins.RocketSimEngine, 2),
+        ("hook", drop_ins.RocketSimEngine, 1),
+        ("prompt", without_delay, 1),
+    ],
+)
+def test_its_observations_and_controls_are_those_of_training(bots, kind, engine, team_size, team):
+    agent, car = load_agent(bots / f"{kind}.agent", deterministic=True), team * (2 * team_size - 1)
+    episodes = [play(agent, engine(), 60, seed, team_size) for seed in (0, 1)]
+    with serving(command_of(bots / kind, "spy.py"), bots / kind, car, team) as server:
+        answers = []
+        for played in episodes:
+            answers += server.kick_off(played)
+            for phase in ("GoalScored", "Replay"):
+                assert not any(server.show(played.ticks[-1], phase, 300))
+    expected = np.array([own[car] for played in episodes for own in played.observations])
+    np.testing.assert_allclose(pickle.loads((bots / kind / "seen.pkl").read_bytes()), expected, atol=1e-3)
+    np.testing.assert_allclose(answers, [own for played in episodes for own in pressed_in(played, car)], atol=1e-3)
+    assert len(np.unique(answers, axis=0)) > 5
+    assert np.ptp(expected[:, 9:43], axis=0).astype(bool).sum() > 10  # the pads
+
+
+def test_it_joins_a_match_under_way_starts_afresh_in_overtime_and_outlasts_lost_packets(bots):
+    played = play(load_agent(bots / "own.agent", deterministic=True), RocketSimEngine(), 30, 0)
+    with serving(command_of(bots / "own", "spy.py"), bots / "own", 0, 0) as server:
+        server.frame = 5000
+        for tick in played.ticks[:31]:
+            server.show(tick, "Active")
+        for tick in played.ticks[35::5]:
+            server.show(tick, "Active", frames=5)
+        server.show(played.ticks[-1], "GoalScored")
+        server.kick_off(played)
+        server.kick_off(played)  # with no goal before it
+    steps = np.array(pickle.loads((bots / "own/seen.pkl").read_bytes()))[:, 92]
+    counts = [*range(31), *range(30), *range(30)]  # one decision in six ticks, whatever was lost
+    np.testing.assert_allclose(steps, [count / (1 + count) for count in counts])
+    assert "Traceback" not in (bots / "own/output").read_text()
+
+
+def test_it_reads_the_score_and_the_clock_from_the_packet(make, tmp_path):
+    save_agent(lively(make(scored_game, 1, n_workers=0)), tmp_path / "agent")
+    (bot := export(tmp_path / "agent", tmp_path / "bot")).joinpath("spy.py").write_text(SPY)
+    played = play(load_agent(tmp_path / "agent"), RocketSimEngine(), 2, 0)
+    with serving(f'"{sys.executable}" spy.py', bot, 1, 1) as server:
+        for server.score, server.clock in [((0, 0), 300), ((1, 3), 42.5), ((4, 4), None)]:
+            server.kick_off(played)
+    seen = np.array(pickle.loads((bot / "seen.pkl").read_bytes()))[:, -3:]
+    assert seen.tolist() == [[0, 0, 300]] * 2 + [[1, 3, 42.5]] * 2 + [[4, 4, 999]] * 2
+
+
+def test_in_teams_that_it_cannot_play_it_says_so_once(bots):
+    played = play(load_agent(bots / "task.agent"), RocketSimEngine(), 5, 0, team_size=2)
+    with serving(command_of(bots / "own"), bots / "own", 0, 0) as server:
+        assert not np.any(server.kick_off(played))
+    assert (bots / "own/output").read_text().count("was trained on 1v1, and cannot play these teams") == 1
+
+
+def test_rlgym_compat_reads_the_tests_packets_as_the_same_bodies(bots):
+    from rlgym_compat import GameState
+
+    tick = play(load_agent(bots / "own.agent"), RocketSimEngine(), 40, 0).ticks[-1]
+    (state := GameState.create_compat_game_state(FIELD)).update(packet_of(tick, 1, flat.MatchPhase.Active))
+    for number, car in enumerate(tick.state.cars.values(), 1000):
+        for field in ("position", "rotation_mtx", "linear_velocity", "angular_velocity"):
+            np.testing.assert_allclose(
+                getattr(state.cars[number].physics, field), getattr(car.physics, field), atol=1e-4
+            )
+
+
+def test_exporting_again_keeps_what_the_user_added_and_edited_and_the_former_model(bots, tmp_path, refused):
+    bot = export(bots / "own.agent", tmp_path / "bot")
+    weights = (bot / "agent/weights.npz").read_bytes()
+    for name in ("bot.toml", "bot.py", "agent/notes.txt", "README.md", "requirements.txt"):
+        (bot / name).write_text("mine")
+    (bot / "venv").mkdir()
+    export(bots / "task.agent", bot)
+    former = tmp_path / "set_aside_1/bot"
+    assert {(bot / name).read_text() for name in ("bot.toml", "bot.py", "agent/notes.txt")} == {"mine"}
+    assert {(former / name).read_text() for name in ("README.md", "requirements.txt", "bot.py")} == {"mine"}
+    assert "rlgym-rlbot" in (bot / "requirements.txt").read_text()
+    assert (former / "agent/weights.npz").read_bytes() == weights
+    assert (bot / "venv").is_dir()
+    assert not (bot / "agent/components/seeing.py").exists()
+    assert "holds something other than an exported bot" in refused("export", bots / "own.agent", "-o", tmp_path)
+    assert sorted(tmp_path.iterdir()) == [bot, former.parent]
+
+
+def test_an_onnx_file_of_another_model_is_set_aside(bots, tmp_path):
+    first = export(bots / "own.agent", file := tmp_path / "policy.onnx").read_bytes()
+    for _ in range(2):
+        export(bots / "prompt.agent", file)
+    assert [own.read_bytes() for own in tmp_path.glob("set_aside_*/policy.onnx")] == [first]
+    assert file.read_bytes() != first
+
+
+def with_torch(*_):
+    import torch
+
+    return torch.ones(1).numpy()
+
+
+def with_a_full_path(*_):
+    return [len(Path(os.environ["SCALE_FILE"]).read_bytes())]
+
+
+def with_a_file(*_):
+    return np.loadtxt("scale.txt", ndmin=1)
+
+
+@pytest.mark.parametrize(
+    ("feature", "cause"),
+    [(with_torch, "import of torch halted"), (with_a_file, "scale.txt not found"), (with_a_full_path, "will not have")],
+)
+def test_components_that_need_what_a_bot_lacks_are_refused(make, tmp_path, monkeypatch, refused, feature, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "scale.txt").write_text("2")
+    monkeypatch.setenv("SCALE_FILE", str(tmp_path / "scale.txt"))
+    save_agent(lively(make(lambda: soccar(ExtraObs(feature)), 1, n_workers=0)), "agent")
+    message = refused("export", "agent")
+    assert "its components do not run in a bot" in message
+    assert cause in message
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["agent", "scale.txt"]
+
+
+def test_what_is_no_bot_is_refused(tmp_path, refused, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_agent(PPO("MlpPolicy", "CartPole-v1"), "agent")
+    assert "trained on CartPole-v1, and cannot drive a car" in refused("export", "agent")
+    assert "it is a scripted bot" in refused("export", "striker")
+    assert "one line of up to 100" in refused("export", "agent", "--name", "two\nlines")
+    (tmp_path / "agent/agent.yml").write_text("algo: [")
+    assert "agent.yml is not valid YAML" in refused("export", "agent")

@@ -1,0 +1,203 @@
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from rlgym_sb3.__main__ import main
+from rlgym_sb3.plot import plot
+from rlgym_sb3.tools.plotting import figure
+from rlgym_sb3.tools.plotting.curves import curve_of
+from rlgym_sb3.tools.plotting.groups import _label
+from rlgym_sb3.train import train
+from tests.training.runs import column, start
+
+HEADER = "time/total_timesteps,rollout/ep_rew_mean,time/collected_steps_per_second,time/overall_steps_per_second\n"
+
+
+@pytest.fixture(scope="module")
+def logs(tmp_path_factory, short_probe, brief_duels):
+    """Two seeds of one experiment, the first of them resumed and evaluated, and one with another gamma."""
+    folder, short = tmp_path_factory.mktemp("plots"), "env_kwargs: {ends: [{timeout: 0.5}]}, eval_opponents: idle"
+    first = start(folder, short, "eval_freq: 128", "eval_episodes: 1", verbose=0)
+    train(resume=first, n_timesteps=256, verbose=0)
+    start(folder, short, "eval_freq: 0", seed=1, verbose=0)
+    start(folder, short, "eval_freq: 0", "gamma: 0.9", verbose=0)
+    return folder / "logs"
+
+
+@pytest.fixture
+def drawn(monkeypatch, tmp_path):
+    """The curves that a plot is given, by chart and by label."""
+
+    def read(*runs, **arguments):
+        readings = []
+        with monkeypatch.context() as patch:
+            patch.setattr(figure, "draw", lambda reading, *_: readings.append(reading))
+            plot(*runs, **arguments)
+        return {chart.title: chart.curves for chart in readings[0].charts}
+
+    return read
+
+
+def log_in(folder, text):
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "progress.csv").write_bytes(text.encode())
+    return folder
+
+
+def test_one_run_has_its_rewards_rating_terms_and_speed_as_logged(logs, drawn):
+    charts = drawn(run := logs / "ppo/Soccar1v1-v0_1")
+    assert {"episode reward", "rating", "score", "touches a game-minute"} < charts.keys()
+    assert list(charts["steps a second"]) == ["collected", "overall"]
+    assert charts["reward terms"]["face_ball"].x.tolist() == [64, 128, 192, 256]
+    assert charts["reward terms"]["face_ball"].mean.tolist() == column(run, "reward/face_ball")
+    assert charts["rating"][""].mean.tolist() == column(run, "eval/rating")
+
+
+def test_seeds_form_a_band_and_other_settings_another_line(logs, drawn):
+    curves = drawn(logs, y_axis="reward/face_ball")["reward/face_ball"]
+    assert list(curves) == ["ppo Soccar1v1-v0, gamma 0.99", "ppo Soccar1v1-v0, gamma 0.9"]
+    longer, shorter = (column(logs / f"ppo/Soccar1v1-v0_{number}", "reward/face_ball") for number in (1, 2))
+    band = curves["ppo Soccar1v1-v0, gamma 0.99"]
+    np.testing.assert_allclose(band.mean, [*np.mean([longer[:2], shorter], axis=0), *longer[2:]])
+    np.testing.assert_allclose(band.low, [*np.min([longer[:2], shorter], axis=0), *longer[2:]])
+    np.testing.assert_allclose(band.high, [*np.max([longer[:2], shorter], axis=0), *longer[2:]])
+
+
+def test_runs_can_be_kept_apart_or_labelled(logs, drawn):
+    runs = sorted(logs.glob("ppo/*"))
+    assert list(drawn(logs, each=True)["episode reward"]) == [f"ppo/{run.name}" for run in runs]
+    assert list(drawn(*runs, labels=["a", "b", "a"], max_timesteps=64)["episode reward"]) == ["a", "b"]
+
+
+def test_runs_are_found_at_every_depth_but_not_within_a_run(tmp_path, drawn):
+    for folder in ("kept", "kept/set_aside_1", "ppo/a_1"):
+        log_in(tmp_path / folder, f"{HEADER}100,1,1,1\n")
+    assert list(drawn(tmp_path, each=True)["episode reward"]) == [f"{tmp_path.name}/kept", "ppo/a_1"]
+
+
+def test_close_settings_get_enough_digits():
+    traits = [{"": "ppo", "gamma": gamma} for gamma in (0.9996, 0.9999, 0.912345)]
+    assert [_label(own, traits) for own in traits] == [f"ppo, gamma {own}" for own in (0.9996, 0.9999, 0.912)]
+
+
+def test_seeds_with_one_point_each_are_one_point():
+    curve = curve_of([(np.array([x]), np.array([y])) for x, y in ((60.0, 100.0), (62.0, 300.0), (64.0, 50.0))], 10)
+    assert np.ravel(curve).tolist() == [62, 150, 50, 300]
+
+
+def test_a_log_without_speeds_is_left_out_of_a_plot_against_time(tmp_path, drawn):
+    runs = log_in(tmp_path / "a", f"{HEADER}100,1,,\n"), log_in(tmp_path / "b", f"{HEADER}100,2,1,1\n")
+    with pytest.warns(UserWarning, match="a has logged no speed"):
+        assert drawn(*runs, x_axis="time")["episode reward"][""].mean.tolist() == [2]
+
+
+def test_time_goes_on_across_a_resume(tmp_path, drawn):
+    run = log_in(tmp_path, f"{HEADER}100,1,50,\n200,2,50,20\n200,,,\n300,3,100,\n400,4,100,10\n")
+    assert drawn(run, x_axis="time")["episode reward"][""].x.tolist() == [2, 7, 8, 18]
+
+
+def test_the_pictures_are_png_or_svg_and_a_label_stays_text(logs, tmp_path):
+    main(["plot", "-f", str(logs), "-a", "ppo", "-e", "Soccar1v1-v0", "-x", "time", "-o", str(tmp_path / "new/a.png")])
+    with Image.open(tmp_path / "new/a.png") as picture:
+        picture.verify()
+    with Image.open(tmp_path / "new/a.png") as picture:
+        assert picture.format == "PNG"
+        assert len(picture.convert("RGB").getcolors(10**6)) > 100
+    labels = [r"_$\odd$ <b>", "日本"]
+    file = plot(*sorted(logs.glob("ppo/*"))[:2], labels=labels, y_axis="reward", output=tmp_path / "a.svg")
+    assert ElementTree.parse(file).getroot().tag.endswith("svg")
+    assert r"_$\odd$ &lt;b&gt;" in file.read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["plot.png", "plot.svg"])
+def test_a_plot_takes_the_place_of_an_earlier_one_unless_that_was_edited(tmp_path, name):
+    for reward in (1, 2):
+        file = plot(log_in(tmp_path / "run", f"{HEADER}100,{reward},,\n"), output=tmp_path / name)
+    assert not list(tmp_path.glob("set_aside_*"))
+    file.write_bytes(edited := file.read_bytes().replace(b"Matplotlib", b"Inkscape 1"))
+    plot(tmp_path / "run", output=file)
+    assert (tmp_path / "set_aside_1" / name).read_bytes() == edited != file.read_bytes()
+
+
+@pytest.mark.parametrize("end", ["300,3", "300,3,1,1", "300,3400,4,1,1\n", "\0\0\0\0\n", '300,"3\n'])
+def test_a_half_written_line_is_left_out_with_a_word(tmp_path, drawn, end):
+    with pytest.warns(UserWarning, match="cut short or damaged: 1 left out"):
+        assert drawn(log_in(tmp_path, f"{HEADER}100,1,1,1\n200,2,1,1\n{end}"))["episode reward"][""].mean.tolist() == [
+            1,
+            2,
+        ]
+
+
+def test_a_log_that_a_spreadsheet_saved_reads_the_same(tmp_path, drawn):
+    text = 'time/total_timesteps,run/event,rollout/ep_rew_mean\n1.00E+02,"a, ""b""",1\n200,,nan\n300,,2\n\n'
+    curve = drawn(log_in(tmp_path, "\ufeff" + text.replace("\n", "\r\n")))["episode reward"][""]
+    assert (curve.x.tolist(), curve.mean.tolist()) == ([100, 300], [1, 2])
+
+
+def test_rows_that_were_sorted_or_trimmed_read_the_same(tmp_path, drawn):
+    curve = drawn(log_in(tmp_path, f"{HEADER}200,2,50,20\n200,2\n100,1,50\n"), x_axis="time")["episode reward"][""]
+    assert (curve.x.tolist(), curve.mean.tolist()) == ([2, 7], [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f'{HEADER}100,1,1,1\n200,"2,5",1,1\n', "has '2,5' for rollout/ep_rew_mean in line 3"),
+        (f'{HEADER}"1,000",1,1,1\n', "has '1,000' for time/total_timesteps in line 2"),
+        (f"My run,,,\n{HEADER}100,1,1,1\n", "with the keys in the first line"),
+        (f"rollout/ep_rew_mean,{HEADER}5,100,1,1,1\n", "two columns rollout/ep_rew_mean"),
+    ],
+)
+def test_a_log_that_could_be_misread_is_refused(tmp_path, refused, text, message):
+    assert message in refused("plot", log_in(tmp_path, text))
+
+
+def test_the_stub_of_a_stop_in_an_older_log_is_not_drawn(tmp_path, drawn):
+    header = "time/total_timesteps,time/fps,time/overall_steps_per_second,time/collected_steps_per_second,game/x\n"
+    run = log_in(tmp_path, f"{header}512,9,,900,5\n1024,9,500,900,6\n1032,,3,800,0\n1544,9,,900,7\n2000,,400,900,8\n")
+    charts = drawn(run, y_axis=["speed", "game/x"])
+    assert charts["steps a second"]["overall"].mean.tolist() == [500, 400]
+    assert charts["game/x"][""].mean.tolist() == [5, 6, 7, 8]
+
+
+def test_a_run_that_has_only_begun_is_named(logs, tmp_path, drawn, refused):
+    empty = shutil.copytree(logs / "ppo/Soccar1v1-v0_2", tmp_path / "new", ignore=shutil.ignore_patterns("*.csv"))
+    with pytest.warns(UserWarning, match="new has logged nothing yet, and is left out"):
+        assert drawn(empty, logs / "ppo/Soccar1v1-v0_3")
+    for text in (None, "", HEADER[:30], HEADER):
+        assert "has logged nothing yet" in refused("plot", empty if text is None else log_in(empty, text))
+    assert "has no column time/total_timesteps" in refused("plot", log_in(empty, HEADER.replace(",", ";")))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-o a.jpg", "ends in .png or .svg"),
+        ("-y reward/gaol", "Did you mean 'reward/goal'"),
+        ("-y success", "have logged no success"),
+        ("-a dqn", "has no run of dqn"),
+        ("-max 5", "no numbers to draw yet"),
+        ("-l a b", "--labels takes one for each"),
+        ("--figsize 1e9 1", "from 1 to 100 inches"),
+        ("--points 0", "1 or more"),
+        ("absent", "absent does not exist"),
+    ],
+)
+def test_a_mistake_is_named(logs, refused, arguments, message):
+    assert message in refused("plot", logs, *arguments.split())
+
+
+@given(st.lists(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=60), min_size=1, max_size=4), st.integers(1, 40))
+def test_a_curve_is_short_finite_and_within_its_points(seeds, n_points):
+    x, mean, low, high = curve_of(
+        [(np.arange(len(own)) * 10.0 + n, np.array(own)) for n, own in enumerate(seeds)], n_points
+    )
+    assert 1 <= len(x) <= 2 * n_points
+    assert (np.diff(x) > 0).all()
+    bounds = [np.full_like(x, min(map(min, seeds))), low, mean, high, np.full_like(x, max(map(max, seeds)))]
+    assert (np.diff(bounds, axis=0) > -1e-6).all()

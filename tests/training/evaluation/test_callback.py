@@ -1,0 +1,99 @@
+import csv
+
+import gymnasium
+import numpy as np
+import pytest
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.vec_env import DummyVecEnv
+
+from rlgym_sb3 import EvaluationCallback, Task, load_agent, load_task
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.train import train
+from rlgym_sb3.training.evaluation import duels
+from tests.agents.models import lively
+from tests.toys import walk_env
+
+pytestmark = pytest.mark.usefixtures("short_probe")
+
+
+@pytest.fixture(autouse=True)
+def short_duels(monkeypatch):
+    monkeypatch.setattr(duels, "DUEL_TICKS", 80)
+
+
+def logged(folder, key):
+    with (folder / "progress.csv").open() as file:
+        return {int(row["time/total_timesteps"]): float(row[key]) for row in csv.DictReader(file) if row.get(key)}
+
+
+def small_ppo(env, folder):
+    model = lively(env, n_steps=8, batch_size=8, n_epochs=1)
+    model.set_logger(configure(str(folder), ["csv"]))
+    return model
+
+
+@pytest.mark.parametrize("algorithm", [PPO, DQN])
+def test_rating_does_not_change_what_is_learned(make, tmp_path, algorithm):
+    def learned(callback):
+        settings = {"n_steps": 8, "batch_size": 8, "n_epochs": 1} if algorithm is PPO else {"learning_starts": 0}
+        return lively(make(Task(), 2), algorithm, **settings).learn(96, callback).policy.parameters_to_vector()
+
+    callback = EvaluationCallback(tmp_path, 64, 2, opponents=["idle", lambda agent, state: np.random.rand(8)])
+    np.testing.assert_array_equal(learned(callback), learned(None))
+    assert callback.latest.keys() == {"rating", "vs_idle", "vs_<lambda>", "own_goals", "touches", "champions"}
+    assert (tmp_path / "ladder/champion_1.agent/agent.yml").exists()
+
+
+@pytest.mark.parametrize(
+    ("drill", "metrics"),
+    [
+        (load_task("Save-v0"), None),
+        (load_task("Save-v0").to_rlgym, lambda state, shared_info: {"height": state.ball.position[2]}),
+        (load_task("Save-v0").to_rlgym, lambda state, shared_info: None),
+    ],
+    ids=["task", "factory", "factory with nothing to report"],
+)
+def test_a_drill_is_judged_by_its_episodes(make, tmp_path, drill, metrics):
+    callback = EvaluationCallback(tmp_path, 16, 3, opponents=["idle"])
+    small_ppo(make(drill, 2, n_workers=0, metrics=metrics), tmp_path).learn(16, callback)
+    assert callback.latest.keys() == {"success_rate", "mean_reward", "mean_ep_length"}
+    assert load_agent(tmp_path / "best_model.zip").steps == 16
+
+
+def test_so_is_another_game(make, tmp_path):
+    callback = EvaluationCallback(None, 32, 3, opponents=["idle"])
+    small_ppo(make(lambda: walk_env(reward=lambda *_: 2), 2, n_workers=0), tmp_path).learn(32, callback)
+    assert callback.latest == {"mean_reward": 10, "mean_ep_length": 5}
+
+
+def test_a_gymnasium_env_needs_one_to_evaluate_in(tmp_path):
+    model, env = small_ppo("CartPole-v1", tmp_path), DummyVecEnv([lambda: gymnasium.make("CartPole-v1")])
+    with pytest.raises(UsageError, match="needs eval_env="):
+        model.learn(8, EvaluationCallback(opponents=["idle"]))
+    model.learn(8, callback := EvaluationCallback(tmp_path, 8, 3, opponents=["idle"], eval_env=env))
+    assert callback.latest["mean_reward"] == callback.latest["mean_ep_length"] > 5
+
+
+def test_a_mistake_shows_before_the_first_step(make, tmp_path):
+    for arguments, message in (
+        ({"opponents": "idle"}, "must be a list"),
+        ({"opponents": ["idel"]}, "Did you mean 'idle'"),
+        ({"opponents": [lambda agent, state: None]}, "returned None"),
+        ({"opponents": ["idle"], "eval_freq": 0}, "eval_freq"),
+    ):
+        model = small_ppo(make(Task(), 1), tmp_path)
+        with pytest.raises(UsageError, match=message):
+            model.learn(16, EvaluationCallback(**arguments))
+        assert model.num_timesteps == 0
+
+
+def test_a_run_trains_against_its_yamls_opponents_and_is_an_agent(tmp_path):
+    (tmp_path / "small.yml").write_text(
+        "default: {n_timesteps: 96, n_envs: 4, n_steps: 8, batch_size: 48, n_epochs: 1, snapshot_freq: 48,"
+        " opponents: {past: 0.25, chaser: 0.25}, eval_freq: 48, eval_episodes: 2, eval_opponents: [idle]}"
+    )
+    run = train(env="Quickstart1v1-v0", log_folder=tmp_path, conf_file=tmp_path / "small.yml", seed=0)
+    assert logged(run, "eval/vs_idle") == {48: 0.5, 96: 0.5}
+    assert max(logged(run, "past/snapshots").values()) == 2
+    assert load_agent(run).steps == 96

@@ -1,0 +1,182 @@
+import json
+import re
+import subprocess
+import sys
+
+import gymnasium
+import pytest
+
+from rlgym_sb3 import RLGymVecEnv, Task, load_task, save_agent
+from rlgym_sb3.__main__ import main
+from rlgym_sb3.agents.players.built_in import BUILT_IN_BOTS
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.evaluate import evaluate
+from rlgym_sb3.training.evaluation import duels
+from tests.agents.models import lively
+from tests.toys import walk_env
+
+pytestmark = pytest.mark.usefixtures("short_probe")
+
+BOTS = """
+def noisy(agent, state):
+    print("thinking")
+    return [0] * 8
+
+def silent(agent, state):
+    pass
+
+def fragile(agent, state):
+    return [1 / (16 - state.tick_count)] * 8
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("players")
+    sources = {"duo": Task(team_size=2), "drill": load_task("Save-v0"), "walker": walk_env}
+    for name, source in sources.items():
+        with RLGymVecEnv(source, 1, n_workers=0) as env:
+            save_agent(model := lively(env), folder / name)
+            model.save(folder / f"bare_{name}")
+    for name, env_id in {"pole": "CartPole-v1", "gymnasium_drill": "Save-v0"}.items():
+        save_agent(lively(env_id), folder / name)
+    (folder / "evaluated_bots.py").write_text(BOTS)
+    return folder
+
+
+@pytest.fixture
+def command(folder, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+
+    def run(line):
+        main(["evaluate", *line.split()])
+        printed = capsys.readouterr().out
+        return json.loads(printed) if "--json" in line else printed
+
+    return run
+
+
+@pytest.fixture
+def short_duels(monkeypatch):
+    monkeypatch.setattr(duels, "DUEL_TICKS", 240)
+
+
+def test_the_module_prints_only_json_whatever_a_bot_prints(folder):
+    arguments = [f"{folder}/evaluated_bots.py:noisy", "chaser", "-n", "2", "--json"]
+    result = subprocess.run([sys.executable, "-m", "rlgym_sb3.evaluate", *arguments], capture_output=True, text=True)
+    report = json.loads(result.stdout)
+    assert (report["players"], report["duels"]) == (["noisy", "chaser"], 2)
+    assert report["opponent_touches_per_duel"] > report["touches_per_duel"]
+    assert "thinking" in result.stderr
+
+
+def test_several_players_get_a_cross_table_and_ratings(command):
+    report, text = command("idle striker random -n 30 --json"), command("idle striker random -n 30")
+    assert [(own["player"], own["opponent"]) for own in report["results"]] == [
+        ("idle", "striker"),
+        ("idle", "random"),
+        ("striker", "random"),
+    ]
+    for own in report["results"]:
+        assert own["wins"] + own["losses"] + own["draws"] == own["duels"] == 30
+        assert own["interval"][0] < own["score"] == (own["wins"] + own["draws"] / 2) / 30 < own["interval"][1]
+        cells = [own[key] for key in ("player", "opponent", "wins", "losses", "draws")]
+        assert re.search(" +".join(map(str, [*cells, f"{own['score']:.3f}"])), text)
+    best = report["ratings"]["striker"]
+    assert best["mu"] == max(own["mu"] for own in report["ratings"].values())
+    assert re.search(rf"1 +striker .*{1 - report['results'][0]['score']:.2f} .*{best['mu']:.1f}", text)
+
+
+def test_one_player_meets_every_built_in_bot_at_its_own_team_size(command, short_duels):
+    report = command("duo -n 2 --json")
+    assert (report["team_size"], [own["opponent"] for own in report["results"]]) == ("2v2", list(BUILT_IN_BOTS))
+
+
+@pytest.mark.parametrize(
+    ("line", "team_size"),
+    [
+        ("idle idle --team-size 2v1", "2v1"),
+        ("idle duo --physics rlgym --stochastic", "2v2"),
+        ("bare_duo.zip idle --env Quickstart2v2-v0 --deterministic", "2v2"),
+    ],
+)
+def test_the_team_size_is_the_flags_the_envs_or_the_agents(command, short_duels, line, team_size):
+    report = command(f"{line} -n 2 --json")
+    assert (report["team_size"], report["duels"], len(set(report["players"]))) == (team_size, 2, 2)
+
+
+def test_a_drills_agent_plays_its_drill_and_the_seed_decides(command):
+    first, again, other = (command(f"drill -n 10 --json --seed {seed}") for seed in (1, 1, 2))
+    assert first == again
+    assert first["mean_return"] != other["mean_return"]
+    assert first["success_interval"][0] <= first["success_rate"] <= first["success_interval"][1]
+    assert re.search(
+        rf"drill +10 +{first['success_rate']:.3f} .* {first['mean_return']:.2f}", command("drill -n 10 --seed 1")
+    )
+
+
+@pytest.mark.parametrize("line", ["drill drill", "drill gymnasium_drill idle --env Save-v0", "pole pole"])
+def test_several_players_of_one_env_are_compared_on_it(command, line):
+    results = command(f"{line} -n 4 --json")["results"]
+    assert [own["episodes"] for own in results] == [4] * len(line.partition("--")[0].split())
+
+
+def test_other_games_have_a_return_and_no_success_rate(command, folder):
+    report = command("pole --episodes 5 --json")
+    assert (report["success_rate"], report["mean_return"]) == (None, report["mean_length"])
+    assert "not judged" in command("pole --episodes 1")
+    assert evaluate(folder / "walker", env=walk_env, duels=3)["mean_length"] == 5
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("strikr idle", "Did you mean 'striker'"),
+        ("past idle", "unknown player 'past'"),
+        ("idle idle -n 0", "1 or more"),
+        ("idle idle -n 1e9", "at most 1,000,000"),
+        ("idle idle --seed -1", "the seed must be"),
+        ("idle idle --team-size 6", "at most 5"),
+        ("idle idle --team-size 1v0", "needs two teams"),
+        ("duo idle --team-size 3", "duo cannot play 3v3"),
+        ("pole idle", "cannot drive a car"),
+        ("idle --env CartPole-v1", "idle drives cars"),
+        ("pole --env Pendulum-v1", "but the env has"),
+        ("pole --env Unbuildable-v0", "Unbuildable-v0 cannot be made"),
+        ("bare_duo.zip --env Unbuildable-v0", "Unbuildable-v0 cannot be made"),
+        ("drill --env Save-v0 --team-size 2", "a team size is for duels"),
+        ("drill --env Sav-v0", "Did you mean 'Save-v0'"),
+        ("walker", "name it with --env"),
+        ("bare_duo.zip idle", "does not say what its model observes"),
+        ("evaluated_bots.py:silent idle", "silent returned None"),
+        ("evaluated_bots.py:silnt idle", "Did you mean 'silent'"),
+        ("absent.py:bot idle", "there is no file"),
+    ],
+)
+def test_a_mistake_exits_with_status_2_and_one_line(command, capsys, monkeypatch, line, message):
+    spec = gymnasium.envs.registration.EnvSpec("Unbuildable-v0", "a_missing_extra:Env")
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    with pytest.raises(SystemExit, match=r"^2$"):
+        command(line)
+    [printed] = capsys.readouterr().err.splitlines()
+    assert message in printed
+
+
+def test_a_fault_in_a_bot_exits_with_status_1_and_its_traceback(command, capsys):
+    with pytest.raises(SystemExit, match=r"^1$"):
+        command("idle evaluated_bots.py:fragile -n 1")
+    assert "16 - state.tick_count" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("players", "arguments", "message"),
+    [
+        ([], {}, "name from 1 to"),
+        (["idle"], {"physics": "unreal"}, "one of rust, rlgym"),
+        (["idle"], {"team_size": ["1v1", "2v0"]}, "needs two teams"),
+        (["idle"], {"env": 3}, "is no function"),
+    ],
+)
+def test_the_function_checks_what_the_command_line_cannot_say(players, arguments, message):
+    with pytest.raises(UsageError, match=message):
+        evaluate(*players, **arguments)
