@@ -5,10 +5,12 @@ import dataclasses
 import os
 import tempfile
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
@@ -18,6 +20,7 @@ from rlgym_sb3.backends.workers.published_info import build_with
 from rlgym_sb3.common.errors import CannotWriteError, MatchError, UntrustedCodeError, UsageError
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.common.set_aside import SetAside
+from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.envs.origin import EnvOrigin
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.tasks.task import Task
@@ -25,6 +28,7 @@ from rlgym_sb3.training import env_building
 from rlgym_sb3.training.checkpoints.checkpoint import require_finite
 from rlgym_sb3.training.checkpoints.manager import BEST_FILE
 from rlgym_sb3.training.config.settings import RunSettings
+from rlgym_sb3.training.curriculum import Curriculum
 from rlgym_sb3.training.env_names import EnvSource
 from rlgym_sb3.training.evaluation.callback import USUAL_EPISODES, USUAL_EVAL_FREQ, EvaluationCallback
 from rlgym_sb3.training.evaluation.clips import record_clip
@@ -34,7 +38,7 @@ from rlgym_sb3.training.evaluation.history import EvaluationHistory
 from rlgym_sb3.training.evaluation.ladder import champions_in
 from rlgym_sb3.training.logs.logger import Clip
 from rlgym_sb3.training.runs.folder import RunFolder
-from rlgym_sb3.training.trainee import Trainee
+from rlgym_sb3.training.runs.run_config import RunConfig
 
 # rl-zoo's.
 _GYMNASIUM_FREQ = 25_000
@@ -43,15 +47,28 @@ _GYMNASIUM_EPISODES = 5
 _SETTINGS_OF_EPISODES = {"env_kwargs", "eval_env_kwargs", "env_wrapper", "vec_env_wrapper", "reward_reducer"}
 
 
-class RunEvaluation(EvaluationCallback):
-    """Made before the run's folder, so that a mistake in its settings leaves none behind."""
+class RunEvaluationCallback(EvaluationCallback):
+    """Made before the run's folder, so that a mistake in its settings leaves none behind.
 
-    def __init__(self, source: EnvSource, settings: RunSettings, trainee: Trainee) -> None:
-        setup = trainee.setup
+    :param model: As it is built, with its env.
+    :param write_checkpoint: Writes the training as it is now to a file.
+    :param on_evaluation: Is told the step of each evaluation, which checkpoints store as `evaluated_at`.
+    """
+
+    def __init__(
+        self,
+        plan: RunConfig,
+        model: BaseAlgorithm,
+        curriculum: Curriculum,
+        write_checkpoint: Callable[[Path], None],
+        on_evaluation: Callable[[int], None],
+    ) -> None:
+        assert model.env is not None
+        source, settings, env = plan.source, plan.settings, model.env.unwrapped
         is_gymnasium = isinstance(source, str)
         freq = settings.eval_freq or (_GYMNASIUM_FREQ if is_gymnasium else USUAL_EVAL_FREQ)
         episodes = settings.eval_episodes or (_GYMNASIUM_EPISODES if is_gymnasium else USUAL_EPISODES)
-        game = DuelGame.of(setup.env._origin) if isinstance(setup.env, RLGymVecEnv) else None
+        game = DuelGame.of(env._origin) if isinstance(env, RLGymVecEnv) else None
         try:
             super().__init__(None, freq, episodes, opponents=settings.eval_opponents)
             if game is not None:
@@ -60,23 +77,24 @@ class RunEvaluation(EvaluationCallback):
             raise type(error)(f"eval_opponents: {error}") from error.__cause__
         if settings.eval_env_kwargs and game:
             raise UsageError("eval_env_kwargs is for episodes, and this run is evaluated by duels")
-        if (checkpoint := trainee._plan.checkpoint) and (run := RunFolder.holding(checkpoint.file)):
+        if plan.checkpoint and (run := RunFolder.holding(plan.checkpoint.file)):
             _require_trust_for_rivals(Path(run))
         self._eval_env = evaluation_env(source, settings, episodes)
-        self._source, self._settings, self._trainee = source, settings, trainee
-        if settings.eval_clip and (agent := setup.agent(is_env_sound=False)):
+        self.model, self._source, self._settings, self._record = model, source, settings, plan.record
+        self._curriculum, self._write_checkpoint, self._on_evaluation = curriculum, write_checkpoint, on_evaluation
+        self._evaluated_at = plan.checkpoint.state.evaluated_at if plan.checkpoint else None
+        if settings.eval_clip:
             with tempfile.TemporaryDirectory() as trial, callers_streams_kept():
                 try:
-                    self._clip(agent, settings.model_copy(update={"eval_clip": 0.1}), Path(trial))
+                    self._clip(agent_of(model), settings.model_copy(update={"eval_clip": 0.1}), Path(trial))
                 except UsageError as error:
                     self.close()
                     raise UsageError(f"eval_clip: {error}") from error.__cause__
 
     def take_folder(self, run: os.PathLike[str], steps: int, aside: SetAside) -> None:
         """Goes on with the ladder, the best model and evaluations.npz of a run that is at `steps`."""
-        self._open_folder(run, self._trainee._plan.record.tracking_id, steps, aside)
+        self._open_folder(run, self._record.tracking_id, steps, aside)
         self._history = EvaluationHistory(run, steps, aside)
-        self._evaluated_at = self._trainee.evaluated_at
 
     def close(self) -> None:
         if self._eval_env is not None:
@@ -85,12 +103,12 @@ class RunEvaluation(EvaluationCallback):
     def _on_training_start(self) -> None:
         super()._on_training_start()
         # One that was due as the run stopped is still owed.
-        last = self._trainee.first_step if self._evaluated_at is None else self._evaluated_at
+        last = self._record.first_step if self._evaluated_at is None else self._evaluated_at
         self._due_at = self._due_after(last)
 
     def _evaluate(self) -> None:
         require_finite(self.model)
-        self._trainee.evaluated_at = self.model.num_timesteps
+        self._on_evaluation(self.model.num_timesteps)
         try:
             super()._evaluate()
         except (OSError, CannotWriteError) as error:  # A full disk may be cleared before the next one.
@@ -105,7 +123,7 @@ class RunEvaluation(EvaluationCallback):
                 warnings.warn(f"The clip at {agent.steps:,} steps was not recorded: {error}", stacklevel=1)
 
     def _clip(self, agent: Agent, settings: RunSettings, folder: Path) -> Clip:
-        env = self._trainee.setup.env
+        env = self.training_env.unwrapped
         stage: EnvOrigin | EnvSource = self._source
         if isinstance(env, RLGymVecEnv):
             stage = copy.copy(env._origin)
@@ -113,10 +131,10 @@ class RunEvaluation(EvaluationCallback):
         return record_clip(agent, self._opponents[-1], stage, settings, folder / f"{agent.steps}_steps.gif")
 
     def _stage(self) -> int:
-        return self._trainee.curriculum.progress.stage
+        return self._curriculum.progress.stage
 
     def _env_spec(self) -> EnvSpec | None:
-        env, curriculum, steps = self._trainee.setup.env, self._trainee.curriculum, self._trainee.model.num_timesteps
+        env, curriculum, steps = self.training_env.unwrapped, self._curriculum, self.model.num_timesteps
         if not isinstance(env, RLGymVecEnv) or env._origin.env_spec is None:
             return None
         assert callable(self._source)
@@ -126,14 +144,22 @@ class RunEvaluation(EvaluationCallback):
     def _episode_settings(self, env: VecEnv) -> dict[str, Any]:
         own = self._settings.model_dump(include=_SETTINGS_OF_EPISODES)
         if self._eval_env is None:
-            own["shared_info"] = self._trainee.curriculum.values(self.model.num_timesteps).shared_info
+            own["shared_info"] = self._curriculum.values(self.model.num_timesteps).shared_info
         return super()._episode_settings(env) | own
 
     def _keep_episodes(self, episodes: Episodes) -> None:
         self._history.add(self.model.num_timesteps, episodes)
 
     def _write_model(self, model: Path, normalizer: Path) -> None:
-        self._trainee.write(model)
+        self._write_checkpoint(model)
+
+
+class RunEvaluation(RunEvaluationCallback):
+    """Goes with `Trainee`. The loop that replaces that makes `RunEvaluationCallback` itself."""
+
+    def __init__(self, source: EnvSource, settings: RunSettings, trainee: Any) -> None:
+        note_step = partial(setattr, trainee, "evaluated_at")
+        super().__init__(trainee._plan, trainee.model, trainee.curriculum, trainee.write, note_step)
 
 
 def _require_trust_for_rivals(run: Path) -> None:
