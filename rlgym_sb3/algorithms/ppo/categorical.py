@@ -11,24 +11,23 @@ _MASKED_LOGIT = -1e8
 
 
 class Categoricals:
-    """One independent choice for each of `sizes`, whose logits stand side by side."""
+    """One independent categorical distribution for each of `sizes`, whose logits stand side by side."""
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self._sizes = list(sizes)
 
-    def luck(self, rows: int) -> Tensor:
-        """The random numbers for `draw` on a CPU. They are drawn apart, so that any thread may use them."""
+    def uniform_noise(self, rows: int) -> Tensor:
+        """The random numbers for `sample` on a CPU. They are drawn apart, so that any thread may use them."""
         return torch.rand(rows, len(self._sizes))
 
-    def draw(self, logits: Tensor, masks: Tensor | None, luck: Tensor) -> tuple[Tensor, Tensor]:
-        """(rows, choices) actions, and each row's log-probability."""
-        actions, log_probs = zip(*map(_draw, self._split(logits, masks), luck.t()), strict=True)
+    def sample(self, logits: Tensor, masks: Tensor | None, uniform: Tensor) -> tuple[Tensor, Tensor]:
+        """(rows, distributions) actions, and each row's log-probability."""
+        actions, log_probs = zip(*map(_sample, self._split(logits, masks), uniform.t()), strict=True)
         return torch.cat(actions, dim=1), _total(log_probs)
 
-    def rate(self, logits: Tensor, masks: Tensor | None, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row's log-probability and entropy."""
+    def log_prob_and_entropy(self, logits: Tensor, masks: Tensor | None, actions: Tensor) -> tuple[Tensor, Tensor]:
         columns = actions.long().reshape(len(logits), -1).split(1, dim=1)  # type: ignore[no-untyped-call]
-        log_probs, entropies = zip(*map(_Rate.apply, self._split(logits, masks), columns), strict=True)
+        log_probs, entropies = zip(*map(_LogProbAndEntropy.apply, self._split(logits, masks), columns), strict=True)
         return _total(log_probs), _total(entropies)
 
     def _split(self, logits: Tensor, masks: Tensor | None) -> Sequence[Tensor]:
@@ -41,11 +40,11 @@ def _total(parts: Sequence[Tensor]) -> Tensor:
     return sum(parts[1:], parts[0])
 
 
-def _draw(logits: Tensor, luck: Tensor) -> tuple[Tensor, Tensor]:
+def _sample(logits: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
     probabilities = logits.softmax(dim=1)
     if logits.is_cpu:  # One random number a row, where torch.multinomial takes one a logit.
         cumulative = probabilities.cumsum(dim=1)
-        thresholds = (luck * cumulative[:, -1]).unsqueeze(1)
+        thresholds = (uniform * cumulative[:, -1]).unsqueeze(1)
         actions = torch.searchsorted(cumulative, thresholds, right=True).clamp_(max=logits.shape[1] - 1)
     else:  # A GPU's parallel sum could give a masked action a sliver of the range.
         noise = torch.empty_like(probabilities).exponential_().clamp_(min=torch.finfo(logits.dtype).tiny)
@@ -53,7 +52,7 @@ def _draw(logits: Tensor, luck: Tensor) -> tuple[Tensor, Tensor]:
     return actions, probabilities.gather(1, actions).log_().squeeze(1)
 
 
-class _Rate(torch.autograd.Function):
+class _LogProbAndEntropy(torch.autograd.Function):
     """The gradient is in closed form, which takes three passes over the logits."""
 
     @staticmethod
@@ -65,8 +64,8 @@ class _Rate(torch.autograd.Function):
         return log_probs.gather(1, actions).squeeze(1), entropy
 
     @staticmethod
-    def backward(context: Any, of_log_prob: Tensor, of_entropy: Tensor) -> tuple[Tensor, None]:
+    def backward(context: Any, log_prob_gradient: Tensor, entropy_gradient: Tensor) -> tuple[Tensor, None]:
         log_probs, probabilities, entropy, actions = context.saved_tensors
-        offset = -(of_log_prob + of_entropy * entropy)
-        gradient = torch.addcmul(offset[:, None], log_probs, of_entropy[:, None], value=-1).mul_(probabilities)
-        return gradient.scatter_add_(1, actions, of_log_prob[:, None]), None
+        offset = -(log_prob_gradient + entropy_gradient * entropy)
+        gradient = torch.addcmul(offset[:, None], log_probs, entropy_gradient[:, None], value=-1).mul_(probabilities)
+        return gradient.scatter_add_(1, actions, log_prob_gradient[:, None]), None

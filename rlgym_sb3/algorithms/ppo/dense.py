@@ -27,16 +27,16 @@ _FUSED: dict[type, str] = {nn.ReLU: "relu", nn.Tanh: "tanh"}
 
 def run_layers(layers: Iterable[nn.Module], inputs: Tensor) -> Tensor:
     """What calling them in turn gives. Linear layers compute in the type of `inputs`."""
-    waiting = list(layers)
-    may_fuse = PREFERS_ONEDNN and len(waiting) > 1 and not _could_hide_a_nan(inputs)
-    while waiting:
-        layer = waiting.pop(0)
+    remaining = list(layers)
+    may_fuse = PREFERS_ONEDNN and len(remaining) > 1 and not _could_hide_a_nan(inputs)
+    while remaining:
+        layer = remaining.pop(0)
         if not _suits_onednn(layer, inputs):
             inputs = layer(inputs)
             continue
         activation = "none"
-        if may_fuse and waiting and type(waiting[0]) in _FUSED and not is_hooked(waiting[0]):
-            activation = _FUSED[type(waiting.pop(0))]
+        if may_fuse and remaining and type(remaining[0]) in _FUSED and not is_hooked(remaining[0]):
+            activation = _FUSED[type(remaining.pop(0))]
         inputs = _Dense.apply(inputs, layer.weight, layer.bias, activation)
     return inputs
 
@@ -86,11 +86,11 @@ class _Dense(torch.autograd.Function):
             gradient = torch.ops.aten.threshold_backward.default(gradient, outputs, 0)
         elif context.activation == "tanh":
             gradient = torch.ops.aten.tanh_backward.default(gradient, outputs)
-        of_inputs = _linear(gradient, weight.t()) if context.needs_input_grad[0] else None
-        return of_inputs, _of_weight(gradient, inputs), gradient.sum(dim=0), None
+        input_gradient = _linear(gradient, weight.t()) if context.needs_input_grad[0] else None
+        return input_gradient, _weight_gradient(gradient, inputs), gradient.sum(dim=0), None
 
 
-def _of_weight(gradient: Tensor, inputs: Tensor) -> Tensor:
+def _weight_gradient(gradient: Tensor, inputs: Tensor) -> Tensor:
     if gradient.dtype != torch.float32:  # torch itself gives these to oneDNN.
         return gradient.t() @ inputs
     # The first operand is copied, so it is the narrower one.

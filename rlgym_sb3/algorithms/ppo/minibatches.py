@@ -26,13 +26,13 @@ class Samples(NamedTuple):
     action_masks: Tensor | None
 
     def at(self, rows: Tensor) -> "Samples":
-        return _combined(lambda own: own.index_select(0, rows), self)
+        return _map_fields(lambda field: field.index_select(0, rows), self)
 
 
 class Minibatch(NamedTuple):
-    """The samples of one update. They are gathered a piece at a time, so that a large batch is never copied whole."""
+    """The samples of one update. They are gathered a chunk at a time, so that a large batch is never copied whole."""
 
-    pool: Samples
+    samples: Samples
     rows: Tensor
 
 
@@ -45,7 +45,9 @@ def samples_in(buffer: Any) -> Samples:
 
     observations, is_masked = buffer.observations, hasattr(buffer, "action_masks")
     return Samples(
-        {key: flat(own) for key, own in observations.items()} if isinstance(observations, dict) else flat(observations),
+        {key: flat(array) for key, array in observations.items()}
+        if isinstance(observations, dict)
+        else flat(observations),
         flat(buffer.actions, None if is_masked else torch.float32),  # The types that `buffer.get` gives.
         flat(buffer.values).flatten(),
         flat(buffer.log_probs).flatten(),
@@ -55,32 +57,32 @@ def samples_in(buffer: Any) -> Samples:
     )
 
 
-def joined(rollouts: Sequence[Samples]) -> Samples:
-    return rollouts[0] if len(rollouts) == 1 else _combined(lambda *own: torch.cat(own), *rollouts)
+def concatenated(rollouts: Sequence[Samples]) -> Samples:
+    return rollouts[0] if len(rollouts) == 1 else _map_fields(lambda *fields: torch.cat(fields), *rollouts)
 
 
-def shuffled(pool: Samples, buffer: RolloutBuffer, batch_size: int | None) -> Iterator[Minibatch]:
+def shuffled(samples: Samples, buffer: RolloutBuffer, batch_size: int | None) -> Iterator[Minibatch]:
     """One epoch. For one rollout these are the batches that `buffer.get` would draw, which orders steps row by row."""
-    count = len(pool.returns)
+    count = len(samples.returns)
     order = np.random.permutation(count)
     if not buffer.generator_ready:
         row, step = np.divmod(order, count // buffer.n_envs)
         order = step * buffer.n_envs + row
     rows = torch.as_tensor(order, device=buffer.device)
-    return map(partial(Minibatch, pool), torch.split(rows, batch_size or count))
+    return map(partial(Minibatch, samples), torch.split(rows, batch_size or count))
 
 
-def drawn_by(buffer: RolloutBuffer, batch_size: int | None) -> Iterator[Minibatch]:
+def from_custom_buffer(buffer: RolloutBuffer, batch_size: int | None) -> Iterator[Minibatch]:
     """One epoch of a user's own buffer."""
     for drawn in buffer.get(batch_size):
         samples = Samples(*(getattr(drawn, name, None) for name in Samples._fields))  # type: ignore[arg-type]
         yield Minibatch(samples, torch.arange(len(drawn.returns), device=drawn.returns.device))
 
 
-def _combined(function: Callable[..., Tensor], *samples: Samples) -> Samples:
+def _map_fields(function: Callable[..., Tensor], *samples: Samples) -> Samples:
     def apply(*fields: Any) -> Any:
         if isinstance(fields[0], dict):
-            return {key: function(*(own[key] for own in fields)) for key in fields[0]}
+            return {key: function(*(field[key] for field in fields)) for key in fields[0]}
         return None if fields[0] is None else function(*fields)
 
     return Samples(*map(apply, *samples))

@@ -1,4 +1,4 @@
-"""Steps a policy's one optimiser, with the actor's and the critic's own learning rates and gradient limits."""
+"""Steps a policy's one optimiser, with the actor's and the critic's own learning rates and gradient norm limits."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -8,9 +8,9 @@ from torch import Tensor
 
 from rlgym_sb3.algorithms.ppo.forward import PolicyForward
 from rlgym_sb3.algorithms.ppo.minibatches import Minibatch
-from rlgym_sb3.algorithms.ppo.preconditioning import descend, is_preconditioned
+from rlgym_sb3.algorithms.ppo.preconditioning import is_preconditioned, soap_step
 
-_OF_THE_CRITIC = ("value_net.", "mlp_extractor.value_net.", "vf_features_extractor.", "lstm_critic.", "critic.")
+_CRITIC_PREFIXES = ("value_net.", "mlp_extractor.value_net.", "vf_features_extractor.", "lstm_critic.", "critic.")
 """How the names of its parameters begin, in SB3's policies. What it shares with the actor has an earlier name."""
 
 
@@ -21,30 +21,32 @@ class CriticSettings(NamedTuple):
     max_grad_norm: float | None
 
 
-def critics_parameters(policy: Any, passes: PolicyForward, draw: Callable[[], Iterator[Minibatch]]) -> set[Tensor]:
+def critics_parameters(policy: Any, forward: PolicyForward, draw: Callable[[], Iterator[Minibatch]]) -> set[Tensor]:
     """Those that the values depend on, and the actions do not."""
     # torch.compile adds a step to the names.
     named = {
-        own for name, own in policy.named_parameters() if name.replace("_orig_mod.", "").startswith(_OF_THE_CRITIC)
+        parameter
+        for name, parameter in policy.named_parameters()
+        if name.replace("_orig_mod.", "").startswith(_CRITIC_PREFIXES)
     }
-    if passes.has_stock_layout:
+    if forward.has_stock_layout:
         return named
     # A user's layers can have any names, so one sample shows where the gradients go.
     batch = next(draw())
-    sample = batch.pool.at(batch.rows[:1])
+    sample = batch.samples.at(batch.rows[:1])
     policy.set_training_mode(False)
-    values, log_probs, _ = passes.rate(sample.observations, sample.actions, sample.action_masks)
+    values, log_probs, _ = forward.evaluate_actions(sample.observations, sample.actions, sample.action_masks)
     policy.set_training_mode(True)
     return (named | parameters_behind(values)) - parameters_behind(log_probs)
 
 
 def parameters_behind(outputs: Tensor) -> set[Tensor]:
     seen: set[Any] = set()
-    waiting = [outputs.grad_fn]
-    while waiting:
-        if (node := waiting.pop()) is not None and node not in seen:
+    pending = [outputs.grad_fn]
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
             seen.add(node)
-            waiting += [earlier for earlier, _ in node.next_functions]
+            pending += [earlier for earlier, _ in node.next_functions]
     return {node.variable for node in seen if hasattr(node, "variable")}
 
 
@@ -52,21 +54,28 @@ class OptimizerStep:
     """Between steps, the optimiser is as SB3 made it, so that stock SB3 can load it and go on with it."""
 
     def __init__(
-        self, policy: Any, max_grad_norm: float, critics_own: CriticSettings, critic: set[Tensor], precondition: bool
+        self,
+        policy: Any,
+        max_grad_norm: float,
+        critic_settings: CriticSettings,
+        critic: set[Tensor],
+        precondition: bool,
     ) -> None:
         self._optimizer: torch.optim.Optimizer = policy.optimizer
         self.parameters: list[Tensor] = list(policy.parameters())
         self._critic = critic
         self._limits = [(self.parameters, max_grad_norm)]
-        if critics_own.max_grad_norm is not None:
-            limits = zip(self._divided(self.parameters), (max_grad_norm, critics_own.max_grad_norm), strict=True)
+        if critic_settings.max_grad_norm is not None:
+            limits = zip(
+                self._actor_and_critic(self.parameters), (max_grad_norm, critic_settings.max_grad_norm), strict=True
+            )
             self._limits = [(parameters, limit) for parameters, limit in limits if parameters]
-        self._groups = list(self._groups_for_a_step(critics_own.learning_rate))
+        self._groups = list(self._groups_for_a_step(critic_settings.learning_rate))
         self._matrices: list[tuple[Tensor, dict[str, Any]]] = []
         if precondition:
             self._set_matrices_apart()
 
-    def clear(self) -> None:
+    def zero_grad(self) -> None:
         self._optimizer.zero_grad()
 
     def step(self) -> None:
@@ -80,14 +89,14 @@ class OptimizerStep:
             optimizer.param_groups = as_made
         for matrix, group in self._matrices:
             if matrix.grad is not None:
-                descend(matrix, optimizer.state[matrix], group["lr"], momentum=group["betas"][0])
+                soap_step(matrix, optimizer.state[matrix], group["lr"], momentum=group["betas"][0])
 
     def _set_matrices_apart(self) -> None:
         """Adam goes on keeping their moments, and no longer moves them."""
         groups, self._groups = self._groups or self._optimizer.param_groups, []
         for group in groups:
-            matrices = [own for own in group["params"] if is_preconditioned(own)]
-            others = [own for own in group["params"] if not is_preconditioned(own)]
+            matrices = [parameter for parameter in group["params"] if is_preconditioned(parameter)]
+            others = [parameter for parameter in group["params"] if not is_preconditioned(parameter)]
             self._groups += [{**group, "params": others}, {**group, "params": matrices, "lr": 0.0}]
             self._matrices += [(matrix, group) for matrix in matrices]
 
@@ -103,7 +112,7 @@ class OptimizerStep:
             if critic_learning_rate is None:
                 yield settings
             else:
-                actor, critic = self._divided(group["params"])
+                actor, critic = self._actor_and_critic(group["params"])
                 yield {**settings, "params": actor}
                 yield {**settings, "params": critic, "lr": critic_learning_rate}
 
@@ -111,7 +120,7 @@ class OptimizerStep:
         """Unless the user has chosen an implementation."""
         return (
             type(self._optimizer) in (torch.optim.Adam, torch.optim.AdamW)
-            and all(own.is_cpu or own.is_cuda for own in self.parameters)
+            and all(parameter.is_cpu or parameter.is_cuda for parameter in self.parameters)
             and all(
                 group["fused"] is None and group["foreach"] is None and not group["differentiable"]
                 for group in self._optimizer.param_groups
@@ -124,6 +133,6 @@ class OptimizerStep:
             if state := self._optimizer.state.get(parameter):
                 state["step"] = state["step"].to(parameter.device)
 
-    def _divided(self, parameters: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        actor = [own for own in parameters if own not in self._critic]
-        return actor, [own for own in parameters if own in self._critic]
+    def _actor_and_critic(self, parameters: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        actor = [parameter for parameter in parameters if parameter not in self._critic]
+        return actor, [parameter for parameter in parameters if parameter in self._critic]

@@ -1,7 +1,7 @@
-"""Threads that each take whole pieces of a batch through a network, on one core.
+"""Threads that each take whole chunks of a batch through a network, on one core.
 
 torch would share every operation between the cores, which then wait for each other after each one, and read what the
-others wrote. A piece stays in its core's cache from the first layer to the last, and a fast core simply takes more.
+others wrote. A chunk stays in its core's cache from the first layer to the last, and a fast core simply takes more.
 """
 
 import os

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from rlgym_sb3.algorithms.ppo import chunked_forward, dense
+from rlgym_sb3.algorithms.ppo import dense, forward
 
 
 @pytest.fixture(autouse=True)
@@ -14,7 +14,7 @@ def small_layers_as_large_ones(short_probe, monkeypatch):
 @pytest.fixture
 def three_threads(monkeypatch):
     """Which share even the smallest batches."""
-    monkeypatch.setattr(chunked_forward, "_WORTH_A_THREAD", 1)
+    monkeypatch.setattr(forward, "_WORTH_A_THREAD", 1)
     torch.set_num_threads(3)
     yield
     torch.set_num_threads(1)

@@ -4,7 +4,7 @@ import torch
 
 from rlgym_sb3 import PPO
 from rlgym_sb3.algorithms.ppo import preconditioning
-from rlgym_sb3.algorithms.ppo.preconditioning import descend
+from rlgym_sb3.algorithms.ppo.preconditioning import soap_step
 from tests.algorithms.ppo.models import build, collect, noise, update, weights
 from tests.algorithms.ppo.test_settings import layers_that_move
 
@@ -18,7 +18,7 @@ def minimise(gradient_at, shape, steps, rate, precondition=True):
         weight.grad = gradient_at(weight.detach())
         adam.step()
         if precondition:
-            descend(weight, adam.state[weight], rate, momentum=0.9)
+            soap_step(weight, adam.state[weight], rate, momentum=0.9)
     return weight.detach(), adam.state[weight]
 
 
@@ -77,7 +77,7 @@ def test_it_changes_how_matrices_move_and_leaves_adams_moments_as_they_would_be(
 
 
 def test_a_large_matrix_is_left_to_adam(monkeypatch):
-    monkeypatch.setattr(preconditioning, "_MOST_AXES", 20)
+    monkeypatch.setattr(preconditioning, "_MAX_DIMENSION", 20)
     model = build(PPO, precondition=True)
     assert layers_that_move(model) == {"0", "2", "action_net", "value_net"}
     shapes = {tuple(own.shape) for own, state in model.policy.optimizer.state.items() if "row_axes" in state}
@@ -117,7 +117,7 @@ def test_turned_off_and_on_again_it_forgets_the_gradients_of_before():
         before, weight.grad = weight.detach().clone(), torch.full((2, 3), size)
         adam.step()
         if precondition:
-            descend(weight, adam.state[weight], 0.1, momentum=0.9)
+            soap_step(weight, adam.state[weight], 0.1, momentum=0.9)
     assert 0 < (weight - before).abs().max() < 0.1
 
 

@@ -12,23 +12,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlgym_sb3 import PPO
-from rlgym_sb3.algorithms.ppo import chunked_forward
-from rlgym_sb3.algorithms.ppo.chunked_forward import ChunkedForward
-from rlgym_sb3.algorithms.ppo.forward_choice import passes_through
+from rlgym_sb3.algorithms.ppo import forward
+from rlgym_sb3.algorithms.ppo.forward import ChunkedForward, fastest_forward
 from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool, thread_pool_size
 from tests.algorithms.ppo.models import build, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
 
 
-def test_a_crews_threads_have_one_core_each_and_all_others_keep_theirs(three_threads):
+def test_the_pools_threads_have_one_core_each_and_all_others_keep_theirs(three_threads):
     assert set(thread_pool().map(lambda _: torch.get_num_threads(), range(20))) == {1}
     with ThreadPoolExecutor() as later:
         assert (torch.get_num_threads(), later.submit(torch.get_num_threads).result()) == (3, 3)
 
 
 def test_the_threads_timing_does_not_change_a_bit(three_threads, monkeypatch):
-    names, through, delays = set(), ChunkedForward._through, random.Random(0)
+    names, through, delays = set(), ChunkedForward._run, random.Random(0)
 
     def late(*arguments):
         names.add(threading.current_thread().name)
@@ -36,16 +35,16 @@ def test_the_threads_timing_does_not_change_a_bit(three_threads, monkeypatch):
         return through(*arguments)
 
     expected = weights(build(PPO, micro_batch_size=15).learn(100))
-    monkeypatch.setattr(ChunkedForward, "_through", late)
+    monkeypatch.setattr(ChunkedForward, "_run", late)
     np.testing.assert_array_equal(weights(build(PPO, micro_batch_size=15).learn(100)), expected)
     assert len(names - {"MainThread"}) == thread_pool_size()
 
 
 def test_a_training_in_a_thread_may_outlast_the_main_thread():
     script = """
-import threading, torch, rlgym_sb3, rlgym_sb3.algorithms.ppo.chunked_forward
+import threading, torch, rlgym_sb3, rlgym_sb3.algorithms.ppo.forward
 torch.set_num_threads(2)
-rlgym_sb3.algorithms.ppo.chunked_forward._WORTH_A_THREAD = 1
+rlgym_sb3.algorithms.ppo.forward._WORTH_A_THREAD = 1
 model = rlgym_sb3.PPO("MlpPolicy", "CartPole-v1", n_steps=64, n_epochs=1, device="cpu").learn(1)
 def go_on():
     threading.main_thread().join()
@@ -67,21 +66,21 @@ def test_frozen_layers_stay_as_they_are(three_threads):
 
 def test_a_layer_that_looks_across_samples_gets_whole_batches(three_threads):
     policy = build(PPO).policy
-    assert passes_through(policy, "float32").divide(50_000, None).n_pieces > 1
+    assert fastest_forward(policy, "float32").chunking(50_000, None).n_chunks > 1
     policy.mlp_extractor.policy_net.append(torch.nn.BatchNorm1d(16))
-    assert passes_through(policy, "float32").divide(50_000, None) == (1, False)
+    assert fastest_forward(policy, "float32").chunking(50_000, None) == (1, False)
 
 
-def test_no_piece_is_empty_and_those_in_work_fit_in_a_micro_batch(monkeypatch):
-    passes = passes_through(build(PPO).policy, "float32")
+def test_no_chunk_is_empty_and_those_in_work_fit_in_a_micro_batch(monkeypatch):
+    chunked = fastest_forward(build(PPO).policy, "float32")
 
     @given(st.integers(1, 10**5), st.none() | st.integers(1, 10**5), st.integers(1, 64), st.integers(1, 10**8))
     def check(count, most, threads, n_weights):
-        monkeypatch.setattr(chunked_forward, "thread_pool_size", lambda: threads)
-        passes._n_weights = n_weights
-        n_pieces, is_for_thread_pool = passes.divide(count, most)
-        sizes = list(map(len, torch.arange(count).tensor_split(n_pieces)))
+        monkeypatch.setattr(forward, "thread_pool_size", lambda: threads)
+        chunked._n_weights = n_weights
+        n_chunks, is_parallel = chunked.chunking(count, most)
+        sizes = list(map(len, torch.arange(count).tensor_split(n_chunks)))
         assert sizes[-1] > 0
-        assert sum(sizes[: threads if is_for_thread_pool else 1]) <= (most or count)
+        assert sum(sizes[: threads if is_parallel else 1]) <= (most or count)
 
     check()
