@@ -56,9 +56,9 @@ def plot(
         return found
 
     by_folder, groups = [chosen_in(folder) for folder in runs or ["logs"]], dict[str, list[Run]]()
-    for label, own in zip(labels, by_folder, strict=False):
-        groups.setdefault(label, []).extend(own)
-    groups = groups or grouped(list({run.path: run for own in by_folder for run in own}.values()), each)
+    for label, runs in zip(labels, by_folder, strict=False):
+        groups.setdefault(label, []).extend(runs)
+    groups = groups or grouped(list({run.path: run for runs in by_folder for run in runs}.values()), each)
     topics = [y_axis] if isinstance(y_axis, str) else y_axis
     draw(read_charts(groups, topics, x_axis == "time", most_steps, points), x_axis == "time", file, figsize)
     return file

@@ -83,7 +83,10 @@ def rewrite(files: dict[Path, bytes], aside: SetAside, as_written: Collection[by
     """
     moved = []
     for file, content in files.items():
-        manifest, known = _manifest_of(file.parent), [hashlib.sha256(own).hexdigest() for own in (content, *as_written)]
+        manifest, known = (
+            _manifest_of(file.parent),
+            [hashlib.sha256(data).hexdigest() for data in (content, *as_written)],
+        )
         with write_whole(file) as draft:
             draft.write_bytes(content)
             if file.exists() and _digest(file) not in (*known, manifest.get(file.name)):
@@ -107,10 +110,10 @@ def recover(folder: Path) -> None:
             (draft / _PLAN_FILE).unlink(missing_ok=True)  # First, so that a writer that still lives gives up.
             shutil.rmtree(draft, ignore_errors=True)
         elif folder.exists():
-            draft.rename(place := SetAside(folder.parent).place_for(folder))
+            replace_patiently(draft, place := SetAside(folder.parent).place_for(folder))
             _tell(f"An earlier version of {folder} is kept as {place}.")
         else:
-            draft.rename(folder)
+            replace_patiently(draft, folder)
 
 
 def clear_drafts(tree: os.PathLike[str]) -> None:
@@ -139,7 +142,7 @@ def _plan(
                 aside.copy(folder / name)
     # Each file that must leave, with the digests at which it may be deleted.
     leaving = {name: [] if is_another_model else [written.get(name), new.get(name)] for name in there}
-    for parent in {own for name in new for own in Path(name).parents[:-1] if (folder / own).is_file()}:
+    for parent in {above for name in new for above in Path(name).parents[:-1] if (folder / above).is_file()}:
         leaving[parent.as_posix()] = []
     _write_manifest(draft, new)
     plan = {"key_file": layout.key_file, "leaving": leaving, "arriving": _files_of(draft)}
@@ -154,8 +157,8 @@ def _has_a_plan(draft: Path, folder: Path) -> bool:
         places = [Path(name) for name in (*plan["leaving"], *plan["arriving"])]
         # A file's own link is moved and not followed, so only the folder that it is in counts.
         return all(
-            own.name not in ("", "..") and _is_within(inside.resolve(), str(own.with_name(_PLAN_FILE)))
-            for own in places
+            place.name not in ("", "..") and _is_within(inside.resolve(), str(place.with_name(_PLAN_FILE)))
+            for place in places
             for inside in (draft, folder)
         )
     return False
@@ -167,10 +170,10 @@ def _move_in(draft: Path, folder: Path, aside: SetAside) -> None:
     arriving = [name for name in plan["arriving"] if (draft / name).exists()]
     arrived = {*plan["arriving"]} - {*arriving}
     leaving = [name for name in plan["leaving"] if name not in arrived and os.path.lexists(folder / name)]
-    leaving = [name for name in leaving if not any(own.startswith(f"{name}/") for own in arrived)]
+    leaving = [name for name in leaving if not any(other.startswith(f"{name}/") for other in arrived)]
     spare = {name for name in leaving if _digest(folder / name) in filter(None, plan["leaving"][name])}
     kept = {}
-    for name in sorted(leaving, key=lambda own: (own != plan["key_file"], own)):
+    for name in sorted(leaving, key=lambda file: (file != plan["key_file"], file)):
         if name in spare:
             # Into the draft, as Windows may have to be asked again.
             replace_patiently(folder / name, draft / f".{secrets.token_hex(8)}")
@@ -179,13 +182,13 @@ def _move_in(draft: Path, folder: Path, aside: SetAside) -> None:
         for parent in Path(name).parents[:-1]:
             with suppress(OSError):  # unless it is empty
                 (folder / parent).rmdir()
-    for name in sorted(arriving, key=lambda own: own == plan["key_file"]):
+    for name in sorted(arriving, key=lambda file: file == plan["key_file"]):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         replace_patiently(draft / name, folder / name)
     (draft / _PLAN_FILE).unlink()
     shutil.rmtree(draft, ignore_errors=True)
     for name, place in list(kept.items())[:1]:
-        listed = ", ".join(sorted({own.partition("/")[0] + "/" * ("/" in own) for own in kept}))
+        listed = ", ".join(sorted({file.partition("/")[0] + "/" * ("/" in file) for file in kept}))
         _tell(f"What {folder} had in {listed} is kept in {place.parents[name.count('/')]}.")
 
 

@@ -1,4 +1,7 @@
-"""The objects behind the functions of `random` and of `np.random`."""
+"""The objects behind the functions of `random` and of `np.random`.
+
+They are not in `random_state`, because an exported bot needs them and has no Rust core.
+"""
 
 import random
 from typing import Any

@@ -67,7 +67,7 @@ def upload(folder: Path, repository: str, is_private: bool, message: str) -> Non
         api = hub.HfApi()
         api.create_repo(repository, private=is_private or None, exist_ok=True)
         there = api.model_info(repository)
-        files = {own.rfilename for own in there.siblings or ()} - {".gitattributes", "README.md"}
+        files = {file.rfilename for file in there.siblings or ()} - {".gitattributes", "README.md"}
         if is_private and not there.private:
             raise UsageError(f"{repository} is there already and is public, so nothing was pushed")
         if files and AGENTS_FILES[0] not in files:

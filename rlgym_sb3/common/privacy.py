@@ -35,5 +35,5 @@ def placeholder_for(value: str | int) -> str:
 
 def shows_folders(path: Path, start: Path) -> bool:
     """Whether the way from `start` to `path` leads down from the root, or from above the home folder."""
-    shared = next((own for own in (start, *start.parents) if own == path or own in path.parents), None)
+    shared = next((folder for folder in (start, *start.parents) if folder == path or folder in path.parents), None)
     return shared is None or shared.parent == shared or shared in Path.home().resolve().parents

@@ -5,7 +5,7 @@ import shutil
 from itertools import count
 from pathlib import Path
 
-from rlgym_sb3.common.atomic_files import write_whole
+from rlgym_sb3.common.atomic_files import replace_patiently, write_whole
 
 
 class SetAside:
@@ -21,7 +21,8 @@ class SetAside:
 
     def move(self, path: Path) -> Path:
         """A file or a folder. Returns its new place."""
-        return path.rename(self.place_for(path))
+        replace_patiently(path, place := self.place_for(path))
+        return place
 
     def copy(self, file: Path) -> Path:
         """For a file that is about to lose a part."""

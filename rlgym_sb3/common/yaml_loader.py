@@ -7,8 +7,15 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from rlgym_sb3.common.expressions import bracketed_length, is_expression, read_expression
-from rlgym_sb3.common.numerals import NUMBER, is_ambiguous, refuse_ambiguous, refuse_ambiguous_commas
+from rlgym_sb3.common.expressions import (
+    NUMBER,
+    bracketed_length,
+    is_ambiguous,
+    is_expression,
+    read_expression,
+    refuse_ambiguous,
+    refuse_ambiguous_commas,
+)
 
 MAX_ADDED_VALUES = 50_000
 """What aliases and expressions may add to a document. Ten characters of text count as a value."""
@@ -169,7 +176,9 @@ class Loader(yaml.SafeLoader):
             extent = _extent_of(self.construct_object(node) if node.tag == _EXPRESSION else node.value)
             self._add(extent.values if node.tag == _EXPRESSION else 0)
             return extent
-        children = [own for pair in node.value for own in pair] if isinstance(node, yaml.MappingNode) else node.value
+        children = (
+            [child for pair in node.value for child in pair] if isinstance(node, yaml.MappingNode) else node.value
+        )
         return _holding([self._extents[child] for child in children])
 
     def _add(self, values: int) -> None:
@@ -195,7 +204,9 @@ Loader.add_constructor(_EXPRESSION, _construct_expression)
 
 def _extent_of(value: Any) -> _Extent:
     if isinstance(value, list | dict):
-        return _holding([_extent_of(own) for own in ([*value, *value.values()] if isinstance(value, dict) else value)])
+        return _holding(
+            [_extent_of(item) for item in ([*value, *value.values()] if isinstance(value, dict) else value)]
+        )
     return _Extent(1 + len(value) // 10 if isinstance(value, str) else 1, 1)
 
 

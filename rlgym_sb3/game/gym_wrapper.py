@@ -97,8 +97,8 @@ class _Trial:
     def __init__(self, wrapper: Any, env: Any, scripted: _ScriptedEnv) -> None:
         self._env, self._wrapper = scripted, object.__new__(type(wrapper))
         for name, value in vars(wrapper).items():
-            own = copy.copy(value) if isinstance(value, dict | list | np.ndarray) else value
-            vars(self._wrapper)[name] = scripted if value is env else own
+            copied = copy.copy(value) if isinstance(value, dict | list | np.ndarray) else value
+            vars(self._wrapper)[name] = scripted if value is env else copied
         draws, n_agents = np.random.default_rng(0), len(scripted.agents)
         shape = getattr(getattr(wrapper, "observation_space", None), "shape", None) or (8,)
         self._observations = _of_every_size(draws, (4, n_agents, *shape))
@@ -141,10 +141,12 @@ class _Trial:
 
     def _script(self, observations: Any, *others: list[Any]) -> None:
         self._env.calls = []
-        self._env.result = [dict(zip(self._env.agents, own, strict=True)) for own in (observations.copy(), *others)]
+        self._env.result = [
+            dict(zip(self._env.agents, values, strict=True)) for values in (observations.copy(), *others)
+        ]
 
     def _memory(self) -> dict[str, bytes]:
-        values = {f"self.{name}": own for name, own in vars(self._wrapper).items() if own is not self._env}
+        values = {f"self.{name}": value for name, value in vars(self._wrapper).items() if value is not self._env}
         values |= {"the state of random": random.getstate(), "the state of np.random": np.random.get_state(False)}
         memory = {}
         for name, value in values.items():
@@ -172,8 +174,8 @@ def _actions_for(wrapper: Any, env: Any, agents: list[Hashable], draws: np.rando
     kind, size = declared if isinstance(declared, tuple) else ("", getattr(declared, "n", declared))
     if not isinstance(size, int | np.integer):
         size = 3
-    elif (own := getattr(getattr(wrapper, "action_space", None), "n", size)) != size:
-        raise _DifferenceError(f"it has {own} actions, and the env has {size}")
+    elif (n_actions := getattr(getattr(wrapper, "action_space", None), "n", size)) != size:
+        raise _DifferenceError(f"it has {n_actions} actions, and the env has {size}")
     if kind in ("real", "continuous", "box") and not getattr(wrapper, "is_discrete", False):
         return draws.uniform(-1, 1, (_STEPS, len(agents), size)).astype(np.float32)
     return (np.add.outer(np.arange(_STEPS), np.arange(len(agents)) * 7)[..., None] % max(size, 1)).astype(np.float32)

@@ -72,7 +72,7 @@ class RunningHook:
         records, n_cars = (state._records, state._previous_records), len(state.agents)
         scene = replace(state._scene, shared_memory=_RefusedMemory(0))
         plain = self._features(BatchState(*records, scene), size).copy()  # A hook may fill one array at each call.
-        now, before = (reflected_records(own, n_cars) for own in records)
+        now, before = (reflected_records(array, n_cars) for array in records)
         reflected = self._in_reflection.observe(BatchState(now, before, scene), plain.shape[2])
         return np.where(sees_reflection(state._records, n_cars)[..., None], reflected, plain)
 

@@ -1,4 +1,4 @@
-"""Reads a task out of an RLGym env that is made of stock parts.
+"""Reads a task's settings out of an RLGym env that is made of stock parts.
 
 Classes are matched exactly, since a subclass may do anything. Those of rlgym-tools go by name, as it is optional.
 """
@@ -22,7 +22,6 @@ from rlgym_sb3.game.factories import call_factory
 from rlgym_sb3.game.gym_wrapper import unwrapped
 from rlgym_sb3.tasks import actions, ends, observations, rewards, starts
 from rlgym_sb3.tasks.rules import HITBOXES
-from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, ReflectedAction
 from rlgym_sb3.twins.compact import CompactObs
 from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, HookCondition
@@ -35,7 +34,7 @@ from rlgym_sb3.twins.starts import Rules, StartMix, StartTwin, TeamSizeMix
 Labelled = Iterator[tuple[str | None, Any]]
 
 
-def from_rlgym(env: Any, overrides: Mapping[str, Any]) -> Task:
+def settings_of_env(env: Any, overrides: Mapping[str, Any]) -> dict[str, Any]:
     built = call_factory(env) if callable(env) else env
     env = unwrapped(built)
     if not hasattr(env, "transition_engine"):
@@ -51,17 +50,20 @@ def from_rlgym(env: Any, overrides: Mapping[str, Any]) -> Task:
         )
     if env.renderer is not None:
         warnings.warn("A task has no renderer, so the env's is left out.", stacklevel=3)
-    return Task(**{**reader.settings, **overrides})
+    return {**reader.settings, **overrides}
 
 
-def task_of_components(builder: Any, parser: Any, provider: Any) -> Task | None:
-    """A task that observes and acts as these do, if they are stock."""
+def settings_of_components(builder: Any, parser: Any, provider: Any) -> dict[str, Any] | None:
+    """Those of a task that observes and acts as these do, if they are stock."""
     reader = _Reader()
-    try:
-        reader.read_components(builder, parser, provider)
-        return None if reader.unconverted else Task(**reader.settings)
-    except UsageError:  # settings past a task's limits
-        return None
+    reader.read_components(builder, parser, provider)
+    return None if reader.unconverted else reader.settings
+
+
+def task_of_components(builder: Any, parser: Any, provider: Any) -> Any:
+    from rlgym_sb3.tasks import task
+
+    return task.task_of_components(builder, parser, provider)
 
 
 class _Reader:
@@ -127,8 +129,8 @@ class _Reader:
             yield from [list(self._starts(inner, weight)) for inner in mutator.mutators][-1]
         elif type(mutator) is StartMix or _is_tool(mutator, "WeightedSampleMutator"):
             scale = 1.0 if weight == 1 else weight / sum(mutator.probs)
-            for inner, own in zip(mutator.mutators, mutator.probs, strict=True):
-                yield from self._starts(inner, scale * own)
+            for inner, probability in zip(mutator.mutators, mutator.probs, strict=True):
+                yield from self._starts(inner, scale * probability)
         else:
             self._refuse("starts", mutator)
 
@@ -186,8 +188,8 @@ class _Reader:
     def _rewards(self, function: Any, setting: str, weight: float = 1.0) -> Labelled:
         kind = type(function)
         if kind in (CombinedReward, JudgedReward):
-            for inner, own in zip(function.reward_fns, function.weights, strict=True):
-                yield from self._rewards(inner, setting, weight * own)
+            for inner, inner_weight in zip(function.reward_fns, function.weights, strict=True):
+                yield from self._rewards(inner, setting, weight * inner_weight)
         elif kind is GoalReward:
             yield None, rewards.Goal(weight=weight)
         elif kind is TouchReward:

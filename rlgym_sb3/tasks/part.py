@@ -34,7 +34,10 @@ class Model(BaseModel):
             raise UsageError(f"{self._title()}: {describe(error, type(self))}") from None
 
     def replace(self: M, **changes: Any) -> M:
-        """A copy with some settings changed."""
+        """Return a copy with some settings changed.
+
+        :param changes: The new value of each, in any form that the constructor takes.
+        """
         return type(self)(**{**dict(self), **changes})
 
     @classmethod

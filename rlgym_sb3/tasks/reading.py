@@ -28,11 +28,11 @@ def read_labelled(family: type[P], written: Any) -> dict[str, P]:
     """The same, each under a label of its own. `{label: {"type": name}}` chooses one."""
     entries = _read_all(family, written)
     chosen = {label for label, _ in entries if label is not None}
-    own_names = iter(numbered((part.label() for label, part in entries if label is None), *chosen))
+    default_labels = iter(numbered((part.label() for label, part in entries if label is None), *chosen))
     parts: dict[str, P] = {}
     for label, part in entries:
         if label is None:
-            label = next(own_names)
+            label = next(default_labels)
         elif label in parts:
             raise UsageError(f"the label {label!r} is used twice")
         elif not re.fullmatch(r"\w[\w .-]{0,99}", label):  # It becomes a column of SB3's CSV, which quotes nothing.
@@ -69,7 +69,9 @@ def _read_entry(family: type[P], key: Any, value: Any) -> tuple[str | None, P]:
     if isinstance(key, str) and isinstance(value, family):
         return key, value
     if isinstance(key, str) and isinstance(value, Mapping) and "type" in value:
-        return key, _read_part(family, value["type"], {name: own for name, own in value.items() if name != "type"})
+        return key, _read_part(
+            family, value["type"], {name: setting for name, setting in value.items() if name != "type"}
+        )
     if isinstance(key, str) and callable(value):
         return key, _read_part(family, value, _NOTHING)
     return None, _read_part(family, key, value)
@@ -100,7 +102,7 @@ def _read_part(family: type[P], key: Any, value: Any) -> P:
 
 def _settings(member: type[P], value: Any) -> dict[str, Any]:
     if isinstance(value, Mapping):
-        return {str(name): own for name, own in value.items()}
+        return {str(name): setting for name, setting in value.items()}
     if value is _NOTHING or (member.shorthand != "weight" and (value is None or value is True)):
         return {}
     if member.shorthand is None:

@@ -75,7 +75,12 @@ def is_built_in(task_id: str) -> bool:
 
 
 def register_task(task_id: str, task: Task) -> None:
-    """Give a task an id in this process, in place of any of yours that had it. A one-car task is Gymnasium's too."""
+    """Give a task an id in this process. A task with one car is also registered with Gymnasium.
+
+    :param task_id: The id, such as "Dribble-v0". It replaces any task of yours that had it, and cannot be that of a
+        built-in task.
+    :param task: The task that the id stands for.
+    """
     if not isinstance(task_id, str) or not re.fullmatch(r"\w[\w-]{0,99}", task_id):
         raise UsageError(f"a task's id is up to 100 letters, digits, _ and -, as in 'Dribble-v0', not {task_id!r}")
     if task_id in _BUILT_IN:

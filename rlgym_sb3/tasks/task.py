@@ -8,16 +8,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from rlgym.api import RLGym, TransitionEngine
 
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.validation import Whole
 from rlgym_sb3.game.team_sizes import TeamSize, name_of, plainest_form, read_shapes
 from rlgym_sb3.tasks.actions import Action
 from rlgym_sb3.tasks.ends import End
+from rlgym_sb3.tasks.from_rlgym import settings_of_components, settings_of_env
 from rlgym_sb3.tasks.observations import Default, Observation, Relative, with_reflection
 from rlgym_sb3.tasks.part import Model
 from rlgym_sb3.tasks.reading import read_labelled, read_parts
 from rlgym_sb3.tasks.rewards import Reward
 from rlgym_sb3.tasks.rules import Mutators, read_hitboxes
+from rlgym_sb3.tasks.saving import save_task
 from rlgym_sb3.tasks.starts import Start, States
+from rlgym_sb3.tasks.to_rlgym import to_rlgym
 
 LONGEST_TICK_SKIP = 1200
 
@@ -42,7 +46,11 @@ Rewards = Annotated[dict[str, Reward], PlainValidator(partial(read_labelled, Rew
 
 
 class Task(Model):
-    """A match that the Rust core plays. The defaults are RLGym's quick-start env; docs/guides/tasks.md has the rest."""
+    """A task describes a Rocket League match as data, so that the Rust core can play it without an RLGym env.
+
+    Each attribute is a keyword argument. The defaults give RLGym's quick-start env. A task never changes, and
+    `replace` makes a copy with other settings.
+    """
 
     team_size: Annotated[
         int | str | dict[str, float], PlainValidator(lambda written: plainest_form(read_shapes(written)))
@@ -93,10 +101,10 @@ class Task(Model):
         for label, start in self.starts.items():
             if start.cars() not in (None, *map(sum, self.shapes())):
                 raise ValueError(f"starts: {label} is for {start.cars()} cars, and no team_size has that many")
-            own = start.source.shape if isinstance(start, States) else None
+            held = start.source.shape if isinstance(start, States) else None
             for shape in self.shapes():
-                if own not in (None, shape) and start.cars() == sum(shape):
-                    raise ValueError(f"starts: {label} holds {name_of(own or shape)} states, not {name_of(shape)}")
+                if held is not None and held != shape and start.cars() == sum(shape):
+                    raise ValueError(f"starts: {label} holds {name_of(held)} states, not {name_of(shape)}")
         return self
 
     def shapes(self) -> dict[TeamSize, float]:
@@ -108,27 +116,40 @@ class Task(Model):
         largest_team = max(map(max, self.shapes()))
         return with_reflection([part.padded_for(largest_team) for part in self.observation], True)
 
-    # These three are built on this class, so each is imported when it is called.
-
     def save(self, file: str | PathLike[str]) -> None:
-        """Write YAML that `load_task` reads. Start states from an array go in a .npy file beside it."""
-        from rlgym_sb3.tasks.files import save_task
+        """Write this task as a YAML file that `load_task` reads.
 
+        Start states that were given as an array go in a `.npy` file beside it.
+
+        :param file: The path of the YAML file.
+        """
         save_task(self, file)
 
     def to_rlgym(self, engine: TransitionEngine | None = None) -> RLGym:
-        """An ordinary RLGym env of this task's twins. Its engine is RLGym's, unless only ours has the mutators."""
-        from rlgym_sb3.tasks.to_rlgym import to_rlgym
+        """Build an ordinary RLGym env that plays this task, with an RLGym component for each of its parts.
 
+        :param engine: The env's transition engine. By default it is RLGym's `RocketSimEngine`, or the one in
+            `rlgym_sb3.drop_ins` if the task has mutators that RLGym's cannot play.
+        """
         return to_rlgym(self, engine)
 
     @staticmethod
     def from_rlgym(env: Any, **settings: Any) -> "Task":
-        """The task that an RLGym env of stock parts plays. The error for any other names each part that is not stock.
+        """Return the task that an RLGym env of stock parts plays.
+
+        For any other env, the error names each part that is not stock.
 
         :param env: The env, or the function that builds it.
-        :param settings: Take the place of the env's, so that a part that cannot be converted can be replaced.
+        :param settings: Settings of the task, which take the place of those read from the env. A part that cannot be
+            converted can be replaced in this way.
         """
-        from rlgym_sb3.tasks.from_rlgym import from_rlgym
+        return Task(**settings_of_env(env, settings))
 
-        return from_rlgym(env, settings)
+
+def task_of_components(builder: Any, parser: Any, provider: Any) -> Task | None:
+    """A task that observes and acts as these do, if they are stock."""
+    try:
+        settings = settings_of_components(builder, parser, provider)
+        return None if settings is None else Task(**settings)
+    except UsageError:  # settings past a task's limits
+        return None

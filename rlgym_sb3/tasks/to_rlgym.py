@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
 from rlgym.api import DoneCondition, RewardFunction, RLGym, StateMutator, TransitionEngine
 from rlgym.rocket_league import sim
@@ -15,17 +16,19 @@ from rlgym_sb3.tasks.ends import Goal
 from rlgym_sb3.tasks.rewards import Reward
 from rlgym_sb3.tasks.rules import HITBOXES, Mutators
 from rlgym_sb3.tasks.starts import Kickoff
-from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.twins.following import SetStateNotice
 from rlgym_sb3.twins.joined_observations import JoinedObs
 from rlgym_sb3.twins.kickoffs import KickoffAfterGoal
 from rlgym_sb3.twins.rewards import JudgedReward
 from rlgym_sb3.twins.starts import Rules, StartMix, TeamSizeMix
 
+if TYPE_CHECKING:
+    from rlgym_sb3.tasks.task import Task
+
 _ONLY_OUR_ENGINE = {"boost_strength", "boost_recharge", "boost_pads"}
 
 
-def to_rlgym(task: Task, engine: TransitionEngine | None) -> RLGym:
+def to_rlgym(task: "Task", engine: TransitionEngine | None) -> RLGym:
     builders = [part.to_rlgym() for part in task.padded_observation()]
     terms = _terms(task.rewards)
     ends_at_a_goal = any(isinstance(end, Goal) for end in task.ends)
@@ -49,7 +52,7 @@ def _terms(rewards: Mapping[str, Reward]) -> list[tuple[RewardFunction, float]]:
     return [(part.replace(weight=1).to_rlgym(label), part.weight) for label, part in rewards.items()]
 
 
-def _mutator(task: Task) -> StateMutator:
+def _mutator(task: "Task") -> StateMutator:
     starts = [start.to_rlgym(label) for label, start in task.starts.items()]
     return MutatorSequence(
         TeamSizeMix(task.shapes()),
@@ -58,7 +61,7 @@ def _mutator(task: Task) -> StateMutator:
     )
 
 
-def _condition(task: Task, truncates: bool) -> DoneCondition:
+def _condition(task: "Task", truncates: bool) -> DoneCondition:
     return AnyCondition(*(end.to_rlgym() for end in task.ends if end.truncates == truncates))
 
 

@@ -105,8 +105,8 @@ class ReflectedAction(ActionParser):  # type: ignore[misc]
         self, actions: dict[Hashable, Any], state: GameState, shared_info: dict[str, Any]
     ) -> dict[Hashable, Array]:
         return {
-            agent: own * reflection(state.cars[agent].physics.position[0], state.cars[agent].team_num)
-            for agent, own in self.parser.parse_actions(actions, state, shared_info).items()
+            agent: controls * reflection(state.cars[agent].physics.position[0], state.cars[agent].team_num)
+            for agent, controls in self.parser.parse_actions(actions, state, shared_info).items()
         }
 
 

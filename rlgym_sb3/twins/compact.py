@@ -50,12 +50,12 @@ class CompactObs(ObsBuilder):  # type: ignore[misc]
     def build_obs(self, agents: list[Hashable], state: GameState, shared_info: dict[str, Any]) -> dict[Hashable, Array]:
         return {agent: self._build_obs(state.cars[agent], state) for agent in agents}
 
-    def _build_obs(self, own: Car, state: GameState) -> Array:
-        view, cars = _View(own, state, self.symmetric), [car for car in state.cars.values() if car is not own]
+    def _build_obs(self, observer: Car, state: GameState) -> Array:
+        view, cars = _View(observer, state, self.symmetric), [car for car in state.cars.values() if car is not observer]
         features = [*view.of_car(), *view.of_ball(game.GRAVITY * state.config.gravity), view.of_pad(state)]
         ball = state.ball.position.tolist()
         for is_own_team in (True, False):
-            team = [car for car in cars if (car.team_num == own.team_num) == is_own_team and not car.is_demoed]
+            team = [car for car in cars if (car.team_num == observer.team_num) == is_own_team and not car.is_demoed]
             nearest = sorted(team, key=lambda car: _whole_distance(car.physics.position.tolist(), ball))
             for car in nearest[: self.others]:
                 features += view.of_other(car)
@@ -110,7 +110,7 @@ class _View:
         if not (places := (_PAD_PLACES[state.boost_pad_timers[_BIG_PADS] <= 0] * self._signs).tolist()):
             return [0, 0, 0]
         here = self._place.tolist()
-        direction, distance = self._way_to(min(places, key=lambda own: (_whole_distance(own, here), own)))
+        direction, distance = self._way_to(min(places, key=lambda pad: (_whole_distance(pad, here), pad)))
         return [*direction[:2].tolist(), *distance]
 
     def of_other(self, car: Car) -> list[Any]:

@@ -60,7 +60,9 @@ class JoinedObs(ObsBuilder):  # type: ignore[misc]
     reflects_all_parts = False
 
     def __init__(self, *builders: ObsBuilder) -> None:
-        self.reflects_all_parts = any(isinstance(own, CompactObs) and own.reflects_other_parts for own in builders)
+        self.reflects_all_parts = any(
+            isinstance(builder, CompactObs) and builder.reflects_other_parts for builder in builders
+        )
         self.builders = tuple(map(_symmetric, builders)) if self.reflects_all_parts else builders
 
     def get_obs_space(self, agent: Hashable) -> tuple[str, int]:

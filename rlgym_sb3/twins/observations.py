@@ -35,10 +35,10 @@ class RelativeObs(DefaultObs):  # type: ignore[misc]
         return "real", _DEFAULT_FEATURES + _OWN_FRAME_FEATURES + _OTHER_CAR_FEATURES * (cars - 1) if cars else -1
 
     def _build_obs(self, agent: Hashable, state: GameState, shared_info: dict[str, Any]) -> Array:
-        own, alone = state.cars[agent], copy.copy(state)
-        alone.cars = {agent: own}  # which spares `DefaultObs` the cars that would be cut off
+        observer, alone = state.cars[agent], copy.copy(state)
+        alone.cars = {agent: observer}  # which spares `DefaultObs` the cars that would be cut off
         # The car's own frame turns with the field, so only places on the field are turned for orange.
-        body, frame, turn = own.physics, own.physics.rotation_mtx, _HALF_TURN if own.is_orange else 1
+        body, frame, turn = observer.physics, observer.physics.rotation_mtx, _HALF_TURN if observer.is_orange else 1
 
         def motions(bodies: list[PhysicsObject]) -> Array:
             both = np.array([(other.position, other.linear_velocity) for other in (body, *bodies)])
@@ -56,8 +56,8 @@ class RelativeObs(DefaultObs):  # type: ignore[misc]
             motions([state.ball]),
         ]
         for is_own_team in (True, False):
-            team = [car for car in state.cars.values() if (car.team_num == own.team_num) == is_own_team]
-            if cars := [car for car in team if car is not own]:
+            team = [car for car in state.cars.values() if (car.team_num == observer.team_num) == is_own_team]
+            if cars := [car for car in team if car is not observer]:
                 bodies = [car.physics for car in cars]
                 places, headings = np.array([(other.position, other.forward) for other in bodies]).swapaxes(0, 1)
                 flags = [(car.boost_amount / 100, car.on_ground, car.is_demoed, 1) for car in cars]

@@ -41,9 +41,9 @@ def read_charts(
     groups: Mapping[str, Sequence[Run]], topics: Sequence[str], is_by_time: bool, most_steps: float, n_points: int
 ) -> ChartData:
     """:param topics: Names of `TOPICS`, or keys of the log, or patterns of them."""
-    patterns = {title: own for topic in topics or USUAL_TOPICS for title, own in _patterns_of(topic).items()}
+    patterns = {title: pattern for topic in topics or USUAL_TOPICS for title, pattern in _patterns_of(topic).items()}
     logs = {label: [_read(run, list(patterns.values())) for run in runs] for label, runs in groups.items()}
-    if not any(len(log.steps) for own in logs.values() for log in own):
+    if not any(len(log.steps) for group in logs.values() for log in group):
         first, *others = (run.path for runs in groups.values() for run in runs)
         raise UsageError(f"{first} has logged nothing yet" + (", nor have the others" if others else ""))
     lines: dict[str, list[tuple[Array, dict[str, Array]]]] = {}
@@ -56,9 +56,9 @@ def read_charts(
                 warnings.warn(f"{run.path} has logged {lack}, and is left out.", stacklevel=1)
                 continue
             kept = log.steps <= most_steps
-            columns = {key: own[kept] for key, own in log.without_stubs(first_step).items()}
+            columns = {key: column[kept] for key, column in log.without_stubs(first_step).items()}
             lines.setdefault(label, []).append((x[kept], columns))
-    keys = list(dict.fromkeys(key for own in logs.values() for log in own for key in log.keys))
+    keys = list(dict.fromkeys(key for group in logs.values() for log in group for key in log.keys))
     for topic in topics:
         if not any(_matches(key, pattern) for key in keys for pattern in _patterns_of(topic).values()):
             raise UsageError(
@@ -69,8 +69,8 @@ def read_charts(
 
     def curves(key: str) -> dict[str, Curve]:
         found = {
-            label: curve_of([(x, columns[key]) for x, columns in own if key in columns], n_points)
-            for label, own in lines.items()
+            label: curve_of([(x, columns[key]) for x, columns in seeds if key in columns], n_points)
+            for label, seeds in lines.items()
         }
         return {label: curve for label, curve in found.items() if curve}
 
@@ -78,14 +78,16 @@ def read_charts(
     for title, pattern in patterns.items():
         by_key = {_name(key, pattern): curves(key) for key in keys if _matches(key, pattern)}
         if len(lines) == 1:
-            charts.append(Chart(title, {name: curve for name, own in by_key.items() for curve in own.values()}))
+            charts.append(
+                Chart(title, {name: curve for name, by_group in by_key.items() for curve in by_group.values()})
+            )
         else:
-            charts += [Chart(f"{title}: {name}" if name else title, own) for name, own in by_key.items()]
+            charts += [Chart(f"{title}: {name}" if name else title, by_group) for name, by_group in by_key.items()]
     if not (charts := [chart for chart in charts if chart.curves]):
         raise UsageError("these runs have no numbers to draw yet, within the steps and keys that were asked for")
     if len(charts) > _MOST_CHARTS:
         raise UsageError(f"that makes {len(charts)} charts, and a plot holds {_MOST_CHARTS}: choose some with -y")
-    return ChartData(charts, {label: len(own) for label, own in lines.items()})
+    return ChartData(charts, {label: len(seeds) for label, seeds in lines.items()})
 
 
 def _patterns_of(topic: str) -> dict[str, str]:
@@ -93,7 +95,7 @@ def _patterns_of(topic: str) -> dict[str, str]:
 
 
 def _read(run: Run, patterns: Sequence[str]) -> ProgressLog:
-    return ProgressLog.read(run.path / "progress.csv", lambda key: any(_matches(key, own) for own in patterns))
+    return ProgressLog.read(run.path / "progress.csv", lambda key: any(_matches(key, pattern) for pattern in patterns))
 
 
 def _matches(key: str, pattern: str) -> bool:

@@ -29,7 +29,11 @@ def draw(reading: ChartData, is_by_time: bool, file: Path, size: Sequence[float]
     rows = math.ceil(len(charts) / columns)
     usual = (max(7.0, columns * _INCHES_A_CHART[0]), max(3.8, rows * _INCHES_A_CHART[1]) + 0.25 * len(seeds))
     last = max(curve.x[-1] for chart in charts for curve in chart.curves.values())
-    unit = next((name for name, own in _TIME_UNITS.items() if last >= 3 * own), "seconds") if is_by_time else "steps"
+    unit = (
+        next((name for name, seconds in _TIME_UNITS.items() if last >= 3 * seconds), "seconds")
+        if is_by_time
+        else "steps"
+    )
     with chart_style(), mpl.rc_context({"font.size": 9, "axes.spines.top": False, "axes.spines.right": False}):
         figure = Figure(figsize=(size[0], size[1]) if size else usual, layout="constrained")
         looks = _looks(list(seeds)) if len(seeds) > 1 else None
@@ -51,11 +55,11 @@ def draw(reading: ChartData, is_by_time: bool, file: Path, size: Sequence[float]
 
 
 def _draw_chart(axes: Axes, chart: Chart, looks: Mapping[str, dict[str, Any]] | None, unit: float) -> None:
-    own_looks = looks or _looks(list(chart.curves))
+    line_looks = looks or _looks(list(chart.curves))
     for label, (x, mean, low, high) in chart.curves.items():
-        axes.plot(x / unit, mean, linewidth=1.4, marker="." if len(x) <= _FEW_POINTS else "", **own_looks[label])
+        axes.plot(x / unit, mean, linewidth=1.4, marker="." if len(x) <= _FEW_POINTS else "", **line_looks[label])
         if (high > low).any():
-            axes.fill_between(x / unit, low, high, color=own_looks[label]["color"], alpha=0.2, linewidth=0)
+            axes.fill_between(x / unit, low, high, color=line_looks[label]["color"], alpha=0.2, linewidth=0)
     if not looks and any(chart.curves):
         axes.legend(axes.lines, [_cut(name, 30) for name in chart.curves], fontsize=7.5, framealpha=0.6)
     axes.set_title(_cut(chart.title, 50))
@@ -71,7 +75,7 @@ def _looks(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
 
 
 def _short_number(value: float, _position: int) -> str:
-    letter = next((letter for letter, own in _MULTIPLES.items() if abs(value) >= own), "")
+    letter = next((letter for letter, multiple in _MULTIPLES.items() if abs(value) >= multiple), "")
     return f"{value / _MULTIPLES.get(letter, 1):g}{letter}"
 
 

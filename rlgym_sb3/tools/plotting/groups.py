@@ -49,7 +49,7 @@ class Run:
             _flattened(record.settings | {"task": record.task, "from": record.trained_agent or record.teacher})
         )
         return {"": f"{record.algo} {self.env_id}"} | {
-            key: own for key, own in traits.items() if not f"{key}.".startswith(_OF_NO_EFFECT)
+            key: value for key, value in traits.items() if not f"{key}.".startswith(_OF_NO_EFFECT)
         }
 
 
@@ -63,7 +63,7 @@ def runs_in(folder: Path) -> list[Run]:
         found: dict[Path, str | None] = {file.parent: None for file in folder.glob(f"{depth}progress.csv")}
         found |= {file.parents[1]: file.parent.name for file in folder.glob(f"{depth}*/run.yml")}
         # A run keeps copies of its log within itself.
-        env_ids |= {path: own for path, own in found.items() if env_ids.keys().isdisjoint(path.parents)}
+        env_ids |= {path: env_id for path, env_id in found.items() if env_ids.keys().isdisjoint(path.parents)}
     if not env_ids:
         raise UsageError(f"there is no run in {folder}")
     if len(env_ids) > _MOST_RUNS:
@@ -79,8 +79,8 @@ def grouped(runs: Sequence[Run], is_each_alone: bool) -> dict[str, list[Run]]:
     groups: dict[str, list[Run]] = {}
     for run in runs:
         groups.setdefault(repr(sorted(run.traits().items())), []).append(run)
-    traits = [own[0].traits() for own in groups.values()]
-    return dict(zip(numbered(_label(own, traits) for own in traits), groups.values(), strict=True))
+    traits = [group[0].traits() for group in groups.values()]
+    return dict(zip(numbered(_label(group_traits, traits) for group_traits in traits), groups.values(), strict=True))
 
 
 def _run(path: Path, env_id: str | None) -> Run:
@@ -91,24 +91,24 @@ def _run(path: Path, env_id: str | None) -> Run:
         return Run(path, None)
 
 
-def _label(own: Mapping[str, Any], everyone: Sequence[Mapping[str, Any]]) -> str:
-    alike = [other for other in everyone if other[""] == own[""]]
+def _label(traits: Mapping[str, Any], everyone: Sequence[Mapping[str, Any]]) -> str:
+    alike = [other for other in everyone if other[""] == traits[""]]
     keys = dict.fromkeys(key for other in alike for key in other)
-    differing = [key for key in keys if any(other.get(key) != own.get(key) for other in alike)]
+    differing = [key for key in keys if any(other.get(key) != traits.get(key) for other in alike)]
     named = [
-        f"{key} {_short(own.get(key), [other.get(key) for other in alike])}"
+        f"{key} {_short(traits.get(key), [other.get(key) for other in alike])}"
         for key in differing[:_MOST_DIFFERENCES_NAMED]
     ]
-    return ", ".join([str(own[""]), *named, *["…"] * (len(differing) > len(named))])
+    return ", ".join([str(traits[""]), *named, *["…"] * (len(differing) > len(named))])
 
 
 def _short(value: Any, among: Sequence[Any]) -> str:
     """As short as tells it from the others."""
 
-    def written(own: Any, length: int) -> str:
-        if isinstance(own, float):
-            return f"{own:.{length}g}"
-        return text if len(text := str(own)) <= 10 * length else f"…{text[-10 * length :]}"
+    def written(item: Any, length: int) -> str:
+        if isinstance(item, float):
+            return f"{item:.{length}g}"
+        return text if len(text := str(item)) <= 10 * length else f"…{text[-10 * length :]}"
 
     others = [other for other in among if other != value]
     lengths = (n for n in range(3, 18) if written(value, n) not in (written(other, n) for other in others))

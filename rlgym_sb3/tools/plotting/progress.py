@@ -49,7 +49,7 @@ class ProgressLog:
         steps = columns.get(STEPS_KEY, np.empty(0))
         order = np.argsort(steps, kind="stable")
         order = order[np.isfinite(steps[order])]
-        return cls(keys, {key: own[order] for key, own in columns.items()})
+        return cls(keys, {key: column[order] for key, column in columns.items()})
 
     @property
     def steps(self) -> Array:
@@ -75,8 +75,8 @@ class ProgressLog:
             else:
                 is_kept[row] = False
         return {
-            key: np.where(is_kept, own, np.nan) if key in SPEED_KEYS or key.startswith("game/") else own
-            for key, own in self.columns.items()
+            key: np.where(is_kept, column, np.nan) if key in SPEED_KEYS or key.startswith("game/") else column
+            for key, column in self.columns.items()
         }
 
     def _column(self, key: str) -> Array:
