@@ -16,8 +16,8 @@ from rlgym_sb3.tasks.rules import Mutators
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tools.tuning.space import Range
 from rlgym_sb3.training.algorithms import ALGORITHMS
+from rlgym_sb3.training.config.schedules import Schedule, ScheduleField
 from rlgym_sb3.training.config.settings import Normalize, RunSettings, Stage, Until
-from rlgym_sb3.training.config.values import ScheduleReader
 
 FILE = Path(__file__).parent / "reference" / "settings.md"
 FAMILIES: tuple[type[Part], ...] = (rewards.Reward, observations.Observation, actions.Action, starts.Start, ends.End)
@@ -99,7 +99,7 @@ def _training_blocks() -> Iterator[str]:
 
 
 def _name(name: str, field: FieldInfo) -> str:
-    return f"`{name}`" + (" ~" if any(isinstance(own, ScheduleReader) for own in field.metadata) else "")
+    return f"`{name}`" + (" ~" if any(isinstance(own, ScheduleField) for own in field.metadata) else "")
 
 
 def _prose(documented: Any) -> str:
@@ -126,7 +126,8 @@ def _default(field: FieldInfo) -> str:
         return "required"
     if isinstance(field.default, Normalize):
         return "`False`"
-    value = list(field.default) if isinstance(field.default, tuple) else field.default
+    value = field.default.stored() if isinstance(field.default, Schedule) else field.default
+    value = list(value) if isinstance(value, tuple) else value
     return f"`{value:g}`" if isinstance(value, float) else f"`{value!r}`"
 
 

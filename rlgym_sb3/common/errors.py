@@ -32,7 +32,28 @@ class TrainingError(RuntimeError):
 
 
 class UsageError(ValueError):
-    """A mistake in an argument or a file. Commands print it without a traceback and exit with status 2."""
+    """A mistake in an argument or a file. Commands print it without a traceback and exit with status 2.
+
+    Its message is the place, the key and the reason, joined by colons.
+
+    :param reason: What is wrong, and what to do about it.
+    :param place: What has the mistake, such as a file.
+    :param key: The dotted key of the setting that has it.
+    """
+
+    def __init__(self, reason: str, *, place: str | None = None, key: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.place = place
+        self.key = key
+
+    @property
+    def detail(self) -> str:
+        """The message without its place."""
+        return f"{self.key}: {self.reason}" if self.key else str(self.reason)
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.detail}" if self.place else self.detail
 
 
 class CannotWriteError(UsageError):
@@ -56,10 +77,12 @@ def with_traceback(error: BaseException) -> str:
     return f"{traceback.format_exception_only(error)[-1].strip()}\n\n{''.join(traceback.format_exception(error))}"
 
 
-def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
+def unknown_name(kind: str, name: object, known: Iterable[str], lists_choices: bool = True) -> str:
     """A message for a name that is not one of `known`, with the nearest that is."""
     names = sorted(known)
-    nearest = [own for own in names if own.lower() == str(name).lower()] or difflib.get_close_matches(str(name), names)
+    nearest = [choice for choice in names if choice.lower() == str(name).lower()]
+    nearest = nearest or difflib.get_close_matches(str(name), names)
     suggestion = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    choices = "" if suggestion and len(names) > _MOST_CHOICES else f" Choose from: {', '.join(names)}"
+    is_listed = lists_choices and not (suggestion and len(names) > _MOST_CHOICES)
+    choices = f" Choose from: {', '.join(names)}" if is_listed else ""
     return f"unknown {kind} {name!r}.{suggestion}{choices}"

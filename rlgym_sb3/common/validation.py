@@ -48,17 +48,26 @@ def flag(name: str, value: Any) -> bool | None:
 
 def describe(error: ValidationError, model: type[BaseModel]) -> str:
     """Every mistake that validating `model` found, on one line."""
+    return str(as_usage_error(error, model))
+
+
+def as_usage_error(error: ValidationError, model: type[BaseModel], place: str | None = None) -> UsageError:
+    """Every mistake that validating `model` found. If there is only one, the error has its key."""
     mistakes = []
     for finding in error.errors():
-        path, message = finding["loc"], finding["msg"]
+        path, reason = finding["loc"], finding["msg"]
         if finding["type"] == "extra_forbidden":
-            path, message = path[:-1], unknown_name("key", path[-1], _keys_at(model, path[:-1]))
+            path, reason = path[:-1], unknown_name("key", path[-1], _keys_at(model, path[:-1]))
         elif finding["type"] == "value_error":
-            message = str(finding["ctx"]["error"])
+            reason = str(cause := finding["ctx"]["error"])
+            if isinstance(cause, UsageError) and cause.key and not (path or cause.place):
+                path, reason = (cause.key,), cause.reason
         elif finding["type"] != "missing":
-            message = f"{message[0].lower()}{message[1:]}, not {reprlib.repr(finding['input'])}"
-        mistakes.append(f"{'.'.join(map(str, path))}: {message}" if path else message)
-    return "; ".join(mistakes)
+            reason = f"{reason[0].lower()}{reason[1:]}, not {reprlib.repr(finding['input'])}"
+        mistakes.append(UsageError(reason, key=".".join(map(str, path)) or None))
+    if len(mistakes) == 1:
+        return UsageError(mistakes[0].reason, place=place, key=mistakes[0].key)
+    return UsageError("; ".join(map(str, mistakes)), place=place)
 
 
 def _keys_at(model: type[BaseModel], path: Sequence[int | str]) -> list[str]:

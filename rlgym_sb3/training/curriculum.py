@@ -2,26 +2,31 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-import numpy as np
 from pydantic import BaseModel
 
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, QLearningSettings
+from rlgym_sb3.training.config.schedules import (
+    Constant,
+    Linear,
+    Piecewise,
+    Schedule,
+    ScheduleField,
+)
 from rlgym_sb3.training.config.settings import MIXES, Until
-from rlgym_sb3.training.config.values import ENDLESS, LINEAR, Schedule
+from rlgym_sb3.training.config.values import ENDLESS, Finite
 from rlgym_sb3.training.runs.record import RunRecord
 
 # Each change of a share rebuilds the env, so one that slides does so in steps of this size.
 _STEPS_IN_A_WHOLE_SHARE = 20
-EXPLORATION = ("exploration_steps", "exploration_fraction")
 
 
 class LinearDecay(BaseModel):
     """The line that a `lin_` schedule is on. A change of budget draws a new one from where it had got to."""
 
-    schedule: str
+    schedule: Annotated[Linear, ScheduleField(Finite)]
     start: int
     height: float
     end: float
@@ -53,32 +58,24 @@ class ScheduledValues(NamedTuple):
     shared_info: dict[str, float]
 
 
-def schedules_in(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Whatever goes by step counts in an entry or in stored settings, by its dotted key."""
-    mixes = {mix: items for mix in MIXES if isinstance(items := settings.get(mix), dict)}
-    values = {key: value for key, value in settings.items() if key not in mixes}
-    values |= {f"{mix}.{name}": value for mix, items in mixes.items() for name, value in items.items()}
-    schedules: dict[str, Any] = {
-        key: own for key, own in values.items() if isinstance(own, dict) and own and str not in map(type, own)
-    }
-    if stages := settings.get("stages"):
-        schedules["stages"] = [stage.get("until") for stage in stages]
-    return schedules | {key: settings[key] for key in EXPLORATION if settings.get(key) is not None}
-
-
 class Clock(NamedTuple):
     """The step counts from which schedules count. After `-i`, the user's begin anew and the shipped ones go on."""
 
     users_start: int = 0
     shipped: Mapping[str, Any] = {}
-    """As `schedules_in` gives them."""
+    """As `RunSettings.by_step_count` gives them."""
 
-    def start_of(self, key: str, schedule: Any) -> int:
-        return 0 if self.shipped.get(key) == schedule else self.users_start
+    def start_of(self, key: str, stored: Any) -> int:
+        return 0 if self.shipped.get(key) == stored else self.users_start
 
 
 class Curriculum:
-    """:param span: The run's first step count and its last, which may be infinite."""
+    """Follows a run's stages and schedules.
+
+    :param span: The run's first step count and its last, which may be infinite.
+    :param progress: Where a checkpoint had got to, or None for a new run.
+    :param steps: The present step count.
+    """
 
     def __init__(
         self,
@@ -89,7 +86,7 @@ class Curriculum:
         clock: Clock | None = None,
     ) -> None:
         self._clock = clock or Clock()
-        self._stages_start = self._clock.start_of("stages", schedules_in(settings.stored()).get("stages"))
+        self._stages_start = self._clock.start_of("stages", settings.by_step_count().get("stages"))
         self.by_stage = list(settings.in_stages())
         self._stages = settings.stages
         self._first, self._end = span
@@ -97,8 +94,8 @@ class Curriculum:
         self.progress = (progress or CurriculumState()).model_copy(deep=True)
         self._enter(self.progress.stage_in(settings))
         self.advance(steps, {})
-        for own in self.remaining:
-            self._check(own)
+        for stage_settings in self.remaining:
+            self._check(stage_settings)
 
     @classmethod
     def of_run(
@@ -147,7 +144,7 @@ class Curriculum:
         settings = self.settings
         hyperparams = {key: self._value(key, getattr(settings, key), steps) for key in settings.scheduled_keys()}
         mixes = {
-            mix: {name: self._value(f"{mix}.{name}", own, steps) for name, own in getattr(settings, mix).items()}
+            mix: {name: self._value(f"{mix}.{name}", item, steps) for name, item in getattr(settings, mix).items()}
             for mix in MIXES
         }
         for name, schedule in settings.opponents.items():
@@ -173,30 +170,29 @@ class Curriculum:
         self.progress.stage = stage
         self.progress.stage_name = self._stages[stage].name if self._stages else None
 
+    def _start_of(self, key: str, schedule: Schedule) -> int:
+        return self._clock.start_of(key, schedule.stored()) if isinstance(schedule, Piecewise) else self._first
+
     def _value(self, key: str, schedule: Schedule | None, steps: int) -> Any:
-        if not isinstance(schedule, str):
+        if not isinstance(schedule, Linear):
             self.progress.descents.pop(key, None)
-            if isinstance(schedule, dict):
-                return _at(steps - self._clock.start_of(key, schedule), schedule)
-            return schedule
+            return schedule and schedule.value_at(steps, self._start_of(key, schedule), self._end)
         line = self.progress.descents.get(key)
         if line is None or line.schedule != schedule or line.end != self._end:
-            height = line.latest if line and line.schedule == schedule else float(schedule.removeprefix(LINEAR))
+            height = line.latest if line and line.schedule == schedule else schedule.initial
             line = LinearDecay(schedule=schedule, start=steps, height=height, end=self._end, latest=height)
             self.progress.descents[key] = line
         if steps < (end := self.projected_end(steps) if self.projected_end else line.end):
-            line.latest = line.height * (1 - (steps - line.start) / (end - line.start))
+            line.latest = Linear(line.height).value_at(steps, line.start, end)
         return line.latest
 
     def _check(self, settings: AlgorithmSettings) -> None:
-        schedules = {key: getattr(settings, key) for key in settings.scheduled_keys()}
-        schedules |= {f"{mix}.{name}": own for mix in MIXES for name, own in getattr(settings, mix).items()}
-        for key, schedule in schedules.items():
+        for key, schedule in settings.schedules().items():
             is_under_way = key in self.progress.descents and self.progress.descents[key].schedule == schedule
-            if isinstance(schedule, str) and self._end == math.inf and not is_under_way:
+            if isinstance(schedule, Linear) and self._end == math.inf and not is_under_way:
                 raise UsageError(
-                    f"{key}: {schedule} falls to 0 at the end, and this run is endless. Give a number, or values at "
-                    f"step counts, as in {{0: {schedule.removeprefix(LINEAR)}, 1e9: 1e-5}}."
+                    f"{key}: {schedule.stored()} falls to 0 at the end, and this run is endless. Give a number, or "
+                    f"values at step counts, as in {{0: {schedule.initial}, 1e9: 1e-5}}."
                 )
         for steps, total in self._totals("opponents", settings.opponents).items():
             if total > 1 + 1e-6:
@@ -205,19 +201,19 @@ class Curriculum:
 
     def check_starts(self, usual: Mapping[str, float]) -> None:
         """:param usual: The env's own weights."""
+        constants = {name: Constant(weight) for name, weight in usual.items()}
         for settings in self.remaining:
-            for steps, total in self._totals("start_weights", {**usual, **settings.start_weights}).items():
+            for steps, total in self._totals("start_weights", {**constants, **settings.start_weights}).items():
                 if total == 0 and steps < self._end:
                     raise UsageError(f"start_weights: no start has a weight at step {steps:,}")
 
-    def _totals(self, mix: str, schedules: Mapping[str, Schedule]) -> dict[int, float]:
+    def _totals(self, mix: str, schedules: Mapping[str, Schedule]) -> dict[float, float]:
         """At each corner, which is where a sum of straight lines is highest and lowest."""
-        lines = []
-        for name, schedule in schedules.items():
-            start = self._clock.start_of(f"{mix}.{name}", schedule) if isinstance(schedule, dict) else 0
-            lines.append({start + steps: own for steps, own in _as_points(schedule, self._first, self._end).items()})
-        corners = sorted({steps for points in lines for steps in points})
-        return {steps: sum(_at(steps, own) for own in lines) for steps in corners}
+        lines = [(schedule, self._start_of(f"{mix}.{name}", schedule)) for name, schedule in schedules.items()]
+        corners = sorted({steps for schedule, start in lines for steps in schedule.points(start, self._end)})
+        return {
+            steps: sum(schedule.value_at(steps, start, self._end) for schedule, start in lines) for steps in corners
+        }
 
 
 def end_of(record: RunRecord, settings: AlgorithmSettings) -> float:
@@ -232,17 +228,7 @@ def _is_over(until: Until, steps: int, metrics: Mapping[str, Any]) -> bool:
     return bool(value >= until.above if until.above is not None else value <= until.below)
 
 
-def _at(steps: float, points: Mapping[int, float]) -> float:
-    return float(np.interp(steps, list(points), list(points.values())))
-
-
-def _as_points(schedule: Schedule, first: int, end: float) -> dict[Any, float]:
-    if isinstance(schedule, str):
-        return {first: float(schedule.removeprefix(LINEAR)), end: 0}
-    return schedule if isinstance(schedule, dict) else {first: schedule}
-
-
 def _coarse(share: float, schedule: Schedule) -> float:
-    if share in _as_points(schedule, 0, 1).values():
+    if share in schedule.points(0, 1).values():
         return share
     return math.floor(share * _STEPS_IN_A_WHOLE_SHARE + 1e-9) / _STEPS_IN_A_WHOLE_SHARE

@@ -65,7 +65,7 @@ def test_the_schema_has_each_of_sb3s_arguments_with_its_default(algo):
     set_otherwise = {"env", "verbose", "seed", "action_noise", "gradient_steps", "_init_setup_model"}
     for name, parameter in inspect.signature(schema.STOCK).parameters.items():
         if name not in {*set_otherwise, *RunSettings.model_fields} - {"gamma"}:
-            assert getattr(settings, name) in ([parameter.default] if parameter.default is not None else [None, {}])
+            assert settings.model_dump()[name] in ([parameter.default] if parameter.default is not None else [None, {}])
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_the_printed_configuration_is_a_file_that_gives_the_same(tmp_path, capsy
     assert not (tmp_path / "logs").exists()
     settings = read(tmp_path, printed, "Soccar1v1-v0")
     assert settings.policy_kwargs == {"net_arch": [8], "activation_fn": "Mish"}
-    assert (settings.gamma, settings.env_kwargs) == ({0: 0.9, 1_000_000: 0.99}, {"tick_skip": 4})
+    assert (settings.stored()["gamma"], settings.env_kwargs) == ({0: 0.9, 1_000_000: 0.99}, {"tick_skip": 4})
 
 
 def test_rl_zoos_flags_are_taken(tmp_path, capsys):
@@ -226,4 +226,4 @@ def test_other_rewards_leave_out_the_shipped_weights():
     other = {"env_kwargs.rewards": {"goal": 1, "touch": 3}}
     assert "touch" in soccar_with().reward_weights
     assert soccar_with(**other).reward_weights == {}
-    assert soccar_with(**other, **{"reward_weights.goal": 2}).reward_weights == {"goal": 2}
+    assert soccar_with(**other, **{"reward_weights.goal": 2}).stored()["reward_weights"] == {"goal": 2}

@@ -8,8 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, V
 from rlgym_sb3 import _core
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.validation import Whole, describe
-from rlgym_sb3.training.config.values import Count, Finite, Positive
-from rlgym_sb3.training.runs.new_run import SEED_LIMIT
+from rlgym_sb3.training.config.values import SEED_LIMIT, Count, Finite, Positive
 
 USUAL_TRIALS = 50
 

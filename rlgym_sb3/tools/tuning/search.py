@@ -16,14 +16,17 @@ from rlgym_sb3.tools.tuning.space import (
     Dimension,
     Interval,
     Param,
-    is_linear,
     overlap,
     read_space,
     shipped_space,
 )
-from rlgym_sb3.training.config.edits import with_flags_in_all_stages
-from rlgym_sb3.training.config.entries import Entry, validated, with_flags
+from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings
+from rlgym_sb3.training.config.edits import setting_at, with_flags_in_all_stages
+from rlgym_sb3.training.config.entries import IN_THE_FLAGS, Entry, validated, with_flags
 from rlgym_sb3.training.config.references import as_data
+from rlgym_sb3.training.config.schedules import (
+    Linear,
+)
 from rlgym_sb3.training.config.values import ENDLESS, MOST_STEPS
 from rlgym_sb3.training.env_names import resolve_env
 from rlgym_sb3.training.runs.new_run import plan_new_run
@@ -124,16 +127,16 @@ class Search:
     def check_by_building(self, build: Callable[[RunConfig], object]) -> None:
         """For what only an env or a model knows, such as a reward's name. `build` raises UsageError."""
 
-        def refusal(changes: Changes) -> str | None:
+        def refusal(changes: Changes) -> UsageError | None:
             return _refusal(lambda: build(self.plan(self._entry, 0, changes)))
 
-        refused = [(own, reason) for own in self._combinations() if (reason := refusal(own))]
+        refused = [(changes, error) for changes in self._combinations() if (error := refusal(changes))]
         for changes, _ in refused:
             for key, value in changes.items():
-                if not _refusal(self._settings_with, {key: value}) and (reason := refusal({key: value})):
-                    raise self._mistake(key, value, reason)
+                if not _refusal(self._settings_with, {key: value}) and (error := refusal({key: value})):
+                    raise self._mistake(key, value, error)
         if len(refused) == len(self._combinations()):
-            raise UsageError(f"{self._place}: {refused[0][1]}")
+            raise UsageError(reason_for(refused[0][1]), place=self._place)
 
     def _combinations(self) -> list[dict[str, Any]]:
         """A few that between them have every choice, and both ends of every range."""
@@ -146,15 +149,16 @@ class Search:
         combinations = self._combinations()
         for key, dimension in self.space.items():
             for value in dimension.samples:
-                reason = _refusal(self._settings_with, {key: value})
+                error = _refusal(self._settings_with, {key: value})
                 # It may need another of the space's keys, as noise_std needs noise_type.
-                if reason and all(_refusal(self._settings_with, own | {key: value}) for own in combinations):
-                    raise self._mistake(key, value, reason)
+                if error and all(_refusal(self._settings_with, own | {key: value}) for own in combinations):
+                    raise self._mistake(key, value, error)
 
-    def _mistake(self, key: str, value: Any, reason: str) -> UsageError:
-        return UsageError(f"{self._place}: {key} cannot be {value!r:.100}: {reason.removeprefix(f'{key}: ')}")
+    def _mistake(self, key: str, value: Any, error: UsageError) -> UsageError:
+        reason = error.reason if error.key == key else reason_for(error)
+        return UsageError(f"{key} cannot be {value!r:.100}: {reason}", place=self._place)
 
-    def _settings_with(self, changes: Changes) -> Any:
+    def _settings_with(self, changes: Changes) -> AlgorithmSettings:
         settings = validated(type(self.current.settings), Entry("the current settings", self._entry), changes)
         return with_flags_in_all_stages(settings, changes)
 
@@ -163,7 +167,7 @@ class Search:
         if isinstance(dimension, Categorical):
             return dimension
         span, is_whole, now = dimension.span, dimension.is_whole, self._current_value(key)
-        if span.linear or (span.linear is None and is_linear(now)):
+        if span.linear or (span.linear is None and isinstance(now, Linear)):
             return replace(dimension, is_whole=False, is_linear=True)
         with suppress(UsageError):  # The check of its values will say why.
             is_whole = isinstance(self._value_in(self._settings_with({key: dimension.samples[0]}), key), int)
@@ -184,22 +188,22 @@ class Search:
             return parts[item].weight if item in parts else dict(task).get(item) if name == "env_kwargs" else None
         return value
 
-    def _value_in(self, settings: Any, key: str) -> Any:
-        """In the stage that a trial begins in."""
-        name, dot, item = key.partition(".")
+    def _value_in(self, settings: AlgorithmSettings, key: str) -> Any:
+        """In the stage that a trial begins in. It has its stored form, unless it is a `Linear` schedule."""
         stages = list(settings.in_stages())
-        value = stages[min(self._stage, len(stages) - 1)].stored().get(name)  # a space may have other stages
-        return (value.get(item) if isinstance(value, dict) else None) if dot else value
+        stage = stages[min(self._stage, len(stages) - 1)]  # a space may have other stages
+        schedule = stage.schedules().get(key)
+        return schedule if isinstance(schedule, Linear) else setting_at(stage.stored(), key)
 
 
-def _refusal(attempt: Callable[..., object], *arguments: Any) -> str | None:
+def _refusal(attempt: Callable[..., object], *arguments: Any) -> UsageError | None:
     try:
         attempt(*arguments)
     except UsageError as error:
-        return reason_for(error)
+        return error
     return None
 
 
 def reason_for(error: UsageError) -> str:
     """A trial's changes go the way of flags, but the user has typed none."""
-    return str(error).removeprefix("in the flags: ").replace("the flags ask", "it asks")
+    return error.detail if error.place == IN_THE_FLAGS else str(error)

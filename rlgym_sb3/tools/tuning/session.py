@@ -21,9 +21,8 @@ from rlgym_sb3.tools.tuning.storage import Address, open_storage
 from rlgym_sb3.tools.tuning.study import Study
 from rlgym_sb3.tools.tuning.trial_store import TrialAttributes
 from rlgym_sb3.tools.tuning.tuner import Tuner
-from rlgym_sb3.training.config.values import ENDLESS
+from rlgym_sb3.training.config.values import ENDLESS, SEED_LIMIT
 from rlgym_sb3.training.logs.console import TrainingConsole
-from rlgym_sb3.training.runs.new_run import SEED_LIMIT
 from rlgym_sb3.training.runs.run_config import RunConfig
 from rlgym_sb3.training.stopping import StopOnSignal
 

@@ -15,8 +15,11 @@ from rlgym_sb3.common.credentials import masked
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.installation import shipped_folder
 from rlgym_sb3.common.validation import describe
+from rlgym_sb3.training.config.schedules import (
+    Linear,
+)
 from rlgym_sb3.training.config.settings import displaced_by
-from rlgym_sb3.training.config.values import LINEAR, Finite, Positive, Settings
+from rlgym_sb3.training.config.values import Finite, Positive, Settings
 
 _MOST_KEYS = 100
 _LONGEST_KEY = 200
@@ -96,14 +99,14 @@ class Interval:
     def param_of(self, value: Any) -> float | None:
         """None for a value that no trial could be given."""
         if self.is_linear:
-            value = float(value.removeprefix(LINEAR)) if is_linear(value) else None
+            value = value.initial if isinstance(value, Linear) else None
         if not isinstance(value, int | float) or not self.span.low <= value <= self.span.high:
             return None
         steps = (value - self.span.low) / self.span.step if self.span.step else 0
         return value if abs(steps - round(steps)) < 1e-8 else None
 
     def _as_used(self, number: float) -> Any:
-        return f"{LINEAR}{number}" if self.is_linear else int(number) if self.is_whole else number
+        return Linear(number).stored() if self.is_linear else int(number) if self.is_whole else number
 
 
 Dimension = Categorical | Interval
@@ -116,10 +119,6 @@ def numbered_if_secret(key: str, params: Sequence[Param]) -> list[Param]:
 
 def is_numbered(param: object) -> bool:
     return isinstance(param, str) and bool(re.fullmatch(r"choice \d+", param))
-
-
-def is_linear(value: Any) -> bool:
-    return isinstance(value, str) and value.startswith(LINEAR)
 
 
 def shipped_space(algo: str) -> Path:

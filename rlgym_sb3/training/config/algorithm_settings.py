@@ -9,9 +9,17 @@ from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rlgym_sb3.algorithms.ppo.forward import Precision
-from rlgym_sb3.common.errors import unknown_name
+from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.validation import Whole
 from rlgym_sb3.training.config.policy_kwargs import checked_policy_kwargs
+from rlgym_sb3.training.config.schedules import (
+    Constant,
+    ScheduledFraction,
+    ScheduledNumber,
+    ScheduledOrNone,
+    ScheduledPositive,
+    ScheduledReal,
+)
 from rlgym_sb3.training.config.settings import RunSettings
 from rlgym_sb3.training.config.values import (
     Arguments,
@@ -20,11 +28,6 @@ from rlgym_sb3.training.config.values import (
     Fraction,
     Number,
     Positive,
-    ScheduledFraction,
-    ScheduledNumber,
-    ScheduledOrNone,
-    ScheduledPositive,
-    ScheduledReal,
     Settings,
     Steps,
     check,
@@ -66,7 +69,7 @@ class AlgorithmSettings(RunSettings):
             content, name = {**content, "policy": recurrent}, recurrent
         is_users_own = isinstance(name, str) and ("." in name or ":" in name)
         if isinstance(name, str) and not is_users_own and name not in aliases:
-            raise ValueError(f"policy: {unknown_name('policy', name, aliases)}")
+            raise UsageError(unknown_name("policy", name, aliases), key="policy")
         if content.get("policy_kwargs") is None:
             return content
         known = None if is_users_own else list(inspect.signature(next(iter(aliases.values()))).parameters)[3:]
@@ -79,11 +82,11 @@ class _Exploring(Settings):
 
 
 class OnPolicySettings(AlgorithmSettings):
-    learning_rate: ScheduledNumber = 3e-4
+    learning_rate: ScheduledNumber = Constant(3e-4)
     n_steps: Count = 2048
     rollout_steps: Count | None = None
     """In place of `n_steps`: a rollout's steps over all rows, however many there are."""
-    gae_lambda: ScheduledFraction = 0.95
+    gae_lambda: ScheduledFraction = Constant(0.95)
     normalize_advantage: bool = True
 
 
@@ -95,11 +98,11 @@ class _OwnBuffer(Settings):
 class _ClippedSettings(OnPolicySettings):
     batch_size: Annotated[Count, Field(ge=2)] = 64
     n_epochs: Count = 10
-    clip_range: ScheduledPositive = 0.2
+    clip_range: ScheduledPositive = Constant(0.2)
     clip_range_vf: ScheduledOrNone = None
-    ent_coef: ScheduledReal = 0.0
-    vf_coef: ScheduledNumber = 0.5
-    max_grad_norm: ScheduledPositive = 0.5
+    ent_coef: ScheduledReal = Constant(0.0)
+    vf_coef: ScheduledNumber = Constant(0.5)
+    max_grad_norm: ScheduledPositive = Constant(0.5)
     target_kl: ScheduledOrNone = None
 
 
@@ -136,13 +139,13 @@ class RecurrentPPOSettings(_Exploring, _ClippedSettings):
 class A2CSettings(_Exploring, _OwnBuffer, OnPolicySettings):
     STOCK = A2C
 
-    learning_rate: ScheduledNumber = 7e-4
+    learning_rate: ScheduledNumber = Constant(7e-4)
     n_steps: Count = 5
-    gae_lambda: ScheduledFraction = 1.0
+    gae_lambda: ScheduledFraction = Constant(1.0)
     normalize_advantage: bool = False
-    ent_coef: ScheduledReal = 0.0
-    vf_coef: ScheduledNumber = 0.5
-    max_grad_norm: ScheduledPositive = 0.5
+    ent_coef: ScheduledReal = Constant(0.0)
+    vf_coef: ScheduledNumber = Constant(0.5)
+    max_grad_norm: ScheduledPositive = Constant(0.5)
     rms_prop_eps: Positive = 1e-5
     use_rms_prop: bool = True
 
@@ -150,19 +153,19 @@ class A2CSettings(_Exploring, _OwnBuffer, OnPolicySettings):
 class TRPOSettings(_Exploring, _OwnBuffer, OnPolicySettings):
     STOCK = TRPO
 
-    learning_rate: ScheduledNumber = 1e-3
+    learning_rate: ScheduledNumber = Constant(1e-3)
     batch_size: Annotated[Count, Field(ge=2)] = 128
     cg_max_steps: Count = 15
     cg_damping: Number = 0.1
     line_search_shrinking_factor: Fraction = 0.8
     line_search_max_iter: Count = 10
     n_critic_updates: Count = 10
-    target_kl: ScheduledPositive = 0.01
+    target_kl: ScheduledPositive = Constant(0.01)
     sub_sampling_factor: Count = 1
 
 
 class OffPolicySettings(AlgorithmSettings):
-    learning_rate: ScheduledNumber = 1e-3
+    learning_rate: ScheduledNumber = Constant(1e-3)
     buffer_size: Count = 1_000_000
     learning_starts: Steps = 100
     batch_size: Count = 256
@@ -180,7 +183,7 @@ class OffPolicySettings(AlgorithmSettings):
 class QLearningSettings(OffPolicySettings):
     batch_size: Count = 32
     train_freq: Annotated[Any, PlainValidator(_read_train_freq)] = 4
-    tau: ScheduledFraction = 1.0
+    tau: ScheduledFraction = Constant(1.0)
     target_update_interval: Count = 10_000
     exploration_fraction: Annotated[Fraction, Field(gt=0)] = 0.1
     exploration_steps: Count | None = None
@@ -201,14 +204,14 @@ class QLearningSettings(OffPolicySettings):
 class DQNSettings(QLearningSettings):
     STOCK = DQN
 
-    learning_rate: ScheduledNumber = 1e-4
-    max_grad_norm: ScheduledPositive = 10.0
+    learning_rate: ScheduledNumber = Constant(1e-4)
+    max_grad_norm: ScheduledPositive = Constant(10.0)
 
 
 class QRDQNSettings(QLearningSettings):
     STOCK = QRDQN
 
-    learning_rate: ScheduledNumber = 5e-5
+    learning_rate: ScheduledNumber = Constant(5e-5)
     exploration_fraction: Annotated[Fraction, Field(gt=0)] = 0.005
     exploration_final_eps: Fraction = 0.01
 
@@ -232,7 +235,7 @@ class ContinuousSettings(OffPolicySettings):
 class DDPGSettings(ContinuousSettings):
     STOCK = DDPG
 
-    tau: ScheduledFraction = 0.005
+    tau: ScheduledFraction = Constant(0.005)
 
 
 class TD3Settings(DDPGSettings):
@@ -252,8 +255,8 @@ class _SoftSettings(_Exploring, ContinuousSettings):
 class SACSettings(_SoftSettings):
     STOCK = SAC
 
-    learning_rate: ScheduledNumber = 3e-4
-    tau: ScheduledFraction = 0.005
+    learning_rate: ScheduledNumber = Constant(3e-4)
+    tau: ScheduledFraction = Constant(0.005)
     target_update_interval: Count = 1
 
 

@@ -51,9 +51,11 @@ def is_among(path: str, flags: Collection[str]) -> bool:
     return path in flags or path.partition(".")[0] in flags
 
 
-def value_at(content: Mapping[str, Any], path: str) -> Any:
+def setting_at(content: Mapping[str, Any], path: str) -> Any:
+    """The value at a dotted key, or None."""
     key, dot, item = path.partition(".")
-    return (content.get(key) or {}).get(item) if dot else content.get(key)
+    value = content.get(key)
+    return (value.get(item) if isinstance(value, dict) else None) if dot else value
 
 
 def with_flags_in_all_stages(settings: S, flags: Mapping[str, Any]) -> S:

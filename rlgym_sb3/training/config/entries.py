@@ -11,11 +11,14 @@ from rlgym_sb3.common.credentials import with_credentials
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import import_location, locate
 from rlgym_sb3.common.installation import shipped_folder
-from rlgym_sb3.common.validation import describe
+from rlgym_sb3.common.validation import as_usage_error
 from rlgym_sb3.common.yaml_file import read_yaml
-from rlgym_sb3.training.config.expressions import unpack
 from rlgym_sb3.training.config.references import as_data
 from rlgym_sb3.training.config.settings import S, overridden
+from rlgym_sb3.training.config.values import unpack
+
+IN_THE_FLAGS = "in the flags"
+"""The `place` of an error that the flags alone have caused."""
 
 
 class Entry(NamedTuple):
@@ -52,11 +55,11 @@ def with_flags(content: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str
             try:
                 items = unpack(content.get(key) or {})
             except ValueError as error:
-                raise UsageError(f"{key}: {error}") from None
+                raise UsageError(str(error), key=key) from None
             if key == "normalize" and not (isinstance(items, dict) and items):
                 items = dict.fromkeys(("norm_obs", "norm_reward"), bool(items))
             if not isinstance(items, dict):
-                raise UsageError(f"{path}: {key} is {reprlib.repr(items)}, which has no items to change")
+                raise UsageError(f"{key} is {reprlib.repr(items)}, which has no items to change", key=path)
             content[key] = {**items, item: value}
     return content
 
@@ -66,16 +69,16 @@ def validated(schema: type[S], entry: Entry, flags: Mapping[str, Any]) -> S:
     try:
         return schema.model_validate(with_flags(entry.content, flags))
     except ValidationError as error:
-        mistakes = describe(error, schema)
+        mistake = as_usage_error(error, schema, entry.place)
     if flags:
         try:
             schema.model_validate(entry.content)
         except ValidationError as error:
-            if describe(error, schema) != mistakes:
-                raise UsageError(f"{entry.place}, with the flags: {mistakes}") from None
+            if as_usage_error(error, schema).detail != mistake.detail:
+                mistake.place = f"{entry.place}, with the flags"
         else:
-            raise UsageError(f"in the flags: {mistakes}")
-    raise UsageError(f"{entry.place}: {mistakes}")
+            mistake.place = IN_THE_FLAGS
+    raise mistake
 
 
 def names_a_module(source: str | Path) -> bool:

@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
-from rlgym_sb3.common.errors import unknown_name
-from rlgym_sb3.training.config.expressions import unpack
+from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.training.config.references import resolve
-from rlgym_sb3.training.config.values import Arguments, Count, Finite, Fraction, Positive, Steps, check
+from rlgym_sb3.training.config.values import Arguments, Count, Finite, Fraction, Positive, Steps, check, unpack
 
 _Layers = Annotated[list[Count], Field(max_length=100)]
 _KEYS_OF_KIND: list[tuple[Any, str]] = [
@@ -29,7 +28,7 @@ _LAYERS_BY_NETWORK: TypeAdapter[Any] = TypeAdapter(dict[Literal["pi", "vf", "qf"
 
 def checked_policy_kwargs(written: Any, known: Sequence[str] | None) -> Any:
     """:param known: None for a user's own policy, which may take anything."""
-    place = "policy_kwargs"
+    path = "policy_kwargs"
     try:
         if not isinstance(content := unpack(written), dict):
             return content  # for the schema to refuse
@@ -38,10 +37,10 @@ def checked_policy_kwargs(written: Any, known: Sequence[str] | None) -> Any:
             if known is not None and key not in known:
                 raise ValueError(unknown_name("key", key, known))
         for key in content.keys() & _KINDS.keys():
-            place = f"policy_kwargs.{key}"
+            path = f"policy_kwargs.{key}"
             checked[key] = _checked(key, content[key], known or ())
     except ValueError as error:
-        raise ValueError(f"{place}: {error}") from None
+        raise UsageError(str(error), key=path) from None
     return checked
 
 

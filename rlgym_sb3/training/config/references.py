@@ -41,7 +41,7 @@ def split_name(name: str) -> tuple[str, str]:
     members = ((key, own, home) for home in _HOMES_OF_BARE_NAMES for key, own in vars(import_module(home)).items())
     homes = {key: home for key, own, home in members if isinstance(own, type)}
     if name not in homes:
-        raise UsageError(f"{unknown_name('class', name, homes).partition(' Choose from')[0]} Or write module:name.")
+        raise UsageError(f"{unknown_name('class', name, homes, lists_choices=False)} Or write module:name.")
     return homes[name], name
 
 

@@ -10,7 +10,16 @@ from rlgym_sb3.algorithms.distillation.distill import USUAL_STEPS
 from rlgym_sb3.common.errors import unknown_name
 from rlgym_sb3.common.validation import Whole, describe
 from rlgym_sb3.envs.opponents.callback import USUAL_POOL_SIZE, USUAL_SNAPSHOT_FREQ
-from rlgym_sb3.training.config.expressions import unpack
+from rlgym_sb3.training.config.schedules import (
+    Constant,
+    Piecewise,
+    Schedule,
+    ScheduledFraction,
+    ScheduledNumber,
+    ScheduledOrNone,
+    ScheduledReal,
+    ScheduleField,
+)
 from rlgym_sb3.training.config.values import (
     Arguments,
     Budget,
@@ -19,13 +28,9 @@ from rlgym_sb3.training.config.values import (
     Finite,
     Number,
     Positive,
-    ScheduledFraction,
-    ScheduledNumber,
-    ScheduledOrNone,
-    ScheduledReal,
-    ScheduleReader,
     Settings,
     Steps,
+    unpack,
 )
 from rlgym_sb3.training.evaluation.callback import USUAL_LADDER
 
@@ -40,6 +45,7 @@ ALTERNATIVES = {
     "exploration_steps": "exploration_fraction",
 }
 """Each is another way to give one of SB3's arguments."""
+EXPLORATION = ("exploration_steps", "exploration_fraction")
 
 _ALSO_IN_STAGES = ("n_steps", "rollout_steps", "batch_size", "n_epochs", "gradient_steps", "update_ratio")
 
@@ -119,7 +125,7 @@ class RunSettings(Settings):
     """One of SB3's names, or your class. By default the one that suits the observations."""
     policy_kwargs: Arguments = Field(default={})
     """The policy's arguments, such as `net_arch` and `activation_fn`."""
-    gamma: ScheduledFraction = 0.99
+    gamma: ScheduledFraction = Constant(0.99)
     """The discount, for the algorithm and for reward normalisation."""
     half_life: ScheduledOrNone = None
     """In place of `gamma`: the seconds after which a reward counts half."""
@@ -217,7 +223,21 @@ class RunSettings(Settings):
     @cache
     def scheduled_keys(cls) -> list[str]:
         fields = cls.model_fields.items()
-        return [key for key, field in fields if any(isinstance(own, ScheduleReader) for own in field.metadata)]
+        return [key for key, field in fields if any(isinstance(mark, ScheduleField) for mark in field.metadata)]
+
+    def schedules(self) -> dict[str, Schedule]:
+        """Those of the settings and of the mixes' items, by dotted key. A setting that is None has none."""
+        schedules = {key: getattr(self, key) for key in self.scheduled_keys()}
+        schedules |= {f"{mix}.{name}": item for mix in MIXES for name, item in getattr(self, mix).items()}
+        return {key: schedule for key, schedule in schedules.items() if schedule is not None}
+
+    def by_step_count(self) -> dict[str, Any]:
+        """The stored form of whatever goes by step counts, by dotted key. Of the stages, it has their ends."""
+        stored = self.stored()
+        found = {key: value.stored() for key, value in self.schedules().items() if isinstance(value, Piecewise)}
+        if self.stages:
+            found["stages"] = stage_ends(stored)
+        return found | {key: stored[key] for key in EXPLORATION if stored.get(key) is not None}
 
     def stored(self) -> dict[str, Any]:
         """Its form in a file. Defaults are written out, so that a run outlives a change in them."""
@@ -266,6 +286,10 @@ class RunSettings(Settings):
             except ValidationError as error:
                 raise ValueError(f"stages.{index}: {describe(error, type(self))}") from None
         return self
+
+
+def stage_ends(content: Mapping[str, Any]) -> list[Any]:
+    return [stage.get("until") for stage in content.get("stages") or ()]
 
 
 def overridden(content: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,17 +2,16 @@
 
 import math
 import reprlib
-from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, TypeAdapter, ValidationError
 
+from rlgym_sb3.common.expressions import read_expression
 from rlgym_sb3.common.validation import Real, Whole
-from rlgym_sb3.training.config.expressions import unpack
 
-LINEAR = "lin_"
 ENDLESS = "endless"
 MOST_STEPS = 10**13
+SEED_LIMIT = 2**32  # SB3 hands the seed to np.random.seed
 
 Count = Annotated[Whole, Field(ge=1)]
 Steps = Annotated[Whole, Field(ge=0, le=MOST_STEPS)]
@@ -21,16 +20,15 @@ Number = Annotated[Finite, Field(ge=0)]
 Positive = Annotated[Finite, Field(gt=0)]
 Fraction = Annotated[Number, Field(le=1)]
 Arguments = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else unpack(value))]
-Schedule = float | str | dict[int, float]
-"""A constant, `lin_X`, or values at step counts with straight lines between them."""
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
 
-class ScheduleReader(PlainValidator):
-    """Marks the settings that can follow a schedule."""
+def unpack(value: Any) -> Any:
+    """Reads a setting that may be written as a string of Python, as rl-zoo writes `policy_kwargs`."""
+    return read_expression(value) if isinstance(value, str) else value
 
 
 def check(kind: TypeAdapter[Any], value: Any) -> Any:
@@ -41,26 +39,6 @@ def check(kind: TypeAdapter[Any], value: Any) -> Any:
         if finding["type"] == "value_error":
             raise ValueError(finding["ctx"]["error"]) from None
         raise ValueError(f"{finding['msg'].removeprefix('Input ')}, not {reprlib.repr(value)}") from None
-
-
-def _read_schedule(kind: TypeAdapter[Any], value: Any) -> Schedule | None:
-    if isinstance(value, dict):
-        points = {check(_STEPS, steps): check(kind, own) for steps, own in value.items()}
-        if not points or len(points) < len(value) or None in points.values():
-            raise ValueError("a schedule needs a number at each of one or more different step counts")
-        return dict(sorted(points.items()))
-    if isinstance(value, str):
-        try:
-            number = float(value.removeprefix(LINEAR))
-        except ValueError:
-            raise ValueError(f"should be a number, lin_ and a number, or {{steps: value}}, not {value!r:.50}") from None
-        return f"{LINEAR}{check(kind, number)}" if value.startswith(LINEAR) else check(kind, number)
-    constant: float | None = check(kind, value)
-    return constant
-
-
-def _scheduled(kind: Any) -> ScheduleReader:
-    return ScheduleReader(partial(_read_schedule, TypeAdapter(kind)))
 
 
 def _read_budget(value: Any) -> int | str:
@@ -83,11 +61,6 @@ def _read_classes(written: Any) -> list[dict[str, dict[str, Any]]]:
 
 _STEPS: TypeAdapter[int] = TypeAdapter(Steps)
 
-ScheduledReal = Annotated[Any, _scheduled(Finite)]
-ScheduledNumber = Annotated[Any, _scheduled(Number)]
-ScheduledFraction = Annotated[Any, _scheduled(Fraction)]
-ScheduledPositive = Annotated[Any, _scheduled(Positive)]
-ScheduledOrNone = Annotated[Any, _scheduled(Positive | None)]
 Budget = Annotated[Any, PlainValidator(_read_budget)]
 Classes = Annotated[Any, PlainValidator(_read_classes)]
 """rl-zoo's form for wrappers and callbacks, read as a list of `{name: arguments}`."""

@@ -6,7 +6,7 @@ from typing import Any
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings
-from rlgym_sb3.training.config.edits import changed, differences, is_among, out_of_stages, value_at
+from rlgym_sb3.training.config.edits import changed, differences, is_among, out_of_stages, setting_at
 from rlgym_sb3.training.config.entries import Entry, validated
 from rlgym_sb3.training.runs.env_summary import WEIGHTS
 from rlgym_sb3.training.runs.run_config import RunConfig
@@ -49,7 +49,7 @@ def _overridden(settings: AlgorithmSettings, mix: str) -> dict[str, Any]:
 
 def _in_force(plan: RunConfig, settings: AlgorithmSettings, path: str) -> list[Any]:
     """Empty, or its one value, which may be 0."""
-    value = value_at(list(settings.in_stages())[plan.stage_in(settings)].stored(), path)
+    value = setting_at(list(settings.in_stages())[plan.stage_in(settings)].stored(), path)
     return [] if value is None else [value]
 
 

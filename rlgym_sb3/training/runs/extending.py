@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.training.config.edits import changed
-from rlgym_sb3.training.config.values import LINEAR
+from rlgym_sb3.training.config.schedules import (
+    Piecewise,
+)
 from rlgym_sb3.training.curriculum import CurriculumState
 from rlgym_sb3.training.runs.run_config import RunConfig
 
@@ -23,12 +23,12 @@ def restart_linear_schedules(plan: RunConfig, progress: CurriculumState, flags: 
     """Where most of the steps to come have just been added. Other `lin_` schedules, such as a reward's, stay down."""
     in_force = list(plan.settings.in_stages())[plan.stage_in(plan.settings)]
     for key, line in list(progress.descents.items()):
-        top = float(line.schedule.removeprefix(LINEAR))
+        top = line.schedule.initial
         if key in flags and plan.end > line.end and abs(line.latest) < _SPENT * abs(top):
             del progress.descents[key]
         elif (
             key in _STOP_LEARNING_AT_0
-            and getattr(in_force, key) == line.schedule
+            and in_force.schedules().get(key) == line.schedule
             and plan.end - line.end > line.end - plan.steps
             and line.latest < (height := _LINE_RESTARTS_AT * top)
         ):
@@ -39,9 +39,9 @@ def restart_linear_schedules(plan: RunConfig, progress: CurriculumState, flags: 
 def stretch_learning_rate(plan: RunConfig, is_budget_new: bool) -> None:
     """Where most of the steps to come lie beyond a schedule of step counts. The user's own numbers are obeyed."""
     *_, settings = plan.settings.in_stages()
-    if not isinstance(points := settings.stored()["learning_rate"], dict):
+    if not isinstance(schedule := settings.schedules()["learning_rate"], Piecewise):
         return
-    shipped = plan.record.shipped_schedules or {}
+    points, shipped = schedule.stored(), plan.record.shipped_schedules or {}
     is_shipped = shipped.get("learning_rate") == points
     start = 0 if is_shipped else plan.record.schedules_start
     steps, end, last, highest = plan.steps - start, plan.end - start, max(points), max(points.values())
@@ -55,10 +55,9 @@ def stretch_learning_rate(plan: RunConfig, is_budget_new: bool) -> None:
     if not is_shipped:
         plan.notes.append(f"The learning rate stays at {points[last]:g} from step {last:,}, as its schedule says.")
         return
-    stretched = {own: rate for own, rate in points.items() if own < last}
+    stretched = {count: rate for count, rate in points.items() if count < last}
     if steps > max(stretched):
-        rate = float(np.interp(steps, list(points), list(points.values())))
-        stretched[steps] = max(rate, _SHIPPED_RATE_RESTARTS_AT * highest)
+        stretched[steps] = max(schedule.value_at(steps, 0, end), _SHIPPED_RATE_RESTARTS_AT * highest)
     if end < math.inf:
         stretched[int(end)] = points[last]
     plan.take_settings(changed(plan.settings, {"learning_rate": stretched}))

@@ -205,7 +205,7 @@ class RunFolder(os.PathLike[str]):
         try:
             content = read_yaml(file := self.file("run.yml"))
         except UsageError as error:
-            raise DamagedRecordError(error) from None
+            raise DamagedRecordError(str(error)) from None
         if isinstance(content, dict) and content.get("format_version", 1) not in READABLE_VERSIONS:
             require_version(file, content["format_version"], FORMAT_VERSION)
         try:

@@ -15,8 +15,8 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import is_reference
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.tasks.files import names_a_file
-from rlgym_sb3.training.config.expressions import unpack
 from rlgym_sb3.training.config.references import CLASS_KEYS, split_name
+from rlgym_sb3.training.config.values import unpack
 from rlgym_sb3.training.runs.project import task_files
 
 _ALWAYS_CODE = ("gym_packages", "callback", "metrics", "action_masks", "reward_reducer")

@@ -18,10 +18,10 @@ from rlgym_sb3.training.checkpoints.restoring import OTHER_DESIGN
 from rlgym_sb3.training.checkpoints.warm_start import WarmStart
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, PPOSettings
 from rlgym_sb3.training.config.edits import differences, with_flags_in_all_stages
-from rlgym_sb3.training.config.entries import Entry, read_entry, shipped_file, validated, with_flags
+from rlgym_sb3.training.config.entries import IN_THE_FLAGS, Entry, read_entry, shipped_file, validated, with_flags
 from rlgym_sb3.training.config.references import as_data, with_classes
 from rlgym_sb3.training.config.settings import displaced_by
-from rlgym_sb3.training.curriculum import schedules_in
+from rlgym_sb3.training.config.values import SEED_LIMIT
 from rlgym_sb3.training.env_building import configured
 from rlgym_sb3.training.env_names import NamedEnv, import_packages, resolve_env
 from rlgym_sb3.training.runs.env_summary import overridden_in, summary_of_task
@@ -30,7 +30,6 @@ from rlgym_sb3.training.runs.precedence import env_kwargs_left, shipped_schedule
 from rlgym_sb3.training.runs.record import RunRecord
 from rlgym_sb3.training.runs.run_config import RunConfig
 
-SEED_LIMIT = 2**32  # SB3 hands the seed to np.random.seed
 _IN_OTHER_TRAINERS: dict[str, Any] = {"precondition": False, "stages": []}
 
 
@@ -78,7 +77,7 @@ def plan_new_run(
         notes.append("After distillation, a learning rate above about 1e-4 undoes part of it.")
     first_step = warm_start.steps if warm_start else 0
     shipped = shipped_schedules(algo, settings, flags, bool(conf_file))
-    if first_step and (schedules := schedules_in(settings.stored())):
+    if first_step and (schedules := settings.by_step_count()):
         for names, start in ((shipped, "go on from that step"), (schedules.keys() - shipped.keys(), "count from here")):
             notes += [f"The schedules of {', '.join(sorted(names))} {start}."] if names else []
     record = RunRecord(
@@ -156,7 +155,8 @@ def _with_design_of(warm_start: WarmStart, settings: AlgorithmSettings, flags: M
     for path, change in differences(own, asked):
         is_asked = any(f"{path}.".startswith(f"{flag}.") for flag in flags)
         if is_asked and not _is_default_spelt_out(path, inherited):
-            raise UsageError(f"the flags ask for another network than {warm_start.path} has: {change}. {OTHER_DESIGN}")
+            reason = f"this asks for another network than {warm_start.path} has: {change}. {OTHER_DESIGN}"
+            raise UsageError(reason, place=IN_THE_FLAGS)
     return inherited
 
 

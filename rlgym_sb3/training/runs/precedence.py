@@ -9,10 +9,10 @@ from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.tasks.registry import find_task, is_built_in
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings
-from rlgym_sb3.training.config.edits import is_among
+from rlgym_sb3.training.config.edits import is_among, setting_at
 from rlgym_sb3.training.config.entries import Entry, shipped_file
-from rlgym_sb3.training.config.expressions import unpack
-from rlgym_sb3.training.curriculum import EXPLORATION, schedules_in
+from rlgym_sb3.training.config.settings import EXPLORATION, stage_ends
+from rlgym_sb3.training.config.values import unpack
 from rlgym_sb3.training.env_names import NamedEnv
 from rlgym_sb3.training.runs.env_summary import WEIGHTS, summary_of_task
 
@@ -28,13 +28,13 @@ def shipped_schedules(
     algo: str, settings: AlgorithmSettings, flags: Mapping[str, Any], has_own_file: bool
 ) -> dict[str, Any]:
     """Those that are as they came with the package, also in a file that began as `--print-config`."""
-    shipped = list(map(schedules_in, shipped_entries(algo).values()))
+    shipped = [entry | {"stages": stage_ends(entry)} for entry in shipped_entries(algo).values()]
     return {
         path: schedule
-        for path, schedule in schedules_in(settings.stored()).items()
+        for path, schedule in settings.by_step_count().items()
         # One number is no sign of a copy.
         if not is_among(path, flags) and not (has_own_file and path in EXPLORATION)
-        if any(own.get(path) == schedule for own in shipped)
+        if any(setting_at(entry, path) == schedule for entry in shipped)
     }
 
 

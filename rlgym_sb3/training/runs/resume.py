@@ -18,9 +18,9 @@ from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, CheckpointStat
 from rlgym_sb3.training.checkpoints.restoring import OTHER_DESIGN
 from rlgym_sb3.training.checkpoints.warm_start import WarmStart, design_settings
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings
-from rlgym_sb3.training.config.edits import Edited, changed, differences, is_among, merged, out_of_stages, value_at
+from rlgym_sb3.training.config.edits import Edited, changed, differences, is_among, merged, out_of_stages, setting_at
 from rlgym_sb3.training.config.entries import Entry, read_entry, validated
-from rlgym_sb3.training.curriculum import schedules_in
+from rlgym_sb3.training.config.settings import stage_ends
 from rlgym_sb3.training.env_building import configured
 from rlgym_sb3.training.env_names import EnvSource, NamedEnv, import_packages, resolve_env
 from rlgym_sb3.training.runs.env_edits import take_env
@@ -94,13 +94,13 @@ def _winning_over_stages(
         return settings
     base = settings.stored()
     now, old = (list(own.in_stages())[min(stage, max(len(own.stages) - 1, 0))].stored() for own in (settings, before))
-    are_shipped = shipped.get("stages") == schedules_in(base)["stages"]
+    are_shipped = shipped.get("stages") == stage_ends(base)
     edits = {
         path: value
         for path, _ in differences(before.stored(), base)
         # Unless the stage has been edited too.
-        if (value := value_at(base, path)) is not None
-        and (value_at(now, path) == value_at(old, path) or base["stages"] == before.stored()["stages"])
+        if (value := setting_at(base, path)) is not None
+        and (setting_at(now, path) == setting_at(old, path) or base["stages"] == before.stored()["stages"])
     }
     return out_of_stages(settings, {**edits, **flags}, len(settings.stages) if are_shipped else stage)
 
@@ -145,8 +145,8 @@ def _env_of(folder: RunFolder, record: RunRecord) -> NamedEnv:
         if error.__cause__ is not None or (names_a_file(record.env) and locate(record.env).exists()):
             raise
         if record.task is None or not folder.has("task.yml"):
-            cause = str(error).removesuffix(".")
-            raise UsageError(f"the run's env, {record.env}: {cause}. If it has moved, name it with --env.") from None
+            place = f"the run's env, {record.env} (if it has moved, name it with --env)"
+            raise UsageError(str(error), place=place) from None
         # Such as an id that a script registered, or a file that is gone.
         warnings.warn(f"The run's own copy of its task is used, as {record.env} gives: {error}", stacklevel=2)
         return NamedEnv(record.env, folder.env_id, load_task(folder.file("task.yml")), is_copy=True)

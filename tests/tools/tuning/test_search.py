@@ -104,9 +104,12 @@ def test_a_setting_may_need_another_of_the_space(tmp_path):
 def test_a_trials_value_holds_in_every_stage(tmp_path):
     stages = [{"gamma": 0.5, "until": {"steps": 10}}, {"gamma": 0.6}]
     own = search(tmp_path, "gamma: [0.5, 0.9]", stages=stages)
-    assert [stage.gamma for stage in own.plan(own.entry_with({"gamma": 0.9}), 0).settings.in_stages()] == [0.9, 0.9]
+    assert [stage.stored()["gamma"] for stage in own.plan(own.entry_with({"gamma": 0.9}), 0).settings.in_stages()] == [
+        0.9,
+        0.9,
+    ]
     assert own.current_params() == {"gamma": 0.5}
-    assert [stage.gamma for stage in own.plan(own.entry_with({}), 0).settings.in_stages()] == [0.5, 0.6]
+    assert [stage.stored()["gamma"] for stage in own.plan(own.entry_with({}), 0).settings.in_stages()] == [0.5, 0.6]
 
 
 def test_from_an_agent_the_current_settings_are_those_of_its_stage():
