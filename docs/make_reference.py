@@ -14,6 +14,8 @@ from rlgym_sb3.tasks import actions, ends, observations, rewards, starts
 from rlgym_sb3.tasks.part import Hooked, Part
 from rlgym_sb3.tasks.rules import Mutators
 from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.tools.cli.training_flags import flag_of, spellings_of
+from rlgym_sb3.tools.tuning.options import StudyOptions
 from rlgym_sb3.tools.tuning.space import Range
 from rlgym_sb3.training.algorithms import ALGORITHMS
 from rlgym_sb3.training.config.schedules import Schedule, ScheduleField
@@ -37,7 +39,7 @@ def page() -> str:
 def _blocks() -> Iterator[str]:
     yield "# Settings"
     yield "<!-- Do not edit: `python -m docs.make_reference` writes this page from the code. -->"
-    yield "This page lists the settings and parts of a task, the state that a hook sees, and the training settings."
+    yield "This page lists the parts of a task, the state that a hook sees, and the training and tuning settings."
     yield "## Task"
     yield "These are the arguments of `Task`. [Tasks and hooks](../guides/tasks.md) shows how to write them."
     yield _settings_table(Task)
@@ -65,6 +67,9 @@ def _blocks() -> Iterator[str]:
         fields = ((f"`{name}`", _prose(field)) for name, field in vars(view).items() if not name.startswith("_"))
         yield _table(("Field", "Meaning"), fields)
     yield from _training_blocks()
+    yield "## Tuning options"
+    yield "These are flags of `rlgym-sb3 tune`, and arguments of `tune`. [Tuning](../guides/tuning.md) shows their use."
+    yield _settings_table(StudyOptions)
     yield "## A search space's range"
     yield "[Tuning](../guides/tuning.md#search-spaces) shows how to write one."
     yield _settings_table(Range)
@@ -82,7 +87,7 @@ def _training_blocks() -> Iterator[str]:
     yield _settings_table(Until)
     yield "### Each algorithm's own"
     schemas = {algo: algorithm.schema for algo, algorithm in ALGORITHMS.items()}
-    own = {
+    added = {
         algo: {name: field for name, field in schema.model_fields.items() if name not in RunSettings.model_fields}
         for algo, schema in schemas.items()
     }
@@ -90,16 +95,21 @@ def _training_blocks() -> Iterator[str]:
         ("Algorithm", "Settings (defaults)"),
         (
             (f"`{algo}`", ", ".join(f"{_name(name, field)} ({_default(field)})" for name, field in fields.items()))
-            for algo, fields in own.items()
+            for algo, fields in added.items()
         ),
     )
     yield "These settings mean what they do in SB3. The following ones are added or changed by this package:"
-    ours = {name: field.description for fields in own.values() for name, field in fields.items() if field.description}
+    ours = {name: field.description for fields in added.values() for name, field in fields.items() if field.description}
     yield _table(("Setting", "Meaning"), ((f"`{name}`", meaning) for name, meaning in ours.items()))
 
 
 def _name(name: str, field: FieldInfo) -> str:
-    return f"`{name}`" + (" ~" if any(isinstance(own, ScheduleField) for own in field.metadata) else "")
+    return f"`{name}`" + (" ~" if any(isinstance(mark, ScheduleField) for mark in field.metadata) else "")
+
+
+def _flag(name: str, field: FieldInfo) -> str:
+    flag = flag_of(field)
+    return f" Its flag is `{'` or `'.join(spellings_of(name, flag))}`." if flag else ""
 
 
 def _prose(documented: Any) -> str:
@@ -111,13 +121,16 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _settings_table(model: type[BaseModel]) -> str:
-    rows = ((_name(name, field), _default(field), _meaning(field)) for name, field in model.model_fields.items())
+    rows = (
+        (_name(name, field), _default(field), _meaning(field) + _flag(name, field))
+        for name, field in model.model_fields.items()
+    )
     return _table(("Setting", "Default", "Meaning"), rows)
 
 
 def _parameters(member: type[Part]) -> str:
-    own = [name for name in vars(member).get("__annotations__", ()) if name in member.model_fields]
-    fields = {name: member.model_fields[name] for name in own}
+    declared = [name for name in vars(member).get("__annotations__", ()) if name in member.model_fields]
+    fields = {name: member.model_fields[name] for name in declared}
     return "<br>".join(f"`{name}` ({_default(field)}): {_meaning(field)}" for name, field in fields.items())
 
 
@@ -127,15 +140,15 @@ def _default(field: FieldInfo) -> str:
     if isinstance(field.default, Normalize):
         return "`False`"
     value = field.default.stored() if isinstance(field.default, Schedule) else field.default
-    value = list(value) if isinstance(value, tuple) else value
+    value = str(value) if isinstance(value, Path) else list(value) if isinstance(value, tuple) else value
     return f"`{value:g}`" if isinstance(value, float) else f"`{value!r}`"
 
 
 def _meaning(field: FieldInfo) -> str:
-    limits = {name: getattr(own, name) for own in field.metadata for name in ("ge", "le") if hasattr(own, name)}
-    for own in field.metadata:
-        if isinstance(own, starts.Within):
-            return f"{field.description} One number or a (low, high) range, from {own.least:g} to {own.most:g}."
+    limits = {name: getattr(mark, name) for mark in field.metadata for name in ("ge", "le") if hasattr(mark, name)}
+    for mark in field.metadata:
+        if isinstance(mark, starts.Within):
+            return f"{field.description} One number or a (low, high) range, from {mark.least:g} to {mark.most:g}."
     if get_origin(field.annotation) is Literal:
         return f"{field.description} One of {', '.join(get_args(field.annotation))}."
     return f"{field.description}" + (f" From {limits['ge']:g} to {limits['le']:g}." if len(limits) == 2 else "")

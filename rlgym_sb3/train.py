@@ -1,61 +1,91 @@
 """Train a bot in a new run folder, or go on with a run."""
 
 import argparse
-import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from rlgym_sb3.common import validation
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.trust import trusting
-from rlgym_sb3.tools.cli.running import number, run_command, whole_number
+from rlgym_sb3.tools.cli.running import run_command
 from rlgym_sb3.tools.cli.training_flags import (
-    PAIRS,
-    SEVERAL,
     USUAL_ALGO,
     USUAL_ENV,
+    ConfFile,
+    Hyperparams,
     Location,
-    add_machine_flags,
-    add_subject_flags,
+    StorageLocation,
+    TrainedAgent,
+    Trust,
+    Verbosity,
+    add_flags,
     as_arguments,
     changes_asked,
     check_yaml_files,
+    parameters_of,
+    wandb_items,
 )
-from rlgym_sb3.tune import add_study_flags, tune
+from rlgym_sb3.tools.tuning.options import StudyOptions
+from rlgym_sb3.training.config.references import as_data
+from rlgym_sb3.training.config.settings import RunSettings
+from rlgym_sb3.training.config.values import Flag, Section
+from rlgym_sb3.tune import tune
 
 
 def train(
-    algo: str | None = None,
-    env: Location | None = None,
+    algo: Annotated[str | None, Flag(Section.SUBJECT)] = None,
+    env: Annotated[Location | None, Flag(Section.SUBJECT)] = None,
     *,
-    conf_file: Location | None = None,
-    hyperparams: Mapping[str, Any] | None = None,
-    seed: int | None = None,
-    log_folder: Location = "logs",
-    uuid: bool = False,
-    resume: Location | None = None,
-    rollback: int | str | None = None,
-    trained_agent: Location | None = None,
-    distill: Location | None = None,
-    trial_id: int | None = None,
-    study_name: str | None = None,
-    storage: Location | None = None,
-    reset_reward_norm: bool = False,
-    warm_up_critic: int = 0,
-    trust: bool = False,
-    print_config: bool = False,
-    verbose: int = 1,
+    conf_file: ConfFile = None,
+    hyperparams: Hyperparams = None,
+    seed: Annotated[int | None, Flag(Section.SUBJECT)] = None,
+    log_folder: Annotated[Location, Flag(Section.SAVING, "FOLDER", "-f")] = "logs",
+    uuid: Annotated[bool, Flag(Section.SAVING, alias="-uuid")] = False,
+    resume: Annotated[Location | None, Flag(Section.START, "RUN")] = None,
+    rollback: Annotated[int | str | None, Flag(Section.START, "STEPS", words=("best",))] = None,
+    trained_agent: TrainedAgent = None,
+    distill: Annotated[Location | None, Flag(Section.START, "AGENT")] = None,
+    trial_id: Annotated[int | None, Flag(Section.START)] = None,
+    study_name: Annotated[str | None, Flag(Section.STUDY, "NAME")] = None,
+    storage: StorageLocation = None,
+    reset_reward_norm: Annotated[bool, Flag(Section.START)] = False,
+    warm_up_critic: Annotated[int, Flag(Section.START, "STEPS")] = 0,
+    trust: Trust = False,
+    print_config: Annotated[bool, Flag(Section.SUBJECT)] = False,
+    verbose: Verbosity = 1,
     **settings: Any,
 ) -> Path:
-    """Train as the command does, and return the run's folder. The arguments are the command's flags.
+    """Train a bot in a new run folder, or go on with a run, as the command `train` does.
 
-    :param settings: Any of the configuration's keys, such as `n_timesteps`.
+    :param algo: The algorithm, such as `ppo` or `dqn`. By default it is `ppo`.
+    :param env: A task's id or YAML file, a Gymnasium id, `module:name` or `file.py:name`. By default it is
+        `Soccar1v1-v0`.
+    :param conf_file: A YAML file of settings, or a Python file with a dict `hyperparams`. By default it is the shipped
+        `hyperparams/<algo>.yml`.
+    :param hyperparams: Settings that override the file's. A dotted key changes one item of a dict.
+    :param seed: The random seed. By default it is a new one.
+    :param log_folder: The folder in which runs go.
+    :param uuid: Whether to add a unique suffix to the run's name.
+    :param resume: A run to go on with. Whatever has been edited since it stopped takes effect.
+    :param rollback: With `resume`, the step count of the checkpoint to go on from, or `best`.
+    :param trained_agent: A zoo name, run, checkpoint, agent or SB3 zip from which a new run starts.
+    :param distill: An agent that a new run begins by imitating. It may have another observation or network.
+    :param trial_id: The number of a study's trial, whose settings the new run takes.
+    :param study_name: The study's name. By default it is `<algo>-<env>`.
+    :param storage: The file or the `postgresql://user@host/database` that holds the study. By default it is
+        `<log folder>/studies/studies.db`.
+    :param reset_reward_norm: Whether to forget the scale of the old rewards.
+    :param warm_up_critic: The steps for which only the critic is trained at first.
+    :param trust: Whether a run or an agent from elsewhere may run the code that it brings.
+    :param print_config: Whether to print the resolved settings, and train nothing.
+    :param verbose: With 0, only warnings and errors are printed.
+    :param settings: Any of the training settings, such as `n_timesteps`. They override the file's.
+    :return: The run's folder.
     """
     check_yaml_files(conf_file, env)
     # Imported here so that --help and a mistyped flag need not wait for torch.
-    from rlgym_sb3.common import validation
-    from rlgym_sb3.training.config.references import as_data
     from rlgym_sb3.training.launch import Launch
     from rlgym_sb3.training.logs.console import TrainingConsole
     from rlgym_sb3.training.runs.new_run import plan_new_run
@@ -99,64 +129,25 @@ def _run(save_now: str | None = None, optimize_hyperparameters: bool = False, **
         RunFolder.find(Path(save_now)).ask_to_save()
         print(f"{save_now} has saved.")
         return
-    command, other = (tune, train) if optimize_hyperparameters else (train, tune)
-    foreign = inspect.signature(other).parameters.keys() - inspect.signature(command).parameters.keys()
+    of_train, of_tune = parameters_of(train).keys(), parameters_of(tune).keys() | StudyOptions.model_fields.keys()
+    command, foreign = (tune, of_train - of_tune) if optimize_hyperparameters else (train, of_tune - of_train)
     for key in sorted(foreign & arguments.keys()):
         reason = "does not go with" if optimize_hyperparameters else "needs"
         raise UsageError(f"--{key.replace('_', '-')} {reason} -optimize")
     command(**as_arguments(arguments))
 
 
-def _checkpoint(text: str) -> int | str:
-    return text if text == "best" else whole_number(text)
-
-
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("rlgym-sb3 train", description=__doc__, argument_default=argparse.SUPPRESS)
-    steps: dict[str, Any] = {"type": whole_number, "metavar": "STEPS"}
-
-    add = add_subject_flags(parser, "the run's whole budget, or endless")
-    add("--print-config", action="store_true", help="print the resolved settings, and train nothing")
-
-    add = parser.add_argument_group("going on").add_argument
-    add("--resume", metavar="RUN", help="go on with a run, with whatever has been edited since")
-    add("--rollback", type=_checkpoint, metavar="STEPS", help="resume from the checkpoint at these steps, or best")
-    add("--reset-reward-norm", action="store_true", help="forget the scale of the old rewards")
-    add("--warm-up-critic", **steps, help="train only the critic at first")
-    add("-i", "--trained-agent", metavar="PATH", help="start a new run from a zoo name, run, checkpoint, agent or zip")
-    add("--distill", metavar="AGENT", help="start a new run by imitating an agent of another observation or network")
-    add("--trust", action="store_true", help="let an agent from elsewhere run the code that it brings")
-
-    add = parser.add_argument_group("saving and evaluating").add_argument
-    add("-f", "--log-folder", help="where runs go (default: logs)")
-    add("-uuid", "--uuid", action="store_true", help="add a unique suffix to the run's name")
-    add("--save-freq", **steps, help="between two checkpoints (default: five minutes)")
-    add("--save-replay-buffer", action="store_true", help="put the replay buffer in checkpoints")
-    add("--save-now", metavar="RUN", help="have the process that trains this run save, and wait until it has")
-    add("--eval-freq", **steps, help="between two evaluations; 0 or less is never")
-    add("--eval-episodes", type=whole_number, help="episodes, or duels against each rung")
-    add("--eval-clip", type=number, metavar="SECONDS", help="record this much play at each evaluation")
-    add("--n-eval-envs", type=whole_number, help="the Gymnasium envs of an evaluation")
-    add("--eval-env-kwargs", **PAIRS, help="changes to --env-kwargs for evaluation")
-    add("--truncate-last-trajectory", help=argparse.SUPPRESS)
-
-    add_machine_flags(parser)
-
-    add = parser.add_argument_group("logging").add_argument
-    add("--verbose", type=whole_number, help="0 prints only warnings and errors")
-    add("-P", "--progress", action="store_true", help=argparse.SUPPRESS)
-    add("--log-interval", type=whole_number, help="rollouts, or off-policy episodes, between two lines of the log")
-    add("-tb", "--tensorboard-log", metavar="FOLDER", help="where TensorBoard's files go (default: the run)")
-    add("--track", action="store_true", help="log to Weights & Biases")
-    add("--wandb-project-name", help="default: sb3")
-    add("--wandb-entity")
-    add("--wandb-group")
-    add("-tags", "--wandb-tags", **SEVERAL)
-
-    add = parser.add_argument_group("tuning").add_argument
-    add("--trial-id", type=whole_number, help="train with the settings of this trial of a study")
-    add("-optimize", "--optimize-hyperparameters", action="store_true", help="do as rlgym-sb3 tune does")
-    add_study_flags(parser)
+    fields = parameters_of(train) | RunSettings.model_fields | wandb_items()
+    of_studies = parameters_of(tune) | StudyOptions.model_fields
+    add = add_flags(parser, fields | {name: field for name, field in of_studies.items() if name not in fields})
+    add[Section.SAVING](
+        "--save-now", metavar="RUN", help="Have the process that trains this run save, and wait for it."
+    )
+    add[Section.OBJECTIVE]("-optimize", "--optimize-hyperparameters", action="store_true", help="Do as tune does.")
+    parser.add_argument("--truncate-last-trajectory", help=argparse.SUPPRESS)
+    parser.add_argument("-P", "--progress", action="store_true", help=argparse.SUPPRESS)
     run_command(parser, _run, argv)
 
 

@@ -1,16 +1,25 @@
-"""The flags that the commands share, and how they become settings."""
+"""Makes flags from the declarations of settings and parameters, and turns what they parse into settings."""
 
 import argparse
-import math
+import inspect
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
+
+from pydantic import Field
+from pydantic.fields import FieldInfo
 
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import locate
 from rlgym_sb3.common.yaml_file import parse_value, read_yaml
-from rlgym_sb3.tools.cli.running import whole_number
+from rlgym_sb3.tools.cli.running import number, whole_number
+from rlgym_sb3.training.config.references import as_data
+from rlgym_sb3.training.config.settings import RunSettings
+from rlgym_sb3.training.config.values import Flag, Section
 
 Location = str | os.PathLike[str]
 
@@ -19,34 +28,101 @@ USUAL_ENV = "Soccar1v1-v0"
 SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}  # or a repeated flag would drop its earlier values
 PAIRS: dict[str, Any] = {**SEVERAL, "metavar": "KEY:VALUE"}
 
+# The parameters that `train` and `tune` have in common.
+ConfFile = Annotated[Location | None, Flag(Section.SUBJECT, "FILE", "-conf")]
+Hyperparams = Annotated[Mapping[str, Any] | None, Flag(Section.SUBJECT, alias="-params")]
+TrainedAgent = Annotated[Location | None, Flag(Section.START, "PATH", "-i")]
+Trust = Annotated[bool, Flag(Section.START)]
+StorageLocation = Annotated[Location | None, Flag(Section.STUDY)]
+Verbosity = Annotated[int, Flag(Section.LOGGING)]
+
+_PARSING_BY_TYPE: dict[type, dict[str, Any]] = {
+    bool: {"action": "store_true"},
+    int: {"type": whole_number, "metavar": "N"},
+    float: {"type": number},
+    str: {},
+    Path: {},
+    list: SEVERAL,
+    dict: PAIRS,
+    Mapping: PAIRS,
+}
 _WANDB_FLAGS = {"wandb_project_name": "project", "wandb_entity": "entity", "wandb_group": "group", "wandb_tags": "tags"}
 # As in rl-zoo, -1 means "not given".
 _UNSET_BY_MINUS_ONE = ("n_timesteps", "num_threads", "log_interval")
 
 
-def add_subject_flags(parser: argparse.ArgumentParser, budget: str) -> Callable[..., object]:
-    """Returns what adds a flag to their group."""
-    add = parser.add_argument_group("what to train").add_argument
-    add("--algo", help=f"the algorithm (default: {USUAL_ALGO})")
-    add("--env", help=f"a task or Gymnasium id, task.yml, module:name or file.py:name (default: {USUAL_ENV})")
-    add("-n", "--n-timesteps", type=_budget, metavar="STEPS", help=budget)
-    add("--seed", type=whole_number, help="the random seed (default: a new one)")
-    add("-conf", "--conf-file", help="YAML, or Python with a dict hyperparams (default: hyperparams/<algo>.yml)")
-    add("-params", "--hyperparams", **PAIRS, help="settings that win over the file's")
-    add("--env-kwargs", **PAIRS, help="changes to a task, or a factory's or Gymnasium env's arguments")
-    add_gym_packages_flag(add)
-    return add
+def parameters_of(command: Callable[..., object]) -> dict[str, FieldInfo]:
+    """A function's parameters as pydantic's fields, each with the meaning that its docstring gives."""
+    meanings = dict(re.findall(r"^:param (\w+): (.*(?:\n +.*)*)", inspect.getdoc(command) or "", re.MULTILINE))
+    return {
+        name: FieldInfo.from_annotated_attribute(
+            parameter.annotation, Field(parameter.default, description=meanings.get(name))
+        )
+        for name, parameter in inspect.signature(command).parameters.items()
+        if parameter.kind is not parameter.VAR_KEYWORD
+    }
+
+
+def wandb_items() -> dict[str, FieldInfo]:
+    """rl-zoo has a flag for each of these items of the setting `wandb`."""
+    return {
+        name: FieldInfo.from_annotated_attribute(
+            Annotated[list[str], Flag(Section.LOGGING, "TAG", "-tags")]
+            if item == "tags"
+            else Annotated[str, Flag(Section.LOGGING, "NAME")],
+            Field(
+                None, description=f"The run's {item} in Weights & Biases." + " By default sb3." * (item == "project")
+            ),
+        )
+        for name, item in _WANDB_FLAGS.items()
+    }
+
+
+def flag_of(field: FieldInfo) -> Flag | None:
+    return next((mark for mark in field.metadata if isinstance(mark, Flag)), None)
+
+
+def spellings_of(name: str, flag: Flag) -> list[str]:
+    return [*filter(None, [flag.alias]), f"--{name.replace('_', '-')}"]
+
+
+def add_flags(parser: argparse.ArgumentParser, fields: Mapping[str, FieldInfo]) -> dict[Section, Callable[..., object]]:
+    """Adds the flag of each field that declares one. Returns what adds another to each section."""
+    sections: dict[Section, Callable[..., object]] = {
+        section: parser.add_argument_group(section.value).add_argument for section in Section
+    }
+    for name, field in fields.items():
+        if flag := flag_of(field):
+            _add_flag(sections[flag.section], name, field, flag)
+    return sections
 
 
 def add_gym_packages_flag(add: Callable[..., object]) -> None:
-    add("--gym-packages", **SEVERAL, metavar="MODULE", help="modules that register Gymnasium envs")
+    field = RunSettings.model_fields["gym_packages"]
+    _add_flag(add, "gym_packages", field, cast(Flag, flag_of(field)))
 
 
-def add_machine_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("the machine").add_argument
-    add("--device", help="auto, cpu, cuda or cuda:N (default: auto)")
-    add("--num-threads", type=whole_number, help="torch's threads")
-    add("--vec-env", choices=("dummy", "subproc"), help="where Gymnasium envs step")
+def _add_flag(add: Callable[..., object], name: str, field: FieldInfo, flag: Flag) -> None:
+    meaning = " ".join((field.description or "").replace("`", "").split())
+    if field.default and isinstance(field.default, str | int | float | Path):
+        meaning += f" (default: {field.default})"
+    parsing = _parsing_of(field.annotation, flag) | ({"metavar": flag.metavar} if flag.metavar else {})
+    add(*spellings_of(name, flag), **parsing, help=meaning)
+
+
+def _parsing_of(annotation: Any, flag: Flag) -> dict[str, Any]:
+    """argparse's arguments for a type. Its limits are checked later, with the rest of the settings."""
+    while get_origin(annotation) in (Annotated, Union, UnionType):
+        annotation = get_args(annotation)[0]
+    if flag.words:
+        return {"type": partial(_word_or_whole_number, flag.words)}
+    if get_origin(annotation) is Literal:
+        return {"choices": get_args(annotation)}
+    return _PARSING_BY_TYPE[get_origin(annotation) or annotation]
+
+
+def _word_or_whole_number(words: Sequence[str], text: str) -> str | int:
+    return text if text in words else whole_number(text)
 
 
 def as_arguments(parsed: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,7 +131,7 @@ def as_arguments(parsed: Mapping[str, Any]) -> dict[str, Any]:
     paired = ("hyperparams", "env_kwargs", "eval_env_kwargs")
     # Accepted for rl-zoo's sake: a terminal always gets the bar, and an episode that was cut is always truncated.
     idle = ("progress", "truncate_last_trajectory")
-    return {key: _read_pairs(own) if key in paired else own for key, own in parsed.items() if key not in idle}
+    return {key: _read_pairs(value) if key in paired else value for key, value in parsed.items() if key not in idle}
 
 
 def check_yaml_files(*sources: object) -> None:
@@ -68,8 +144,6 @@ def check_yaml_files(*sources: object) -> None:
 
 def changes_asked(env: object, hyperparams: object, settings: Mapping[str, Any]) -> dict[str, Any]:
     """What wins over the file, by dotted keys."""
-    from rlgym_sb3.training.config.references import as_data
-
     if not isinstance(hyperparams, Mapping | None) or not isinstance(env, str | os.PathLike | None):
         raise UsageError("env is an id, a file or module:name, and hyperparams is a dict")
     return dict(as_data(_as_flags(settings) | dict(hyperparams or {})))
@@ -80,7 +154,7 @@ def _as_flags(settings: Mapping[str, Any]) -> dict[str, Any]:
     flags: dict[str, Any] = {}
     for key, value in settings.items():
         if key in ("env_kwargs", "eval_env_kwargs", "wandb") and isinstance(value, Mapping):
-            flags |= {f"{key}.{name}": own for name, own in value.items()}
+            flags |= {f"{key}.{name}": item for name, item in value.items()}
         elif value is not None and not (key in _UNSET_BY_MINUS_ONE and value == -1):
             flags[f"wandb.{_WANDB_FLAGS[key]}" if key in _WANDB_FLAGS else key] = value
     return flags
@@ -97,7 +171,3 @@ def _read_pairs(pairs: Sequence[str]) -> dict[str, Any]:
         except ValueError as error:
             raise UsageError(f"in the flags: {key}: {error}") from None
     return values
-
-
-def _budget(text: str) -> float:
-    return math.inf if text in ("endless", "inf") else whole_number(text)

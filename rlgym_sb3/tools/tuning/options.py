@@ -1,14 +1,14 @@
-"""The arguments of `tune` that are not settings of a run."""
+"""The arguments of `tune` that are not settings of a run. Their flags come from here, so it must not load torch."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
 
 from rlgym_sb3 import _core
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.validation import Whole, describe
-from rlgym_sb3.training.config.values import SEED_LIMIT, Count, Finite, Positive
+from rlgym_sb3.common.validation import Whole, as_usage_error
+from rlgym_sb3.training.config.values import SEED_LIMIT, Count, Finite, Flag, Positive, Section, Settings
 
 USUAL_TRIALS = 50
 
@@ -32,36 +32,59 @@ def checked_name(name: object) -> str:
 
 _Number = Annotated[Whole, Field(ge=0)]
 _Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+_Seed = Annotated[
+    Annotated[_Number, Field(lt=SEED_LIMIT)] | None, BeforeValidator(lambda seed: None if seed == -1 else seed)
+]
 
 
-class Options(BaseModel):
-    """`tune --help` says what each means."""
+class StudyOptions(Settings):
+    model_config = ConfigDict(validate_default=True)
 
-    model_config = ConfigDict(frozen=True)
+    objective: Annotated[str | None, Field(max_length=_LONGEST_NAME), Flag(Section.OBJECTIVE)] = None
+    """`score`, `success_rate`, `mean_reward` or a key of the log. By default the first that suits the env."""
+    minimize: Annotated[StrictBool, Flag(Section.OBJECTIVE)] = False
+    """Whether a lower objective is better."""
+    target: Annotated[Finite | None, Flag(Section.OBJECTIVE)] = None
+    """The study looks for the fewest steps, or with `seconds` the least time, in which the objective reaches this."""
+    seconds: Annotated[Positive | None, Flag(Section.OBJECTIVE)] = None
+    """A trial's budget in seconds of training, in place of `n_timesteps`."""
 
-    objective: Annotated[str, Field(max_length=_LONGEST_NAME)] | None
-    minimize: StrictBool
-    target: Finite | None
-    seconds: Positive | None
-    trial_timeout: Positive | None
-    n_evaluations: Annotated[Count, Field(le=1000)] | None
-    n_trials: _Number | None
-    max_total_trials: _Number | None
-    n_jobs: Annotated[Whole, AfterValidator(_read_jobs)]
-    sampler: Literal["tpe", "random", "auto"]
-    pruner: Literal["median", "halving", "none"]
-    n_startup_trials: _Number
-    n_best: Annotated[Count, Field(le=100)]
-    n_seeds: Annotated[_Number, Field(le=100)]
-    seed: Annotated[_Number, Field(lt=SEED_LIMIT)] | None
-    study_name: Annotated[str, AfterValidator(checked_name)] | None
-    log_folder: _Folder
-    optimization_log_path: _Folder | None
-    no_optim_plots: StrictBool
+    n_trials: Annotated[_Number | None, Flag(Section.SEARCH)] = None
+    """The trials of this command. By default 50, or all that `max_total_trials` leaves."""
+    max_total_trials: Annotated[_Number | None, Flag(Section.SEARCH)] = None
+    """The trials of the whole study, over all commands and machines."""
+    n_jobs: Annotated[Whole, AfterValidator(_read_jobs), Flag(Section.SEARCH)] = 1
+    """Trials at once, in processes that divide the cores; -1 is one a core."""
+    sampler: Annotated[Literal["tpe", "random", "auto"], Flag(Section.SEARCH)] = "tpe"
+    """What chooses each trial's settings. `auto` is `tpe`."""
+    pruner: Annotated[Literal["median", "halving", "none"], Flag(Section.SEARCH)] = "median"
+    """What stops weak trials early."""
+    n_startup_trials: Annotated[_Number, Flag(Section.SEARCH)] = 10
+    """The trials before `tpe` and the `median` pruner begin."""
+    n_evaluations: Annotated[Annotated[Count, Field(le=1000)] | None, Flag(Section.SEARCH)] = None
+    """The evaluations in each trial. By default 5, or 20 with a `target`."""
+    trial_timeout: Annotated[Positive | None, Flag(Section.SEARCH, "SECONDS")] = None
+    """A trial fails if it takes more seconds than this, evaluations included."""
+    n_best: Annotated[Count, Field(le=100), Flag(Section.SEARCH)] = 3
+    """The best trials that are trained again beside the current settings."""
+    n_seeds: Annotated[_Number, Field(le=100), Flag(Section.SEARCH)] = 3
+    """The fresh seeds that each of the best trials gets; 0 confirms nothing."""
+    seed: Annotated[_Seed, Flag(Section.SUBJECT)] = None
+    """The study's random seed. By default a new one."""
+
+    study_name: Annotated[Annotated[str, AfterValidator(checked_name)] | None, Flag(Section.STUDY, "NAME")] = None
+    """A study of this name goes on, if there is one. By default `<algo>-<env>`."""
+    log_folder: Annotated[_Folder, Flag(Section.STUDY, "FOLDER", "-f")] = Path("logs")
+    """The folder in which `studies/` goes."""
+    optimization_log_path: Annotated[_Folder | None, Flag(Section.STUDY, "FOLDER")] = None
+    """A folder in which to keep each trial's run."""
+    no_optim_plots: Annotated[StrictBool, Flag(Section.STUDY)] = False
+    """Whether to leave the pictures out of the report."""
 
     @classmethod
-    def read(cls, **arguments: Any) -> "Options":
+    def take_from(cls, arguments: dict[str, Any]) -> "StudyOptions":
+        """Removes the options from `arguments`, which leaves a run's settings."""
         try:
-            return cls(**arguments)
+            return cls(**{key: arguments.pop(key) for key in cls.model_fields if key in arguments})
         except ValidationError as error:
-            raise UsageError(describe(error, cls)) from None
+            raise as_usage_error(error, cls) from None

@@ -13,7 +13,7 @@ from rlgym_sb3.tools.tuning.definition import StudyDefinition, usual_name
 from rlgym_sb3.tools.tuning.jobs import Jobs
 from rlgym_sb3.tools.tuning.messages import JobRequest, ProbeRequest
 from rlgym_sb3.tools.tuning.objective import PLAYED, Objective
-from rlgym_sb3.tools.tuning.options import USUAL_TRIALS, Options
+from rlgym_sb3.tools.tuning.options import USUAL_TRIALS, StudyOptions
 from rlgym_sb3.tools.tuning.report import make_folder, write_report
 from rlgym_sb3.tools.tuning.result import RESULT_FILE, summary
 from rlgym_sb3.tools.tuning.search import Search
@@ -30,7 +30,7 @@ _USUAL_EVALUATIONS = 5
 _EVALUATIONS_FOR_A_TARGET = 20
 
 
-def run_study(search: Search, options: Options, address: Address, console: TrainingConsole) -> Path:
+def run_study(search: Search, options: StudyOptions, address: Address, console: TrainingConsole) -> Path:
     """Returns the report's folder."""
     _check_options(search, options)
     name = options.study_name or usual_name(search.current.record.algo, search.current.env_id)
@@ -64,7 +64,7 @@ def run_study(search: Search, options: Options, address: Address, console: Train
     return folder
 
 
-def _check_options(search: Search, options: Options) -> None:
+def _check_options(search: Search, options: StudyOptions) -> None:
     if options.seconds is not None and "n_timesteps" in search.flags:
         raise UsageError("-n and --seconds are both a trial's budget: give only one")
     if options.seconds and options.trial_timeout and options.trial_timeout <= options.seconds:
@@ -87,7 +87,7 @@ def _objective(search: Search, asked: str | None, jobs: Jobs) -> str:
     return asked or outcome.objectives[0]
 
 
-def _goal(search: Search, options: Options, objective: str) -> Objective:
+def _goal(search: Search, options: StudyOptions, objective: str) -> Objective:
     if options.target is not None and objective in PLAYED[:2] and not 0 <= options.target <= 1:
         raise UsageError(f"--target: {objective} is from 0 to 1, so it cannot reach {options.target:g}")
     usual = _USUAL_EVALUATIONS if options.target is None else _EVALUATIONS_FOR_A_TARGET
@@ -123,7 +123,7 @@ def _announcement(study: Study, search: Search) -> str:
     return "\n".join(str(line) for line in lines if line)
 
 
-def _how_to_go_on(options: Options) -> str:
+def _how_to_go_on(options: StudyOptions) -> str:
     if options.max_total_trials is not None or options.n_trials == 0:
         return "Stopped. The same command goes on."
     more = options.n_trials or USUAL_TRIALS

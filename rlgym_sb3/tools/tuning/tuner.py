@@ -17,7 +17,7 @@ from rlgym_sb3.tools.tuning import sampling
 from rlgym_sb3.tools.tuning.jobs import Job, Jobs
 from rlgym_sb3.tools.tuning.messages import Outcome, TrialRequest
 from rlgym_sb3.tools.tuning.objective import TrialEvaluation
-from rlgym_sb3.tools.tuning.options import USUAL_TRIALS, Options
+from rlgym_sb3.tools.tuning.options import USUAL_TRIALS, StudyOptions
 from rlgym_sb3.tools.tuning.search import Search, reason_for
 from rlgym_sb3.tools.tuning.study import SAMPLER, TRIALS, Study, seed_of
 from rlgym_sb3.tools.tuning.trial_store import TrialAttributes, TrialStore
@@ -45,7 +45,13 @@ class _Attempt:
 
 class Tuner:
     def __init__(
-        self, study: Study, search: Search, options: Options, jobs: Jobs, stop: StopOnSignal, say: Callable[[str], None]
+        self,
+        study: Study,
+        search: Search,
+        options: StudyOptions,
+        jobs: Jobs,
+        stop: StopOnSignal,
+        say: Callable[[str], None],
     ) -> None:
         self._study, self._search, self._options, self._jobs = study, search, options, jobs
         self._stop, self._say, self._goal = stop, say, study.definition.goal

@@ -1,4 +1,7 @@
-"""The settings that a run has whatever its algorithm. Keys have rl-zoo's names where it has them."""
+"""The settings that a run has whatever its algorithm. Keys have rl-zoo's names where it has them.
+
+Validation, the flags, `--help` and the reference page all come from here, so this module must not load torch.
+"""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -6,10 +9,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from rlgym_sb3.algorithms.distillation.distill import USUAL_STEPS
+from rlgym_sb3.common.defaults import USUAL_DISTILL_STEPS, USUAL_LADDER, USUAL_POOL_SIZE, USUAL_SNAPSHOT_FREQ
 from rlgym_sb3.common.errors import unknown_name
 from rlgym_sb3.common.validation import Whole, describe
-from rlgym_sb3.envs.opponents.callback import USUAL_POOL_SIZE, USUAL_SNAPSHOT_FREQ
 from rlgym_sb3.training.config.schedules import (
     Constant,
     Piecewise,
@@ -21,18 +23,20 @@ from rlgym_sb3.training.config.schedules import (
     ScheduleField,
 )
 from rlgym_sb3.training.config.values import (
+    ENDLESS,
     Arguments,
     Budget,
     Classes,
     Count,
     Finite,
+    Flag,
     Number,
     Positive,
+    Section,
     Settings,
     Steps,
     unpack,
 )
-from rlgym_sb3.training.evaluation.callback import USUAL_LADDER
 
 S = TypeVar("S", bound="RunSettings")
 
@@ -119,8 +123,8 @@ class Stage(Settings):
 
 
 class RunSettings(Settings):
-    n_timesteps: Budget
-    """The steps to train for, counted over all rows, or `endless`."""
+    n_timesteps: Annotated[Budget, Flag(Section.SUBJECT, "STEPS", "-n", words=(ENDLESS, "inf"))]
+    """The steps to train for, counted over all rows, or `endless`. In a study, it is each trial's budget."""
     policy: str | None = None
     """One of SB3's names, or your class. By default the one that suits the observations."""
     policy_kwargs: Arguments = Field(default={})
@@ -129,14 +133,14 @@ class RunSettings(Settings):
     """The discount, for the algorithm and for reward normalisation."""
     half_life: ScheduledOrNone = None
     """In place of `gamma`: the seconds after which a reward counts half."""
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|(cuda|mps|xpu)(:\d+)?)$")] = "auto"
-    """`auto` takes a CUDA GPU if there is one."""
-    num_threads: Annotated[Count, Field(le=1024)] | None = None
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|(cuda|mps|xpu)(:\d+)?)$"), Flag(Section.MACHINE)] = "auto"
+    """`cpu`, `cuda`, `cuda:N`, or `auto`, which takes a CUDA GPU if there is one."""
+    num_threads: Annotated[Annotated[Count, Field(le=1024)] | None, Flag(Section.MACHINE)] = None
     """torch's threads. By default torch chooses."""
 
     n_envs: Count | None = None
     """Matches, or Gymnasium envs. By default 32 matches a core, or one env."""
-    env_kwargs: Arguments = Field(default={})
+    env_kwargs: Annotated[Arguments, Flag(Section.SUBJECT)] = Field(default={})
     """Changes to a task's settings, or the arguments of a factory or a Gymnasium env."""
     normalize: Normalize = Normalize(norm_obs=False, norm_reward=False)
     """`true`, `false`, or VecNormalize's arguments."""
@@ -158,13 +162,13 @@ class RunSettings(Settings):
     reward_reducer: str | None = None
     """`module:name` of the function that makes one number of a factory's rewards."""
 
-    gym_packages: Names = Field(default=[])
+    gym_packages: Annotated[Names, Flag(Section.SUBJECT, "MODULE")] = Field(default=[])
     """Modules to import, which register Gymnasium envs."""
     env_wrapper: Classes = Field(default=[])
     """Wrappers for each Gymnasium env, which go outside its Monitor."""
     monitor_kwargs: Arguments = Field(default={})
     """Monitor's arguments. Each of its `info_keywords` is logged as `metrics/<name>`."""
-    vec_env: Literal["dummy", "subproc"] = "dummy"
+    vec_env: Annotated[Literal["dummy", "subproc"], Flag(Section.MACHINE)] = "dummy"
     """Whether Gymnasium envs step in this process or each in its own."""
 
     reward_weights: Annotated[dict[str, ScheduledReal], _WITHOUT_NULLS] = Field(default={})
@@ -181,23 +185,23 @@ class RunSettings(Settings):
     """Steps between two snapshots for the opponent `past`."""
     pool_size: Count = USUAL_POOL_SIZE
     """The most snapshots that `past` keeps."""
-    distill_steps: Count = USUAL_STEPS
+    distill_steps: Count = USUAL_DISTILL_STEPS
     """The steps that `--distill` takes."""
 
-    eval_freq: Interval | None = None
+    eval_freq: Annotated[Interval | None, Flag(Section.EVALUATION, "STEPS")] = None
     """Steps between two evaluations; 0 is never. By default 2 million, or 25,000 for a Gymnasium env."""
-    eval_episodes: Count | None = None
-    """An evaluation's episodes, or its duels against each rung. By default 64, or 5 for a Gymnasium env."""
+    eval_episodes: Annotated[Count | None, Flag(Section.EVALUATION)] = None
+    """An evaluation's episodes, or its duels against each opponent. By default 64, or 5 for a Gymnasium env."""
     eval_opponents: Annotated[Names, Field(min_length=1)] = Field(default=list(USUAL_LADDER))
-    """The ladder's fixed rungs."""
-    eval_clip: Annotated[Number, Field(le=600)] = 0
+    """The fixed opponents of the ladder."""
+    eval_clip: Annotated[Number, Field(le=600), Flag(Section.EVALUATION, "SECONDS")] = 0
     """Seconds of play to record at each evaluation, for the run's `clips/`, TensorBoard and W&B."""
-    n_eval_envs: Count = 1
+    n_eval_envs: Annotated[Count, Flag(Section.EVALUATION)] = 1
     """The Gymnasium envs of an evaluation."""
-    eval_env_kwargs: Arguments = Field(default={})
+    eval_env_kwargs: Annotated[Arguments, Flag(Section.EVALUATION)] = Field(default={})
     """Changes to `env_kwargs` for the evaluation of a Gymnasium env or a drill."""
 
-    save_freq: Interval = 0
+    save_freq: Annotated[Interval, Flag(Section.SAVING, "STEPS")] = 0
     """Steps between two checkpoints; 0 leaves it to `save_minutes`."""
     save_minutes: Number = 5.0
     """The most minutes between two checkpoints; 0 is no limit."""
@@ -205,16 +209,16 @@ class RunSettings(Settings):
     """How many of the latest checkpoints are kept."""
     milestone_freq: Interval = 50_000_000
     """Steps between two checkpoints that are kept for good; 0 is never."""
-    save_replay_buffer: bool = False
+    save_replay_buffer: Annotated[bool, Flag(Section.SAVING)] = False
     """Whether checkpoints hold an off-policy algorithm's replay buffer."""
 
-    log_interval: Interval | None = None
+    log_interval: Annotated[Interval | None, Flag(Section.LOGGING)] = None
     """Rollouts, or off-policy episodes, between two lines of the log. By default SB3's, for each row off-policy."""
     stats_window_size: Count | None = None
     """The episodes that `rollout/` figures average. By default 100, or one for each row."""
-    tensorboard_log: str | None = None
+    tensorboard_log: Annotated[str | None, Flag(Section.LOGGING, "FOLDER", "-tb")] = None
     """A folder for TensorBoard's files, in place of the run's."""
-    track: bool = False
+    track: Annotated[bool, Flag(Section.LOGGING)] = False
     """Whether to log to Weights & Biases."""
     wandb: Arguments = Field(default={})
     """Arguments for `wandb.init`, such as `project`, `entity`, `group`, `tags` and `mode`."""
@@ -259,7 +263,7 @@ class RunSettings(Settings):
         content = {**self.stored(), "stages": []}
         for stage in self.stages or [Stage()]:
             changes = stage.model_extra or {}
-            mixes = {key: content[key] | own for key, own in changes.items() if key in MIXES and isinstance(own, dict)}
+            mixes = {key: content[key] | mix for key, mix in changes.items() if key in MIXES and isinstance(mix, dict)}
             content = overridden(content, changes | mixes)
             yield self.model_validate(content) if self.stages else self
 

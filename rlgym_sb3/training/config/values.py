@@ -1,7 +1,9 @@
-"""The kinds of value that settings have."""
+"""The kinds of value that settings have, and how a setting declares its flag."""
 
 import math
 import reprlib
+from dataclasses import dataclass
+from enum import Enum
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, TypeAdapter, ValidationError
@@ -24,6 +26,34 @@ Arguments = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value 
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Section(Enum):
+    """The sections of `--help`, in their order."""
+
+    SUBJECT = "what to train"
+    START = "where to start"
+    SAVING = "saving"
+    EVALUATION = "evaluation"
+    OBJECTIVE = "what a study looks for"
+    SEARCH = "how a study searches"
+    STUDY = "where a study is kept"
+    MACHINE = "the machine"
+    LOGGING = "logging"
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Annotates a setting or a parameter that has a flag. That takes its name, type, default and meaning from it.
+
+    :param alias: The flag's short form, which is rl-zoo's.
+    :param words: What it takes besides whole numbers.
+    """
+
+    section: Section
+    metavar: str | None = None
+    alias: str | None = None
+    words: tuple[str, ...] = ()
 
 
 def unpack(value: Any) -> Any:

@@ -1,0 +1,6 @@
+"""Defaults that a run's settings share with the classes that take them. `--help` reads them without loading torch."""
+
+USUAL_SNAPSHOT_FREQ = 500_000
+USUAL_POOL_SIZE = 16
+USUAL_DISTILL_STEPS = 1_000_000
+USUAL_LADDER = ("idle", "striker", "sweeper")
