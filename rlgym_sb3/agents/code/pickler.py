@@ -1,8 +1,7 @@
-"""Pickles a user's objects as `kept_code.py` describes."""
+"""Pickles a user's objects as `saved_code.py` describes."""
 
 import functools
 import importlib.util
-import io
 import linecache
 import marshal
 import os
@@ -15,17 +14,12 @@ from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import cloudpickle
-
 from rlgym_sb3.agents.code.excerpts import Excerpt
 from rlgym_sb3.agents.code.redaction import source_for_others
 from rlgym_sb3.agents.code.saved_code import KEPT_COPY, SavedCode, at_place, nested, renamed
-from rlgym_sb3.backends.workers.caches import CachedFunction, reduce_cache
-from rlgym_sb3.backends.workers.generators import is_generator
-from rlgym_sb3.backends.workers.pickling import by_value_for_now
 from rlgym_sb3.common.credentials import is_credential, with_placeholders
-from rlgym_sb3.common.global_generators import global_generator
 from rlgym_sb3.common.numbering import numbered
+from rlgym_sb3.common.pickling import ByValuePickler, CachedFunction, is_global_generator
 from rlgym_sb3.common.privacy import for_others, placeholder_for
 from rlgym_sb3.common.user_modules import is_users_own
 
@@ -37,41 +31,42 @@ _SHORTEST_WITHIN_TEXT = 8
 
 def keep(content: Any) -> SavedCode:
     """A credential among the values stays in the user's data folder, and the pickle has a placeholder."""
-    return _packed(content, is_for_others=False).code()
+    return _pickled(content, is_for_others=False)[0]
 
 
 def keep_for_others(content: Any) -> tuple[SavedCode, set[str]]:
     """Without its credentials and the paths of this machine. Also gives the names of what is left out."""
-    pickler = _packed(content, is_for_others=True)
-    code, sources = pickler.code(), {}
+    code, pickler = _pickled(content, is_for_others=True)
+    sources = {}
     for file, text in code.sources.items():
         sources[file], names = source_for_others(text, file, set(pickler.credentials))
         pickler.left_out.update(names)
     return SavedCode(code.payload, sources), pickler.left_out
 
 
-def _packed(content: Any, is_for_others: bool) -> "_Keeper":
+def _pickled(content: Any, is_for_others: bool) -> tuple[SavedCode, "_StoringPickler"]:
     # A module is kept with only the attributes that kept code names, which may be code that names more. And a value
     # may be pickled before the name that shows it to be a credential.
     names: set[str] = set()
     credentials: dict[str | int, str] = {}
     while True:
-        pickler = _Keeper(frozenset(names), dict(credentials), is_for_others)
-        with by_value_for_now():
-            pickler.dump(content)
+        pickler = _StoringPickler(frozenset(names), dict(credentials), is_for_others)
+        code = pickler.saved_code(content)
         if (not pickler.keeps_a_module or pickler.names_seen <= names) and pickler.credentials == credentials:
-            return pickler
+            return code, pickler
         names, credentials = names | pickler.names_seen, pickler.credentials
 
 
-class _Keeper(cloudpickle.Pickler):  # type: ignore[misc]
-    """:param credentials: Each with its name."""
+class _StoringPickler(ByValuePickler):
+    """Copies all of the user's code, as source, and writes no credential.
+
+    :param credentials: Each with its name.
+    """
 
     def __init__(
         self, module_attributes: frozenset[str], credentials: dict[str | int, str], is_for_others: bool
     ) -> None:
-        self._payload = io.BytesIO()
-        super().__init__(self._payload, protocol=5)
+        super().__init__()
         self._module_attributes = module_attributes
         self._is_for_others = is_for_others
         self._excerpts: dict[str, tuple[str, Excerpt]] = {}
@@ -81,8 +76,12 @@ class _Keeper(cloudpickle.Pickler):  # type: ignore[misc]
         self.names_seen: set[str] = set()
         self.left_out: set[str] = set()
 
-    def code(self) -> SavedCode:
-        return SavedCode(self._payload.getvalue(), {name: own.text for name, own in self._excerpts.values()})
+    def saved_code(self, content: Any) -> SavedCode:
+        payload = self.pack(content).payload
+        return SavedCode(payload, {name: excerpt.text for name, excerpt in self._excerpts.values()})
+
+    def copies_code_of(self, module: ModuleType) -> bool:
+        return is_users_own(module)
 
     def persistent_id(self, obj: Any) -> tuple[Any, ...] | str | None:
         if type(obj) is str or (type(obj) is int and obj in self.credentials):
@@ -91,7 +90,7 @@ class _Keeper(cloudpickle.Pickler):  # type: ignore[misc]
             return None if (shown := self._shown(text)) == text else ("bytes", shown)
         if isinstance(obj, dict):
             self._note_credentials(obj.items())
-        if is_generator(obj) and obj is global_generator(type(obj)):
+        if is_global_generator(obj):
             return "global generator", type(obj)
         if not isinstance(obj, CodeType):
             return None
@@ -119,21 +118,20 @@ class _Keeper(cloudpickle.Pickler):  # type: ignore[misc]
             self.keeps_a_module = True
             kept = {name: value for name, value in vars(obj).items() if name in self._module_attributes}
             return ModuleType, (obj.__name__,), {name: value for name, value in kept.items() if name[:2] != "__"}
-        if isinstance(obj, type | FunctionType | CachedFunction) and is_users_own(sys.modules.get(obj.__module__)):
-            cloudpickle.register_pickle_by_value(sys.modules[obj.__module__])
-        if reduction := reduce_cache(obj):
+        if (reduction := super().reducer_override(obj)) is NotImplemented:
+            return reduction
+        if isinstance(obj, CachedFunction):
             # By no name of this package's, which a later release would then have to keep.
-            return (functools.lru_cache, (obj.__wrapped__,)) if isinstance(obj, CachedFunction) else reduction
-        reduction = super().reducer_override(obj)
-        if isinstance(obj, FunctionType) and reduction is not NotImplemented:
+            return functools.lru_cache, (obj.__wrapped__,)
+        if isinstance(obj, FunctionType):
             # A value that it uses may have been made from one that it does not, as a header is from a key.
-            texts = ((name, own) for name, own in obj.__globals__.items() if type(own) is str)
-            self._note_credentials((name, own) for name, own in texts if len(own) >= _SHORTEST_WITHIN_TEXT)
+            texts = ((name, value) for name, value in obj.__globals__.items() if type(value) is str)
+            self._note_credentials((name, text) for name, text in texts if len(text) >= _SHORTEST_WITHIN_TEXT)
             # Paths of this machine. A function that names one of them has it among its own globals.
             module_names = reduction[1][1]
             for name in ("__file__", "__path__"):
                 module_names.pop(name, None)
-        if isinstance(obj, type) and reduction is not NotImplemented and len(reduction) > 2:
+        if isinstance(obj, type) and len(reduction) > 2:
             # With its tracking id, a class would open as the live one, and overwrite that one's methods.
             make, (*arguments, _tracking_id, extra), *rest = reduction
             return make, (*arguments, None, extra), *rest
@@ -160,7 +158,7 @@ class _Keeper(cloudpickle.Pickler):  # type: ignore[misc]
             self.left_out.add(self.credentials[value])
             return "***" if self._is_for_others else placeholder_for(value)
         # As in a header, or in the docstring that a dataclass makes of its defaults.
-        for credential in sorted((own for own in self.credentials if isinstance(own, str)), key=len, reverse=True):
+        for credential in sorted((text for text in self.credentials if type(text) is str), key=len, reverse=True):
             if len(credential) >= _SHORTEST_WITHIN_TEXT and credential in value:
                 value = value.replace(credential, self._shown(credential))
         if not self._is_for_others:

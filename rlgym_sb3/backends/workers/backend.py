@@ -21,11 +21,10 @@ from rlgym_sb3.backends.workers import metrics, spaces
 from rlgym_sb3.backends.workers.agent_counts import allot, draws_allowed
 from rlgym_sb3.backends.workers.env_probe import EnvProbe, ProbeSettings
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
-from rlgym_sb3.backends.workers.hosts import CallerHost, Host
+from rlgym_sb3.backends.workers.hosts import CallerHost, Host, ProcessHost
 from rlgym_sb3.backends.workers.identical_starts import matches_that_begin_alike
 from rlgym_sb3.backends.workers.match import RLGymMatch
 from rlgym_sb3.backends.workers.match_group import MatchGroup
-from rlgym_sb3.backends.workers.processes import ProcessHost
 from rlgym_sb3.backends.workers.reward_terms import OTHER
 from rlgym_sb3.game.team_sizes import TeamSize
 

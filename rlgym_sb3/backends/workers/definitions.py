@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from rlgym_sb3.backends.workers.caches import CachedFunction
-from rlgym_sb3.backends.workers.generators import is_generator
+from rlgym_sb3.common.pickling import CachedFunction, is_generator
 
 Reduction = tuple[Any, ...]
 
@@ -47,25 +46,34 @@ def by_key(obj: Any) -> Reduction:
     return _find, (key_of(obj),)
 
 
-def made_once(obj: Any, reduction: Reduction) -> Reduction:
-    """cloudpickle's `reduction` of a class or a function, changed to leave alone a process that has it already."""
+def as_if_imported(obj: Any, reduction: Any, fingerprint: Callable[[Any], bytes] | None) -> Any:
+    """cloudpickle's `reduction` of anything, changed if it is that of a copied class or function.
+
+    :param fingerprint: Tells whether a global has changed since it was last sent. With None, none is sent.
+    """
+    if reduction is NotImplemented:
+        return reduction
+    if isinstance(obj, FunctionType):
+        return _with_shared_globals(obj, reduction, fingerprint)
+    return _made_once(obj, reduction) if isinstance(obj, type) and len(reduction) > 2 else reduction
+
+
+def _made_once(obj: Any, reduction: Reduction) -> Reduction:
+    """Leaves alone a process that has the class or function already."""
     make, arguments, state, _, _, fill = reduction
     return _find_or_make, (key_of(obj), make, arguments), (fill, state), None, None, _fill_once
 
 
-def with_shared_globals(
+def _with_shared_globals(
     function: FunctionType, reduction: Reduction, fingerprint: Callable[[Any], bytes] | None
 ) -> Reduction:
-    """cloudpickle's `reduction` of a function, changed to use the receiver's one copy of its module's globals.
-
-    :param fingerprint: Tells whether a global has changed since it was last sent. With None, none is sent.
-    """
+    """Uses the receiver's one copy of the globals of the function's module."""
     make, (code, module_names, *rest), (attributes, slots), _, _, fill = reduction
     sent = {name: (fingerprint(value), value) for name, value in slots["__globals__"].items()} if fingerprint else {}
     arguments = (code, _Globals(key_of(function.__globals__), module_names), *rest)
     reduction = make, arguments, (attributes, {**slots, "__globals__": {}}), None, None, fill
     if function.__globals__.get(function.__name__) is function:
-        reduction = made_once(function, reduction)
+        reduction = _made_once(function, reduction)
     make, arguments, state, _, _, fill = reduction
     return make, arguments, (sent, fill, state), None, None, _fill_function
 

@@ -19,5 +19,5 @@ class EnvSpec:
     action_masks: MaskFunction | None = None
 
     def open(self) -> "EnvSpec":
-        """Itself, so that it can stand where a `Parcel` of it does."""
+        """Itself, so that it can stand where a `CloudpickleWrapper` of it does."""
         return self

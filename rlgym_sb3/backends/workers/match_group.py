@@ -16,12 +16,12 @@ from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.identical_starts import numbers_of_start
 from rlgym_sb3.backends.workers.match import RLGymMatch
 from rlgym_sb3.backends.workers.metrics import MetricColumns
-from rlgym_sb3.backends.workers.pickling import CloudpickleWrapper
 from rlgym_sb3.backends.workers.reward_terms import OTHER, RewardTerms
 from rlgym_sb3.backends.workers.start_weights import StartWeights
 from rlgym_sb3.backends.workers.term_table import TermTable
 from rlgym_sb3.backends.workers.values import Ranges, find_non_finite, find_out_of_range
 from rlgym_sb3.common.errors import MatchError, MissingAttributeError, with_traceback
+from rlgym_sb3.common.pickling import CloudpickleWrapper
 from rlgym_sb3.common.random_state import global_state_view, part_from_other_matches, streams_of
 from rlgym_sb3.common.user_modules import remember_sources
 from rlgym_sb3.game.team_sizes import TeamSize

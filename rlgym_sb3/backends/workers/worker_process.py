@@ -1,6 +1,5 @@
 """The life of a worker process, and the messages that it understands."""
 
-import faulthandler
 import pickle
 import sys
 import traceback
@@ -11,20 +10,18 @@ import numpy as np
 
 from rlgym_sb3 import _core
 from rlgym_sb3.backends.buffers import BufferLayout, Buffers
-from rlgym_sb3.backends.workers.descendants import end_descendants_on_exit
-from rlgym_sb3.backends.workers.handles import adopt, handle_of
 from rlgym_sb3.backends.workers.job_signals import leave_to_parent
 from rlgym_sb3.backends.workers.match_group import MatchGroup
-from rlgym_sb3.backends.workers.pickling import OpeningError, pack_for_parent
+from rlgym_sb3.backends.workers.pickling import ToParentPickler
 from rlgym_sb3.common.errors import MatchError, MissingAttributeError, UsageError
+from rlgym_sb3.common.pickling import OpeningError
+from rlgym_sb3.common.processes.children import CLOSE
+from rlgym_sb3.common.processes.handles import adopt, handle_of
 
 Request = Callable[[MatchGroup], Any]
 
-# Any other message is a pickled Request or Reply.
+# Any other message but CLOSE is a pickled Request or Reply.
 STEP = STEPPED = b""
-CLOSE = b"close"
-
-_SECONDS_TO_CLOSE_AS_AN_ORPHAN = 1.0
 
 
 class Reply(NamedTuple):
@@ -57,18 +54,13 @@ def map_buffers(segment_file: IO[bytes], layout: BufferLayout) -> Buffers:
     return Buffers.lay_out(layout, np.asarray(_core.Segment(handle_of(segment_file), layout.size)))
 
 
-def serve(requests: int, replies: int, lifeline: int, segment: int) -> None:
-    """Answer requests until told to close or until the parent has gone. The arguments are inherited handles."""
+def serve(connection: _core.WorkerLine, segment: int) -> None:
+    """Answer requests until told to close or until the parent has gone. `segment` is the shared memory's handle."""
     leave_to_parent()
-    end_descendants_on_exit()
-    if sys.stderr is not None:
-        faulthandler.enable()
-    with adopt(requests), adopt(replies), adopt(lifeline):
-        line = _core.WorkerLine(requests, replies, lifeline, _SECONDS_TO_CLOSE_AS_AN_ORPHAN)
     with adopt(segment) as segment_file:
         group = _ServedGroup(lambda layout: map_buffers(segment_file, layout))
-        while (request := line.receive()) is not None and request != CLOSE:
-            if not line.reply(_answer(group, request)):
+        while (request := connection.receive()) is not None and request != CLOSE:
+            if not connection.reply(_answer(group, request)):
                 break
         group.close()
 
@@ -79,7 +71,7 @@ def _answer(group: MatchGroup, request: bytes) -> bytes:
         if request == STEP:
             group.step()
             return STEPPED
-        result = pack_for_parent(pickle.loads(request)(group))
+        result = ToParentPickler().pack(pickle.loads(request)(group)).payload
     except (MatchError, MissingAttributeError) as error:
         failure = _explained(error)
     except Exception:

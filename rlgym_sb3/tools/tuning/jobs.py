@@ -3,144 +3,106 @@
 import os
 import pickle
 import shutil
-import subprocess
 import sys
 import tempfile
-import threading
-from contextlib import suppress
+import time
 from pathlib import Path
-from queue import Empty, SimpleQueue
 
-import cloudpickle
 import psutil
 
 from rlgym_sb3 import _core
-from rlgym_sb3.backends.workers.descendants import kill_with_descendants
-from rlgym_sb3.backends.workers.handles import inheriting
-from rlgym_sb3.backends.workers.processes import fate_of
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.pickling import ByValuePickler
+from rlgym_sb3.common.processes.children import ChildDiedError, ChildProcesses
 from rlgym_sb3.common.trust import is_trusted
 from rlgym_sb3.tools.tuning import job_process
 from rlgym_sb3.tools.tuning.messages import JobRequest, Outcome
 from rlgym_sb3.tools.tuning.objective import TrialEvaluation
 
-# A fresh interpreter: multiprocessing would run the user's script again.
-_BOOTSTRAP = f"""
-import sys
-n_paths = int(sys.argv[1])
-sys.path[:], arguments, sys.argv[1:] = sys.argv[2 : 2 + n_paths], sys.argv[2 + n_paths :], []
-from {job_process.__name__} import serve
-serve(*arguments)
-"""
-
 Answer = TrialEvaluation | Outcome
+
+_SECONDS_BETWEEN_POLLS = 0.01
 
 
 class Job:
-    """Its process starts with its first order, and again after a crash.
+    """One process, which starts with its first request, and again after a crash. It answers each message once.
 
     :param cores: Those that it is kept to, if any.
     """
 
-    def __init__(self, answers: "SimpleQueue[tuple[Job, Answer | None]]", cores: list[int]) -> None:
-        self._answers, self._cores = answers, cores
-        self._process: subprocess.Popen[bytes] | None = None
+    def __init__(self, cores: list[int]) -> None:
+        self._cores = cores
+        self._child: ChildProcesses | None = None
+        self._owes_answer = False
         self.why_killed: str | None = None
-        """Until it is buried."""
+        """Until that has been its answer."""
 
-    def give(self, order: JobRequest) -> None:
+    def give(self, request: JobRequest) -> None:
         try:
-            parcel = cloudpickle.dumps(order)
+            packed = ByValuePickler().pack(request)
         except Exception as error:
             raise UsageError(f"the env cannot be sent to a job's process: {error}") from error
-        if self._process is None:
-            self._start()
-        self.send((str(Path.cwd()), sys.path, is_trusted(), parcel))
+        if self._child is None or self._child.dead():
+            self.close()
+            self._scratch = tempfile.mkdtemp(prefix="rlgym-sb3-trial-")
+            environment = {name: value for name, value in os.environ.items() if name != "PGPASSWORD"}
+            self._child = ChildProcesses(job_process.serve, 1, [self._scratch, *self._cores], environment)
+        self.send((str(Path.cwd()), sys.path, is_trusted(), packed))
 
     def send(self, message: object) -> None:
-        assert self._process is not None
-        assert self._process.stdin is not None
-        with suppress(OSError):  # It has died, which its reader reports.
-            pickle.dump(message, self._process.stdin)
-            self._process.stdin.flush()
+        assert self._child is not None
+        self._child.board.send([pickle.dumps(message)])
+        self._owes_answer = True
 
-    def end_descendants_if_dead(self) -> None:
-        """A fork of it would hold its pipe open, and so hide its death."""
-        if self._process is not None and self._process.poll() is not None:
-            kill_with_descendants(self._process)
+    def poll(self) -> Answer | None:
+        """Its answer to the last message, once it has one. A job that has died answers with how."""
+        if cause := self.why_killed:
+            self.why_killed = None
+            return Outcome(cause)
+        try:
+            if self._child is None or not self._owes_answer or not self._child.wait(0):
+                return None
+        except ChildDiedError as death:
+            self.close()
+            return Outcome(f"its process {death.how}")
+        self._owes_answer = False
+        [reply] = filter(None, self._child.board.replies())
+        answer: Answer = pickle.loads(reply)
+        return answer
 
     def kill(self, cause: str) -> None:
-        assert self._process is not None
-        self.why_killed = cause
-        kill_with_descendants(self._process)
-
-    def bury(self) -> Outcome:
-        assert self._process is not None
-        outcome = Outcome(self.why_killed or f"its process {fate_of(self._process)}")
         self.close()
-        return outcome
+        self.why_killed = cause
 
     def close(self) -> None:
-        process, self._process, self.why_killed = self._process, None, None
-        if process is not None:
-            kill_with_descendants(process)
-            process.wait()
-            self._reader.join()
-            for stream in filter(None, (process.stdin, process.stdout)):
-                with suppress(OSError):
-                    stream.close()
+        child, self._child, self.why_killed = self._child, None, None
+        if child is not None:
+            child.close()
             shutil.rmtree(self._scratch, ignore_errors=True)
-
-    def _start(self) -> None:
-        self._scratch = tempfile.mkdtemp(prefix="rlgym-sb3-trial-")
-        arguments = map(str, [len(sys.path), *sys.path, self._scratch, *self._cores])
-        self._process = process = subprocess.Popen(
-            [sys.executable, "-u", "-c", _BOOTSTRAP, *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={key: own for key, own in os.environ.items() if key != "PGPASSWORD"},
-            **inheriting([]),
-        )
-        self._reader = threading.Thread(target=self._read, args=(process,), daemon=True)
-        self._reader.start()
-
-    def _read(self, process: subprocess.Popen[bytes]) -> None:
-        assert process.stdout is not None
-        try:
-            with suppress(EOFError, pickle.UnpicklingError):
-                while True:
-                    self._answers.put((self, pickle.load(process.stdout)))
-        finally:
-            self._answers.put((self, None))
 
 
 class Jobs:
     def __init__(self, count: int) -> None:
-        self._answers: SimpleQueue[tuple[Job, Answer | None]] = SimpleQueue()
-        self.all = [Job(self._answers, cores) for cores in divide(_cores(), count)]
+        self.all = [Job(cores) for cores in divide(_cores(), count)]
         self.threads = max(1, _core.usable_cores() // count) if count > 1 else None
         """Those that each job should use. None where there is nothing to divide."""
 
     def receive(self, timeout: float) -> tuple[Job, Answer] | None:
-        """A job that has died answers with how."""
-        try:
-            job, answer = self._answers.get(timeout=timeout)
-        except Empty:
-            for job in self.all:
-                job.end_descendants_if_dead()
-            return None
-        if answer is None:
-            return job, job.bury()
-        # A killed job's last words would free it for an order that it cannot carry out.
-        return None if job.why_killed else (job, answer)
-
-    def ask(self, order: JobRequest) -> Outcome:
-        """While no job is busy."""
-        self.all[0].give(order)
+        deadline = time.monotonic() + timeout
         while True:
-            match self.receive(1.0):
-                case (job, Outcome() as outcome) if job is self.all[0]:
-                    return outcome
+            for job in self.all:
+                if (answer := job.poll()) is not None:
+                    return job, answer
+            if time.monotonic() >= deadline:
+                return None
+            time.sleep(_SECONDS_BETWEEN_POLLS)
+
+    def ask(self, request: JobRequest) -> Outcome:
+        """Carry out a request and wait for it, while no job is busy."""
+        self.all[0].give(request)
+        while not isinstance(outcome := self.all[0].poll(), Outcome):
+            time.sleep(_SECONDS_BETWEEN_POLLS)
+        return outcome
 
     def close(self) -> None:
         for job in self.all:

@@ -18,7 +18,7 @@ import psutil
 import pytest
 
 from rlgym_sb3 import MatchError, RLGymVecEnv, WorkerError
-from rlgym_sb3.backends.workers import processes
+from rlgym_sb3.backends.workers import hosts
 from tests.backends.workers.scripts import run_script, start_script
 from tests.playing import record
 from tests.toys import at_time, noisy_env, walk_env
@@ -112,7 +112,7 @@ def test_a_stuck_worker_is_an_error_after_the_timeout(make):
 def test_a_factory_that_dies_or_sticks_is_an_error(monkeypatch):
     with pytest.raises(WorkerError, match="exit code 5"):
         RLGymVecEnv([walk_env, partial(os._exit, 5)])
-    monkeypatch.setattr(processes, "_LEAST_SECONDS_TO_START", 1)
+    monkeypatch.setattr(hosts, "_LEAST_SECONDS_TO_START", 1)
     with pytest.raises(WorkerError, match="timeout of 1 s"):
         RLGymVecEnv(hang, 1, timeout=0.5)
     assert not children()
@@ -385,7 +385,7 @@ def test_workers_do_not_outlive_their_parent(tmp_path, ending):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as parent:
         assert parent.stdout.readline() == "stuck\n"
         family = children(psutil.Process(parent.pid))
-        workers = [process for process in family if "workers.serve" in " ".join(process.cmdline())]
+        workers = [process for process in family if "workers.worker_process" in " ".join(process.cmdline())]
         try:
             assert len(workers) >= 2
             parent.terminate() if ending == "terminate" else parent.kill()

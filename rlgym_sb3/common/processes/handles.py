@@ -1,4 +1,4 @@
-"""The files and pipes that a worker inherits, on Unix and on Windows."""
+"""The files and pipes that a child process inherits, on Unix and on Windows."""
 
 import os
 import subprocess
@@ -55,7 +55,7 @@ def anonymous_file() -> IO[bytes]:
 
 
 def _off_stdio(file: IO[bytes]) -> IO[bytes]:
-    """A new file takes the number of a closed standard stream, where a worker would replace it or print into it."""
+    """A new file takes the number of a closed standard stream, where a child would replace it or print into it."""
     with ExitStack() as too_low:
         while file.fileno() <= 2:
             too_low.enter_context(file)

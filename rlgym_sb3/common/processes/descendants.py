@@ -1,5 +1,6 @@
-"""Ends the programs that a worker's envs have started, such as a renderer, when the worker ends."""
+"""Ends the programs that a child process has started, such as an env's renderer, when the child ends."""
 
+import os
 import subprocess
 import sys
 
@@ -20,27 +21,32 @@ if sys.platform == "win32":
         kernel.SetInformationJobObject(job, _EXTENDED_LIMIT_INFORMATION, limits, ctypes.sizeof(limits))
         kernel.AssignProcessToJobObject(job, HANDLE(kernel.GetCurrentProcess()))
 
-    def kill_with_descendants(worker: subprocess.Popen[bytes]) -> None:
-        worker.kill()
+    def kill_with_descendants(child: subprocess.Popen[bytes]) -> None:
+        child.kill()
+
+    def exit_with_descendants() -> None:
+        os._exit(0)
 
 else:
     import atexit
-    import os
     import signal
     from contextlib import suppress
 
     def end_descendants_on_exit() -> None:
-        """For a worker that has no parent left to do it. The worker itself outlasts SIGTERM."""
-        worker = os.getpid()
+        """For a child that has no parent left to do it. An env worker itself outlasts SIGTERM."""
+        child = os.getpid()
 
         @atexit.register
         def end() -> None:
-            if os.getpid() == worker:  # not a fork of it
-                _signal_group(worker, signal.SIGTERM)
+            if os.getpid() == child:  # not a fork of it
+                _signal_group(child, signal.SIGTERM)
 
-    def kill_with_descendants(worker: subprocess.Popen[bytes]) -> None:
-        """A worker leads a process group, which lasts as long as any member does."""
-        _signal_group(worker.pid, signal.SIGKILL)
+    def kill_with_descendants(child: subprocess.Popen[bytes]) -> None:
+        """A child leads a process group, which lasts as long as any member does."""
+        _signal_group(child.pid, signal.SIGKILL)
+
+    def exit_with_descendants() -> None:
+        _signal_group(os.getpid(), signal.SIGKILL)
 
     def _signal_group(leader: int, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies

@@ -1,0 +1,152 @@
+"""Child processes that answer their parent's requests, and never outlive it.
+
+Each is a fresh interpreter with the parent's `sys.path`: multiprocessing would run the user's script again, and with
+it load torch. It has a pipe for requests, one for replies, and a lifeline, which only the parent can keep open. Rust
+ends the child when that closes, even if the child is stuck.
+"""
+
+import faulthandler
+import math
+import os
+import signal
+import subprocess
+import sys
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import IO
+
+from rlgym_sb3 import _core
+from rlgym_sb3.common.processes.descendants import end_descendants_on_exit, kill_with_descendants
+from rlgym_sb3.common.processes.handles import adopt, handle_of, inheriting, pipe
+
+CLOSE = b"close"
+"""The last request that a child gets."""
+
+_SECONDS_BETWEEN_POLLS = 0.01
+_SECONDS_FOR_THREADS_TO_END = 0.1
+_SECONDS_TO_CLOSE_AS_AN_ORPHAN = 1.0
+
+_lifelines: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
+
+
+class ChildDiedError(Exception):
+    """A child has gone. `how` follows its name in a sentence, as "died with exit code 3" does."""
+
+    def __init__(self, index: int, how: str) -> None:
+        super().__init__(index, how)
+        self.index, self.how = index, how
+
+
+class ChildProcesses:
+    """Children that are asked, and waited for, together. `board` sends their requests and holds their replies.
+
+    :param main: An importable function that each child runs, as `main(connection, *arguments)`.
+    :param count: The number of children.
+    :param arguments: Strings and numbers for `main`.
+    :param env: The children's environment variables.
+    :param argv: Their `sys.argv`.
+    :param inherited: Further handles that they inherit.
+    """
+
+    def __init__(
+        self,
+        main: Callable[..., None],
+        count: int,
+        arguments: Sequence[str | int],
+        env: Mapping[str, str],
+        argv: Sequence[str] = ("-c",),
+        inherited: Sequence[int] = (),
+    ) -> None:
+        self._owner = os.getpid()
+        self.processes: list[subprocess.Popen[bytes]] = []
+        with ExitStack() as passed_on, ExitStack() as kept:
+            childrens_lifeline, lifeline = pipe()
+            passed_on.enter_context(childrens_lifeline)
+            _lifelines.add(kept.enter_context(lifeline))
+            kept.callback(self._kill_all)
+            pipes = []
+            for _ in range(count):
+                (childs_requests, requests), (replies, childs_replies) = pipe(), pipe()
+                passed_on.enter_context(requests)
+                passed_on.enter_context(replies)
+                pipes.append((handle_of(requests), handle_of(replies)))
+                with childs_requests, childs_replies:
+                    handles = [handle_of(file) for file in (childs_requests, childs_replies, childrens_lifeline)]
+                    command, options = _command(main, handles, arguments, argv), inheriting([*handles, *inherited])
+                    self.processes.append(subprocess.Popen(command, stdin=subprocess.DEVNULL, env=env, **options))
+            self.board = _core.Switchboard(pipes)
+            self._kept = kept.pop_all()
+
+    def wait(self, seconds: float) -> bool:
+        """Return whether all have answered within `seconds`. Raise `ChildDiedError` if one has gone."""
+        has_answered = self.board.wait(seconds)
+        # The pipe of a dead child stays open if something that it forked still holds it.
+        for index in self.board.gone() if has_answered else self.dead():
+            raise ChildDiedError(index, _how_it_ended(self.processes[index]))
+        return has_answered
+
+    def dead(self) -> list[int]:
+        return [index for index, process in enumerate(self.processes) if process.poll() is not None]
+
+    def close(self, patience: float = 0.0) -> None:
+        """Ask the children to end. After `patience` seconds, kill those that are left, and all that they started."""
+        if os.getpid() != self._owner:
+            return
+        with self._kept:
+            self.board.send([CLOSE] * len(self.processes))
+            for _ in range(math.ceil(patience / _SECONDS_BETWEEN_POLLS)):
+                if len(self.dead()) == len(self.processes):
+                    break
+                time.sleep(_SECONDS_BETWEEN_POLLS)
+        self.board.wait(_SECONDS_FOR_THREADS_TO_END)
+        del self.board
+
+    def _kill_all(self) -> None:
+        for process in self.processes:
+            kill_with_descendants(process)
+            process.wait()
+
+
+def _command(
+    main: Callable[..., None], handles: list[int], arguments: Sequence[str | int], argv: Sequence[str]
+) -> list[str]:
+    program = f"""
+import sys
+sys.path[:], sys.argv[:] = sys.argv[1 : {1 + len(sys.path)}], sys.argv[{1 + len(sys.path)} :]
+from {__name__} import connect_to_parent
+from {main.__module__} import {main.__name__} as main
+main(connect_to_parent(*{handles}), *{arguments!a})
+"""
+    return [sys.executable, "-u", "-c", program, *map(str, [*sys.path, *argv])]
+
+
+def connect_to_parent(requests: int, replies: int, lifeline: int) -> _core.WorkerLine:
+    """The first thing that a child does. The arguments are inherited handles."""
+    end_descendants_on_exit()
+    if sys.stderr is not None:
+        faulthandler.enable()
+    with adopt(requests), adopt(replies), adopt(lifeline):
+        return _core.WorkerLine(requests, replies, lifeline, _SECONDS_TO_CLOSE_AS_AN_ORPHAN)
+
+
+def _how_it_ended(process: subprocess.Popen[bytes]) -> str:
+    try:
+        status = process.wait(0.5)
+    except subprocess.TimeoutExpired:
+        return "closed its pipe"
+    if status >= 0:
+        return f"died with exit code {status}"
+    hint = ", which a lack of memory can cause" if status == -9 else ""
+    return f"was killed by signal {-status} ({signal.strsignal(-status)}{hint})"
+
+
+def _let_go_of_lifelines() -> None:
+    """A forked copy of the parent, such as a data loader, must not keep the parent's children alive."""
+    for lifeline in _lifelines:
+        lifeline.close()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_let_go_of_lifelines)
