@@ -1,4 +1,4 @@
-"""The functions that `Batch.call` applies to a match's env. They live here so that a worker can load them."""
+"""The functions that `Backend.call` applies to a match's env. They live here so that a worker can load them."""
 
 from copy import deepcopy
 from typing import Any
@@ -20,11 +20,11 @@ def get(name: str, env: Any) -> Any:
 
 
 def assign(name: str, value: Any, env: Any) -> None:
-    set_on_env(env, name, _own_copy(value))
+    set_on_env(env, name, _copy_for_match(value))
 
 
 def invoke(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], env: Any) -> Any:
-    return get(name, env)(*_own_copy(args), **_own_copy(kwargs))
+    return get(name, env)(*_copy_for_match(args), **_copy_for_match(kwargs))
 
 
 def renderer_name(env: Any) -> str | None:
@@ -45,6 +45,6 @@ def draw(env: Any) -> Any:
     return env.renderer.render(env.state, env.shared_info)
 
 
-def _own_copy(value: Any) -> Any:
+def _copy_for_match(value: Any) -> Any:
     """Matches in one process must not come to share a mutable value, nor leave the global generators."""
     return deepcopy(value, {id(generator): generator for generator in GLOBAL_GENERATORS})

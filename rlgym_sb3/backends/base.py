@@ -1,4 +1,4 @@
-"""What a back end gives the VecEnv."""
+"""What a back end gives the VecEnv, and the parts that both back ends share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -73,7 +73,7 @@ class Backend(ABC):
 
 
 class DrivableBackend(Backend):
-    """A batch with a row for every car, any of which can follow `buffers.controls` in place of its action."""
+    """A back end with a row for every car, any of which can follow `buffers.controls` in place of its action."""
 
     shapes: Sequence[TeamSize | None]
     """The teams that each match can be held to. None where the engine is not Rocket League."""
@@ -91,3 +91,32 @@ class DrivableBackend(Backend):
     @abstractmethod
     def lead_in(self, actions: Array) -> None:
         """Play the coming step of each match in which a hold will run out, until it does. Others wait."""
+
+
+class EpisodeTotals:
+    """Adds up each row's reward terms over its episode.
+
+    :param names: Those of the first columns of `reward_terms`. Any further columns judge success.
+    """
+
+    def __init__(self, buffers: Buffers, names: Sequence[str]) -> None:
+        self._buffers = buffers
+        self._names = names
+        self._totals = np.zeros(buffers.reward_terms.shape)
+
+    def clear(self) -> None:
+        self._totals[:] = 0
+
+    def add_step(self, infos: list[dict[str, Any]]) -> None:
+        """Count the step that is in the buffers, and put the totals of each finished episode in its row's info."""
+        if not self._totals.size:
+            return
+        self._totals += self._buffers.reward_terms
+        [rows], paid = (self._buffers.terminated | self._buffers.truncated).nonzero(), len(self._names)
+        if not len(rows):
+            return
+        for row, totals in zip(rows.tolist(), self._totals[rows].tolist(), strict=True):
+            infos[row]["reward_terms"] = dict(zip(self._names, totals, strict=False))
+            if totals[paid:]:
+                infos[row]["is_success"] = sum(totals[paid:]) > 0
+        self._totals[rows] = 0

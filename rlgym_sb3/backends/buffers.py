@@ -1,4 +1,4 @@
-"""The flat arrays in which a batch takes actions and leaves results."""
+"""The flat arrays in which a back end takes actions and leaves results."""
 
 import math
 from collections.abc import Callable
@@ -115,7 +115,7 @@ class Buffers:
         def resized(array: Array) -> Array:
             return np.zeros((n_rows, *array.shape[1:]), array.dtype)
 
-        arrays: dict[str, Any] = {name: map_arrays(resized, own) for name, own in vars(self).items()}
+        arrays: dict[str, Any] = {name: map_arrays(resized, array) for name, array in vars(self).items()}
         return Buffers(**arrays)
 
 

@@ -1,4 +1,4 @@
-"""Refuses a batch that cannot fit, before the system has to kill something."""
+"""Refuses a back end that cannot fit, before the system has to kill something."""
 
 from pathlib import Path
 

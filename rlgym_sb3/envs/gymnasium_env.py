@@ -19,8 +19,12 @@ from rlgym_sb3.tasks.task import Task
 
 
 class GymnasiumEnv(gymnasium.Env[Array, Any]):
-    """What `gymnasium.make` builds. `RLGymVecEnv` plays the same task many times as fast.
+    """A task with one car as a Gymnasium env, which is what `gymnasium.make` builds.
 
+    `RLGymVecEnv` plays the same task many times as fast.
+
+    :param task: A task, its id or its YAML file.
+    :param render_mode: With "rgb_array", `render()` returns a picture of the match from above.
     :param settings: Changes to the task, such as `action="continuous"`.
     """
 
@@ -32,8 +36,8 @@ class GymnasiumEnv(gymnasium.Env[Array, Any]):
         self.task = (task if isinstance(task, Task) else load_task(task)).replace(**settings)
         if [sum(shape) for shape in self.task.shapes()] != [1]:
             raise UsageError(f"a Gymnasium env has one car, and not team_size {self.task.team_size}. Use RLGymVecEnv.")
-        self._batch = NativeBackend(self.task, n_matches=1, n_workers=0, seed=None)
-        self.observation_space, self.action_space = self._batch.observation_space, self._batch.action_space
+        self._backend = NativeBackend(self.task, n_matches=1, n_workers=0, seed=None)
+        self.observation_space, self.action_space = self._backend.observation_space, self._backend.action_space
         self._check_actions = ActionChecker(self.action_space, np.zeros(1, int))
         self._is_playing = False
         self.render_mode = render_mode
@@ -43,32 +47,32 @@ class GymnasiumEnv(gymnasium.Env[Array, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         self._is_playing = False
-        self._batch.reset(None if seed is None else match_seeds(seed, 1), [options or {}])
+        self._backend.reset(None if seed is None else match_seeds(seed, 1), [options or {}])
         self._is_playing = True
-        return arrays_of(self._batch.buffers.observations)[0][0].copy(), {}
+        return arrays_of(self._backend.buffers.observations)[0][0].copy(), {}
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if not self._is_playing:
             raise gymnasium.error.ResetNeeded("Call reset() before the first step, and after an episode has ended.")
-        batch, buffers = self._batch, self._batch.buffers
+        backend, buffers = self._backend, self._backend.buffers
         if self.render_mode is not None:
-            self._last_in_play = batch.state_of(0)
-        batch.start_step(self._check_actions([action]))
+            self._last_in_play = backend.state_of(0)
+        backend.start_step(self._check_actions([action]))
         self._is_playing = False
-        batch.finish_step()
+        backend.finish_step()
         terminated, truncated = bool(buffers.terminated[0]), bool(buffers.truncated[0])
         self._is_playing = not (terminated or truncated)
         [observations] = arrays_of(buffers.observations if self._is_playing else buffers.terminal_observations)
-        return observations[0].copy(), float(buffers.rewards[0]), terminated, truncated, batch.infos()[0]
+        return observations[0].copy(), float(buffers.rewards[0]), terminated, truncated, backend.infos()[0]
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
         # An episode's end has already opened the next one.
-        state = self._batch.state_of(0) if self._is_playing else self._last_in_play or self._batch.state_of(0)
+        state = self._backend.state_of(0) if self._is_playing else self._last_in_play or self._backend.state_of(0)
         return np.array(paint(FrameState.of(state, (state.tick_count, 0, 0, 0))))
 
     def action_masks(self) -> Array:
-        """For MaskablePPO."""
-        mask: Array = self._batch.action_masks()[0].copy()
+        """Return which actions may be taken next, for MaskablePPO."""
+        mask: Array = self._backend.action_masks()[0].copy()
         return mask

@@ -27,8 +27,12 @@ _EVENTFUL = Task(starts=["kickoff", "random", "shot", "save"], ends=["goal", {"n
 
 
 class HookCheck(NamedTuple):
+    """What `check_hook` compared."""
+
     states: int
+    """The number of states on which the hook and the original agreed."""
     largest_difference: float
+    """The largest difference between them that was seen."""
 
 
 def check_hook(
@@ -40,29 +44,32 @@ def check_hook(
     tolerance: float = 1e-4,
     seed: int = 0,
 ) -> HookCheck:
-    """Play with cars that chase the ball, and raise AssertionError at the first state on which the two differ.
+    """Check that a hook gives the same values as the RLGym component that it replaces.
+
+    It plays matches with cars that chase the ball, and raises `AssertionError` at the first state on which they differ.
 
     :param hook: A hook, or anything else that a task takes as a reward, an observation or an end.
     :param original: An RLGym reward function, observation builder or done condition. Each match gets a copy.
     :param task: Gives the team sizes, starts, ends and tick skip of the play. The default is 1v1, with mixed starts.
-    :param steps: Of each of 13 matches.
+    :param steps: The number of steps to play in each of 13 matches.
     :param tolerance: The difference that is allowed, relative to each value above 1, or to the largest if none is.
+    :param seed: Seeds the matches and the cars' actions.
     """
     if steps < 1:
         raise UsageError(f"steps must be 1 or more, not {steps!r}")
     witness = _Witness(original, seed)
     task = _with_hook(task if isinstance(task, Task) else load_task(task), hook, original)
-    batch = NativeBackend(task.replace(action="lookup", success=witness.watch), _MATCHES, n_workers=0, seed=seed)
-    buffers, comparison = batch.buffers, _Comparison(tolerance, type(original).__name__)
+    backend = NativeBackend(task.replace(action="lookup", success=witness.watch), _MATCHES, n_workers=0, seed=seed)
+    buffers, comparison = backend.buffers, _Comparison(tolerance, type(original).__name__)
     [observations], [terminal] = arrays_of(buffers.observations), arrays_of(buffers.terminal_observations)
-    rows = np.split(np.arange(len(observations)), batch.first_rows()[1:-1])
+    rows = np.split(np.arange(len(observations)), backend.first_rows()[1:-1])
     try:
-        batch.reset(None, [])
+        backend.reset(None, [])
         actions = np.full(len(observations), _STRAIGHT)
         for _ in range(steps):
             before = observations.copy()
-            batch.start_step(actions)
-            batch.finish_step()
+            backend.start_step(actions)
+            backend.finish_step()
             if isinstance(original, ObsBuilder):
                 ours = np.where((buffers.terminated | buffers.truncated)[:, None], terminal, observations)
             else:
@@ -75,7 +82,7 @@ def check_hook(
                 comparison.compare(number, sighting.tick, ours[rows[number]], sighting.values)
                 actions[rows[number]] = sighting.next_actions
     finally:
-        batch.close()
+        backend.close()
     return comparison.conclude()
 
 
@@ -117,7 +124,7 @@ class _Witness:
     def watch(self, state: BatchState) -> Array:
         try:
             self._show(state)
-        except Exception as error:  # The original's own, which must not be blamed on a hook.
+        except Exception as error:  # The original's error, which must not be blamed on a hook.
             self.failure = error
         return np.zeros(state.cars.team_num.shape)
 

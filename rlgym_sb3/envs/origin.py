@@ -18,35 +18,35 @@ from rlgym_sb3.game.team_sizes import main_shape
 class EnvOrigin:
     """It outlives the matches, so that a model can be saved as an agent after its env has closed or died."""
 
-    def __init__(self, batch: DrivableBackend) -> None:
+    def __init__(self, backend: DrivableBackend) -> None:
         remember_sources()
-        self._batch = weakref.ref(batch)
-        self.task = batch.task if isinstance(batch, NativeBackend) else None
+        self._batch = weakref.ref(backend)
+        self.task = backend.task if isinstance(backend, NativeBackend) else None
         """With its latest weights."""
-        self.env_spec = batch.first_env_spec if isinstance(batch, WorkerBackend) else None
+        self.env_spec = backend.first_env_spec if isinstance(backend, WorkerBackend) else None
         """That of the first match, unless the env is a task."""
-        counts = Counter(filter(None, batch.shapes))
+        counts = Counter(filter(None, backend.shapes))
         self.shape = main_shape(counts) if counts else None
         """The commonest teams, of those with two sides if there are any. None if the game is not Rocket League."""
 
     def note_weights(self) -> None:
-        if isinstance(batch := self._batch(), NativeBackend):
-            self.task = batch.task
+        if isinstance(backend := self._batch(), NativeBackend):
+            self.task = backend.task
 
     @property
     def cars(self) -> DrivableBackend:
         """The matches of an env that is open, with a row for every car."""
-        batch = self._batch()
-        assert batch is not None
-        return batch
+        backend = self._batch()
+        assert backend is not None
+        return backend
 
     def inspect_match(self, function: Callable[[RLGymMatch], T]) -> T:
         """Apply `function` to the first match as it is now or, if that is gone, to a new one like it."""
         assert self.env_spec is not None
-        batch = self._batch()
-        if isinstance(batch, WorkerBackend) and vars(batch):
+        backend = self._batch()
+        if isinstance(backend, WorkerBackend) and vars(backend):
             with suppress(WorkerError):
-                return batch.inspect_first(function)
+                return backend.inspect_first(function)
         with callers_streams_kept():
             match = RLGymMatch(0, self.env_spec)
             try:

@@ -31,26 +31,26 @@ class Rendering:
         self._window = Window("rlgym_sb3") if mode == "human" and not self.with_a_renderer else None
         self._counts_at_reset = np.zeros((n_matches, 4), int)
 
-    def restart_clocks(self, batch: Backend) -> None:
-        self._counts_at_reset = batch.game_counts()
+    def restart_clocks(self, backend: Backend) -> None:
+        self._counts_at_reset = backend.game_counts()
 
-    def pictures(self, batch: Backend) -> list[Array]:
+    def pictures(self, backend: Backend) -> list[Array]:
         if self._with_pictures:
-            pictures = batch.call(attributes.draw, self._with_pictures)
+            pictures = backend.call(attributes.draw, self._with_pictures)
             if all(np.ndim(picture) == 3 for picture in pictures):
                 return pictures
             self._with_pictures = []
         if not self._drawable:
             raise UsageError("Pictures need a renderer whose render() returns an array of (height, width, channels).")
-        states = batch.call(partial(attributes.get, "state"), self._drawable)
-        counts = (batch.game_counts() - self._counts_at_reset)[self._drawable].tolist()
+        states = backend.call(partial(attributes.get, "state"), self._drawable)
+        counts = (backend.game_counts() - self._counts_at_reset)[self._drawable].tolist()
         return [np.array(paint(FrameState.of(*pair))) for pair in zip(states, counts, strict=True)]
 
-    def show(self, batch: Backend) -> None:
+    def show(self, backend: Backend) -> None:
         if self._window is None:
-            batch.call(partial(attributes.invoke, "render", (), {}), self.with_a_renderer)
+            backend.call(partial(attributes.invoke, "render", (), {}), self.with_a_renderer)
         elif self._window.is_open:
-            self._window.show(Image.fromarray(tile_images(self.pictures(batch))))
+            self._window.show(Image.fromarray(tile_images(self.pictures(backend))))
 
     def close(self) -> None:
         if self._window is not None:

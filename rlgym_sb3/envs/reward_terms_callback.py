@@ -18,7 +18,9 @@ class _HasRewardTerms(Protocol):
 
 
 class RewardTermsCallback(BaseCallback):
-    """Records each term's mean a step as `reward/<term>`, before any normalisation.
+    """Logs the mean that each reward term pays in a step as `reward/<term>`, before any normalisation.
+
+    Pass it to `learn()` of a model whose env is an `RLGymVecEnv`. It logs once for each rollout.
 
     `reward_size/<term>` is the mean of its absolute value, since a zero-sum term's own mean is 0 in self-play.
     """

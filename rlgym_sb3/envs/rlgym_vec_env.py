@@ -34,12 +34,14 @@ from rlgym_sb3.envs.weights import checked_weights
 
 
 class GameTotals(NamedTuple):
-    """What all the matches together have played."""
+    """The amount of play in all of an env's matches together, as `RLGymVecEnv.game_totals` returns it."""
 
     minutes: float
+    """The game time that has been played."""
     touches: int
-    """Of all cars. Contact over several steps in a row counts once."""
+    """The ball touches of all cars. Contact over several steps in a row counts once."""
     goals: int
+    """The goals of both teams."""
 
 
 class _Phase(Enum):
@@ -50,21 +52,25 @@ class _Phase(Enum):
 
 
 class RLGymVecEnv(VecEnv):
-    """Many matches as one VecEnv, with a row for each agent, ordered by match and then as the env orders them.
+    """A Stable-Baselines3 VecEnv that plays many matches at once.
+
+    Each agent of each match has one row, which is its index in the VecEnv. Rows are ordered by match, and then as the
+    match's env orders its agents.
 
     :param env: A task, its id or its YAML file, which Rust threads play; or a function that builds an RLGym env,
         which worker processes play; or a list of such functions, one for each match. A function with a parameter
         `match_number` gets the number of its match, from 0.
-    :param n_matches: By default 32 for each core.
-    :param n_workers: Threads or processes, at most one a match. By default one a core. 0 steps in the caller.
+    :param n_matches: The number of matches. The default is 32 for each core.
+    :param n_workers: The number of threads or processes that play the matches, at most one for each match. The
+        default is one for each core. With 0, the matches are played by the caller.
     :param seed: Seeds the factories, the opponents and the first reset.
     :param opponents: The share of the matches that each opponent plays, or a list with an opponent or None for each
         match. An opponent is a bot, whatever `load_agent` takes, or "past". Its cars have no rows.
     :param render_mode: With "human", `render()` shows the matches, and with "rgb_array" it returns their pictures,
         tiled. Without renderers of their own, the first four are drawn from above.
-    :param timeout: Seconds that a worker process may take over a step, a reset or a call. None waits for ever.
-    :param observation_space: Replaces the space that is read from a factory's env.
-    :param action_space: Replaces the space that is read from a factory's env.
+    :param timeout: The seconds that a worker process may take over a step, a reset or a call. None waits for ever.
+    :param observation_space: Replaces the observation space that is read from a factory's env.
+    :param action_space: Replaces the action space that is read from a factory's env.
     :param reward_reducer: Turns an agent's reward, such as a vector, into one number.
     :param metrics: Called in the worker after each step as `metrics(state, shared_info)`. It returns a dict whose
         values, each a number or a dict of numbers by agent, arrive in the rows' infos.
@@ -108,60 +114,76 @@ class RLGymVecEnv(VecEnv):
         )
         try:
             matches_of = assignment.matches_of(cars.shapes)
-            batch = OpponentsBackend(cars, matches_of, seed) if matches_of else cars
+            backend = OpponentsBackend(cars, matches_of, seed) if matches_of else cars
             self._rendering = Rendering(cars, render_mode) if render_mode else None
         except BaseException:
             cars.close()
             raise
-        self._open_batch: Backend | None = batch
-        self._past = batch.past if isinstance(batch, OpponentsBackend) else None
+        self._open_backend: Backend | None = backend
+        self._past = backend.past if isinstance(backend, OpponentsBackend) else None
         self._origin = EnvOrigin(cars)
-        self._core_sharing = CoreSharing(batch.n_workers)
+        self._core_sharing = CoreSharing(backend.n_workers)
         self._phase = _Phase.NEEDS_RESET
-        self._rows = [range(*ends) for ends in pairwise(batch.first_rows().tolist())]
-        self._match_of_row = np.repeat(np.arange(len(self._rows)), batch.rows_per_match)
-        self._check_actions = ActionChecker(batch.action_space, self._match_of_row)
+        self._rows = [range(*ends) for ends in pairwise(backend.first_rows().tolist())]
+        self._match_of_row = np.repeat(np.arange(len(self._rows)), backend.rows_per_match)
+        self._check_actions = ActionChecker(backend.action_space, self._match_of_row)
         self.n_matches = len(self._rows)
-        self.n_workers = batch.n_workers
+        self.n_workers = backend.n_workers
         self.render_mode = render_mode
-        super().__init__(len(self._match_of_row), batch.observation_space, batch.action_space)
+        super().__init__(len(self._match_of_row), backend.observation_space, backend.action_space)
         self.metadata["render_modes"] = ["human", "rgb_array"]
         self.metadata["render_fps"] = TICKS_PER_SECOND / (self._tick_skip() if render_mode else USUAL_TICK_SKIP)
         if seed is not None:
             self.seed(seed)
 
     def rows_of(self, match: int) -> range:
-        """A match's rows, as the `indices` of `get_attr`, `set_attr` and `env_method`."""
+        """Return the rows of a match, which can be the `indices` of `get_attr`, `set_attr` and `env_method`.
+
+        :param match: The number of the match, from 0.
+        """
         return self._rows[match]
 
     def game_totals(self) -> GameTotals:
-        """The play since this env was made. All zeros for an engine that is not Rocket League."""
-        ticks, touches, *goals = self._settled_batch().game_counts().sum(axis=0).tolist()
+        """Return the totals since this env was made. They are all zero for an engine that is not Rocket League."""
+        ticks, touches, *goals = self._settled_backend().game_counts().sum(axis=0).tolist()
         return GameTotals(ticks / TICKS_PER_SECOND / 60, touches, sum(goals))
 
     def reward_terms(self) -> dict[str, Array]:
-        """What each term added to each row's reward in the last step. An RLGym env's terms are `CombinedReward`'s."""
-        batch = self._settled_batch()
-        return dict(zip(batch.term_names, batch.buffers.reward_terms.T.copy(), strict=False))
+        """Return what each reward term added to each row's reward in the last step, by the term's name.
+
+        The terms of an RLGym env are those of its `CombinedReward`.
+        """
+        backend = self._settled_backend()
+        return dict(zip(backend.term_names, backend.buffers.reward_terms.T.copy(), strict=False))
 
     def reward_weights(self) -> dict[str, float]:
-        return self._settled_batch().weights("rewards")
+        """Return the weight of each reward term, by its name."""
+        return self._settled_backend().weights("rewards")
 
     def start_weights(self) -> dict[str, float]:
-        """An RLGym env's starts are those of rlgym-tools' `WeightedSampleMutator`, which keeps only their shares."""
-        return self._settled_batch().weights("starts")
+        """Return the relative frequency of each way to start an episode, by its name.
+
+        An RLGym env's starts are those of rlgym-tools' `WeightedSampleMutator`, which keeps only their shares.
+        """
+        return self._settled_backend().weights("starts")
 
     def set_reward_weights(self, weights: Mapping[str, float]) -> None:
-        """Change the weights of these terms in every match, from the next step on."""
+        """Change the weights of reward terms in every match, from the next step on.
+
+        :param weights: The new weights, by the terms' names. Terms that are left out keep theirs.
+        """
         self._set_weights("rewards", weights)
 
     def set_start_weights(self, weights: Mapping[str, float]) -> None:
-        """Change the relative frequencies of these starts in every match, from its next episode on."""
+        """Change the relative frequencies of starts in every match, from its next episode on.
+
+        :param weights: The new weights, by the starts' names. Starts that are left out keep theirs.
+        """
         self._set_weights("starts", weights)
 
     def action_masks(self) -> Array:
-        """(rows, choices) of the actions that each row may take next."""
-        batch = self._settled_batch()
+        """Return an array of shape (rows, choices), which is true for the actions that each row may take next."""
+        backend = self._settled_backend()
         if not self._has_masks():
             raise MissingAttributeError(
                 "This env has no action masks. A task has them if its actions are discrete; "
@@ -169,7 +191,7 @@ class RLGymVecEnv(VecEnv):
             )
         if self._phase is _Phase.NEEDS_RESET:
             raise RuntimeError("Call reset() before asking for action masks.")
-        return batch.action_masks().copy()
+        return backend.action_masks().copy()
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         return super().seed(whole_number("seed", seed, least=0))
@@ -185,20 +207,20 @@ class RLGymVecEnv(VecEnv):
         super().set_options(options)
 
     def reset(self) -> VecEnvObs:
-        batch, seed = self._batch, self._seeds[0]
+        backend, seed = self._batch, self._seeds[0]
         options = [next((dict(self._options[row]) for row in rows if self._options[row]), {}) for rows in self._rows]
         self._phase = _Phase.NEEDS_RESET
         self._reset_seeds()
         self._reset_options()
-        batch.reset(None if seed is None else match_seeds(seed, self.n_matches), options)
+        backend.reset(None if seed is None else match_seeds(seed, self.n_matches), options)
         self._phase = _Phase.READY
         if self._rendering is not None:
-            self._rendering.restart_clocks(batch)
+            self._rendering.restart_clocks(backend)
         self.reset_infos = [{} for _ in range(self.num_envs)]
-        return map_arrays(np.ndarray.copy, batch.buffers.observations)
+        return map_arrays(np.ndarray.copy, backend.buffers.observations)
 
     def step_async(self, actions: Array) -> None:
-        batch = self._batch
+        backend = self._batch
         if self._phase is _Phase.NEEDS_RESET:
             raise RuntimeError("Call reset() before the first step, and again after one that failed.")
         if self._phase is not _Phase.READY:
@@ -206,20 +228,20 @@ class RLGymVecEnv(VecEnv):
         checked = self._check_actions(actions)
         self._core_sharing.renew()
         try:
-            batch.start_step(checked)
+            backend.start_step(checked)
         except BaseException:
-            if not batch.steps_alone:  # Some opponents may have decided, and some matches begun.
+            if not backend.steps_alone:  # Some opponents may have decided, and some matches begun.
                 self._phase = _Phase.NEEDS_RESET
             raise
         self._phase = _Phase.STEPPING
 
     def step_wait(self) -> VecEnvStepReturn:
-        batch = self._settled_batch()
+        backend = self._settled_backend()
         if self._phase is not _Phase.STEPPED:
             raise RuntimeError("No step is under way: call step_async() first.")
         self._phase = _Phase.READY
         self._core_sharing.lapse_soon()
-        buffers, infos = batch.buffers, batch.infos()
+        buffers, infos = backend.buffers, backend.infos()
         dones = buffers.terminated | buffers.truncated
         for row in np.flatnonzero(dones).tolist():
             infos[row]["terminal_observation"] = _copy_row(buffers.terminal_observations, row)
@@ -227,12 +249,12 @@ class RLGymVecEnv(VecEnv):
         return map_arrays(np.ndarray.copy, buffers.observations), buffers.rewards.copy(), dones, infos
 
     def close(self) -> None:
-        batch, self._open_batch = self._open_batch, None
-        if batch is not None:
+        backend, self._open_backend = self._open_backend, None
+        if backend is not None:
             self._core_sharing.close()
             if self._rendering is not None:
                 self._rendering.close()
-            batch.close()
+            backend.close()
 
     def __enter__(self) -> "RLGymVecEnv":
         return self
@@ -267,51 +289,51 @@ class RLGymVecEnv(VecEnv):
         return [False for _ in self._matches_of(indices)]
 
     def get_images(self) -> Sequence[Array]:
-        batch = self._settled_batch()
+        backend = self._settled_backend()
         if self._rendering is None:
             self._rendering = Rendering(self._origin.cars, None)
-        return self._rendering.pictures(batch)
+        return self._rendering.pictures(backend)
 
     def render(self, mode: str | None = None) -> Array | None:
         if self._rendering is not None and self.render_mode == "human" and mode in (None, "human"):
-            self._rendering.show(self._settled_batch())
+            self._rendering.show(self._settled_backend())
             return None
         return super().render(mode)
 
     @property
     def _batch(self) -> Backend:
-        if self._open_batch is None:
+        if self._open_backend is None:
             raise RuntimeError("This RLGymVecEnv is closed.")
-        return self._open_batch
+        return self._open_backend
 
-    def _settled_batch(self) -> Backend:
-        """The batch, once a step that is under way has finished. Its results stay there for `step_wait`."""
-        batch = self._batch
+    def _settled_backend(self) -> Backend:
+        """The back end, once a step that is under way has finished. Its results stay there for `step_wait`."""
+        backend = self._batch
         if self._phase is _Phase.STEPPING:
             try:
-                batch.finish_step()
+                backend.finish_step()
             except BaseException as error:
                 # Workers finish their step despite Ctrl-C, so a notebook can go on. Dead ones repeat their error.
-                is_half_done = isinstance(error, MatchError) or not batch.steps_alone
+                is_half_done = isinstance(error, MatchError) or not backend.steps_alone
                 self._phase = _Phase.NEEDS_RESET if is_half_done else _Phase.READY
                 raise
             self._phase = _Phase.STEPPED
-        return batch
+        return backend
 
     def _call(self, function: Callable[[Any], T], indices: VecEnvIndices) -> list[T]:
         """One result a row, though a match runs `function` once however many of its rows are named."""
         matches = self._matches_of(indices)
         distinct = list(dict.fromkeys(matches))
-        results = dict(zip(distinct, self._settled_batch().call(function, distinct), strict=True))
+        results = dict(zip(distinct, self._settled_backend().call(function, distinct), strict=True))
         return [results[match] for match in matches]
 
     def _has_masks(self) -> bool:
         return bool(self._batch.buffers.action_masks.size)
 
     def _set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
-        batch = self._settled_batch()
+        backend = self._settled_backend()
         parts = getattr(self._origin.task, mix, {})
-        batch.set_weights(mix, checked_weights(mix, weights, batch.weights(mix), parts))
+        backend.set_weights(mix, checked_weights(mix, weights, backend.weights(mix), parts))
         self._origin.note_weights()
 
     def _matches_of(self, indices: VecEnvIndices) -> list[int]:

@@ -20,7 +20,7 @@ def crowded_env():
     others = set(threading.enumerate())
     with RLGymVecEnv("TouchBall-v0", cores, n_workers=cores) as env:
         env.reset()
-        yield env, lambda: [own for own in set(threading.enumerate()) - others if own.name == "rlgym-sb3-idle"]
+        yield env, lambda: [thread for thread in set(threading.enumerate()) - others if thread.name == "rlgym-sb3-idle"]
     torch.set_num_threads(before)
 
 

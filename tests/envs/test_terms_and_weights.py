@@ -155,7 +155,7 @@ def test_a_nested_sum_has_a_weight_of_its_own(make):
 
 
 def test_the_keys_that_made_a_task_change_its_weights(make):
-    first, second = (lambda state, own=own: state.cars.team_num * own for own in (1, 10))
+    first, second = (lambda state, scale=scale: state.cars.team_num * scale for scale in (1, 10))
     env = make(Task(rewards={first: 1, second: 1, InAir(zero_sum=True): 1, "in_air": 1}), 1)
     env.set_reward_weights({second: 0, InAir(zero_sum=True): 3})
     assert env.reward_weights() == {"lambda": 1, "lambda_2": 0, "in_air": 3, "in_air_2": 1}

@@ -26,7 +26,7 @@ class Excerpt:
     def __init__(self, source: str) -> None:
         self._source = source
         imports = (node for node in ast.parse(source).body if isinstance(node, ast.ImportFrom))
-        is_postponed = any(own.module == "__future__" and "annotations" in ast.unparse(own) for own in imports)
+        is_postponed = any(node.module == "__future__" and "annotations" in ast.unparse(node) for node in imports)
         self.text = _HEADING + _POSTPONED * is_postponed
         self._last_headers = ""
         self._places: dict[ast.AST, tuple[int, int] | None] = {}
@@ -56,8 +56,8 @@ class Excerpt:
         line = before.count("\n") + 1
         # By itself, since compiling all of the text for each function would take long.
         alone = _POSTPONED * (_POSTPONED in self.text) + opening
-        for index, own in enumerate(at_place(f"{alone}{indent}{body}\n", code.co_name, alone.count("\n") + 1)):
-            if _names_in(own) == _names_in(code):
+        for index, compiled in enumerate(at_place(f"{alone}{indent}{body}\n", code.co_name, alone.count("\n") + 1)):
+            if _names_in(compiled) == _names_in(code):
                 self.text, self._last_headers = f"{before}{indent}{body}\n", opening + indent
                 return line, index
         return None
@@ -72,14 +72,16 @@ def _definition_of(code: CodeType, source: str) -> tuple[_Function, _Classes] | 
     if len(candidates) == 1:
         return candidates[0]
     # From the last, as a lambda comes after one that holds it.
-    return next((own for own in reversed(candidates) if code in _with_others_changed(source, own[0])), None)
+    return next(
+        (candidate for candidate in reversed(candidates) if code in _with_others_changed(source, candidate[0])), None
+    )
 
 
 def _with_others_changed(source: str, kept: _Function) -> list[CodeType]:
     """Python 3.10 does not say where in its line a lambda is. This tells one from the others of its line."""
     tree = ast.parse(source)
-    lambdas = [own for own in ast.walk(tree) if isinstance(own, ast.Lambda) and own.lineno == kept.lineno]
-    within = {own for node in lambdas if node.col_offset == kept.col_offset for own in ast.walk(node)}
+    lambdas = [node for node in ast.walk(tree) if isinstance(node, ast.Lambda) and node.lineno == kept.lineno]
+    within = {inner for node in lambdas if node.col_offset == kept.col_offset for inner in ast.walk(node)}
     for other in set(lambdas) - within:
         other.args.kwonlyargs.append(ast.copy_location(ast.arg("<changed>"), other))
         other.args.kw_defaults.append(None)
@@ -94,7 +96,7 @@ def _definitions(source: str) -> dict[tuple[str, int], list[tuple[_Function, _Cl
         if isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append((node, classes))
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            line = min(own.lineno for own in (node, *node.decorator_list))
+            line = min(part.lineno for part in (node, *node.decorator_list))
             found.setdefault((node.name, line), []).append((node, classes))
     return found
 
@@ -102,8 +104,8 @@ def _definitions(source: str) -> dict[tuple[str, int], list[tuple[_Function, _Cl
 def _walk(node: ast.AST, classes: _Classes) -> Iterator[tuple[ast.AST, _Classes]]:
     yield node, classes
     for child in ast.iter_child_nodes(node):
-        own = (node.name,) if isinstance(node, ast.ClassDef) and isinstance(child, ast.stmt) else ()
-        yield from _walk(child, classes + own)
+        name = (node.name,) if isinstance(node, ast.ClassDef) and isinstance(child, ast.stmt) else ()
+        yield from _walk(child, classes + name)
 
 
 def definitions_in(excerpt: str) -> list[str]:

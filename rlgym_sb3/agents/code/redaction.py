@@ -41,10 +41,10 @@ def _private_strings(text: str, credentials: set[Any]) -> dict[str, str]:
     """Each with what may be shown of it."""
     nodes = list(ast.walk(ast.parse(text)))
     strings = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
-    pairs = ((name, own.value) for node in nodes for name, own in _named(node) if isinstance(own, ast.Constant))
+    pairs = ((name, held.value) for node in nodes for name, held in _named(node) if isinstance(held, ast.Constant))
     known = credentials | {value for name, value in pairs if is_credential(name, value)}
     shown = {value: "***" if value in known else for_others(value) for value in strings}
-    return {value: own for value, own in shown.items() if own != value}
+    return {value: new for value, new in shown.items() if new != value}
 
 
 def _named(node: ast.AST) -> Iterator[tuple[object, ast.AST | None]]:
@@ -57,5 +57,7 @@ def _named(node: ast.AST) -> Iterator[tuple[object, ast.AST | None]]:
     elif isinstance(node, ast.Dict):
         yield from ((getattr(key, "value", None), value) for key, value in zip(node.keys, node.values, strict=True))
     elif isinstance(node, ast.arguments):
-        yield from zip([own.arg for own in (*node.posonlyargs, *node.args)][::-1], node.defaults[::-1], strict=False)
-        yield from zip([own.arg for own in node.kwonlyargs], node.kw_defaults, strict=True)
+        yield from zip(
+            [argument.arg for argument in (*node.posonlyargs, *node.args)][::-1], node.defaults[::-1], strict=False
+        )
+        yield from zip([argument.arg for argument in node.kwonlyargs], node.kw_defaults, strict=True)

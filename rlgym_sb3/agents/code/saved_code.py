@@ -46,13 +46,13 @@ class SavedCode:
 
     def open(self) -> Any:
         """A new copy, whose classes are its own. This runs the code."""
-        return _Opener(self).load()
+        return _Unpickler(self).load()
 
 
-class _Opener(pickle.Unpickler):
-    def __init__(self, kept: SavedCode) -> None:
-        super().__init__(io.BytesIO(kept.payload))
-        self._sources = kept.sources
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, code: SavedCode) -> None:
+        super().__init__(io.BytesIO(code.payload))
+        self._sources = code.sources
 
     def find_class(self, module: str, name: str) -> Any:
         """An exported bot has its copy of this package under another name."""
@@ -108,5 +108,5 @@ def _shown_as(code: CodeType, file: str, text: str) -> CodeType:
 
 
 def renamed(code: CodeType, file: str) -> CodeType:
-    constants = tuple(renamed(own, file) if isinstance(own, CodeType) else own for own in code.co_consts)
+    constants = tuple(renamed(value, file) if isinstance(value, CodeType) else value for value in code.co_consts)
     return code.replace(co_filename=file, co_consts=constants)

@@ -1,4 +1,4 @@
-"""Writes an agent's kept code with a signature, and reads it through the gate."""
+"""Writes an agent's code with a signature, and reads it only if it has that or is trusted."""
 
 from pathlib import Path
 

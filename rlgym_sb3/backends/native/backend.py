@@ -1,5 +1,6 @@
-"""A batch of matches that the Rust core plays."""
+"""The back end whose matches the Rust core plays."""
 
+import json
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, pairwise
@@ -10,18 +11,17 @@ from gymnasium import spaces
 from rlgym.rocket_league.api import GameState
 
 from rlgym_sb3 import _core
-from rlgym_sb3.backends.base import DrivableBackend, Mix, T
+from rlgym_sb3.backends.base import DrivableBackend, EpisodeTotals, Mix, T
 from rlgym_sb3.backends.buffers import Array, BufferField, BufferLayout, Buffers, arrays_of
-from rlgym_sb3.backends.episode_totals import EpisodeTotals
 from rlgym_sb3.backends.memory import require_memory
 from rlgym_sb3.backends.native.hooked_matches import HookedMatches
 from rlgym_sb3.backends.native.match import NativeMatch
-from rlgym_sb3.backends.native.task_json import core_form
 from rlgym_sb3.backends.seeds import match_seeds
 from rlgym_sb3.game.hooks import Hook
 from rlgym_sb3.game.meshes import load_meshes
 from rlgym_sb3.game.records import agents_of
 from rlgym_sb3.game.team_sizes import allot_matches
+from rlgym_sb3.tasks.observations import reflects_all
 from rlgym_sb3.tasks.task import Task
 
 _MATCH_BYTES = 150_000
@@ -43,7 +43,7 @@ class NativeBackend(DrivableBackend):
         self.term_names = list(task.rewards)
         self._first_rows = self.first_rows().tolist()
         self._core = _core.Matches(
-            core_form(task, [0] * len(task.observation)),
+            _task_json(task, [0] * len(task.observation)),
             [(*shape, seed) for shape, seed in zip(shapes, seeds, strict=True)],
             n_workers,
         )
@@ -107,7 +107,7 @@ class NativeBackend(DrivableBackend):
         parts = getattr(self.task, mix)
         changed = {label: parts[label].replace(weight=weight) for label, weight in weights.items()}
         self.task = self.task.replace(**{mix: parts | changed})
-        self._core.set_task(core_form(self.task, self._observation_sizes))
+        self._core.set_task(_task_json(self.task, self._observation_sizes))
 
     def game_counts(self) -> Array:
         return np.array(self._core.game_counts())
@@ -134,7 +134,7 @@ class NativeBackend(DrivableBackend):
         for group in self._hooked:
             group.measure(sizes)
         self._observation_sizes = sizes
-        self._core.set_task(core_form(task, sizes))
+        self._core.set_task(_task_json(task, sizes))
         self.observation_space = spaces.Box(-np.inf, np.inf, (sum(sizes),), np.float32)
         self.action_space = task.action.space()
         layout = BufferLayout(
@@ -155,10 +155,29 @@ class NativeBackend(DrivableBackend):
         records = np.empty(sum(group.record_bytes for group in self._hooked), np.uint8)
         self._core.play(self.buffers, records)
         for group in self._hooked:
-            own, records = records[: group.record_bytes], records[group.record_bytes :]
-            group.finish_play(own)
+            of_group, records = records[: group.record_bytes], records[group.record_bytes :]
+            group.finish_play(of_group)
         self._core.settle(self.buffers)
 
     def _seed_hooks(self, seeds: Sequence[int]) -> None:
         for index, group in enumerate(self._hooked):
             group.rng = np.random.default_rng([seeds[0], index])
+
+
+def _task_json(task: Task, observation_sizes: Sequence[int]) -> str:
+    """The task as the core reads it. `observation_sizes` has one for each part. The core needs those of the hooks."""
+    observations = zip(task.padded_observation(), observation_sizes, strict=True)
+    return json.dumps(
+        {
+            "tick_skip": task.tick_skip,
+            "observations": [{**part.for_core(), "size": size} for part, size in observations],
+            "reflects_all_parts": reflects_all(task.padded_observation()),
+            "action": task.action.for_core(),
+            "terms": [part.for_core() for part in (*task.rewards.values(), *task.success.values())],
+            "rewarded_terms": len(task.rewards),
+            "starts": [part.for_core() for part in task.starts.values()],
+            "ends": [part.for_core() for part in task.ends],
+            "hitboxes": task.hitbox,
+            **dict(task.mutators),
+        }
+    )

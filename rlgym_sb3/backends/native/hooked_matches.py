@@ -40,7 +40,7 @@ class HookedMatches:
         self._ends = dict(sorted(self._ends.items(), key=lambda item: self._truncates[item[0]]))  # RLGym's order
         self._starts = self._run(task.starts.items())
         self._hooks = [
-            hook for own in (self._observers, self._terms, self._ends, self._starts) for hook in own.values()
+            hook for hooks in (self._observers, self._terms, self._ends, self._starts) for hook in hooks.values()
         ]
         self._watcher: RunningHook | None = None
         self._watchers_rng = np.random.default_rng(0)  # so that watching does not change the play
@@ -110,11 +110,11 @@ class HookedMatches:
         if self._starts:
             drawn = np.array(self._core.starts(self._numbers[which].tolist()))
             for index, hook in self._starts.items():
-                if len(own := which[drawn == index]):
-                    records = self._records(own)
+                if len(chosen := which[drawn == index]):
+                    records = self._records(chosen)
                     with _naming_the_match():
-                        hook.start(BatchState(records, None, self._scene(own), is_writable=True))
-                    self._core.set_records(self._numbers[own].tolist(), records.tobytes(), self._buffers)
+                        hook.start(BatchState(records, None, self._scene(chosen), is_writable=True))
+                    self._core.set_records(self._numbers[chosen].tolist(), records.tobytes(), self._buffers)
         self._observe_afresh(which)
 
     def _observe_afresh(self, which: Array) -> None:

@@ -19,15 +19,15 @@ if TYPE_CHECKING:
 class NativeMatch:
     """The parts of RLGym's env that mean something for a task."""
 
-    def __init__(self, batch: "NativeBackend", number: int, agents: Sequence[str]) -> None:
-        # Without a cycle, a batch that is dropped gives up its threads at once.
-        self._batch: NativeBackend = weakref.proxy(batch)
+    def __init__(self, backend: "NativeBackend", number: int, agents: Sequence[str]) -> None:
+        # Without a cycle, a back end that is dropped gives up its threads at once.
+        self._backend: NativeBackend = weakref.proxy(backend)
         self._number = number
         self._agents = agents
 
     @property
     def task(self) -> Task:
-        return self._batch.task.replace()
+        return self._backend.task.replace()
 
     @property
     def agents(self) -> list[str]:
@@ -36,7 +36,7 @@ class NativeMatch:
     @property
     def state(self) -> GameState:
         """A copy: to change the match, pass it to `set_state`."""
-        return self._batch.state_of(self._number)
+        return self._backend.state_of(self._number)
 
     def set_state(self, desired_state: GameState) -> dict[str, Array]:
         """Move the match to `desired_state` within the same episode, and return each agent's observation."""
@@ -44,14 +44,14 @@ class NativeMatch:
             record = self._checked_record(desired_state)
         except ValueError as error:
             raise UsageError(f"match {self._number} cannot take this state: {error}") from None
-        return dict(zip(self._agents, self._batch.set_record(self._number, record), strict=True))
+        return dict(zip(self._agents, self._backend.set_record(self._number, record), strict=True))
 
     def _checked_record(self, state: GameState) -> bytes:
         if not isinstance(state, GameState):
             raise ValueError(f"expected RLGym's GameState, not {type(state).__name__}")
         agents = blue_first(state)
         record = _core.record_of(state, agents)
-        if shape_of(state) != (shape := self._batch.shapes[self._number]):
+        if shape_of(state) != (shape := self._backend.shapes[self._number]):
             raise ValueError("it must have {} blue and {} orange cars".format(*shape or ()))
         if flaw := first_flaw(record, agents):
             raise ValueError(flaw[1])

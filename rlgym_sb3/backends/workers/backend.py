@@ -1,4 +1,4 @@
-"""A batch of the user's own RLGym envs."""
+"""The back end whose matches are the user's own RLGym envs."""
 
 import math
 import reprlib
@@ -12,14 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from rlgym_sb3.backends.base import DrivableBackend, Mix, T
+from rlgym_sb3.backends.base import DrivableBackend, EpisodeTotals, Mix, T
 from rlgym_sb3.backends.buffers import Array, BufferLayout
-from rlgym_sb3.backends.episode_totals import EpisodeTotals
 from rlgym_sb3.backends.memory import require_memory
 from rlgym_sb3.backends.seeds import match_seeds
 from rlgym_sb3.backends.workers import metrics, spaces
-from rlgym_sb3.backends.workers.agent_counts import allot, draws_allowed
-from rlgym_sb3.backends.workers.env_probe import EnvProbe, ProbeSettings
+from rlgym_sb3.backends.workers.env_probe import EnvProbe, ProbeSettings, allot, draws_allowed
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.hosts import CallerHost, Host, ProcessHost
 from rlgym_sb3.backends.workers.identical_starts import matches_that_begin_alike
@@ -62,13 +60,13 @@ class WorkerBackend(DrivableBackend):
         self._metric_names: list[list[str]] = [[] for _ in self._groups]
         self._host: Host = ProcessHost(self._groups, timeout) if n_workers else CallerHost()
         try:
-            plan = ProbeSettings(
+            settings = ProbeSettings(
                 resets=max(2, math.ceil(_PROBE_RESETS / n_matches)),
                 seconds=_PROBE_SECONDS * n_groups / n_matches,
                 ask_observation_space=observation_space is None,
                 ask_action_space=action_space is None,
             )
-            probes = self._build(env_specs, match_seeds(seed, n_matches), plan)
+            probes = self._build(env_specs, match_seeds(seed, n_matches), settings)
             n_metrics = metrics.MAX_METRICS if any(env_spec.metrics for env_spec in env_specs) else 0
             self._lay_out(probes, observation_space, action_space, n_metrics)
         except BaseException:
@@ -76,8 +74,8 @@ class WorkerBackend(DrivableBackend):
             raise
 
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
-        own = [slice(group.start, group.stop) for group in self._groups]
-        self._host.ask([methodcaller("reset", seeds and seeds[matches], options[matches]) for matches in own])
+        slices = [slice(group.start, group.stop) for group in self._groups]
+        self._host.ask([methodcaller("reset", seeds and seeds[matches], options[matches]) for matches in slices])
         self._totals.clear()
 
     def start_step(self, actions: Array) -> None:
@@ -87,7 +85,7 @@ class WorkerBackend(DrivableBackend):
 
     def hold_teams(self, matches: Sequence[int]) -> None:
         frequency = {shape: count / self._shapes_seen.total() for shape, count in self._shapes_seen.items()}
-        teams = {own: (shape, draws_allowed(frequency[shape])) for own in matches if (shape := self.shapes[own])}
+        teams = {match: (shape, draws_allowed(frequency[shape])) for match in matches if (shape := self.shapes[match])}
         self._host.ask([methodcaller("hold_teams", teams)] * len(self._groups))
 
     def records(self, matches: Sequence[int]) -> Array:
@@ -154,7 +152,7 @@ class WorkerBackend(DrivableBackend):
         tables = (self.buffers.metrics[rows] for rows in self._rows_of_group)
         return [info for pair in zip(self._metric_names, tables, strict=True) for info in metrics.read(*pair)]
 
-    def _build(self, env_specs: Sequence[EnvSpec], seeds: Sequence[int], plan: ProbeSettings) -> list[EnvProbe]:
+    def _build(self, env_specs: Sequence[EnvSpec], seeds: Sequence[int], settings: ProbeSettings) -> list[EnvProbe]:
         """Build one match a worker at a time, so that a timeout and a lack of memory both show early."""
         packed = {
             id(env_spec): self._host.pack(env_spec)
@@ -168,7 +166,7 @@ class WorkerBackend(DrivableBackend):
         by_group: list[list[EnvProbe]] = [[] for _ in self._groups]
         for turn in range(max(map(len, self._groups))):
             requests = [
-                methodcaller("build", group[turn], seeds[group[turn]], plan) if turn < len(group) else None
+                methodcaller("build", group[turn], seeds[group[turn]], settings) if turn < len(group) else None
                 for group in self._groups
             ]
             for probes, probe in zip(by_group, self._host.ask(requests), strict=True):

@@ -45,8 +45,8 @@ class ControlOverride:
         expected = None if type(env) is RLGym else {agent: np.array(action) for agent, action in actions.items()}
         given = []
 
-        def parse(own: ByAgent, *_: Any) -> ByAgent | None:
-            given.append(own)
+        def parse(passed: ByAgent, *_: Any) -> ByAgent | None:
+            given.append(passed)
             return self._parsed
 
         playing = _Overriding(engine, "step", lambda *_: self._play(engine, list(actions), ticks_left))

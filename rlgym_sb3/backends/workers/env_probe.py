@@ -1,10 +1,12 @@
-"""Finds out, by resetting it, how many agents an env has and what they see."""
+"""Finds out, by resetting an env, how many agents it has and what they see, and fixes each match's number of them."""
 
+import math
 import time
-from collections import Counter
-from collections.abc import Callable, Hashable
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlgym.rocket_league.api import GameState
 
@@ -14,6 +16,11 @@ from rlgym_sb3.backends.workers.values import BadValueError, measure
 from rlgym_sb3.common.errors import MatchError
 from rlgym_sb3.game.records import shape_of
 from rlgym_sb3.game.team_sizes import TeamSize
+
+# A size of frequency p is missed 100 / p times running with a chance of e^-100. That leaves room for a
+# probe that overrated p fivefold.
+_DRAWS_FOR_EACH_EXPECTED = 100
+_FEWEST_DRAWS = 1000
 
 
 @dataclass(frozen=True)
@@ -48,11 +55,11 @@ class EnvProbe:
 class ProbeSettings:
     resets: int
     seconds: float
-    """Slow resets end the survey after this long, once there have been two."""
+    """Slow resets end the probe after this long, once there have been two."""
     ask_observation_space: bool
     ask_action_space: bool
 
-    def carry_out(self, env: Any, match: int) -> EnvProbe:
+    def probe(self, env: Any, match: int) -> EnvProbe:
         probe = EnvProbe()
         deadline = time.monotonic() + self.seconds
         for done in range(self.resets):
@@ -89,3 +96,39 @@ def _declared(get_space: Callable[[Hashable], Any], agent: Hashable) -> Any:
         return get_space(agent)
     except NotImplementedError:  # RLGym itself never asks, so envs run without it
         return None
+
+
+class AgentCount(NamedTuple):
+    n_agents: int
+    max_draws: int
+    """Resets to try before concluding that the env no longer gives this size."""
+
+
+def allot(sizes_seen: Sequence[Counter[int]]) -> list[AgentCount]:
+    """Give each match a size that it has drawn itself, so that sizes get matches in proportion to their frequency."""
+    shares = [{size: count / seen.total() for size, count in sorted(seen.items())} for seen in sizes_seen]
+    owed: defaultdict[int, float] = defaultdict(float)
+    for match_shares in shares:
+        for size, share in match_shares.items():
+            owed[size] += share
+    frequency = {size: matches / len(shares) for size, matches in owed.items()}
+
+    # Matches with the least choice go first, and the others make up the difference.
+    chosen = [0] * len(shares)
+    candidates = Counter(size for match_shares in shares for size in match_shares)
+    for match in sorted(range(len(shares)), key=lambda match: len(shares[match])):
+        chosen[match] = max(shares[match], key=lambda size: owed[size] / candidates[size])
+        owed[chosen[match]] -= 1
+        candidates.subtract(shares[match].keys())
+
+    for size in sorted(frequency.keys() - set(chosen)):
+        warnings.warn(
+            f"{frequency[size]:.1%} of resets have {size} agents, too few to earn one of {len(chosen)} matches, "
+            "so that size will not be played. Use more matches.",
+            stacklevel=6,
+        )
+    return [AgentCount(size, draws_allowed(frequency[size])) for size in chosen]
+
+
+def draws_allowed(frequency: float) -> int:
+    return max(_FEWEST_DRAWS, math.ceil(_DRAWS_FOR_EACH_EXPECTED / frequency))

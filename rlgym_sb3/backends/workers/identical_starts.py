@@ -24,7 +24,7 @@ def numbers_of_start(state: Any, observation: Any) -> Array:
     """For another game than Rocket League, an agent's observation stands in for the state."""
     if isinstance(state, GameState):
         bodies = [state.ball, *(car.physics for car in state.cars.values())]
-        parts = [own for body in bodies for own in (body.position, body.linear_velocity, body.rotation_mtx[0])]
+        parts = [vector for body in bodies for vector in (body.position, body.linear_velocity, body.rotation_mtx[0])]
     else:
         parts = list(observation.values()) if isinstance(observation, Mapping) else [observation]
     numbers: Array = np.concatenate([*(np.ravel(part)[:_NUMBERS] for part in parts), np.zeros(_NUMBERS)])
@@ -38,7 +38,7 @@ def matches_that_begin_alike(
     :param next_starts: Resets those matches. It is called only while two of them are under suspicion.
     """
     count = min(map(len, starts))
-    table = np.array([own[:count] for own in starts])
+    table = np.array([of_match[:count] for of_match in starts])
     if len(suspects := _suspects(table)) < 2:
         return []
     pair, deadline = table[suspects[:2]], time.monotonic() + _SECONDS
@@ -53,9 +53,9 @@ def _suspects(table: Array) -> list[int]:
     for number, values in enumerate(table.transpose(2, 0, 1)):
         # Among a few values, matches agree by chance, and then a first value also comes at later resets.
         if len(np.unique(values)) > _FEW or not np.isin(values[:, 0], values[:, 1:]).any():
-            for match, own in enumerate(values):
-                if len(set(own)) > 1 and (len(own) < STARTS_COMPARED or _looks_drawn(own)):
-                    groups[number, own.tobytes()].append(match)
+            for match, series in enumerate(values):
+                if len(set(series)) > 1 and (len(series) < STARTS_COMPARED or _looks_drawn(series)):
+                    groups[number, series.tobytes()].append(match)
     return max(groups.values(), key=len, default=[])
 
 

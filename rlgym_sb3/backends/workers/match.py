@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 from rlgym_sb3 import _core
 from rlgym_sb3.backends.buffers import Buffers
 from rlgym_sb3.backends.workers import values
-from rlgym_sb3.backends.workers.agent_counts import AgentCount
 from rlgym_sb3.backends.workers.control_override import ControlOverride
+from rlgym_sb3.backends.workers.env_probe import AgentCount
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.masks import write_masks
 from rlgym_sb3.backends.workers.metrics import MetricColumns
@@ -23,7 +23,7 @@ from rlgym_sb3.game.team_sizes import TeamSize, name_of
 
 
 class RLGymMatch:
-    """Built first, and given its rows once every match has been surveyed."""
+    """Built first, and given its rows once every match has been probed."""
 
     rows: slice
     terms: RewardTerms

@@ -10,15 +10,13 @@ import psutil
 
 from rlgym_sb3 import _core
 from rlgym_sb3.backends.buffers import Array, BufferLayout, Buffers, arrays_of
-from rlgym_sb3.backends.workers.agent_counts import AgentCount
-from rlgym_sb3.backends.workers.env_probe import EnvProbe, ProbeSettings
+from rlgym_sb3.backends.workers.env_probe import AgentCount, EnvProbe, ProbeSettings
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.identical_starts import numbers_of_start
 from rlgym_sb3.backends.workers.match import RLGymMatch
 from rlgym_sb3.backends.workers.metrics import MetricColumns
-from rlgym_sb3.backends.workers.reward_terms import OTHER, RewardTerms
+from rlgym_sb3.backends.workers.reward_terms import OTHER, RewardTerms, TermTable
 from rlgym_sb3.backends.workers.start_weights import StartWeights
-from rlgym_sb3.backends.workers.term_table import TermTable
 from rlgym_sb3.backends.workers.values import Ranges, find_non_finite, find_out_of_range
 from rlgym_sb3.common.errors import MatchError, MissingAttributeError, with_traceback
 from rlgym_sb3.common.pickling import CloudpickleWrapper
@@ -44,7 +42,7 @@ class LoopArrays(NamedTuple):
 class MatchGroup:
     """Its methods are the requests that a worker serves, in the order in which they first come.
 
-    :param map_buffers: Gives this process's view of the batch's arrays.
+    :param map_buffers: Gives this process's view of the back end's arrays.
     """
 
     def __init__(self, map_buffers: Callable[[BufferLayout], Buffers]) -> None:
@@ -60,13 +58,13 @@ class MatchGroup:
     def take_env_specs(self, env_specs: Mapping[int, EnvSpec | CloudpickleWrapper[EnvSpec]]) -> None:
         self._env_specs = dict(env_specs)
 
-    def build(self, number: int, seed: int, plan: ProbeSettings) -> EnvProbe:
+    def build(self, number: int, seed: int, settings: ProbeSettings) -> EnvProbe:
         self._seed(number, seed)
         match = self._run(number, self._streams[number], lambda: RLGymMatch(number, self._env_specs.pop(number).open()))
         self._matches[number] = match
         self._run(number, self._streams[number], part_from_other_matches, number)
         # The same draws whatever the seed, so that an env always gets the same rows.
-        probe = self._run(number, streams_of(number), plan.carry_out, match.env, number)
+        probe = self._run(number, streams_of(number), settings.probe, match.env, number)
         match.terms = RewardTerms(match.env.reward_fn)  # Only now, as a wrapper may build its sum at a reset.
         probe.terms, probe.terms_are_whole = match.terms.labels, match.terms.is_whole
         probe.has_masks = match.has_masks
@@ -75,7 +73,7 @@ class MatchGroup:
         return probe
 
     def next_starts(self, numbers: Sequence[int]) -> list[Array]:
-        """One more of the survey's resets."""
+        """One more of the probe's resets."""
 
         def start(env: Any) -> Array:
             observations = env.reset()
@@ -140,8 +138,10 @@ class MatchGroup:
     def records(self, numbers: Sequence[int]) -> tuple[bytes, int]:
         """With the ticks of the longest step that those matches have played."""
         matches = [self._matches[number] for number in numbers]
-        records = [self._run(own.number, self._call_streams[own.number], own.record) for own in matches]
-        return b"".join(records), max(own.control_override.longest_step for own in matches if own.control_override)
+        records = [self._run(match.number, self._call_streams[match.number], match.record) for match in matches]
+        return b"".join(records), max(
+            match.control_override.longest_step for match in matches if match.control_override
+        )
 
     def lead_in(self) -> None:
         for number, match in self._matches.items():
@@ -155,11 +155,11 @@ class MatchGroup:
 
     def weights(self, mix: str) -> dict[str, float]:
         """Where matches differ, the first one's."""
-        return dict(ChainMap(*(own.weights() for own in self._weighted(mix).values())))
+        return dict(ChainMap(*(weighted.weights() for weighted in self._weighted(mix).values())))
 
     def set_weights(self, mix: str, weights: Mapping[str, float]) -> None:
-        for number, own in self._weighted(mix).items():
-            self._run(number, self._call_streams[number], own.set_weights, weights)
+        for number, weighted in self._weighted(mix).items():
+            self._run(number, self._call_streams[number], weighted.set_weights, weights)
 
     def metric_names(self) -> list[str]:
         return list(self._columns.by_name)

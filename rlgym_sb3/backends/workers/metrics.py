@@ -32,10 +32,10 @@ class MetricColumns:
             if not isinstance(value, Mapping):
                 table[:, column] = _number(name, value)
                 continue
-            for agent, own_value in value.items():
+            for agent, agents_value in value.items():
                 if agent not in agents:
                     raise BadValueError(f"gave {name!r} for {agent!r}, which is not one of the agents {agents}")
-                table[agents.index(agent), column] = _number(name, own_value)
+                table[agents.index(agent), column] = _number(name, agents_value)
 
     def _column(self, name: str) -> int:
         if name not in self.by_name:

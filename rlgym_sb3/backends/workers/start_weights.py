@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rlgym_sb3.backends.workers.labels import label_of
 from rlgym_sb3.common.numbering import numbered
+from rlgym_sb3.twins.starts import StartTwin
 
 
 class StartWeights:
@@ -24,12 +24,12 @@ class StartWeights:
         for label in weights.keys() & self._places.keys():
             mix, index = self._places[label]
             changed[id(mix)][1][index] = weights[label]
-        if not all(any(own) for _, own in changed.values()):
+        if not all(any(shares) for _, shares in changed.values()):
             raise ValueError("each mix of starts needs a weight above 0")
-        for mix, own in changed.values():
-            mix.probs = np.array(own) / sum(own)
+        for mix, shares in changed.values():
+            mix.probs = np.array(shares) / sum(shares)
             # Probabilities must add up to 1, and the weights that were left alone must not move with them.
-            mix._weights_behind = (mix.probs, own)
+            mix._weights_behind = (mix.probs, shares)
 
 
 def _weights_of(mix: Any) -> list[float]:
@@ -47,4 +47,6 @@ def _places(mutator: Any) -> Iterator[tuple[Any, int]]:
 def _label(mutator: Any) -> str:
     """A sequence goes by the name of its last mutator, which is usually the one that places the cars."""
     inners = getattr(mutator, "mutators", ())
-    return _label(inners[-1]) if inners and not hasattr(mutator, "probs") else label_of(mutator)
+    if inners and not hasattr(mutator, "probs"):
+        return _label(inners[-1])
+    return mutator.label if isinstance(mutator, StartTwin) else type(mutator).__name__

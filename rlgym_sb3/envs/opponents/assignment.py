@@ -76,7 +76,7 @@ class OpponentAssignment:
                     stacklevel=4,
                 )
         # Evenly spaced, so that each opponent meets each team size, and each worker has the same load.
-        places = [((index + 0.5) / count, own) for own, count in counts.items() for index in range(count)]
+        places = [((index + 0.5) / count, opponent) for opponent, count in counts.items() for index in range(count)]
         places.sort(key=lambda place: place[0])
         return {match: opponent for (_, match), (_, opponent) in zip(contested, places, strict=True)}
 

@@ -1,4 +1,4 @@
-"""Shows the learner only its own cars of a batch."""
+"""Shows the learner only its own cars of a back end."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -118,6 +118,8 @@ class OpponentsBackend(Backend):
 
     def _gather(self, *names: str) -> None:
         for name in names:
-            pairs = zip(*(arrays_of(getattr(own, name)) for own in (self._cars.buffers, self.buffers)), strict=True)
+            pairs = zip(
+                *(arrays_of(getattr(buffers, name)) for buffers in (self._cars.buffers, self.buffers)), strict=True
+            )
             for of_cars, of_rows in pairs:
                 np.take(of_cars, self._car_of_row, axis=0, out=of_rows, mode="clip")  # "raise" would copy twice

@@ -15,7 +15,9 @@ USUAL_POOL_SIZE = 16
 
 
 class OpponentsCallback(BaseCallback):
-    """Records `opponents/<name>`: the learner's score in the episodes against each, with a draw as half a win.
+    """Takes the snapshots of the model that the opponent "past" plays, and logs the results against each opponent.
+
+    `opponents/<name>` is the share of the episodes against that opponent that the model won, with a draw as half a win.
 
     :param snapshot_freq: The steps between two snapshots for "past", counted over all rows. The first is at the start.
     :param pool_size: The most snapshots that "past" keeps.

@@ -1,4 +1,4 @@
-"""Puts players at the wheel of some of a batch's cars."""
+"""Lets players control some of a back end's cars."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,24 +18,24 @@ from rlgym_sb3.game.team_sizes import TeamSize
 
 
 class OpponentDrivers:
-    """Steps the batch, and has each player decide when it is due, be that between two steps or within one.
+    """Steps the back end, and has each player decide when it is due, be that between two steps or within one.
 
     :param matches_of: The matches in which each player has cars, in rising order. Their teams must be held.
     """
 
     def __init__(
-        self, batch: DrivableBackend, matches_of: Mapping[Player, Sequence[int]], rng: np.random.Generator
+        self, backend: DrivableBackend, matches_of: Mapping[Player, Sequence[int]], rng: np.random.Generator
     ) -> None:
-        self._batch = batch
-        self._squads = []
+        self._backend = backend
+        self._groups = []
         for player, matches in matches_of.items():
-            for shape in filter(None, dict.fromkeys(batch.shapes[match] for match in matches)):
+            for shape in filter(None, dict.fromkeys(backend.shapes[match] for match in matches)):
                 try_out(player, shape)
-                own = [match for match in matches if batch.shapes[match] == shape]
-                self._squads.append(_Squad(batch, player, shape, np.array(own), rng))
+                of_shape = [match for match in matches if backend.shapes[match] == shape]
+                self._groups.append(_PlayerMatches(backend, player, shape, np.array(of_shape), rng))
         # A driven car's action is parsed and then thrown away, so any valid one will do.
-        self._unused_action = np.clip(0, *bounds_of(batch.action_space))
-        self.actions = np.zeros_like(batch.buffers.actions)
+        self._unused_action = np.clip(0, *bounds_of(backend.action_space))
+        self.actions = np.zeros_like(backend.buffers.actions)
 
     def begin(self, is_new: Array, is_driven: Array | Mapping[Player, Array]) -> None:
         """Takes a flag for each match that has opened an episode, and for each car that a player has in it.
@@ -43,42 +43,42 @@ class OpponentDrivers:
         Players that share a match each need flags of their own.
         """
         self.actions[:] = self._unused_action
-        for squad in self._squads:
-            squad.begin(is_new, is_driven[squad.player] if isinstance(is_driven, Mapping) else is_driven)
+        for group in self._groups:
+            group.begin(is_new, is_driven[group.player] if isinstance(is_driven, Mapping) else is_driven)
 
     def start_step(self) -> None:
         """Begin a step in which the other cars take `actions`, which must be filled in for each step."""
-        batch, holds = self._batch, self._batch.buffers.holds
-        for squad in self._squads:
-            squad.follow_step()
-        while self._squads and ((holds > 0) & (holds < batch.step_ticks)).any():
-            batch.lead_in(self.actions)
-            if not sum(squad.follow_lead_in() for squad in self._squads):
+        backend, holds = self._backend, self._backend.buffers.holds
+        for group in self._groups:
+            group.follow_step()
+        while self._groups and ((holds > 0) & (holds < backend.step_ticks)).any():
+            backend.lead_in(self.actions)
+            if not sum(group.follow_lead_in() for group in self._groups):
                 break
-        batch.start_step(self.actions)
+        backend.start_step(self.actions)
 
 
-class _Squad:
+class _PlayerMatches:
     """One player's matches of one shape. `which` is some indices into them."""
 
     def __init__(
-        self, batch: DrivableBackend, player: Player, shape: TeamSize, matches: Array, rng: np.random.Generator
+        self, backend: DrivableBackend, player: Player, shape: TeamSize, matches: Array, rng: np.random.Generator
     ) -> None:
-        self._batch = batch
+        self._backend = backend
         self.player = player
         self._matches = matches
-        self._cars = batch.first_rows()[matches, None] + np.arange(sum(shape))
+        self._cars = backend.first_rows()[matches, None] + np.arange(sum(shape))
         self._driver = player.driver(shape, len(matches), rng)
         self._action_repeat = ActionRepeat(self._driver, *self._cars.shape)
         self._touches_followed = np.zeros(self._cars.shape, np.int32)
 
     def begin(self, is_new: Array, is_driven: Array) -> None:
         if len(which := np.flatnonzero(is_new[self._matches])):
-            self._batch.buffers.holds[self._cars[which]] = self._touches_followed[which] = 0
+            self._backend.buffers.holds[self._cars[which]] = self._touches_followed[which] = 0
             with self._naming_the_match():
                 self._action_repeat.begin(which, is_driven[self._cars[which]])
             if isinstance(self._driver, ScoreReader) and self._driver.reads_score:
-                self._driver.tell_scores(which, self._batch.call(score_of_env, self._matches[which].tolist()))
+                self._driver.tell_scores(which, self._backend.call(score_of_env, self._matches[which].tolist()))
 
     def follow_step(self) -> None:
         self._follow(np.arange(len(self._matches)))
@@ -91,20 +91,20 @@ class _Squad:
         return len(which)
 
     def _holds_left(self) -> Array:
-        holds: Array = (self._batch.buffers.holds[self._cars] * self._action_repeat.cars).max(axis=1)
+        holds: Array = (self._backend.buffers.holds[self._cars] * self._action_repeat.cars).max(axis=1)
         return holds
 
     def _follow(self, which: Array) -> None:
-        buffers, action_repeat, cars = self._batch.buffers, self._action_repeat, self._cars[which]
-        records = self._batch.records(self._matches[which].tolist())
+        buffers, action_repeat, cars = self._backend.buffers, self._action_repeat, self._cars[which]
+        records = self._backend.records(self._matches[which].tolist())
         touches = fields_of(records, cars.shape[1])["cars"]["ball_touches"]
         touches[:] = np.maximum(touches - self._touches_followed[which], 0)
         self._touches_followed[which] += touches
         with self._naming_the_match():
             action_repeat.follow(which, records, action_repeat.holds[which] - self._holds_left()[which])
-        is_own = action_repeat.cars[which]
-        buffers.controls[cars[is_own]] = action_repeat.controls[which][is_own]
-        buffers.holds[cars[is_own]] = action_repeat.holds[which].repeat(is_own.sum(axis=1))
+        is_driven = action_repeat.cars[which]
+        buffers.controls[cars[is_driven]] = action_repeat.controls[which][is_driven]
+        buffers.holds[cars[is_driven]] = action_repeat.holds[which].repeat(is_driven.sum(axis=1))
 
     @contextmanager
     def _naming_the_match(self) -> Iterator[None]:

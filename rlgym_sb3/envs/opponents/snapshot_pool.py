@@ -42,11 +42,11 @@ class Snapshot:
 class SnapshotPool:
     """A snapshot sees the env's own observations and acts through its own parser, just as the learner does."""
 
-    def __init__(self, batch: DrivableBackend, matches: Sequence[int], rng: np.random.Generator) -> None:
+    def __init__(self, backend: DrivableBackend, matches: Sequence[int], rng: np.random.Generator) -> None:
         self.pool: list[Snapshot] = []
-        self._batch = batch
+        self._backend = backend
         self._rng = rng
-        first_cars = batch.first_rows()
+        first_cars = backend.first_rows()
         self._cars_of = {match: np.arange(first_cars[match], first_cars[match + 1]) for match in matches}
         self._waiting: dict[int, Array] = {}
         self._playing: dict[int, tuple[Snapshot, Array]] = {}
@@ -56,9 +56,9 @@ class SnapshotPool:
     def add(self, snapshot: Snapshot, pool_size: int) -> None:
         """To make room, those that the learner beats most surely leave. They finish their episodes."""
         while len(self.pool) >= pool_size:
-            self.pool.remove(max(self.pool, key=lambda own: own.score))
+            self.pool.remove(max(self.pool, key=lambda member: member.score))
         self.pool.append(snapshot)
-        self._drawn = [own for own in self._drawn if own in self.pool]
+        self._drawn = [drawn for drawn in self._drawn if drawn in self.pool]
 
     def begin(self, is_new: Array, is_opponent: Array) -> None:
         if is_new.all():
@@ -74,14 +74,14 @@ class SnapshotPool:
     def act(self, actions: Array) -> None:
         """Write the action of each of its cars."""
         if self._waiting:
-            self._seat_snapshots()
+            self._assign_snapshots()
         is_masked = any(snapshot.policy.is_masked for snapshot in self._in_play)
-        masks = self._batch.action_masks() if is_masked else None
+        masks = self._backend.action_masks() if is_masked else None
         for policy, cars in self._in_play.values():
-            observations = map_arrays(itemgetter(cars), self._batch.buffers.observations)
+            observations = map_arrays(itemgetter(cars), self._backend.buffers.observations)
             actions[cars] = policy.act(cars, observations, None if masks is None else masks[cars])
 
-    def _seat_snapshots(self) -> None:
+    def _assign_snapshots(self) -> None:
         """Only at an episode's first step: SB3 resets the env before a callback can add the first snapshot."""
         if not self.pool:
             raise UsageError('The opponent "past" has no snapshot. Pass callback=OpponentsCallback() to learn().')
@@ -89,14 +89,14 @@ class SnapshotPool:
         for match, cars in self._waiting.items():
             snapshot = self._draw()
             if snapshot not in policies:
-                policies[snapshot] = snapshot.policy.in_play(len(self._batch.buffers.rewards), self._rng)
+                policies[snapshot] = snapshot.policy.in_play(len(self._backend.buffers.rewards), self._rng)
             policies[snapshot].forget(cars)
             self._playing[match] = (snapshot, cars)
         self._waiting.clear()
         cars_of: dict[Snapshot, list[Array]] = {}
         for snapshot, cars in self._playing.values():
             cars_of.setdefault(snapshot, []).append(cars)
-        self._in_play = {snapshot: (policies[snapshot], np.concatenate(own)) for snapshot, own in cars_of.items()}
+        self._in_play = {snapshot: (policies[snapshot], np.concatenate(cars)) for snapshot, cars in cars_of.items()}
 
     def _draw(self) -> Snapshot:
         """Each snapshot in play costs a pass through its network, so one draw serves an episode for every match."""

@@ -42,7 +42,7 @@ class JobRequest:
 
     def __post_init__(self) -> None:
         # The caller's script may have registered it, and a job never runs that.
-        self._spec: EnvSpec | None = gymnasium.spec(own) if isinstance(own := self.plan.source, str) else None
+        self._spec: EnvSpec | None = gymnasium.spec(name) if isinstance(name := self.plan.source, str) else None
 
     def carry_out(self, scratch: Path, report: Report) -> Outcome:
         try:

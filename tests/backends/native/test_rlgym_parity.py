@@ -30,13 +30,15 @@ def test_observations_and_rewards_equal_rlgyms_on_states_from_native_play(make, 
     for step in range(900):
         actions = chase(observations, rng) if step > 5 else same_action(env, STRAIGHT_BOOST)
         observations, rewards, *_ = env.step(actions)
-        for own in map(env.rows_of, range(4)):
-            state = env.get_attr("state", own[0])[0]
+        for of_match in map(env.rows_of, range(4)):
+            state = env.get_attr("state", of_match[0])[0]
             agents = list(state.cars)
             np.testing.assert_allclose(
-                observations[own], rows(stock.obs_builder.build_obs(agents, state, {})), atol=1e-6
+                observations[of_match], rows(stock.obs_builder.build_obs(agents, state, {})), atol=1e-6
             )
-            np.testing.assert_allclose(rewards[own], rows(stock.reward_fn.get_rewards(agents, state, {}, {}, {})), 1e-6)
+            np.testing.assert_allclose(
+                rewards[of_match], rows(stock.reward_fn.get_rewards(agents, state, {}, {}, {})), 1e-6
+            )
             note_moments(state, seen)
     assert set(seen) == {*RARE_MOMENTS, "pad", "goal"}
 

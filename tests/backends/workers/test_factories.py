@@ -86,8 +86,11 @@ def test_a_copy_of_rlgym_ppos_wrapper_is_unwrapped_and_its_masks_are_used(make):
         (changing(None, lambda _, actions: np.minimum(actions, 1)), "changes the actions"),
         (changing(None, lambda _, actions: actions * (random.random() > 1e-9)), "the state of random"),
         (changing(0, lambda _, seen: seen.clip(-5000, 5000)), "changes the observations"),
-        (changing(1, lambda _, paid: [own or -0.01 for own in paid]), "changes the rewards"),
-        (changing(1, lambda own, paid: np.add(paid, getattr(own.rlgym_env.state, "goal", 0))), "uses rlgym_env.state"),
+        (changing(1, lambda _, paid: [reward or -0.01 for reward in paid]), "changes the rewards"),
+        (
+            changing(1, lambda wrapper, paid: np.add(paid, getattr(wrapper.rlgym_env.state, "goal", 0))),
+            "uses rlgym_env.state",
+        ),
         (changing(2, lambda _, is_done: False), "changes when an episode ends"),
         (changing(3, late_timeout), "changes self.steps"),
         (Fewer, "has 2 actions, and the env has 3"),

@@ -34,7 +34,7 @@ def _note_earlier_children():
 
 
 def children(process=None, recursive=True):
-    return [own for own in (process or psutil.Process()).children(recursive) if own not in earlier_children]
+    return [child for child in (process or psutil.Process()).children(recursive) if child not in earlier_children]
 
 
 def is_alive(process):

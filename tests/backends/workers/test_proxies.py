@@ -21,12 +21,12 @@ class Bonus:
 
     def step(self, actions):
         observations, rewards, *ends = self.env.step(actions)
-        return observations, {agent: own + 1 for agent, own in rewards.items()}, *ends
+        return observations, {agent: value + 1 for agent, value in rewards.items()}, *ends
 
 
 class Copying(Bonus):
     def __init__(self, env):
-        vars(self).update({name: own for name, own in vars(env).items() if name != "shared_info"}, env=env)
+        vars(self).update({name: value for name, value in vars(env).items() if name != "shared_info"}, env=env)
 
 
 class Forgetting(SetStateNotice):

@@ -14,7 +14,7 @@ from stable_baselines3 import PPO
 
 from examples.quickstart_env import build_env
 from rlgym_sb3 import MatchError, RLGymVecEnv
-from rlgym_sb3.backends.workers.agent_counts import allot
+from rlgym_sb3.backends.workers.env_probe import allot
 from tests.playing import IDLE, same_action
 from tests.toys import walk_env
 
@@ -50,7 +50,7 @@ def test_a_match_keeps_its_size_while_its_teams_are_drawn_again(make):
     for _ in range(45):
         env.step(same_action(env, IDLE))
         agents = env.get_attr("agents")
-        assert [len(own) for own in agents] == [size for size in sizes(env) for _ in range(size)]
+        assert [len(names) for names in agents] == [size for size in sizes(env) for _ in range(size)]
         line_ups.update(map(tuple, agents))
     assert len(line_ups) == 3
 
@@ -109,6 +109,6 @@ def test_allotment_follows_what_was_measured(weights, n_matches, seed):
     rng, resets = random.Random(seed), max(2, 512 // n_matches)
     seen = [Counter(rng.choices(range(len(weights)), weights, k=resets)) for _ in range(n_matches)]
     chosen = [agent_count.n_agents for agent_count in allot(seen)]
-    assert all(size in own for size, own in zip(chosen, seen, strict=True))
+    assert all(size in counts for size, counts in zip(chosen, seen, strict=True))
     for size in range(len(weights)):
-        assert abs(chosen.count(size) - sum(own[size] for own in seen) / resets) <= 2
+        assert abs(chosen.count(size) - sum(counts[size] for counts in seen) / resets) <= 2

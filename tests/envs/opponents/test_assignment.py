@@ -127,7 +127,7 @@ def test_the_parser_gets_action_0_for_an_opponents_car_on_either_side(make):
         parse = env.action_parser.parse_actions
 
         def note(actions, state, shared_info):
-            shared_info["parsed"] = [int(own.item()) for own in actions.values()]
+            shared_info["parsed"] = [int(action.item()) for action in actions.values()]
             return parse(actions, state, shared_info)
 
         env.action_parser.parse_actions = note
@@ -146,7 +146,7 @@ def test_a_split_step_is_one_step_to_the_envs_parser_and_provider(make):
         def __call__(self, agent, state):
             return np.zeros(8)
 
-    split, whole = (record(make(delayed_env, n_workers=0, seed=0, opponents=[Sitter(own)]), 20) for own in (3, 8))
+    split, whole = (record(make(delayed_env, n_workers=0, seed=0, opponents=[Sitter(ticks)]), 20) for ticks in (3, 8))
     np.testing.assert_array_equal(split, whole)
 
 

@@ -53,8 +53,8 @@ def test_a_snapshot_plays_as_a_frozen_agent_of_that_moment(make, back_end, algor
     model = lively(VecFrameStack(VecNormalize(make(SCRAMBLE, 2)), 2), algorithm, policy, **settings)
     agent = agent_of(model, deterministic=True)
     past, frozen = (
-        make(on(back_end, SCRAMBLE), n_workers=0, seed=0, opponents=[own, None, own, own], **masks)
-        for own in ("past", agent)
+        make(on(back_end, SCRAMBLE), n_workers=0, seed=0, opponents=[other, None, other, other], **masks)
+        for other in ("past", agent)
     )
     past._past.add(Snapshot(dataclasses.replace(FrozenPolicy.of(model), samples=False), 0), 1)
     played = record(frozen, 50)
@@ -81,10 +81,12 @@ def test_training_fills_a_bounded_pool_and_logs_the_score(make, back_end, algori
     model.learn(320, OpponentsCallback(snapshot_freq=64, pool_size=3), log_interval=1)
     pool = env._past.pool
     assert (len(pool), pool[-1].steps) == (3, 256)
-    assert {own.steps for own in pool} <= {0, 64, 128, 192, 256}
-    weights = {own.parameters_to_vector().tobytes() for own in (model.policy, *(own.policy.network for own in pool))}
+    assert {held.steps for held in pool} <= {0, 64, 128, 192, 256}
+    weights = {
+        held.parameters_to_vector().tobytes() for held in (model.policy, *(held.policy.network for held in pool))
+    }
     assert len(weights) == 4
-    assert len({own.policy.statistics["0.mean."].tobytes() for own in pool}) == 3
+    assert len({held.policy.statistics["0.mean."].tobytes() for held in pool}) == 3
     assert {"opponents/past", "opponents/idle", "past/snapshots"} <= {key for line in log.lines for key in line}
 
 
@@ -126,7 +128,7 @@ def test_it_favours_the_snapshots_that_the_learner_cannot_beat_and_drops_the_oth
         env._past.add(snapshot, 2)
     env.reset()
     results = [info.get("goal_difference") for _ in range(400) for info in env.step(same_action(env, IDLE))[3][::2]]
-    assert Counter(filter(lambda own: own is not None, results)) == {1: beaten.episodes, 0: drawn.episodes}
+    assert Counter(filter(lambda result: result is not None, results)) == {1: beaten.episodes, 0: drawn.episodes}
     assert beaten.score > 0.8 > drawn.score == 0.5
     assert drawn.episodes > 5 * beaten.episodes > 0
     env._past.add(newest := snapshot_that_always(make, 0, task), 2)

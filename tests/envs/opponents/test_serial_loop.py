@@ -24,32 +24,34 @@ class SerialEpisode:
     def __init__(self, engine, start, bot, learners_team, seen):
         self.engine, self.bot, self.seen = engine, bot, seen
         self.state = self.engine.set_state(start, {})
-        self.own = [agent for agent, car in start.cars.items() if bot is None or car.team_num == learners_team]
+        self.learners = [agent for agent, car in start.cars.items() if bot is None or car.team_num == learners_team]
         self.padding = max(Counter(car.team_num for car in start.cars.values()).values())
         self.unseen, self.controls, self.totals = Counter(), {}, Counter()
         if bot is not None:
             bot.reset()
 
     def observations(self):
-        return list(DefaultObs(self.padding).build_obs(self.own, self.state, {}).values())
+        return list(DefaultObs(self.padding).build_obs(self.learners, self.state, {}).values())
 
     def masks(self):
-        return [lookup_masks(self.state, {})[agent] for agent in self.own]
+        return [lookup_masks(self.state, {})[agent] for agent in self.learners]
 
     def step(self, actions):
         """Returns each reward term of each of the learner's cars."""
-        self.controls.update(zip(self.own, TABLE[actions], strict=True))
+        self.controls.update(zip(self.learners, TABLE[actions], strict=True))
         touches = Counter()
         for tick in range(8):
             if self.bot is not None and self.state.tick_count % self.bot.tick_skip == 0:
                 self.seen["a touch before a split"] += bool(tick and touches)
                 self.decide()
-            self.state = self.engine.step({agent: np.array([own], float) for agent, own in self.controls.items()}, {})
+            self.state = self.engine.step(
+                {agent: np.array([given], float) for agent, given in self.controls.items()}, {}
+            )
             for counter in (touches, self.unseen):
                 counter += {agent: car.ball_touches for agent, car in self.state.cars.items()}
-        teams = np.array([self.state.cars[agent].team_num for agent in self.own])
+        teams = np.array([self.state.cars[agent].team_num for agent in self.learners])
         self.leads = self.state.goal_scored * np.where(teams == self.state.scoring_team, 1, -1)
-        terms = {"goal": 10.0 * self.leads, "touch": np.array([0.1 * (touches[agent] > 0) for agent in self.own])}
+        terms = {"goal": 10.0 * self.leads, "touch": np.array([0.1 * (touches[agent] > 0) for agent in self.learners])}
         self.totals = {name: self.totals[name] + values for name, values in terms.items()}
         self.seen["touch"] += terms["touch"].any()
         return terms
@@ -58,7 +60,7 @@ class SerialEpisode:
         shown = copy.deepcopy(self.state)
         for agent, car in shown.cars.items():
             car.ball_touches = self.unseen.pop(agent, 0)
-        self.controls.update({agent: self.bot(agent, shown) for agent in shown.cars if agent not in self.own})
+        self.controls.update({agent: self.bot(agent, shown) for agent in shown.cars if agent not in self.learners})
 
 
 def follow(env, bots, steps, team_size=1):
@@ -78,14 +80,14 @@ def follow(env, bots, steps, team_size=1):
     observations = env.reset()
     episodes = [begin(match) for match in range(env.n_matches)]
     for _ in range(steps):
-        np.testing.assert_allclose(observations, np.concatenate([own.observations() for own in episodes]), atol=1e-5)
+        np.testing.assert_allclose(observations, np.concatenate([one.observations() for one in episodes]), atol=1e-5)
         for match, episode in enumerate(episodes):
             if episode.state.tick_count == 0:
                 with callers_streams_kept(), streams_of(int(rng.integers(2**32))):
                     scrambles.reset()
                 env.env_method("set_state", copy.deepcopy(scrambles.state), indices=env.rows_of(match)[0])
                 episode.state = episode.engine.set_state(scrambles.state, {})
-        np.testing.assert_array_equal(env.action_masks(), np.concatenate([own.masks() for own in episodes]))
+        np.testing.assert_array_equal(env.action_masks(), np.concatenate([one.masks() for one in episodes]))
         actions = rng.integers(90, size=env.num_envs)
         observations, rewards, dones, infos = env.step(actions)
         for match, episode in enumerate(episodes):
@@ -101,7 +103,7 @@ def follow(env, bots, steps, team_size=1):
                     np.testing.assert_allclose(info["terminal_observation"], episode.observations()[index], atol=1e-5)
                     assert info["TimeLimit.truncated"] == (not episode.state.goal_scored)
                     assert info["reward_terms"] == pytest.approx(
-                        {key: own[index] for key, own in episode.totals.items()}
+                        {key: totals[index] for key, totals in episode.totals.items()}
                     )
                 if "opponent" in info:
                     assert info["goal_difference"] == episode.leads[index]
