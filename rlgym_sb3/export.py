@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,17 @@ def export(
     deterministic: bool | None = None,
     trust: bool = False,
 ) -> Path:
-    """Export as the command does, and return the folder or the file. The arguments are the command's flags."""
+    """Write an agent as an RLBot v5 bot or as an ONNX file, as `rlgym-sb3 export` does.
+
+    :param agent: A zoo name, a run, a checkpoint or an agent's folder.
+    :param output: The bot's folder, or an `.onnx` file. The default is `exported_bot` or `policy.onnx`.
+    :param format: Either "rlbot" or "onnx". The default is "rlbot", unless `output` ends in `.onnx`.
+    :param name: The bot's name in the game. The default is the name of its folder.
+    :param env: The env that the model was trained on. Only a bare SB3 zip file needs it.
+    :param deterministic: Whether the bot always takes its best action. By default it plays as its agent does.
+    :param trust: Whether an agent that was made on another machine may run the code that it brings.
+    :return: The folder or the file that was written.
+    """
     is_an_onnx_file = output is not None and Path(output).suffix.lower() == ".onnx"
     format = format or ("onnx" if is_an_onnx_file else "rlbot")
     if format not in _USUAL_OUTPUTS:
@@ -52,7 +61,7 @@ def _write(agent: Location, path: Path, format: str, name: str | None, env: Any,
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
     from rlgym_sb3.agents.loading import load_agent
-    from rlgym_sb3.tools.exporters.onnx import write_onnx
+    from rlgym_sb3.tools.exporters.onnx import standalone_graph
     from rlgym_sb3.tools.exporters.rlbot import write_bot
     from rlgym_sb3.training.env_names import resolve_env
 
@@ -64,11 +73,9 @@ def _write(agent: Location, path: Path, format: str, name: str | None, env: Any,
         if format == "rlbot":
             print(write_bot(loaded, path, name))
         else:
-            with writing(path), tempfile.TemporaryDirectory() as draft:
-                write_onnx(loaded, Path(draft, path.name))
-                rewrite(
-                    {path.with_name(own.name): own.read_bytes() for own in Path(draft).iterdir()}, SetAside(path.parent)
-                )
+            graph = standalone_graph(loaded)
+            with writing(path):
+                rewrite({path: graph}, SetAside(path.parent))
     except CannotWriteError:
         raise
     except UsageError as error:

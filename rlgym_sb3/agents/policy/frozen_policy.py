@@ -9,13 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
-from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
-from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.policies import BasePolicy
 
-from rlgym_sb3.agents.policy.preprocessing import Preprocessor
+from rlgym_sb3.agents.policy.module import PolicyModule, PolicyOutput
 from rlgym_sb3.agents.policy.spec import PolicySpec
 from rlgym_sb3.agents.policy.wrappers import PreprocessingStage, Statistics, read_wrappers
 from rlgym_sb3.backends.buffers import Array, Observations, map_arrays
@@ -58,82 +55,45 @@ class FrozenPolicy:
         observations = map_arrays(lambda part: np.zeros_like(part)[None], sample)
         self.in_play(1, np.random.default_rng(0)).act(np.zeros(1, int), observations, None)
 
+    def module(self) -> PolicyModule:
+        return PolicyModule(self.network, self.stages, self.statistics)
+
     def in_play(self, n_slots: int, rng: np.random.Generator) -> "PolicyRunner":
         return PolicyRunner(self, n_slots, rng)
 
 
 class PolicyRunner:
-    """Remembers the frames and the recurrent state of `n_slots` cars. It draws from `rng` alone."""
+    """Plays a policy for `n_slots` cars, and keeps the memory of each. It draws from `rng` alone.
 
-    def __init__(self, frozen: FrozenPolicy, n_slots: int, rng: np.random.Generator) -> None:
-        self._network: Any = frozen.network
-        self._samples = frozen.samples
-        self._rng = rng
-        self._inputs = Preprocessor(frozen.stages, frozen.statistics, n_slots)
-        self._is_plain = _is_plain_categorical(frozen.network)
-        self._memory: list[Array] = []
-        if isinstance(frozen.network, RecurrentActorCriticPolicy):
-            layers, _, size = frozen.network.lstm_hidden_state_shape
-            self._memory = list(np.zeros((2, layers, n_slots, size), np.float32))
+    :param values: Is given the value of each slot's latest decision, if the policy has a critic.
+    """
+
+    def __init__(
+        self, policy: FrozenPolicy, n_slots: int, rng: np.random.Generator, values: Array | None = None
+    ) -> None:
+        self._module = policy.module()
+        self._n_slots = n_slots
+        self._rng = rng if policy.really_samples else None
+        self._values = values
+        self._memory: dict[str, Array] = {}
 
     def forget(self, slots: Array) -> None:
-        self._inputs.forget(slots)
-        for part in self._memory:
-            part[:, slots] = 0
+        for part in self._memory.values():
+            part[slots] = 0
 
     def act(self, slots: Array, observations: Observations, masks: Array | None) -> Array:
+        return self.step(slots, observations, masks).action.numpy()
+
+    def step(self, slots: Array, observations: Observations, masks: Array | None) -> PolicyOutput:
+        """As `act`, with all that the policy gives."""
+        memory = {name: torch.from_numpy(part[slots]) for name, part in self._memory.items()}
         with torch_threads(1) if len(slots) < _ROWS_WORTH_THREADS else nullcontext():
-            return self._act_on(slots, self._inputs(slots, observations), masks)
-
-    def _act_on(self, slots: Array, inputs: Observations, masks: Array | None) -> Array:
-        if self._is_plain:
-            return self._choose(inputs, masks)
-        if not self._samples:
-            return self._predict(slots, inputs, masks)
-        # SB3's distributions draw from torch's global stream, which is the learner's.
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(self._rng.integers(2**63)))
-            if getattr(getattr(self._network, "actor", self._network), "use_sde", False):
-                self._network.reset_noise(len(slots))
-            return self._predict(slots, inputs, masks)
-
-    def distribution(self, slots: Array, observations: Observations, masks: Array | None) -> Any:
-        """In place of `act`, for an on-policy network: SB3's distribution, valid until the network's next use."""
-        inputs, _ = self._network.obs_to_tensor(self._inputs(slots, observations))
-        if not self._memory:
-            return self._network.get_distribution(inputs, **({} if masks is None else {"action_masks": masks}))
-        state = tuple(torch.as_tensor(part[:, slots]) for part in self._memory)
-        distribution, state = self._network.get_distribution(inputs, state, torch.zeros(len(slots)))
-        for part, new in zip(self._memory, state, strict=True):
-            part[:, slots] = new.numpy()
-        return distribution
-
-    def _predict(self, slots: Array, inputs: Observations, masks: Array | None) -> Array:
-        state = tuple(part[:, slots] for part in self._memory) or None
-        masking = {} if masks is None else {"action_masks": masks}
-        actions, state = self._network.predict(inputs, state, deterministic=not self._samples, **masking)
-        for part, new in zip(self._memory, state or (), strict=True):
-            part[:, slots] = new
-        return np.asarray(actions)
-
-    def _choose(self, inputs: Observations, masks: Array | None) -> Array:
-        """The same choice as `predict` makes, in a third of its time."""
-        network, features = self._network, torch.as_tensor(inputs, dtype=torch.float32)
-        logits: Array = network.action_net(network.mlp_extractor.policy_net(features)).numpy()
-        if masks is not None:
-            logits = np.where(masks, logits, -np.inf)
-        if not self._samples:
-            return np.asarray(logits.argmax(axis=1))
-        cumulative = np.exp(logits - logits.max(axis=1, keepdims=True)).cumsum(axis=1)
-        thresholds = (1 - self._rng.random((len(logits), 1))) * cumulative[:, -1:]
-        return np.asarray((cumulative < thresholds).sum(axis=1))
-
-
-def _is_plain_categorical(network: BasePolicy) -> bool:
-    return (
-        type(network) in (ActorCriticPolicy, MaskableActorCriticPolicy)
-        and type(network.features_extractor) is FlattenExtractor
-        and isinstance(network.action_space, spaces.Discrete)
-        and isinstance(network.observation_space, spaces.Box)
-        and len(network.observation_space.shape) == 1
-    )
+            output = self._module.decide(observations, masks, memory, self._rng, with_value=self._values is not None)
+        for name, part in output.memory.items():
+            rows = part.numpy()
+            if name not in self._memory:
+                self._memory[name] = np.zeros((self._n_slots, *rows.shape[1:]), rows.dtype)
+            self._memory[name][slots] = rows
+        if self._values is not None and output.value is not None:
+            self._values[slots] = output.value.numpy()
+        return output

@@ -1,52 +1,51 @@
-"""Does to observations what SB3's wrappers did in training, for any cars at any time."""
+"""Does to observations what SB3's wrappers did in training."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from rlgym_sb3.backends.buffers import Array, Observations
+from rlgym_sb3.agents.policy.wrappers import PLAIN, FrameStackStage, NormalizeStage, PreprocessingStage, Statistics
 
-PLAIN = ""
-"""The key of an observation that is no dict."""
+Memory = dict[str, Tensor]
+"""What a policy carries from one step to the next, with a row for each car. A missing entry counts as zeros."""
+
+
+def name_with_key(name: str, key: str) -> str:
+    """The name of an observation's part, or of that part's frames."""
+    return name if key == PLAIN else f"{name}.{key}"
 
 
 class Preprocessor:
-    """Has a frame stack for each of `n_slots` cars.
+    """Normalises, stacks and transposes one part of the observation."""
 
-    :param stages: Those of `inputs.py`, or anything with their attributes, as in an exported bot.
-    """
+    def __init__(self, key: str, stages: Sequence[PreprocessingStage], statistics: Statistics) -> None:
+        self._key = key
+        self._stages = [
+            (index, stage)
+            for index, stage in enumerate(stages)
+            if isinstance(stage, FrameStackStage) or key in stage.keys
+        ]
+        self._means, self._deviations = dict[int, Tensor](), dict[int, Tensor]()
+        for index, stage in self._stages:
+            if isinstance(stage, NormalizeStage):
+                self._means[index] = torch.tensor(statistics[f"{index}.mean.{key}"])
+                self._deviations[index] = torch.tensor(np.sqrt(statistics[f"{index}.var.{key}"] + stage.epsilon))
 
-    def __init__(self, stages: Sequence[Any], statistics: Mapping[str, Array], n_slots: int) -> None:
-        self._stages = stages
-        self._statistics = statistics
-        self._n_slots = n_slots
-        self._stacks: dict[tuple[int, str], Array] = {}
-
-    def forget(self, slots: Array) -> None:
-        for stack in self._stacks.values():
-            stack[slots] = 0
-
-    def __call__(self, slots: Array, observations: Observations) -> Observations:
-        parts = observations if isinstance(observations, dict) else {PLAIN: observations}
-        for index, stage in enumerate(self._stages):
-            parts = {key: self._apply(index, stage, key, slots, rows) for key, rows in parts.items()}
-        return parts if isinstance(observations, dict) else parts[PLAIN]
-
-    def _apply(self, index: int, stage: Any, key: str, slots: Array, rows: Array) -> Array:
-        if stage.type == "frame_stack":
-            return self._stack(index, stage, key, slots, rows)
-        if key not in stage.keys:
-            return rows
-        if stage.type == "transpose":
-            return rows.transpose(0, 3, 1, 2)
-        mean, var = (self._statistics[f"{index}.{name}.{key}"] for name in ("mean", "var"))
-        normalized: Array = (rows - mean) / np.sqrt(var + stage.epsilon)
-        return np.asarray(normalized.clip(-stage.clip, stage.clip), np.float32)
-
-    def _stack(self, index: int, stage: Any, key: str, slots: Array, rows: Array) -> Array:
-        if (index, key) not in self._stacks:
-            self._stacks[index, key] = np.zeros((self._n_slots, stage.frames, *rows.shape[1:]), rows.dtype)
-        stack = self._stacks[index, key]
-        stack[slots] = frames = np.concatenate([stack[slots, 1:], rows[:, None]], axis=1)
-        return np.concatenate(list(frames.swapaxes(0, 1)), axis=1 if key in stage.channels_first else -1)
+    def __call__(self, rows: Tensor, memory: Memory, next_memory: Memory) -> Tensor:
+        """Also adds the frames of any stacks to `next_memory`."""
+        for index, stage in self._stages:
+            if isinstance(stage, NormalizeStage):
+                # In float64, as a feature that never varied is divided by next to nothing.
+                rows = (rows.double() - self._means[index]) / self._deviations[index]
+                rows = rows.float().clamp(-stage.clip, stage.clip)
+            elif isinstance(stage, FrameStackStage):
+                if (name := name_with_key("frames", self._key)) in next_memory:
+                    name = name_with_key(f"frames_{index}", self._key)
+                earlier = memory[name] if name in memory else torch.stack([torch.zeros_like(rows)] * stage.frames, 1)
+                frames = next_memory[name] = torch.cat([earlier[:, 1:], rows.unsqueeze(1)], dim=1)
+                rows = torch.cat(frames.unbind(1), dim=1 if self._key in stage.channels_first else -1)
+            else:
+                rows = rows.permute(0, 3, 1, 2)
+        return rows

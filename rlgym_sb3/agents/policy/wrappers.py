@@ -8,15 +8,16 @@ from pydantic import Field
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from rlgym_sb3.agents.policy.preprocessing import PLAIN
 from rlgym_sb3.agents.policy.wrapper_probe import WrapperEffect, effect_of
 from rlgym_sb3.agents.storage.sb3_files import SavedNormalizer
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.envs.splitting.group_env import GroupEnv
 from rlgym_sb3.tasks.part import Model
 
 _ONLY_WATCHING = (vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder)
+
+PLAIN = ""
+"""The key of an observation that is no dict."""
 
 Statistics = dict[str, Array]
 """By `<the stage's index>.<mean or var>.<key>`."""
@@ -43,12 +44,18 @@ class TransposeStage(Model):
 PreprocessingStage = Annotated[NormalizeStage | FrameStackStage | TransposeStage, Field(discriminator="type")]
 
 
+class EnvView(VecEnv):
+    """Shows some rows of `whole_env`, and so lies behind that env's wrappers without being one."""
+
+    whole_env: VecEnv
+
+
 def layers_of(env: VecEnv) -> tuple[VecEnv, list[VecEnvWrapper]]:
     """The env at the bottom, and its wrappers from the innermost outwards, on both sides of any `split_env`."""
     if isinstance(env, VecEnvWrapper):
         base, inner = layers_of(env.venv)
         return base, [*inner, env]
-    return layers_of(env.shared.env) if isinstance(env, GroupEnv) else (env, [])
+    return layers_of(env.whole_env) if isinstance(env, EnvView) else (env, [])
 
 
 def read_wrappers(env: VecEnv) -> tuple[list[PreprocessingStage], Statistics]:
@@ -77,8 +84,9 @@ def read_normalizer(
 ) -> NormalizeStage:
     """Also adds to `statistics`."""
     by_key = normalizer.obs_rms if isinstance(normalizer.obs_rms, dict) else {PLAIN: normalizer.obs_rms}
-    for key, own in by_key.items():
-        statistics.update({f"{index}.mean.{key}": np.array(own.mean), f"{index}.var.{key}": np.array(own.var)})
+    for key, moments in by_key.items():
+        statistics[f"{index}.mean.{key}"] = np.array(moments.mean)
+        statistics[f"{index}.var.{key}"] = np.array(moments.var)
     return NormalizeStage(keys=list(by_key), clip=normalizer.clip_obs, epsilon=normalizer.epsilon)
 
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Hashable
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,13 @@ import numpy as np
 from rlgym_sb3.agents.code.saved_code import SavedCode
 from rlgym_sb3.agents.components.calls import ComponentCalls
 from rlgym_sb3.agents.players.scoreboard import Score
-from rlgym_sb3.agents.policy.preprocessing import PLAIN, Preprocessor
-from rlgym_sb3.agents.runtime.network import Network
+from rlgym_sb3.agents.runtime.onnx_policy import MASK, NOISE, OnnxPolicy
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
 
 DESIGN_FILE = "design.json"
-WEIGHTS_FILE = "weights.npz"
+POLICY_FILE = "policy.onnx"
 COMPONENTS_FOLDER = "components"
-
-_THE_CAR = np.zeros(1, int)
 
 
 class ExportedAgent:
@@ -28,18 +24,15 @@ class ExportedAgent:
 
     def __init__(self, folder: Path) -> None:
         self.design = design = json.loads((folder / DESIGN_FILE).read_bytes())
-        with np.load(folder / WEIGHTS_FILE) as saved:
-            weights = dict(saved)
         self.objects = SavedCode.read(folder / COMPONENTS_FOLDER).open()
-        self._network = Network(design, weights, np.random.default_rng())
-        self._inputs = Preprocessor([SimpleNamespace(**stage) for stage in design["inputs"]], weights, 1)
+        self._policy = OnnxPolicy((folder / POLICY_FILE).read_bytes(), n_rows=1)
+        self._rng = np.random.default_rng()
         self._idle_action = np.array(design["idle_action"], design["action_type"])
         self._calls: ComponentCalls | None = None
 
     def reset(self) -> None:
         """The next state opens an episode."""
-        self._network.forget()
-        self._inputs.forget(_THE_CAR)
+        self._policy.forget()
         if self._calls is not None:
             self._calls.is_new = True
 
@@ -57,23 +50,26 @@ class ExportedAgent:
             calls.write_masks(masks)
         # The other cars' actions are not known, but a parser may count on having one for each.
         actions = np.array([self._idle_action] * len(state.cars))
-        actions[car] = self.act(self.observation, masks[car] if masks.size else None).reshape(actions.shape[1:])
+        actions[car] = self.act(self.observation, masks[car] if masks.size else None)
         return np.asarray(calls.parse(actions, only)[agent])
 
     def act(self, observation: Any, mask: Array | None) -> Array:
-        inputs = self._inputs(_THE_CAR, self.rows_of(observation))
-        assert isinstance(inputs, dict)
-        features = np.concatenate([inputs[key].ravel() for key in self.design["order"]], dtype=np.float32)
-        return self._network.act(features, mask, self.design["samples"])
+        inputs = self.rows_of(observation)
+        if mask is not None:
+            inputs[MASK] = mask[None]
+        if noise := self.design["noise"]:
+            inputs[NOISE] = getattr(self._rng, noise["method"])((1, noise["size"]))
+        outputs = self._policy.step(inputs)
+        return np.asarray(outputs["sampled_action" if self.design["samples"] else "action"][0])
 
     def rows_of(self, observation: Any) -> dict[str, Array]:
-        """As a batch of one, by key."""
+        """As a batch of one, by the names of the graph's inputs."""
         rows = {}
-        for key, (shape, dtype) in self.design["observations"].items():
-            rows[key] = np.asarray(observation if key == PLAIN else observation[key], dtype)[None]
-            if list(rows[key].shape[1:]) != shape:
+        for name, (key, shape, dtype) in self.design["observations"].items():
+            rows[name] = np.asarray(observation[key] if key else observation, dtype)[None]
+            if list(rows[name].shape[1:]) != shape:
                 raise UsageError(
-                    f"This bot was trained on {self.design['team_size']}, and cannot play these teams: its observation "
-                    f"has shape {rows[key].shape[1:]}, and should have shape {tuple(shape)}."
+                    f"This bot was trained on {self.design['team_size']}, and cannot play these teams: its "
+                    f"observation has shape {rows[name].shape[1:]}, and should have shape {tuple(shape)}."
                 )
         return rows

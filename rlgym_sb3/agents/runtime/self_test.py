@@ -13,7 +13,7 @@ from rlgym_sb3.agents.components.calls import ComponentCalls
 from rlgym_sb3.agents.runtime.agent import ExportedAgent
 
 
-def rehearse(folder: Path, file: Path) -> None:
+def play_steps(folder: Path, file: Path) -> None:
     """Reads (state, actions) for each step from `file`, and writes there what came of them, and the files in use."""
     opened: list[Any] = []
     sys.addaudithook(lambda event, arguments: opened.append(arguments[0]) if event == "open" else None)
@@ -32,5 +32,5 @@ def rehearse(folder: Path, file: Path) -> None:
         plans = calls.parse(actions)
         results += zip(rows, masks, (np.array(plans[agent]) for agent in calls.agents), strict=True)
     files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
-    paths = [os.path.realpath(os.fsdecode(own)) for own in opened if not isinstance(own, int)]
-    file.write_bytes(pickle.dumps((results, {name: own for name, own in files.items() if own}, paths)))
+    paths = [os.path.realpath(os.fsdecode(path)) for path in opened if not isinstance(path, int)]
+    file.write_bytes(pickle.dumps((results, {name: path for name, path in files.items() if path}, paths)))

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -12,6 +11,7 @@ from rlgym_sb3.agents.components.fingerprint import Fingerprint
 from rlgym_sb3.agents.components.from_env import fitted
 from rlgym_sb3.agents.players.base import PlayerError
 from rlgym_sb3.agents.players.checks import try_out
+from rlgym_sb3.agents.policy.module import PolicyModule
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.agent_capture import training_spec_in
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
@@ -25,7 +25,10 @@ def check_student(model: Any) -> None:
         raise UsageError("The student has no env to learn in. Load it with env=.")
     if model.policy.squash_output:
         raise UsageError("A student with squash_output cannot be taught. Leave that out of its policy_kwargs.")
-    if isinstance(model.policy, MaskableActorCriticPolicy) and not model.env.has_attr("action_masks"):
+    student = PolicyModule(model.policy)
+    if not student.has_distribution:
+        raise UsageError("A student with a distribution class of your own cannot be taught. Use one of SB3's.")
+    if student.is_masked and not model.env.has_attr("action_masks"):
         raise UsageError("The student needs action masks, and its env has none.")
 
 
@@ -52,10 +55,10 @@ def check_teacher(teacher: Any, env: VecEnv) -> None:
 
 
 def _check_play(teacher: Agent, game: GameSpec, env: VecEnv, shapes: list[TeamSize]) -> None:
-    own = training_spec_in(env, is_masked=False).game
-    assert own is not None
-    _check_same(teacher, "tick skip", game.tick_skip, own.tick_skip)
-    if game.components.is_symmetric != own.components.is_symmetric:
+    students = training_spec_in(env, is_masked=False).game
+    assert students is not None
+    _check_same(teacher, "tick skip", game.tick_skip, students.tick_skip)
+    if game.components.is_symmetric != students.components.is_symmetric:
         needed = "{compact: {symmetric: true}}" if game.components.is_symmetric else "compact, or another plain one"
         raise UsageError(
             f"Only one of the teacher {teacher.name} and the student has a symmetric observation, so their actions "
@@ -65,7 +68,7 @@ def _check_play(teacher: Agent, game: GameSpec, env: VecEnv, shapes: list[TeamSi
         for shape in shapes:
             try_out(teacher, shape)
         # In the same teams, two fingerprints parse the same actions in the same states.
-        fingerprints = Fingerprint.of(game.components, own.shape, is_masked=False), own.fingerprint
+        fingerprints = Fingerprint.of(game.components, students.shape, is_masked=False), students.fingerprint
     except UsageError as error:
         raise UsageError(f"The teacher {error}") from error.__cause__
     except PlayerError as error:

@@ -1,4 +1,4 @@
-"""Alternates practice and study until the steps are spent."""
+"""Teaches a model to play as a trained agent does, by collecting rollouts and learning from each in turn."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,14 +11,14 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import explained_variance
 
 from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.policy.distributions import ActionDistribution
 from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.policy.module import PolicyModule
 from rlgym_sb3.algorithms.distillation.checks import check_student, check_teacher
 from rlgym_sb3.algorithms.distillation.collector import Collector
-from rlgym_sb3.algorithms.distillation.distributions import ActionDistribution, choices_in
 from rlgym_sb3.algorithms.distillation.rollout import Rollout
-from rlgym_sb3.algorithms.distillation.student import Student
 from rlgym_sb3.algorithms.distillation.teacher import Teacher
-from rlgym_sb3.algorithms.distillation.teacher_observation import sight_of
+from rlgym_sb3.algorithms.distillation.teacher_observation import observer_for
 from rlgym_sb3.algorithms.distillation.update import StudentUpdate
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.validation import whole_number
@@ -53,8 +53,11 @@ def distill(
 
     Go on at a low learning rate, such as 1e-4: one that suits a new model can undo some of what was taught.
 
-    :param n_steps: Over all rows, rounded up to a whole step of the env. They are not added to `model.num_timesteps`.
-    :param report: Called after each rollout. It returns False to stop.
+    :param teacher: A trained agent, as `load_agent` returns it. Its observation and its network may be of any kind.
+    :param model: The student, which is an on-policy model such as PPO, with an env.
+    :param n_steps: How many steps to learn for, counted over all rows and rounded up to a whole step of the env. They
+        are not added to `model.num_timesteps`.
+    :param report: A function that is given a `DistillationProgress` after each rollout. It returns False to stop.
     """
     if whole_number("the steps of a distillation", n_steps, least=1) is None:
         raise UsageError("a distillation needs a number of steps, not None")
@@ -62,28 +65,28 @@ def distill(
     assert isinstance(model, OnPolicyAlgorithm)
     assert model.env is not None
     check_teacher(teacher, model.env)
-    rng, n_rows, choices = np.random.default_rng(model.seed), model.env.num_envs, choices_in(model.action_space)
-    student = Student(model.policy, choices)
+    rng, n_rows = np.random.default_rng(model.seed), model.env.num_envs
+    student = PolicyModule(model.policy)
     length = min(max(_ROLLOUT_STEPS // n_rows, _SHORTEST_ROLLOUT), _LONGEST_ROLLOUT)
     total = math.ceil(n_steps / n_rows)
     model._last_obs = None  # Makes learn() reset the env, even if it is told to go on.
-    sight = sight_of(teacher, model.env, rng)
-    practice = Collector(model.env, sight, Teacher(teacher.policy, choices, n_rows, rng), student, model.gamma, rng)
-    study = StudentUpdate(student, rng)
+    observer = observer_for(teacher, model.env, rng)
+    collector = Collector(model.env, observer, Teacher(teacher.policy, n_rows, rng), student, model.gamma, rng)
+    update = StudentUpdate(student, rng)
     with _past_played_by(model) as renew_past:
         for start in range(0, total, length):
             end, share_done = min(start + length, total), start / total
             renew_past()
-            lesson = practice.play(end - start, teachers_share=max(0, 1 - share_done / _SHARE_WITH_TEACHER))
-            study.learn(lesson, share_left=1 - share_done)
-            if report is not None and report(_progress(end * n_rows, lesson, choices)) is False:
+            rollout = collector.play(end - start, teachers_share=max(0, 1 - share_done / _SHARE_WITH_TEACHER))
+            update.learn(rollout, share_left=1 - share_done)
+            if report is not None and report(_progress(end * n_rows, rollout, student.distribution)) is False:
                 break
 
 
-def _progress(steps: int, lesson: Rollout, choices: ActionDistribution) -> DistillationProgress:
-    both = lesson.steps.advice, lesson.choices
-    explained = explained_variance(lesson.values.cpu().numpy(), lesson.returns.cpu().numpy())
-    return DistillationProgress(steps, float(choices.loss(*both)), choices.agreement(*both), explained)
+def _progress(steps: int, rollout: Rollout, distribution: ActionDistribution) -> DistillationProgress:
+    both = rollout.steps.advice, rollout.parameters
+    explained = explained_variance(rollout.values.cpu().numpy(), rollout.returns.cpu().numpy())
+    return DistillationProgress(steps, float(distribution.loss(*both)), distribution.agreement(*both), explained)
 
 
 @contextmanager

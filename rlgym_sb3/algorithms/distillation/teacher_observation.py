@@ -63,15 +63,15 @@ class TeacherObservation(VecEnvWrapper, ABC):
     def _look(self, observations: Any, is_new: Array) -> list[TeacherInput]: ...
 
 
-def sight_of(teacher: Agent, env: VecEnv, rng: np.random.Generator) -> TeacherObservation:
+def observer_for(teacher: Agent, env: VecEnv, rng: np.random.Generator) -> TeacherObservation:
     base, game = env.unwrapped, teacher.training_spec.game
     if game is None:
-        return _SameSight(base, teacher)
+        return _FromEnv(base, teacher)
     assert isinstance(base, RLGymVecEnv)
-    return _OwnSight(base, teacher, game.components, rng)
+    return _FromGameState(base, teacher, game.components, rng)
 
 
-class _SameSight(TeacherObservation):
+class _FromEnv(TeacherObservation):
     """The env's own observations, for a teacher that has no game."""
 
     def _look(self, observations: Any, is_new: Array) -> list[TeacherInput]:
@@ -79,7 +79,7 @@ class _SameSight(TeacherObservation):
         return [TeacherInput(np.arange(self.num_envs), observations, masks)]
 
 
-class _OwnSight(TeacherObservation):
+class _FromGameState(TeacherObservation):
     """The game's state through the teacher's components, one team shape at a time."""
 
     def __init__(self, venv: RLGymVecEnv, teacher: Agent, components: Components, rng: np.random.Generator) -> None:
@@ -90,7 +90,7 @@ class _OwnSight(TeacherObservation):
         first_cars = self._cars.first_rows()
         self._groups = []
         for shape in filter(None, dict.fromkeys(shapes)):
-            matches = np.flatnonzero([own == shape for own in shapes])
+            matches = np.flatnonzero([teams == shape for teams in shapes])
             cars = first_cars[matches, None] + np.arange(sum(shape))
             self._groups.append((matches, cars, components.in_play(shape, len(matches), rng)))
 
@@ -110,9 +110,9 @@ class _OwnSight(TeacherObservation):
             view = np.arange(len(matches)), self._cars.records(matches.tolist()), rows >= 0
             with self._naming_the_match(matches):
                 components.begin(np.flatnonzero(is_new[rows.max(axis=1)]))
-                own = components.observe(*view)
+                observations = components.observe(*view)
                 masks = components.masks(*view) if self._teacher.policy.is_masked else None
-            seen.append(TeacherInput(rows[rows >= 0], own, masks))
+            seen.append(TeacherInput(rows[rows >= 0], observations, masks))
         return seen
 
     def _row_of_car(self) -> Array:

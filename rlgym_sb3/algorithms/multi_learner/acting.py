@@ -5,54 +5,49 @@ Its place in the episodes is kept in the attributes that `learn()` uses, so eith
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, NoReturn
 
 import numpy as np
 import torch
-from gymnasium import spaces
-from sb3_contrib import MaskablePPO, RecurrentPPO
+from sb3_contrib import RecurrentPPO
 from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
 
+from rlgym_sb3.agents.policy.module import PolicyModule, lstm_states_in, memory_of
+from rlgym_sb3.agents.policy.preprocessing import Memory
 from rlgym_sb3.backends.buffers import Array
 
 
 def act_until_cancelled(model: BaseAlgorithm, env: VecEnv) -> NoReturn:
+    model.policy.set_training_mode(False)
+    policy = PolicyModule(model.policy)
+    rng = np.random.default_rng(int(torch.randint(2**62, ())))  # It follows the model's seed.
     with _statistics_fixed(env):
         if model._last_obs is None:
             _note_place(model, env.reset(), np.ones(env.num_envs, bool))
         while True:
-            actions, memory = _decide(model, env)
+            actions, memory = _decide(model, policy, env, rng)
             observations, _, dones, _ = env.step(actions)
             # Only now, since the last decision of a run is never played.
             _note_place(model, observations, dones)
             if isinstance(model, RecurrentPPO):
-                model._last_lstm_states = memory
+                model._last_lstm_states = lstm_states_in(memory)
 
 
 @torch.no_grad()
-def _decide(model: BaseAlgorithm, env: VecEnv) -> tuple[Array, Any]:
-    """The actions, drawn as in training, and a recurrent policy's next state."""
-    observations: Any = model._last_obs
-    if model.use_sde:  # Otherwise one draw of the noise would bend the policy for the whole run.
-        policy: Any = model.policy
-        policy.reset_noise(env.num_envs)
+def _decide(model: Any, policy: PolicyModule, env: VecEnv, rng: np.random.Generator) -> tuple[Array, Memory]:
+    """The actions, drawn as in training, and the next memory."""
+    if not hasattr(getattr(model.policy, "actor", model.policy), "action_dist"):
+        return model.predict(model._last_obs)[0], {}  # Any exploration, such as DQN's, is the algorithm's.
+    masks, memory, starts = get_action_masks(env) if policy.is_masked else None, {}, None
     if isinstance(model, RecurrentPPO):
-        return _decide_with_memory(model, observations)
-    if isinstance(model, MaskablePPO):
-        return model.predict(observations, action_masks=get_action_masks(env))
-    return model.predict(observations)
-
-
-def _decide_with_memory(model: RecurrentPPO, observations: Any) -> tuple[Array, Any]:
-    """`predict` would leave the critic's state behind, which the model needs if it learns again in mid-episode."""
-    model.policy.set_training_mode(False)
-    starts = torch.tensor(model._last_episode_starts, dtype=torch.float32, device=model.device)
-    drawn, _, _, memory = model.policy(obs_as_tensor(observations, model.device), model._last_lstm_states, starts)
-    actions, space = drawn.cpu().numpy(), model.action_space
-    return np.clip(actions, space.low, space.high) if isinstance(space, spaces.Box) else actions, memory
+        memory = memory_of(*chain(*model._last_lstm_states))
+        starts = policy.as_tensors(np.asarray(model._last_episode_starts))
+    # The critic's memory is kept up too, as the model may learn again in mid-episode.
+    output = policy.decide(model._last_obs, masks, memory, rng, starts, with_value=policy.is_recurrent)
+    return output.action.cpu().numpy(), output.memory
 
 
 def _note_place(model: BaseAlgorithm, observations: Any, episode_starts: Array) -> None:

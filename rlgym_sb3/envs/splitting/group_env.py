@@ -5,8 +5,9 @@ from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
-from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
+from rlgym_sb3.agents.policy.wrappers import EnvView
 from rlgym_sb3.backends.buffers import Array, Observations
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.actions import ActionChecker
@@ -22,11 +23,11 @@ class GroupStepper(Protocol):
     def step(self, actions: Array) -> VecEnvStepReturn: ...
 
 
-class GroupEnv(VecEnv):
+class GroupEnv(EnvView):
     """Its rows share their matches with those of other views, so it steps only when it has a `driver`."""
 
     def __init__(self, shared: SharedEnv, name: str) -> None:
-        self.shared, self.name = shared, name
+        self.shared, self.name, self.whole_env = shared, name, shared.env
         self.driver: GroupStepper | None = None
         self._actions: Array | None = None
         env, base = shared.env, shared.base
@@ -47,7 +48,7 @@ class GroupEnv(VecEnv):
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Seeds the next reset of the whole env, so the last seed that any view is given counts."""
-        seeds = self.shared.env.seed(seed)
+        seeds = self.whole_env.seed(seed)
         return [seeds[row] for row in self._env_rows(None)]
 
     def set_options(self, options: list[dict[str, Any]] | dict[str, Any] | None = None) -> None:
@@ -74,32 +75,32 @@ class GroupEnv(VecEnv):
 
     def close(self) -> None:
         """Closes the whole env."""
-        self.shared.env.close()
+        self.whole_env.close()
 
     def has_attr(self, attr_name: str) -> bool:
-        return self.shared.env.has_attr(attr_name)
+        return self.whole_env.has_attr(attr_name)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return self.shared.env.get_attr(attr_name, self._env_rows(indices))
+        return self.whole_env.get_attr(attr_name, self._env_rows(indices))
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        self.shared.env.set_attr(attr_name, value, self._env_rows(indices))
+        self.whole_env.set_attr(attr_name, value, self._env_rows(indices))
 
     def env_method(
         self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
     ) -> list[Any]:
-        return self.shared.env.env_method(method_name, *method_args, indices=self._env_rows(indices), **method_kwargs)
+        return self.whole_env.env_method(method_name, *method_args, indices=self._env_rows(indices), **method_kwargs)
 
     def env_is_wrapped(
         self, wrapper_class: type[gymnasium.Wrapper[Any, Any, Any, Any]], indices: VecEnvIndices = None
     ) -> list[bool]:
-        return self.shared.env.env_is_wrapped(wrapper_class, self._env_rows(indices))
+        return self.whole_env.env_is_wrapped(wrapper_class, self._env_rows(indices))
 
     def get_images(self) -> Sequence[Array | None]:
-        return self.shared.env.get_images()
+        return self.whole_env.get_images()
 
     def render(self, mode: str | None = None) -> Array | None:
-        return self.shared.env.render(mode)
+        return self.whole_env.render(mode)
 
     @property
     def _rows(self) -> Array:

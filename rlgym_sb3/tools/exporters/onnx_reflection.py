@@ -38,7 +38,7 @@ class Reflection:
         self._offsets, self._signs = torch.as_tensor(offsets), torch.as_tensor(at_one - offsets)
         if isinstance(space, spaces.MultiDiscrete):
             by_control = np.split(np.arange(space.nvec.sum()), space.nvec.cumsum()[:-1])
-            in_order = [own[::sign] for own, sign in zip(by_control, at_one - offsets, strict=True)]
+            in_order = [choices[::sign] for choices, sign in zip(by_control, at_one - offsets, strict=True)]
             self._choices = torch.as_tensor(np.concatenate(in_order))
 
     @classmethod
@@ -66,6 +66,6 @@ class Reflection:
         if "probabilities" in results:
             swapped["probabilities"] = results["probabilities"].index_select(1, self._choices)
         return {
-            name: torch.where(is_reflected if own.dim() == 1 else is_reflected[:, None], swapped[name], own)
-            for name, own in results.items()
+            name: torch.where(is_reflected if result.dim() == 1 else is_reflected[:, None], swapped[name], result)
+            for name, result in results.items()
         }

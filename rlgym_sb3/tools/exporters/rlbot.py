@@ -1,46 +1,46 @@
 """Writes an agent as a whole RLBot v5 bot."""
 
+import dataclasses
 import importlib.util
 import json
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from rlgym_sb3.agents.agent import Agent, GameSpec
+from rlgym_sb3.agents.code.saved_code import SavedCode
 from rlgym_sb3.agents.components.from_env import EnvComponents
 from rlgym_sb3.agents.components.from_task import TaskComponents
-from rlgym_sb3.agents.policy.preprocessing import PLAIN
-from rlgym_sb3.agents.runtime.agent import COMPONENTS_FOLDER, DESIGN_FILE, WEIGHTS_FILE, ExportedAgent
+from rlgym_sb3.agents.runtime.agent import COMPONENTS_FOLDER, DESIGN_FILE, POLICY_FILE
 from rlgym_sb3.agents.storage.sharing import shared
 from rlgym_sb3.backends.bounds import bounds_of
-from rlgym_sb3.backends.buffers import Array, map_arrays
 from rlgym_sb3.backends.workers.spaces import mask_size
 from rlgym_sb3.common.atomic_files import writing
 from rlgym_sb3.common.atomic_folders import FolderLayout, recover, write_folder
 from rlgym_sb3.common.errors import CannotWriteError, UsageError
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.game.team_sizes import name_of
-from rlgym_sb3.tools.exporters.chain import Chain
 from rlgym_sb3.tools.exporters.components import components_of
-from rlgym_sb3.tools.exporters.probing import Probe, require_same_actions
-from rlgym_sb3.tools.exporters.runtime import PACKAGE, copy_runtime, rehearse
+from rlgym_sb3.tools.exporters.onnx import bot_graph, observation_inputs
+from rlgym_sb3.tools.exporters.runtime import PACKAGE, copy_runtime, run_self_test
 
 _AGENT = "agent"
 _CONFIG = "bot.toml"
-# `portable/packets.py` stands in for a part of this very release.
+_FORMER_WEIGHTS = f"{_AGENT}/weights.npz"
+"""Where a bot of release 0.1.0 has its model."""
+# `agents/runtime/packets.py` stands in for a part of this very release.
 _FRAMEWORK = {"rlgym-rlbot": "0.3.0"}
 _PYTHONS = ("3.11", "3.12")
 """Those that both RLBot and RLGym run on."""
 
 _LAYOUT = FolderLayout(
     key_file=f"{_AGENT}/{DESIGN_FILE}",
-    model_file=f"{_AGENT}/{WEIGHTS_FILE}",
-    own=(f"{_AGENT}/{COMPONENTS_FOLDER}/*.py", f"{PACKAGE}/**/*.py"),
+    model_file=f"{_AGENT}/{POLICY_FILE}",
+    own=(_FORMER_WEIGHTS, f"{_AGENT}/{COMPONENTS_FOLDER}/*.py", f"{PACKAGE}/**/*.py"),
     editable=(_CONFIG, "bot.py", "requirements.txt", "README.md"),
 )
 
@@ -68,9 +68,9 @@ venv\\Scripts\\pip install -r requirements.txt    # on Linux: venv/bin/pip
 
 Then add this folder in RLBot's GUI, and cap the game at 120 or 240 frames a second.
 
-`{config}` has the bot's name and commands, and is yours to edit. `{agent}/` has its weights, and its observation and
-action parser as a pickle beside their source, so run only a bot whose author you trust. `{package}/` plays them. It is
-a part of rlgym_sb3, under the MIT licence.
+`{config}` has the bot's name and commands, and is yours to edit. `{agent}/` has its policy as an ONNX graph, and its
+observation and action parser as a pickle beside their source, so run only a bot whose author you trust. `{package}/`
+plays them. It is a part of rlgym_sb3, under the MIT licence.
 """
 
 
@@ -89,33 +89,27 @@ def write_bot(agent: Agent, folder: Path, name: str | None) -> str:
         recover(folder := folder.resolve())
         if folder.exists() and not (_LAYOUT.describes(folder) or (folder / PACKAGE).is_dir()) and any(folder.iterdir()):
             raise CannotWriteError(f"{folder} holds something other than an exported bot: choose a new or empty folder")
-        with write_folder(folder, _LAYOUT, keeps_model=True, staying=[_CONFIG] if name is None else []) as draft:
+        layout = _LAYOUT
+        if (folder / _FORMER_WEIGHTS).exists():  # Its design always differs, so the whole of it is set aside.
+            layout = dataclasses.replace(layout, model_file=layout.key_file)
+        with write_folder(folder, layout, keeps_model=True, staying=[_CONFIG] if name is None else []) as draft:
             _fill(agent, game, draft, name or folder.name)
     return leaving.notice()
 
 
 def _fill(agent: Agent, game: GameSpec, folder: Path, name: str) -> None:
-    policy, chain, code = agent.policy, Chain(agent.policy), components_of(game, agent.policy.is_masked)
+    code = components_of(game, agent.policy.is_masked)
     agent_id = f"rlgym_sb3/{re.sub(r'[^a-z0-9]+', '_', name.lower()).strip('_') or 'bot'}"
     code.write(folder / _AGENT / COMPONENTS_FOLDER)
-    np.savez(folder / _AGENT / WEIGHTS_FILE, **chain.weights, **policy.statistics)
-    design = {"agent_id": agent_id, **_interface_of(agent, game), **chain.design}
+    (folder / _AGENT / POLICY_FILE).write_bytes(bot_graph(agent))
+    design = {"agent_id": agent_id, **_interface_of(agent, game)}
     (folder / _AGENT / DESIGN_FILE).write_text(json.dumps(design, indent=1), "utf-8")
     copy_runtime(folder)
     with callers_streams_kept():
-        exported_agent = ExportedAgent(folder / _AGENT)
-    exported_agent.design["samples"] = False
-
-    def play(steps: Sequence[Probe]) -> list[Array]:
-        return [
-            exported_agent.act(map_arrays(lambda rows: rows[0], own), masks if masks is None else masks[0])
-            for own, masks in steps
-        ]
-
-    require_same_actions(agent, 1, play, "the bot")
-    packages = rehearse(
-        folder, EnvComponents(agent.training_spec.spaces, exported_agent.objects), game.shape, policy.is_masked
-    )
+        components = EnvComponents(
+            agent.training_spec.spaces, SavedCode.read(folder / _AGENT / COMPONENTS_FOLDER).open()
+        )
+    packages = run_self_test(folder, components, game.shape, agent.policy.is_masked)
     description = f"{agent.algo}, trained on {name_of(game.shape)} for {agent.steps:,} steps."
     texts = {
         "bot.py": _SCRIPT,
@@ -131,17 +125,21 @@ def _fill(agent: Agent, game: GameSpec, folder: Path, name: str) -> None:
 
 def _interface_of(agent: Agent, game: GameSpec) -> dict[str, Any]:
     (observations, actions), policy = agent.training_spec.spaces, agent.policy
-    parts = observations if isinstance(observations, spaces.Dict) else {PLAIN: observations}
-    inputs = policy.design.observation_space
+    module = policy.module()
+    if policy.really_samples and not module.has_distribution:
+        raise UsageError("it samples from a distribution class of your own, which a bot cannot. Add --deterministic.")
+    noise = {"method": module.distribution.noise_method, "size": module.distribution.n_parts}
     return {
         "team_size": name_of(game.shape),
         "physics": game.engine.physics,
         "observes_alone": isinstance(game.components, TaskComponents),
         "rlbot_delay": game.engine.rlbot_delay,
         "samples": policy.really_samples,
-        "observations": {key: [list(own.shape or ()), np.dtype(own.dtype).name] for key, own in parts.items()},
-        "inputs": [stage.model_dump() for stage in policy.stages],
-        "order": list(inputs) if isinstance(inputs, spaces.Dict) else [PLAIN],
+        "noise": noise if module.has_distribution else None,
+        "observations": {
+            name: [key, list(part.shape), part.dtype.name]
+            for name, (key, part) in observation_inputs(observations).items()
+        },
         "mask_size": mask_size(actions) if policy.is_masked else 0,
         "idle_action": np.broadcast_to(np.clip(0, *bounds_of(actions)), actions.shape or ()).tolist(),
         "action_type": np.dtype(actions.dtype).name,
@@ -160,8 +158,8 @@ def _config(name: str, agent_id: str) -> str:
     }
     # For printable text, JSON's strings are TOML's too.
     lines = (
-        [f"[{table}]", *(f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in own.items()), ""]
-        for table, own in tables.items()
+        [f"[{table}]", *(f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in entries.items()), ""]
+        for table, entries in tables.items()
     )
     return "\n".join(line for table in lines for line in table)
 
@@ -177,9 +175,9 @@ def _pythons_for(payload: bytes) -> str:
     """Kept code that has no source file is bytecode."""
     if b"bytecode" not in payload or importlib.util.MAGIC_NUMBER not in payload:
         return " or ".join(_PYTHONS)
-    if (own := "{}.{}".format(*sys.version_info)) not in _PYTHONS:
+    if (version := "{}.{}".format(*sys.version_info)) not in _PYTHONS:
         raise UsageError(
-            f"a function of its components, such as a dataclass's, has no source file and so needs Python {own}, "
+            f"a function of its components, such as a dataclass's, has no source file and so needs Python {version}, "
             f"and RLBot needs {' or '.join(_PYTHONS)}. Resume the run for a moment under one of those."
         )
-    return own
+    return version

@@ -36,16 +36,16 @@ _STAND_INS = {
 }
 _IMPORT = re.compile(r"^(\s*from )rlgym_sb3\b\.?([\w.]*)(?= import)", re.MULTILINE)
 _NOT_IN_A_BOT = ("rlgym_sb3", "stable_baselines3", "sb3_contrib", "torch")
-_SECONDS_TO_REHEARSE = 300
+_SELF_TEST_SECONDS = 300
 # Python's own start-up may import installed packages too, and those are not the bot's.
-_REHEARSAL = f"""
+_SELF_TEST = f"""
 import pathlib, sys
 folder, file = map(pathlib.Path, sys.argv[1:])
 file.with_suffix(".txt").write_text(" ".join(sys.modules))
 sys.modules.update(dict.fromkeys({_NOT_IN_A_BOT}))
 sys.path.insert(0, str(folder))
-from {PACKAGE}.agents.runtime.self_test import rehearse
-rehearse(folder / "agent", file)
+from {PACKAGE}.agents.runtime.self_test import play_steps
+play_steps(folder / "agent", file)
 """
 
 
@@ -65,18 +65,18 @@ def copy_runtime(bot: Path) -> None:
     (bot / PACKAGE / LAYOUT_FILE).write_text(json.dumps(_core.record_layout()), "utf-8")
 
 
-def rehearse(bot: Path, components: EnvComponents, shape: TeamSize, is_masked: bool) -> dict[str, str]:
+def run_self_test(bot: Path, components: EnvComponents, shape: TeamSize, is_masked: bool) -> dict[str, str]:
     """Makes sure that the bot observes and acts as `components` do. Returns the versions of the packages used."""
     agents, episode = agents_of(*shape), fixed_episode(shape, components.spaces.action)
     steps = [(_core.game_state_of(records.tobytes(), agents), actions) for records, actions in episode]
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "steps.pkl")).write_bytes(pickle.dumps(steps))
         # Isolated, and in an empty folder, so that it finds none of the user's own modules or data.
-        command = [sys.executable, "-E", "-B", "-c", _REHEARSAL, str(bot), str(file)]
+        command = [sys.executable, "-E", "-B", "-c", _SELF_TEST, str(bot), str(file)]
         try:
-            ended = subprocess.run(command, cwd=folder, capture_output=True, timeout=_SECONDS_TO_REHEARSE)
+            ended = subprocess.run(command, cwd=folder, capture_output=True, timeout=_SELF_TEST_SECONDS)
         except subprocess.TimeoutExpired:
-            raise UsageError(f"its components did not play eight steps in {_SECONDS_TO_REHEARSE} seconds") from None
+            raise UsageError(f"its components did not play eight steps in {_SELF_TEST_SECONDS} seconds") from None
         if ended.returncode:
             last_lines = "\n".join(ended.stderr.decode(errors="replace").splitlines()[-6:])
             raise UsageError(
@@ -86,26 +86,28 @@ def rehearse(bot: Path, components: EnvComponents, shape: TeamSize, is_masked: b
         results, files, opened = pickle.loads(file.read_bytes())
         at_start = set(file.with_suffix(".txt").read_text().split())
         everywhere = (*library_folders(), *SYSTEM_FOLDERS, str(bot.resolve()), str(Path(folder).resolve()))
-        if own := sorted({path for path in opened if Path(path).is_file() and not path.startswith(everywhere)}):
-            raise UsageError(f"its components do not run in a bot, which will not have {', '.join(own):.500}")
+        if missing := sorted({path for path in opened if Path(path).is_file() and not path.startswith(everywhere)}):
+            raise UsageError(f"its components do not run in a bot, which will not have {', '.join(missing):.500}")
     expected = Fingerprint.of(components, shape, is_masked)
     rows, masks, plans = zip(*results, strict=True)
-    found = Fingerprint(np.array(rows), np.array(masks, "f4"), np.array([fitted(own, len(plans[0])) for own in plans]))
+    found = Fingerprint(
+        np.array(rows), np.array(masks, "f4"), np.array([fitted(plan, len(plans[0])) for plan in plans])
+    )
     if change := expected.change_in(found):
         raise UsageError(f"it would not play as it was trained to: {change}")
-    return _packages_of({name: own for name, own in files.items() if name not in at_start})
+    return _packages_of({name: path for name, path in files.items() if name not in at_start})
 
 
 def _packages_of(files: Mapping[str, str]) -> dict[str, str]:
     """By their files, as several packages share the name `rlgym`."""
     names = {name.partition(".")[0] for name in files}
-    used = {Path(own).as_posix() for own in files.values()}
+    used = {Path(path).as_posix() for path in files.values()}
     packages = {}
     for package in distributions():
         listed = (
             line.rpartition(",")[0].rpartition(",")[0] for line in (package.read_text("RECORD") or "").splitlines()
         )
-        own = (path for path in listed if re.split(r"[/.]", path, maxsplit=1)[0] in names)
-        if any(Path(str(package.locate_file(path))).as_posix() in used for path in own):
+        candidates = (path for path in listed if re.split(r"[/.]", path, maxsplit=1)[0] in names)
+        if any(Path(str(package.locate_file(path))).as_posix() in used for path in candidates):
             packages[package.name] = package.version
     return packages

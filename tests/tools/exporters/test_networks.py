@@ -13,16 +13,18 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 from rlgym_sb3 import Task, save_agent
-from rlgym_sb3.agents.runtime.network import LAYERS, Network
-from rlgym_sb3.backends.buffers import arrays_of
+from rlgym_sb3.agents.runtime.agent import ExportedAgent
+from rlgym_sb3.backends.buffers import map_arrays
 from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.export import export
-from rlgym_sb3.tools.exporters.chain import Chain
+from rlgym_sb3.tools.exporters import rlbot
 from tests.agents.envs import DictObs, soccar
 from tests.agents.models import lively
 
 pytestmark = pytest.mark.usefixtures("short_probe")
 
+LAYERS = ["LayerNorm", "ReLU", "LeakyReLU", "PReLU", "Hardtanh", "ReLU6", "Tanh", "Sigmoid", "SiLU", "Mish"]
+LAYERS += ["Softplus", "ELU", "SELU", "GELU"]
 LSTM = {"policy": "MlpLstmPolicy", "policy_kwargs": {"lstm_hidden_size": 8, "n_lstm_layers": 2}}
 POLICIES = [
     (PPO, "lookup", {}),
@@ -68,18 +70,24 @@ def decisions(model, steps=10):
         inputs = model.env.step(actions)[0]
 
 
-def network_of(model, deterministic=True):
-    chain = Chain(agent_of(model, deterministic).policy)
-    return Network(chain.design, chain.weights, np.random.default_rng(0))
+@pytest.fixture
+def bot_of(tmp_path, monkeypatch):
+    """What a model's exported bot decides with. Its components, which take a process to test, are not at issue."""
+    monkeypatch.setattr(rlbot, "run_self_test", lambda *_: {})
+
+    def build(model, deterministic=True):
+        save_agent(model, tmp_path / "agent", deterministic=deterministic)
+        return ExportedAgent(export(tmp_path / "agent", tmp_path / "bot") / "agent")
+
+    return build
 
 
 @EVERY_POLICY
-def test_a_bots_network_chooses_as_the_model_does(model_of, algorithm, kind, settings):
-    network = network_of(model := model_of(algorithm, kind, settings))
-    for _, inputs, masks, actions in decisions(model):
-        parts = [inputs[key] for key in model.observation_space] if kind == "dict" else arrays_of(inputs)
-        found = network.act(np.concatenate(parts, axis=1)[0], None if masks is None else masks[0], samples=False)
-        np.testing.assert_allclose(found, np.ravel(actions[0]), atol=1e-4)
+def test_a_bots_network_chooses_as_the_model_does(model_of, bot_of, algorithm, kind, settings):
+    bot = bot_of(model := model_of(algorithm, kind, settings))
+    for raw, _, masks, actions in decisions(model):
+        found = bot.act(map_arrays(lambda rows: rows[0], raw), None if masks is None else masks[0])
+        np.testing.assert_allclose(found, actions[0], atol=1e-4)
 
 
 @EVERY_POLICY
@@ -121,25 +129,37 @@ def test_onnx_gives_the_probabilities_and_holds_a_cnn(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "kind"), [(PPO, "lookup"), (PPO, "multi_discrete"), (PPO, "continuous"), (SAC, "continuous")]
+    ("algorithm", "kind", "settings"),
+    [
+        (PPO, "lookup", {}),
+        (PPO, "multi_discrete", {}),
+        (PPO, "continuous", {}),
+        (SAC, "continuous", {}),
+        (PPO, "continuous", {"use_sde": True}),
+        (SAC, "continuous", {"use_sde": True}),
+    ],
 )
-def test_a_bot_samples_from_the_models_distribution(model_of, algorithm, kind):
-    network = network_of(model := model_of(algorithm, kind, {}), deterministic=False)
-    features = model.env.reset()[0] / 10
-    ours = np.array([network.act(features, None, samples=True) for _ in range(3000)])
+def test_a_bot_samples_from_the_models_distribution(make, bot_of, algorithm, kind, settings):
+    env = VecNormalize(make(Task(action=kind, starts="random"), 1, n_workers=0, seed=0), epsilon=0.01)
+    bot = bot_of(model := lively(env, algorithm, **settings), deterministic=False)
+    bot._rng = np.random.default_rng(0)
+    features = env.reset()[0] / 10
+    ours = np.array([bot.act(env.unnormalize_obs(features), None) for _ in range(3000)]).reshape(3000, -1)
+    if model.use_sde:
+        model.policy.reset_noise(30_000)
     theirs = model.predict(np.tile(features, (30_000, 1)))[0].reshape(30_000, -1)
     for edge in np.quantile(theirs, [0.2, 0.5, 0.8], axis=0):
         np.testing.assert_allclose((ours <= edge).mean(axis=0), (theirs <= edge).mean(axis=0), atol=0.035)
 
 
-@pytest.mark.parametrize("name", [name for name in LAYERS if name not in ("Linear", "BatchRenorm1d")] + ["GELU tanh"])
-def test_each_layer_is_torchs(make, name):
+@pytest.mark.parametrize("name", [*LAYERS, "GELU tanh"])
+def test_each_layer_is_torchs(make, bot_of, name):
     kind, arguments = getattr(torch.nn, name.split()[0]), {"LayerNorm": [16], "GELU tanh": ["tanh"]}.get(name, [])
     model = lively(make(Task(action="continuous"), 1), policy_kwargs={"activation_fn": lambda: kind(*arguments)})
     model.policy.action_net.weight.data /= 20
     features = 3 * np.random.default_rng(0).standard_normal(92, np.float32)
     np.testing.assert_allclose(
-        network_of(model).act(features, None, False), model.predict(features, deterministic=True)[0], atol=1e-5
+        bot_of(model).act(features, None), model.predict(features, deterministic=True)[0], atol=1e-5
     )
 
 
@@ -165,8 +185,6 @@ def extracting(layer, then=lambda _, result: result):
 @pytest.mark.parametrize(
     ("settings", "flags", "reason"),
     [
-        (extracting(torch.nn.Softsign), "", "its layer features_extractor.layer is a Softsign"),
-        (extracting(torch.nn.Tanh, torch.add), "", "no plain chain of layers: it does more before mlp_extractor"),
         ({"policy": Contrary}, "", "the bot does not choose the actions that the agent does"),
         ({"policy": Contrary}, "--format onnx", "the graph does not choose the actions that the agent does"),
         (
@@ -174,24 +192,25 @@ def extracting(layer, then=lambda _, result: result):
             "--format onnx",
             "ONNX cannot hold its network",
         ),
-        ({"use_sde": True}, "--stochastic", "it samples with gSDE, which a bot cannot"),
+        (extracting(torch.nn.Tanh, lambda _, x: torch.special.bessel_j0(x)), "", "ONNX cannot hold its network"),
     ],
 )
 def test_what_a_format_cannot_hold_is_refused_with_the_reason(make, tmp_path, refused, settings, flags, reason):
-    env = make(Task(action="continuous" if "use_sde" in settings else "lookup"), 1)
+    env = make(Task(action="lookup"), 1)
     save_agent(lively(env, **settings), tmp_path / "agent")
     assert reason in refused("export", tmp_path / "agent", "-o", tmp_path / "out", *flags.split())
     assert [own.name for own in tmp_path.iterdir()] == ["agent"]
 
 
-def test_onnx_holds_a_network_that_a_bot_cannot(make, tmp_path):
-    model = lively(make(Task(), 1), **extracting(torch.nn.Tanh, torch.add))
-    save_agent(model, tmp_path / "agent")
+@pytest.mark.parametrize("settings", [extracting(torch.nn.Softsign), extracting(torch.nn.Tanh, torch.add)])
+def test_both_formats_hold_a_network_that_is_no_chain_of_common_layers(make, bot_of, tmp_path, settings):
+    bot = bot_of(model := lively(make(Task(), 1), **settings))
     inputs = np.random.default_rng(0).standard_normal((50, 92), np.float32)
     [found] = onnxruntime.InferenceSession(export(tmp_path / "agent", tmp_path / "a.onnx")).run(
         ["action"], {"observation": inputs}
     )
     np.testing.assert_array_equal(found, model.predict(inputs, deterministic=True)[0])
+    np.testing.assert_array_equal([bot.act(row, None) for row in inputs], found)
 
 
 @pytest.mark.parametrize(("algorithm", "samples"), [(PPO, True), (DQN, False), (QRDQN, False), (ARS, False)])

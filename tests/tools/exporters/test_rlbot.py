@@ -73,8 +73,8 @@ def build():
 SPY = """
 import pathlib, pickle, runpy
 from bot_runtime.agents.runtime.agent import ExportedAgent
-act, seen = Brain.act, []
-Brain.act = lambda brain, observation, mask: (seen.append(observation), act(brain, observation, mask))[1]
+act, seen = ExportedAgent.act, []
+ExportedAgent.act = lambda agent, observation, mask: (seen.append(observation), act(agent, observation, mask))[1]
 runpy.run_path("bot.py", run_name="__main__")
 pathlib.Path("seen.pkl").write_bytes(pickle.dumps(seen))
 """
@@ -151,7 +151,7 @@ def test_the_environment_has_no_learner_and_each_bot_names_only_what_it_needs(bo
         }
         for kind in ("task", "own")
     }
-    assert needs["task"] == {"numpy", "rlgym-api", "rlgym-rocket-league", "rlgym-rlbot"}
+    assert needs["task"] == {"numpy", "onnxruntime", "rlgym-api", "rlgym-rocket-league", "rlgym-rlbot"}
     assert needs["own"] == needs["task"] | {"cloudpickle", "rlgym-tools"}
     config = load_player_config(bots / "own/bot.toml", 0).variety
     assert (config.name, config.agent_id) == (NAME, "rlgym_sb3/my_bot")
@@ -232,7 +232,7 @@ def test_rlgym_compat_reads_the_tests_packets_as_the_same_bodies(bots):
 
 def test_exporting_again_keeps_what_the_user_added_and_edited_and_the_former_model(bots, tmp_path, refused):
     bot = export(bots / "own.agent", tmp_path / "bot")
-    weights = (bot / "agent/weights.npz").read_bytes()
+    weights = (bot / "agent/policy.onnx").read_bytes()
     for name in ("bot.toml", "bot.py", "agent/notes.txt", "README.md", "requirements.txt"):
         (bot / name).write_text("mine")
     (bot / "venv").mkdir()
@@ -241,11 +241,21 @@ def test_exporting_again_keeps_what_the_user_added_and_edited_and_the_former_mod
     assert {(bot / name).read_text() for name in ("bot.toml", "bot.py", "agent/notes.txt")} == {"mine"}
     assert {(former / name).read_text() for name in ("README.md", "requirements.txt", "bot.py")} == {"mine"}
     assert "rlgym-rlbot" in (bot / "requirements.txt").read_text()
-    assert (former / "agent/weights.npz").read_bytes() == weights
+    assert (former / "agent/policy.onnx").read_bytes() == weights
     assert (bot / "venv").is_dir()
     assert not (bot / "agent/components/seeing.py").exists()
     assert "holds something other than an exported bot" in refused("export", bots / "own.agent", "-o", tmp_path)
     assert sorted(tmp_path.iterdir()) == [bot, former.parent]
+
+
+def test_a_bot_that_has_its_weights_as_arrays_is_set_aside_whole(bots, tmp_path):
+    former = {"agent/design.json": "{}", "agent/weights.npz": "weights", "bot_runtime/portable/network.py": "layers"}
+    for name, text in former.items():
+        (tmp_path / "bot" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "bot" / name).write_text(text)
+    bot = export(bots / "own.agent", tmp_path / "bot")
+    assert {name: (tmp_path / "set_aside_1/bot" / name).read_text() for name in former} == former
+    assert not (bot / "agent/weights.npz").exists()
 
 
 def test_an_onnx_file_of_another_model_is_set_aside(bots, tmp_path):
