@@ -1,9 +1,9 @@
-from .agents.loading import load_agent
 from .algorithms.multi_learner.learn_together import learn_together
 from .algorithms.ppo.algorithm import PPO, MaskablePPO
 from .common.errors import MatchError, WorkerError
 from .envs.agent_capture import save_agent
 from .envs.hook_check import check_hook
+from .envs.loading import load_agent
 from .envs.opponents.callback import OpponentsCallback
 from .envs.reward_terms_callback import RewardTermsCallback
 from .envs.rlgym_vec_env import RLGymVecEnv

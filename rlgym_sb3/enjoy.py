@@ -79,8 +79,8 @@ def enjoy(
         raise UsageError("--algo, --folder and --exp-id find a run, and one is named already")
     seed = validation.whole_number("the seed", None if seed == -1 else seed, least=0)
 
+    from rlgym_sb3.agents.resolver import numbered_run
     from rlgym_sb3.common.trust import trusting
-    from rlgym_sb3.tools.watching.names import run_named
     from rlgym_sb3.tools.watching.viewing import Viewing
     from rlgym_sb3.training.env_names import import_packages, resolve_env
 
@@ -88,7 +88,7 @@ def enjoy(
     named = resolve_env(os.fspath(env)) if isinstance(env, str | os.PathLike) else None
     source = named.source if named else env
     if agent is None:
-        agent = run_named(
+        agent = numbered_run(
             Path(folder) if folder else None,
             algo or USUAL_ALGO,
             named.env_id if named else USUAL_ENV,
@@ -98,7 +98,8 @@ def enjoy(
     say = print if verbose else lambda _: None
     with trusting(trust):
         viewing = Viewing.of(
-            (agent, opponent),
+            agent,
+            opponent,
             source,
             checkpoint,
             follow,
@@ -129,10 +130,10 @@ def _in_words(summary: Mapping[str, Any]) -> str:
 def _run(against: str | None = None, num_threads: int = 1, **arguments: Any) -> None:
     if against is not None and arguments.setdefault("opponent", against) != against:
         raise UsageError("there are two opponents: give only one")
-    # A few cars' decisions gain nothing from more, and torch's idle threads would spin on ffmpeg's core.
+    # A few cars' decisions gain nothing from more, and torch's ignored threads would spin on ffmpeg's core.
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, num_threads)))
-    idle = ("n_envs", "custom_objects", "device", "norm_reward")
-    enjoy(**{key: own for key, own in as_arguments(arguments).items() if key not in idle})
+    ignored = ("n_envs", "custom_objects", "device", "norm_reward")
+    enjoy(**{key: value for key, value in as_arguments(arguments).items() if key not in ignored})
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -1,7 +1,6 @@
 """Play agents and bots against each other, or play an agent's drill."""
 
 import argparse
-import dataclasses
 import json
 import os
 import sys
@@ -12,7 +11,6 @@ from typing import Any
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tools.cli.running import add_sampling_flags, run_command, whole_number
 
-_MOST_DUELS = 1_000_000
 _MOST_PLAYERS = 100
 
 
@@ -29,12 +27,12 @@ def evaluate(
     """Play as the command does, and return what it prints with --json. A player may also be a bot itself."""
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
-    from rlgym_sb3.agents.loading import find_player, path_of
-    from rlgym_sb3.common import validation
+    from rlgym_sb3.agents.loading import find_player
+    from rlgym_sb3.agents.resolver import path_of
     from rlgym_sb3.common.trust import trusting
+    from rlgym_sb3.envs.loading import zip_reader
     from rlgym_sb3.game.team_sizes import read_shapes
     from rlgym_sb3.training.env_names import resolve_env
-    from rlgym_sb3.training.evaluation.arenas import MOST_ARENAS
     from rlgym_sb3.training.evaluation.tournament import Tournament
     from rlgym_sb3.training.runs.folder import RunFolder
     from rlgym_sb3.training.runs.gymnasium_envs import opener_for
@@ -42,28 +40,21 @@ def evaluate(
 
     if not 1 <= len(players) <= _MOST_PLAYERS:
         raise UsageError(f"name from 1 to {_MOST_PLAYERS} players, not {len(players)}")
-    count = validation.whole_number("the number of duels or episodes", duels, least=1)
-    if count is None or count > _MOST_DUELS:
-        raise UsageError(f"the number of duels or episodes can be at most {_MOST_DUELS:,}, not {duels}")
-    if (known := next((own for own in MOST_ARENAS if own == physics), None)) is None:
-        raise UsageError(f"the physics is one of {', '.join(MOST_ARENAS)}, not {physics!r}")
     try:
         shapes = None if team_size is None else read_shapes(team_size)
     except ValueError as error:
         raise UsageError(f"the team size {error}") from None
     if shapes is not None and not all(map(min, shapes)):
         raise UsageError(f"a duel needs two teams, not {team_size}. For a drill, name it as the env.")
-    seed = validation.whole_number("the seed", seed, least=0) or 0
     with trusting(trust):
         source = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
-        found = [find_player(player, deterministic=deterministic, env=source) for player in players]
-        tournament = Tournament(found, count, known, seed)
-        path = path_of(players[0]) if isinstance(players[0], str | os.PathLike) else None
-        if isinstance(found[0], Agent) and path:
+        found = [find_player(player, deterministic=deterministic, read_zip=zip_reader(source)) for player in players]
+        tournament = Tournament(found, duels, physics, seed)
+        if isinstance(found[0], Agent) and (path := path_of(players[0])):
             game, env_id = found[0].training_spec.game, found[0].training_spec.gymnasium_id
             if env_id:
-                tournament = dataclasses.replace(tournament, open_gymnasium=opener_for(path, env_id))
-            elif source is None and game and game.rules.own_engine and (run := RunFolder.holding(path)):
+                return tournament.play(source, shapes, opener_for(path, env_id))
+            if source is None and game and game.rules.own_engine and (run := RunFolder.holding(path)):
                 source = env_of_run(run, None)
         return tournament.play(source, shapes)
 

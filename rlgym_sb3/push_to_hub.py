@@ -35,7 +35,8 @@ def push_to_hub(
     """Upload as the command does, and return the name that loads it. The arguments are the command's flags."""
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
-    from rlgym_sb3.agents.loading import load_agent, path_of
+    from rlgym_sb3.agents.loading import load_bot
+    from rlgym_sb3.agents.resolver import path_of
     from rlgym_sb3.agents.storage.sharing import shared
     from rlgym_sb3.agents.storage.writing import CODE_FOLDER, PAGE_FILE, SETTINGS_FILE, fill
 
@@ -43,21 +44,21 @@ def push_to_hub(
     if revision is not None:
         raise UsageError(f"an agent is pushed to the main branch: leave out @{revision}")
     with trusting(trust), tempfile.TemporaryDirectory() as parent:
-        if not isinstance(loaded := load_agent(agent), Agent):
+        if not isinstance(loaded := load_bot(agent), Agent):
             raise UsageError(f"{agent} is built in, so everyone has it")
         try:
-            leaving = shared(loaded)
+            to_share = shared(loaded)
         except UsageError as error:
             raise UsageError(f"{agent} cannot be pushed: {error}") from error.__cause__
-        fill(leaving.agent, folder := Path(parent))
+        fill(to_share.agent, folder := Path(parent))
         if (folder / CODE_FOLDER).exists() and not with_code:
-            raise UsageError(f"{agent} brings code. {leaving.notice()} To share that, add --with-code.")
+            raise UsageError(f"{agent} brings code. {to_share.notice()} To share that, add --with-code.")
         if (source := path_of(agent)) is not None and (source / SETTINGS_FILE).exists():
             _copy_the_rest(source, folder)
         text = for_others((folder / PAGE_FILE).read_text("utf-8-sig", "replace"))
         (folder / PAGE_FILE).write_text(text if text.startswith("---") else _FRONT_MATTER + text, "utf-8")
         hub.upload(folder, repository, private, message or f"{loaded.algo} after {loaded.steps:,} steps")
-    print(leaving.notice())
+    print(to_share.notice())
     return f"{hub.SCHEME}{repository}"
 
 
@@ -67,7 +68,7 @@ def _copy_the_rest(source: Path, folder: Path) -> None:
     from rlgym_sb3.tasks.files import copy_task_for_others
 
     has_its_task = (folder / TASK_FILE).exists()
-    for file in (own for pattern in hub.AGENTS_FILES for own in source.glob(pattern) if own.is_file()):
+    for file in (path for pattern in hub.AGENTS_FILES for path in source.glob(pattern) if path.is_file()):
         copy = folder / (name := file.relative_to(source))
         if name.parts[0] == CODE_FOLDER or (has_its_task and name.match("task.*")):
             continue

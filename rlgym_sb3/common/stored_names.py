@@ -15,7 +15,7 @@ _MOVED = {
     "learners.split": "envs.splitting.split",
     "learners.together": "algorithms.multi_learner.learn_together",
     "opponents.callback": "envs.opponents.callback",
-    "players.names": "agents.loading",
+    "players.names": "envs.loading",
     "ppo.algorithm": "algorithms.ppo.algorithm",
     "published_info": "backends.workers.published_info",
     "q_learning.priorities": "algorithms.q_learning.priorities",

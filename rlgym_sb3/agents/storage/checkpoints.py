@@ -1,24 +1,25 @@
-"""Finds a run's checkpoints, and the agents that they hold."""
+"""Finds a run's checkpoints: the latest, the best, or the one at some step."""
 
 import re
-import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.storage.reading import read_agent
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.yaml_file import parse_yaml, read_yaml
 
 STATE_IN_A_ZIP = "rlgym_sb3/checkpoint.yml"
 AGENT_IN_A_ZIP = "rlgym_sb3/agent/"
 MILESTONES = "milestones"
+BEST_FILE = "best_model.zip"
 
-_LARGEST_AGENT = 4 * 10**9
+T = TypeVar("T")
+
+_LATENESS = 0.05
 
 
 class CheckpointPosition(NamedTuple):
@@ -55,13 +56,13 @@ def newest_first(run: Path) -> list[Path]:
     positions = {file: position_of(file) for file in sorted(others - {file for _, file in numbered})}
     # Another run's may lie here, as an opponent does.
     tracking_id = head.tracking_id if head else _tracking_id_of(run)
-    copies = {file: own for file, own in positions.items() if own and tracking_id in (None, own.tracking_id)}
+    copies = {file: found for file, found in positions.items() if found and tracking_id in (None, found.tracking_id)}
     aside = checkpoints_in(*run.glob("set_aside_*"), *run.glob(f"set_aside_*/{MILESTONES}"))
-    branch = max((own.branch or 0 for own in (head, *copies.values()) if own), default=0)
+    branch = max((position.branch or 0 for position in (head, *copies.values()) if position), default=0)
 
     def is_left_behind(file: Path, position: CheckpointPosition) -> bool:
         # In format 1, only set_aside_<n> shows a rollback, and the user may have deleted it.
-        if position.branch is None and file.name == "best_model.zip" and checkpoints_in(run):
+        if position.branch is None and file.name == BEST_FILE and checkpoints_in(run):
             return True
         if position.branch is None and aside:
             return position.steps <= aside[-1][0]
@@ -70,60 +71,80 @@ def newest_first(run: Path) -> list[Path]:
     # Of those with the same steps, the one that rotates has any replay buffer.
     ranks = {file: (True, steps, file.parent == run, True) for steps, file in numbered}
     ranks |= {
-        file: (not is_left_behind(file, own), own.steps, False, file.name != "best_model.zip")
-        for file, own in copies.items()
+        file: (not is_left_behind(file, position), position.steps, False, file.name != BEST_FILE)
+        for file, position in copies.items()
     }
     return [*sorted(ranks, key=ranks.__getitem__, reverse=True), *(file for _, file in reversed(aside))]
 
 
-def is_plain_model(file: Path) -> bool:
-    """Whether SB3 wrote it by itself, as for a user's CheckpointCallback. A cut file can open as the zip inside it."""
+def is_checkpoint(file: Path) -> bool:
+    """As opposed to a zip file that SB3 wrote by itself."""
+    return STATE_IN_A_ZIP in _members(file)
+
+
+def verified(file: Path) -> Path:
+    """Checks every byte of a checkpoint."""
     try:
         with zipfile.ZipFile(file) as archive:
-            return "data" in archive.namelist() and STATE_IN_A_ZIP not in archive.namelist()
-    except (OSError, zipfile.BadZipFile):
-        return False
+            if name := archive.testzip():
+                raise ValueError(f"{name} fails its checksum")
+            if position_of(file) is None or "policy.pth" not in archive.namelist():
+                raise ValueError("a part of it is missing")
+    except Exception as error:  # zipfile and zlib have a dozen ways to say so
+        raise UsageError(f"the checkpoint {file} is damaged: {error!s:.200}") from error
+    return file
 
 
-def whole_checkpoints(run: Path) -> Iterator[Path]:
-    """In the order of `newest_first`. It names each one that it passes over as damaged."""
-    for file in newest_first(run):
-        if is_plain_model(file):
-            continue
+def latest_checkpoint(run: Path, read: Callable[[Path], T], damage: type[UsageError] = UsageError) -> T | None:
+    """Reads the undamaged one with the most steps, and names each that it passes over. None if the run never saved.
+
+    :param damage: What `read` raises for a damaged one.
+    """
+    first_error = None
+    for file in filterfalse(_is_plain_model, newest_first(run)):
         try:
-            with zipfile.ZipFile(file) as archive:
-                if name := archive.testzip():
-                    raise ValueError(f"{name} fails its checksum")
-                archive.getinfo(STATE_IN_A_ZIP)
-        except Exception as error:
-            warnings.warn(f"The checkpoint {file} is damaged: {error!s:.200}. Trying the one before.", stacklevel=2)
-        else:
-            yield file
+            return read(file)
+        except damage as error:
+            warnings.warn(f"{error}. Trying the one before.", stacklevel=2)
+            first_error = first_error or error
+    if first_error is not None:
+        raise UsageError(f"{first_error}; and no other checkpoint of the run is whole")
+    return None
 
 
-def latest_checkpoint(run: Path) -> Path | None:
-    return next(whole_checkpoints(run), None)
+def choose_checkpoint(run: Path, wanted: int | str) -> Path:
+    """Files of SB3's CheckpointCallback count only in a folder that has no others, such as a run of rl-zoo's.
+
+    :param wanted: "best", "last" or a step count. A checkpoint comes at the first chance after its multiple, so one
+        that is a little later serves.
+    """
+    numbered, best = checkpoints_in(run, run / MILESTONES), run / BEST_FILE
+    numbered = [(steps, file) for steps, file in numbered if is_checkpoint(file)] or numbered
+    if wanted == "best" and best.exists():
+        return best
+    if wanted == "last" and (last := latest_checkpoint(run, verified) or (numbered[-1][1] if numbered else None)):
+        return last
+    for steps, file in numbered:
+        if not isinstance(wanted, str) and wanted <= steps <= wanted * (1 + _LATENESS):
+            return file
+    choices = [*dict.fromkeys(str(steps) for steps, _ in numbered), *["best"] * best.exists()]
+    raise UsageError(f"the run has no checkpoint at {wanted}. Choose from: {', '.join(choices) or 'none'}")
+
+
+def _is_plain_model(file: Path) -> bool:
+    """Whether SB3 wrote it by itself, as for a user's CheckpointCallback. A cut file can open as the zip inside it."""
+    return "data" in (members := _members(file)) and STATE_IN_A_ZIP not in members
+
+
+def _members(file: Path) -> list[str]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return []
 
 
 def _tracking_id_of(run: Path) -> str | None:
     with suppress(UsageError, StopIteration, LookupError, TypeError):
         return str(read_yaml(next(run.glob("*/run.yml")))["tracking_id"])
     return None
-
-
-def agent_within(file: Path) -> Agent | None:
-    """None for a zip file that SB3 wrote by itself."""
-    try:
-        with zipfile.ZipFile(file) as archive, tempfile.TemporaryDirectory() as parent:
-            members = [member for member in archive.infolist() if member.filename.startswith(AGENT_IN_A_ZIP)]
-            if not members:
-                return None
-            if sum(member.file_size for member in members) > _LARGEST_AGENT:
-                raise UsageError(f"{file} holds an agent of more than {_LARGEST_AGENT:,} bytes")
-            archive.extractall(parent, members)
-            try:
-                return read_agent(folder := Path(parent) / AGENT_IN_A_ZIP)
-            except UsageError as error:
-                raise type(error)(str(error).replace(str(folder), f"in {file}")) from error.__cause__
-    except (OSError, zipfile.BadZipFile, EOFError) as error:
-        raise UsageError(f"{file} is damaged, or is no zip file: {error}") from None

@@ -17,7 +17,7 @@ class Episode(NamedTuple):
     reward: float
     length: int
     seconds: float
-    """The show's clock at its end."""
+    """The playback's clock at its end."""
     is_success: bool | None
 
 
@@ -37,7 +37,7 @@ class Playback(ABC):
         """At a time within the last step."""
 
     @abstractmethod
-    def recast(self, agent: Agent) -> None:
+    def switch_to(self, agent: Agent) -> None:
         """Go on with a later version of the agent."""
 
     @abstractmethod
@@ -53,8 +53,8 @@ class Playback(ABC):
             yield time
 
     def summary(self) -> dict[str, Any]:
-        judged = [own.is_success for own in self.episodes if own.is_success is not None]
-        rewards = [own.reward for own in self.episodes]
+        judged = self._successes()
+        rewards = [episode.reward for episode in self.episodes]
         return {
             "seconds": self.seconds,
             "steps": self.steps,
@@ -62,6 +62,9 @@ class Playback(ABC):
             "mean_return": sum(rewards) / len(rewards) if rewards else None,
             "success_rate": sum(judged) / len(judged) if judged else None,
         }
+
+    def _successes(self) -> list[bool]:
+        return [episode.is_success for episode in self.episodes if episode.is_success is not None]
 
     def _count_step(self, reward: float, has_ended: bool, info: dict[str, Any]) -> None:
         self.steps += 1

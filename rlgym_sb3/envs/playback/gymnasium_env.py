@@ -30,11 +30,11 @@ class GymnasiumPlayback(Playback):
             )
         self._rate = env.get_attr("metadata")[0].get("render_fps") or _USUAL_STEPS_A_SECOND
         self._is_monitored = env.env_is_wrapped(Monitor)[0]
-        self.recast(agent)
+        self.switch_to(agent)
         env.seed(int(self._rng.integers(2**31)))
         self._observations: Any = env.reset()
 
-    def recast(self, agent: Agent) -> None:
+    def switch_to(self, agent: Agent) -> None:
         self._is_masked, self._policy = agent.policy.is_masked, agent.policy.in_play(1, self._rng)
 
     def step(self) -> None:

@@ -19,9 +19,19 @@ from rlgym_sb3.envs.playback.critic import appraised
 from rlgym_sb3.game.rendering.frame_state import FrameState
 from rlgym_sb3.game.rendering.painter import Captions, paint
 from rlgym_sb3.game.rendering.panel import Panel
+from rlgym_sb3.game.team_sizes import main_shape, name_of
+from rlgym_sb3.tasks.task import Task
 
 _SECONDS_OF_CHEERING = 1.5
 _THE_MATCH = np.ones(1, bool)
+
+
+def as_a_game(task: Task) -> Task:
+    """One with two teams gets kickoffs and goals in place of its starts and ends, at its main team size."""
+    if not min(shape := main_shape(task.shapes())):
+        return task
+    ends: list[Any] = ["goal", {"no_touch": 30}]
+    return task.replace(starts="kickoff", ends=ends, observation=task.padded_observation(), team_size=name_of(shape))
 
 
 class MatchPlayback(Playback):
@@ -29,7 +39,7 @@ class MatchPlayback(Playback):
 
     def __init__(
         self,
-        batch: DrivableBackend,
+        backend: DrivableBackend,
         blue: Player,
         orange: Player | None,
         seed: int | None,
@@ -37,49 +47,49 @@ class MatchPlayback(Playback):
         with_rewards: bool = False,
     ) -> None:
         super().__init__()
-        self._batch, self._orange, self._rng = batch, orange, np.random.default_rng(seed)
+        self._backend, self._orange, self._rng = backend, orange, np.random.default_rng(seed)
         self._with_values, self._with_rewards = with_values, with_rewards
         self._panel = Panel() if with_values or with_rewards else None
         try:
-            if (shape := batch.shapes[0]) is None:
+            if (shape := backend.shapes[0]) is None:
                 raise UsageError("this env is not Rocket League, so there is no pitch to draw")
             if orange is not None and not min(shape):
                 raise UsageError(f"this env has one team, so there is no car for {orange.name}")
             self._is_orange = np.arange(sum(shape)) >= shape[0]
             self._first_cars = [0 if shape[0] else None, shape[0] if shape[1] else None]
-            batch.hold_teams([0])
-            batch.reset(match_seeds(int(self._rng.integers(2**63)), 1), [{}])
-            self.recast(blue)
+            backend.hold_teams([0])
+            backend.reset(match_seeds(int(self._rng.integers(2**63)), 1), [{}])
+            self.switch_to(blue)
         except BaseException:
-            batch.close()
+            backend.close()
             raise
         self._before = self._now = self._look()
         self._has_ended, self._scorer, self._scored_at = False, 0, -math.inf
         self._chart(has_played=False)
 
-    def recast(self, agent: Player) -> None:
+    def switch_to(self, agent: Player) -> None:
         self._values = np.full(len(self._is_orange), np.nan)
-        rival = self._orange or agent
-        self._names = [agent.name, rival.name]
+        opponent = self._orange or agent
+        self._names = [agent.name, opponent.name]
         cars_of = {agent: np.ones_like(self._is_orange)}
-        if rival is not agent:
-            cars_of = {agent: ~self._is_orange, rival: self._is_orange}
+        if opponent is not agent:
+            cars_of = {agent: ~self._is_orange, opponent: self._is_orange}
         if self._with_values:
             cars_of = {appraised(player, self._values): cars for player, cars in cars_of.items()}
         self._cars_of = cars_of
-        self._driving = OpponentDrivers(self._batch, {player: [0] for player in cars_of}, self._rng)
+        self._driving = OpponentDrivers(self._backend, {player: [0] for player in cars_of}, self._rng)
         self._driving.begin(_THE_MATCH, cars_of)
         self._values[:] = np.nan  # Each player has been tried out on every car.
 
     def step(self) -> None:
-        buffers = self._batch.buffers
+        buffers = self._backend.buffers
         self._driving.start_step()
-        self._batch.finish_step()
+        self._backend.finish_step()
         self._before, self._now = self._now, self._look()
         if self._now.seconds <= self._before.seconds:
             raise UsageError("the env's tick_count does not rise with a step, so its play has no speed to be shown at")
         self.seconds, self._has_ended = self._now.seconds, bool(buffers.terminated[0] or buffers.truncated[0])
-        self._count_step(float(buffers.rewards[0]), self._has_ended, self._batch.infos()[0])
+        self._count_step(float(buffers.rewards[0]), self._has_ended, self._backend.infos()[0])
         if self._now.score != self._before.score:
             self._scorer, self._scored_at = int(self._now.score[1] > self._before.score[1]), self.seconds
         self._chart(has_played=True)
@@ -100,27 +110,30 @@ class MatchPlayback(Playback):
         return super().summary() | ({"players": self._names, "goals": list(self._now.score)} if has_two_teams else {})
 
     def close(self) -> None:
-        self._batch.close()
+        self._backend.close()
 
     def _look(self) -> FrameState:
-        [state] = self._batch.call(partial(attributes.get, "state"), [0])
+        [state] = self._backend.call(partial(attributes.get, "state"), [0])
         self.state: GameState = state
-        return FrameState.of(state, self._batch.game_counts()[0].tolist())
+        return FrameState.of(state, self._backend.game_counts()[0].tolist())
 
     def _progress(self) -> str:
-        judged = [own.is_success for own in self.episodes if own.is_success is not None]
+        judged = self._successes()
         return f"{sum(judged)} of {len(judged)} succeeded" if judged else ""
 
     def _chart(self, has_played: bool) -> None:
         if self._panel is None:
             return
-        buffers, figures = self._batch.buffers, {}
+        buffers, figures = self._backend.buffers, {}
         if self._with_values:
             figures["critic's value"] = self._values
         if self._with_rewards:
             figures["whole reward"] = buffers.rewards
-            figures |= dict(zip(self._batch.term_names, buffers.reward_terms.T, strict=False))
+            figures |= dict(zip(self._backend.term_names, buffers.reward_terms.T, strict=False))
         cars = self._first_cars if has_played else [None, None]
         self._panel.add_step(
-            {name: [math.nan if car is None else float(own[car]) for car in cars] for name, own in figures.items()}
+            {
+                name: [math.nan if car is None else float(values[car]) for car in cars]
+                for name, values in figures.items()
+            }
         )

@@ -1,4 +1,4 @@
-"""Where a show goes: into a video or a window."""
+"""Records a playback as a video, or shows it in a window."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -10,23 +10,25 @@ from rlgym_sb3.game.rendering.video import frames_a_second, recording
 from rlgym_sb3.game.rendering.window import Window
 
 FrameTimes = Callable[[float], Iterable[float]]
-"""Plays the show at that many frames a second."""
+"""Plays at that many frames a second."""
 
 _FRAMES_IN_A_WINDOW = 60
 _LONGEST_CATCH_UP = 0.25
 
 
-def record(show: Playback, frame_times: FrameTimes, file: Path, ended_by: tuple[type[BaseException], ...] = ()) -> None:
+def record(
+    playback: Playback, frame_times: FrameTimes, file: Path, ended_by: tuple[type[BaseException], ...] = ()
+) -> None:
     """:param ended_by: The exceptions after which the video so far is kept."""
     with recording(file) as add, suppress(*ended_by):
         for seconds in frame_times(frames_a_second(file)):
-            add(show.picture(seconds))
+            add(playback.picture(seconds))
 
 
-def show_in_a_window(show: Playback, frame_times: FrameTimes, title: str) -> None:
+def show_in_a_window(playback: Playback, frame_times: FrameTimes, title: str) -> None:
     with closing(Window(title)) as window:
         for seconds in in_real_time(frame_times(_FRAMES_IN_A_WINDOW), _FRAMES_IN_A_WINDOW):
-            window.show(show.picture(seconds))
+            window.show(playback.picture(seconds))
             if not window.is_open:
                 return
 

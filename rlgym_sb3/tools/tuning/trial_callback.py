@@ -96,10 +96,10 @@ class TrialEvalCallback(BaseCallback):
     def _evaluate(self, number: int) -> None:
         seconds, self._next = self._seconds(), number + 1
         require_finite(self.model)
-        if reading := self._read(number):
-            if not math.isfinite(reading.objective + reading.tie_break):
+        if score := self._read(number):
+            if not math.isfinite(score.objective + score.tie_break):
                 raise TrainingError(f"after {self._steps():,} steps, {self._goal.objective} was not a finite number")
-            evaluation = TrialEvaluation(number=number, steps=self._steps(), seconds=seconds, **reading._asdict())
+            evaluation = TrialEvaluation(number=number, steps=self._steps(), seconds=seconds, **score._asdict())
             self.is_over = not self._report(evaluation)
         self._began = self._clock() - seconds
 
@@ -107,11 +107,11 @@ class TrialEvalCallback(BaseCallback):
         if self._log is None:
             return self._evaluator.read(self._goal.objective, self.model, (self._seed, number))
         self.logger.dump(self.model.num_timesteps)
-        if (reading := self._log.read()) is None:
+        if (score := self._log.read()) is None:
             unknown = unknown_name("key", self._goal.objective, self._log.keys_seen)
             if number == self._goal.n_evaluations:
                 raise UsageError(f"--objective: in the trial's log, {unknown}")
             if not self._has_warned and number * 3 >= self._goal.n_evaluations:
                 self._has_warned = True
                 warnings.warn(f"--objective: in the trial's log so far, {unknown}", stacklevel=1)
-        return reading
+        return score

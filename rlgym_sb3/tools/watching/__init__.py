@@ -1,1 +1,1 @@
-"""Plays one match or episode after another for people to look at: live, into a video, or as a training's clips."""
+"""Plays one match or episode after another for people to look at: live or into a video."""

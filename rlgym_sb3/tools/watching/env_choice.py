@@ -14,9 +14,9 @@ from rlgym_sb3.common.trust import is_trusted
 from rlgym_sb3.envs.backend_choice import open_batch
 from rlgym_sb3.envs.playback.base import Playback
 from rlgym_sb3.envs.playback.gymnasium_env import GymnasiumPlayback
-from rlgym_sb3.envs.playback.match import MatchPlayback
+from rlgym_sb3.envs.playback.match import MatchPlayback, as_a_game
 from rlgym_sb3.game.factories import Factory
-from rlgym_sb3.game.team_sizes import main_shape, name_of
+from rlgym_sb3.game.team_sizes import name_of
 from rlgym_sb3.tasks.files import load_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.env_building import configured
@@ -26,8 +26,6 @@ from rlgym_sb3.training.runs.gymnasium_envs import opener_for
 from rlgym_sb3.training.runs.matches import env_of_run, open_as_trained
 from rlgym_sb3.training.runs.trust import is_users_run
 from rlgym_sb3.twins.rewards import success_metrics
-
-_AS_A_GAME: dict[str, Any] = {"starts": "kickoff", "ends": ["goal", {"no_touch": 30}]}
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,9 @@ class EnvChoice:
 
     def open(self) -> Playback:
         run = self._run_of_the_env()
-        env = self._own_env(run) if self.env is None or run else self.env
+        env = self._players_env(run) if self.env is None or run else self.env
         if isinstance(env, str):
-            return self._gymnasium_show(env)
+            return self._gymnasium_playback(env)
         if env is None and self.has_panel:
             remedy = "Name it with --env, or add --trust to import it." if self.path else "Name one with --env."
             warnings.warn(
@@ -58,17 +56,19 @@ class EnvChoice:
             )
         matches = self._adapted(env or self._plain_game())
         if run is not None and self.path is not None and not isinstance(matches, Task):
-            batch = open_as_trained(matches, run, self.path, self.seed)
+            backend = open_as_trained(matches, run, self.path, self.seed)
         else:
-            batch = open_batch(matches, 1, 0, self.seed, metrics=None if isinstance(matches, Task) else success_metrics)
-        with_values = self.has_panel and any(isinstance(own, Agent) for own in (self.player, self.opponent))
-        return MatchPlayback(batch, self.player, self.opponent, self.seed, with_values, self.has_panel and bool(env))
+            backend = open_batch(
+                matches, 1, 0, self.seed, metrics=None if isinstance(matches, Task) else success_metrics
+            )
+        with_values = self.has_panel and any(isinstance(side, Agent) for side in (self.player, self.opponent))
+        return MatchPlayback(backend, self.player, self.opponent, self.seed, with_values, self.has_panel and bool(env))
 
     def _run_of_the_env(self) -> RunFolder | None:
         run = RunFolder.holding(self.path) if self.path else None
         return run if run is not None and (self.env is None or self.env_id == run.env_id) else None
 
-    def _own_env(self, run: RunFolder | None) -> EnvSource | None:
+    def _players_env(self, run: RunFolder | None) -> EnvSource | None:
         if not isinstance(self.player, Agent):
             return self.env
         training_spec = self.player.training_spec
@@ -87,15 +87,11 @@ class EnvChoice:
         return Task(team_size=name_of(game.shape) if game and is_kept else 1)
 
     def _adapted(self, env: Task | Factory) -> Task | Factory:
-        if isinstance(env, Task):
-            shape = main_shape(env.shapes())
-            if min(shape) and not self.as_trained:
-                env = env.replace(**_AS_A_GAME, observation=env.padded_observation(), team_size=name_of(shape))
-        changed = configured(env, self.env_kwargs)
+        changed = configured(as_a_game(env) if isinstance(env, Task) and not self.as_trained else env, self.env_kwargs)
         assert not isinstance(changed, str)
         return changed
 
-    def _gymnasium_show(self, env_id: str) -> Playback:
+    def _gymnasium_playback(self, env_id: str) -> Playback:
         if not isinstance(self.player, Agent):
             raise UsageError(f"{self.player.name} drives cars, and {env_id} is not Rocket League")
         if self.opponent is not None or self.has_panel:

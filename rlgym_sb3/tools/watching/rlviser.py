@@ -17,8 +17,8 @@ _STATES_A_SECOND = 15
 _SECONDS_TO_START = 3
 
 
-def show_in_rlviser(show: Playback, frame_times: FrameTimes) -> None:
-    if not isinstance(show, MatchPlayback):
+def show_in_rlviser(playback: Playback, frame_times: FrameTimes) -> None:
+    if not isinstance(playback, MatchPlayback):
         raise UsageError("RLViser shows only Rocket League")
     try:
         from rlgym.rocket_league.rlviser import RLViserRenderer
@@ -34,7 +34,7 @@ def show_in_rlviser(show: Playback, frame_times: FrameTimes) -> None:
             )
     renderer = RLViserRenderer(_STATES_A_SECOND)
     try:
-        renderer.render(show.state, {})
+        renderer.render(playback.state, {})
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # a panic in its Rust, as when another program has its port
@@ -46,14 +46,15 @@ def show_in_rlviser(show: Playback, frame_times: FrameTimes) -> None:
                 if seconds < _SECONDS_TO_START and not was_open:
                     raise UsageError(f"{_PROGRAM} did not start, or ended at once. Run it by itself to see why.")
                 return
-            renderer.render(show.state, {})
+            renderer.render(playback.state, {})
     finally:
         if not was_open:
             renderer.close()
 
 
 def _viewer() -> psutil.Process | None:
-    return next((own for own in psutil.process_iter(["name"]) if own.info["name"] == _PROGRAM and _is_alive(own)), None)
+    named = (process for process in psutil.process_iter(["name"]) if process.info["name"] == _PROGRAM)
+    return next(filter(_is_alive, named), None)
 
 
 def _is_alive(process: psutil.Process | None) -> bool:

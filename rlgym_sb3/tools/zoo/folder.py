@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.loading import load_agent
+from rlgym_sb3.agents.loading import load_bot
 from rlgym_sb3.agents.storage.readme import design_table
 from rlgym_sb3.agents.storage.sharing import SharedAgent, shared
 from rlgym_sb3.agents.storage.writing import LAYOUT, PAGE_FILE, fill
@@ -32,7 +32,7 @@ class ZooFolder:
         """Gives each one's name, and what source it carries, once it has joined. Any refusal comes first."""
         joining: dict[str, tuple[Path, SharedAgent, TrainingRecord]] = {}
         for source in sources:
-            name, training = origin_of(source, agent := self._load(source.absolute()))
+            name, training = origin_of(source, agent := self._load(source))
             if name in joining:
                 raise UsageError(f"{joining[name][0]} and {source} would both be {name}: add only one")
             if (self.zoo / name).exists() and not replace:
@@ -41,8 +41,8 @@ class ZooFolder:
                 joining[name] = source, shared(agent), training
             except UsageError as error:
                 raise UsageError(f"{source} cannot join a zoo: {error}") from error.__cause__
-        for name, (_, leaving, training) in joining.items():
-            agent = leaving.agent
+        for name, (_, to_share, training) in joining.items():
+            agent = to_share.agent
             card, former = Card(training=training, evaluation=self.judge(agent)), self._cards()
             folder = self.zoo / name
             with writing(folder), write_folder(folder, LAYOUT, keeps_model=True, root=self.zoo) as draft:
@@ -50,19 +50,21 @@ class ZooFolder:
                 for file, content in _pages(name, agent, card).items():
                     (draft / file).write_bytes(content)
             self._write_leaderboard(former)
-            yield name, leaving.notice()
+            yield name, to_share.notice()
 
     def judge_again(self, name: str) -> None:
         folder = self.zoo / name
-        agent, former = self._load(folder.absolute()), self._cards()
+        agent, former = self._load(folder), self._cards()
         training = former[name].training
         training = training.model_copy(update={"commands": list(map(command_for_others, training.commands))})
         pages = _pages(name, agent, Card(training=training, evaluation=self.judge(agent)))
-        self._rewrite({folder / file: own for file, own in pages.items()}, *_pages(name, agent, former[name]).values())
+        self._rewrite(
+            {folder / file: content for file, content in pages.items()}, *_pages(name, agent, former[name]).values()
+        )
         self._write_leaderboard(former)
 
     def _load(self, path: Path) -> Agent:
-        agent = load_agent(path)
+        agent = load_bot(path.absolute())
         assert isinstance(agent, Agent)
         return agent
 
@@ -74,7 +76,7 @@ class ZooFolder:
 
     def _rewrite(self, files: dict[Path, bytes], *of_former_cards: bytes) -> None:
         """A page that the former cards give has not been edited. Git may have given it Windows' line ends."""
-        as_written = [*of_former_cards, *(own.replace(b"\n", b"\r\n") for own in of_former_cards)]
+        as_written = [*of_former_cards, *(page.replace(b"\n", b"\r\n") for page in of_former_cards)]
         with writing(", ".join(map(str, files))):
             rewrite(files, SetAside(self.zoo), as_written)
 

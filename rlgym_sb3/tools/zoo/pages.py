@@ -15,7 +15,7 @@ def agents_page(name: str, card: Card, design: str) -> str:
     training, evaluation = card.training, card.evaluation
     facts = {"seed": str(training.seed), "training time": _time(training), "hardware": "; ".join(training.machines)}
     heads = ("opponent", "score (95%)", "own goals") if evaluation.teams else ("measure", "mean (95%)")
-    results = ([own.measure, _figure(own), f"{own.own_goals or 0:.1%}"][: len(heads)] for own in evaluation.results)
+    results = ([row.measure, _figure(row), f"{row.own_goals or 0:.1%}"][: len(heads)] for row in evaluation.results)
     blocks = [
         f"# {_text(name)}",
         design.rstrip(),
@@ -33,16 +33,16 @@ def agents_page(name: str, card: Card, design: str) -> str:
 def leaderboard(cards: Mapping[str, Card]) -> str:
     """A table for each method, so that only like figures stand together."""
     groups: dict[tuple[str, ...], list[tuple[str, Card]]] = {}
-    for name, card in sorted(cards.items(), key=lambda own: (not own[1].evaluation.teams, own[1].training.env)):
+    for name, card in sorted(cards.items(), key=lambda item: (not item[1].evaluation.teams, item[1].training.env)):
         heading = f"## {_text(card.training.env)}\n\n{_method(card.evaluation)}."
-        groups.setdefault((heading, *(own.measure for own in card.evaluation.results)), []).append((name, card))
+        groups.setdefault((heading, *(result.measure for result in card.evaluation.results)), []).append((name, card))
     blocks = [
         "# Leaderboard",
         "`rlgym-sb3 benchmark` writes this page from the agents. The intervals are of 95%. Each agent's page has its\n"
         "command and hardware.",
     ]
     for (heading, *measures), members in groups.items():
-        members.sort(key=lambda own: -own[1].evaluation.results[-1].value)
+        members.sort(key=lambda item: -item[1].evaluation.results[-1].value)
         rows = (
             [f"[{_text(name)}]({name})", f"{card.training.steps:,}", _time(card.training)]
             + [_figure(result) for result in card.evaluation.results]

@@ -36,8 +36,8 @@ def origin_of(source: Path, agent: Agent) -> tuple[str, TrainingRecord]:
         algo=record.algo,
         env=run.env_id,
         commands=[
-            command_for_others(_TRAIN.sub("rlgym-sb3 train", own)) if _TRAIN.match(own) else _FROM_PYTHON
-            for own in commands
+            command_for_others(_TRAIN.sub("rlgym-sb3 train", line)) if _TRAIN.match(line) else _FROM_PYTHON
+            for line in commands
         ],
         seed=record.seed,
         steps=steps,

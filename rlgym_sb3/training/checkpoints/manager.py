@@ -6,15 +6,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from rlgym_sb3.agents.storage.checkpoints import MILESTONES, checkpoints_in, is_plain_model, newest_first, position_of
-from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.agents.storage.checkpoints import (
+    MILESTONES,
+    checkpoints_in,
+    choose_checkpoint,
+    is_checkpoint,
+    latest_checkpoint,
+    position_of,
+)
 from rlgym_sb3.common.set_aside import SetAside
-from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, DamagedError, is_checkpoint
-
-BEST = "best"
-BEST_FILE = "best_model.zip"
-
-_LATENESS = 0.05
+from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, DamagedError
 
 
 class CheckpointManager:
@@ -32,34 +33,16 @@ class CheckpointManager:
 
     def latest(self) -> Checkpoint | None:
         """The whole one with the most steps, or None if the run never saved."""
-        damaged = None
-        for file in newest_first(Path(self._run)):
-            try:
-                return Checkpoint(file)
-            except DamagedError as error:
-                if not is_plain_model(file):
-                    warnings.warn(f"{error}. Trying the one before.", stacklevel=2)
-                    damaged = damaged or error
-        if damaged is not None:
-            raise UsageError(f"{damaged}; and no other checkpoint of the run is whole")
-        return None
+        return latest_checkpoint(Path(self._run), Checkpoint, DamagedError)
 
     def at(self, steps: int | str) -> Checkpoint:
-        """A checkpoint comes at the first chance after its multiple, so one that is a little later serves."""
-        files, best = [own for own in self.files() if is_checkpoint(own[1])], Path(self._run, BEST_FILE)
-        if steps == BEST and best.exists():
-            return Checkpoint(best)
-        for own, file in files if isinstance(steps, int | float) else ():
-            if float(steps) <= own <= float(steps) * (1 + _LATENESS):
-                return Checkpoint(file)
-        choices = [*dict.fromkeys(str(own) for own, _ in files), *[BEST] * best.exists()]
-        raise UsageError(f"the run has no checkpoint at {steps}. Choose from: {', '.join(choices) or 'none'}")
+        return Checkpoint(choose_checkpoint(Path(self._run), steps))
 
     def add(self, steps: int, write: Callable[[Path], None], keep_last: int, tracking_id: str) -> Path:
         """Only the run's own files are overwritten or rotate. A user's CheckpointCallback gives the same names."""
         self.make_room(file := self.rotating(steps), tracking_id)
         write(file)
-        for old in [own for _, own in checkpoints_in(file.parent) if is_checkpoint(own)][:-keep_last]:
+        for old in [other for _, other in checkpoints_in(file.parent) if is_checkpoint(other)][:-keep_last]:
             if _is_of(old, tracking_id):
                 with suppress(OSError):  # Windows cannot delete one that is being read. The next save tries again.
                     old.unlink()

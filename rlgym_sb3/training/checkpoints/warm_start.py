@@ -10,21 +10,21 @@ from stable_baselines3.common.policies import BasePolicy
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.components.fingerprint import Fingerprint
-from rlgym_sb3.agents.loading import load_agent, path_of
 from rlgym_sb3.agents.policy.spec import PolicySpec
 from rlgym_sb3.agents.policy.wrappers import FrameStackStage, NormalizeStage
+from rlgym_sb3.agents.resolver import ModelKind, resolve
+from rlgym_sb3.agents.storage.reading import read_agent
 from rlgym_sb3.agents.storage.sb3_files import SavedModel
 from rlgym_sb3.agents.storage.training_state import TrainingState
-from rlgym_sb3.agents.storage.writing import SETTINGS_FILE
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.training.checkpoints import restoring
-from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, is_checkpoint, statistics_of
-from rlgym_sb3.training.checkpoints.manager import CheckpointManager
+from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, statistics_of
 from rlgym_sb3.training.checkpoints.replay import carry_over, load_replay_buffer
 from rlgym_sb3.training.checkpoints.saved_buffer import SavedBuffer
 from rlgym_sb3.training.config.references import CLASS_KEYS, as_data
-from rlgym_sb3.training.runs.folder import RunFolder
+
+_NORMALIZATION_KEYS = ("norm_obs", "norm_obs_keys", "clip_obs", "epsilon")
 
 
 class WarmStart:
@@ -41,23 +41,17 @@ class WarmStart:
         self._weights: dict[str, Any] = {}
         self._statistics: dict[str, Array] = {}
         self._layers: dict[str, str] = {}
-        if (path := path_of(name)) is None:
+        if (model := resolve(name)) is None:
             raise UsageError(f"-i: there is no run, checkpoint or agent {name}")
-        self.path = path
-        if path.is_dir() and not (path / SETTINGS_FILE).exists():
-            if (checkpoint := CheckpointManager(RunFolder.find(path).path).latest()) is None:
-                raise UsageError(f"-i: the run {path} has not saved a checkpoint")
-            self._read_checkpoint(checkpoint)
-        elif path.is_dir():
-            agent = load_agent(path)
-            assert isinstance(agent, Agent)
-            self._read_agent(agent)
-            if state := TrainingState.of_agent(path):
+        self.path = model.named
+        if model.kind is ModelKind.AGENT:
+            self._read_agent(read_agent(model.path))
+            if state := TrainingState.of_agent(model.path):
                 self.training_state, self._statistics = state, self._statistics | state.statistics
-        elif is_checkpoint(path):
-            self._read_checkpoint(Checkpoint(path))
+        elif model.kind is ModelKind.CHECKPOINT:
+            self._read_checkpoint(Checkpoint(model.path))
         else:
-            self._read_zip(path)
+            self._read_zip(model.path)
 
     def give_to(self, model: BaseAlgorithm) -> None:
         self._check_layers(model)
@@ -98,9 +92,9 @@ class WarmStart:
                     raise UsageError(f"-i: {self.path} normalises stacked frames. {restoring.OTHER_DESIGN}")
                 self._read_normalization(stage.keys, stage.clip, stage.epsilon)
                 for key in stage.keys:
-                    own = {field: policy.statistics[f"{index}.{field}.{key}"] for field in ("mean", "var")}
-                    own["count"] = np.array(max(agent.steps, 1.0))
-                    self._statistics |= {f"{field}.observations.{key}": value for field, value in own.items()}
+                    moments = {field: policy.statistics[f"{index}.{field}.{key}"] for field in ("mean", "var")}
+                    moments["count"] = np.array(max(agent.steps, 1.0))
+                    self._statistics |= {f"{field}.observations.{key}": value for field, value in moments.items()}
 
     def _read_zip(self, file: Path) -> None:
         model = SavedModel(file)
@@ -125,25 +119,25 @@ class WarmStart:
 
     def _check_layers(self, model: BaseAlgorithm) -> None:
         """The weights would fit whatever the activation."""
-        own = _layers_of(model.policy)
+        layers = _layers_of(model.policy)
         for name, kind in self._layers.items():
-            if own.get(name) != kind:
+            if layers.get(name) != kind:
                 raise UsageError(
-                    f"-i: the layer {name} is {kind} in {self.path}, and {own.get(name, 'absent')} here. Its classes "
-                    "have no module that a run could import: put them in one, and name them in policy_kwargs."
+                    f"-i: the layer {name} is {kind} in {self.path}, and {layers.get(name, 'absent')} here. Its "
+                    "classes have no module that a run could import: put them in one, and name them in policy_kwargs."
                 )
 
     def _read_normalization(self, keys: list[str], clip: float, epsilon: float) -> None:
-        own = {"norm_obs": True, "norm_obs_keys": None if keys == [""] else keys, "clip_obs": clip, "epsilon": epsilon}
-        self.design |= {f"normalize.{key}": value for key, value in own.items()}
+        values = (True, None if keys == [""] else keys, clip, epsilon)
+        self.design |= {f"normalize.{key}": value for key, value in zip(_NORMALIZATION_KEYS, values, strict=True)}
 
 
 def _names_a_class(kwargs: dict[str, Any]) -> bool:
     """Text that a policy ignores would be imported once it has become a run's setting."""
     endings = (*CLASS_KEYS, "_kwargs")
     return any(
-        _names_a_class(own) if isinstance(own, dict) else isinstance(own, str) and str(key).endswith(endings)
-        for key, own in kwargs.items()
+        _names_a_class(value) if isinstance(value, dict) else isinstance(value, str) and str(key).endswith(endings)
+        for key, value in kwargs.items()
     )
 
 
@@ -153,8 +147,8 @@ def _layers_of(network: BasePolicy) -> dict[str, str]:
 
 def design_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """Those of stored settings that give the weights their meaning, as flags."""
-    kwargs = {key: own for key, own in settings["policy_kwargs"].items() if not key.startswith("optimizer_")}
+    kwargs = {key: value for key, value in settings["policy_kwargs"].items() if not key.startswith("optimizer_")}
     design = {"policy_kwargs": kwargs, "frame_stack": settings["frame_stack"]}
     design |= {"use_sde": True} if settings.get("use_sde") else {}
-    keys = ("norm_obs", "norm_obs_keys", "clip_obs", "epsilon") if settings["normalize"]["norm_obs"] else ("norm_obs",)
+    keys = _NORMALIZATION_KEYS if settings["normalize"]["norm_obs"] else ("norm_obs",)
     return design | {f"normalize.{key}": settings["normalize"][key] for key in keys}

@@ -118,7 +118,7 @@ class _RustEngines(_Engines):
         self._steps[number] = lambda actions: engine.step(actions, has_delay)
 
 
-class OwnEngines:
+class EnvEngines:
     """Copies of a user's env. Only it knows its pitch, so it deals the starts and says what a goal is."""
 
     def __init__(self, shape: TeamSize, n_duels: int, env_spec: EnvSpec) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 from pydantic import BaseModel, NonNegativeInt
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.loading import load_agent
+from rlgym_sb3.agents.storage.checkpoints import BEST_FILE
+from rlgym_sb3.agents.storage.models import open_agent
 from rlgym_sb3.agents.storage.writing import SETTINGS_FILE, write_agent
 from rlgym_sb3.common.atomic_files import replace_patiently
 from rlgym_sb3.common.atomic_folders import recover
@@ -20,10 +21,9 @@ from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.training.evaluation.conditions import Conditions
 from rlgym_sb3.training.evaluation.json_files import read_json, write_json
 
-_MODEL = "best_model.zip"
 _AGENT = "best_model.agent"
 _NORMALIZER = "best_model_vecnormalize.pkl"
-_TITLE = "best_model.json"
+_RECORD = "best_model.json"
 
 WriteModel = Callable[[Path, Path], None]
 """Takes the places of the model and of its VecNormalize."""
@@ -50,52 +50,53 @@ class BestModel:
     def __init__(self, folder: os.PathLike[str], training: str, say: Callable[[str], None]) -> None:
         self._folder, self._training, self._say = folder, training, say
         self.agent: Agent | None = None
-        self.title = BestModelRecord(steps=0)
+        self.record = BestModelRecord(steps=0)
         self._arriving: tuple[Agent, BestModelRecord] | None = None
 
     def open(self, aside: SetAside, last_step: float) -> None:
         """:param last_step: A best model of more steps belongs to a part of the training that was abandoned."""
         self.settle()
-        self.agent, title = None, read_json(self._path(_TITLE), BestModelRecord)
+        self.agent, record = None, read_json(self._path(_RECORD), BestModelRecord)
         try:
-            self.agent = _read(self._path(_MODEL))
+            self.agent = _read(self._path(BEST_FILE))
         except UntrustedCodeError:
             raise
         except UsageError as error:
-            if self._move(aside, _MODEL, _AGENT, _NORMALIZER, _TITLE):
+            if self._move(aside, BEST_FILE, _AGENT, _NORMALIZER, _RECORD):
                 warnings.warn(f"The best model is kept in {aside.name}, and a new one begins: {error}", stacklevel=2)
             return
-        if title is None or title.steps != self.agent.steps:
-            if self._move(aside, _TITLE):
+        if record is None or record.steps != self.agent.steps:
+            if self._move(aside, _RECORD):
                 warnings.warn(
-                    f"{_TITLE} does not describe {_MODEL}, which will be measured again. It is kept in {aside.name}.",
+                    f"{_RECORD} does not describe {BEST_FILE}, which will be measured again. "
+                    f"It is kept in {aside.name}.",
                     stacklevel=2,
                 )
-            title = BestModelRecord(steps=self.agent.steps)
-        self.title = title
-        if title.steps > last_step:
-            self.note(training=None)
+            record = BestModelRecord(steps=self.agent.steps)
+        self.record = record
+        if record.steps > last_step:
+            self.update_record(training=None)
 
-    def note(self, **changes: Any) -> None:
-        """Changes the title of the model that is there."""
-        write_json(self._path(_TITLE), title := self.title.model_copy(update=changes))
-        self.title = title
+    def update_record(self, **changes: Any) -> None:
+        """Changes the record of the model that is there."""
+        write_json(self._path(_RECORD), record := self.record.model_copy(update=changes))
+        self.record = record
 
     def set_aside(self, reason: str, aside: SetAside | None = None) -> None:
         self.agent, aside = None, aside or SetAside(self._folder)
-        if self._move(aside, _MODEL, _AGENT, _NORMALIZER, _TITLE):
+        if self._move(aside, BEST_FILE, _AGENT, _NORMALIZER, _RECORD):
             place = Path(self._folder, aside.name or "")
-            self._say(f"The best model of {self.title.steps:,} steps is kept in {place}: {reason}.")
+            self._say(f"The best model of {self.record.steps:,} steps is kept in {place}: {reason}.")
 
-    def replace(self, agent: Agent, write_model: WriteModel, **title: Any) -> None:
+    def replace(self, agent: Agent, write_model: WriteModel, **fields: Any) -> None:
         """The other files wait under hidden names for the agent, whose arrival decides which model is the best."""
-        new = BestModelRecord(steps=agent.steps, training=self._training, **title)
+        new = BestModelRecord(steps=agent.steps, training=self._training, **fields)
         self._arriving = agent, new
         try:
-            write_model(self._next(_MODEL), self._next(_NORMALIZER))
-            if self.agent is None or self.title.training != self._training or self.title.steps >= new.steps:
+            write_model(self._next(BEST_FILE), self._next(_NORMALIZER))
+            if self.agent is None or self.record.training != self._training or self.record.steps >= new.steps:
                 self.set_aside("this training has found a better one")
-            write_json(self._next(_TITLE), new)
+            write_json(self._next(_RECORD), new)
             write_agent(agent, self._path(_AGENT))
         finally:
             self.settle()
@@ -103,17 +104,17 @@ class BestModel:
     def settle(self) -> None:
         """Finishes a replacement whose agent has arrived, and drops any other."""
         if self._has_arrived():
-            self.agent, self.title = self._arriving or (self.agent, self.title)
-            for name in (_NORMALIZER, _MODEL, _TITLE):
+            self.agent, self.record = self._arriving or (self.agent, self.record)
+            for name in (_NORMALIZER, BEST_FILE, _RECORD):
                 if self._next(name).exists():
                     replace_patiently(self._next(name), self._path(name))
-        for name in (_TITLE, _MODEL, _NORMALIZER):
+        for name in (_RECORD, BEST_FILE, _NORMALIZER):
             self._next(name).unlink(missing_ok=True)
         self._arriving = None
 
     def _has_arrived(self) -> bool:
         recover(self._path(_AGENT))
-        if waiting := read_json(self._next(_TITLE), BestModelRecord):
+        if waiting := read_json(self._next(_RECORD), BestModelRecord):
             with suppress(UsageError, LookupError, TypeError):
                 return bool(read_yaml(self._path(_AGENT) / SETTINGS_FILE)["steps"] == waiting.steps)
         return False
@@ -133,6 +134,4 @@ def _read(file: Path) -> Agent:
     """With the weights of the zip file, whatever has become of the files beside it."""
     if not file.exists():
         raise UsageError(f"there is no {file.name}")
-    agent = load_agent(file.absolute())
-    assert isinstance(agent, Agent)
-    return agent
+    return open_agent(file.absolute())

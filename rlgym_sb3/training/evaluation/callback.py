@@ -4,8 +4,8 @@ import math
 import os
 import secrets
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +27,11 @@ from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.training.evaluation.best_model import BestModel
 from rlgym_sb3.training.evaluation.best_selection import BestSelection, Measurement
-from rlgym_sb3.training.evaluation.conditions import Conditions
+from rlgym_sb3.training.evaluation.conditions import Conditions, settings_of
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
-from rlgym_sb3.training.evaluation.episode_envs import env_like, settings_of, take_weights
-from rlgym_sb3.training.evaluation.episodes import Episodes, observe_episodes
+from rlgym_sb3.training.evaluation.duels import duel_figures
+from rlgym_sb3.training.evaluation.episodes import Episodes
+from rlgym_sb3.training.evaluation.evaluator import Evaluator
 from rlgym_sb3.training.evaluation.ladder import Ladder
 
 USUAL_LADDER = ("idle", "striker", "sweeper")
@@ -39,16 +40,20 @@ USUAL_EPISODES = 64
 
 
 class EvaluationCallback(BaseCallback):
-    """Where there are two teams, it rates the model on a ladder. Elsewhere it measures success and return.
+    """Evaluate the model as it trains, log the results under `eval/`, and keep the best model.
 
-    :param folder: Gets best_model.zip, best_model.agent and the ladder. A later training there goes on with them, and
-        sets the best model aside when it finds a better one.
-    :param eval_freq: The steps between two evaluations, counted over all rows.
-    :param n_episodes: Those of one evaluation, or the duels against each rung.
-    :param opponents: The ladder's fixed rungs: bots, or whatever `load_agent` takes. The first is rated 0.
-    :param eval_env: To play episodes in, with none of VecNormalize, VecFrameStack and VecTransposeImage. An
-        `RLGymVecEnv` needs none.
-    :param trust: Lets opponents, champions and a best model from elsewhere run the code that they bring.
+    Where the env has two teams, the model plays duels against a ladder of opponents, and gets an Elo rating. In any
+    other env, it plays episodes, and is judged by its success rate and its return.
+
+    :param folder: The folder for best_model.zip, best_model.agent and the ladder. A later training in the same folder
+        goes on with them, and sets the best model aside when it finds a better one. By default nothing is saved.
+    :param eval_freq: The number of steps between two evaluations, counted over all cars or envs.
+    :param n_episodes: The number of episodes in one evaluation, or of duels against each opponent.
+    :param opponents: The ladder's fixed opponents. Each is a bot, or a name that `load_agent` takes. The first is
+        rated 0.
+    :param eval_env: The env to play episodes in, in place of duels. It must not be wrapped in VecNormalize,
+        VecFrameStack or VecTransposeImage, which the model brings along. A model on an `RLGymVecEnv` needs none.
+    :param trust: Whether opponents, champions and a best model from elsewhere may run the code that they bring.
     """
 
     def __init__(
@@ -95,7 +100,7 @@ class EvaluationCallback(BaseCallback):
         if self._eval_env is None and not isinstance(env, RLGymVecEnv):
             raise UsageError(f"EvaluationCallback needs eval_env= to evaluate a model on a {type(env).__name__}")
         agent_of(self.model)  # What cannot be an agent fails now, and not hours in.
-        if game := self._game():
+        if game := self._evaluator().game:
             game.try_out(*self._opponents)
         if self._folder is not None and self._selection is None:
             self._open_folder(self._folder, secrets.token_hex(8), math.inf, SetAside(self._folder))
@@ -121,39 +126,38 @@ class EvaluationCallback(BaseCallback):
         steps = self._evaluated_at = self.model.num_timesteps
         self._due_at = self._due_after(steps)
         agent, seed = agent_of(self.model), [self.model.seed or 0, steps]
-        with trusting(self._trust), callers_streams_kept():
-            if game := self._game():
-                self._play_duels(agent, game, np.random.default_rng(seed))
+        with trusting(self._trust), callers_streams_kept(), closing(self._evaluator()) as evaluator:
+            if evaluator.game:
+                self._play_duels(agent, evaluator.game, np.random.default_rng(seed))
             else:
-                with self._episodes_env() as env:
-                    self._play_episodes(agent, env, seed)
+                self._play_episodes(agent, evaluator, seed)
+
+    def _evaluator(self) -> Evaluator:
+        """Made anew each time, since the env's rules and weights may change as it trains."""
+        return Evaluator.of_training(
+            self.training_env,
+            self._n_episodes,
+            eval_env=self._eval_env,
+            env_spec=self._env_spec(),
+            with_trained_weights=True,
+        )
 
     def _play_duels(self, agent: Agent, game: DuelGame, rng: np.random.Generator) -> None:
         self._follow(Conditions(rules=game.rules))
-        rating, tallies = self._ladder.rate(agent, game, rng)
-        duels = sum(tally.duels for tally in tallies.values())
-        self._report(
-            agent,
-            {
-                "rating": rating,
-                **{f"vs_{name}": tally.score for name, tally in tallies.items()},
-                "own_goals": sum(tally.own_goals[0] for tally in tallies.values()) / duels,
-                "touches": sum(tally.touches[0] for tally in tallies.values()) / duels,
-                "champions": len(self._ladder.champions),
-            },
-        )
+        rating, by_opponent = self._ladder.rate(agent, game, rng)
+        own_goals = float(np.mean([results.own_goals[0] / results.duels for results in by_opponent.values()]))
+        figures = {"own_goals": own_goals, "champions": len(self._ladder.champions)}
+        self._report(agent, {"rating": rating} | duel_figures(by_opponent) | figures)
         if self._selection is not None:
             self._selection.by_duels(agent, rating, game, rng)
 
-    def _play_episodes(self, agent: Agent, env: VecEnv, seed: list[int]) -> None:
-        self._follow(Conditions.of_episodes(self._episode_settings(env)))
-        episodes = observe_episodes(agent.policy, env, self._n_episodes, np.random.default_rng(seed))
-        success = {} if episodes.success_rate is None else {"success_rate": episodes.success_rate}
-        means = {"mean_reward": episodes.mean_return, "mean_ep_length": float(np.mean(episodes.lengths))}
-        self._report(agent, success | means)
+    def _play_episodes(self, agent: Agent, evaluator: Evaluator, seed: list[int]) -> None:
+        self._follow(Conditions.of_episodes(self._episode_settings(evaluator.env)))
+        episodes = evaluator.episodes(agent, seed)
+        self._report(agent, episodes.figures())
         self._keep_episodes(episodes)
         if self._selection is not None:
-            self._selection.by_episodes(agent, Measurement.of(episodes, seed), env)
+            self._selection.by_episodes(agent, Measurement.of(episodes, seed), evaluator)
 
     def _follow(self, conditions: Conditions) -> None:
         """Sets aside the ladder and the best model of other conditions, unless those are sliding.
@@ -174,7 +178,7 @@ class EvaluationCallback(BaseCallback):
 
     def _report(self, agent: Agent, figures: dict[str, float]) -> None:
         self.latest = figures
-        self._illustrate(agent)
+        self._record_clip(agent)
         for name, value in figures.items():
             record_mean(self.logger, "eval", name, value)
         self.logger.record("time/total_timesteps", agent.steps, exclude="tensorboard")
@@ -190,27 +194,10 @@ class EvaluationCallback(BaseCallback):
         """What builds a factory's match as it is now, where that is not how the training's were built."""
         return None
 
-    def _game(self) -> DuelGame | None:
-        env = self.training_env.unwrapped
-        if self._eval_env is not None or not isinstance(env, RLGymVecEnv):
-            return None
-        return DuelGame.of(env._origin, self._env_spec())
-
-    @contextmanager
-    def _episodes_env(self) -> Iterator[VecEnv]:
-        if self._eval_env is not None:
-            yield self._eval_env
-            return
-        training = self.training_env.unwrapped
-        assert isinstance(training, RLGymVecEnv)
-        with env_like(training, self._n_episodes, env_spec=self._env_spec()) as env:
-            take_weights(env, training)
-            yield env
-
     def _episode_settings(self, env: VecEnv) -> dict[str, Any]:
         return settings_of(env)
 
-    def _illustrate(self, agent: Agent) -> None:
+    def _record_clip(self, agent: Agent) -> None:
         """Where a run records its clip."""
 
     def _keep_episodes(self, episodes: Episodes) -> None:
@@ -219,9 +206,9 @@ class EvaluationCallback(BaseCallback):
     def _write_model(self, model: Path, normalizer: Path) -> None:
         with write_whole(model) as draft:
             self.model.save(draft)
-        if own := self.model.get_vec_normalize_env():
+        if vec_normalize := self.model.get_vec_normalize_env():
             with write_whole(normalizer) as draft:
-                own.save(str(draft))
+                vec_normalize.save(str(draft))
 
 
 def _say(message: str) -> None:

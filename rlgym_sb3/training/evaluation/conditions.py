@@ -7,9 +7,11 @@ from numbers import Real
 from typing import Any
 
 from pydantic import BaseModel
+from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.common.credentials import masked
+from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 
 
 class Conditions(BaseModel):
@@ -32,6 +34,19 @@ class Conditions(BaseModel):
         return [name for name in before.digests | self.digests if self.digests.get(name) != before.digests.get(name)]
 
 
+def settings_of(env: VecEnv) -> dict[str, Any]:
+    """What the env itself tells of how it plays and pays."""
+    inner = env.unwrapped
+    if not isinstance(inner, RLGymVecEnv):
+        spec = env.get_attr("spec", 0)[0] if env.has_attr("spec") else None
+        return {"env": spec and [spec.id, spec.kwargs, spec.max_episode_steps]}
+    if (task := inner._origin.task) is not None:
+        return dict(task)
+    # Shares are divided by their sum each time that they are set.
+    starts = {label: round(share, 9) for label, share in inner.start_weights().items()}
+    return {"rewards": inner.reward_weights(), "starts": starts}
+
+
 def _digest(setting: Any) -> str:
     """A credential may be renewed, and the order of keys means nothing."""
     return hashlib.sha256(json.dumps(masked(_plain(setting)), sort_keys=True).encode()).hexdigest()[:16]
@@ -42,7 +57,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return {type(value).__name__: _plain(dict(value))}
     if isinstance(value, Mapping):
-        return {str(key): _plain(own) for key, own in value.items()}
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     if isinstance(value, Real):

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from rlgym_sb3.agents.game_rules import GameRules, rules_in
+from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.agents.players.checks import try_out
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.envs.origin import EnvOrigin
 from rlgym_sb3.game.team_sizes import TeamSize, apportion, name_of
-from rlgym_sb3.training.evaluation.arenas import Arenas, Kickoffs, OwnEngines, Physics, engine_rules
+from rlgym_sb3.training.evaluation.arenas import Arenas, EnvEngines, Kickoffs, Physics, engine_rules
 from rlgym_sb3.training.evaluation.duels import DuelResults, play_duels
 
 
@@ -26,12 +25,6 @@ class DuelGame:
     def __post_init__(self) -> None:
         if self.physics == "rlgym" and not self.rules.own_engine and (lacking := engine_rules(self.rules)):
             raise UsageError(f"this game changes {', '.join(lacking)}, which RLGym's engine cannot: use --physics rust")
-
-    @classmethod
-    def of(cls, origin: EnvOrigin, env_spec: EnvSpec | None = None) -> "DuelGame | None":
-        """That of an env as it is now, or None if it has no two teams."""
-        has_two_teams = origin.shape is not None and min(origin.shape)
-        return cls(rules_in(origin), env_spec=env_spec or origin.env_spec) if has_two_teams else None
 
     @property
     def team_sizes(self) -> str:
@@ -48,17 +41,17 @@ class DuelGame:
 
     def play(self, first: Player, second: Player, n_duels: int, rng: np.random.Generator) -> DuelResults:
         """The team sizes share the duels by their frequencies, and each gets one while there are enough."""
-        shapes, tally = self.rules.duel_shapes(), DuelResults()
+        shapes, results = self.rules.duel_shapes(), DuelResults()
         least = int(n_duels >= len(shapes))
         for shape, share in apportion(shapes, n_duels - least * len(shapes)).items():
             if count := least + share:
                 with closing(self._open(shape, count)) as arenas:
-                    numbers = range(tally.duels, tally.duels + count)
-                    tally.add(name_of(shape), play_duels(first, second, numbers, shape, arenas, rng))
-        return tally
+                    numbers = range(results.duels, results.duels + count)
+                    results.add(name_of(shape), play_duels(first, second, numbers, shape, arenas, rng))
+        return results
 
     def _open(self, shape: TeamSize, n_duels: int) -> Arenas:
         if self.rules.own_engine is None:
             return Kickoffs(shape, n_duels, self.physics, self.rules)
         assert self.env_spec is not None
-        return OwnEngines(shape, n_duels, self.env_spec)
+        return EnvEngines(shape, n_duels, self.env_spec)

@@ -1,6 +1,6 @@
 """Plays two players against each other. A duel runs from a kickoff to the first goal, or is drawn after a minute."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -57,6 +57,13 @@ class DuelResults:
         return share_interval(self.wins, self.draws, self.losses)
 
 
+def duel_figures(by_opponent: Mapping[str, DuelResults]) -> dict[str, float]:
+    """One player's score against each opponent, and its touches in a duel."""
+    touches = sum(results.touches[0] for results in by_opponent.values())
+    scores = {f"vs_{name}": results.score for name, results in by_opponent.items()}
+    return scores | {"touches": touches / sum(results.duels for results in by_opponent.values())}
+
+
 def play_duels(
     first: Player, second: Player, numbers: range, shape: TeamSize, arenas: Arenas, rng: np.random.Generator
 ) -> DuelResults:
@@ -78,7 +85,7 @@ class _Duels:
         self._action_repeats = [
             ActionRepeat(player.driver(shape, count, rng), count, self._n_cars) for player in players
         ]
-        self._tally = DuelResults()
+        self._results = DuelResults()
         self._duel = np.zeros(count, int)
         self._is_playing = np.zeros(count, bool)
         self._ticks = np.zeros(count, int)
@@ -86,22 +93,20 @@ class _Duels:
         self._last_touch = np.zeros((count, self._n_cars), int)
 
     def play(self) -> DuelResults:
+        first, second = self._action_repeats
         self._begin(np.arange(len(self._duel)))
         while len(which := np.flatnonzero(self._is_playing)):
             # No longer than usual, or a ball could bounce out of the goal unseen.
-            ticks = np.minimum(*(action_repeat.holds for action_repeat in self._action_repeats)).clip(
-                max=USUAL_TICK_SKIP
-            )
+            ticks = np.minimum(first.holds, second.holds).clip(max=USUAL_TICK_SKIP)
             ticks = np.minimum(ticks, DUEL_TICKS - self._ticks) * self._is_playing
-            controls = self._action_repeats[0].controls + self._action_repeats[1].controls
-            records, is_goal = self._arenas.advance(ticks.astype(np.uint32), controls)
+            records, is_goal = self._arenas.advance(ticks.astype(np.uint32), first.controls + second.controls)
             self._ticks += ticks
-            is_over = self._evaluator(which, fields_of(records, self._n_cars), is_goal, ticks[which])
+            is_over = self._count_step(which, fields_of(records, self._n_cars), is_goal, ticks[which])
             self._follow(which[~is_over], records[~is_over], ticks[which[~is_over]])
             if is_over.any():
                 self._is_playing[which[is_over]] = False
                 self._begin(which[is_over][: len(self._unbegun)])
-        return self._tally
+        return self._results
 
     def _begin(self, which: Array) -> None:
         self._duel[which] = self._unbegun.start + np.arange(len(which))
@@ -121,16 +126,16 @@ class _Duels:
             with self._naming(side):
                 action_repeat.follow(which, records, ticks)
 
-    def _evaluator(self, which: Array, states: Array, is_goal: Array, ticks: Array) -> Array:
+    def _count_step(self, which: Array, states: Array, is_goal: Array, ticks: Array) -> Array:
         """Count what has happened, and return which duels are over."""
         is_touching, now, last = states["cars"]["ball_touches"] > 0, self._ticks[which, None], self._last_touch[which]
         if is_touching.any():
             is_new = is_touching & (now - ticks[:, None] - last >= USUAL_TICK_SKIP)
             for side, action_repeat in enumerate(self._action_repeats):
-                self._tally.touches[side] += int((is_new & action_repeat.cars[which]).sum())
+                self._results.touches[side] += int((is_new & action_repeat.cars[which]).sum())
             self._last_touch[which] = np.where(is_touching, now, last)
         distances = np.linalg.norm(states["cars"]["position"] - states["position"][:, None], axis=-1)
-        self._tally.distance_by_ticks += float(
+        self._results.distance_by_ticks += float(
             distances.min(1, where=self._action_repeats[0].cars[which], initial=np.inf) @ ticks
         )
         ball_y = np.where(is_goal, states["position"][:, 1], 0)
@@ -141,16 +146,16 @@ class _Duels:
 
     def _count_result(self, number: int, ball_y: float) -> None:
         """:param ball_y: That of the goal, or 0 without one."""
-        tally = self._tally
-        tally.ticks += int(self._ticks[number])
+        results = self._results
+        results.ticks += int(self._ticks[number])
         if not ball_y:
-            tally.draws += 1
+            results.draws += 1
             return
         first_has_won = (ball_y > 0) == (self._duel[number] % 2 == 0)
         loser = int(first_has_won)
-        tally.wins, tally.losses = tally.wins + loser, tally.losses + 1 - loser
+        results.wins, results.losses = results.wins + loser, results.losses + 1 - loser
         last, has_lost = self._last_touch[number], self._action_repeats[loser].cars[number]
-        tally.own_goals[loser] += bool(last[has_lost].max() > last[~has_lost].max())
+        results.own_goals[loser] += bool(last[has_lost].max() > last[~has_lost].max())
 
     @contextmanager
     def _naming(self, side: int) -> Iterator[None]:

@@ -40,6 +40,11 @@ class Episodes:
     def success_rate(self) -> float | None:
         return float(np.mean(self.successes)) if self.successes else None
 
+    def figures(self) -> dict[str, float]:
+        """By the names that SB3's EvalCallback logs them under."""
+        success = {} if self.success_rate is None else {"success_rate": self.success_rate}
+        return success | {"mean_reward": self.mean_return, "mean_ep_length": float(np.mean(self.lengths))}
+
 
 def with_timeout(task: Task) -> Task:
     """A task can train without one, and an evaluation must end."""
@@ -97,19 +102,19 @@ def observe_episodes(policy: FrozenPolicy, env: VecEnv, n_episodes: int, rng: np
     return counter.episodes()
 
 
-def drive_episodes(player: Player, batch: DrivableBackend, n_episodes: int, rng: np.random.Generator) -> Episodes:
+def drive_episodes(player: Player, backend: DrivableBackend, n_episodes: int, rng: np.random.Generator) -> Episodes:
     """The player drives every car from the game's state, so it need not have been trained on this env."""
-    n_matches, buffers = len(batch.rows_per_match), batch.buffers
+    n_matches, buffers = len(backend.rows_per_match), backend.buffers
     counter, everyone = _Counter(n_episodes, len(buffers.rewards)), np.ones(len(buffers.rewards), bool)
-    first_rows = batch.first_rows()[:-1]
-    batch.hold_teams(range(n_matches))
-    driving = OpponentDrivers(batch, {player: range(n_matches)}, rng)
-    batch.reset(match_seeds(int(rng.integers(2**63)), n_matches), [{}] * n_matches)
+    first_rows = backend.first_rows()[:-1]
+    backend.hold_teams(range(n_matches))
+    driving = OpponentDrivers(backend, {player: range(n_matches)}, rng)
+    backend.reset(match_seeds(int(rng.integers(2**63)), n_matches), [{}] * n_matches)
     has_ended = everyone
     while counter.is_counted.any():
         driving.begin(has_ended[first_rows], everyone)
         driving.start_step()
-        batch.finish_step()
+        backend.finish_step()
         has_ended = buffers.terminated | buffers.truncated
-        counter.add_step(buffers.rewards, has_ended, batch.infos())
+        counter.add_step(buffers.rewards, has_ended, backend.infos())
     return counter.episodes()

@@ -55,7 +55,7 @@ class EvaluationHistory:
     def _write(self) -> None:
         columns: dict[str, Any] = {"timesteps": [steps for steps, _ in self._rows]}
         for name, field in _COLUMNS.items():
-            if all(rows := [getattr(own, field) for _, own in self._rows]):
+            if all(rows := [getattr(episodes, field) for _, episodes in self._rows]):
                 columns[name] = _table(rows)
         with write_whole(Path(self._run, _FILE)) as draft:
             np.savez(draft, **columns)

@@ -27,12 +27,12 @@ _FILE = "ladder.json"
 
 _CHAMPIONS_PLAYED = 3
 # A far weaker opponent tells little, and its flukes would hold the rating down.
-_RUNGS_THAT_RATE = 3
+_OPPONENTS_THAT_RATE = 3
 # Against the latest champion: about 110 points.
 _SCORE_FOR_A_CHAMPION = 0.65
-_LEAST_DUELS_TO_RATE_A_RUNG = 100
+_LEAST_DUELS_TO_RATE_AN_OPPONENT = 100
 
-Rung = tuple[float, Player]
+RatedPlayer = tuple[float, Player]
 
 
 class Champion(BaseModel):
@@ -45,7 +45,7 @@ class _Stored(BaseModel):
     """ladder.json"""
 
     rules: GameRules | None = None
-    """Those in which the rungs were rated. In version 1 they are Soccar's, at the champions' main team size."""
+    """Those in which the opponents were rated. In version 1 they are Soccar's, at the champions' main team size."""
     opponents: dict[str, FiniteFloat] = {}
     opponent_steps: dict[str, int] = {}
     """Of those that are agents, as they were rated. A name may be that of a run which has gone on training."""
@@ -54,12 +54,12 @@ class _Stored(BaseModel):
 
 class Standing(NamedTuple):
     rating: float
-    tallies: dict[str, DuelResults]
+    by_opponent: dict[str, DuelResults]
     """Against each fixed opponent."""
 
 
 class Ladder:
-    """Ratings are Elo's, with the first opponent at 0. A rung's never changes, so a run's ratings are comparable.
+    """Ratings are Elo's, with the first opponent at 0. An opponent's never changes, so a run's ratings are comparable.
 
     :param run: The folder in whose `ladder/` it is kept from one process to the next.
     """
@@ -109,19 +109,21 @@ class Ladder:
         self._stored.rules = self._stored.rules or game.rules
         self._rate_new_opponents(game)
         fixed = [(self._stored.opponents[name], player) for name, player in self._opponents.items()]
-        rungs = [*fixed, *self._latest_champions()]
-        results = [(rating, game.play(agent, rung, self._n_duels, rng)) for rating, rung in rungs]
+        rated = [*fixed, *self._latest_champions()]
+        results = [(rating, game.play(agent, opponent, self._n_duels, rng)) for rating, opponent in rated]
         rough = performance(results)
-        nearest = sorted(range(len(rungs)), key=lambda index: abs(rungs[index][0] - rough))[:_RUNGS_THAT_RATE]
-        if len(rungs) == len(fixed) or results[-1][1].score >= _SCORE_FOR_A_CHAMPION:
+        nearest = sorted(range(len(rated)), key=lambda index: abs(rated[index][0] - rough))[:_OPPONENTS_THAT_RATE]
+        if len(rated) == len(fixed) or results[-1][1].score >= _SCORE_FOR_A_CHAMPION:
             # Afresh, since the results that made it a champion are more often lucky ones.
-            self._add_champion(agent, self._rate_rung(agent, [rungs[index] for index in nearest], game, rng))
-        tallies = {name: tally for name, (_, tally) in zip(self._opponents, results, strict=False)}
-        return Standing(performance([results[index] for index in nearest]), tallies)
+            self._add_champion(agent, self._rate_opponent(agent, [rated[index] for index in nearest], game, rng))
+        by_opponent = {name: duels for name, (_, duels) in zip(self._opponents, results, strict=False)}
+        return Standing(performance([results[index] for index in nearest]), by_opponent)
 
-    def _rate_rung(self, player: Player, rungs: Sequence[Rung], game: DuelGame, rng: np.random.Generator) -> float:
-        n_duels = max(self._n_duels, _LEAST_DUELS_TO_RATE_A_RUNG)
-        return performance([(rating, game.play(player, rung, n_duels, rng)) for rating, rung in rungs])
+    def _rate_opponent(
+        self, player: Player, rated: Sequence[RatedPlayer], game: DuelGame, rng: np.random.Generator
+    ) -> float:
+        n_duels = max(self._n_duels, _LEAST_DUELS_TO_RATE_AN_OPPONENT)
+        return performance([(rating, game.play(player, opponent, n_duels, rng)) for rating, opponent in rated])
 
     def _rate_new_opponents(self, game: DuelGame) -> None:
         ratings, steps = self._stored.opponents, self._stored.opponent_steps
@@ -132,10 +134,10 @@ class Ladder:
                 steps[name] = player.steps
         for name, player in self._opponents.items():
             if name not in ratings:
-                rated = [(ratings[other], rung) for other, rung in self._opponents.items() if other in ratings]
-                rungs = (rated or self._latest_champions())[-_RUNGS_THAT_RATE:]
+                known = [(ratings[other], opponent) for other, opponent in self._opponents.items() if other in ratings]
+                rated = (known or self._latest_champions())[-_OPPONENTS_THAT_RATE:]
                 # One seed, so that runs with the same opponents have the same scale.
-                ratings[name] = self._rate_rung(player, rungs, game, np.random.default_rng(0)) if rungs else 0.0
+                ratings[name] = self._rate_opponent(player, rated, game, np.random.default_rng(0)) if rated else 0.0
                 self._store()
 
     def _latest_champions(self) -> list[tuple[float, Agent]]:
@@ -148,10 +150,10 @@ class Ladder:
             except UsageError as error:
                 warnings.warn(f"The ladder goes on without one of its champions: {error}", stacklevel=2)
         self._loaded = loaded
-        return [(own.rating, loaded[own.number]) for own in latest if own.number in loaded]
+        return [(champion.rating, loaded[champion.number]) for champion in latest if champion.number in loaded]
 
     def _add_champion(self, agent: Agent, rating: float) -> None:
-        number = max((own.number for own in self._stored.champions), default=0) + 1
+        number = max((champion.number for champion in self._stored.champions), default=0) + 1
         if self._run is not None:
             while self._path(_name_of(number)).exists():  # One that ladder.json does not list.
                 number += 1
@@ -172,7 +174,7 @@ class Ladder:
 def champions_in(run: Path) -> list[Path]:
     """The agents that the ladder of this folder would play."""
     stored = read_json(run / _FOLDER / _FILE, _Stored) or _Stored()
-    return [run / _FOLDER / _name_of(own.number) for own in stored.champions[-_CHAMPIONS_PLAYED:]]
+    return [run / _FOLDER / _name_of(champion.number) for champion in stored.champions[-_CHAMPIONS_PLAYED:]]
 
 
 def _name_of(number: int) -> str:

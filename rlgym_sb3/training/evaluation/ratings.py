@@ -16,14 +16,14 @@ class Skill(NamedTuple):
     sigma: float
 
 
-def rate_players(n_players: int, tallies: Mapping[tuple[int, int], DuelResults]) -> list[Skill]:
+def rate_players(n_players: int, by_pair: Mapping[tuple[int, int], DuelResults]) -> list[Skill]:
     """openskill's ratings, for players that do not change. Order matters to it, so each outcome is spread evenly."""
     model = BradleyTerryFull(tau=0)
     ratings = [model.rating() for _ in range(n_players)]
     games = [
         ((index + 0.5) / count, pair, ranks)
-        for pair, tally in tallies.items()
-        for ranks, count in (([0.0, 1.0], tally.wins), ([1.0, 0.0], tally.losses), ([0.0, 0.0], tally.draws))
+        for pair, part in by_pair.items()
+        for ranks, count in (([0.0, 1.0], part.wins), ([1.0, 0.0], part.losses), ([0.0, 0.0], part.draws))
         for index in range(count)
     ]
     for _, (first, second), ranks in sorted(games):
@@ -37,8 +37,8 @@ def performance(results: Sequence[tuple[float, DuelResults]]) -> float:
     One more draw against each keeps it finite after a clean sweep.
     """
     ratings = np.array([rating for rating, _ in results])
-    duels = np.array([tally.duels + 1 for _, tally in results])
-    points = sum(tally.score * tally.duels + 0.5 for _, tally in results)
+    duels = np.array([part.duels + 1 for _, part in results])
+    points = sum(part.score * part.duels + 0.5 for _, part in results)
     low, high = ratings.min() - 10 * _ELO_FOR_TEN_TO_ONE, ratings.max() + 10 * _ELO_FOR_TEN_TO_ONE
     while high - low > 0.01:
         middle = (low + high) / 2

@@ -14,7 +14,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.loading import load_agent
+from rlgym_sb3.agents.loading import find_player
+from rlgym_sb3.agents.players.base import Player
+from rlgym_sb3.agents.storage.checkpoints import BEST_FILE
+from rlgym_sb3.agents.storage.models import open_agent
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.published_info import build_with
 from rlgym_sb3.common.errors import CannotWriteError, MatchError, UntrustedCodeError, UsageError
@@ -26,14 +29,13 @@ from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training import env_building
 from rlgym_sb3.training.checkpoints.checkpoint import require_finite
-from rlgym_sb3.training.checkpoints.manager import BEST_FILE
 from rlgym_sb3.training.config.settings import RunSettings
 from rlgym_sb3.training.curriculum import Curriculum
 from rlgym_sb3.training.env_names import EnvSource
 from rlgym_sb3.training.evaluation.callback import USUAL_EPISODES, USUAL_EVAL_FREQ, EvaluationCallback
 from rlgym_sb3.training.evaluation.clips import record_clip
-from rlgym_sb3.training.evaluation.duel_game import DuelGame
 from rlgym_sb3.training.evaluation.episodes import MOST_MATCHES_OF_A_TASK, Episodes, with_timeout
+from rlgym_sb3.training.evaluation.evaluator import Evaluator
 from rlgym_sb3.training.evaluation.history import EvaluationHistory
 from rlgym_sb3.training.evaluation.ladder import champions_in
 from rlgym_sb3.training.logs.logger import Clip
@@ -64,21 +66,13 @@ class RunEvaluationCallback(EvaluationCallback):
         on_evaluation: Callable[[int], None],
     ) -> None:
         assert model.env is not None
-        source, settings, env = plan.source, plan.settings, model.env.unwrapped
+        source, settings = plan.source, plan.settings
         is_gymnasium = isinstance(source, str)
         freq = settings.eval_freq or (_GYMNASIUM_FREQ if is_gymnasium else USUAL_EVAL_FREQ)
         episodes = settings.eval_episodes or (_GYMNASIUM_EPISODES if is_gymnasium else USUAL_EPISODES)
-        game = DuelGame.of(env._origin) if isinstance(env, RLGymVecEnv) else None
-        try:
-            super().__init__(None, freq, episodes, opponents=settings.eval_opponents)
-            if game is not None:
-                game.try_out(*self._opponents)
-        except UsageError as error:
-            raise type(error)(f"eval_opponents: {error}") from error.__cause__
-        if settings.eval_env_kwargs and game:
-            raise UsageError("eval_env_kwargs is for episodes, and this run is evaluated by duels")
+        super().__init__(None, freq, episodes, opponents=evaluation_opponents(model.env, settings))
         if plan.checkpoint and (run := RunFolder.holding(plan.checkpoint.file)):
-            _require_trust_for_rivals(Path(run))
+            _require_trust_for_saved_opponents(Path(run))
         self._eval_env = evaluation_env(source, settings, episodes)
         self.model, self._source, self._settings, self._record = model, source, settings, plan.record
         self._curriculum, self._write_checkpoint, self._on_evaluation = curriculum, write_checkpoint, on_evaluation
@@ -114,7 +108,7 @@ class RunEvaluationCallback(EvaluationCallback):
         except (OSError, CannotWriteError) as error:  # A full disk may be cleared before the next one.
             warnings.warn(f"The evaluation at {self.model.num_timesteps:,} steps was not saved: {error}", stacklevel=1)
 
-    def _illustrate(self, agent: Agent) -> None:
+    def _record_clip(self, agent: Agent) -> None:
         if self._settings.eval_clip and self._folder is not None:
             try:
                 clip = self._clip(copy.copy(agent), self._settings, Path(self._folder, "clips"))
@@ -124,11 +118,11 @@ class RunEvaluationCallback(EvaluationCallback):
 
     def _clip(self, agent: Agent, settings: RunSettings, folder: Path) -> Clip:
         env = self.training_env.unwrapped
-        stage: EnvOrigin | EnvSource = self._source
+        source: EnvOrigin | EnvSource = self._source
         if isinstance(env, RLGymVecEnv):
-            stage = copy.copy(env._origin)
-            stage.env_spec = self._env_spec()
-        return record_clip(agent, self._opponents[-1], stage, settings, folder / f"{agent.steps}_steps.gif")
+            source = copy.copy(env._origin)
+            source.env_spec = self._env_spec()
+        return record_clip(agent, self._opponents[-1], source, settings, folder / f"{agent.steps}_steps.gif")
 
     def _stage(self) -> int:
         return self._curriculum.progress.stage
@@ -142,10 +136,10 @@ class RunEvaluationCallback(EvaluationCallback):
         return dataclasses.replace(env._origin.env_spec, factory=partial(build_with, self._source, told))
 
     def _episode_settings(self, env: VecEnv) -> dict[str, Any]:
-        own = self._settings.model_dump(include=_SETTINGS_OF_EPISODES)
+        settings = self._settings.model_dump(include=_SETTINGS_OF_EPISODES)
         if self._eval_env is None:
-            own["shared_info"] = self._curriculum.values(self.model.num_timesteps).shared_info
-        return super()._episode_settings(env) | own
+            settings["shared_info"] = self._curriculum.values(self.model.num_timesteps).shared_info
+        return super()._episode_settings(env) | settings
 
     def _keep_episodes(self, episodes: Episodes) -> None:
         self._history.add(self.model.num_timesteps, episodes)
@@ -162,15 +156,29 @@ class RunEvaluation(RunEvaluationCallback):
         super().__init__(trainee._plan, trainee.model, trainee.curriculum, trainee.write, note_step)
 
 
-def _require_trust_for_rivals(run: Path) -> None:
+def _require_trust_for_saved_opponents(run: Path) -> None:
     """Before the resume has changed the folder. Any other fault in them is dealt with once it has."""
     for path in (*champions_in(run), run / BEST_FILE):
         try:
-            load_agent(path)
+            open_agent(path)
         except UntrustedCodeError:
             raise
         except UsageError:
             continue
+
+
+def evaluation_opponents(training_env: VecEnv, settings: RunSettings) -> list[Player]:
+    """Finds any that cannot play this env, and settings that do not apply to it."""
+    game = Evaluator.of_training(training_env, 1).game
+    try:
+        opponents = list(map(find_player, settings.eval_opponents))
+        if game is not None:
+            game.try_out(*opponents)
+    except UsageError as error:
+        raise type(error)(f"eval_opponents: {error}") from error.__cause__
+    if settings.eval_env_kwargs and game:
+        raise UsageError("eval_env_kwargs is for episodes, and this env is evaluated by duels")
+    return opponents
 
 
 def evaluation_env(source: EnvSource, settings: RunSettings, episodes: int) -> VecEnv | None:

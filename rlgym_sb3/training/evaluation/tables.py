@@ -37,7 +37,7 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
 
 def _with_team_sizes(result: Results) -> list[Results]:
     parts = result["by_team_size"] if len(result["by_team_size"]) > 1 else {}
-    return [result, *({**own, "player": "", "opponent": f"in {name}"} for name, own in parts.items())]
+    return [result, *({**part, "player": "", "opponent": f"in {name}"} for name, part in parts.items())]
 
 
 def _duels(result: Results) -> list[str]:

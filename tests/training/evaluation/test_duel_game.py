@@ -13,10 +13,10 @@ from rlgym.rocket_league.state_mutators import MutatorSequence
 
 from rlgym_sb3 import EvaluationCallback, Task, drop_ins, load_agent, save_agent
 from rlgym_sb3.__main__ import main
-from rlgym_sb3.agents.game_rules import rules_in
 from rlgym_sb3.agents.storage.readme import design_table
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.agent_capture import agent_of
+from rlgym_sb3.envs.rules_probe import rules_in
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.tools.zoo.evaluation import judge
 from rlgym_sb3.training.evaluation import duels, ladder
@@ -31,7 +31,7 @@ MOON = Task(mutators={"gravity": 0.25, "boost_consumption": 0}, hitbox="merc")
 @pytest.fixture(autouse=True)
 def short_duels(monkeypatch):
     monkeypatch.setattr(duels, "DUEL_TICKS", 40)
-    monkeypatch.setattr(ladder, "_LEAST_DUELS_TO_RATE_A_RUNG", 1)
+    monkeypatch.setattr(ladder, "_LEAST_DUELS_TO_RATE_AN_OPPONENT", 1)
 
 
 class Onlooker:
