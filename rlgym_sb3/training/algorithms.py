@@ -2,12 +2,13 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from gymnasium import spaces
+from sb3_contrib import RecurrentPPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.preprocessing import is_image_space
@@ -40,11 +41,20 @@ class Algorithm(NamedTuple):
             feasibility.check_policy(policy, env.observation_space)
             feasibility.check_memory(_arguments(settings, env), policy, env)
 
-    def build(self, env: VecEnv, settings: AlgorithmSettings, now: Mapping[str, Any], seed: int) -> BaseAlgorithm:
-        """:param now: The present value of each setting that can follow a schedule."""
-        model_class = self.subclass or self.schema.STOCK
+    def build(
+        self, env: VecEnv, stages: Sequence[AlgorithmSettings], hyperparams: Mapping[str, Any], seed: int
+    ) -> BaseAlgorithm:
+        """An untrained model.
+
+        :param stages: The present settings, and then those of the stages to come.
+        :param hyperparams: The present value of each setting that can follow a schedule.
+        """
+        model_class, settings = self.subclass or self.schema.STOCK, stages[0]
         policy = settings.policy or _suitable_policy(model_class, env.observation_space)
-        arguments = _arguments(settings, env) | dict(now)
+        arguments = _arguments(settings, env) | dict(hyperparams)
+        if isinstance(settings, OffPolicySettings):
+            # SB3 chooses the kind of replay buffer by this, and the kind for n-step returns serves any n.
+            arguments["n_steps"] = max(_sizes(stage, env.num_envs)["n_steps"] for stage in stages)
         arguments["policy"] = policy if policy in model_class.policy_aliases else resolve(policy)
         try:
             with warnings.catch_warnings():
@@ -55,6 +65,9 @@ class Algorithm(NamedTuple):
         except (AssertionError, TypeError, ValueError) as error:  # how SB3 refuses its arguments
             raise UsageError(f"{model_class.__name__} cannot train this env with these settings: {error}") from error
         model._stats_window_size = settings.stats_window_size or max(100, env.num_envs)  # DDPG has no argument for it.
+        resize(model, settings)
+        for later in stages[1:]:
+            feasibility.check_rollout(later, _sizes(later, env.num_envs)["n_steps"] * env.num_envs)
         return model
 
 
@@ -80,15 +93,31 @@ def find_algorithm(name: str) -> Algorithm:
     return ALGORITHMS[name]
 
 
+def resize(model: Any, settings: AlgorithmSettings) -> None:
+    """Between two rollouts, give a model the rollout and batch sizes of `settings`. The env's episodes go on."""
+    n_steps_before = model.n_steps
+    vars(model).update(_sizes(settings, model.n_envs))
+    if model.n_steps == n_steps_before:
+        return
+    if not isinstance(settings, OffPolicySettings):
+        model.rollout_buffer = _new_rollout_buffer(model)
+    elif settings.replay_buffer_class is None:  # Here, n_steps is the length of a return.
+        model.replay_buffer.n_steps = model.n_steps
+        if "n_steps" in model.replay_buffer_kwargs:
+            model.replay_buffer_kwargs["n_steps"] = model.n_steps
+
+
+def _new_rollout_buffer(model: Any) -> Any:
+    old, arguments = model.rollout_buffer, dict(model.rollout_buffer_kwargs)
+    if isinstance(model, RecurrentPPO):
+        arguments["hidden_state_shape"] = (model.n_steps, *old.hidden_state_shape[1:])
+    arguments |= {name: getattr(model, name) for name in ("device", "gamma", "gae_lambda", "n_envs")}
+    return type(old)(model.n_steps, model.observation_space, model.action_space, **arguments)
+
+
 def _arguments(settings: AlgorithmSettings, env: VecEnv) -> dict[str, Any]:
     not_sb3s = {*RunSettings.model_fields, *ALTERNATIVES, "noise_type", "noise_std"} - {"policy_kwargs"}
-    arguments = with_classes(settings.model_dump(exclude=not_sb3s))
-    if isinstance(settings, OnPolicySettings):
-        if settings.rollout_steps:
-            arguments["n_steps"] = math.ceil(settings.rollout_steps / env.num_envs)
-        if "batch_size" in arguments and _evens_batches(settings):
-            steps = arguments["n_steps"] * env.num_envs
-            arguments["batch_size"] = math.ceil(steps / max(1, round(steps / arguments["batch_size"])))
+    arguments = with_classes(settings.model_dump(exclude=not_sb3s)) | _sizes(settings, env.num_envs)
     if isinstance(settings, OffPolicySettings):
         arguments["gradient_steps"] = 1  # set before each rollout
         if isinstance(settings.train_freq, list):
@@ -99,6 +128,18 @@ def _arguments(settings: AlgorithmSettings, env: VecEnv) -> dict[str, Any]:
         mean = np.zeros(env.action_space.shape or ())
         arguments["action_noise"] = _NOISES[settings.noise_type](mean, mean + settings.noise_std)
     return arguments
+
+
+def _sizes(settings: AlgorithmSettings, rows: int) -> dict[str, int]:
+    """SB3's `n_steps`, and its `batch_size` where the algorithm has one."""
+    sizes = {key: getattr(settings, key) for key in ("n_steps", "batch_size") if hasattr(settings, key)}
+    if isinstance(settings, OnPolicySettings):
+        if settings.rollout_steps:
+            sizes["n_steps"] = math.ceil(settings.rollout_steps / rows)
+        if "batch_size" in sizes and _evens_batches(settings):
+            steps = sizes["n_steps"] * rows
+            sizes["batch_size"] = math.ceil(steps / max(1, round(steps / sizes["batch_size"])))
+    return sizes
 
 
 def _evens_batches(settings: AlgorithmSettings) -> bool:

@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.backends.memory import available_memory
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, OnPolicySettings
 from rlgym_sb3.training.config.settings import Normalize
 
 Space = spaces.Space[Any]
@@ -75,6 +76,12 @@ def check_policy(policy: str, observations: Space) -> None:
             )
 
 
+def check_rollout(settings: AlgorithmSettings, steps: int) -> None:
+    """SB3 checks this only as it builds a model, which a later stage does not do."""
+    if steps < 2 and isinstance(settings, OnPolicySettings) and settings.normalize_advantage:
+        raise UsageError("stages: with normalize_advantage, the steps of a rollout must be greater than 1")
+
+
 def is_large_enough_for_a_cnn(images: Space) -> bool:
     """SB3 takes the shortest side for the channels."""
     return sorted(images.shape or ())[1] >= _LEAST_IMAGE_SIDE
@@ -90,7 +97,7 @@ def check_memory(arguments: Mapping[str, Any], policy: str, env: VecEnv) -> None
     copies = 1 if arguments.get("optimize_memory_usage") else 2
     # Several rollouts are kept apart, and joined.
     copies *= arguments.get("n_rollouts", 1)
-    weights = sum((before + 1) * after for own in networks for before, after in pairwise([inputs, *own]))
+    weights = sum((before + 1) * after for widths in networks for before, after in pairwise([inputs, *widths]))
     batch = arguments.get("batch_size", steps)
     batch = batch if "buffer_size" in arguments else min(steps, batch, arguments.get("micro_batch_size") or batch)
     buffer = "buffer_size" if "buffer_size" in arguments else "rollout_steps, or n_steps or n_envs"

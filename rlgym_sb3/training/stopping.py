@@ -8,22 +8,19 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from stable_baselines3.common.callbacks import BaseCallback
-
 from rlgym_sb3.backends.workers.job_signals import HANG_UP, STOP_SIGNALS
 
 
-class StopOnSignal(BaseCallback):
-    """While it is entered, SIGINT, SIGTERM or a hang-up stops learning at the next step.
+class StopOnSignal:
+    """While it is entered, SIGINT, SIGTERM or a hang-up sets `requested`, which a loop looks at after each step.
 
-    A further SIGINT or SIGTERM stops it at once. A hang-up does not, since a terminal that closes often sends two.
+    A further SIGINT or SIGTERM raises KeyboardInterrupt. A hang-up does not, since a terminal that closes often sends two.
 
     :param is_a_rank: torchrun answers one rank's death with a SIGTERM to the others, which must not end them before
         they have said why they fail. So after an exception, that handler stays.
     """
 
     def __init__(self, is_a_rank: bool = False) -> None:
-        super().__init__()
         self._is_a_rank = is_a_rank
         self.requested = False
         """Something other than a signal may set it too."""
@@ -52,9 +49,6 @@ class StopOnSignal(BaseCallback):
             self.may_interrupt = False
             raise KeyboardInterrupt
         self.requested = self._has_had_a_signal = True
-
-    def _on_step(self) -> bool:
-        return not self.requested
 
 
 def _discard_output_to_closed_terminal() -> None:

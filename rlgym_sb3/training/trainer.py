@@ -1,136 +1,359 @@
-"""One training, from a plan to its last checkpoint."""
+"""The training loop. Read `Trainer` from the top: it builds and restores, opens the run, and then loops."""
 
+import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
-from typing import Any
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
 
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
+from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
-from rlgym_sb3.algorithms.distillation.distill import DistillationProgress
+from rlgym_sb3.agents.agent import Agent, TrainingSpec
+from rlgym_sb3.agents.storage.writing import write_agent
+from rlgym_sb3.algorithms.distillation.distill import DistillationProgress, distill
 from rlgym_sb3.common.atomic_files import writing
-from rlgym_sb3.common.errors import CannotWriteError, TrainingError, UsageError
-from rlgym_sb3.common.torch_threads import torch_threads
+from rlgym_sb3.common.errors import TrainingError, UsageError
+from rlgym_sb3.envs.agent_capture import agent_of, training_spec_in
 from rlgym_sb3.envs.opponents.callback import OpponentsCallback
-from rlgym_sb3.envs.reward_terms_callback import RewardTermsCallback
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
+from rlgym_sb3.tasks.files import stored_task
+from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training import env_building
-from rlgym_sb3.training.checkpoints.callback import SaveCallback
-from rlgym_sb3.training.checkpoints.checkpoint import DivergedError
-from rlgym_sb3.training.config.algorithm_settings import A2CSettings, AlgorithmSettings, OffPolicySettings
+from rlgym_sb3.training.building import build_env, build_model, close_env, closed_on_error, load_starting_state
+from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, CheckpointState, write_checkpoint
+from rlgym_sb3.training.checkpoints.replay import carry_over
+from rlgym_sb3.training.checkpoints.restoring import load_checkpoint
+from rlgym_sb3.training.checkpoints.saver import CheckpointSaver
+from rlgym_sb3.training.config import algorithm_settings as schemas
 from rlgym_sb3.training.config.values import MOST_STEPS
-from rlgym_sb3.training.critic_warm_up import CriticWarmUpCallback
+from rlgym_sb3.training.critic_warm_up import actor_frozen
 from rlgym_sb3.training.distributed.config_transfer import send_plan
 from rlgym_sb3.training.distributed.connection import Connection
-from rlgym_sb3.training.distributed.leader import Leader, build_others
+from rlgym_sb3.training.distributed.leader import LeaderCallback, build_other_ranks
 from rlgym_sb3.training.evaluation.history import EvaluationHistory
-from rlgym_sb3.training.evaluation.run_callback import RunEvaluation
+from rlgym_sb3.training.evaluation.run_callback import RunEvaluationCallback
 from rlgym_sb3.training.logs.console import TrainingConsole
+from rlgym_sb3.training.logs.curriculum_log import CurriculumLog
 from rlgym_sb3.training.logs.episode_log import EpisodeLog
 from rlgym_sb3.training.logs.keys import MARK_KEY
 from rlgym_sb3.training.logs.metrics import metrics_callbacks
 from rlgym_sb3.training.logs.outputs import open_log
 from rlgym_sb3.training.logs.statistics import StatisticsCallback
-from rlgym_sb3.training.logs.wandb_log import import_wandb
+from rlgym_sb3.training.runs.env_edits import take_env
+from rlgym_sb3.training.runs.env_summary import summary_of_matches
 from rlgym_sb3.training.runs.folder import RunFolder
 from rlgym_sb3.training.runs.run_config import RunConfig
-from rlgym_sb3.training.schedule_callback import OutdatedSetup, ScheduleCallback
+from rlgym_sb3.training.sb3_loop import collect_rollout, log_rollout, prepare_to_learn, start_callback, update_model
+from rlgym_sb3.training.scheduler import Scheduler
 from rlgym_sb3.training.stopping import StopOnSignal
-from rlgym_sb3.training.trainee import Trainee
 
 
 class Trainer:
-    def __init__(
-        self,
-        plan: RunConfig,
-        console: TrainingConsole,
-        callbacks: Sequence[BaseCallback] = (),
-        link: Connection | None = None,
-    ) -> None:
-        """:param link: To the other ranks, if this is rank 0 of several."""
-        self._link = link
-        self._plan, self._console, self._callers_callbacks = plan, console, callbacks
+    """One training of a run. Making it builds the env and the model and restores their state, and writes nothing.
 
-    @property
-    def _settings(self) -> AlgorithmSettings:
-        return self._plan.settings
+    :param connection: The connection to the other ranks, if this is rank 0 of several.
+    """
 
-    def run(self, open_folder: Callable[[], RunFolder], reset_reward_norm: bool, warm_up_critic: int) -> RunFolder:
+    def __init__(self, plan: RunConfig, connection: Connection | None = None) -> None:
+        self.plan, self._connection = plan, connection
+        self._rank = connection.rank if connection else None
+        state = plan.checkpoint.state if plan.checkpoint else None
+        self.critic_warm_up_end = state.critic_warm_up_end if state else 0
+        self._evaluated_at = state.evaluated_at if state else None
+        self.curriculum = plan.curriculum()
+        self._is_env_sound = True
+
+        self.env = build_env(plan, self.curriculum, plan.steps, self._rank)
+        with closed_on_error(self.env):
+            if isinstance(self.env, RLGymVecEnv) and not isinstance(plan.source, Task):
+                # A factory's weights are known only now, and an edit to them wins over older settings.
+                take_env(plan, summary_of_matches(self.env))
+                self.curriculum = plan.curriculum()
+            self._scheduler = Scheduler(plan.source, self.env, self.curriculum, plan.steps, self._rank)
+            self.model = build_model(plan, self.env, self._scheduler, plan.steps, self._rank, check_stages=True)
+        with closed_on_error(self.model.env):
+            self.why_no_agent = self._try_to_make_an_agent()
+            self._pool = load_starting_state(plan, self.model, self._agent(is_env_sound=False))
+
+    def run(
+        self, open_folder: Callable[[], RunFolder], console: TrainingConsole, callbacks: Sequence[BaseCallback] = ()
+    ) -> RunFolder:
         """Train until the budget is spent, a signal arrives or something fails, and save in each case.
 
         :param open_folder: Gives the run's folder, locked. It is called last, so that a mistake changes no folder.
+        :param callbacks: They are called after those that the settings name.
         """
-        plan, settings, link = self._plan, self._plan.settings, self._link
+        plan, self._console = self.plan, console
         with ExitStack() as stack:
-            if settings.track:
-                import_wandb(settings.wandb)
-            if link is not None:
-                stack.enter_context(link.rank.sharing_cores(settings.num_threads))
-            elif settings.num_threads:
-                stack.enter_context(torch_threads(settings.num_threads))
-            self._trainee = trainee = Trainee(plan, link.rank if link else None)
-            stack.callback(trainee.close)
-            trainee.adjust_to_new_rewards(reset_reward_norm, warm_up_critic)
-            self._evaluation = self._prepare_evaluation()
+            self._evaluation = self._make_evaluation()
             if self._evaluation is not None:
-                stack.callback(self._evaluation.close)
-            self._users_callbacks = self._prepare_users_callbacks()
-            if link is not None:
-                send_plan(link, plan)
-                build_others(link, trainee)
-            self._stop = stack.enter_context(StopOnSignal(is_a_rank=link is not None))
+                stack.enter_context(closing(self._evaluation))
+            self._users_callbacks = [*self._make_users_callbacks(), *callbacks]
+            if self._connection is not None:
+                send_plan(self._connection, plan)
+                build_other_ranks(self._connection, self.curriculum, self.model)
+            self._stop = stack.enter_context(StopOnSignal(is_a_rank=self._connection is not None))
+
             self._folder = folder = open_folder()
-            trainee.take_folder(folder)
-            self._log = open_log(plan, folder, folder.aside, self._console, stack)
+            self._saver = CheckpointSaver(plan, folder, self._write, console.say)
+            self._log = open_log(plan, folder, console, stack)
+            self._curriculum_log = CurriculumLog(self.curriculum, self._log)
             if self._evaluation is not None:
                 self._evaluation.take_folder(folder, plan.steps, folder.aside)
             else:
                 with writing(folder.path):
                     EvaluationHistory(folder, plan.steps, folder.aside)  # which sets aside the rows that are undone
             self._announce()
-            self._train()
+
+            with self._saving_at_the_end():
+                if plan.teacher is not None:
+                    distill(plan.teacher, self.model, plan.settings.distill_steps, self._report_distillation)
+                self._saver.save(self.model.num_timesteps)
+                console.open_bar(plan.steps, plan.end)
+                while not (self._stop.requested or self._learn()):
+                    self._rebuild()
         return folder
 
-    def _prepare_evaluation(self) -> RunEvaluation | None:
-        setup = self._trainee.setup
-        if reason := setup.why_no_agent:
-            if self._settings.eval_freq:
-                raise UsageError(f"eval_freq: evaluation needs an agent. {reason}")
-            self._plan.notes.append(f"This run has no agent, and so no evaluation. {reason}")
-        elif self._settings.eval_freq != 0:
-            return RunEvaluation(self._plan.source, self._settings, self._trainee)
-        if self._settings.eval_clip:
-            self._plan.notes.append("eval_clip: this run has no evaluation, and so no clips.")
-        for stage in self._settings.stages[self._trainee.curriculum.progress.stage :]:
+    def _learn(self) -> bool:
+        """The loop. It returns True when the training is over, and False when the opponents' shares need a new env."""
+        model, curriculum, scheduler, evaluation = self.model, self.curriculum, self._scheduler, self._evaluation
+        end, log_interval, iteration = int(min(self.plan.end, MOST_STEPS)), self._log_interval(), 0
+        with self._callbacks() as callbacks:
+            model.set_logger(self._log)
+            callback = prepare_to_learn(model, end, callbacks)
+            scheduler.set_exploration(model)
+            if evaluation is not None:
+                evaluation.init_callback(model)
+                start_callback(evaluation)
+            start_callback(callback, log_interval)
+
+            while (steps := model.num_timesteps) < end:
+                # Evaluate, if that is due. It comes first, so that a stage which waits for a rating ends at once.
+                if evaluation is not None:
+                    evaluation.on_rollout_start()
+
+                # Set the scheduled values.
+                if scheduler.is_due(steps):
+                    self._curriculum_log.warn_of_missing_metric()
+                    if curriculum.advance(steps, self._log.take_news()):
+                        self._mark(f"Now in {curriculum.stage_title}")
+                    values = curriculum.values(steps)
+                    if scheduler.needs_new_env(values):
+                        return False
+                    scheduler.apply(model, values)
+                    self._curriculum_log.record(values)
+                scheduler.set_gradient_steps(model)
+
+                # Save, if that is due.
+                self._saver.stop_if_diverged(model)
+                self._saver.save_if_due(steps)
+
+                # Collect, log and update. As in SB3, an update's losses are in the next rollout's line.
+                if not collect_rollout(model, callback, log_interval):
+                    break
+                iteration += 1
+                log_rollout(model, iteration, log_interval)
+                with actor_frozen(model, steps < self.critic_warm_up_end):
+                    update_model(model, steps, end)
+
+            if evaluation is not None:
+                evaluation.on_training_end()
+            callback.on_training_end()
+        return True
+
+    @contextmanager
+    def _callbacks(self) -> Iterator[list[BaseCallback]]:
+        """What must see each step of a rollout, for as long as the present env lasts."""
+        plan, settings = self.plan, self.plan.settings
+        # The pool is the trainer's, so that it lasts through a time in which `past` has no matches.
+        if past := self.env._past if isinstance(self.env, RLGymVecEnv) else None:
+            past.pool = self._pool
+        episodes = EpisodeLog(self._folder, plan.env_id, settings.monitor_kwargs.get("info_keywords", ()))
+        statistics = StatisticsCallback(self._log)
+        callbacks: list[BaseCallback] = [ConvertCallback(lambda *_: self._after_step())]
+        if self.curriculum.settings.opponents:
+            callbacks.append(OpponentsCallback(settings.snapshot_freq, settings.pool_size))
+        callbacks += [episodes, *metrics_callbacks(self.env, plan.source, settings.metrics), *self._users_callbacks]
+        with ExitStack() as stack:
+            stack.callback(episodes.flush)
+            if self._connection is not None:
+                leader = LeaderCallback(
+                    self._connection, self, past, self._folder.path, self._stop, episodes, statistics, self._console.say
+                )
+                stack.callback(leader.forget_unshared)
+                callbacks.append(leader)
+            yield [*callbacks, statistics]
+
+    def _after_step(self) -> bool:
+        """A long rollout must not hold up a checkpoint or a stop. Several ranks can save only between rollouts."""
+        buffer = getattr(self.model, "rollout_buffer", None)
+        # After a rollout's last step, a checkpoint waits for the update that those steps are about to buy.
+        if self._connection is None and (buffer is None or buffer.pos < buffer.buffer_size - 1):
+            self._saver.save_if_due(self.model.num_timesteps)
+        return not self._stop.requested
+
+    def _rebuild(self) -> None:
+        """Through a checkpoint, as a resume would, so that there is one way to carry the state over."""
+        plan, steps = self.plan, self.model.num_timesteps
+        self._log.dump(steps)
+        self._log.before_each_line = lambda: None
+        checkpoint = Checkpoint(self._saver.save(steps))
+        self.close()
+        env = build_env(plan, self.curriculum, steps, self._rank)
+        with closed_on_error(env):
+            scheduler = Scheduler(plan.source, env, self.curriculum, steps, self._rank)
+            model = build_model(plan, env, scheduler, steps, self._rank)
+            load_checkpoint(model, checkpoint)
+            if (replay_buffer := getattr(self.model, "replay_buffer", None)) is not None:
+                carry_over(replay_buffer, model)
+        # Only now, since it is the trained model that must be saved if any of that fails.
+        self.env, self._scheduler, self.model = env, scheduler, model
+        if self._connection is not None:
+            build_other_ranks(self._connection, self.curriculum, model)
+
+    @contextmanager
+    def _saving_at_the_end(self) -> Iterator[None]:
+        started, has_ended_well = time.perf_counter(), False
+        try:
+            with suppress(KeyboardInterrupt):
+                yield
+                has_ended_well = True
+        except (EOFError, ConnectionError) as error:
+            if not isinstance(self.env, SubprocVecEnv):
+                raise
+            if not self._stop.requested:  # A terminal's Ctrl-C ends its processes too.
+                raise TrainingError("the process of one of the envs has ended, for the reason above") from error
+        finally:
+            self._stop.may_interrupt, self._is_env_sound = False, has_ended_well
+            steps = self.model.num_timesteps
+            if not has_ended_well:
+                self._log.before_each_line = lambda: None
+            try:
+                self._saver.save_last(self.model, partial(self._agent, is_env_sound=False))
+            finally:
+                self._log.dump(steps)  # The last update's losses wait for a rollout that never comes.
+                self._console.close()
+            speed = (steps - self.plan.steps) / (time.perf_counter() - started)
+            self._console.say(
+                f"Saved {self._folder.model_file} after {steps:,} steps, at {speed:,.0f} steps/s overall."
+            )
+
+    def _write(self, file: Path, with_buffer: bool = False) -> None:
+        """Write the present state of the training as one checkpoint."""
+        plan = self.plan
+        state = CheckpointState(
+            algo=plan.record.algo,
+            steps=self.model.num_timesteps,
+            settings=plan.settings.stored(),
+            task=stored_task(plan.source) if isinstance(plan.source, Task) else None,
+            progress=self.curriculum.progress,
+            critic_warm_up_end=self.critic_warm_up_end,
+            tracking_id=plan.record.tracking_id,
+            evaluated_at=self._evaluated_at,
+            branch=plan.branch,
+            env_id=plan.env_id,
+            run=self._folder.record,
+        )
+        buffer = getattr(self.model, "replay_buffer", None) if with_buffer else None
+        write_checkpoint(file, self.model, state, self._agent(self._is_env_sound), self._pool, buffer)
+
+    def _agent(self, is_env_sound: bool = True) -> Agent | None:
+        """The model as an agent, or None for the reason in `why_no_agent`.
+
+        :param is_env_sound: If False, the env is not asked, and the components are those that were last read.
+        """
+        if self.why_no_agent is not None:
+            return None
+        if is_env_sound:
+            try:
+                self._training_spec = self._read_training_spec()
+            except UsageError as error:
+                warnings.warn(f"The agent has the components of the last checkpoint. {error}", stacklevel=2)
+        return agent_of(self.model, training_spec=self._training_spec)
+
+    def reset_reward_norm(self) -> None:
+        """Forget the scale of the returns, as `--reset-reward-norm` asks."""
+        normalizer = self.model.get_vec_normalize_env()
+        if normalizer is None or not normalizer.norm_reward:
+            raise UsageError("--reset-reward-norm: this run does not normalise its rewards")
+        normalizer.ret_rms = RunningMeanStd(shape=())
+        self.plan.changes.append("the return normaliser is reset")
+
+    def warm_up_critic(self, steps: int) -> None:
+        """Let only the critic learn for the next `steps`, as `--warm-up-critic` asks."""
+        if isinstance(self.plan.settings, schemas.QLearningSettings):
+            raise UsageError(f"--warm-up-critic: {self.plan.record.algo} has no actor to hold still")
+        self.critic_warm_up_end = self.model.num_timesteps + steps
+        self.plan.changes.append(f"only the critic learns until step {self.critic_warm_up_end:,}")
+
+    def close(self) -> None:
+        close_env(self.model.env)
+
+    def _try_to_make_an_agent(self) -> str | None:
+        """Returns why there can be none. Such a model can still be trained and saved."""
+        try:
+            self._training_spec = self._read_training_spec()
+            with tempfile.TemporaryDirectory() as folder:
+                write_agent(agent_of(self.model, training_spec=self._training_spec), Path(folder, "agent"))
+        except UsageError as error:
+            return str(error)
+        return None
+
+    def _read_training_spec(self) -> TrainingSpec:
+        return training_spec_in(self.env, isinstance(self.plan.settings, schemas.MaskablePPOSettings))
+
+    def _make_evaluation(self) -> RunEvaluationCallback | None:
+        plan, settings = self.plan, self.plan.settings
+        if self.why_no_agent:
+            if settings.eval_freq:
+                raise UsageError(f"eval_freq: evaluation needs an agent. {self.why_no_agent}")
+            plan.notes.append(f"This run has no agent, and so no evaluation. {self.why_no_agent}")
+        elif settings.eval_freq != 0:
+            return RunEvaluationCallback(plan, self.model, self.curriculum, self._write, self._note_evaluation)
+        if settings.eval_clip:
+            plan.notes.append("eval_clip: this run has no evaluation, and so no clips.")
+        for stage in settings.stages[self.curriculum.progress.stage :]:
             if stage.until and (metric := stage.until.metric or "").startswith("eval/"):
                 raise UsageError(f"stages: one waits for {metric}, and this run has no evaluation")
         return None
 
-    def _prepare_users_callbacks(self) -> list[BaseCallback]:
-        callbacks = [make() for make in env_building.constructors("callback", self._settings.callback)]
+    def _note_evaluation(self, steps: int) -> None:
+        self._evaluated_at = steps
+
+    def _make_users_callbacks(self) -> list[BaseCallback]:
+        plan = self.plan
+        callbacks = [make() for make in env_building.constructors("callback", plan.settings.callback)]
         for callback in callbacks:
             if not isinstance(callback, BaseCallback):
                 raise UsageError(f"callback: {type(callback).__name__} is not one of SB3's callbacks")
-        if callbacks and self._link is not None:
-            self._plan.notes.append("callback: each runs in rank 0 alone, and reaches only that rank's matches.")
-        self._metrics()  # which checks a task's function
+        if callbacks and self._connection is not None:
+            plan.notes.append("callback: each runs in rank 0 alone, and reaches only that rank's matches.")
+        metrics_callbacks(self.env, plan.source, plan.settings.metrics)  # which checks a task's function
         return callbacks
 
-    def _metrics(self) -> list[BaseCallback]:
-        return metrics_callbacks(self._trainee.setup.env, self._plan.source, self._settings.metrics)
+    def _log_interval(self) -> int | None:
+        settings = self.plan.settings
+        if settings.log_interval is not None:
+            return settings.log_interval or None
+        if isinstance(settings, schemas.OffPolicySettings):
+            return 4 * self.env.num_envs
+        return 100 if isinstance(settings, schemas.A2CSettings) else 1
 
     def _announce(self) -> None:
-        plan, setup = self._plan, self._trainee.setup
-        size = f"{setup.env.num_envs} envs"
-        if isinstance(setup.env, RLGymVecEnv):
-            size = f"{setup.env.n_matches} matches, {setup.env.num_envs} rows, {setup.env.n_workers} workers"
-        if self._link is not None:
-            size = f"{self._link.size} ranks, each with {size}"
+        plan, env = self.plan, self.env
+        size = f"{env.num_envs} envs"
+        if isinstance(env, RLGymVecEnv):
+            size = f"{env.n_matches} matches, {env.num_envs} rows, {env.n_workers} workers"
+        if self._connection is not None:
+            size = f"{self._connection.size} ranks, each with {size}"
         for note in plan.notes:
             self._console.say(note)
         self._console.say(
-            f"Training {plan.record.algo} on {plan.env_id} with seed {plan.record.seed}: {size}, {setup.model.device}. "
+            f"Training {plan.record.algo} on {plan.env_id} with seed {plan.record.seed}: {size}, {self.model.device}. "
             f"Ctrl-C stops and saves.\nRun folder: {self._folder.path}"
         )
         if aside := self._folder.aside.name:
@@ -140,106 +363,11 @@ class Trainer:
 
     def _mark(self, event: str) -> None:
         """On the console and in the logs."""
-        steps = self._trainee.model.num_timesteps
+        steps = self.model.num_timesteps
         self._console.say(f"{steps:>11,} steps | {event}")
         self._log.record(MARK_KEY, event)
         self._log.dump(steps)
 
-    def _train(self) -> None:
-        trainee, started, first = self._trainee, time.perf_counter(), self._plan.steps
-        is_env_sound = False
-        try:
-            with suppress(KeyboardInterrupt):
-                trainee.distill(self._report_distillation)
-                trainee.save()
-                self._console.open_bar(first, self._plan.end)
-                while not self._learn():
-                    trainee.rebuild()
-                    if self._link is not None:
-                        build_others(self._link, trainee)
-                is_env_sound = True
-        except (EOFError, ConnectionError) as error:
-            if not isinstance(trainee.setup.env, SubprocVecEnv):
-                raise
-            if not self._stop.requested:  # A terminal's Ctrl-C ends its processes too.
-                raise TrainingError("the process of one of the envs has ended, for the reason above") from error
-        finally:
-            self._stop.may_interrupt = False
-            steps = trainee.model.num_timesteps
-            if not is_env_sound:
-                self._log.before_each_line = lambda: None
-            try:
-                trainee.save_last(is_env_sound)
-            except DivergedError as error:
-                raise DivergedError(f"{error}, so it was not saved. {trainee.advice_after_divergence()}") from None
-            except (OSError, CannotWriteError) as error:
-                raise TrainingError(
-                    f"cannot save {self._folder.path}: {error}. Earlier checkpoints are whole."
-                ) from error
-            finally:
-                self._log.dump(steps)  # SB3 holds the last update's losses back for a rollout that never comes
-                self._console.close()
-            speed = (steps - first) / (time.perf_counter() - started)
-            self._console.say(
-                f"Saved {self._folder.model_file} after {steps:,} steps, at {speed:,.0f} steps/s overall."
-            )
-
-    def _learn(self) -> bool:
-        """Returns False if the setup must be rebuilt before the training can go on."""
-        trainee, settings = self._trainee, self._settings
-        setup, model = trainee.setup, trainee.model
-        if self._stop.requested:
-            return True
-        episodes = EpisodeLog(self._folder, self._plan.env_id, settings.monitor_kwargs.get("info_keywords", ()))
-        statistics = StatisticsCallback(self._log)
-        leader = None
-        if self._link is not None:
-            logs = (episodes, statistics)
-            leader = Leader(self._link, trainee, self._folder.path, self._stop, logs, self._console.say)
-        # In this order: the actor is as it should be before anything reads it, and a stage sees an evaluation at once.
-        callbacks: list[Any] = [
-            self._stop,
-            trainee.critic_warm_up_end > model.num_timesteps and CriticWarmUpCallback(trainee.critic_warm_up_end),
-            self._evaluation,
-            ScheduleCallback(setup, trainee.curriculum, self._log, self._mark),
-            any(trainee.curriculum.settings.opponents)
-            and OpponentsCallback(settings.snapshot_freq, settings.pool_size),
-            SaveCallback(settings, self._save, lambda: self._folder.save_request, within_rollouts=leader is None),
-            isinstance(setup.env, RLGymVecEnv) and RewardTermsCallback(),
-            episodes,
-            *self._metrics(),
-            *self._users_callbacks,
-            *self._callers_callbacks,
-            leader,
-            statistics,
-        ]
-        model.set_logger(self._log)
-        steps_left = int(min(self._plan.end, MOST_STEPS)) - model.num_timesteps
-        try:
-            model.learn(steps_left, list(filter(None, callbacks)), self._log_interval(), reset_num_timesteps=False)
-        except OutdatedSetup:
-            self._log.dump(model.num_timesteps)
-            self._log.before_each_line = lambda: None
-            return False
-        finally:
-            episodes.flush()
-            if leader is not None:
-                leader.forget_unshared()
-        return True
-
-    def _log_interval(self) -> Any:
-        settings = self._settings
-        if settings.log_interval is not None:
-            return settings.log_interval or None
-        if isinstance(settings, OffPolicySettings):
-            return 4 * self._trainee.setup.env.num_envs
-        return 100 if isinstance(settings, A2CSettings) else 1
-
-    def _save(self, is_asked: bool) -> None:
-        file = self._trainee.save()
-        if is_asked:
-            self._console.say(f"Saved {file}, as asked.")
-
     def _report_distillation(self, progress: DistillationProgress) -> bool:
-        self._console.report_distillation(progress, self._settings.distill_steps)
+        self._console.report_distillation(progress, self.plan.settings.distill_steps)
         return not self._stop.requested

@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 
 from rlgym_sb3 import load_agent
 from rlgym_sb3.train import train
+from rlgym_sb3.training.algorithms import ALGORITHMS
 from rlgym_sb3.training.config.algorithm_settings import PPOSettings
 from rlgym_sb3.training.curriculum import Curriculum
-from tests.training.runs import OFF_POLICY, SPY, column, events, start, write
+from tests.training.runs import OFF_POLICY, SPY, column, events, saved_steps, start, write
+from tests.training.test_resuming import small
 
 pytestmark = pytest.mark.usefixtures("short_probe")
 
@@ -64,6 +66,40 @@ def test_stages_advance_by_steps_and_by_metrics_and_carry_their_changes_on(tmp_p
     assert models[-1][0]._n_updates == 9
     train(resume=run, n_timesteps=310)
     assert models[-1][1] == [(304, 2, 8, 0.5, 5, 1)]
+
+
+ON_POLICY = ["ppo", "ppo_mask", "ppo_lstm", "a2c", "trpo"]
+
+
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_a_change_of_sizes_lets_the_env_and_its_episodes_go_on(tmp_path, spy, algo):
+    def look(model):
+        buffer = model.rollout_buffer.buffer_size if algo in ON_POLICY else model.replay_buffer.n_steps
+        sizes = (model.n_steps, buffer, getattr(model, "batch_size", None))
+        return sizes, model.env, model.env.episode_lengths.tolist(), model.num_timesteps
+
+    models = spy(look)
+    batches = [None] * 3 if algo == "a2c" else [8, 16, 4]
+    lengths = [16, 4, 8] if algo in ON_POLICY else [1, 3, 1]
+    changes = [{"n_steps": lengths[0]}, {"rollout_steps": 16} if algo in ON_POLICY else {"n_steps": 3}]
+    changes.append({"n_steps": lengths[2]})
+    ends = [{"until": {"steps": 64}}, {"until": {"steps": 96}}, {}]
+    stages = [
+        end | change | ({"batch_size": batch} if batch else {})
+        for end, change, batch in zip(ends, changes, batches, strict=True)
+    ]
+    run = start(tmp_path, WATCHED, f"stages: {stages}, normalize: false", base=small(algo), algo=algo, eval_freq=0)
+    [(model, seen)] = models
+    assert list(dict.fromkeys(sizes for sizes, *_ in seen)) == list(zip(lengths, lengths, batches, strict=True))
+    assert all(env is model.env and episodes == [steps // 4] * 4 for _, env, episodes, steps in seen)
+    assert saved_steps(run) == [0, 128]
+
+
+def test_a_later_stage_with_a_rollout_of_one_step_is_refused(tmp_path, refusal):
+    settings = "n_envs: 1, stages: [{until: {steps: 9}}, {n_steps: 1}]"
+    assert "must be greater than 1" in refusal(
+        "--env", "CartPole-v1", "-conf", write(tmp_path, settings), "-f", tmp_path
+    )
 
 
 def test_a_change_of_opponents_keeps_the_replay_buffer(tmp_path, spy):

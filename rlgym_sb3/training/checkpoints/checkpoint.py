@@ -102,13 +102,17 @@ def write_checkpoint(
     state = state.model_copy(
         update={
             "counters": {name: int(getattr(model, name)) for name in COUNTERS if hasattr(model, name)},
-            "pool": [PoolEntry(steps=own.steps, score=own.score, episodes=own.episodes) for own in pool],
+            "pool": [
+                PoolEntry(steps=snapshot.steps, score=snapshot.score, episodes=snapshot.episodes) for snapshot in pool
+            ],
         }
     )
     snapshots: dict[str, torch.Tensor] = {}
     for index, snapshot in enumerate(pool):
-        snapshots |= {f"{index}/policy/{name}": own for name, own in snapshot.policy.network.state_dict().items()}
-        snapshots |= {f"{index}/inputs/{name}": torch.tensor(own) for name, own in snapshot.policy.statistics.items()}
+        snapshots |= {f"{index}/policy/{name}": tensor for name, tensor in snapshot.policy.network.state_dict().items()}
+        snapshots |= {
+            f"{index}/inputs/{name}": torch.tensor(array) for name, array in snapshot.policy.statistics.items()
+        }
     text = yaml.dump(with_placeholders(state.model_dump()), Dumper=Dumper, sort_keys=False).encode()
     with write_whole(file) as draft:
         model.save(draft)
@@ -116,7 +120,9 @@ def write_checkpoint(
             archive.writestr(STATE_IN_A_ZIP, text)
             archive.writestr(_SIGNATURE, sign(b"checkpoint", text))
             archive.writestr(_NORMALIZER, safetensors.numpy.save(_statistics(model)))
-            archive.writestr(_POOL, safetensors.torch.save({name: own.clone() for name, own in snapshots.items()}))
+            archive.writestr(
+                _POOL, safetensors.torch.save({name: tensor.clone() for name, tensor in snapshots.items()})
+            )
             if agent is not None:
                 _add_agent(archive, agent)
             if buffer is not None:
@@ -204,14 +210,14 @@ class Checkpoint:
         if not hasattr(self, "_pool"):
             self._pool = safetensors.torch.load(self._read(_POOL))
         prefix = f"{index}/{group}/"
-        return {name.removeprefix(prefix): own for name, own in self._pool.items() if name.startswith(prefix)}
+        return {name.removeprefix(prefix): tensor for name, tensor in self._pool.items() if name.startswith(prefix)}
 
     def fingerprint(self) -> Fingerprint | None:
         if (name := f"{AGENT_IN_A_ZIP}{WEIGHTS_FILE}") not in self._names:
             return None
         arrays = safetensors.numpy.load(self._read(name))
-        own = {field: arrays.get(f"fingerprint.{field}") for field in Fingerprint._fields}
-        return None if own["observations"] is None else Fingerprint(**own)  # type: ignore[arg-type]
+        parts = {field: arrays.get(f"fingerprint.{field}") for field in Fingerprint._fields}
+        return None if parts["observations"] is None else Fingerprint(**parts)  # type: ignore[arg-type]
 
     def _read(self, name: str) -> bytes:
         with zipfile.ZipFile(self.file) as archive:
@@ -224,13 +230,15 @@ def running_statistics(normalizer: Any) -> dict[str, RunningMeanStd]:
         return {}
     of_observations = vars(normalizer).get("obs_rms") if normalizer.norm_obs else {}
     by_key = of_observations if isinstance(of_observations, Mapping) else {"": of_observations}
-    return {"returns": normalizer.ret_rms, **{f"observations.{key}": own for key, own in by_key.items()}}
+    return {"returns": normalizer.ret_rms, **{f"observations.{key}": moments for key, moments in by_key.items()}}
 
 
 def statistics_of(normalizer: Any) -> dict[str, Array]:
     running = running_statistics(normalizer).items()
     return {
-        f"{field}.{key}": np.array(getattr(own, field)) for key, own in running for field in ("mean", "var", "count")
+        f"{field}.{key}": np.array(getattr(moments, field))
+        for key, moments in running
+        for field in ("mean", "var", "count")
     }
 
 

@@ -65,7 +65,7 @@ def _take_over(saved: SavedBuffer, new: Any) -> None:
     """An attribute that is named as an argument of the constructor is a setting, and keeps its new value."""
     constructors = (vars(kind)["__init__"] for kind in type(new).__mro__ if "__init__" in vars(kind))
     arguments = {name for constructor in constructors for name in inspect.signature(constructor).parameters}
-    settings = {name: own for name, own in vars(new).items() if name in arguments}
+    settings = {name: value for name, value in vars(new).items() if name in arguments}
     state = attributes_of(new) | saved.attributes_for(new)
     if isinstance(new, PrioritisedReplayBuffer):
         new.priorities.restore(**state["priorities"])
@@ -101,6 +101,6 @@ def _refill(old: Any, new: Any) -> None:
         is_cut = ((places == positions[-1]) | (step == new_length)) & ~is_done & marks_cuts
         timeouts = (pick(old.timeouts) > 0) | is_cut
         infos = pick(old.infos) if getattr(old, "copy_info_dict", False) else [{}] * new.n_envs
-        infos = [{**info, "TimeLimit.truncated": bool(own)} for info, own in zip(infos, timeouts, strict=True)]
+        infos = [{**info, "TimeLimit.truncated": bool(timeout)} for info, timeout in zip(infos, timeouts, strict=True)]
         observations = map_arrays(pick, old.observations)
         new.add(observations, following, pick(old.actions), pick(old.rewards), is_done | is_cut, infos)

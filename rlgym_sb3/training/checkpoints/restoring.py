@@ -20,6 +20,13 @@ from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, running_statis
 OTHER_DESIGN = "To carry what it has learned to another observation or network, start a run with --distill."
 
 
+def load_checkpoint(model: BaseAlgorithm, checkpoint: Checkpoint) -> None:
+    """The weights, the optimisers, the normalisation and the counters."""
+    load_zip(model, checkpoint.file)
+    load_statistics(model, checkpoint.statistics(), str(checkpoint.file))
+    vars(model).update(checkpoint.state.counters)
+
+
 def load_zip(model: BaseAlgorithm, file: Path) -> None:
     """The weights and the optimisers. SB3 has torch load them with `weights_only`, which runs no code."""
     try:
@@ -45,9 +52,9 @@ def load_parameters(model: BaseAlgorithm, parameters: Mapping[str, Any], title: 
 
 
 def load_weights(model: BaseAlgorithm, saved: Mapping[str, Any], title: str) -> None:
-    own = model.policy.state_dict()
-    for name in sorted(own.keys() | saved.keys()):
-        shapes = [tuple(weights[name].shape) if name in weights else "absent" for weights in (saved, own)]
+    present = model.policy.state_dict()
+    for name in sorted(present.keys() | saved.keys()):
+        shapes = [tuple(weights[name].shape) if name in weights else "absent" for weights in (saved, present)]
         if shapes[0] != shapes[1]:
             raise UsageError(
                 f"{title} does not fit this env and algorithm: {name} is {shapes[0]} there and {shapes[1]} here. "
@@ -59,19 +66,23 @@ def load_weights(model: BaseAlgorithm, saved: Mapping[str, Any], title: str) -> 
 
 def load_statistics(model: BaseAlgorithm, saved: Mapping[str, Array], title: str) -> None:
     running = running_statistics(model.get_vec_normalize_env())
-    keys = [{key for key in own if key.startswith("observations")} for own in (running, _keys_of(saved))]
+    keys = [{key for key in names if key.startswith("observations")} for names in (running, _keys_of(saved))]
     if keys[0] != keys[1]:
         raise UsageError(f"{title} was trained with other normalize settings for its observations. {OTHER_DESIGN}")
-    for key, own in running.items():
+    for key, moments in running.items():
         if f"mean.{key}" in saved:
-            own.mean, own.var, own.count = saved[f"mean.{key}"], saved[f"var.{key}"], float(saved[f"count.{key}"])
+            moments.mean, moments.var, moments.count = (
+                saved[f"mean.{key}"],
+                saved[f"var.{key}"],
+                float(saved[f"count.{key}"]),
+            )
 
 
 def load_pool(model: BaseAlgorithm, checkpoint: Checkpoint) -> Iterator[Snapshot]:
     for index, entry in enumerate(checkpoint.state.pool):
         template = FrozenPolicy.of(model)
         template.network.load_state_dict(checkpoint.snapshot(index, "policy"))
-        statistics = {name: own.numpy() for name, own in checkpoint.snapshot(index, "inputs").items()}
+        statistics = {name: tensor.numpy() for name, tensor in checkpoint.snapshot(index, "inputs").items()}
         yield Snapshot(dataclasses.replace(template, statistics=statistics), entry.steps, entry.score, entry.episodes)
 
 
@@ -82,12 +93,16 @@ def _keys_of(statistics: Mapping[str, Array]) -> set[str]:
 def _load_optimizer(optimizer: torch.optim.Optimizer, saved: Any) -> bool:
     """Its moments, and not its settings."""
     groups = optimizer.state_dict()["param_groups"]
-    if saved is None or [len(own["params"]) for own in saved["param_groups"]] != [len(own["params"]) for own in groups]:
+    if saved is None or _sizes_of(saved["param_groups"]) != _sizes_of(groups):
         return False
     if saved["state"] and not set() < _names_kept_by(optimizer) <= _names_in(saved["state"]):
         return False
     optimizer.load_state_dict({"state": saved["state"], "param_groups": groups})
     return True
+
+
+def _sizes_of(groups: list[dict[str, Any]]) -> list[int]:
+    return [len(group["params"]) for group in groups]
 
 
 def _names_kept_by(optimizer: torch.optim.Optimizer) -> set[str]:
@@ -103,4 +118,4 @@ def _names_kept_by(optimizer: torch.optim.Optimizer) -> set[str]:
 
 
 def _names_in(state: Mapping[Any, Any]) -> set[str]:
-    return {name for own in state.values() for name in own}
+    return {name for kept in state.values() for name in kept}

@@ -55,7 +55,7 @@ class SavedBuffer:
             return None
         try:
             index = json.loads(checkpoint.read(_INDEX))
-            attributes = {name: _read_value(checkpoint, own) for name, own in index["attributes"].items()}
+            attributes = {name: _read_value(checkpoint, value) for name, value in index["attributes"].items()}
             if "signature" in index:
                 shared = _shared(buffer, attributes)
                 attributes |= _read_objects(checkpoint.read(_OBJECTS), index["signature"], shared, title)
@@ -66,13 +66,13 @@ class SavedBuffer:
             raise UsageError(f"{title} cannot be loaded: {type(error).__name__}: {error!s:.200}") from error
 
     def write(self, checkpoint: zipfile.ZipFile) -> None:
-        plain = {name: own for name, own in self.attributes.items() if _is_plain(own)}
+        plain = {name: value for name, value in self.attributes.items() if _is_plain(value)}
         arrays: list[Array] = []
         index = {"class": self.class_name, "spaces": self.spaces, "attributes": _written(plain, arrays)["dict"]}
         for number, array in enumerate(arrays):
             with checkpoint.open(f"{_FOLDER}{number}.npy", "w", force_zip64=True) as stream:
                 np.save(stream, array, allow_pickle=False)  # in pieces of 16 MB
-        if objects := {name: own for name, own in self.attributes.items() if name not in plain}:
+        if objects := {name: value for name, value in self.attributes.items() if name not in plain}:
             checkpoint.writestr(_OBJECTS, payload := _pickled(objects, _shared(self.source, plain)))
             index["signature"] = sign(payload).decode()
         checkpoint.writestr(_INDEX, json.dumps(index, indent=1))
@@ -81,19 +81,19 @@ class SavedBuffer:
         """In which whatever referred to the source refers to `buffer`."""
         if self.source is None:
             return self.attributes
-        kept = {id(own): own for own in self.attributes.values() if _is_plain(own)}
+        kept = {id(value): value for value in self.attributes.values() if _is_plain(value)}
         return copy.deepcopy(self.attributes, kept | {id(self.source): buffer})
 
     @classmethod
     def _of_parts(cls, class_name: str, spaces: list[Any], attributes: dict[str, Any], source: Any) -> "SavedBuffer":
         observations, actions = spaces
         described = {"observations": ObservationSettings.of(observations), "actions": SpaceSettings.of(actions)}
-        return cls(class_name, {name: own.model_dump() for name, own in described.items()}, attributes, source)
+        return cls(class_name, {name: space.model_dump() for name, space in described.items()}, attributes, source)
 
 
 def _parts_of(buffer: Any) -> tuple[str, list[Any], dict[str, Any], Any]:
     whole = attributes_of(buffer)
-    attributes = {name: own for name, own in whole.items() if name not in _NOT_SAVED}
+    attributes = {name: value for name, value in whole.items() if name not in _NOT_SAVED}
     if class_name_of(buffer).startswith("Prioritised") and class_name_of(whole.get("priorities")) == "Priorities":
         attributes["priorities"] = {name: attributes_of(whole["priorities"])[name] for name in ("values", "highest")}
     if whole.get("copy_info_dict") is False:  # HER then has an empty dict for each transition.
@@ -104,7 +104,7 @@ def _parts_of(buffer: Any) -> tuple[str, list[Any], dict[str, Any], Any]:
 
 def _is_plain(value: Any) -> bool:
     if type(value) is dict:
-        return all(type(key) is str and _is_plain(own) for key, own in value.items())
+        return all(type(key) is str and _is_plain(item) for key, item in value.items())
     if type(value) is np.ndarray:
         return not value.dtype.hasobject
     return value is None or isinstance(value, bool | float) or type(value) in (int, str)
@@ -113,7 +113,7 @@ def _is_plain(value: Any) -> bool:
 def _written(value: Any, arrays: list[Array]) -> Any:
     """Also adds to `arrays`."""
     if isinstance(value, dict):
-        return {"dict": {key: _written(own, arrays) for key, own in value.items()}}
+        return {"dict": {key: _written(item, arrays) for key, item in value.items()}}
     if isinstance(value, np.ndarray):
         arrays.append(value)
         return {"array": f"{len(arrays) - 1}.npy"}
@@ -124,18 +124,18 @@ def _read_value(checkpoint: zipfile.ZipFile, written: Any) -> Any:
     if not isinstance(written, dict):
         return written
     if "dict" in written:
-        return {key: _read_value(checkpoint, own) for key, own in written["dict"].items()}
+        return {key: _read_value(checkpoint, item) for key, item in written["dict"].items()}
     with checkpoint.open(f"{_FOLDER}{written['array']}") as stream:
         return np.load(stream, allow_pickle=False)
 
 
 def _shared(buffer: Any, plain: dict[str, Any]) -> dict[str, Any]:
     """What the pickle refers to by name, and so does not hold a second time."""
-    return {"": buffer, **{name: own for name, own in plain.items() if isinstance(own, np.ndarray | dict)}}
+    return {"": buffer, **{name: value for name, value in plain.items() if isinstance(value, np.ndarray | dict)}}
 
 
 def _pickled(objects: dict[str, Any], shared: dict[str, Any]) -> bytes:
-    names = {id(own): name for name, own in shared.items()}
+    names = {id(value): name for name, value in shared.items()}
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, obj: Any) -> str | None:

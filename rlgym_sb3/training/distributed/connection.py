@@ -1,4 +1,4 @@
-"""Carries rank 0's orders, the others' answers and the gradients, and ends the job as a whole."""
+"""Carries rank 0's messages, the others' answers and the gradients, and ends the job as a whole."""
 
 import io
 from collections.abc import Iterable, Iterator
@@ -32,7 +32,7 @@ class LostRankError(TrainingError):
 
 
 class End(NamedTuple):
-    """The last order of a job that has gone well."""
+    """The last message of a job that has gone well."""
 
     folder: Path
 
@@ -44,7 +44,7 @@ class _Failure(NamedTuple):
     @classmethod
     def of(cls, error: Exception) -> "_Failure":
         is_explained = isinstance(error, UsageError | MatchError | WorkerError | TrainingError)
-        kind = next((own for own in (UntrustedCodeError, UsageError) if isinstance(error, own)), TrainingError)
+        kind = next((kind for kind in (UntrustedCodeError, UsageError) if isinstance(error, kind)), TrainingError)
         return cls(kind, str(error) if is_explained else with_traceback(error))
 
     def as_error(self, rank: int) -> Exception:
@@ -52,7 +52,7 @@ class _Failure(NamedTuple):
 
 
 class Connection:
-    """Messages go between rank 0 and each of the others over gloo. It is also PPO's `Peers`.
+    """Messages go between rank 0 and each of the others over gloo. It is also PPO's `ProcessGroup`.
 
     A rank that fails says why in place of its next message. Where none is awaited it hangs up, which the others notice.
     """
@@ -81,15 +81,15 @@ class Connection:
             cls._open = cls(rank)
         return cls._open
 
-    def tell(self, order: object) -> None:
+    def tell(self, message: object) -> None:
         """From rank 0. It waits until the others have listened."""
-        packed = _packed(order)
+        packed = _packed(message)
         for index in range(1, self.size):
             self._send(packed, index)
 
-    def ask(self, order: object) -> None:
-        """An order that each answers."""
-        self.tell(order)
+    def ask(self, message: object) -> None:
+        """A message that each answers."""
+        self.tell(message)
         self._is_answer_due = True
 
     def answers(self) -> list[Any]:
@@ -99,15 +99,15 @@ class Connection:
                 raise answer.as_error(index)
         return answers
 
-    def next_order(self) -> Any:
+    def next_message(self) -> Any:
         self.is_updating = False
-        if isinstance(order := self._receive(0), End | _Failure):
+        if isinstance(message := self._receive(0), End | _Failure):
             with suppress(LostRankError):
                 self._send(_packed(None), 0)
             self.close()
-        if isinstance(order, _Failure):
-            raise order.as_error(0)
-        return order
+        if isinstance(message, _Failure):
+            raise message.as_error(0)
+        return message
 
     def owe_answer(self) -> None:
         self._is_answer_due = True
@@ -154,7 +154,7 @@ class Connection:
                     self._say_last(_Failure.of(error))
                 elif self._is_sound and self._is_answer_due:
                     self.answer(_Failure.of(error))
-                    self.next_order()  # torchrun would hurry rank 0, which is saving, if this one ended first.
+                    self.next_message()  # torchrun would hurry rank 0, which is saving, if this one ended first.
             self.close()
             raise
         except BaseException:
@@ -167,12 +167,12 @@ class Connection:
             Connection._open = None
             dist.destroy_process_group()
 
-    def _say_last(self, order: End | _Failure) -> None:
+    def _say_last(self, message: End | _Failure) -> None:
         if self._is_sound and not self.is_updating:
             if self._is_answer_due:
                 self._take_answers()
-            self.ask(order)
-            # Hanging up any sooner could drop the order on its way. They hang up as they answer.
+            self.ask(message)
+            # Hanging up any sooner could drop the message on its way. They hang up as they answer.
             for index in range(1, self.size):
                 with suppress(LostRankError):
                     self._receive(index)

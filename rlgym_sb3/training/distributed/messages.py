@@ -7,7 +7,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.training.curriculum import Curriculum, CurriculumState, ScheduledValues
-from rlgym_sb3.training.distributed.pool import Member
+from rlgym_sb3.training.distributed.pool import PoolMember
 from rlgym_sb3.training.distributed.statistics import RankStatistics
 
 
@@ -28,25 +28,28 @@ class Built(NamedTuple):
 
     @classmethod
     def of(cls, model: BaseAlgorithm) -> "Built":
-        return cls(model.n_envs, model.device.type, [tuple(own.shape) for own in model.policy.state_dict().values()])
+        return cls(
+            model.n_envs, model.device.type, [tuple(tensor.shape) for tensor in model.policy.state_dict().values()]
+        )
 
 
 class Begin(NamedTuple):
     """Take this state, and reset the env. Answered once that is done."""
 
     run: Path
-    steps_left: int
+    end: int
+    """The step count at which the training ends."""
     optimizer: dict[str, Any]
     statistics: dict[str, Array]
     critic_warm_up_end: int
 
 
 class Collect(NamedTuple):
-    """Play a rollout, with the weights that follow this order. Answered with `Collected`."""
+    """Play a rollout, with the weights that follow this message. Answered with `Collected`."""
 
     progress: CurriculumState
     values: ScheduledValues
-    pool: list[Member]
+    pool: list[PoolMember]
 
 
 class Collected(NamedTuple):

@@ -12,7 +12,7 @@ from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot, SnapshotPool
 
 
-class Member(NamedTuple):
+class PoolMember(NamedTuple):
     number: int
     steps: int
     score: float
@@ -26,12 +26,18 @@ class PoolSender:
         self._sent: dict[Snapshot, int] = {}
         self._numbers = count()
 
-    def members(self, past: SnapshotPool | None) -> list[Member]:
+    def members(self, past: SnapshotPool | None) -> list[PoolMember]:
         before, pool = self._sent, past.pool if past else []
-        self._sent = {own: before[own] if own in before else next(self._numbers) for own in pool}
+        self._sent = {snapshot: before[snapshot] if snapshot in before else next(self._numbers) for snapshot in pool}
         return [
-            Member(number, own.steps, own.score, own.episodes, None if own in before else _content(own.policy))
-            for own, number in self._sent.items()
+            PoolMember(
+                number,
+                snapshot.steps,
+                snapshot.score,
+                snapshot.episodes,
+                None if snapshot in before else _content(snapshot.policy),
+            )
+            for snapshot, number in self._sent.items()
         ]
 
 
@@ -40,8 +46,8 @@ class PoolReceiver:
         self._past, self._model = past, model
         self._held: dict[int, Snapshot] = {}
 
-    def take(self, members: list[Member]) -> None:
-        self._held = {own.number: self._held[own.number] for own in members if own.content is None}
+    def take(self, members: list[PoolMember]) -> None:
+        self._held = {member.number: self._held[member.number] for member in members if member.content is None}
         self._past.pool[:] = self._held.values()
         for member in members:
             if member.content is not None:

@@ -62,14 +62,14 @@ class Rank:
                 f"batch_size is divided between {self.size} ranks, so it must be at least {_LEAST_BATCH * self.size}, "
                 f"not {settings.batch_size}"
             )
-        own: dict[str, Any] = {
+        share: dict[str, Any] = {
             "batch_size": math.ceil(settings.batch_size / self.size),
             "rollout_steps": settings.rollout_steps and math.ceil(settings.rollout_steps / self.size),
             "n_envs": settings.n_envs or (self.usual_matches if has_matches else None),
             "n_workers": _cores_each(self.local_size) if settings.n_workers is None else settings.n_workers,
             "device": self._device(settings.device),
         }
-        return settings.model_copy(update=own)
+        return settings.model_copy(update=share)
 
     @contextmanager
     def sharing_cores(self, num_threads: int | None) -> Iterator[None]:

@@ -32,18 +32,18 @@ def fresh_store(rank: Rank) -> Any:
     In a used part, gloo would read the addresses of ranks that have ended. The count of restarts cannot name the part,
     as each machine's torchrun has its own.
     """
-    store, own = job_store(), secrets.token_hex(8)
+    store, token = job_store(), secrets.token_hex(8)
     if rank.index:
-        store.set(f"knock/{rank.index}", own)
-        part = store.get(f"answer/{own}").decode()
+        store.set(f"knock/{rank.index}", token)
+        part = store.get(f"answer/{token}").decode()
         store.set(f"{part}/came/{rank.index}", "1")
         return dist.PrefixStore(part, store)
     deadline = time.monotonic() + _TIME_TO_ARRIVE.total_seconds()
-    while missing := [index for index in range(1, rank.size) if not store.check([f"{own}/came/{index}"])]:
+    while missing := [index for index in range(1, rank.size) if not store.check([f"{token}/came/{index}"])]:
         if time.monotonic() > deadline:
             raise TrainingError(f"rank {missing[0]} has not come in {_TIME_TO_ARRIVE.total_seconds():.0f} seconds")
         for knock in (f"knock/{index}" for index in missing):
             if store.check([knock]):
-                store.set(f"answer/{store.get(knock).decode()}", own)
+                store.set(f"answer/{store.get(knock).decode()}", token)
         time.sleep(_SECONDS_BETWEEN_LOOKS)
-    return dist.PrefixStore(own, store)
+    return dist.PrefixStore(token, store)

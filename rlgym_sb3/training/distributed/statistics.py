@@ -1,7 +1,7 @@
-"""Makes rank 0's logs cover the matches of every rank."""
+"""Makes rank 0's logs, and every rank's normalisation, cover the matches of all ranks."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
+from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.training.logs.episode_log import EpisodeLog
 from rlgym_sb3.training.logs.statistics import PlayTotals, StatisticsCallback
 
@@ -63,12 +64,12 @@ class JobStatistics:
         self._episodes: deque[dict[str, Any]] = deque(maxlen=window)
         self._successes: deque[bool] = deque(maxlen=window)
 
-    def add(self, model: BaseAlgorithm, own: Sequence[EpisodeEnd], others: Sequence[RankStatistics]) -> None:
+    def add(self, model: BaseAlgorithm, local: Sequence[EpisodeEnd], others: Sequence[RankStatistics]) -> None:
         theirs = [ending for figures in others for ending in figures.endings]
         for ending in theirs:
             if ending.episode:
                 self._episode_log.add(ending.episode, ending.steps)
-        endings = sorted([*own, *theirs], key=lambda ending: ending.steps)
+        endings = sorted([*local, *theirs], key=lambda ending: ending.steps)
         self._episodes.extend(ending.episode for ending in endings if ending.episode)
         self._successes.extend(ending.is_success for ending in endings if ending.is_success is not None)
         # Copies, because SB3 adds rank 0's next episodes to them.
@@ -77,6 +78,27 @@ class JobStatistics:
         for figures in others:
             for key, mean in figures.means.items():
                 _add_mean(model.logger, key, mean)
+
+
+def merged_normalization(common: Mapping[str, Array], of_ranks: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    """What one normaliser would hold that had gone on from `common` with the samples of them all.
+
+    Each rank's own has gone on from `common`, which must count only once. All are in the form of `statistics_of`.
+    """
+    result: dict[str, Array] = {}
+    for key in (name.removeprefix("count.") for name in common if name.startswith("count.")):
+        names = [f"{field}.{key}" for field in ("mean", "var", "count")]
+        common_mean, common_var, common_count = (common[name] for name in names)
+        # Sums of the deviations from the common mean, which are small.
+        total, deviations, squares = common_count, np.zeros_like(common_mean), common_count * common_var
+        for mean, var, count in ([statistics[name] for name in names] for statistics in of_ranks):
+            total = total + (count - common_count)
+            deviations = deviations + count * (mean - common_mean)
+            squares = squares + (count * (var + (mean - common_mean) ** 2) - common_count * common_var)
+        shift = deviations / total
+        moments = (common_mean + shift, np.maximum(squares / total - shift**2, 0), total)
+        result |= {name: np.array(moment) for name, moment in zip(names, moments, strict=True)}
+    return result
 
 
 def _add_mean(log: Logger, key: str, mean: Mean) -> None:

@@ -84,6 +84,6 @@ class TrainingConsole(KVWriter):
 
 
 def _listed(group: str, figures: dict[str, Any]) -> str:
-    own = {key.removeprefix(f"{group}/"): value for key, value in figures.items() if key.startswith(f"{group}/")}
-    numbers = {name: value for name, value in own.items() if isinstance(value, int | float)}
+    members = {key.removeprefix(f"{group}/"): value for key, value in figures.items() if key.startswith(f"{group}/")}
+    numbers = {name: value for name, value in members.items() if isinstance(value, int | float)}
     return ", ".join(f"{name} {value:{',.0f' if abs(value) >= 100 else '.3g'}}" for name, value in numbers.items())

@@ -42,7 +42,7 @@ class CsvLog(KVWriter):
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
         values = filter_excluded_keys(key_values, key_excluded, "csv")
-        self._unwritten.append({key: as_cell(own) for key, own in values.items() if isinstance(own, Real | str)})
+        self._unwritten.append({key: as_cell(value) for key, value in values.items() if isinstance(value, Real | str)})
         self._flush()
 
     def close(self) -> None:

@@ -61,7 +61,7 @@ class EpisodeLog(BaseCallback):
     def add(self, episode: Mapping[str, Any], steps: int) -> None:
         extras = [episode.get(key) for key in self._keywords]
         totals = [round(float(episode["r"]), 6), episode["l"], round(time.time() - self._start, 3)]
-        cells = [own if own is None or isinstance(own, Real) else as_cell(str(own)) for own in extras]
+        cells = [value if value is None or isinstance(value, Real) else as_cell(str(value)) for value in extras]
         self._unwritten.append([*totals, *cells, steps])
         for key, value in zip(self._keywords, extras, strict=True):
             if isinstance(value, Real | np.bool_):
@@ -98,7 +98,7 @@ def set_aside_episodes_after(steps: int, folder: Path, aside: SetAside, say: Cal
 
 def _numbered_files(folder: Path) -> dict[Path, int]:
     found = ((file, re.fullmatch(r"([0-9]+)\.monitor\.csv", file.name)) for file in folder.iterdir())
-    return {file: int(own[1]) for file, own in found if own}
+    return {file: int(match[1]) for file, match in found if match}
 
 
 def _probe(file: Path, steps: int) -> bytearray:

@@ -69,7 +69,7 @@ def take_out(file: Path, header_lines: int, is_taken: Sequence[int], aside: SetA
         return None
     place = aside.place_for(file)
     # In this order, so that a crash between the two loses nothing.
-    for target, is_written in ((place, is_taken), (file, (not own for own in is_taken))):
+    for target, is_written in ((place, is_taken), (file, (not taken for taken in is_taken))):
         with write_whole(target) as draft, open_rows(file) as lines, draft.open("w", -1, "utf-8", newline="") as stream:
             stream.writelines(next(lines) for _ in range(header_lines))
             stream.writelines(compress(lines, is_written))

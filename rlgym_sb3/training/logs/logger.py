@@ -47,7 +47,9 @@ class RunLogger(Logger):
             self.record(STEPS_KEY, step, exclude="tensorboard")
             if MARK_KEY in self.name_to_value:
                 self.name_to_value[MARK_KEY] = masked(self.name_to_value[MARK_KEY])
-            numbers: dict[str, Any] = {key: own for key, own in self.name_to_value.items() if _is_number(own)}
+            numbers: dict[str, Any] = {
+                key: value for key, value in self.name_to_value.items() if isinstance(value, Real)
+            }
             self.lines_with.update(numbers.keys())
             self._news |= numbers
             for output in self.output_formats:
@@ -77,7 +79,3 @@ def last_try(log: str) -> Iterator[None]:
         yield
     except OSError as error:
         warnings.warn(f"The last lines of {log} could not be written: {error.strerror}", stacklevel=1)
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real)

@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rlgym_sb3.backends.native.backend import NativeBackend
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.log_keys import record_mean
+from rlgym_sb3.envs.reward_terms_callback import RewardTermsCallback
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.game.batch_state import BatchState
 from rlgym_sb3.game.hooks import Hook, HookError
@@ -22,10 +23,13 @@ _NOT_METRICS = {"TimeLimit.truncated", "goal_difference"}
 
 
 def metrics_callbacks(env: VecEnv, source: EnvSource, name: str | None) -> list[BaseCallback]:
-    """:param name: The setting `metrics`."""
-    if name is None or not isinstance(env, RLGymVecEnv):
+    """The callbacks that log an env's reward terms, and the metrics of the function that `name` names, if any."""
+    if not isinstance(env, RLGymVecEnv):
         return []
-    return [TaskMetrics(env, env_building.named("metrics", name)) if isinstance(source, Task) else InfoMetrics()]
+    if name is None:
+        return [RewardTermsCallback()]
+    metrics = TaskMetrics(env, env_building.named("metrics", name)) if isinstance(source, Task) else InfoMetrics()
+    return [RewardTermsCallback(), metrics]
 
 
 class _Metrics(BaseCallback):
@@ -67,10 +71,10 @@ class TaskMetrics(_Metrics):
     def __init__(self, env: RLGymVecEnv, function: Callable[[BatchState], Mapping[str, Any]]) -> None:
         super().__init__()
         self._function = function
-        batch = env._origin.cars
-        assert isinstance(batch, NativeBackend)
+        backend = env._origin.cars
+        assert isinstance(backend, NativeBackend)
         try:
-            batch.watch(Hook("the metrics function", self._measure))
+            backend.watch(Hook("the metrics function", self._measure))
         except HookError as error:
             raise UsageError(
                 f"metrics: for a task it is called with a BatchState, and returns a dict of arrays: {error.__cause__!r}"

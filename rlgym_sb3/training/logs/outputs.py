@@ -7,7 +7,6 @@ from pathlib import Path
 from stable_baselines3.common.logger import KVWriter
 
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.set_aside import SetAside
 from rlgym_sb3.training.logs.console import TrainingConsole
 from rlgym_sb3.training.logs.csv_log import CsvLog
 from rlgym_sb3.training.logs.episode_log import set_aside_episodes_after
@@ -18,15 +17,12 @@ from rlgym_sb3.training.runs.folder import RunFolder
 from rlgym_sb3.training.runs.run_config import RunConfig
 
 
-def open_log(
-    plan: RunConfig, folder: RunFolder, aside: SetAside, console: TrainingConsole, stack: ExitStack
-) -> RunLogger:
-    """Goes on from the plan's step count.
+def open_log(plan: RunConfig, folder: RunFolder, console: TrainingConsole, stack: ExitStack) -> RunLogger:
+    """Goes on from the plan's step count, and sets aside the rows that come after it.
 
-    :param aside: Gets the rows that come after it.
     :param stack: Closes the outputs.
     """
-    settings = plan.settings
+    settings, aside = plan.settings, folder.aside
     board: os.PathLike[str] = folder
     if settings.tensorboard_log:
         root = Path(plan.record.working_folder, Path(settings.tensorboard_log).expanduser())
@@ -59,9 +55,9 @@ class _BoardFolder:
     def __fspath__(self) -> str:
         run = Path(self._run)
         if (usual := self._root / run.parent.name / run.name) not in self._chosen:
-            own = usual.with_name(f"{run.name}_{self._id}")
+            with_id = usual.with_name(f"{run.name}_{self._id}")
             may_be_ours = (self._is_resumed and not self._chosen) or usual.resolve() == run.resolve()
-            is_taken = own.exists() or (not may_be_ours and any(usual.glob("events.out.*")))
-            self._chosen[usual] = own if is_taken else usual
+            is_taken = with_id.exists() or (not may_be_ours and any(usual.glob("events.out.*")))
+            self._chosen[usual] = with_id if is_taken else usual
         self._chosen[usual].mkdir(parents=True, exist_ok=True)
         return str(self._chosen[usual])

@@ -72,8 +72,8 @@ class StatisticsCallback(BaseCallback):
             return  # The next line's figures cover these steps too.
         self._count_time()
         now, record, plays = time.perf_counter(), self._log.record, [self.play(), *self.elsewhere]
-        totals = np.sum([own.totals for own in plays], axis=0)
-        last_success = np.concatenate([own.last_success for own in plays])
+        totals = np.sum([play.totals for play in plays], axis=0)
+        last_success = np.concatenate([play.last_success for play in plays])
         record(COLLECTED_KEY, steps / self._seconds_collecting)
         if self._last_line_time is not None:  # The first rollout has had no update before it.
             record(OVERALL_KEY, steps / (now - self._last_line_time))

@@ -51,8 +51,8 @@ class WandbLog(KVWriter):
         self._run.define_metric("*", step_metric=_STEP)
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
-        line = {key: own for key, own in key_values.items() if isinstance(own, Real | str)}
-        clips = {key: own.file for key, own in key_values.items() if isinstance(own, Clip)}
+        line = {key: value for key, value in key_values.items() if isinstance(value, Real | str)}
+        clips = {key: value.file for key, value in key_values.items() if isinstance(value, Clip)}
         videos = {key: self._wandb.Video(str(file), format="gif") for key, file in clips.items()}
         self._run.log({_STEP: step, **line, **videos})
 

@@ -13,8 +13,8 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.train import train
 from rlgym_sb3.training.config.algorithm_settings import PPOSettings
 from rlgym_sb3.training.distributed import restarts
-from rlgym_sb3.training.distributed.normalization import merged
 from rlgym_sb3.training.distributed.rank import Rank
+from rlgym_sb3.training.distributed.statistics import merged_normalization
 from rlgym_sb3.training.stopping import StopOnSignal
 from tests.training import runs
 
@@ -55,7 +55,7 @@ def test_merged_statistics_are_those_of_all_samples(earlier):
         for samples in rng.normal(2000 + 10 * index, 1 + index, (4, 16, 3)):
             own.update(samples)
             whole.update(samples)
-    result = merged(stored(common), list(map(stored, ranks)))
+    result = merged_normalization(stored(common), list(map(stored, ranks)))
     for name, expected in stored(whole).items():
         np.testing.assert_allclose(result[name], expected, rtol=1e-9)
 

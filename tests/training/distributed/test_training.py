@@ -49,6 +49,7 @@ COMMANDS = {
     "gymnasium": Command("n_timesteps: 256, use_sde: true", ("--env", "Pendulum-v1")),
     "early_stop": Command("n_timesteps: 256, n_epochs: 50, learning_rate: 0.01, target_kl: 0.02"),
     "preconditioned": Command("n_timesteps: 384, precondition: true"),
+    "resized": Command("n_timesteps: 384, stages: [{until: {steps: 128}}, {rollout_steps: 256, batch_size: 64}]"),
     "callback": Command("n_timesteps: 256, callback: 'tests.training.distributed.test_training:OtherUpdates'"),
     "inherited": Command("n_timesteps: 256", ("-i", MASTER, "--warm-up-critic", "128")),
     "distilled": Command("n_timesteps: 128, distill_steps: 64", ("--distill", MASTER)),
@@ -118,6 +119,13 @@ def check_stages_and_past_opponents_reach_every_rank(folder):
     assert [own["sizes"] for own in updates] == [[4, 16, 16]] * 2 + [[2, 32, 32]] * 4
     assert [len(own["pool"]) for own in updates] == [0, 0, 1, 2, 2, 2]
     assert all(own["pool"][-1] == own["before"] for own in updates[2:])
+
+
+def check_a_change_of_sizes_resets_no_env(folder):
+    outcome(folder, "resized")
+    assert [update["sizes"] for update in jobs.updates(folder / "resized")] == [[4, 16, 16], [4, 32, 32]]
+    # Only the first reset counts, of eight rows.
+    assert runs.latest(run_of(folder, "resized")).statistics()["count.observations."] == pytest.approx(392, abs=0.01)
 
 
 def check_logs_cover_every_rank(folder):

@@ -1,0 +1,65 @@
+"""The body of SB3's `learn()`, cut into its phases, so that a loop of ours can act between them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+
+
+def prepare_to_learn(model: Any, end: int, callbacks: Sequence[BaseCallback]) -> BaseCallback:
+    """Reset the env, and join the callbacks into one. `end` is the step count at which the training will end."""
+    callback: BaseCallback
+    _, callback = model._setup_learn(end - model.num_timesteps, list(callbacks), reset_num_timesteps=False)
+    model._update_current_progress_remaining(model.num_timesteps, end)
+    return callback
+
+
+def start_callback(callback: BaseCallback, log_interval: int | None = None) -> None:
+    """Tell a callback that the training starts, with the `locals` that it would find under `learn()`."""
+    model = callback.model
+    variables = {
+        "self": model,
+        "total_timesteps": model._total_timesteps,
+        "callback": callback,
+        "log_interval": log_interval,
+        "tb_log_name": type(model).__name__,
+        "reset_num_timesteps": False,
+        "progress_bar": False,
+        "iteration": 0,
+    }
+    callback.on_training_start(variables, {})
+
+
+def collect_rollout(model: Any, callback: BaseCallback, log_interval: int | None = None) -> bool:
+    """Return False if a callback has stopped the training."""
+    if isinstance(model, OnPolicyAlgorithm):
+        assert model.env is not None
+        return model.collect_rollouts(model.env, callback, model.rollout_buffer, model.n_steps)
+    rollout = model.collect_rollouts(
+        model.env,
+        callback,
+        model.train_freq,
+        model.replay_buffer,
+        model.action_noise,
+        model.learning_starts,
+        log_interval,
+    )
+    return bool(rollout.continue_training)
+
+
+def log_rollout(model: Any, iteration: int, log_interval: int | None) -> None:
+    """An off-policy algorithm has logged already, as it counts episodes and not rollouts."""
+    if isinstance(model, OnPolicyAlgorithm) and log_interval and iteration % log_interval == 0:
+        model.dump_logs(iteration)
+
+
+def update_model(model: Any, rollout_start: int, end: int) -> None:
+    """Learn from the rollout that began at the step count `rollout_start`."""
+    if isinstance(model, OnPolicyAlgorithm):
+        model._update_current_progress_remaining(model.num_timesteps, end)
+        model.train()
+    elif model.num_timesteps > model.learning_starts:
+        gradient_steps = model.gradient_steps if model.gradient_steps >= 0 else model.num_timesteps - rollout_start
+        if gradient_steps > 0:
+            model.train(batch_size=model.batch_size, gradient_steps=gradient_steps)
