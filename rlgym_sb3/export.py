@@ -60,7 +60,7 @@ def export(
 def _write(agent: Location, path: Path, format: str, name: str | None, env: Any, deterministic: bool | None) -> None:
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
-    from rlgym_sb3.agents.loading import load_agent
+    from rlgym_sb3.envs.loading import load_agent
     from rlgym_sb3.tools.exporters.onnx import standalone_graph
     from rlgym_sb3.tools.exporters.rlbot import write_bot
     from rlgym_sb3.training.env_names import resolve_env

@@ -68,10 +68,3 @@ class GameRules(Model):
     def _range_of(self, mutator: str) -> tuple[float, float]:
         values = [getattr(variant, mutator) for variant in self.mutators]
         return min(values), max(values)
-
-
-def rules_in(origin: Any) -> GameRules:
-    """Until its last caller imports it from `envs.rules_probe`."""
-    from rlgym_sb3.envs import rules_probe
-
-    return rules_probe.rules_in(origin)

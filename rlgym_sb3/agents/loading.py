@@ -56,10 +56,3 @@ def find_player(
     if not callable(given):
         raise UsageError(f"a player is a name, a path or a function of (agent_id, state), not {given!r:.200}")
     return PythonBot(given)
-
-
-def load_agent(name: str | os.PathLike[str], **arguments: Any) -> Bot:
-    """Until its last callers import it from `envs.loading`."""
-    from rlgym_sb3.envs import loading
-
-    return loading.load_agent(name, **arguments)

@@ -14,7 +14,6 @@ from rlgym_sb3.agents.components.extraction import keep_components
 from rlgym_sb3.agents.components.fingerprint import Fingerprint
 from rlgym_sb3.agents.components.from_env import EnvComponents
 from rlgym_sb3.agents.components.from_task import TaskComponents
-from rlgym_sb3.agents.game_rules import rules_in
 from rlgym_sb3.agents.players.base import PlayerError
 from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.policy.wrappers import layers_of
@@ -23,6 +22,7 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.common.validation import flag
 from rlgym_sb3.envs.origin import EnvOrigin
+from rlgym_sb3.envs.rules_probe import rules_in
 from rlgym_sb3.game.team_sizes import TeamSize
 from rlgym_sb3.tasks.from_rlgym import task_of_components
 from rlgym_sb3.tasks.task import Task

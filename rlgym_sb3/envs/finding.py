@@ -12,7 +12,6 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_nor
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.policy.wrappers import read_normalizer, read_wrappers
-from rlgym_sb3.agents.resolver import agent_beside as agent_beside
 from rlgym_sb3.agents.storage.sb3_files import SavedModel
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.random_state import callers_streams_kept

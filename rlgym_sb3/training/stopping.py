@@ -14,7 +14,7 @@ from rlgym_sb3.backends.workers.job_signals import HANG_UP, STOP_SIGNALS
 class StopOnSignal:
     """While it is entered, SIGINT, SIGTERM or a hang-up sets `requested`, which a loop looks at after each step.
 
-    A further SIGINT or SIGTERM raises KeyboardInterrupt. A hang-up does not, since a terminal that closes often sends two.
+    A further SIGINT or SIGTERM raises KeyboardInterrupt. A hang-up does not, as a closing terminal often sends two.
 
     :param is_a_rank: torchrun answers one rank's death with a SIGTERM to the others, which must not end them before
         they have said why they fail. So after an exception, that handler stays.

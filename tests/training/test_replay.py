@@ -144,7 +144,8 @@ def test_the_pickle_of_format_1_is_read_as_data(tmp_path):
         def find_class(self, module, name):
             return super().find_class(module.replace("rlgym_sb3.", "rlgym_sb3.algorithms."), name)
 
-    old = Unpickler(zipfile.ZipFile(FORMAT_1).open("rlgym_sb3/replay_buffer.pkl")).load()
+    with zipfile.ZipFile(FORMAT_1) as archive, archive.open("rlgym_sb3/replay_buffer.pkl") as pickled:
+        old = Unpickler(pickled).load()
     empty = NStepReplayBuffer(128, old.observation_space, old.action_space, "cpu", n_envs=2)
     new = loaded(FORMAT_1, prioritise(empty, 0.6))
     assert new.size() == 48

@@ -20,7 +20,7 @@ from rlgym_sb3.training.env_names import EnvSource, import_packages
 from rlgym_sb3.training.launch import Launch
 from rlgym_sb3.training.logs.console import TrainingConsole
 from rlgym_sb3.training.runs.run_config import RunConfig
-from rlgym_sb3.training.trainee import Trainee
+from rlgym_sb3.training.trainer import Trainer
 
 _LONGEST_CAUSE = 10_000
 
@@ -60,7 +60,7 @@ class JobRequest:
             return Outcome(f"{type(error).__name__}: {error!s:.1000}\n\n{traceback.format_exc()[-_LONGEST_CAUSE:]}")
 
     def _carry_out(self, scratch: Path, report: Report) -> Outcome:
-        Trainee(self.plan).close()
+        Trainer(self.plan).close()
         return Outcome()
 
 
@@ -69,10 +69,10 @@ class ProbeRequest(JobRequest):
     """To find which objectives can be played for."""
 
     def _carry_out(self, scratch: Path, report: Report) -> Outcome:
-        with closing(Trainee(self.plan)) as trainee:
-            if reason := trainee.setup.why_no_agent:
+        with closing(Trainer(self.plan)) as trainer:
+            if reason := trainer.why_no_agent:
                 raise UsageError(f"a trial is judged as an agent, unless --objective is a key of the log. {reason}")
-            return Outcome(objectives=tuple(TrialEvaluator(self.plan, self.plan.source).objectives(trainee.model)))
+            return Outcome(objectives=tuple(TrialEvaluator(self.plan, self.plan.source).objectives(trainer.model)))
 
 
 @dataclass

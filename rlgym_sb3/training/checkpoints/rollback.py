@@ -4,11 +4,11 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from rlgym_sb3.agents.resolver import agent_beside
 from rlgym_sb3.agents.storage.writing import SETTINGS_FILE
 from rlgym_sb3.common.atomic_files import write_whole
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.yaml_file import read_yaml
-from rlgym_sb3.envs.finding import agent_beside
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, copy_without_replay_buffer, have_same_weights
 from rlgym_sb3.training.checkpoints.manager import CheckpointManager
 from rlgym_sb3.training.config.values import ENDLESS

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.resolver import agent_beside
 from rlgym_sb3.agents.storage.writing import write_agent
 from rlgym_sb3.common.atomic_files import write_whole
 from rlgym_sb3.common.errors import CannotWriteError, TrainingError
-from rlgym_sb3.envs.finding import agent_beside
 from rlgym_sb3.training.checkpoints.checkpoint import DivergedError, copy_without_replay_buffer, require_finite
 from rlgym_sb3.training.checkpoints.manager import CheckpointManager
 from rlgym_sb3.training.runs.folder import RunFolder

@@ -148,14 +148,6 @@ class RunEvaluationCallback(EvaluationCallback):
         self._write_checkpoint(model)
 
 
-class RunEvaluation(RunEvaluationCallback):
-    """Goes with `Trainee`. The loop that replaces that makes `RunEvaluationCallback` itself."""
-
-    def __init__(self, source: EnvSource, settings: RunSettings, trainee: Any) -> None:
-        note_step = partial(setattr, trainee, "evaluated_at")
-        super().__init__(trainee._plan, trainee.model, trainee.curriculum, trainee.write, note_step)
-
-
 def _require_trust_for_saved_opponents(run: Path) -> None:
     """Before the resume has changed the folder. Any other fault in them is dealt with once it has."""
     for path in (*champions_in(run), run / BEST_FILE):

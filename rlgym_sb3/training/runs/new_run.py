@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.loading import load_agent
 from rlgym_sb3.agents.storage.training_state import TRAINING_FOLDER
 from rlgym_sb3.common.credentials import require_credentials
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.installation import is_checkout, package_versions
+from rlgym_sb3.envs.loading import load_agent
 from rlgym_sb3.tasks.files import stored_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.algorithms import find_algorithm

@@ -10,16 +10,16 @@ from rlgym_sb3.training.config.entries import Entry
 from rlgym_sb3.training.evaluation import duels
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
 from rlgym_sb3.training.runs.new_run import plan_new_run
-from rlgym_sb3.training.trainee import Trainee
+from rlgym_sb3.training.trainer import Trainer
 from tests.tools.tuning.studies import SMALL
 
 
 def read(env, objective, seed=0, standard=None, **settings):
     plan = plan_new_run("ppo", env, None, {}, seed, None, None, Entry("", SMALL | {"n_workers": 0} | settings))
     evaluator = TrialEvaluator(plan, standard or TASKS[env])
-    with closing(Trainee(plan)) as trainee:
-        assert evaluator.objectives(trainee.model)[0] == objective
-        return evaluator.read(objective, trainee.model, [seed])
+    with closing(Trainer(plan)) as trainer:
+        assert evaluator.objectives(trainer.model)[0] == objective
+        return evaluator.read(objective, trainer.model, [seed])
 
 
 def test_drawn_duels_are_told_apart_by_less_than_one_result(monkeypatch):
