@@ -1,6 +1,5 @@
 """A frozen policy behind its own components: a player, and a bot."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -15,7 +14,6 @@ from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP, Driver, PlayerError
 from rlgym_sb3.agents.players.bot import Bot
 from rlgym_sb3.agents.players.random_isolation import RandomIsolation
-from rlgym_sb3.agents.players.scoreboard import Score, ScoreReader
 from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.game.team_sizes import TeamSize
@@ -37,6 +35,16 @@ class GameSpec:
     rules: GameRules = field(default_factory=GameRules)
     """Those that it was trained under, and is judged by."""
 
+    @property
+    def parser_delay(self) -> int:
+        """The ticks by which a task's parser holds controls back. Any other parser does that within its own plans."""
+        return self.components.delay_ticks if isinstance(self.components, TaskComponents) else 0
+
+    @property
+    def action_delay(self) -> int:
+        """The ticks from a decision until its controls act."""
+        return self.parser_delay + self.engine.rlbot_delay
+
     @cached_property
     def stride(self) -> int:
         return stride_of(self.components, self.shape, self.tick_skip, self.fingerprint)
@@ -54,7 +62,7 @@ class TrainingSpec:
 
 
 class Agent(Bot):
-    """Its `tick_skip` is below that of its training where its parser changes the controls within a step."""
+    """Its `tick_skip` is below that of its training where a delay or its parser changes the controls within a step."""
 
     def __init__(
         self,
@@ -73,21 +81,17 @@ class Agent(Bot):
         self.training_spec = training_spec
 
     def driver(self, shape: TeamSize, n_matches: int, rng: np.random.Generator) -> Driver:
-        if self.training_spec.game is None:
+        if (game := self.training_spec.game) is None:
             raise PlayerError(
                 f"was trained on {self.training_spec.gymnasium_id or 'another game'}, and cannot drive a car"
             )
-        make_driver = partial(_AgentDriver, self, self.training_spec.game, shape, n_matches, rng)
-        return (
-            _DriverOfUsersCode(make_driver, rng)
-            if self.training_spec.game.components.runs_users_code
-            else make_driver()
-        )
+        make_driver = partial(_AgentDriver, self, game, shape, n_matches, rng)
+        return RandomIsolation(make_driver, rng) if game.components.runs_users_code else make_driver()
 
 
 class _AgentDriver(Driver):
     def __init__(self, agent: Agent, game: GameSpec, shape: TeamSize, n_matches: int, rng: np.random.Generator) -> None:
-        self.tick_skip = game.tick_skip
+        self.tick_skip, self.action_delay = game.tick_skip, game.action_delay
         self._is_steady = isinstance(game.components, TaskComponents)
         self._is_masked = agent.policy.is_masked
         self.components = game.components.in_play(shape, n_matches, rng)
@@ -105,15 +109,4 @@ class _AgentDriver(Driver):
         if not np.isfinite(actions).all():
             raise PlayerError("chose an action that is not finite", matches[0])
         plans = self.components.parse(matches, cars, actions)
-        return plans[:, 0] if self._is_steady else fitted(plans, self.tick_skip)
-
-
-class _DriverOfUsersCode(RandomIsolation, ScoreReader):
-    _driver: _AgentDriver
-
-    @property
-    def reads_score(self) -> bool:
-        return self._driver.components.reads_score
-
-    def tell_scores(self, matches: Array, scores: Sequence[Score | None]) -> None:
-        self._driver.components.tell_scores(matches, scores)
+        return plans[:, -1] if self._is_steady else fitted(plans, self.tick_skip)

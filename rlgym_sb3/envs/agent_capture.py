@@ -26,7 +26,7 @@ from rlgym_sb3.envs.rules_probe import rules_in
 from rlgym_sb3.game.team_sizes import TeamSize
 from rlgym_sb3.tasks.from_rlgym import task_of_components
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.twins.actions import MultiDiscreteAction, lookup_masks
+from rlgym_sb3.twins.actions import MultiDiscreteAction, TableAction, lookup_masks
 
 
 def save_agent(model: BaseAlgorithm, folder: str | os.PathLike[str], *, deterministic: bool | None = None) -> None:
@@ -71,14 +71,9 @@ def training_spec_in(env: VecEnv, is_masked: bool) -> TrainingSpec:
 
 
 def _game_of_task(task: Task, spaces: Spaces, shape: TeamSize, is_masked: bool) -> GameSpec:
-    components = TaskComponents(spaces, task.padded_observation(), task.action)
-    return GameSpec(
-        components,
-        task.tick_skip,
-        shape,
-        Fingerprint.of(components, shape, is_masked),
-        EngineSpec("rust", rlbot_delay=True),
-    )
+    engine = EngineSpec("rust", rlbot_delay=task.action_delay > 0)
+    components = TaskComponents(spaces, task.padded_observation(), task.action, task.action_delay - engine.rlbot_delay)
+    return GameSpec(components, task.tick_skip, shape, Fingerprint.of(components, shape, is_masked), engine)
 
 
 def _game_of_env(origin: EnvOrigin, spaces: Spaces, shape: TeamSize, is_masked: bool) -> GameSpec:
@@ -91,7 +86,11 @@ def _game_of_env(origin: EnvOrigin, spaces: Spaces, shape: TeamSize, is_masked: 
     # Stock components have a task's equivalents, which are quicker, and need no code.
     parts = (objects.get(name) for name in ("obs_builder", "action_parser", "shared_info_provider"))
     masks = getattr(objects["action_masks"], "__func__", objects["action_masks"])
-    has_stock_masks = not is_masked or masks in (lookup_masks, MultiDiscreteAction.action_masks)
+    has_stock_masks = not is_masked or masks in (
+        lookup_masks,
+        MultiDiscreteAction.action_masks,
+        TableAction.action_masks,
+    )
     if has_stock_masks and (task := task_of_components(*parts)):
         game = _game_of_task(task, spaces, shape, is_masked)
         if fingerprint.change_in(game.fingerprint) is None:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from rlgym.rocket_league.common_values import GOAL_THRESHOLD
+from rlgym.rocket_league.common_values import GOAL_THRESHOLD, TICKS_PER_SECOND
 
 from rlgym_sb3.game.bodies import HALF_TURN, Bodies, Cars, stored_in, turned
 from rlgym_sb3.game.hook_memory import Memory
 from rlgym_sb3.game.records import Array, fields_of
+from rlgym_sb3.game.scoreboard import MOST_TICKS
 from rlgym_sb3.game.state_fields import Derived, StateView, Stored, read_only
 
 
@@ -23,7 +24,7 @@ class Scene:
     shared_memory: Memory
     which: Array | None = None
     """The indices of `matches` in each memory, unless they are all of them."""
-    own_memory: Memory | None = None
+    hook_memory: Memory | None = None
     """That of the hook that is running."""
     done_flags: tuple[Array, Array] | None = None
 
@@ -67,6 +68,12 @@ class Mirrored(StateView):
         return np.where(self._signs[:, :1] < 0, timers[..., ::-1], timers)
 
     @Derived
+    def score(self) -> Array:
+        """(matches, cars, 2) the goals of each car's team, and then those of its opponents."""
+        score = self._state.score[:, None]
+        return np.where(self._signs[:, :1] < 0, score[..., ::-1], score)
+
+    @Derived
     def _signs(self) -> Array:
         return np.where(self._state.cars.team_num[0, :, None], HALF_TURN, np.float32(1))
 
@@ -91,6 +98,13 @@ class BatchState(StateView):
 
     tick_count = Stored("(matches,) ticks since the episode began, at 120 a second.")
     boost_pad_timers = Stored("(matches, 34) seconds until each pad is back, in the order of `BOOST_LOCATIONS`.")
+    score = Stored("(matches, 2) blue's goals and orange's.")
+    is_overtime = Stored("(matches,) whether the game is in overtime, where the next goal wins.")
+
+    @Derived
+    def seconds_left(self) -> Array:
+        """(matches,) the game's clock, which is 0 in overtime. A start hook may assign it as a whole."""
+        return np.asarray(self._source("ticks_left") / TICKS_PER_SECOND, np.float32)
 
     @Derived
     def ball(self) -> Bodies:
@@ -172,10 +186,16 @@ class BatchState(StateView):
         stored as floats. It is this hook's own, unless it is `shared` with all hooks that use this name.
         """
         scene = self._scene
-        memory = scene.shared_memory if shared else scene.own_memory
+        memory = scene.shared_memory if shared else scene.hook_memory
         if memory is None:
             raise ValueError("memory() can be called only while the hook runs")
         return memory.lend(name, initial, (len(scene.agents),) if per_car else (), scene.which)
+
+    def _set_seconds_left(self, seconds: Any) -> None:
+        ticks = np.round(np.asarray(seconds, float) * TICKS_PER_SECOND)
+        if not ((ticks >= 0) & (ticks <= MOST_TICKS)).all():
+            raise ValueError(f"seconds_left must be from 0 to {MOST_TICKS // TICKS_PER_SECOND:,}")
+        self._source("ticks_left")[...] = ticks
 
     def _done_flags(self) -> tuple[Array, Array]:
         if self._scene.done_flags is None or self._previous_records is None:

@@ -70,6 +70,10 @@ class Cars(Bodies):
 
     team_num = Stored("0 for blue and 1 for orange.")
     hitbox_type = Stored("RLGym's number for the hitbox, from 0 to 5.")
+    controls = Stored(
+        "(8,) the throttle, steer, pitch, yaw, roll, jump, boost and handbrake that it last chose, even if "
+        "`action_delay` still holds them back. They are zeros at the start of an episode."
+    )
     ball_touches = Stored("Contacts with the ball during the last step.")
     bump_victim_id = Stored("The index of the car that this one bumped or demolished in the last 0.25 s, or -1.")
     demo_respawn_timer = Stored("Seconds until a demolished car is back, or 0.")

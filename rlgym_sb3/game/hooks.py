@@ -120,11 +120,11 @@ class RunningHook:
 
     def _call_with_memory(self, state: BatchState) -> Any:
         scene = state._scene
-        scene.own_memory = self._memory
+        scene.hook_memory = self._memory
         try:
             return self._hook.function(state)
         finally:
-            scene.own_memory = None
+            scene.hook_memory = None
             self._memory.take_back()
             scene.shared_memory.take_back()
 

@@ -5,17 +5,26 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
-from pydantic import Field
+from pydantic import Field, PlainValidator
 from rlgym.api import ActionParser
-from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
+from rlgym.rocket_league.action_parsers import LookupTableAction
 
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.validation import Whole
 from rlgym_sb3.game.records import Array
+from rlgym_sb3.game.reflection import SIDEWAYS
+from rlgym_sb3.tasks.action_table import Table, read_table
 from rlgym_sb3.tasks.observations import Observation
 from rlgym_sb3.tasks.part import Part, Positive
-from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, ReflectedAction, reflection
+from rlgym_sb3.twins.actions import (
+    ContinuousAction,
+    DelayedRepeatAction,
+    MultiDiscreteAction,
+    ReflectedAction,
+    TableAction,
+)
 
-_SIDEWAYS = reflection(x=-1, team_num=0)
+_DECIMALS_OF_A_MIRROR_IMAGE = 5
 
 
 class Action(Part):
@@ -32,24 +41,52 @@ class Action(Part):
         """The actions that give the same controls with left and right swapped."""
         raise NotImplementedError
 
-    def whole_parser(self, observation: Sequence[Observation], tick_skip: int) -> RepeatAction:
-        """The RLGym action parser of a task that has this observation."""
+    def whole_parser(
+        self, observation: Sequence[Observation], tick_skip: int, delay_ticks: int = 0
+    ) -> DelayedRepeatAction:
+        """The RLGym action parser of a task that has this observation.
+
+        :param delay_ticks: The part of the task's `action_delay` that the engine does not add.
+        """
         is_reflected = any(part.reflects_actions for part in observation)
-        return RepeatAction(ReflectedAction(self.to_rlgym()) if is_reflected else self.to_rlgym(), tick_skip)
+        parser = ReflectedAction(self.to_rlgym()) if is_reflected else self.to_rlgym()
+        return DelayedRepeatAction(parser, tick_skip, delay_ticks)
 
 
 class Lookup(Action):
-    """One of the 90 actions of RLGym's `LookupTableAction`. It has masks."""
+    """One of the actions in a table. It has masks."""
+
+    shorthand: ClassVar[str | None] = "table"
+    left_out_at_default: ClassVar[tuple[str, ...]] = ("table",)
+
+    table: Annotated[Table | None, PlainValidator(read_table)] = None
+    """An array or a list of shape (actions, 8), or a `.npy` or text file that holds one. By default it is the 90
+    actions of RLGym's `LookupTableAction`.
+    """
 
     def space(self) -> spaces.Space[Any]:
-        return spaces.Discrete(len(LookupTableAction.make_lookup_table()))
+        return spaces.Discrete(len(self._controls()))
 
     def to_rlgym(self) -> LookupTableAction:
-        return LookupTableAction()
+        return LookupTableAction() if self.table is None else TableAction(self.table)
 
     def reflected(self, actions: Array) -> Array:
-        table = LookupTableAction.make_lookup_table()
-        return np.asarray((table[actions, None] * _SIDEWAYS == table).all(axis=-1).argmax(axis=-1))
+        table = self._controls().round(_DECIMALS_OF_A_MIRROR_IMAGE)
+        places: dict[tuple[float, ...], list[int]] = {}
+        for number, controls in enumerate(map(tuple, table.tolist())):
+            places.setdefault(controls, []).append(number)
+        images = np.zeros(len(table), np.int64)
+        for controls, numbers in places.items():
+            if (image := tuple((controls * SIDEWAYS).tolist())) not in places:
+                raise UsageError(
+                    f"the action table has no mirror image of action {numbers[0]}, {list(controls)}, which a symmetric "
+                    "observation needs here. That is the same action with steer, yaw and roll negated."
+                )
+            images[numbers] = np.resize(places[image], len(numbers))
+        return np.asarray(images[actions])
+
+    def _controls(self) -> Array:
+        return np.array(self.table or LookupTableAction.make_lookup_table(), float)
 
 
 class MultiDiscrete(Action):
@@ -67,7 +104,7 @@ class MultiDiscrete(Action):
         return MultiDiscreteAction(self.bins)
 
     def reflected(self, actions: Array) -> Array:
-        return np.where(_SIDEWAYS < 0, self.bins - 1 - actions, actions)
+        return np.where(SIDEWAYS < 0, self.bins - 1 - actions, actions)
 
 
 class Continuous(Action):
@@ -85,4 +122,4 @@ class Continuous(Action):
         return ContinuousAction(self.gain)
 
     def reflected(self, actions: Array) -> Array:
-        return np.asarray(actions * _SIDEWAYS)
+        return np.asarray(actions * SIDEWAYS)

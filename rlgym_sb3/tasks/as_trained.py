@@ -1,4 +1,4 @@
-"""Keeps the observation of a run that began when `symmetric` left the parts beside it unreflected."""
+"""Reads the task of a run that an earlier release began, as when `symmetric` left the parts beside it unreflected."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from rlgym_sb3.tasks.task import Task
 
 def brought_up_to_date(stored: dict[str, Any]) -> dict[str, Any]:
     """A result of `stored_task`, as this release would store the same task."""
-    parts = stored["observation"]
+    stored, parts = {"action_delay": 1} | stored, stored["observation"]
     if len(parts) == 1:
         return stored
     unreflected = {"reflects_other_parts": False}

@@ -8,7 +8,7 @@ from rlgym.rocket_league.done_conditions import GoalCondition, NoTouchTimeoutCon
 
 from rlgym_sb3.common.validation import Real
 from rlgym_sb3.tasks.part import Hooked, Part
-from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, HookCondition
+from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, GameOverCondition, HookCondition
 
 Seconds = Annotated[Real, Field(gt=0)]
 
@@ -57,6 +57,20 @@ class NoTouch(End):
 
     def to_rlgym(self) -> NoTouchTimeoutCondition:
         return NoTouchTimeoutCondition(self.seconds)
+
+
+class Game(End):
+    """A timed game is over. At zero the ball stays alive until it lands, and a tie goes to overtime."""
+
+    shorthand: ClassVar[str | None] = "seconds"
+
+    seconds: Annotated[Real, Field(gt=0, le=86_400)] = 300.0
+    """On the clock, which waits at each kickoff until the ball moves, or for 5 seconds."""
+    max_overtime: Annotated[Real, Field(ge=0)] = 300.0
+    """The seconds of overtime after which the game is a draw. 0 plays no overtime."""
+
+    def to_rlgym(self) -> GameOverCondition:
+        return GameOverCondition(self)
 
 
 class FirstTouch(End):

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import partial
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -27,11 +27,26 @@ class Model(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, validate_default=True
     )
 
+    left_out_at_default: ClassVar[tuple[str, ...]] = ()
+    """Settings that came after a release. At their defaults they are neither stored nor compared, so that what the
+    release stored is still the same, and it can still read what does not use them.
+    """
+
     def __init__(self, /, **settings: Any) -> None:
         try:
             super().__init__(**settings)
         except ValidationError as error:
             raise UsageError(f"{self._title()}: {describe(error, type(self))}") from None
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        left_out = self._left_out()
+        return (item for item in super().__iter__() if item[0] not in left_out)
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle from an earlier release lacks the settings that came later."""
+        super().__setstate__(state)
+        for name, field in type(self).model_fields.items():
+            vars(self).setdefault(name, field.default)
 
     def replace(self: M, **changes: Any) -> M:
         """Return a copy with some settings changed.
@@ -39,6 +54,10 @@ class Model(BaseModel):
         :param changes: The new value of each, in any form that the constructor takes.
         """
         return type(self)(**{**dict(self), **changes})
+
+    def _left_out(self) -> set[str]:
+        fields = type(self).model_fields
+        return {name for name in self.left_out_at_default if getattr(self, name) == fields[name].default}
 
     @classmethod
     def _title(cls) -> str:
@@ -74,7 +93,7 @@ class Part(Model):
 
     def stored(self) -> dict[str, Any]:
         """Its form in a file. Defaults are written out, so that a stored task outlives a change in them."""
-        return {"type": self.type_name(), **self.model_dump(mode="json")}
+        return {"type": self.type_name(), **self.model_dump(mode="json", exclude=self._left_out())}
 
     def for_core(self) -> dict[str, Any]:
         """Its form for the Rust core."""
@@ -121,7 +140,7 @@ class Hooked(Part):
         return re.sub(r"\W", "", getattr(self.function, "__name__", type(self.function).__name__))
 
     def stored(self) -> dict[str, Any]:
-        settings = self.model_dump(mode="json", exclude={"function", "kwargs"})
+        settings = self.model_dump(mode="json", exclude={"function", "kwargs", *self._left_out()})
         return {"type": reference_of(self.function), **settings, **({"kwargs": self.kwargs} if self.kwargs else {})}
 
     def for_core(self) -> dict[str, Any]:

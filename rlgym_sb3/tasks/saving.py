@@ -3,6 +3,7 @@
 import io
 import os
 import warnings
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -145,8 +146,10 @@ def _kept_here(text: str) -> str:
 
 
 def stored_task(task: "Task") -> dict[str, Any]:
-    """Its settings as plain data, to compare with another's. A table of start states shows only as its size."""
-    content = _settings_of(task)
+    """Its settings as plain data, to compare with another's. A table shows only as a few words."""
+    content: dict[str, Any] = _settings_of(task) | {"action_delay": task.action_delay}
+    if table := content["action"].get("table"):
+        content["action"]["table"] = f"{len(table)} actions (checksum {zlib.crc32(np.array(table, '<f4').data):08x})"
     for start in content["starts"].values():
         if isinstance(bank := start.get("source"), StateBank):
             start["source"] = f"{len(bank.table)} states"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from rlgym.api import RLGym, TransitionEngine
@@ -12,7 +12,7 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.validation import Whole
 from rlgym_sb3.game.team_sizes import TeamSize, name_of, plainest_form, read_shapes
 from rlgym_sb3.tasks.actions import Action
-from rlgym_sb3.tasks.ends import End
+from rlgym_sb3.tasks.ends import End, Game
 from rlgym_sb3.tasks.from_rlgym import settings_of_components, settings_of_env
 from rlgym_sb3.tasks.observations import Default, Observation, Relative, with_reflection
 from rlgym_sb3.tasks.part import Model
@@ -52,12 +52,16 @@ class Task(Model):
     `replace` makes a copy with other settings.
     """
 
+    left_out_at_default: ClassVar[tuple[str, ...]] = ("action_delay",)
+
     team_size: Annotated[
         int | str | dict[str, float], PlainValidator(lambda written: plainest_form(read_shapes(written)))
     ] = 1
     """Cars in each team, up to 5; or "2v1" for uneven teams; or a list of sizes; or sizes with their frequencies."""
     tick_skip: Annotated[Whole, Field(ge=1, le=LONGEST_TICK_SKIP)] = 8
     """Physics ticks in a step, at 120 ticks a second."""
+    action_delay: Annotated[Whole, Field(ge=0)] = 1
+    """The ticks of each step that still have the previous controls, from 0 to `tick_skip`."""
     observation: Annotated[tuple[Observation, ...], PlainValidator(partial(read_parts, Observation))] = _written(
         "default"
     )
@@ -85,6 +89,12 @@ class Task(Model):
 
     @model_validator(mode="after")
     def _check_fit(self) -> "Task":
+        if self.action_delay > self.tick_skip:
+            raise ValueError(
+                f"action_delay: should be at most the tick_skip of {self.tick_skip}, not {self.action_delay}"
+            )
+        if sum(isinstance(end, Game) for end in self.ends) > 1:
+            raise ValueError("ends: there can be only one game")
         if not self.observation:
             raise ValueError("observation: there must be at least one part")
         for part in self.padded_observation():
@@ -129,7 +139,8 @@ class Task(Model):
         """Build an ordinary RLGym env that plays this task, with an RLGym component for each of its parts.
 
         :param engine: The env's transition engine. By default it is RLGym's `RocketSimEngine`, or the one in
-            `rlgym_sb3.drop_ins` if the task has mutators that RLGym's cannot play.
+            `rlgym_sb3.drop_ins` if the task has mutators that RLGym's cannot play. An engine that you give
+            must have `rlbot_delay=False` for an `action_delay` of 0, and with that it plays the default of 1 as 0 too.
         """
         return to_rlgym(self, engine)
 

@@ -1,6 +1,7 @@
-"""The action parsers that RLGym lacks, and action masks. This file needs only NumPy and RLGym.
+"""The action parsers that RLGym lacks, and action masks.
 
-Each parser gives one tick of controls: wrap it in RLGym's `RepeatAction`.
+An exported bot has this file, so it needs only NumPy and RLGym. Each parser gives one tick of controls: wrap it in
+`DelayedRepeatAction`, or in RLGym's `RepeatAction`.
 """
 
 from collections.abc import Hashable
@@ -9,16 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from rlgym.api import ActionParser
-from rlgym.rocket_league.action_parsers import LookupTableAction
+from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
 from rlgym.rocket_league.api import Car, GameState
+
+from rlgym_sb3.game.reflection import SIDEWAYS
+from rlgym_sb3.twins.shared_info import CONTROLS, NO_CONTROLS
 
 Array = NDArray[Any]
 
 _AXES = 5
 _BUTTONS = 3
-_SIDEWAYS = np.array([1, -1, 1, -1, -1, 1, 1, 1], np.float32)
-_PRESSED = LookupTableAction.make_lookup_table().T != 0
-_, _, _TILTS, _, _ROLLS, _JUMPS, _BOOSTS, _ = _PRESSED
+_RLGYM_PRESSED = LookupTableAction.make_lookup_table().T != 0
 
 
 class _EightControls(ActionParser):  # type: ignore[misc]
@@ -89,6 +91,52 @@ class ContinuousAction(_EightControls):
         return np.clip(values * np.float32(self.gain), -1, 1)
 
 
+class TableAction(LookupTableAction):  # type: ignore[misc]
+    """RLGym's `LookupTableAction` with a table of your own, of shape (actions, 8)."""
+
+    def __init__(self, table: Any) -> None:
+        self._lookup_table = np.array(table, np.float32)
+        if self._lookup_table.ndim != 2 or self._lookup_table.shape[1] != _AXES + _BUTTONS:
+            raise ValueError(f"table must have shape (actions, 8), not {self._lookup_table.shape}")
+
+    def action_masks(self, state: GameState, shared_info: dict[str, Any]) -> dict[Hashable, Array]:
+        """For `RLGymVecEnv(action_masks=)`: the masks that a task with this table has."""
+        pressed = self._lookup_table.T != 0
+        return {agent: _lookup_mask(car, pressed) for agent, car in state.cars.items()}
+
+
+class DelayedRepeatAction(RepeatAction):  # type: ignore[misc]
+    """RLGym's `RepeatAction`, which also notes each car's controls for the twins that observe them.
+
+    :param delay_ticks: The ticks of each step that still have the previous controls. An engine with `rlbot_delay`
+        adds one more, so a task's `action_delay` of 7 is 6 here.
+    """
+
+    def __init__(self, parser: ActionParser, repeats: int = 8, delay_ticks: int = 0) -> None:
+        if not isinstance(delay_ticks, int | np.integer) or not 0 <= delay_ticks <= repeats:
+            raise ValueError(f"delay_ticks must be a whole number from 0 to {repeats}, not {delay_ticks!r}")
+        super().__init__(parser, repeats)
+        self.delay_ticks = int(delay_ticks)
+        self._chosen: dict[Hashable, Array] = {}
+
+    def reset(self, agents: list[Hashable], initial_state: GameState, shared_info: dict[str, Any]) -> None:
+        super().reset(agents, initial_state, shared_info)
+        shared_info[CONTROLS] = self._chosen = {}
+
+    def parse_actions(
+        self, actions: dict[Hashable, Any], state: GameState, shared_info: dict[str, Any]
+    ) -> dict[Hashable, Array]:
+        plans: dict[Hashable, Array] = super().parse_actions(actions, state, shared_info)
+        for agent, plan in plans.items():
+            chosen = plan[0].astype(np.float32)
+            if self.delay_ticks:
+                plans[agent] = plan.astype(np.float32)
+                plans[agent][: self.delay_ticks] = self._chosen.get(agent, NO_CONTROLS)
+            self._chosen[agent] = chosen
+        shared_info[CONTROLS] = self._chosen
+        return plans
+
+
 class ReflectedAction(ActionParser):  # type: ignore[misc]
     """For a `symmetric` observation: swaps left and right in `parser`'s controls, for a car that sees a reflection."""
 
@@ -112,21 +160,24 @@ class ReflectedAction(ActionParser):  # type: ignore[misc]
 
 def reflection(x: Any, team_num: Any) -> Array:
     """What multiplies the controls of each car that is at `x`, if its observation is symmetric."""
-    return np.where(np.asarray(x * (1 - 2 * team_num) < 0)[..., None], _SIDEWAYS, np.float32(1))
+    return np.where(np.asarray(x * (1 - 2 * team_num) < 0)[..., None], SIDEWAYS, np.float32(1))
 
 
 def lookup_masks(state: GameState, shared_info: dict[str, Any]) -> dict[Hashable, Array]:
     """For `RLGymVecEnv(action_masks=)` with `LookupTableAction`: the masks that a task has."""
-    return {agent: _lookup_mask(car) for agent, car in state.cars.items()}
+    return {agent: _lookup_mask(car, _RLGYM_PRESSED) for agent, car in state.cars.items()}
 
 
-def _lookup_mask(car: Car) -> Array:
+def _lookup_mask(car: Car, pressed: Array) -> Array:
+    """:param pressed: (8, actions) whether each control of each action is anything but 0."""
+    _, _, tilts, _, rolls, jumps, boosts, _ = pressed
     if car.is_demoed:
-        return np.asarray(~_PRESSED.any(axis=0))
-    is_useless = (_BOOSTS & (car.boost_amount <= 0)) | (_JUMPS & (not _may_jump(car)))
-    if car.on_ground:
-        is_useless |= (_TILTS | _ROLLS) & ~_JUMPS
-    return np.asarray(~is_useless)
+        is_useless = pressed.any(axis=0)
+    else:
+        is_useless = (boosts & (car.boost_amount <= 0)) | (jumps & (not _may_jump(car)))
+        if car.on_ground:
+            is_useless |= (tilts | rolls) & ~jumps
+    return np.asarray(~is_useless | is_useless.all())
 
 
 def _may_jump(car: Car) -> bool:

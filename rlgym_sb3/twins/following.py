@@ -1,25 +1,33 @@
 """What twins share: following one RLGym match as records, and showing it to a hook as a batch of one."""
 
-from collections.abc import Hashable, Sequence
+import copy
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from rlgym.api import SharedInfoProvider
 from rlgym.rocket_league.api import GameState
 
-from rlgym_sb3 import _core
 from rlgym_sb3.game.batch_state import BatchState, Scene
 from rlgym_sb3.game.hook_memory import Memory
 from rlgym_sb3.game.hooks import Hook, RunningHook
 from rlgym_sb3.game.records import as_records, blue_first
+from rlgym_sb3.game.scoreboard import SCOREBOARD, put_score, score_of_record, scoreboard_in, write_scoreboard
+from rlgym_sb3.twins.scoreboard import Scoreboard
+from rlgym_sb3.twins.shared_info import clear_controls, record_of
 
 _SHARED_MEMORY = "rlgym_sb3.hook_memory"
 _LAST_SET = "rlgym_sb3.last_set_state"
+_SCOREBOARD_WHEN_SET = "rlgym_sb3.scoreboard_when_set"
 
 
 def note_set_state(state: GameState, shared_info: dict[str, Any]) -> None:
     """Makes `state` the previous one of the coming step, for every twin."""
-    shared_info[_LAST_SET] = state
+    clear_controls(shared_info)
+    if isinstance(board := shared_info.get(SCOREBOARD), Scoreboard):
+        board.jump_to(state)
+    shared_info[_LAST_SET], shared_info[_SCOREBOARD_WHEN_SET] = state, copy.copy(board)
 
 
 class SetStateNotice(SharedInfoProvider):  # type: ignore[misc]
@@ -36,6 +44,28 @@ class SetStateNotice(SharedInfoProvider):  # type: ignore[misc]
         return shared_info
 
 
+class ScoreKeeper(SetStateNotice):
+    """Also keeps a `Scoreboard` in `shared_info["scoreboard"]`, which begins anew with each episode.
+
+    :param seconds: The length of a timed game.
+    """
+
+    def __init__(self, seconds: float | None = None) -> None:
+        self.seconds = seconds
+
+    def create(self, shared_info: dict[str, Any]) -> dict[str, Any]:
+        shared_info[SCOREBOARD] = Scoreboard(self.seconds)
+        return shared_info
+
+    def step(self, agents: list[Hashable], state: GameState, shared_info: dict[str, Any]) -> dict[str, Any]:
+        shared_info[SCOREBOARD].count_step(state)
+        return shared_info
+
+
+STOCK_PROVIDERS = (type(None), SetStateNotice, ScoreKeeper)
+"""The types of shared info provider that keep nothing but what a task has too."""
+
+
 class Follower:
     """The base of a twin that needs the state one step earlier.
 
@@ -49,6 +79,7 @@ class Follower:
 
     def reset(self, agents: list[Hashable], initial_state: GameState, shared_info: dict[str, Any]) -> None:
         self._begin()
+        clear_controls(shared_info)  # RLGym resets the action parser only after the observation builder.
         self._advance(initial_state, shared_info)
         if self._hook is not None:
             # Each twin is reset in turn, and only after a start hook has written this episode's memory.
@@ -65,9 +96,12 @@ class Follower:
     def _advance(self, state: GameState, shared_info: dict[str, Any]) -> None:
         if (last_set := shared_info.get(_LAST_SET)) is not None and last_set is not self._last_set:
             self._last_set = last_set
-            self._advance(last_set, shared_info)
+            self._take(last_set, {SCOREBOARD: shared_info.get(_SCOREBOARD_WHEN_SET)})
+        self._take(state, shared_info)
+
+    def _take(self, state: GameState, shared_info: dict[str, Any]) -> None:
         agents = blue_first(state)
-        record = _core.record_of(state, agents)
+        record = record_of(state, agents, shared_info)
         self._previous = self._record if agents == self._agents else record
         self._agents, self._record = agents, record
 
@@ -85,6 +119,18 @@ def opening_scene(agents: Sequence[Hashable], shared_info: dict[str, Any]) -> Sc
     memory = Memory(1)
     shared_info[_SHARED_MEMORY] = (memory, None)
     return _scene(agents, memory)
+
+
+@contextmanager
+def scoreboard_lent_to(batch: BatchState, shared_info: dict[str, Any]) -> Iterator[None]:
+    """For a start hook, which may set the score and the clock."""
+    [fields] = batch._fields
+    if (board := scoreboard_in(shared_info)) is not None:
+        write_scoreboard(fields, board)
+    before = score_of_record(fields)
+    yield
+    if (after := score_of_record(fields)) != before:
+        put_score(shared_info, after)
 
 
 def _scene(agents: Sequence[Hashable], shared_memory: Memory) -> Scene:

@@ -9,29 +9,29 @@ use crate::{
     state::{Controls, GameState},
 };
 
-const USUAL_RULES: BoostRules = BoostRules {
-    boost_strength: 1.0,
-    boost_recharge: 0.0,
-    boost_pads: true,
-};
-
 pub struct Arenas {
     /// `None` until a state is first placed there.
     arenas: Vec<Option<(Physics, GameState)>>,
+    rules: BoostRules,
     threads: ThreadPool,
 }
 
 impl Arenas {
-    pub fn new(count: usize, threads: usize) -> Result<Self, ThreadPoolBuildError> {
+    pub fn new(
+        count: usize,
+        rules: BoostRules,
+        threads: usize,
+    ) -> Result<Self, ThreadPoolBuildError> {
         Ok(Self {
             arenas: std::iter::repeat_with(|| None).take(count).collect(),
+            rules,
             threads: ThreadPoolBuilder::new().num_threads(threads).build()?,
         })
     }
 
     /// Takes a state that has passed `state_check`. Nothing of the arena's past is kept.
     pub fn place(&mut self, number: usize, state: GameState, seed: u64) {
-        let mut physics = Physics::new(USUAL_RULES, seed);
+        let mut physics = Physics::new(self.rules, seed);
         physics.set_state(&state);
         self.arenas[number] = Some((physics, state));
     }
@@ -40,17 +40,25 @@ impl Arenas {
         self.arenas[number].as_ref().map(|(_, state)| state)
     }
 
-    /// `ticks` has a number for each arena, and `controls` has a row for each of their cars.
-    pub fn advance(&mut self, ticks: &[u32], controls: &[Controls]) -> Result<(), Fault> {
-        let by_arena = controls.par_chunks(controls.len() / ticks.len());
+    /// `ticks` has a number for each arena, and `controls` and `delays` have an entry for each of their cars.
+    pub fn advance(
+        &mut self,
+        ticks: &[u32],
+        controls: &[Controls],
+        delays: &[u32],
+    ) -> Result<(), Fault> {
+        let cars = controls.len() / ticks.len();
+        let by_arena = controls.par_chunks(cars).zip(delays.par_chunks(cars));
         let jobs = self.arenas.par_iter_mut().zip(ticks).zip(by_arena);
         let faults = jobs.enumerate().filter_map(|(match_number, job)| {
-            let ((arena, &ticks), controls) = job;
+            let ((arena, &ticks), (controls, delays)) = job;
             let (physics, state) = arena.as_mut().filter(|_| ticks > 0)?;
             let played = without_panic(|| {
-                physics.step(state, ticks as usize, true, |tick, car| {
-                    (tick == 0).then(|| controls[car])
-                });
+                state.clear_events();
+                for car in 0..cars {
+                    physics.choose(state, car, controls[car], delays[car]);
+                }
+                physics.play(state, ticks);
                 Ok(())
             });
             played.err().map(|cause| Fault {

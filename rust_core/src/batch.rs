@@ -102,11 +102,11 @@ impl Batch {
     ) -> Result<(), Fault> {
         let mut states = states.into_iter().peekable();
         for (match_number, game) in self.matches.iter_mut().enumerate() {
-            let mut own = rows.split_off_match(game.state().cars.len());
+            let mut match_rows = rows.split_off_match(game.state().cars.len());
             if let Some((_, state)) = states.next_if(|&(number, _)| number == match_number) {
                 without_panic(|| {
                     game.set_state(state)?;
-                    game.observe(&self.task, &mut own)
+                    game.observe(&self.task, &mut match_rows)
                 })
                 .map_err(|cause| Fault {
                     match_number,
@@ -126,8 +126,8 @@ impl Batch {
         let task = &self.task;
         // A queue, not fixed shares: torch's threads may hold a core for part of a step.
         let queue = Mutex::new(self.matches.iter_mut().enumerate().map(|(number, game)| {
-            let own = rows.split_off_match(game.state().cars.len());
-            (number, game, own)
+            let match_rows = rows.split_off_match(game.state().cars.len());
+            (number, game, match_rows)
         }));
         let faults = Mutex::new(Vec::new());
         let work = || {

@@ -6,7 +6,7 @@
 use fastrand::Rng;
 
 use crate::{
-    physics::Physics,
+    physics::{Physics, RLBOT_DELAY},
     record,
     rows::{Rows, row_of},
     state::{GameState, Team},
@@ -35,8 +35,6 @@ pub struct Match {
     ticks_played: u32,
     /// Blue's goals less orange's, in this episode.
     lead: i32,
-    /// Whether the last step ended with a goal, and nothing has moved the match since.
-    is_kickoff_due: bool,
 }
 
 impl Match {
@@ -53,7 +51,6 @@ impl Match {
             clock: Clock::default(),
             ticks_played: 0,
             lead: 0,
-            is_kickoff_due: false,
         };
         game.start_episode(task);
         game
@@ -86,7 +83,7 @@ impl Match {
 
     pub fn start_episode(&mut self, task: &Task) {
         let mut state = GameState::blank(self.state.teams());
-        state.config = task.config;
+        (state.config, state.scoreboard) = (task.config, task.new_game());
         for car in &mut state.cars {
             car.hitbox = task.hitboxes[self.rng.usize(..task.hitboxes.len())];
         }
@@ -135,9 +132,9 @@ impl Match {
     pub fn play(&mut self, task: &Task, rows: &mut Rows) -> Result<(), String> {
         self.advance(task, rows, task.tick_skip - self.ticks_played);
         self.ticks_played = 0;
+        self.state.scoreboard = self.state.scoreboard.after(&self.previous, &self.state);
         self.clock.advance(task.tick_skip, &self.state);
         self.count(task.tick_skip);
-        self.is_kickoff_due = self.state.scoring_team().is_some();
 
         let (previous, state) = (&self.previous, &self.state);
         for car in 0..state.cars.len() {
@@ -192,34 +189,36 @@ impl Match {
 
     fn advance(&mut self, task: &Task, rows: &mut Rows, ticks: u32) {
         if self.ticks_played == 0 {
-            if self.is_kickoff_due {
+            if self.state.scoreboard.is_kickoff_due {
                 self.kick_off();
             }
             self.previous.copy_from(&self.state);
             self.state.clear_events();
         }
         let width = rows.widths.action;
-        let controls = |car: usize| match rows.holds[car] {
-            0 => task.controls(
-                &rows.actions[car * width..][..width],
-                &self.previous.cars[car],
-            ),
-            _ => rows.controls[car],
-        };
-        (self.physics).prolong_step(&mut self.state, ticks as usize, true, |tick, car| {
-            (tick == 0).then(|| controls(car))
-        });
+        for (car, seen) in self.previous.cars.iter().enumerate() {
+            let (controls, delay) = if rows.holds[car] > 0 {
+                let delay = u32::try_from(rows.delays[car]).unwrap_or(RLBOT_DELAY);
+                (rows.controls[car], delay)
+            } else {
+                let action = &rows.actions[car * width..][..width];
+                (task.controls(action, seen), task.action_delay)
+            };
+            self.physics.choose(&mut self.state, car, controls, delay);
+        }
+        self.physics.play(&mut self.state, ticks);
         for hold in &mut *rows.holds {
             *hold = hold.saturating_sub(ticks);
         }
         self.ticks_played += ticks;
     }
 
-    /// Goes on with the episode after a goal. It opens a step, so that whatever reads the match between
+    /// Goes on after a goal, or into overtime. It opens a step, so that whatever reads the match between
     /// steps sees the goal once, and no reward takes the jump for motion.
     fn kick_off(&mut self) {
         let mut state = GameState::blank(self.state.teams());
         (state.tick_count, state.config) = (self.state.tick_count, self.state.config);
+        state.scoreboard = self.state.scoreboard.at_kickoff();
         for (car, before) in state.cars.iter_mut().zip(&self.state.cars) {
             car.hitbox = before.hitbox;
         }
@@ -228,7 +227,7 @@ impl Match {
     }
 
     fn move_to(&mut self, mut state: GameState) {
-        self.is_kickoff_due = false;
+        state.scoreboard.is_kickoff_due = false;
         state.tidy();
         self.physics.set_state(&state);
         self.state = state;
@@ -241,7 +240,7 @@ impl Match {
         for (before, now) in previous.cars.iter().zip(&state.cars) {
             *touches += u64::from(now.ball_touches > 0 && before.ball_touches == 0);
         }
-        if let (None, Some(scorer)) = (previous.scoring_team(), state.scoring_team()) {
+        if let Some(scorer) = state.scorer_since(previous) {
             goals[usize::from(scorer != Team::Blue)] += 1;
             self.lead += if scorer == Team::Blue { 1 } else { -1 };
         }

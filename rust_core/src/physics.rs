@@ -54,6 +54,9 @@ struct Bump {
     tick: u64,
 }
 
+/// The ticks by which controls act late in RLBot, and in RLGym's engine unless it is told otherwise.
+pub const RLBOT_DELAY: u32 = 1;
+
 pub struct Physics {
     arena: Arena,
     /// What the arena was last set up for.
@@ -61,6 +64,8 @@ pub struct Physics {
     bodies: Vec<(Team, Hitbox)>,
     /// The latest that each car has dealt.
     bumps: Vec<Option<Bump>>,
+    /// For each car whose chosen controls have yet to act, the ticks until they do.
+    waits: Vec<Option<u32>>,
 }
 
 impl Physics {
@@ -84,6 +89,7 @@ impl Physics {
             config: Config::default(),
             bodies: Vec::new(),
             bumps: Vec::new(),
+            waits: Vec::new(),
         }
     }
 
@@ -93,6 +99,8 @@ impl Physics {
         self.set_bodies(&state.cars);
         self.bumps.clear();
         self.bumps.resize(state.cars.len(), None);
+        self.waits.clear();
+        self.waits.resize(state.cars.len(), None);
         let arena = &mut self.arena;
         arena.set_ball_state(BallState {
             phys: to_crate(&state.ball),
@@ -120,41 +128,45 @@ impl Physics {
         }
     }
 
-    /// Plays `ticks` ticks and brings `state` up to date. `controls(tick, car)` is `None` where they
-    /// stay as they were. With `delay`, as in RLBot, they take effect one tick late.
+    /// Has `car` take these controls after `delay` more ticks. Repeating a choice does not put it off.
+    /// A car has room for one choice in waiting, so its delay must not exceed the time between two.
+    pub fn choose(&mut self, state: &mut GameState, car: usize, controls: Controls, delay: u32) {
+        let chosen = std::mem::replace(&mut state.cars[car].controls, controls);
+        match self.waits[car] {
+            Some(1..) if chosen == controls => return,
+            Some(_) => self.arena.set_car_controls(car, car_controls(&chosen)),
+            None => {}
+        }
+        self.waits[car] = Some(delay);
+    }
+
+    /// Plays `ticks` ticks and brings `state` up to date. Touches and bumps are added to those it has.
+    pub fn play(&mut self, state: &mut GameState, ticks: u32) {
+        for _ in 0..ticks {
+            self.tick(state);
+        }
+        self.read(state);
+    }
+
+    /// As RLGym's engine steps: `controls` has a row for each car, with its choice on each tick.
     pub fn step(
         &mut self,
         state: &mut GameState,
         ticks: usize,
-        delay: bool,
-        controls: impl Fn(usize, usize) -> Option<Controls>,
+        controls: &[Vec<Controls>],
+        delay: u32,
     ) {
         state.clear_events();
-        self.prolong_step(state, ticks, delay, controls);
+        for tick in 0..ticks {
+            for (car, choices) in controls.iter().enumerate() {
+                self.choose(state, car, choices[tick], delay);
+            }
+            self.tick(state);
+        }
+        self.read(state);
     }
 
-    /// As `step`, but its touches and bumps are added to those that `state` has.
-    pub fn prolong_step(
-        &mut self,
-        state: &mut GameState,
-        ticks: usize,
-        delay: bool,
-        controls: impl Fn(usize, usize) -> Option<Controls>,
-    ) {
-        for tick in 0..ticks {
-            if delay {
-                self.tick(state);
-            }
-            for car in 0..state.cars.len() {
-                if let Some(controls) = controls(tick, car) {
-                    self.arena.set_car_controls(car, car_controls(&controls));
-                }
-            }
-            if !delay {
-                self.tick(state);
-            }
-        }
-
+    fn read(&self, state: &mut GameState) {
         let ball = &self.arena.get_ball_state().phys;
         state.ball = from_crate(ball, BALL_MAX_SPEED, consts::ball::MAX_ANG_SPEED);
         for (index, car) in state.cars.iter_mut().enumerate() {
@@ -173,6 +185,13 @@ impl Physics {
     }
 
     fn tick(&mut self, state: &mut GameState) {
+        for (index, (wait, car)) in self.waits.iter_mut().zip(&state.cars).enumerate() {
+            if *wait == Some(0) {
+                self.arena
+                    .set_car_controls(index, car_controls(&car.controls));
+            }
+            *wait = wait.and_then(|ticks| ticks.checked_sub(1));
+        }
         for event in self.arena.step_tick() {
             match event {
                 ArenaEvent::CarHitBall(hit) => state.cars[hit.car_idx].ball_touches += 1,

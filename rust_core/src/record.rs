@@ -2,22 +2,23 @@
 
 use std::mem::offset_of;
 
-use bytemuck::{Pod, Zeroable, bytes_of, cast_slice, checked, pod_read_unaligned};
+use bytemuck::{CheckedBitPattern, NoUninit, bytes_of, cast_slice, checked};
 use glam::{Mat3A, Vec3A};
 
 use crate::{
     field::PAD_COUNT,
-    state::{Body, Car, CarIndex, Config, GameState, Hitbox, Team, Wheels},
+    scoreboard::Scoreboard,
+    state::{Body, Car, CarIndex, Config, Controls, GameState, Hitbox, Team, Wheels},
 };
 
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy, NoUninit, CheckedBitPattern)]
 #[repr(C)]
 struct Header {
     ball: Body,
     boost_pad_timers: [f32; PAD_COUNT],
     tick_count: u64,
     config: Config,
-    filler: u32,
+    scoreboard: Scoreboard,
 }
 
 pub fn size(cars: usize) -> usize {
@@ -31,7 +32,7 @@ pub fn write(state: &GameState, record: &mut [u8]) {
         boost_pad_timers: state.boost_pad_timers,
         tick_count: state.tick_count,
         config: state.config,
-        filler: 0,
+        scoreboard: state.scoreboard,
     }));
     cars.copy_from_slice(cast_slice(&state.cars));
 }
@@ -45,13 +46,15 @@ pub fn to_bytes(state: &GameState) -> Vec<u8> {
 pub fn read(record: &[u8]) -> Result<GameState, String> {
     let (header, cars) =
         (record.split_at_checked(size_of::<Header>())).ok_or("a state's record is too short")?;
-    let header: Header = pod_read_unaligned(header);
+    let header: Header = checked::try_pod_read_unaligned(header)
+        .map_err(|_| "a flag of the scoreboard is neither true nor false")?;
     let cars = cars.chunks(size_of::<Car>());
     Ok(GameState {
         ball: header.ball,
         boost_pad_timers: header.boost_pad_timers,
         tick_count: header.tick_count,
         config: header.config,
+        scoreboard: header.scoreboard,
         cars: (cars
             .map(checked::try_pod_read_unaligned)
             .collect::<Result<_, _>>())
@@ -76,7 +79,7 @@ macro_rules! formats {
 formats!(
     bool => "?", Wheels => "(4,)?", f32 => "f4", [f32; PAD_COUNT] => "(34,)f4",
     u32 => "i4", u64 => "i8", Team => "i4", Hitbox => "i4", CarIndex => "i4",
-    Vec3A => "(3,)f4", Mat3A => "(3,4)f4"
+    i32 => "i4", [i32; 2] => "(2,)i4", Controls => "(8,)f4", Vec3A => "(3,)f4", Mat3A => "(3,4)f4"
 );
 
 fn format_of<R, T: NumPyFormat>(_field: fn(&R) -> &T) -> &'static str {
@@ -100,11 +103,13 @@ macro_rules! fields {
 pub fn layout() -> [(Vec<Field>, usize); 2] {
     let header = fields!(Header:
         ball.position, ball.linear_velocity, ball.angular_velocity, ball.rotation_mtx,
-        boost_pad_timers, tick_count, config.gravity, config.boost_consumption, config.dodge_deadzone
+        boost_pad_timers, tick_count, config.gravity, config.boost_consumption, config.dodge_deadzone,
+        scoreboard.score, scoreboard.ticks_left, scoreboard.kickoff_ticks_left, scoreboard.is_overtime,
+        scoreboard.is_kickoff_due, scoreboard.is_over, scoreboard.is_timed
     );
     let car = fields!(Car:
         physics.position, physics.linear_velocity, physics.angular_velocity, physics.rotation_mtx,
-        flip_torque, team as team_num, hitbox as hitbox_type, ball_touches,
+        flip_torque, controls, team as team_num, hitbox as hitbox_type, ball_touches,
         bump_victim as bump_victim_id, demo_respawn_timer, supersonic_time, boost_amount,
         boost_active_time, handbrake, jump_time, air_time_since_jump, flip_time, autoflip_timer,
         autoflip_direction, wheels_with_contact, is_jumping, has_jumped, is_holding_jump,

@@ -19,6 +19,8 @@ pub struct Rows<'a> {
     pub controls: &'a [Controls],
     /// The ticks for which each car's `controls` still stand.
     pub holds: &'a mut [u32],
+    /// The ticks by which each car's `controls` act late. Below 0 it is RLBot's one.
+    pub delays: &'a [i32],
     pub observations: &'a mut [f32],
     /// Written only for rows whose episode has just ended.
     pub terminal_observations: &'a mut [f32],
@@ -50,6 +52,7 @@ impl Rows<'_> {
             actions: self.actions.split_off(..rows * widths.action)?,
             controls: self.controls.split_off(..rows)?,
             holds: self.holds.split_off_mut(..rows)?,
+            delays: self.delays.split_off(..rows)?,
             observations: self.observations.split_off_mut(features)?,
             terminal_observations: self.terminal_observations.split_off_mut(features)?,
             action_masks: self.action_masks.split_off_mut(..rows * widths.mask)?,

@@ -1,4 +1,5 @@
-//! The state of a match. Fields have the names and meanings of RLGym's `GameState`.
+//! The state of a match. Fields have the names and meanings of RLGym's `GameState`, which lacks only
+//! the scoreboard and each car's controls.
 
 use std::iter::repeat_n;
 
@@ -6,9 +7,12 @@ use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 use glam::{Mat3A, Vec3A};
 use serde::Deserialize;
 
-use crate::field::{
-    BALL_RESTING_HEIGHT, DOUBLE_JUMP_MAX_DELAY, FLIP_TORQUE_TIME, GOAL_THRESHOLD, HALF_TURN,
-    ORANGE_GOAL, PAD_COUNT, TICKS_PER_SECOND,
+use crate::{
+    field::{
+        BALL_RESTING_HEIGHT, DOUBLE_JUMP_MAX_DELAY, FLIP_TORQUE_TIME, GOAL_THRESHOLD, HALF_TURN,
+        ORANGE_GOAL, PAD_COUNT, TICKS_PER_SECOND,
+    },
+    scoreboard::Scoreboard,
 };
 
 /// Throttle, steer, pitch, yaw, roll, jump, boost and handbrake.
@@ -143,6 +147,8 @@ impl Wheels {
 pub struct Car {
     pub physics: Body,
     pub flip_torque: Vec3A,
+    /// What it last chose, even if a delay still holds that back. Zeros in a state that has been set.
+    pub controls: Controls,
     pub team: Team,
     pub hitbox: Hitbox,
     /// Contacts with the ball during the last step.
@@ -220,6 +226,7 @@ impl Default for Config {
 pub struct GameState {
     pub tick_count: u64,
     pub config: Config,
+    pub scoreboard: Scoreboard,
     pub ball: Body,
     pub cars: Vec<Car>,
     /// Seconds until each pad is back, in the order of RLGym's `BOOST_LOCATIONS`.
@@ -237,6 +244,7 @@ impl GameState {
         Self {
             tick_count: 0,
             config: Config::default(),
+            scoreboard: Scoreboard::default(),
             ball: Body::at_rest(Vec3A::Z * BALL_RESTING_HEIGHT, 0.0),
             cars: teams.into_iter().map(car).collect(),
             boost_pad_timers: [0.0; PAD_COUNT],
@@ -255,10 +263,11 @@ impl GameState {
         *self = Self { cars, ..*other };
     }
 
-    /// Makes a state that has been set read as the physics will hold it: with no events, and a legal tank.
+    /// Makes a state that has been set read as the physics will hold it: with no events or controls, and a legal tank.
     pub fn tidy(&mut self) {
         self.clear_events();
         for car in &mut self.cars {
+            car.controls = Controls::default();
             car.boost_amount = car.boost_amount.clamp(0.0, 100.0);
         }
     }
@@ -280,7 +289,7 @@ impl GameState {
     }
 
     pub fn team_size(&self, team: Team) -> usize {
-        self.teams().filter(|&own| own == team).count()
+        self.teams().filter(|&other| other == team).count()
     }
 
     pub fn was_touched(&self) -> bool {
@@ -293,6 +302,11 @@ impl GameState {
             y if y < -GOAL_THRESHOLD => Some(Team::Orange),
             _ => None,
         }
+    }
+
+    /// The team whose goal has come since `earlier`.
+    pub fn scorer_since(&self, earlier: &Self) -> Option<Team> {
+        (self.scoring_team()).filter(|_| earlier.scoring_team().is_none())
     }
 
     /// How messages name a car: by the id that RLGym gives it, as in `agent 'orange-0'`.

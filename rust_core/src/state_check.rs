@@ -6,6 +6,7 @@ use crate::{
     field::{
         BACK_NET_Y, BACK_WALL_Y, CEILING_Z, CORNER, GOAL_HALF_WIDTH, GOAL_HEIGHT, SIDE_WALL_X,
     },
+    scoreboard::Scoreboard,
     state::{Body, Car, Config, GameState},
 };
 
@@ -16,10 +17,12 @@ const WRECK_SLACK: f32 = 10_000.0;
 /// Far above the game's limits, which the physics applies itself, and far below an overflow.
 const TOP_SPEED: f32 = 1e6;
 const TOP_MULTIPLE: f32 = 100.0;
+const TOP_SCORE: i32 = 1_000_000;
 
 /// `name_of` says how a message refers to the car with that index.
 pub fn check(state: &GameState, name_of: impl Fn(usize) -> String) -> Result<(), String> {
     check_config(state.config)?;
+    check_scoreboard(state.scoreboard)?;
     if !state.boost_pad_timers.iter().all(|timer| timer.is_finite()) {
         return Err("the boost_pad_timers are not finite".into());
     }
@@ -45,6 +48,23 @@ fn check_config(config: Config) -> Result<(), String> {
                 "config.{name} must be within ±{TOP_MULTIPLE}, not {value}"
             ));
         }
+    }
+    Ok(())
+}
+
+fn check_scoreboard(board: Scoreboard) -> Result<(), String> {
+    if !board
+        .score
+        .iter()
+        .all(|goals| (0..=TOP_SCORE).contains(goals))
+    {
+        return Err(format!(
+            "the score must be from 0 to {TOP_SCORE}, not {:?}",
+            board.score
+        ));
+    }
+    if board.ticks_left < 0 || (board.is_overtime && board.ticks_left > 0) {
+        return Err("seconds_left must be 0 or more, and 0 in overtime".into());
     }
     Ok(())
 }

@@ -1,14 +1,12 @@
 """What stands between a policy and the game: its observation, its masks and its action parser."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from rlgym_sb3.agents.players.base import PlayerError
-from rlgym_sb3.agents.players.scoreboard import Score
 from rlgym_sb3.backends.buffers import Array, Observations
 from rlgym_sb3.game.team_sizes import TeamSize, name_of
 
@@ -30,14 +28,8 @@ class EngineSpec(NamedTuple):
 class ComponentRunner(ABC):
     """Their arguments are those of a `Driver`, and each result has a row for each flag of `cars` that is set."""
 
-    reads_score = False
-
     @abstractmethod
     def begin(self, matches: Array) -> None: ...
-
-    def tell_scores(self, matches: Array, scores: Sequence[Score | None]) -> None:
-        """Only for those that have `reads_score`."""
-        raise NotImplementedError
 
     @abstractmethod
     def observe(self, matches: Array, records: Array, cars: Array) -> Observations: ...
@@ -48,7 +40,7 @@ class ComponentRunner(ABC):
 
     @abstractmethod
     def parse(self, matches: Array, cars: Array, actions: Array) -> Array:
-        """(rows, ticks, 8), or (rows, 1, 8) if all ticks are alike. Follows `observe`."""
+        """(rows, ticks, 8). The last controls stand for the rest of the step. Follows `observe`."""
 
 
 class Components(ABC):

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from rlgym_sb3.agents.players.scoreboard import NEW_GAME, Score, put_score, scoreboard_in
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.backends.workers.masks import write_masks
 from rlgym_sb3.backends.workers.proxies import set_on_env
 from rlgym_sb3.game.factories import open_env
+from rlgym_sb3.game.scoreboard import NEW_GAME, Score, put_score, scoreboard_in
+from rlgym_sb3.twins.shared_info import note_controls
 
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
@@ -26,6 +27,8 @@ class ComponentCalls:
         """Whether the next state opens an episode."""
         self.score: Score | None = None
         """That of the next state, if it is known."""
+        self.others_controls: Mapping[Hashable, Array] = {}
+        """Those that the next state has for the cars whose actions `parse` is not told."""
         self._objects = objects
         self._generators: dict[int, Any] = {}
         self._open()
@@ -58,6 +61,7 @@ class ComponentCalls:
         elif provider is not None:
             set_on_env(env, "shared_info", provider.step(agents, state, env.shared_info))
         self._take_score()
+        note_controls(self.others_controls, env.shared_info)
         return env.obs_builder.build_obs(agents if only is None else [only], state, env.shared_info)
 
     def write_masks(self, table: Array) -> None:
@@ -73,13 +77,13 @@ class ComponentCalls:
 
     def _open(self) -> None:
         # Their own random generators go on, or every game would have the same draws.
-        own = copy.deepcopy(dict(self._objects), memo := dict(self._generators))
+        objects = copy.deepcopy(dict(self._objects), memo := dict(self._generators))
         self._generators = {key: value for key, value in memo.items() if isinstance(value, _GENERATORS)}
-        self._masks: Callable[..., Any] | None = own["action_masks"]
-        self._env: Any = SimpleNamespace(**own)
+        self._masks: Callable[..., Any] | None = objects["action_masks"]
+        self._env: Any = SimpleNamespace(**objects)
         self._own_masks = None
-        if "factory" in own:
-            self._env, self._own_masks = open_env(own["factory"])
+        if "factory" in objects:
+            self._env, self._own_masks = open_env(objects["factory"])
         self._engine = SimpleNamespace(agents=self.agents, state=None)
         set_on_env(self._env, "transition_engine", self._engine)
         self._has_played = False

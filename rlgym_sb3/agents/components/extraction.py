@@ -1,6 +1,5 @@
 """Takes the components out of a match of a user's env. This runs in a worker, so it loads no torch."""
 
-from contextlib import suppress
 from typing import Any
 
 from rlgym_sb3.agents.code.pickler import keep
@@ -13,6 +12,7 @@ from rlgym_sb3.agents.components.initial_state import parts_of
 from rlgym_sb3.agents.players.base import PlayerError
 from rlgym_sb3.backends.workers.match import RLGymMatch
 from rlgym_sb3.drop_ins import RocketSimEngine
+from rlgym_sb3.game.control_delays import has_rlbot_delay
 from rlgym_sb3.game.team_sizes import TeamSize
 
 
@@ -44,13 +44,5 @@ def keep_components(
     return reasons[-1]
 
 
-def config_of(engine: Any) -> dict[str, Any]:
-    """RLGym's base class has the property, and an engine need not implement it."""
-    with suppress(AttributeError, NotImplementedError):
-        return config if isinstance(config := engine.config, dict) else {}
-    return {}
-
-
 def _engine_of(engine: Any) -> EngineSpec:
-    has_delay = bool(config_of(engine).get("rlbot_delay", True))
-    return EngineSpec("rust" if isinstance(engine, RocketSimEngine) else "rlgym", has_delay)
+    return EngineSpec("rust" if isinstance(engine, RocketSimEngine) else "rlgym", has_rlbot_delay(engine))

@@ -19,6 +19,7 @@ from rlgym_sb3.backends.bounds import bounds_of
 from rlgym_sb3.backends.buffers import Array, arrays_of
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.game.records import fields_of, record_type
+from rlgym_sb3.game.scoreboard import write_new_game
 from rlgym_sb3.game.team_sizes import TeamSize
 
 _STATES = 8
@@ -46,7 +47,7 @@ class Fingerprint(NamedTuple):
     def change_in(self, now: "Fingerprint") -> str | None:
         """The first difference, in words."""
         ticks = max(self.controls.shape[1], now.controls.shape[1])
-        before, now = (own._replace(controls=fitted(own.controls, ticks)) for own in (self, now))
+        before, now = (each._replace(controls=fitted(each.controls, ticks)) for each in (self, now))
         for name, old, new in zip(self._fields, before, now, strict=True):
             if old.shape != new.shape:
                 return f"its {name} had shape {old.shape[1:]}, and now have {new.shape[1:]}"
@@ -65,10 +66,10 @@ def stride_of(components: Components, shape: TeamSize, tick_skip: int, fingerpri
         with callers_streams_kept():
             in_play = components.in_play(shape, 1, np.random.default_rng(0))
             in_play.observe(match, _state(shape, 0, random.Random(0)), cars)
-            for own in np.resize(actions, (math.ceil(len(actions) / n_cars), n_cars)):
+            for tried in np.resize(actions, (math.ceil(len(actions) / n_cars), n_cars)):
                 with suppress(PlayerError):  # Masks may rule an action out here.
-                    plans.append(in_play.parse(match, cars, own))
-    changes = (np.flatnonzero((own[:, 1:] != own[:, :-1]).any(axis=(0, 2))) + 1 for own in plans)
+                    plans.append(in_play.parse(match, cars, tried))
+    changes = (np.flatnonzero((plan[:, 1:] != plan[:, :-1]).any(axis=(0, 2))) + 1 for plan in plans)
     return math.gcd(tick_skip, *np.concatenate(list(changes)).tolist())
 
 
@@ -102,7 +103,7 @@ def _play(components: Components, shape: TeamSize, is_masked: bool) -> Fingerpri
             masks.append(in_play.masks(match, records, cars) if is_masked else cars.T[:, :0])
             controls.append(in_play.parse(match, cars, actions))
     controls = [fitted(plans, controls[0].shape[1]) for plans in controls]
-    return Fingerprint(*(np.concatenate(own, dtype="f4") for own in (observations, masks, controls)))
+    return Fingerprint(*(np.concatenate(steps, dtype="f4") for steps in (observations, masks, controls)))
 
 
 def _uniform(draws: random.Random, low: Any, high: Any, *shape: int) -> Array:
@@ -128,6 +129,7 @@ def _state(shape: TeamSize, step: int, draws: random.Random) -> Array:
     records = np.zeros((1, record_type(n_cars).itemsize), np.uint8)
     state = fields_of(records, n_cars)
     cars = state["cars"][0]
+    write_new_game(state[0])
     state["tick_count"], state["gravity"], state["boost_consumption"], state["dodge_deadzone"] = 8 * step, 1, 1, 0.5
     state["boost_pad_timers"] = _uniform(draws, -4, 4, 34).clip(0)
     for bodies, count in ((state, 1), (cars, n_cars)):

@@ -1,6 +1,6 @@
 """The components of an agent that was trained on a user's own env: a copy of them for each match."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +10,11 @@ from rlgym_sb3 import _core
 from rlgym_sb3.agents.components.base import ComponentRunner, Components, Spaces, cannot_play
 from rlgym_sb3.agents.components.calls import ComponentCalls
 from rlgym_sb3.agents.players.base import PlayerError, users_code
-from rlgym_sb3.agents.players.scoreboard import Score
 from rlgym_sb3.backends.bounds import bounds_of
 from rlgym_sb3.backends.buffers import Array, BufferField, Observations
 from rlgym_sb3.backends.workers import spaces, values
-from rlgym_sb3.game.records import agents_of
+from rlgym_sb3.game.records import agents_of, fields_of
+from rlgym_sb3.game.scoreboard import score_of_record
 from rlgym_sb3.game.team_sizes import TeamSize
 
 PARTS = ("obs_builder", "action_parser", "shared_info_provider", "shared_info")
@@ -34,26 +34,27 @@ class EnvComponents(Components):
 
 
 class _InPlay(ComponentRunner):
-    def __init__(self, own: Spaces, shape: TeamSize, matches: list[ComponentCalls]) -> None:
-        self._spaces = own
+    def __init__(self, env_spaces: Spaces, shape: TeamSize, matches: list[ComponentCalls]) -> None:
+        self._spaces = env_spaces
         self._shape = shape
         self._matches = matches
-        self.reads_score = any(match.reads_score for match in matches)
 
     def begin(self, matches: Array) -> None:
         for number in matches.tolist():
             with users_code(number):
                 self._matches[number].begin_game()
 
-    def tell_scores(self, matches: Array, scores: Sequence[Score | None]) -> None:
-        for number, score in zip(matches.tolist(), scores, strict=True):
-            self._matches[number].score = score
-
     def observe(self, matches: Array, records: Array, cars: Array) -> Observations:
         fields, row = spaces.observation_fields(self._spaces.observation), 0
         observations = _rows_of(fields, int(cars.sum()))
-        for number, record, flags in zip(matches.tolist(), records, cars, strict=True):
+        states = fields_of(records, cars.shape[1])
+        controls, is_timed = states["cars"]["controls"].copy(), states["is_timed"].tolist()
+        for index, (number, record, flags) in enumerate(zip(matches.tolist(), records, cars, strict=True)):
             match = self._matches[number]
+            match.score = score_of_record(states[index]) if is_timed[index] else None
+            match.others_controls = {
+                match.agents[car]: controls[index, car] for car, is_driven in enumerate(flags.tolist()) if not is_driven
+            }
             with users_code(number):
                 by_agent = match.observe(_core.game_state_of(record.tobytes(), match.agents))
             for car in np.flatnonzero(flags).tolist():
@@ -79,10 +80,10 @@ class _InPlay(ComponentRunner):
         everyone[:] = np.clip(0, *bounds_of(self._spaces.action))
         everyone[cars] = actions
         plans = []
-        for number, own, flags in zip(matches.tolist(), everyone, cars, strict=True):
+        for number, of_match, flags in zip(matches.tolist(), everyone, cars, strict=True):
             match = self._matches[number]
             with users_code(number):
-                by_agent = match.parse(own)
+                by_agent = match.parse(of_match)
                 plans += [np.array(by_agent[match.agents[car]], np.float32) for car in np.flatnonzero(flags)]
         if not all(plan.ndim == 2 and plan.shape[1] == 8 and len(plan) and np.isfinite(plan).all() for plan in plans):
             raise PlayerError("has an action parser that gave no finite controls of shape (ticks, 8)", matches[0])

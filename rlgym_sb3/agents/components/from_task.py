@@ -15,6 +15,7 @@ from rlgym_sb3.game.hook_memory import Memory
 from rlgym_sb3.game.hooks import HookError, RunningHook
 from rlgym_sb3.game.records import agents_of, fields_of, record_type
 from rlgym_sb3.game.reflection import reflected_records, sees_reflection
+from rlgym_sb3.game.scoreboard import SCOREBOARD_FIELDS
 from rlgym_sb3.game.state_fields import read_only
 from rlgym_sb3.game.team_sizes import TeamSize
 from rlgym_sb3.tasks.actions import Action
@@ -28,6 +29,8 @@ class TaskComponents(Components):
     observation: Sequence[Observation]
     """As a task works them out, or as an agent has stored them."""
     action: Action
+    delay_ticks: int = 0
+    """The part of the action delay that the engine does not add. It is less than the tick skip."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observation", with_reflection(self.observation, False))
@@ -63,15 +66,18 @@ class _InPlay(ComponentRunner):
         self._is_new = np.ones(n_matches, bool)
         self._is_symmetric = components.is_symmetric
         self._reflections = np.ones((n_matches, sum(shape), 8), np.float32)
+        self._delay_ticks = components.delay_ticks
+        self._chosen = np.zeros_like(self._reflections)
 
     def begin(self, matches: Array) -> None:
-        self._is_new[matches] = True
+        self._is_new[matches], self._chosen[matches] = True, 0
         self._shared_memory.forget(matches)
         for hook in self._hooks:
             hook.forget(matches)
 
     def observe(self, matches: Array, records: Array, cars: Array) -> Array:
-        state = self._batch_state(matches, records) if self._hooks else None
+        records, previous = self._completed(matches, records, cars)
+        state = self._batch_state(matches, records, previous) if self._hooks else None
         if self._is_symmetric:
             seen = fields_of(records, sum(self._shape))["cars"]
             self._reflections[matches] = reflection(seen["position"][..., 0], seen["team_num"])
@@ -95,7 +101,18 @@ class _InPlay(ComponentRunner):
     def parse(self, matches: Array, cars: Array, actions: Array) -> Array:
         rows = np.ascontiguousarray(actions.reshape(len(actions), -1), np.float32)
         controls: Array = _core.controls_of(self._parser, rows) * self._reflections[matches][cars]
-        return controls[:, None]
+        index, car = cars.nonzero()
+        before, self._chosen[matches[index], car] = self._chosen[matches[index], car], controls
+        return np.stack([before] * self._delay_ticks + [controls], axis=1)
+
+    def _completed(self, matches: Array, records: Array, cars: Array) -> tuple[Array, Array]:
+        """The records with what their source may not know, and those of the decision before."""
+        records = records.copy()
+        np.copyto(fields_of(records, cars.shape[1])["cars"]["controls"], self._chosen[matches], where=cars[..., None])
+        previous = np.where(self._is_new[matches, None], records, self._previous[matches])
+        _core.count_scores(previous, records)
+        self._previous[matches], self._is_new[matches] = records, False
+        return records, previous
 
     def _built_in(self, part: str, records: Array, cars: Array) -> Array:
         features, n_cars = _core.observations_of(part, records, cars), sum(self._shape)
@@ -103,15 +120,15 @@ class _InPlay(ComponentRunner):
             features[across[cars]] = _core.observations_of(part, reflected_records(records, n_cars), across)
         return features
 
-    def _batch_state(self, matches: Array, records: Array) -> BatchState:
+    def _batch_state(self, matches: Array, records: Array, previous: Array) -> BatchState:
         scene = Scene(agents_of(*self._shape), read_only(matches.copy()), self._rng, self._shared_memory, matches)
-        previous = np.where(self._is_new[matches, None], records, self._previous[matches])
-        self._previous[matches], self._is_new[matches] = records, False
-        # A kickoff follows a goal, and a hook must not take that jump for motion.
-        earlier = BatchState(previous, None, scene)
-        if earlier.goal_scored.any():
-            has_jumped = earlier.goal_scored & ~BatchState(records, None, scene).goal_scored
-            ticks = earlier.tick_count.copy()
+        # A hook must not take the jump to a kickoff for motion.
+        now, earlier = (fields_of(array, sum(self._shape)) for array in (records, previous))
+        if (was_due := earlier["is_kickoff_due"] | BatchState(previous, None, scene).goal_scored).any():
+            has_jumped = was_due & ~now["is_kickoff_due"] & ~BatchState(records, None, scene).goal_scored
+            kept = {name: earlier[name].copy() for name in ("tick_count", *SCOREBOARD_FIELDS)}
             previous[has_jumped] = records[has_jumped]
-            fields_of(previous, sum(self._shape))["tick_count"] = ticks
+            earlier["cars"]["controls"][has_jumped] = 0
+            for name, values in kept.items():
+                earlier[name] = values
         return BatchState(records, previous, scene)

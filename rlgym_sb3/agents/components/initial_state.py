@@ -7,12 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 from rlgym_sb3.agents.components.from_env import PARTS
-from rlgym_sb3.agents.players.scoreboard import NEW_GAME, put_score, score_in
 from rlgym_sb3.backends.workers.match import RLGymMatch
 from rlgym_sb3.backends.workers.published_info import PublishingProvider
 from rlgym_sb3.common.random_state import callers_streams_kept, streams_of
 from rlgym_sb3.game.factories import open_env
-from rlgym_sb3.twins.following import SetStateNotice
+from rlgym_sb3.game.scoreboard import NEW_GAME, put_score, score_in
+from rlgym_sb3.twins.following import STOCK_PROVIDERS
 
 _new_games: weakref.WeakKeyDictionary[RLGymMatch, tuple[Any, Any]] = weakref.WeakKeyDictionary()
 
@@ -22,7 +22,7 @@ def parts_of(match: RLGymMatch) -> list[dict[str, Any]]:
     live = {name: getattr(match.env, name) for name in PARTS}
     provider, choices = live["shared_info_provider"], []
     published = getattr(match.env, "published_info", {})
-    if type(provider) in (type(None), SetStateNotice) and live["shared_info"].keys() <= published.keys():
+    if type(provider) in STOCK_PROVIDERS and live["shared_info"].keys() <= published.keys():
         return [live]
     with suppress(Exception):  # What is wrong with the parts is told when they are kept.
         if not _shares_state(provider, (live["obs_builder"], live["action_parser"])):
@@ -38,12 +38,12 @@ def parts_of(match: RLGymMatch) -> list[dict[str, Any]]:
 
 def renewed(objects: Mapping[str, Any]) -> dict[str, Any]:
     """As far as can be without a new env: what the provider creates is new, and the rest is as it was."""
-    own = copy.deepcopy(dict(objects))
-    if (provider := own.get("shared_info_provider")) is not None:
+    fresh = copy.deepcopy(dict(objects))
+    if (provider := fresh.get("shared_info_provider")) is not None:
         with callers_streams_kept(), streams_of(0):
-            own["shared_info"].update(provider.create({}))
-        put_score(own["shared_info"], NEW_GAME)
-    return own
+            fresh["shared_info"].update(provider.create({}))
+        put_score(fresh["shared_info"], NEW_GAME)
+    return fresh
 
 
 def _new_game(match: RLGymMatch) -> tuple[Any, Any]:

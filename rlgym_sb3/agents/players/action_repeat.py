@@ -15,6 +15,8 @@ class ActionRepeat:
         """Zeros for the cars that are not this driver's."""
         self.holds = np.zeros(n_matches, np.int64)
         """The ticks for which each match's controls still stand."""
+        self.action_delay = driver.action_delay
+        """Whoever plays the controls must hold them back by this."""
         self._driver = driver
         self._due_in = np.zeros(n_matches, np.int64)
         self._unseen_touches = np.zeros((n_matches, n_cars), np.int32)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from rlgym_sb3.common.errors import with_traceback
+from rlgym_sb3.game.control_delays import ENGINE_DELAY
 from rlgym_sb3.game.records import Array
 from rlgym_sb3.game.team_sizes import TeamSize
 
@@ -40,6 +41,8 @@ class Driver(ABC):
 
     tick_skip: int = USUAL_TICK_SKIP
     """The ticks between its decisions."""
+    action_delay: int = ENGINE_DELAY
+    """The ticks by which its controls act late. It is at most the ticks between two changes in them."""
 
     @abstractmethod
     def begin(self, matches: Array) -> None:

@@ -15,6 +15,7 @@ from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP, Driver, Player, Playe
 from rlgym_sb3.agents.players.random_isolation import RandomIsolation
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.validation import is_whole
+from rlgym_sb3.game.control_delays import ENGINE_DELAY
 from rlgym_sb3.game.records import Array, agents_of
 from rlgym_sb3.game.team_sizes import TeamSize
 from rlgym_sb3.tasks.task import LONGEST_TICK_SKIP
@@ -37,7 +38,10 @@ class PythonBot(Player):
         skip = getattr(self._bot, "tick_skip", USUAL_TICK_SKIP)
         if not is_whole(skip) or not 1 <= skip <= LONGEST_TICK_SKIP:
             raise UsageError(f"the tick_skip of {self.name} must be from 1 to {LONGEST_TICK_SKIP}, not {skip!r:.100}")
-        self._tick_skip = int(skip)
+        delay: Any = getattr(self._bot, "action_delay", None)
+        if delay is not None and not (is_whole(delay) and 0 <= delay <= skip):
+            raise UsageError(f"the action_delay of {self.name} must be from 0 to {skip}, not {delay!r:.100}")
+        self._tick_skip, self._action_delay = int(skip), ENGINE_DELAY if delay is None else int(delay)
 
     def driver(self, shape: TeamSize, n_matches: int, rng: np.random.Generator) -> Driver:
         return RandomIsolation(partial(self._driver_of_copies, shape, n_matches), rng)
@@ -47,14 +51,15 @@ class PythonBot(Player):
             copies = [copy.deepcopy(self._bot) for _ in range(n_matches)]
         except Exception as error:
             raise PlayerError(f"cannot be copied for each match: {error}. Give it a __deepcopy__.") from error
-        return _PythonDriver(copies, agents_of(*shape), self._tick_skip)
+        return _PythonDriver(copies, agents_of(*shape), self._tick_skip, self._action_delay)
 
 
 class _PythonDriver(Driver):
-    def __init__(self, bots: list[BotFunction], agents: tuple[str, ...], tick_skip: int) -> None:
+    def __init__(self, bots: list[BotFunction], agents: tuple[str, ...], tick_skip: int, action_delay: int) -> None:
         self._bots = bots
         self._agents = agents
         self.tick_skip = tick_skip
+        self.action_delay = action_delay
 
     def begin(self, matches: Array) -> None:
         for match in matches.tolist():

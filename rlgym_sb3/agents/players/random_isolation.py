@@ -16,7 +16,7 @@ class RandomIsolation(Driver):
         self._reseed()
         with callers_streams_kept(), self._streams:
             self._driver = make_driver()
-        self.tick_skip = self._driver.tick_skip
+        self.tick_skip, self.action_delay = self._driver.tick_skip, self._driver.action_delay
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy gets new streams, as they cannot be pickled."""

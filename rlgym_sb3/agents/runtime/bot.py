@@ -7,7 +7,6 @@ from typing import Any
 from rlbot import flat
 from rlgym_rlbot.rlgym_bot import RLGymBot, RLGymBotConfig, StepOffset
 
-from rlgym_sb3.agents.players.scoreboard import score_of_packet
 from rlgym_sb3.agents.runtime.agent import ExportedAgent
 from rlgym_sb3.agents.runtime.packets import Packets
 from rlgym_sb3.common.errors import UsageError
@@ -60,9 +59,8 @@ class ExportedBot(RLGymBot):  # type: ignore[misc]
         state, self._touches = game_state.game_state(self._ticks_planned, self._touches), game_state.touches()
         try:
             agent = game_state.agents().get(self.player_id)
-            score = score_of_packet(packet)
             plan = (
-                self.exported_agent.decide(agent, state, score).clip(-1, 1).tolist()
+                self.exported_agent.decide(agent, state, game_state.score(), game_state.controls()).clip(-1, 1).tolist()
                 if agent
                 else [[0] * 8] * _IDLE_TICKS
             )

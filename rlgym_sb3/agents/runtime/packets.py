@@ -4,6 +4,7 @@ rlgym-compat's differs from it: its pad timers count up, and its air time stops 
 """
 
 import copy
+import math
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from rlbot import flat
 from rlgym.rocket_league import common_values as game
 from rlgym.rocket_league.api import Car, GameConfig, GameState, PhysicsObject
 
-from rlgym_sb3.game.records import agents_of
+from rlgym_sb3.game.records import Array, agents_of
+from rlgym_sb3.game.scoreboard import Score
 
 # RocketSim's.
 _HANDBRAKE_RISE, _HANDBRAKE_FALL = 5, 2
@@ -67,22 +69,33 @@ class Packets:
         frame = packet.match_info.frame_num
         ticks = max(0, frame - self.tick_count) if self._past else 0
         self._past = {
-            own.player_id: _aged(self._past.get(own.player_id), own, ticks, self._is_as_in_rust)
-            for own in packet.players
+            player.player_id: _aged(self._past.get(player.player_id), player, ticks, self._is_as_in_rust)
+            for player in packet.players
         }
         self._packet, self.tick_count = packet, frame
 
     def forget_motion(self) -> None:
         """The cars have been put at a kickoff."""
-        self._past = {player: _Past(own.touches, own.touched_at) for player, own in self._past.items()}
+        self._past = {player: _Past(past.touches, past.touched_at) for player, past in self._past.items()}
 
     def touches(self) -> dict[int, int]:
-        return {player: own.touches for player, own in self._past.items()}
+        return {player: past.touches for player, past in self._past.items()}
 
     def agents(self) -> dict[int, str]:
         """By player id, in the order of training."""
-        teams = [[own.player_id for own in self._packet.players if bool(own.team) == side] for side in (False, True)]
+        teams = [[car.player_id for car in self._packet.players if bool(car.team) == side] for side in (False, True)]
         return dict(zip((*teams[0], *teams[1]), agents_of(*map(len, teams)), strict=True))
+
+    def score(self) -> Score:
+        """RLBot's clock counts up where there is no limit."""
+        goals, info = {team.team_index: team.score for team in self._packet.teams}, self._packet.match_info
+        seconds = math.inf if info.is_overtime or info.is_unlimited_time else max(0.0, info.game_time_remaining)
+        return Score(goals.get(0, 0), goals.get(1, 0), seconds)
+
+    def controls(self) -> dict[str, Array]:
+        """Each car's on the last tick. What another bot has chosen since cannot be known."""
+        agents = self.agents()
+        return {agents[player.player_id]: _controls(player.last_input) for player in self._packet.players}
 
     def game_state(self, tick_count: int, touches_before: Mapping[int, int]) -> GameState:
         packet, state = self._packet, GameState()
@@ -90,7 +103,7 @@ class Packets:
         state.config.gravity = -packet.match_info.world_gravity_z / game.GRAVITY
         state.config.boost_consumption, state.config.dodge_deadzone = 1, 0.5
         state.ball = _body(packet.balls[0].physics if packet.balls else flat.Physics())
-        players, pads = {own.player_id: own for own in packet.players}, packet.boost_pads
+        players, pads = {info.player_id: info for info in packet.players}, packet.boost_pads
         state.cars = {}
         for player, agent in self.agents().items():
             past = self._past[player]
@@ -107,7 +120,7 @@ def _aged(past: _Past | None, player: flat.PlayerInfo, ticks: int, is_as_in_rust
     past, controls = past or _Past(touched_at=touched_at), player.last_input
     if player.demolished_timeout > 0:
         return past._replace(touched_at=touched_at)
-    is_jumping, was_jumping = (own.air_state == flat.AirState.Jumping for own in (player, past))
+    is_jumping, was_jumping = (car.air_state == flat.AirState.Jumping for car in (player, past))
     # The Rust physics goes by the tick before.
     seen = past if is_as_in_rust and ticks == 1 else player
     is_falling = seen.has_jumped and not is_jumping and seen.air_state not in _NOT_FALLING
@@ -147,6 +160,11 @@ def _car(player: flat.PlayerInfo, past: _Past, touches: int) -> Car:
     car.jump_time, car.air_time_since_jump = past.jumping * tick, past.falling
     car.bump_victim_id, car.is_autoflipping, car.autoflip_timer, car.autoflip_direction = None, False, 0.0, 0.0
     return car
+
+
+def _controls(held: flat.ControllerState) -> Array:
+    axes = held.throttle, held.steer, held.pitch, held.yaw, held.roll
+    return np.array([*axes, held.jump, held.boost, held.handbrake], np.float32)
 
 
 @lru_cache

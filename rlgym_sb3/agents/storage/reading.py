@@ -117,7 +117,7 @@ class _Reader:
             observation = read_parts(Observation, written)
         if action.space() != self._spaces.action:
             raise UsageError(f"its action parser takes {action.space()}, and its policy gives {self._spaces.action}")
-        return TaskComponents(self._spaces, observation, action)
+        return TaskComponents(self._spaces, observation, action, settings.parser_delay())
 
     def _task(self) -> Task | None:
         with suppress(UsageError), imports_refused():

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final, Literal
 
 import numpy as np
 from gymnasium import spaces
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.policy.spec import STOCK_CLASSES, PolicySpec
@@ -37,7 +37,7 @@ class SpaceSettings(Model):
     @classmethod
     def of(cls, space: spaces.Space[Any]) -> "SpaceSettings":
         kinds = {spaces.Box: "box", spaces.Discrete: "discrete", spaces.MultiDiscrete: "multi_discrete"}
-        kind: Any = next((name for own, name in kinds.items() if isinstance(space, own)), "multi_binary")
+        kind: Any = next((name for base, name in kinds.items() if isinstance(space, base)), "multi_binary")
         low, high = (np.ravel(bound).astype(float) for bound in bounds_of(space))
         low, high = (bound[:1] if (bound == bound[0]).all() else bound for bound in (low, high))
         dtype, shape = np.dtype(space.dtype).name, list(map(int, space.shape or ()))
@@ -103,8 +103,19 @@ class GameSettings(Model):
     action: dict[str, Any] | None = None
     physics: Literal["rust", "rlgym"] = "rlgym"
     rlbot_delay: bool = True
+    action_delay: Annotated[Whole, Field(ge=1)] | None = None
+    """Left out where a task's parser adds nothing to `rlbot_delay`."""
     rules: GameRules | None = None
     """Left out where they are Soccar's at `team_size`. In version 1, only task.yml tells of others."""
+
+    @model_validator(mode="after")
+    def _check_delay(self) -> "GameSettings":
+        if self.parser_delay() >= self.tick_skip:
+            raise ValueError(f"an action_delay of {self.action_delay} is too long for a tick_skip of {self.tick_skip}")
+        return self
+
+    def parser_delay(self) -> int:
+        return 0 if self.action_delay is None else self.action_delay - self.rlbot_delay
 
     def usual_rules(self) -> GameRules:
         return GameRules(team_sizes={self.team_size: 1}, rlbot_delay=self.rlbot_delay)
@@ -132,12 +143,12 @@ class AgentSettings(Model):
 def _written(value: Any, algo: str) -> Any:
     """Raises LookupError for what is neither plain data nor a stock class."""
     if isinstance(value, type):
-        names = [name for name, own in STOCK_CLASSES.items() if own is value]
+        names = [name for name, stock in STOCK_CLASSES.items() if stock is value]
         return {"class": sorted(names, key=lambda name: not name.startswith(f"{algo}."))[0]}
     if isinstance(value, Mapping) and all(type(key) is str and key != "class" for key in value):
-        return {key: _written(own, algo) for key, own in value.items()}
+        return {key: _written(item, algo) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_written(own, algo) for own in value]
+        return [_written(item, algo) for item in value]
     value = value.item() if isinstance(value, np.generic) else value
     if value is None or type(value) in (bool, int, float, str):
         return value
@@ -150,5 +161,5 @@ def _read(value: Any) -> Any:
             raise UsageError(unknown_name("class", value["class"], STOCK_CLASSES))
         return STOCK_CLASSES[value["class"]]
     if isinstance(value, dict):
-        return {key: _read(own) for key, own in value.items()}
-    return [_read(own) for own in value] if isinstance(value, list) else value
+        return {key: _read(item) for key, item in value.items()}
+    return [_read(item) for item in value] if isinstance(value, list) else value

@@ -116,7 +116,8 @@ def _game_settings(game: GameSpec, code: dict[str, tuple[Any, str]]) -> GameSett
     if hooks := [partial(part.function, **part.kwargs) for part in parts if isinstance(part, Hook)]:
         code["components"] = hooks, "an observation hook"
     observation = [{"type": "hook"} if isinstance(part, Hook) else part.stored() for part in parts]
-    return settings.replace(observation=observation, action=game.components.action.stored())
+    delay = game.action_delay if game.parser_delay else None
+    return settings.replace(observation=observation, action=game.components.action.stored(), action_delay=delay)
 
 
 def _kept(content: Any, title: str, keeper: Keeper | None) -> SavedCode:
@@ -130,10 +131,10 @@ def _kept(content: Any, title: str, keeper: Keeper | None) -> SavedCode:
 
 def _tensors(agent: Agent) -> dict[str, torch.Tensor]:
     tensors = {f"policy.{name}": weight for name, weight in agent.policy.network.state_dict().items()}
-    tensors |= {f"inputs.{name}": torch.from_numpy(own) for name, own in agent.policy.statistics.items()}
+    tensors |= {f"inputs.{name}": torch.from_numpy(array) for name, array in agent.policy.statistics.items()}
     require_finite(tensors, "The model cannot be an agent, as its training has diverged")
     if game := agent.training_spec.game:
         prints = game.fingerprint._asdict().items()
-        tensors |= {f"fingerprint.{name}": torch.from_numpy(np.array(own)) for name, own in prints}
+        tensors |= {f"fingerprint.{name}": torch.from_numpy(np.array(array)) for name, array in prints}
     # SB3 has one features extractor under three names, and safetensors refuses shared memory.
     return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}

@@ -170,6 +170,7 @@ def _task_json(task: Task, observation_sizes: Sequence[int]) -> str:
     return json.dumps(
         {
             "tick_skip": task.tick_skip,
+            "action_delay": task.action_delay,
             "observations": [{**part.for_core(), "size": size} for part, size in observations],
             "reflects_all_parts": reflects_all(task.padded_observation()),
             "action": task.action.for_core(),

@@ -9,7 +9,8 @@ from rlgym.rocket_league.api import GameState
 from rlgym_sb3 import _core
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.game.records import blue_first, first_flaw, shape_of
+from rlgym_sb3.game.records import as_records, blue_first, fields_of, first_flaw, shape_of
+from rlgym_sb3.game.scoreboard import SCOREBOARD_FIELDS
 from rlgym_sb3.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -55,4 +56,7 @@ class NativeMatch:
             raise ValueError("it must have {} blue and {} orange cars".format(*shape or ()))
         if flaw := first_flaw(record, agents):
             raise ValueError(flaw[1])
-        return record
+        records, present = as_records(record).copy(), self._backend.records([self._number])
+        for name in SCOREBOARD_FIELDS:  # A `GameState` has none, and the game goes on.
+            fields_of(records, len(agents))[name] = fields_of(present, len(agents))[name]
+        return records.tobytes()

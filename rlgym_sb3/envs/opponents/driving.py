@@ -8,7 +8,6 @@ import numpy as np
 from rlgym_sb3.agents.players.action_repeat import ActionRepeat
 from rlgym_sb3.agents.players.base import Player, PlayerError
 from rlgym_sb3.agents.players.checks import try_out
-from rlgym_sb3.agents.players.scoreboard import ScoreReader, score_of_env
 from rlgym_sb3.backends.base import DrivableBackend
 from rlgym_sb3.backends.bounds import bounds_of
 from rlgym_sb3.backends.buffers import Array
@@ -68,8 +67,7 @@ class _PlayerMatches:
         self.player = player
         self._matches = matches
         self._cars = backend.first_rows()[matches, None] + np.arange(sum(shape))
-        self._driver = player.driver(shape, len(matches), rng)
-        self._action_repeat = ActionRepeat(self._driver, *self._cars.shape)
+        self._action_repeat = ActionRepeat(player.driver(shape, len(matches), rng), *self._cars.shape)
         self._touches_followed = np.zeros(self._cars.shape, np.int32)
 
     def begin(self, is_new: Array, is_driven: Array) -> None:
@@ -77,8 +75,8 @@ class _PlayerMatches:
             self._backend.buffers.holds[self._cars[which]] = self._touches_followed[which] = 0
             with self._naming_the_match():
                 self._action_repeat.begin(which, is_driven[self._cars[which]])
-            if isinstance(self._driver, ScoreReader) and self._driver.reads_score:
-                self._driver.tell_scores(which, self._backend.call(score_of_env, self._matches[which].tolist()))
+            cars = self._cars[which][self._action_repeat.cars[which]]
+            self._backend.buffers.delays[cars] = self._action_repeat.action_delay
 
     def follow_step(self) -> None:
         self._follow(np.arange(len(self._matches)))

@@ -1,9 +1,8 @@
 """The places where duels are played: in the Rust physics, in RLGym's, or in an env's own engine."""
 
 import json
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -17,6 +16,7 @@ from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.match import RLGymMatch
 from rlgym_sb3.common.errors import MatchError, UsageError, with_traceback
 from rlgym_sb3.common.random_state import callers_streams_kept, streams_of
+from rlgym_sb3.game.control_delays import ENGINE_DELAY, ControlDelays
 from rlgym_sb3.game.meshes import load_meshes
 from rlgym_sb3.game.records import Array, agents_of, blue_first, fields_of, shape_of
 from rlgym_sb3.game.team_sizes import TeamSize, name_of
@@ -36,8 +36,11 @@ class Arenas(Protocol):
     def begin(self, number: int, rng: np.random.Generator) -> Array:
         """Opens a duel in that arena, and returns its record."""
 
-    def advance(self, ticks: Array, controls: Array) -> tuple[Array, Array]:
-        """Takes (arenas,) and (arenas, cars, 8). Returns a record and a flag for a goal, where ticks are above 0."""
+    def advance(self, ticks: Array, controls: Array, delays: Array) -> tuple[Array, Array]:
+        """Takes (arenas,), (arenas, cars, 8) and (arenas, cars).
+
+        Returns a record and a flag for a goal, where ticks are above 0.
+        """
 
     def close(self) -> None: ...
 
@@ -48,13 +51,12 @@ class Kickoffs:
     def __init__(self, shape: TeamSize, n_duels: int, physics: Physics, rules: GameRules) -> None:
         self.count, self._shape, self._rules = min(n_duels, MOST_ARENAS[physics]), shape, rules
         load_meshes()
-        self._engines: Any
-        if physics == "rlgym":
-            self._engines = _RLGymEngines(shape, self.count, rules)
-        elif rules.rlbot_delay and not engine_rules(rules):
-            self._engines = _core.Arenas(self.count, _core.usable_cores())
-        else:
-            self._engines = _RustEngines(shape, rules)
+        boost_rules = json.dumps(rules.mutators[0].model_dump(exclude=set(STATE_RULES)))
+        self._engines = (
+            _RLGymEngines(shape, self.count, rules)
+            if physics == "rlgym"
+            else _core.Arenas(self.count, boost_rules, _core.usable_cores())
+        )
 
     def begin(self, number: int, rng: np.random.Generator) -> Array:
         records, rules = varied_kickoff(self._shape, rng), self._rules
@@ -67,8 +69,9 @@ class Kickoffs:
         self._engines.place(number, records.tobytes(), int(rng.integers(2**63)))
         return np.asarray(records[0])
 
-    def advance(self, ticks: Array, controls: Array) -> tuple[Array, Array]:
-        records = self._engines.advance(ticks, controls).reshape(np.count_nonzero(ticks), -1)
+    def advance(self, ticks: Array, controls: Array, delays: Array) -> tuple[Array, Array]:
+        delays = np.where(delays == ENGINE_DELAY, self._rules.rlbot_delay, delays).astype(np.uint32)
+        records = self._engines.advance(ticks, controls, delays).reshape(np.count_nonzero(ticks), -1)
         return records, np.abs(fields_of(records, sum(self._shape))["position"][:, 1]) > GOAL_THRESHOLD
 
     def close(self) -> None:
@@ -80,42 +83,26 @@ def engine_rules(rules: GameRules) -> dict[str, Any]:
     return rules.mutators[0].model_dump(exclude=set(STATE_RULES), exclude_defaults=True)
 
 
-class _Engines:
-    """Stands where `_core.Arenas` does, with an engine for each arena."""
+class _RLGymEngines:
+    """Stands where `_core.Arenas` does, with one of RLGym's engines for each arena."""
 
-    def __init__(self, shape: TeamSize) -> None:
-        self._agents = agents_of(*shape)
-        self._steps: dict[int, Callable[[dict[Hashable, Array]], Any]] = {}
-
-    def advance(self, ticks: Array, controls: Array) -> Array:
-        records = bytearray()
-        for number in np.flatnonzero(ticks).tolist():
-            state = self._steps[number](_for_each_tick(self._agents, controls[number], ticks[number]))
-            records += _core.record_of(state, self._agents)
-        return np.frombuffer(records, np.uint8)
-
-
-class _RLGymEngines(_Engines):
     def __init__(self, shape: TeamSize, count: int, rules: GameRules) -> None:
-        super().__init__(shape)
+        self._agents = agents_of(*shape)
         self._engines = [RocketSimEngine(rules.rlbot_delay) for _ in range(count)]
+        self._delayed = [ControlDelays() for _ in range(count)]
 
     def place(self, number: int, record: bytes, seed: int) -> None:
         """RLGym's engine takes no seed."""
         self._engines[number].set_state(_core.game_state_of(record, self._agents), {})
-        self._steps[number] = partial(self._engines[number].step, shared_info={})
+        self._delayed[number].clear()
 
-
-class _RustEngines(_Engines):
-    def __init__(self, shape: TeamSize, rules: GameRules) -> None:
-        super().__init__(shape)
-        self._boost_rules = json.dumps(rules.mutators[0].model_dump(exclude=set(STATE_RULES)))
-        self._has_delay = rules.rlbot_delay
-
-    def place(self, number: int, record: bytes, seed: int) -> None:
-        engine, has_delay = _core.Engine(self._boost_rules, seed), self._has_delay
-        engine.set_state(_core.game_state_of(record, self._agents))
-        self._steps[number] = lambda actions: engine.step(actions, has_delay)
+    def advance(self, ticks: Array, controls: Array, delays: Array) -> Array:
+        records = bytearray()
+        for number in np.flatnonzero(ticks).tolist():
+            plans = _for_each_tick(self._agents, controls[number], ticks[number])
+            state = self._delayed[number].step(self._engines[number], plans, delays[number].tolist(), {})
+            records += _core.record_of(state, self._agents)
+        return np.frombuffer(records, np.uint8)
 
 
 class EnvEngines:
@@ -126,9 +113,10 @@ class EnvEngines:
         self._envs: dict[int, Any] = {}
         self._agents: dict[int, list[Hashable]] = {}
         self._streams: dict[int, _core.Streams] = {}
+        self._delayed: dict[int, ControlDelays] = {}
 
     def begin(self, number: int, rng: np.random.Generator) -> Array:
-        self._streams[number] = streams_of(int(rng.integers(2**63)))
+        self._streams[number], self._delayed[number] = streams_of(int(rng.integers(2**63))), ControlDelays()
         with callers_streams_kept(), self._users_code(number):
             if number not in self._envs:
                 self._envs[number] = RLGymMatch(number, self._env_spec).env
@@ -140,14 +128,14 @@ class EnvEngines:
                     return np.frombuffer(_core.record_of(env.state, self._agents[number]), np.uint8)
         raise UsageError(f"duels need {name_of(self._shape)} in the env's own engine, and no reset of it gave that")
 
-    def advance(self, ticks: Array, controls: Array) -> tuple[Array, Array]:
+    def advance(self, ticks: Array, controls: Array, delays: Array) -> tuple[Array, Array]:
         records, goals = bytearray(), []
         with callers_streams_kept():
             for number in np.flatnonzero(ticks).tolist():
                 env, agents = self._envs[number], self._agents[number]
                 with self._users_code(number):
-                    actions = _for_each_tick(agents, controls[number], ticks[number])
-                    state = env.transition_engine.step(actions, env.shared_info)
+                    plans, engine = _for_each_tick(agents, controls[number], ticks[number]), env.transition_engine
+                    state = self._delayed[number].step(engine, plans, delays[number].tolist(), env.shared_info)
                     records += _core.record_of(state, agents)
                     goals.append(bool(state.goal_scored))
         return np.frombuffer(records, np.uint8).reshape(len(goals), -1), np.array(goals)

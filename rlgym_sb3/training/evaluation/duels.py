@@ -99,9 +99,13 @@ class _Duels:
             # No longer than usual, or a ball could bounce out of the goal unseen.
             ticks = np.minimum(first.holds, second.holds).clip(max=USUAL_TICK_SKIP)
             ticks = np.minimum(ticks, DUEL_TICKS - self._ticks) * self._is_playing
-            records, is_goal = self._arenas.advance(ticks.astype(np.uint32), first.controls + second.controls)
+            controls = first.controls + second.controls
+            delays = np.where(first.cars, first.action_delay, second.action_delay)
+            records, is_goal = self._arenas.advance(ticks.astype(np.uint32), controls, delays)
+            states = fields_of(records, self._n_cars)
+            states["cars"]["controls"] = controls[which]  # RLGym's engine does not keep them.
             self._ticks += ticks
-            is_over = self._count_step(which, fields_of(records, self._n_cars), is_goal, ticks[which])
+            is_over = self._count_step(which, states, is_goal, ticks[which])
             self._follow(which[~is_over], records[~is_over], ticks[which[~is_over]])
             if is_over.any():
                 self._is_playing[which[is_over]] = False

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     panics::without_panic,
-    physics::Physics,
+    physics::{Physics, RLBOT_DELAY},
     state::{Controls, GameState},
     state_check::check,
     task::observations::Observation,
@@ -91,18 +91,14 @@ impl Engine {
             .map(|agent| read_controls(actions, agent))
             .collect::<PyResult<Vec<_>>>()?;
         let ticks = by_car.first().map_or(1, Vec::len);
-        if let Some(car) = by_car.iter().position(|own| own.len() < ticks) {
+        if let Some(car) = by_car.iter().position(|choices| choices.len() < ticks) {
             let (first, other) = (name_of(&agents[0]), name_of(&agents[car]));
             return Err(invalid(format!(
                 "{first} has controls for {ticks} ticks, and {other} for fewer"
             )));
         }
-        guarded(|| {
-            self.physics
-                .step(&mut self.state, ticks, delay, |tick, car| {
-                    Some(by_car[car][tick])
-                });
-        })?;
+        let delay = if delay { RLBOT_DELAY } else { 0 };
+        guarded(|| self.physics.step(&mut self.state, ticks, &by_car, delay))?;
         game_state::build(&self.state, &agents, config.bind(py))
     }
 }

@@ -15,6 +15,7 @@ use super::{arrays::copy_floats, invalid};
 use crate::{
     field::PAD_COUNT,
     record,
+    scoreboard::Scoreboard,
     state::{Body, Car, CarIndex, Config, GameState, Wheels},
 };
 
@@ -95,6 +96,7 @@ pub fn read(state: &Object, agents: &[Object]) -> PyResult<GameState> {
             boost_consumption: config.number(intern!(py, "boost_consumption"))?,
             dodge_deadzone: config.number(intern!(py, "dodge_deadzone"))?,
         },
+        scoreboard: Scoreboard::default(),
         ball: read_body(
             &Fields(&state.getattr(intern!(py, "ball"))?, &|| "the ball".into()),
             Some(Mat3A::IDENTITY),

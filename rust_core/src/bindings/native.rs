@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use numpy::{PyArray1, PyReadonlyArrayDyn, PyReadwriteArray1, PyReadwriteArray2};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn, PyReadwriteArray1, PyReadwriteArray2};
 use pyo3::{exceptions::PyOSError, prelude::*};
 
 use super::{invalid, parse};
@@ -44,6 +44,7 @@ struct Buffers<'py> {
     actions: PyReadonlyArrayDyn<'py, f32>,
     controls: PyReadonlyArrayDyn<'py, f32>,
     holds: PyReadwriteArray1<'py, u32>,
+    delays: PyReadonlyArray1<'py, i32>,
     observations: PyReadwriteArray2<'py, f32>,
     terminal_observations: PyReadwriteArray2<'py, f32>,
     action_masks: PyReadwriteArray2<'py, bool>,
@@ -61,6 +62,7 @@ impl Buffers<'_> {
             actions: self.actions.as_slice()?,
             controls: self.controls.as_slice()?.as_chunks().0,
             holds: self.holds.as_slice_mut()?,
+            delays: self.delays.as_slice()?,
             observations: self.observations.as_slice_mut()?,
             terminal_observations: self.terminal_observations.as_slice_mut()?,
             action_masks: self.action_masks.as_slice_mut()?,

@@ -5,7 +5,7 @@
 use fastrand::Rng;
 use numpy::{
     Element, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
-    PyReadonlyArray3, PyUntypedArrayMethods,
+    PyReadonlyArray3, PyReadwriteArray2, PyUntypedArrayMethods,
 };
 use pyo3::{exceptions::PyOSError, prelude::*};
 
@@ -66,6 +66,29 @@ pub fn controls_of<'py>(parser: &str, actions: PyReadonlyArray2<'py, f32>) -> Ta
     PyArray1::from_iter(actions.py(), controls).reshape([actions.shape()[0], 8])
 }
 
+/// Gives each record whose scoreboard is not of a timed game the one that follows from its previous record's.
+#[pyfunction]
+pub fn count_scores(
+    previous: PyReadonlyArray2<u8>,
+    mut records: PyReadwriteArray2<u8>,
+) -> PyResult<()> {
+    let size = records.shape()[1];
+    let pairs = (previous.as_slice()?.chunks(size)).zip(records.as_slice_mut()?.chunks_mut(size));
+    for (before, now) in pairs {
+        let mut state = record::read(now).map_err(invalid)?;
+        if !state.scoreboard.is_timed {
+            let previous = record::read(before).map_err(invalid)?;
+            let mut board = previous.scoreboard;
+            if board.is_kickoff_due {
+                board = board.at_kickoff();
+            }
+            state.scoreboard = board.after(&previous, &state);
+            record::write(&state, now);
+        }
+    }
+    Ok(())
+}
+
 fn for_each_car<'py, T: Element>(
     records: &PyReadonlyArray2<'py, u8>,
     cars: &PyReadonlyArray2<'py, bool>,
@@ -96,8 +119,8 @@ pub struct Arenas(arenas::Arenas);
 #[pymethods]
 impl Arenas {
     #[new]
-    fn new(count: usize, threads: usize) -> PyResult<Self> {
-        arenas::Arenas::new(count, threads)
+    fn new(count: usize, boost_rules: &str, threads: usize) -> PyResult<Self> {
+        arenas::Arenas::new(count, parse(boost_rules)?, threads)
             .map(Self)
             .map_err(|error| PyOSError::new_err(format!("cannot start {threads} threads: {error}")))
     }
@@ -108,15 +131,17 @@ impl Arenas {
         Ok(())
     }
 
-    /// Takes (arenas,) and (arenas, cars, 8). Returns the records of the arenas with ticks above 0.
+    /// Takes (arenas,), (arenas, cars, 8) and (arenas, cars). Returns the records of those with ticks above 0.
     fn advance<'py>(
         &mut self,
         py: Python<'py>,
         ticks: PyReadonlyArray1<u32>,
         controls: PyReadonlyArray3<f32>,
+        delays: PyReadonlyArray2<u32>,
     ) -> PyResult<Bound<'py, PyArray1<u8>>> {
         let (ticks, controls) = (ticks.as_slice()?, controls.as_slice()?.as_chunks().0);
-        py.detach(|| self.0.advance(ticks, controls))?;
+        let delays = delays.as_slice()?;
+        py.detach(|| self.0.advance(ticks, controls, delays))?;
         let played = (0..ticks.len()).filter(|&number| ticks[number] > 0);
         let states = played.filter_map(|number| self.0.state(number));
         let records: Vec<_> = states.map(record::to_bytes).collect();

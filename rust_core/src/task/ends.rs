@@ -20,6 +20,7 @@ pub enum Condition {
     Goal,
     Timeout { seconds: f64 },
     NoTouch { seconds: f64 },
+    Game { seconds: f64, max_overtime: f64 },
     FirstTouch,
     BallLanded,
     Hook,
@@ -30,6 +31,8 @@ pub enum Condition {
 pub struct Clock {
     since_start: u32,
     since_touch: u32,
+    /// `None` until overtime begins.
+    in_overtime: Option<u32>,
 }
 
 impl Clock {
@@ -40,6 +43,8 @@ impl Clock {
         } else {
             self.since_touch.saturating_add(ticks)
         };
+        let so_far = self.in_overtime.map(|so_far| so_far.saturating_add(ticks));
+        self.in_overtime = state.scoreboard.is_overtime.then_some(so_far.unwrap_or(0));
     }
 }
 
@@ -50,6 +55,11 @@ impl Condition {
             Self::Goal => state.scoring_team().is_some(),
             Self::Timeout { seconds } => seconds_in(clock.since_start) >= seconds,
             Self::NoTouch { seconds } => seconds_in(clock.since_touch) >= seconds,
+            Self::Game { max_overtime, .. } => {
+                let is_drawn =
+                    (clock.in_overtime).is_some_and(|ticks| seconds_in(ticks) >= max_overtime);
+                state.scoreboard.is_over || is_drawn
+            }
             Self::FirstTouch => state.was_touched(),
             Self::BallLanded => ball_landed(previous, state),
             Self::Hook => false,

@@ -1,16 +1,72 @@
-//! The 90 actions of RLGym's `LookupTableAction`, in its order.
+//! A table of actions, with its masks. The default is RLGym's `LookupTableAction`, in its order.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
+
+use serde::Deserialize;
 
 use crate::state::Controls;
 
 const AXIS: [i8; 3] = [-1, 0, 1];
 const BUTTON: [i8; 2] = [0, 1];
 
-pub static LOOKUP_TABLE: LazyLock<Vec<Controls>> = LazyLock::new(|| {
+pub static RLGYM_TABLE: LazyLock<LookupTable> = LazyLock::new(|| {
     let actions = driving().into_iter().chain(flying());
-    actions.map(|action| action.map(f32::from)).collect()
+    Vec::from_iter(actions.map(|action| action.map(f32::from))).into()
 });
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Vec<Controls>")]
+pub struct LookupTable {
+    actions: Arc<[Controls]>,
+    /// By the bits that `mask` makes of its arguments.
+    masks: [Arc<[bool]>; 8],
+    demoed_mask: Arc<[bool]>,
+}
+
+impl LookupTable {
+    pub fn actions(&self) -> &[Controls] {
+        &self.actions
+    }
+
+    pub fn mask(&self, on_ground: bool, may_boost: bool, may_jump: bool) -> &[bool] {
+        &self.masks
+            [usize::from(on_ground) | usize::from(may_boost) << 1 | usize::from(may_jump) << 2]
+    }
+
+    pub fn demoed_mask(&self) -> &[bool] {
+        &self.demoed_mask
+    }
+}
+
+impl Default for LookupTable {
+    fn default() -> Self {
+        RLGYM_TABLE.clone()
+    }
+}
+
+impl From<Vec<Controls>> for LookupTable {
+    fn from(actions: Vec<Controls>) -> Self {
+        let masks = std::array::from_fn(|bits| {
+            let [on_ground, may_boost, may_jump] = [1, 2, 4].map(|bit| bits & bit != 0);
+            mask_of(&actions, |[_, _, tilts, _, rolls, jumps, boosts, _]| {
+                let turns_in_vain = on_ground && !jumps && (tilts || rolls);
+                (may_boost || !boosts) && (may_jump || !jumps) && !turns_in_vain
+            })
+        });
+        Self {
+            masks,
+            demoed_mask: mask_of(&actions, |pressed| pressed == [false; 8]),
+            actions: actions.into(),
+        }
+    }
+}
+
+/// A policy must have a choice, so a mask that would rule out every action rules out none.
+fn mask_of(actions: &[Controls], is_useful: impl Fn([bool; 8]) -> bool) -> Arc<[bool]> {
+    let useful = (actions.iter()).map(|action| is_useful(action.map(|control| control != 0.0)));
+    let has_none = !useful.clone().any(|is_useful| is_useful);
+    useful.map(|is_useful| is_useful || has_none).collect()
+}
 
 fn driving() -> Vec<[i8; 8]> {
     let mut actions = Vec::new();
@@ -55,10 +111,9 @@ mod tests {
 
     #[test]
     fn there_are_ninety_actions_and_the_ninth_does_nothing() {
-        assert_eq!(LOOKUP_TABLE.len(), 90);
-        let idle = LOOKUP_TABLE
-            .iter()
-            .position(|action| action.iter().all(|&control| control == 0.0));
+        let table = LookupTable::default();
+        assert_eq!(table.actions().len(), 90);
+        let idle = (table.actions().iter()).position(|&action| action == [0.0; 8]);
         assert_eq!(idle, Some(8));
     }
 }

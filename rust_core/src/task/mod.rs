@@ -17,12 +17,15 @@ use serde::Deserialize;
 use crate::{
     physics::BoostRules,
     rows::Widths,
+    scoreboard::Scoreboard,
     state::{Car, Config, Controls, GameState, Hitbox},
 };
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Task {
     pub tick_skip: u32,
+    /// The ticks of each step that still have the previous controls.
+    pub action_delay: u32,
     /// Joined end to end.
     pub observations: Vec<observations::Observation>,
     /// Whether a symmetric part stands beside others, which then see the same reflection.
@@ -51,6 +54,15 @@ impl Task {
         } else {
             controls
         }
+    }
+
+    /// The scoreboard that an episode begins with.
+    pub fn new_game(&self) -> Scoreboard {
+        let timed = self.ends.iter().find_map(|end| match end.condition {
+            ends::Condition::Game { seconds, .. } => Some(Scoreboard::timed(seconds)),
+            _ => None,
+        });
+        timed.unwrap_or_default()
     }
 
     /// The widths of the first car's rows. Python has made sure that every car's are the same.

@@ -32,11 +32,12 @@ pub fn reflected_body(body: &Body) -> Body {
     }
 }
 
-/// The whole match in the mirror. Python's `hooks/reflection.py` does the same to records.
+/// The whole match in the mirror. Python's `game/reflection.py` does the same to records.
 pub fn reflected_state(state: &GameState) -> GameState {
     let reflected_car = |car: &Car| Car {
         physics: reflected_body(&car.physics),
         flip_torque: car.flip_torque * Vec3A::new(-1.0, 1.0, -1.0),
+        controls: reflected_controls(car.controls),
         autoflip_direction: -car.autoflip_direction,
         wheels_with_contact: car.wheels_with_contact.sides_swapped(),
         ..*car
