@@ -16,7 +16,7 @@ from itertools import cycle
 import numpy as np
 
 from benchmarks.measuring import median_ratio, play_randomly
-from rlgym_sb3 import RLGymVecEnv, _core
+from rlgym_sb3 import RLGymVecEnv, Task, _core
 from rlgym_sb3.game.meshes import load_meshes
 
 TICK_SKIP = 8
@@ -38,13 +38,14 @@ SITUATIONS = [
 
 
 def bare_physics(n_arenas: int, rng: np.random.Generator) -> Callable[[], object]:
-    arenas, ticks = _core.Arenas(n_arenas, 1), np.full(n_arenas, TICK_SKIP, np.uint32)
+    arenas = _core.Arenas(n_arenas, Task().mutators.model_dump_json(), 1)
+    ticks, delays = np.full(n_arenas, TICK_SKIP, np.uint32), np.ones((n_arenas, 2), np.uint32)
     for number, seed in enumerate(rng.integers(2**63, size=n_arenas).tolist()):
         arenas.place(number, _core.draw_start('{"type": "kickoff"}', 1, 1, 1.0, seed), seed)
     controls = rng.uniform(-1, 1, (CONTROL_SETS, n_arenas, 2, 8)).astype(np.float32)
     controls[..., 5:] = rng.random((CONTROL_SETS, n_arenas, 2, 3)) < SHARES_PRESSED
     upcoming = cycle(controls)
-    return lambda: arenas.advance(ticks, next(upcoming))
+    return lambda: arenas.advance(ticks, next(upcoming), delays)
 
 
 def warmed_up(name: str, n_matches: int, seed: int, stack: ExitStack) -> Callable[[], object]:

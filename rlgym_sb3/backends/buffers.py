@@ -44,6 +44,7 @@ class BufferLayout:
             "actions": self.action,
             "controls": BufferField((8,), "float32"),
             "holds": BufferField((), "uint32"),
+            "delays": BufferField((), "int32"),
             "rewards": BufferField((), "float32"),
             "reward_terms": BufferField((self.n_terms,), "float32"),
             "action_masks": BufferField((self.mask_size,), "bool"),
@@ -73,6 +74,8 @@ class Buffers:
     """Take the place of what the action parser gives, for each car whose hold is above 0."""
     holds: Array
     """The ticks for which each car's `controls` still stand. Its match counts them down."""
+    delays: Array
+    """The ticks by which each car's `controls` act late. Below 0, it is the engine's own delay."""
     observations: Observations
     """On a row whose episode has just ended, the first observation of the next."""
     terminal_observations: Observations

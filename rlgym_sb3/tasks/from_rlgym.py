@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rlgym.rocket_league import obs_builders, sim
-from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
 from rlgym.rocket_league.common_values import TICKS_PER_SECOND
 from rlgym.rocket_league.done_conditions import AnyCondition, GoalCondition, NoTouchTimeoutCondition, TimeoutCondition
 from rlgym.rocket_league.reward_functions import CombinedReward, GoalReward, TouchReward
@@ -20,12 +19,12 @@ from rlgym_sb3 import drop_ins
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.factories import call_factory
 from rlgym_sb3.game.gym_wrapper import unwrapped
-from rlgym_sb3.tasks import actions, ends, observations, rewards, starts
+from rlgym_sb3.tasks import ends, observations, rewards, starts
+from rlgym_sb3.tasks.parser_conversion import settings_of_parser
 from rlgym_sb3.tasks.rules import HITBOXES
-from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, ReflectedAction
 from rlgym_sb3.twins.compact import CompactObs
-from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, HookCondition
-from rlgym_sb3.twins.following import SetStateNotice
+from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, GameOverCondition, HookCondition
+from rlgym_sb3.twins.following import STOCK_PROVIDERS
 from rlgym_sb3.twins.joined_observations import HookObs, JoinedObs, ReflectedObs
 from rlgym_sb3.twins.observations import RelativeObs
 from rlgym_sb3.twins.rewards import GoalTwin, JudgedReward, RewardTwin
@@ -70,12 +69,14 @@ class _Reader:
     def __init__(self) -> None:
         self.unconverted: defaultdict[str, list[str]] = defaultdict(list)
         self.settings: dict[str, Any] = {"mutators": {}, "tick_skip": 1}
+        self._rlbot_delay = True
 
     def read_components(self, builder: Any, parser: Any, provider: Any) -> None:
-        if type(provider) not in (type(None), SetStateNotice):
+        if type(provider) not in STOCK_PROVIDERS:
             self._refuse("shared info", provider)
         self.settings["observation"] = parts = list(self._observations(builder))
-        self._read_parser(parser, any(part.reflects_actions for part in parts))
+        is_symmetric = any(part.reflects_actions for part in parts)
+        self.settings |= settings_of_parser(parser, is_symmetric, self._rlbot_delay, self._refuse)
 
     def read_env(self, env: Any, overrides: Mapping[str, Any]) -> None:
         self._read_engine(env.transition_engine)
@@ -97,8 +98,8 @@ class _Reader:
     def _read_engine(self, engine: Any) -> None:
         if type(engine) not in (sim.RocketSimEngine, drop_ins.RocketSimEngine):
             self._refuse("engine", engine)
-        elif not engine.config["rlbot_delay"]:
-            self._refuse("engine", engine, "rlbot_delay=False")
+        else:
+            self._rlbot_delay = bool(engine.config["rlbot_delay"])
         self.settings["mutators"].update(getattr(engine, "_boost_rules", {}))
 
     def _read_mutator(self, mutator: Any) -> None:
@@ -134,24 +135,6 @@ class _Reader:
         else:
             self._refuse("starts", mutator)
 
-    def _read_parser(self, parser: Any, is_symmetric: bool) -> None:
-        if type(parser) is RepeatAction:
-            self.settings["tick_skip"], parser = parser.repeats, parser.parser
-        if (type(parser) is ReflectedAction) != is_symmetric:
-            self._refuse("action", parser, "a task reflects its actions if, and only if, its observation is symmetric")
-        if type(parser) is ReflectedAction:
-            parser = parser.parser
-        if type(parser) is LookupTableAction:
-            self.settings["action"] = actions.Lookup()
-        elif type(parser) is MultiDiscreteAction:
-            self.settings["action"] = actions.MultiDiscrete(bins=parser.bins)
-        elif type(parser) is ContinuousAction:
-            self.settings["action"] = actions.Continuous(gain=parser.gain)
-        else:
-            self._refuse("action", parser)
-            if self.settings["tick_skip"] == 1:
-                self._refuse("tick_skip", parser, "it may repeat its controls")
-
     def _observations(self, builder: Any) -> Iterator[observations.Observation]:
         if type(builder) is JoinedObs:
             parts = [part for inner in builder.builders for part in self._observations(inner)]
@@ -180,7 +163,7 @@ class _Reader:
             yield ends.Timeout(seconds=condition.timeout_seconds, truncates=truncates)
         elif kind is NoTouchTimeoutCondition:
             yield ends.NoTouch(seconds=condition.timeout_seconds, truncates=truncates)
-        elif kind in (FirstTouchCondition, BallLandedCondition, HookCondition):
+        elif kind in (FirstTouchCondition, BallLandedCondition, GameOverCondition, HookCondition):
             yield condition.part.replace(truncates=truncates)
         elif condition is not None:
             self._refuse("ends", condition)

@@ -12,6 +12,7 @@ from rlgym_sb3.game.records import Array
 from rlgym_sb3.game.reflection import ACROSS, PAD_ACROSS, ROTATION_SIGNS
 from rlgym_sb3.twins.compact import CompactObs
 from rlgym_sb3.twins.following import Follower
+from rlgym_sb3.twins.shared_info import reflected_info
 
 
 class HookObs(Follower, ObsBuilder):  # type: ignore[misc]
@@ -50,7 +51,7 @@ class ReflectedObs(ObsBuilder):  # type: ignore[misc]
         across = [agent for agent in agents if cars[agent].physics.position[0] * (1 - 2 * cars[agent].team_num) < 0]
         seen = self.builder.build_obs([agent for agent in agents if agent not in across], state, shared_info)
         if across:
-            seen |= self.builder.build_obs(across, _reflected_state(state), shared_info)
+            seen |= self.builder.build_obs(across, _reflected_state(state), reflected_info(shared_info))
         return {agent: seen[agent] for agent in agents}
 
 

@@ -12,7 +12,7 @@ from rlgym_sb3 import _core
 from rlgym_sb3.game.batch_state import BatchState
 from rlgym_sb3.game.hooks import Hook, RunningHook
 from rlgym_sb3.game.records import as_records, blue_first, shape_of
-from rlgym_sb3.twins.following import opening_scene
+from rlgym_sb3.twins.following import opening_scene, scoreboard_lent_to
 
 _CONFIG = ("gravity", "boost_consumption", "dodge_deadzone")
 
@@ -44,7 +44,8 @@ class StartTwin(StateMutator):  # type: ignore[misc]
         for name in _CONFIG:
             setattr(batch.config, name, getattr(state.config, name))
         if self._hook is not None:
-            RunningHook(self._hook, 1).start(batch)
+            with scoreboard_lent_to(batch, shared_info):
+                RunningHook(self._hook, 1).start(batch)
         drawn = _core.game_state_of(records.tobytes(), agents)
         state.ball, state.boost_pad_timers, state.config = drawn.ball, drawn.boost_pad_timers, drawn.config
         state.cars.update(drawn.cars)

@@ -12,6 +12,7 @@ pub mod panics;
 pub mod physics;
 pub mod record;
 pub mod rows;
+pub mod scoreboard;
 pub mod shared_memory;
 pub mod state;
 pub mod state_check;

@@ -89,11 +89,11 @@ def test_every_part_that_cannot_be_converted_is_named():
     env.state_mutator = MutatorSequence(env.state_mutator, RandomPhysicsMutator())
     env.reward_fn = CombinedReward(GoalReward(), TunedTouch(), DistributeRewardsWrapper(GoalReward(), team_coef=0.9))
     env.termination_cond = AllCondition(GoalCondition())
-    env.transition_engine = RocketSimEngine(rlbot_delay=False)
+    env.transition_engine = type("MyEngine", (RocketSimEngine,), {})()
     with pytest.raises(UsageError) as raised:
         Task.from_rlgym(env)
     assert [line.strip() for line in str(raised.value).splitlines()[1:-1]] == [
-        "engine: RocketSimEngine (rlbot_delay=False)",
+        "engine: MyEngine",
         "starts: RandomPhysicsMutator",
         "ends: AllCondition",
         "rewards: TunedTouch, DistributeRewardsWrapper (it shares in a way that zero_sum and team_spirit cannot)",

@@ -1,7 +1,7 @@
 """An exported agent: from RLGym's state to the controls of the next few ticks."""
 
 import json
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,10 @@ import numpy as np
 
 from rlgym_sb3.agents.code.saved_code import SavedCode
 from rlgym_sb3.agents.components.calls import ComponentCalls
-from rlgym_sb3.agents.players.scoreboard import Score
 from rlgym_sb3.agents.runtime.onnx_policy import MASK, NOISE, OnnxPolicy
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.game.scoreboard import Score
 
 DESIGN_FILE = "design.json"
 POLICY_FILE = "policy.onnx"
@@ -36,7 +36,9 @@ class ExportedAgent:
         if self._calls is not None:
             self._calls.is_new = True
 
-    def decide(self, agent: Hashable, state: Any, score: Score | None = None) -> Array:
+    def decide(
+        self, agent: Hashable, state: Any, score: Score | None = None, controls: Mapping[str, Array] | None = None
+    ) -> Array:
         """(ticks, 8). The state's cars are in the order of training: blue's, and then orange's."""
         if self._calls is None or self._calls.agents != list(state.cars):
             self._calls = ComponentCalls(self.objects, tuple(state.cars))
@@ -44,6 +46,7 @@ class ExportedAgent:
         calls, car = self._calls, list(state.cars).index(agent)
         only = agent if self.design["observes_alone"] else None
         calls.score = score
+        calls.others_controls = {name: held for name, held in (controls or {}).items() if name != agent}
         self.observation = calls.observe(state, only)[agent]
         masks = np.ones((len(state.cars), self.design["mask_size"]), bool)
         if masks.size:

@@ -58,9 +58,8 @@ class RLGymMatch:
 
     def hold_teams(self, shape: TeamSize, max_draws: int) -> None:
         self._shape, self._agent_count = shape, AgentCount(sum(shape), max_draws)
-        self.stepper = self.control_override = ControlOverride(
-            self.env, self._buffers.controls[self.rows], self._buffers.holds[self.rows]
-        )
+        driving = (array[self.rows] for array in (self._buffers.controls, self._buffers.holds, self._buffers.delays))
+        self.stepper = self.control_override = ControlOverride(self.env, *driving)
 
     def reset(self, options: dict[str, Any] | None = None) -> None:
         n_agents, max_draws = self._agent_count
@@ -123,7 +122,8 @@ class RLGymMatch:
             self.fail(f"the action mask function {error}")
 
     def record(self) -> bytes:
-        return _core.record_of(self.env.state, self.agents)
+        assert self.control_override is not None
+        return self.control_override.record(self.agents)
 
     def catch_up(self) -> None:
         """Follow a change that a method such as `set_state` has made between steps."""
@@ -135,6 +135,8 @@ class RLGymMatch:
         # A row keeps its agent, even if the env now lists the same agents in another order.
         if self.agents and (self._shape or set(agents) != set(self.agents)):
             self.agents = agents
+        if self.control_override is not None:
+            self.control_override.clear()
         self.counter.jump_to(self.env.state)
 
     def fail(self, cause: str) -> NoReturn:

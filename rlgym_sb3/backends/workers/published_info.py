@@ -6,7 +6,7 @@ from typing import Any
 from rlgym_sb3.backends.workers.proxies import set_on_env
 from rlgym_sb3.game.factories import Factory, call_factory
 from rlgym_sb3.game.gym_wrapper import unwrapped
-from rlgym_sb3.twins.following import SetStateNotice
+from rlgym_sb3.twins.following import STOCK_PROVIDERS
 
 
 class PublishingProvider:
@@ -42,7 +42,7 @@ def build_with(factory: Factory, values: Mapping[str, Any], first_match: int = 0
     """
     built = call_factory(factory, first_match + match_number)
     if hasattr(env := unwrapped(built), "shared_info_provider"):
-        if type(env.shared_info_provider) not in (type(None), SetStateNotice):
+        if type(env.shared_info_provider) not in STOCK_PROVIDERS:
             set_on_env(env, "shared_info_provider", PublishingProvider(env.shared_info_provider))
         publish(values, env)
     return built

@@ -20,6 +20,7 @@ from rlgym_sb3.game.rendering.frame_state import FrameState
 from rlgym_sb3.game.rendering.painter import Captions, paint
 from rlgym_sb3.game.rendering.panel import Panel
 from rlgym_sb3.game.team_sizes import main_shape, name_of
+from rlgym_sb3.tasks.ends import Game
 from rlgym_sb3.tasks.task import Task
 
 _SECONDS_OF_CHEERING = 1.5
@@ -27,10 +28,14 @@ _THE_MATCH = np.ones(1, bool)
 
 
 def as_a_game(task: Task) -> Task:
-    """One with two teams gets kickoffs and goals in place of its starts and ends, at its main team size."""
+    """One with two teams gets kickoffs and goals in place of its starts and ends, at its main team size.
+
+    A timed game stays one.
+    """
     if not min(shape := main_shape(task.shapes())):
         return task
-    ends: list[Any] = ["goal", {"no_touch": 30}]
+    timed_game = [end for end in task.ends if isinstance(end, Game)]
+    ends: list[Any] = timed_game or ["goal", {"no_touch": 30}]
     return task.replace(starts="kickoff", ends=ends, observation=task.padded_observation(), team_size=name_of(shape))
 
 

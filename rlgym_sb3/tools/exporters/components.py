@@ -4,9 +4,11 @@ from rlgym_sb3.agents.agent import GameSpec
 from rlgym_sb3.agents.code.pickler import keep
 from rlgym_sb3.agents.code.saved_code import SavedCode
 from rlgym_sb3.agents.components.from_task import TaskComponents
+from rlgym_sb3.game.scoreboard import SCOREBOARD
 from rlgym_sb3.tasks.observations import Hook
 from rlgym_sb3.twins.actions import lookup_masks
 from rlgym_sb3.twins.joined_observations import HookObs, JoinedObs
+from rlgym_sb3.twins.scoreboard import Scoreboard
 
 
 def components_of(game: GameSpec, is_masked: bool) -> SavedCode:
@@ -23,9 +25,9 @@ def components_of(game: GameSpec, is_masked: bool) -> SavedCode:
     return keep(
         {
             "obs_builder": builders[0] if len(builders) == 1 else JoinedObs(*builders),
-            "action_parser": action.whole_parser(game.components.observation, game.tick_skip),
+            "action_parser": action.whole_parser(game.components.observation, game.tick_skip, game.parser_delay),
             "shared_info_provider": None,
-            "shared_info": {},
+            "shared_info": {SCOREBOARD: Scoreboard()},
             "action_masks": getattr(action.to_rlgym(), "action_masks", lookup_masks) if is_masked else None,
         }
     )

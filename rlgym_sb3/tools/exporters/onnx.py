@@ -38,7 +38,7 @@ def standalone_graph(agent: Agent) -> bytes:
     model = onnx.load_from_string(_export(_Graph(agent, reflection, takes_noise=False), "the graph"))
     facts = {"algo": agent.algo, "steps": agent.steps, "samples": agent.policy.really_samples}
     if game := agent.training_spec.game:
-        facts |= {"tick_skip": game.tick_skip, "symmetric": reflection is not None}
+        facts |= {"tick_skip": game.tick_skip, "action_delay": game.action_delay, "symmetric": reflection is not None}
     onnx.helper.set_model_props(model, {key: json.dumps(fact) for key, fact in facts.items()})
     content: bytes = model.SerializeToString()
     return content

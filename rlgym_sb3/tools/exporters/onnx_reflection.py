@@ -16,7 +16,13 @@ from rlgym_sb3.agents.components.from_env import EnvComponents
 from rlgym_sb3.agents.components.from_task import TaskComponents
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.tasks.actions import Action, Continuous, Lookup, MultiDiscrete
-from rlgym_sb3.twins.actions import ContinuousAction, MultiDiscreteAction, ReflectedAction
+from rlgym_sb3.twins.actions import (
+    ContinuousAction,
+    DelayedRepeatAction,
+    MultiDiscreteAction,
+    ReflectedAction,
+    TableAction,
+)
 
 SIDE_INPUTS = ("car_x", "team_num")
 
@@ -51,10 +57,10 @@ class Reflection:
         # A factory that calls a task's `to_rlgym`, or that puts the same parsers together itself.
         parser: Any = components.objects.get("action_parser")
         is_reflected = False
-        while type(parser) in (RepeatAction, ReflectedAction):
+        while type(parser) in (RepeatAction, DelayedRepeatAction, ReflectedAction):
             is_reflected, parser = is_reflected or type(parser) is ReflectedAction, parser.parser
-        if is_reflected and type(parser) is LookupTableAction:
-            return cls(Lookup())
+        if is_reflected and type(parser) in (LookupTableAction, TableAction):
+            return cls(Lookup(table=parser._lookup_table))
         if is_reflected and type(parser) is MultiDiscreteAction:
             return cls(MultiDiscrete(bins=parser.bins))
         return cls(Continuous()) if is_reflected and type(parser) is ContinuousAction else None

@@ -47,7 +47,8 @@ class TrialEvaluator:
         self._source, self._settings, self._task = plan.source, plan.settings, None
         usual = _GYMNASIUM_EPISODES if isinstance(standard, str) else USUAL_EPISODES
         if isinstance(standard, Task):
-            senses = {key: getattr(plan.source, key) for key in ("observation", "action", "tick_skip", "hitbox")}
+            keys = ("observation", "action", "tick_skip", "action_delay", "hitbox")
+            senses = {key: getattr(plan.source, key) for key in keys}
             task = env_building.configured(standard.replace(**senses), plan.settings.eval_env_kwargs)
             assert isinstance(task, Task)
             self._task, usual = task, _EPISODES_OF_A_TASK

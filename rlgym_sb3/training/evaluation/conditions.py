@@ -24,7 +24,8 @@ class Conditions(BaseModel):
 
     @classmethod
     def of_episodes(cls, settings: Mapping[str, Any]) -> "Conditions":
-        return cls(digests={name: _digest(value) for name, value in settings.items() if value})
+        in_use = {name: value for name, value in settings.items() if value or name == "action_delay"}
+        return cls(digests={name: _digest(value) for name, value in in_use.items()})
 
     def changes_since(self, before: "Conditions") -> list[str]:
         if self.rules is not None and before.rules is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from rlgym_sb3.agents.components.extraction import config_of
+from rlgym_sb3.game.control_delays import config_of
 from rlgym_sb3.tasks.files import stored_task
 from rlgym_sb3.tasks.task import Task
 

@@ -44,7 +44,7 @@ mod core {
         game_counter::GameCounter,
         game_state::{game_state_of, record_of},
         native::{Matches, first_flaw, load_meshes, record_layout},
-        players::{Arenas, bot_controls, controls_of, masks_of, observations_of},
+        players::{Arenas, bot_controls, controls_of, count_scores, masks_of, observations_of},
         streams::Streams,
         sum_tree::SumTree,
         twins::{ball_landed, draw_start, pay},

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::{
     state::{Controls, GameState},
-    task::lookup_table::LOOKUP_TABLE,
+    task::lookup_table::RLGYM_TABLE,
 };
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -31,7 +31,7 @@ impl Bot {
         );
         match self {
             Self::Idle => Controls::default(),
-            Self::Random => LOOKUP_TABLE[rng.usize(..LOOKUP_TABLE.len())],
+            Self::Random => RLGYM_TABLE.actions()[rng.usize(..RLGYM_TABLE.actions().len())],
             Self::Chaser => simple::chaser(&body, &ball),
             Self::Striker => simple::striker(&body, &ball),
             Self::Sweeper => sweeper::controls(state, car),
