@@ -12,7 +12,7 @@ from rlgym.rocket_league.api import Car, GameState
 
 Array = NDArray[Any]
 
-_OWN_FEATURES = 63
+_FIRST_FEATURES = 63
 _OTHER_CAR_FEATURES = 15
 _LINEAR = 1 / game.CAR_MAX_SPEED
 _CLOSE = 400
@@ -42,7 +42,7 @@ class CompactObs(ObsBuilder):  # type: ignore[misc]
         self.symmetric = symmetric
 
     def get_obs_space(self, agent: Hashable) -> tuple[str, int]:
-        return "real", _OWN_FEATURES + 2 * self.others * _OTHER_CAR_FEATURES
+        return "real", _FIRST_FEATURES + 2 * self.others * _OTHER_CAR_FEATURES
 
     def reset(self, agents: list[Hashable], initial_state: GameState, shared_info: dict[str, Any]) -> None:
         """There is nothing to remember."""
@@ -54,8 +54,8 @@ class CompactObs(ObsBuilder):  # type: ignore[misc]
         view, cars = _View(observer, state, self.symmetric), [car for car in state.cars.values() if car is not observer]
         features = [*view.of_car(), *view.of_ball(game.GRAVITY * state.config.gravity), view.of_pad(state)]
         ball = state.ball.position.tolist()
-        for is_own_team in (True, False):
-            team = [car for car in cars if (car.team_num == observer.team_num) == is_own_team and not car.is_demoed]
+        for is_its_team in (True, False):
+            team = [car for car in cars if (car.team_num == observer.team_num) == is_its_team and not car.is_demoed]
             nearest = sorted(team, key=lambda car: _whole_distance(car.physics.position.tolist(), ball))
             for car in nearest[: self.others]:
                 features += view.of_other(car)

@@ -6,10 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rlgym.rocket_league.action_parsers import LookupTableAction
 
 from rlgym_sb3.tasks.observations import Default, Hook, Relative
 from rlgym_sb3.twins import actions, compact, observations
+from rlgym_sb3.twins.shared_info import CONTROLS
 from tests.real_play import RARE_MOMENTS, histories, moments_in, rows
+
+TABLE = LookupTableAction.make_lookup_table()
 
 
 def last_two_heights(state):
@@ -23,6 +27,7 @@ def assert_twin_agrees(part, played, atol=2e-5):
         twin, agents, shared_info = part.to_rlgym(), list(history[0].state.cars), {}
         twin.reset(agents, history[0].state, shared_info)
         for step in history:
+            shared_info[CONTROLS] = dict(zip(agents, TABLE[step.actions], strict=True))
             built = rows(twin.build_obs(agents, step.state, shared_info))
             np.testing.assert_allclose(built, step.observations, atol=atol, rtol=1e-6)
         assert twin.get_obs_space(agents[0]) == ("real", built.shape[1])

@@ -4,19 +4,19 @@ use std::{cmp::Ordering, f32::consts::FRAC_1_PI};
 
 use glam::{Mat3A, Vec2, Vec3A, Vec3Swizzles};
 
-use super::{features::Features, symmetry};
+use super::{LINEAR, features::Features};
 use crate::{
     field::{
-        BACK_WALL_Y, BALL_RESTING_HEIGHT, BIG_PADS, CAR_MAX_SPEED, GRAVITY, HALF_TURN, ORANGE_GOAL,
-        SIDE_WALL_X, pad_position,
+        BACK_WALL_Y, BALL_RESTING_HEIGHT, BIG_PADS, GRAVITY, HALF_TURN, ORANGE_GOAL, SIDE_WALL_X,
+        pad_position,
     },
     state::{Body, Car, GameState, Team},
+    task::symmetry,
 };
 
-const OWN_FEATURES: usize = 63;
+const FIRST_FEATURES: usize = 63;
 const OTHER_CAR_FEATURES: usize = 15;
 
-const LINEAR: f32 = 1.0 / CAR_MAX_SPEED;
 /// Within this distance along each axis, the ball's offset is seen magnified.
 const CLOSE: f32 = 400.0;
 /// The ball is forecast for as long as a car at this speed would take to reach it.
@@ -29,17 +29,17 @@ const BALL_BOUNDS: Vec2 = Vec2::new(
 );
 
 pub fn size(others: usize) -> usize {
-    OWN_FEATURES + 2 * others * OTHER_CAR_FEATURES
+    FIRST_FEATURES + 2 * others * OTHER_CAR_FEATURES
 }
 
 pub fn write(
     state: &GameState,
-    own: usize,
+    observer: usize,
     others: usize,
     symmetric: bool,
     features: &mut Features,
 ) {
-    let car = &state.cars[own];
+    let car = &state.cars[observer];
     let side = Side {
         team: car.team,
         is_reflected: symmetric && symmetry::is_reflected(car),
@@ -56,7 +56,7 @@ pub fn write(
     view.write_pad(state, features);
     for team in [car.team, car.team.other()] {
         let is_seen = |&(index, other): &(usize, &Car)| {
-            index != own && other.team == team && !other.is_demoed()
+            index != observer && other.team == team && !other.is_demoed()
         };
         let mut cars: Vec<_> = state.cars.iter().enumerate().filter(is_seen).collect();
         let to_ball = |other: &Car| whole_distance(other.physics.position, state.ball.position);
