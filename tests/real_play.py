@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlgym_sb3 import RLGymVecEnv, Task
-from tests.playing import STRAIGHT_BOOST, chase, same_action
+from tests.playing import IDLE, STRAIGHT_BOOST, chase, same_action
 
 RARE_MOMENTS = ("is_demoed", "is_flipping", "has_double_jumped", "is_supersonic", "is_boosting", "ball_touches")
 ALL_STARTS = ["kickoff", "random", "shot", "save", "aerial"]
@@ -20,6 +20,8 @@ class Step(NamedTuple):
     observations: np.ndarray
     terms: dict
     masks: np.ndarray
+    actions: np.ndarray
+    """Those that led to the state."""
 
 
 def rows(by_agent):
@@ -54,13 +56,15 @@ def histories(n_matches=12, steps=250, seed=0, observation=(), **settings):
             [state] = env.get_attr("state", own[0])
             if set(cars) <= state.cars.keys():
                 observations[own] = rows(env.env_method("set_state", ram(state, *cars), indices=own[0])[0])
-        played = [[] for _ in matches]
+        played, actions = [[] for _ in matches], same_action(env, IDLE)
         for step in range(steps):
             terms, masks = env.reward_terms(), env.action_masks()
             for history, own in zip(played, matches, strict=True):
                 earned = {label: values[own] for label, values in terms.items()}
-                history.append(Step(env.get_attr("state", own[0])[0], observations[own, skipped:], earned, masks[own]))
-            observations = env.step(chase(observations, rng) if step > 5 else same_action(env, STRAIGHT_BOOST))[0]
+                [state] = env.get_attr("state", own[0])
+                history.append(Step(state, observations[own, skipped:], earned, masks[own], actions[own]))
+            actions = chase(observations, rng) if step > 5 else same_action(env, STRAIGHT_BOOST)
+            observations = env.step(actions)[0]
     return played
 
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rlgym.rocket_league import obs_builders, sim
+from rlgym.rocket_league import sim
 from rlgym.rocket_league.common_values import TICKS_PER_SECOND
 from rlgym.rocket_league.done_conditions import AnyCondition, GoalCondition, NoTouchTimeoutCondition, TimeoutCondition
 from rlgym.rocket_league.reward_functions import CombinedReward, GoalReward, TouchReward
@@ -19,14 +19,12 @@ from rlgym_sb3 import drop_ins
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.factories import call_factory
 from rlgym_sb3.game.gym_wrapper import unwrapped
-from rlgym_sb3.tasks import ends, observations, rewards, starts
+from rlgym_sb3.tasks import ends, rewards, starts
+from rlgym_sb3.tasks.observation_conversion import observations_of
 from rlgym_sb3.tasks.parser_conversion import settings_of_parser
 from rlgym_sb3.tasks.rules import HITBOXES
-from rlgym_sb3.twins.compact import CompactObs
 from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, GameOverCondition, HookCondition
 from rlgym_sb3.twins.following import STOCK_PROVIDERS
-from rlgym_sb3.twins.joined_observations import HookObs, JoinedObs, ReflectedObs
-from rlgym_sb3.twins.observations import RelativeObs
 from rlgym_sb3.twins.rewards import GoalTwin, JudgedReward, RewardTwin
 from rlgym_sb3.twins.starts import Rules, StartMix, StartTwin, TeamSizeMix
 
@@ -74,7 +72,7 @@ class _Reader:
     def read_components(self, builder: Any, parser: Any, provider: Any) -> None:
         if type(provider) not in STOCK_PROVIDERS:
             self._refuse("shared info", provider)
-        self.settings["observation"] = parts = list(self._observations(builder))
+        self.settings["observation"] = parts = list(observations_of(builder, self._refuse))
         is_symmetric = any(part.reflects_actions for part in parts)
         self.settings |= settings_of_parser(parser, is_symmetric, self._rlbot_delay, self._refuse)
 
@@ -134,23 +132,6 @@ class _Reader:
                 yield from self._starts(inner, scale * probability)
         else:
             self._refuse("starts", mutator)
-
-    def _observations(self, builder: Any) -> Iterator[observations.Observation]:
-        if type(builder) is JoinedObs:
-            parts = [part for inner in builder.builders for part in self._observations(inner)]
-            yield from observations.with_reflection(parts, builder.reflects_all_parts)
-        elif type(builder) is ReflectedObs:
-            yield from self._observations(builder.builder)
-        elif type(builder) in (obs_builders.DefaultObs, drop_ins.DefaultObs):
-            yield observations.Default(**drop_ins.default_obs_settings(builder))
-        elif type(builder) is RelativeObs:
-            yield observations.Relative(padding=builder.zero_padding or 0)
-        elif type(builder) is CompactObs:
-            yield observations.Compact(others=builder.others, symmetric=builder.symmetric)
-        elif type(builder) is HookObs:
-            yield builder.part
-        else:
-            self._refuse("observation", builder)
 
     def _ends(self, condition: Any, truncates: bool) -> Iterator[ends.End]:
         kind = type(condition)

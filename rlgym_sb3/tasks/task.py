@@ -14,7 +14,7 @@ from rlgym_sb3.game.team_sizes import TeamSize, name_of, plainest_form, read_sha
 from rlgym_sb3.tasks.actions import Action
 from rlgym_sb3.tasks.ends import End, Game
 from rlgym_sb3.tasks.from_rlgym import settings_of_components, settings_of_env
-from rlgym_sb3.tasks.observations import Default, Observation, Relative, with_reflection
+from rlgym_sb3.tasks.observations import Observation, Padded, with_reflection
 from rlgym_sb3.tasks.part import Model
 from rlgym_sb3.tasks.reading import read_labelled, read_parts
 from rlgym_sb3.tasks.rewards import Reward
@@ -98,7 +98,7 @@ class Task(Model):
         if not self.observation:
             raise ValueError("observation: there must be at least one part")
         for part in self.padded_observation():
-            if isinstance(part, Default | Relative):
+            if isinstance(part, Padded):
                 padding = part.padding or 0
                 if len({max(blue, padding) + max(orange, padding) for blue, orange in self.shapes()}) > 1:
                     raise ValueError(

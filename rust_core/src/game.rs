@@ -14,8 +14,8 @@ use crate::{
     task::{
         Task,
         ends::Clock,
+        observations::Observer,
         starts::{self, Start},
-        symmetry,
     },
 };
 
@@ -97,17 +97,12 @@ impl Match {
 
     /// Writes each car's observation and action mask.
     pub fn observe(&self, task: &Task, rows: &mut Rows) -> Result<(), String> {
-        let mut reflection = None;
+        // The stream moves only when the cars are placed, so a shuffled order lasts until then, and costs no draw.
+        let shuffle_seed = Some(self.rng.get_seed());
+        let mut observer = Observer::new(&self.state, task.reflects_all_parts, shuffle_seed);
         for (index, car) in self.state.cars.iter().enumerate() {
-            let seen = if task.reflects_all_parts && symmetry::is_reflected(car) {
-                reflection.get_or_insert_with(|| symmetry::reflected_state(&self.state))
-            } else {
-                &self.state
-            };
             let row = row_of(rows.observations, rows.widths.observation, index);
-            let rest = (task.observations.iter())
-                .fold(&mut *row, |rest, part| part.write(seen, index, rest));
-            assert!(rest.is_empty(), "the observation fills its row");
+            observer.write(&task.observations, index, row);
             // Without an early exit, the compiler checks several numbers at once.
             if !row.iter().fold(true, |all, value| all & value.is_finite()) {
                 let agent = self.state.name_of(index);

@@ -18,3 +18,4 @@ pub mod state;
 pub mod state_check;
 pub mod sum_tree;
 pub mod task;
+pub mod trajectory;

@@ -18,7 +18,7 @@ def components_of(game: GameSpec, is_masked: bool) -> SavedCode:
         return game.code
     # A hook's twin would otherwise bring along its part of the task, and with that most of this package.
     builders = [
-        HookObs(None, part.hook(part.label())) if isinstance(part, Hook) else part.to_rlgym()
+        HookObs(None, part.hook(part.label())) if isinstance(part, Hook) else part.unshuffled().to_rlgym()
         for part in game.components.observation
     ]
     action = game.components.action

@@ -28,6 +28,7 @@ PACKAGE = "bot_runtime"
 _ROOTS = (
     *("agents.runtime.bot", "agents.runtime.self_test", "_core", "drop_ins", "backends.workers.published_info"),
     *("twins.actions", "twins.compact", "twins.observations", "twins.joined_observations"),
+    *("twins.advanced", "twins.ball_prediction", "twins.entities", "twins.info_observations"),
 )
 _STAND_INS = {
     "_core": "agents.runtime.core_stand_in",

@@ -3,9 +3,7 @@
 //! A hook appears here only as a place that Python fills.
 
 pub mod actions;
-mod compact;
 pub mod ends;
-mod features;
 pub mod lookup_table;
 pub mod observations;
 pub mod rewards;
@@ -48,7 +46,10 @@ impl Task {
     /// The controls for an action that was chosen on seeing `car`.
     pub fn controls(&self, action: &[f32], car: &Car) -> Controls {
         let controls = self.action.controls(action);
-        let is_symmetric = self.observations.iter().any(|part| part.is_symmetric());
+        let is_symmetric = self
+            .observations
+            .iter()
+            .any(observations::Observation::is_symmetric);
         if is_symmetric && symmetry::is_reflected(car) {
             symmetry::reflected_controls(controls)
         } else {
