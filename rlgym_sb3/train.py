@@ -86,7 +86,7 @@ def train(
     """
     check_yaml_files(conf_file, env)
     # Imported here so that --help and a mistyped flag need not wait for torch.
-    from rlgym_sb3.training.launch import Launch
+    from rlgym_sb3.training.launch import LaunchOptions, resume_run, start_run
     from rlgym_sb3.training.logs.console import TrainingConsole
     from rlgym_sb3.training.runs.new_run import plan_new_run
 
@@ -97,7 +97,7 @@ def train(
     origins |= {"trial_id": validation.whole_number("--trial-id", trial_id, least=0), "study_name": study_name}
     arguments = {key: value for key, value in (given | origins | flags).items() if value is not None}
     warm_up = validation.whole_number("--warm-up-critic", warm_up_critic, least=0) or 0
-    launch = Launch(TrainingConsole(is_quiet=not verbose), arguments, print_config, reset_reward_norm, warm_up)
+    options = LaunchOptions(TrainingConsole(is_quiet=not verbose), arguments, print_config, reset_reward_norm, warm_up)
     if trial_id is None and (study_name or storage):
         raise UsageError("--study-name and --storage need --trial-id or -optimize")
     if resume is not None:
@@ -106,20 +106,20 @@ def train(
         if trial_id is not None:
             raise UsageError("--resume goes on with a run, and --trial-id starts a new one: give only one")
         with trusting(trust):
-            return launch.resume(Path(resume), rollback, given, flags)
+            return resume_run(options, Path(resume), rollback, given, flags)
     if rollback is not None:
         raise UsageError("--rollback needs --resume RUN")
     starts = (origins["trained_agent"] or None, origins["distill"])
     log_folder = Path(log_folder).expanduser()
     if trial_id is None:
         subject = (algo or USUAL_ALGO, given["env"] or USUAL_ENV, given["conf_file"])
-        make_plan = partial(plan_new_run, *subject, flags, seed, *starts)
+        make_config = partial(plan_new_run, *subject, flags, seed, *starts)
     else:
         from rlgym_sb3.tools.tuning.retraining import plan_trial
 
-        make_plan = partial(plan_trial, given | origins, flags, storage, log_folder)
+        make_config = partial(plan_trial, given | origins, flags, storage, log_folder)
     with trusting(trust):
-        return launch.start(make_plan, log_folder, uuid)
+        return start_run(options, make_config, log_folder, uuid)
 
 
 def _run(save_now: str | None = None, optimize_hyperparameters: bool = False, **arguments: Any) -> None:

@@ -15,16 +15,16 @@ from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
 from rlgym_sb3.training import env_building
 from rlgym_sb3.training.algorithms import ALGORITHMS
 from rlgym_sb3.training.checkpoints import restoring
-from rlgym_sb3.training.checkpoints.replay import load_replay_buffer
+from rlgym_sb3.training.checkpoints.replay_buffer import load_replay_buffer
 from rlgym_sb3.training.curriculum import Curriculum
 from rlgym_sb3.training.distributed.rank import Rank
 from rlgym_sb3.training.runs.run_config import RunConfig
 from rlgym_sb3.training.scheduler import Scheduler
 
 
-def build_env(plan: RunConfig, curriculum: Curriculum, steps: int, rank: Rank | None) -> VecEnv:
+def build_env(config: RunConfig, curriculum: Curriculum, steps: int, rank: Rank | None) -> VecEnv:
     """The env that the run has at the step count `steps`, without wrappers."""
-    source, settings, values = plan.source, curriculum.settings, curriculum.values(steps)
+    source, settings, values = config.source, curriculum.settings, curriculum.values(steps)
     for stage in curriculum.by_stage:
         env_building.check_keys_apply(source, stage)
     if rank is not None:
@@ -32,46 +32,46 @@ def build_env(plan: RunConfig, curriculum: Curriculum, steps: int, rank: Rank | 
     if isinstance(source, str):
         return env_building.open_gymnasium(source, settings)
     shared_info = curriculum.shared_info(values, steps)
-    return env_building.open_matches(source, settings, values.opponents, shared_info, _seed(plan, steps, rank), rank)
+    return env_building.open_matches(source, settings, values.opponents, shared_info, _seed(config, steps, rank), rank)
 
 
 def build_model(
-    plan: RunConfig, env: VecEnv, scheduler: Scheduler, steps: int, rank: Rank | None, check_stages: bool = False
+    config: RunConfig, env: VecEnv, scheduler: Scheduler, steps: int, rank: Rank | None, check_stages: bool = False
 ) -> BaseAlgorithm:
     """An untrained model at the step count `steps`, on `env` in its wrappers.
 
     :param check_stages: Whether to check that every stage is feasible. At a rebuild, the memory that the last model
         still holds would count against this one.
     """
-    algorithm, stages = ALGORITHMS[plan.record.algo], scheduler.stages
+    algorithm, stages = ALGORITHMS[config.record.algo], scheduler.stages
     wrapped = env_building.wrapped(env, stages[0])
     for settings in stages if check_stages else ():
         algorithm.check(wrapped, settings)
-    model = algorithm.build(wrapped, stages, scheduler.hyperparams(scheduler.values), _seed(plan, steps, rank))
-    model.seed, model.num_timesteps = plan.record.seed, steps
+    model = algorithm.build(wrapped, stages, scheduler.hyperparams(scheduler.values), _seed(config, steps, rank))
+    model.seed, model.num_timesteps = config.record.seed, steps
     scheduler.set_hyperparams(model, scheduler.values)
     return model
 
 
-def load_starting_state(plan: RunConfig, model: BaseAlgorithm, agent: Agent | None) -> list[Snapshot]:
+def load_starting_state(config: RunConfig, model: BaseAlgorithm, agent: Agent | None) -> list[Snapshot]:
     """Load the checkpoint of a resume or the model of `-i`, or check the teacher. Returns the pool for `past`.
 
     :param agent: The model as an agent, whose fingerprint shows whether it observes and acts as the saved one did.
     """
-    checkpoint, warm_start = plan.checkpoint, plan.warm_start
+    checkpoint, warm_start = config.checkpoint, config.warm_start
     if checkpoint is not None:
         restoring.load_checkpoint(model, checkpoint)
         if change := _change_since(checkpoint.fingerprint(), agent):
-            plan.changes.append(
+            config.changes.append(
                 f"the observation or the action parser ({change}), so past has a new pool and any replay buffer "
                 "starts empty"
             )
             return []
         load_replay_buffer(model, checkpoint.file)
-    elif plan.teacher is not None:
+    elif config.teacher is not None:
         assert model.env is not None
         check_student(model)
-        check_teacher(plan.teacher, model.env)
+        check_teacher(config.teacher, model.env)
     elif warm_start is not None:
         warm_start.give_to(model)
         if change := _change_since(warm_start.fingerprint, agent):
@@ -83,7 +83,7 @@ def load_starting_state(plan: RunConfig, model: BaseAlgorithm, agent: Agent | No
             return []
         warm_start.give_transitions_to(model)
         checkpoint = warm_start.checkpoint
-    return list(restoring.load_pool(model, checkpoint))[-plan.settings.pool_size :] if checkpoint else []
+    return list(restoring.load_pool(model, checkpoint))[-config.settings.pool_size :] if checkpoint else []
 
 
 def close_env(env: VecEnv | None) -> None:
@@ -108,9 +108,9 @@ def closed_on_error(env: VecEnv | None) -> Iterator[None]:
         raise
 
 
-def _seed(plan: RunConfig, steps: int, rank: Rank | None) -> int:
+def _seed(config: RunConfig, steps: int, rank: Rank | None) -> int:
     """It depends on the step count, or a resumed run would play the same starts again."""
-    seed = plan.record.seed
+    seed = config.record.seed
     if steps:
         seed = int(np.random.SeedSequence([seed, steps]).generate_state(1)[0] // 2)
     return rank.seed(seed) if rank else seed

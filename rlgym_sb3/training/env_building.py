@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import gymnasium
+from gymnasium import spaces
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack, VecMonitor, VecNormalize
 
@@ -15,10 +16,9 @@ from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.game.factories import Factory, takes_match_number
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.config.references import resolve
-from rlgym_sb3.training.config.settings import RunSettings
+from rlgym_sb3.training.config.settings import Normalize, RunSettings
 from rlgym_sb3.training.distributed.rank import Rank
 from rlgym_sb3.training.env_names import EnvSource, import_packages
-from rlgym_sb3.training.feasibility import check_normalize
 
 _MOST_GYMNASIUM_ENVS = 4096
 _ONLY_FOR = {
@@ -144,3 +144,13 @@ def _make(
     for wrap in wrappers:
         env = wrap(env)
     return env
+
+
+def check_normalize(normalize: Normalize, observations: spaces.Space[Any]) -> None:
+    parts = observations.spaces if isinstance(observations, spaces.Dict) else {"": observations}
+    for key in (normalize.norm_obs_keys or parts) if normalize.norm_obs else ():
+        if not isinstance(parts.get(key), spaces.Box):
+            raise UsageError(
+                f"normalize: norm_obs needs Box observations, and this env has {observations}. "
+                "Write normalize: {norm_obs: false}, or name the Box parts of a dict in norm_obs_keys."
+            )

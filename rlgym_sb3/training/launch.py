@@ -1,5 +1,6 @@
 """Opens a new run or an old one, and hands it to a `Trainer`."""
 
+import platform
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -7,8 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
+from rlgym_sb3 import _core
 from rlgym_sb3.common.atomic_files import writing
 from rlgym_sb3.common.atomic_folders import clear_drafts
 from rlgym_sb3.common.credentials import with_placeholders
@@ -18,17 +21,16 @@ from rlgym_sb3.common.torch_threads import torch_threads
 from rlgym_sb3.tasks.files import record_task, stored_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
-from rlgym_sb3.training.checkpoints.manager import CheckpointManager
-from rlgym_sb3.training.checkpoints.rollback import make_way
+from rlgym_sb3.training.checkpoints.manager import CheckpointManager, make_way
 from rlgym_sb3.training.config.entries import names_a_module
-from rlgym_sb3.training.distributed import restarts
+from rlgym_sb3.training.distributed import torchrun
 from rlgym_sb3.training.distributed.connection import Connection
 from rlgym_sb3.training.distributed.follower import follow
+from rlgym_sb3.training.distributed.rank import Rank
 from rlgym_sb3.training.logs.console import TrainingConsole
 from rlgym_sb3.training.logs.wandb_log import import_wandb
 from rlgym_sb3.training.runs.folder import RunFolder, as_yaml
-from rlgym_sb3.training.runs.hardware import describe_machine
-from rlgym_sb3.training.runs.project import marks_of, relative, sources_in_use, task_files
+from rlgym_sb3.training.runs.record import marks_of, relative, sources_in_use, task_files
 from rlgym_sb3.training.runs.reopening import find_run, record_now
 from rlgym_sb3.training.runs.resume import plan_resume
 from rlgym_sb3.training.runs.run_config import RunConfig
@@ -48,19 +50,11 @@ class LaunchOptions:
     callbacks: Sequence[BaseCallback] = ()
 
 
-class Launch(LaunchOptions):
-    def start(self, make_plan: Callable[[], RunConfig], log_folder: Path, has_uuid: bool = False) -> Path:
-        return start_run(self, make_plan, log_folder, has_uuid)
-
-    def resume(self, path: Path, rollback: Any, given: Mapping[str, Any], flags: Mapping[str, Any]) -> Path:
-        return resume_run(self, path, rollback, given, flags)
-
-
 def start_run(
-    options: LaunchOptions, make_plan: Callable[[], RunConfig], log_folder: Path, has_uuid: bool = False
+    options: LaunchOptions, make_config: Callable[[], RunConfig], log_folder: Path, has_uuid: bool = False
 ) -> Path:
     """Train a new run. Returns its folder or, if the settings are only printed, the one that it would go in."""
-    return _as_one_job(options, lambda: _start(options, make_plan(), log_folder, has_uuid), is_repeatable=False)
+    return _as_one_job(options, lambda: _start(options, make_config(), log_folder, has_uuid), is_repeatable=False)
 
 
 def resume_run(
@@ -75,19 +69,19 @@ def resume_run(
     return _as_one_job(options, lambda: _resume(options, path, rollback, given, flags), is_repeatable=not acts_once)
 
 
-def _start(options: LaunchOptions, plan: RunConfig, log_folder: Path, has_uuid: bool) -> Path:
+def _start(options: LaunchOptions, config: RunConfig, log_folder: Path, has_uuid: bool) -> Path:
     if options.print_config:
-        _print(plan)
+        _print(config)
         return log_folder
     with ExitStack() as stack:
 
         def open_folder() -> RunFolder:
-            store = partial(_store, plan, arguments=options.arguments)
-            folder = RunFolder.create(log_folder, plan.record.algo, plan.env_id, store, has_uuid)
+            store = partial(_store, config, arguments=options.arguments)
+            folder = RunFolder.create(log_folder, config.record.algo, config.env_id, store, has_uuid)
             stack.enter_context(folder.locked())
             return folder
 
-        return _train(options, plan, open_folder)
+        return _train(options, config, open_folder)
 
 
 def _resume(
@@ -108,33 +102,33 @@ def _resume(
         elif rollback is not None:
             checkpoint = checkpoints.at(rollback)
         stack.enter_context(searching(Path(record.working_folder)))
-        plan = plan_resume(folder, record, checkpoint, flags)
+        config = plan_resume(folder, record, checkpoint, flags)
         if options.print_config:
-            _print(plan)
+            _print(config)
             return folder.path
-        if plan.steps >= plan.end:
-            done = plan.steps - record.first_step
+        if config.steps >= config.end:
+            done = config.steps - record.first_step
             options.console.say(f"{folder.path} has trained {done:,} steps, which is its budget. Extend it with -n.")
             return folder.path
 
         def open_folder() -> RunFolder:
             try:
                 clear_drafts(folder)
-                make_way(folder, plan, latest)
+                make_way(folder, config, latest)
             except OSError as error:
                 raise UsageError(f"cannot make way in {folder.path} for the training to go on: {error}") from None
-            _store(plan, folder, options.arguments)
+            _store(config, folder, options.arguments)
             return folder
 
-        return _train(options, plan, open_folder)
+        return _train(options, config, open_folder)
 
 
-def _train(options: LaunchOptions, plan: RunConfig, open_folder: Callable[[], RunFolder]) -> Path:
+def _train(options: LaunchOptions, config: RunConfig, open_folder: Callable[[], RunFolder]) -> Path:
     def open_and_remember() -> RunFolder:
-        restarts.remember(options.arguments, (folder := open_folder()).path)
+        torchrun.remember(options.arguments, (folder := open_folder()).path)
         return folder
 
-    settings, connection = plan.settings, Connection.joined()
+    settings, connection = config.settings, Connection.joined()
     if settings.track:
         import_wandb(settings.wandb)
     with ExitStack() as stack:
@@ -142,7 +136,7 @@ def _train(options: LaunchOptions, plan: RunConfig, open_folder: Callable[[], Ru
             stack.enter_context(connection.rank.sharing_cores(settings.num_threads))
         elif settings.num_threads:
             stack.enter_context(torch_threads(settings.num_threads))
-        trainer = stack.enter_context(closing(Trainer(plan, connection)))
+        trainer = stack.enter_context(closing(Trainer(config, connection)))
         if options.reset_reward_norm:
             trainer.reset_reward_norm()
         if options.warm_up_critic:
@@ -162,15 +156,15 @@ def _as_one_job(options: LaunchOptions, train: Callable[[], Path], is_repeatable
 
 
 def _unless_restarted(options: LaunchOptions, train: Callable[[], Path], is_repeatable: bool) -> Path:
-    if (run := restarts.run_before_restart(options.arguments, is_repeatable)) is None:
+    if (run := torchrun.run_before_restart(options.arguments, is_repeatable)) is None:
         return train()
     options.console.say(f"torchrun has restarted this job, which goes on with {run}")
     # The run has stored what the flags set, and has its rollback and any reset behind it.
     return _resume(replace(options, reset_reward_norm=False, warm_up_critic=0), run, None, {}, {})
 
 
-def _store(plan: RunConfig, folder: RunFolder, arguments: Mapping[str, Any]) -> None:
-    record, conf_file, home = plan.record, plan.record.conf_file, Path(plan.record.working_folder)
+def _store(config: RunConfig, folder: RunFolder, arguments: Mapping[str, Any]) -> None:
+    record, conf_file, home = config.record, config.record.conf_file, Path(config.record.working_folder)
     files = task_files(record.env)
     if conf_file is not None and not names_a_module(conf_file):
         files.append(locate(conf_file))
@@ -180,23 +174,36 @@ def _store(plan: RunConfig, folder: RunFolder, arguments: Mapping[str, Any]) -> 
         "working_folder": relative(home, folder.path),
         "project": marks_of(home),
         "sources": sources_in_use(home, files),
-        "machines": list(dict.fromkeys([*record.machines, describe_machine(plan.settings.device)])),
+        "machines": list(dict.fromkeys([*record.machines, describe_machine(config.settings.device)])),
     }
     with writing(folder.path):
-        if isinstance(plan.source, Task):
+        if isinstance(config.source, Task):
             is_edited = folder.task_digest() not in (None, record.task_digest)
             edited = folder.file("task.yml").read_bytes() if is_edited else None
-            record_task(plan.source, folder.file("task.yml"))
+            record_task(config.source, folder.file("task.yml"))
             if edited is not None and edited != folder.file("task.yml").read_bytes():
                 folder.set_aside_edited("task.yml", edited)
-            if stored_task(plan.source) == record.task:
+            if stored_task(config.source) == record.task:
                 updates["task_digest"] = folder.task_digest()
-        arguments = {"env_kwargs": plan.settings.env_kwargs, **arguments}
+        arguments = {"env_kwargs": config.settings.env_kwargs, **arguments}
         folder.write_record(record.model_copy(update=updates), arguments)
 
 
-def _print(plan: RunConfig) -> None:
+def _print(config: RunConfig) -> None:
     """As a file for --conf-file."""
-    facts = "".join(f"# {note}\n" for note in (*plan.notes, *plan.changes))
-    lines = as_yaml(with_placeholders(plan.settings.stored())).splitlines(keepends=True)
-    print(f"{facts}{plan.env_id}:\n{''.join(f'  {line}' for line in lines)}", end="")
+    facts = "".join(f"# {note}\n" for note in (*config.notes, *config.changes))
+    lines = as_yaml(with_placeholders(config.settings.stored())).splitlines(keepends=True)
+    print(f"{facts}{config.env_id}:\n{''.join(f'  {line}' for line in lines)}", end="")
+
+
+def describe_machine(device: str) -> str:
+    # Older releases of torch do not name the processor.
+    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+    processor = capabilities.get("cpu_name") or platform.machine()
+    cores = _core.usable_cores()
+    words = [f"{cores} core{'s' * (cores > 1)} of {processor}"]
+    if device.startswith(("auto", "cuda")) and torch.cuda.is_available():
+        words.append(torch.cuda.get_device_name(int(device.partition(":")[2] or 0)))
+    if (rank := Rank.from_environment()) and rank.size > 1:
+        words.append(f"{rank.size} ranks")
+    return ", ".join([*words, platform.system()])

@@ -1,6 +1,7 @@
-"""Puts a curriculum's present values into an env and its model. Every rank has one."""
+"""Puts a curriculum's present values into an env, its model and the log."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -12,7 +13,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.players.checks import try_out
 from rlgym_sb3.backends.workers.published_info import publish
-from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.errors import UsageError, unknown_name
+from rlgym_sb3.common.log_keys import record_latest
 from rlgym_sb3.envs.agent_capture import training_spec_in
 from rlgym_sb3.envs.opponents.assignment import OpponentAssignment
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
@@ -23,10 +25,12 @@ from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, OffP
 from rlgym_sb3.training.curriculum import Curriculum, ScheduledValues
 from rlgym_sb3.training.distributed.rank import Rank
 from rlgym_sb3.training.env_names import EnvSource
+from rlgym_sb3.training.logs.logger import RunLogger
 
 # Telling the workers costs about a step, and an off-policy rollout may be no longer.
 _STEPS_OF_A_ROW_BETWEEN_UPDATES = 8
 _SETTERS = {"reward_weights": RLGymVecEnv.set_reward_weights, "start_weights": RLGymVecEnv.set_start_weights}
+_LINES_BEFORE_A_METRIC_IS_MISSED = 20
 
 
 class Scheduler:
@@ -178,3 +182,31 @@ def _seconds_a_step(source: EnvSource, env: VecEnv) -> float:
         if game := training_spec_in(env, is_masked=False).game:
             return float(game.tick_skip / TICKS_PER_SECOND)
     raise UsageError("half_life needs the length of a step, which this env does not tell: give gamma")
+
+
+class CurriculumLog:
+    def __init__(self, curriculum: Curriculum, log: RunLogger) -> None:
+        self._curriculum, self._log = curriculum, log
+        self._missed: set[str] = set()
+
+    def record(self, values: ScheduledValues) -> None:
+        """A hyperparameter is left out if it is the same number for the whole run."""
+        if has_stages := len(self._curriculum.by_stage) > 1:
+            self._log.record("curriculum/stage", self._curriculum.progress.stage)
+        for key, value in values.hyperparams.items():
+            if has_stages or not isinstance(getattr(self._curriculum.settings, key), int | float | None):
+                record_latest(self._log, "curriculum", key, value)
+        for mix in ScheduledValues._fields[1:]:
+            for name, value in getattr(values, mix).items():
+                record_latest(self._log, mix if mix != "opponents" else "opponent_shares", name, value)
+
+    def warn_of_missing_metric(self) -> None:
+        """A misspelt one would hold the run in its stage for ever."""
+        metric, seen = self._curriculum.until and self._curriculum.until.metric, self._log.lines_with
+        if not metric or metric in seen or metric in self._missed:
+            return
+        group = metric.partition("/")[0]
+        has_had_its_chance = any(key.startswith(f"{group}/") for key in seen) or group != "eval"
+        if has_had_its_chance and max(seen.values(), default=0) >= _LINES_BEFORE_A_METRIC_IS_MISSED:
+            self._missed.add(metric)
+            warnings.warn(f"stages: the log has an {unknown_name('metric', metric, seen)}", stacklevel=1)

@@ -25,30 +25,34 @@ from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training import env_building
 from rlgym_sb3.training.building import build_env, build_model, close_env, closed_on_error, load_starting_state
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, CheckpointState, write_checkpoint
-from rlgym_sb3.training.checkpoints.replay import carry_over
+from rlgym_sb3.training.checkpoints.manager import CheckpointSaver
+from rlgym_sb3.training.checkpoints.replay_buffer import carry_over
 from rlgym_sb3.training.checkpoints.restoring import load_checkpoint
-from rlgym_sb3.training.checkpoints.saver import CheckpointSaver
 from rlgym_sb3.training.config import algorithm_settings as schemas
 from rlgym_sb3.training.config.values import MOST_STEPS
-from rlgym_sb3.training.critic_warm_up import actor_frozen
-from rlgym_sb3.training.distributed.config_transfer import send_plan
 from rlgym_sb3.training.distributed.connection import Connection
 from rlgym_sb3.training.distributed.leader import LeaderCallback, build_other_ranks
+from rlgym_sb3.training.distributed.messages import send_config
 from rlgym_sb3.training.evaluation.history import EvaluationHistory
 from rlgym_sb3.training.evaluation.run_callback import RunEvaluationCallback
 from rlgym_sb3.training.logs.console import TrainingConsole
-from rlgym_sb3.training.logs.curriculum_log import CurriculumLog
-from rlgym_sb3.training.logs.episode_log import EpisodeLog
-from rlgym_sb3.training.logs.keys import MARK_KEY
-from rlgym_sb3.training.logs.metrics import metrics_callbacks
-from rlgym_sb3.training.logs.outputs import open_log
-from rlgym_sb3.training.logs.statistics import StatisticsCallback
-from rlgym_sb3.training.runs.env_edits import take_env
+from rlgym_sb3.training.logs.csv_logs import EpisodeLog
+from rlgym_sb3.training.logs.log_files import MARK_KEY
+from rlgym_sb3.training.logs.logger import open_log
+from rlgym_sb3.training.logs.statistics import StatisticsCallback, metrics_callbacks
 from rlgym_sb3.training.runs.env_summary import summary_of_matches
 from rlgym_sb3.training.runs.folder import RunFolder
+from rlgym_sb3.training.runs.resume import take_env
 from rlgym_sb3.training.runs.run_config import RunConfig
-from rlgym_sb3.training.sb3_loop import collect_rollout, log_rollout, prepare_to_learn, start_callback, update_model
-from rlgym_sb3.training.scheduler import Scheduler
+from rlgym_sb3.training.sb3_loop import (
+    actor_frozen,
+    collect_rollout,
+    log_rollout,
+    prepare_to_learn,
+    start_callback,
+    update_model,
+)
+from rlgym_sb3.training.scheduler import CurriculumLog, Scheduler
 from rlgym_sb3.training.stopping import StopOnSignal
 
 
@@ -58,26 +62,26 @@ class Trainer:
     :param connection: The connection to the other ranks, if this is rank 0 of several.
     """
 
-    def __init__(self, plan: RunConfig, connection: Connection | None = None) -> None:
-        self.plan, self._connection = plan, connection
+    def __init__(self, config: RunConfig, connection: Connection | None = None) -> None:
+        self.config, self._connection = config, connection
         self._rank = connection.rank if connection else None
-        state = plan.checkpoint.state if plan.checkpoint else None
+        state = config.checkpoint.state if config.checkpoint else None
         self.critic_warm_up_end = state.critic_warm_up_end if state else 0
         self._evaluated_at = state.evaluated_at if state else None
-        self.curriculum = plan.curriculum()
+        self.curriculum = config.curriculum()
         self._is_env_sound = True
 
-        self.env = build_env(plan, self.curriculum, plan.steps, self._rank)
+        self.env = build_env(config, self.curriculum, config.steps, self._rank)
         with closed_on_error(self.env):
-            if isinstance(self.env, RLGymVecEnv) and not isinstance(plan.source, Task):
+            if isinstance(self.env, RLGymVecEnv) and not isinstance(config.source, Task):
                 # A factory's weights are known only now, and an edit to them wins over older settings.
-                take_env(plan, summary_of_matches(self.env))
-                self.curriculum = plan.curriculum()
-            self._scheduler = Scheduler(plan.source, self.env, self.curriculum, plan.steps, self._rank)
-            self.model = build_model(plan, self.env, self._scheduler, plan.steps, self._rank, check_stages=True)
+                take_env(config, summary_of_matches(self.env))
+                self.curriculum = config.curriculum()
+            self._scheduler = Scheduler(config.source, self.env, self.curriculum, config.steps, self._rank)
+            self.model = build_model(config, self.env, self._scheduler, config.steps, self._rank, check_stages=True)
         with closed_on_error(self.model.env):
             self.why_no_agent = self._try_to_make_an_agent()
-            self._pool = load_starting_state(plan, self.model, self._agent(is_env_sound=False))
+            self._pool = load_starting_state(config, self.model, self._agent(is_env_sound=False))
 
     def run(
         self, open_folder: Callable[[], RunFolder], console: TrainingConsole, callbacks: Sequence[BaseCallback] = ()
@@ -87,33 +91,33 @@ class Trainer:
         :param open_folder: Gives the run's folder, locked. It is called last, so that a mistake changes no folder.
         :param callbacks: They are called after those that the settings name.
         """
-        plan, self._console = self.plan, console
+        config, self._console = self.config, console
         with ExitStack() as stack:
             self._evaluation = self._make_evaluation()
             if self._evaluation is not None:
                 stack.enter_context(closing(self._evaluation))
             self._users_callbacks = [*self._make_users_callbacks(), *callbacks]
             if self._connection is not None:
-                send_plan(self._connection, plan)
+                send_config(self._connection, config)
                 build_other_ranks(self._connection, self.curriculum, self.model)
             self._stop = stack.enter_context(StopOnSignal(is_a_rank=self._connection is not None))
 
             self._folder = folder = open_folder()
-            self._saver = CheckpointSaver(plan, folder, self._write, console.say)
-            self._log = open_log(plan, folder, console, stack)
+            self._saver = CheckpointSaver(config, folder, self._write, console.say)
+            self._log = open_log(config, folder, console, stack)
             self._curriculum_log = CurriculumLog(self.curriculum, self._log)
             if self._evaluation is not None:
-                self._evaluation.take_folder(folder, plan.steps, folder.aside)
+                self._evaluation.take_folder(folder, config.steps, folder.aside)
             else:
                 with writing(folder.path):
-                    EvaluationHistory(folder, plan.steps, folder.aside)  # which sets aside the rows that are undone
+                    EvaluationHistory(folder, config.steps, folder.aside)  # which sets aside the rows that are undone
             self._announce()
 
             with self._saving_at_the_end():
-                if plan.teacher is not None:
-                    distill(plan.teacher, self.model, plan.settings.distill_steps, self._report_distillation)
+                if config.teacher is not None:
+                    distill(config.teacher, self.model, config.settings.distill_steps, self._report_distillation)
                 self._saver.save(self.model.num_timesteps)
-                console.open_bar(plan.steps, plan.end)
+                console.open_bar(config.steps, config.end)
                 while not (self._stop.requested or self._learn()):
                     self._rebuild()
         return folder
@@ -121,7 +125,7 @@ class Trainer:
     def _learn(self) -> bool:
         """The loop. It returns True when the training is over, and False when the opponents' shares need a new env."""
         model, curriculum, scheduler, evaluation = self.model, self.curriculum, self._scheduler, self._evaluation
-        end, log_interval, iteration = int(min(self.plan.end, MOST_STEPS)), self._log_interval(), 0
+        end, log_interval, iteration = int(min(self.config.end, MOST_STEPS)), self._log_interval(), 0
         with self._callbacks() as callbacks:
             model.set_logger(self._log)
             callback = prepare_to_learn(model, end, callbacks)
@@ -168,16 +172,16 @@ class Trainer:
     @contextmanager
     def _callbacks(self) -> Iterator[list[BaseCallback]]:
         """What must see each step of a rollout, for as long as the present env lasts."""
-        plan, settings = self.plan, self.plan.settings
+        config, settings = self.config, self.config.settings
         # The pool is the trainer's, so that it lasts through a time in which `past` has no matches.
         if past := self.env._past if isinstance(self.env, RLGymVecEnv) else None:
             past.pool = self._pool
-        episodes = EpisodeLog(self._folder, plan.env_id, settings.monitor_kwargs.get("info_keywords", ()))
+        episodes = EpisodeLog(self._folder, config.env_id, settings.monitor_kwargs.get("info_keywords", ()))
         statistics = StatisticsCallback(self._log)
         callbacks: list[BaseCallback] = [ConvertCallback(lambda *_: self._after_step())]
         if self.curriculum.settings.opponents:
             callbacks.append(OpponentsCallback(settings.snapshot_freq, settings.pool_size))
-        callbacks += [episodes, *metrics_callbacks(self.env, plan.source, settings.metrics), *self._users_callbacks]
+        callbacks += [episodes, *metrics_callbacks(self.env, config.source, settings.metrics), *self._users_callbacks]
         with ExitStack() as stack:
             stack.callback(episodes.flush)
             if self._connection is not None:
@@ -198,15 +202,15 @@ class Trainer:
 
     def _rebuild(self) -> None:
         """Through a checkpoint, as a resume would, so that there is one way to carry the state over."""
-        plan, steps = self.plan, self.model.num_timesteps
+        config, steps = self.config, self.model.num_timesteps
         self._log.dump(steps)
         self._log.before_each_line = lambda: None
         checkpoint = Checkpoint(self._saver.save(steps))
         self.close()
-        env = build_env(plan, self.curriculum, steps, self._rank)
+        env = build_env(config, self.curriculum, steps, self._rank)
         with closed_on_error(env):
-            scheduler = Scheduler(plan.source, env, self.curriculum, steps, self._rank)
-            model = build_model(plan, env, scheduler, steps, self._rank)
+            scheduler = Scheduler(config.source, env, self.curriculum, steps, self._rank)
+            model = build_model(config, env, scheduler, steps, self._rank)
             load_checkpoint(model, checkpoint)
             if (replay_buffer := getattr(self.model, "replay_buffer", None)) is not None:
                 carry_over(replay_buffer, model)
@@ -237,25 +241,25 @@ class Trainer:
             finally:
                 self._log.dump(steps)  # The last update's losses wait for a rollout that never comes.
                 self._console.close()
-            speed = (steps - self.plan.steps) / (time.perf_counter() - started)
+            speed = (steps - self.config.steps) / (time.perf_counter() - started)
             self._console.say(
                 f"Saved {self._folder.model_file} after {steps:,} steps, at {speed:,.0f} steps/s overall."
             )
 
     def _write(self, file: Path, with_buffer: bool = False) -> None:
         """Write the present state of the training as one checkpoint."""
-        plan = self.plan
+        config = self.config
         state = CheckpointState(
-            algo=plan.record.algo,
+            algo=config.record.algo,
             steps=self.model.num_timesteps,
-            settings=plan.settings.stored(),
-            task=stored_task(plan.source) if isinstance(plan.source, Task) else None,
+            settings=config.settings.stored(),
+            task=stored_task(config.source) if isinstance(config.source, Task) else None,
             progress=self.curriculum.progress,
             critic_warm_up_end=self.critic_warm_up_end,
-            tracking_id=plan.record.tracking_id,
+            tracking_id=config.record.tracking_id,
             evaluated_at=self._evaluated_at,
-            branch=plan.branch,
-            env_id=plan.env_id,
+            branch=config.branch,
+            env_id=config.env_id,
             run=self._folder.record,
         )
         buffer = getattr(self.model, "replay_buffer", None) if with_buffer else None
@@ -281,14 +285,14 @@ class Trainer:
         if normalizer is None or not normalizer.norm_reward:
             raise UsageError("--reset-reward-norm: this run does not normalise its rewards")
         normalizer.ret_rms = RunningMeanStd(shape=())
-        self.plan.changes.append("the return normaliser is reset")
+        self.config.changes.append("the return normaliser is reset")
 
     def warm_up_critic(self, steps: int) -> None:
         """Let only the critic learn for the next `steps`, as `--warm-up-critic` asks."""
-        if isinstance(self.plan.settings, schemas.QLearningSettings):
-            raise UsageError(f"--warm-up-critic: {self.plan.record.algo} has no actor to hold still")
+        if isinstance(self.config.settings, schemas.QLearningSettings):
+            raise UsageError(f"--warm-up-critic: {self.config.record.algo} has no actor to hold still")
         self.critic_warm_up_end = self.model.num_timesteps + steps
-        self.plan.changes.append(f"only the critic learns until step {self.critic_warm_up_end:,}")
+        self.config.changes.append(f"only the critic learns until step {self.critic_warm_up_end:,}")
 
     def close(self) -> None:
         close_env(self.model.env)
@@ -304,18 +308,18 @@ class Trainer:
         return None
 
     def _read_training_spec(self) -> TrainingSpec:
-        return training_spec_in(self.env, isinstance(self.plan.settings, schemas.MaskablePPOSettings))
+        return training_spec_in(self.env, isinstance(self.config.settings, schemas.MaskablePPOSettings))
 
     def _make_evaluation(self) -> RunEvaluationCallback | None:
-        plan, settings = self.plan, self.plan.settings
+        config, settings = self.config, self.config.settings
         if self.why_no_agent:
             if settings.eval_freq:
                 raise UsageError(f"eval_freq: evaluation needs an agent. {self.why_no_agent}")
-            plan.notes.append(f"This run has no agent, and so no evaluation. {self.why_no_agent}")
+            config.notes.append(f"This run has no agent, and so no evaluation. {self.why_no_agent}")
         elif settings.eval_freq != 0:
-            return RunEvaluationCallback(plan, self.model, self.curriculum, self._write, self._note_evaluation)
+            return RunEvaluationCallback(config, self.model, self.curriculum, self._write, self._note_evaluation)
         if settings.eval_clip:
-            plan.notes.append("eval_clip: this run has no evaluation, and so no clips.")
+            config.notes.append("eval_clip: this run has no evaluation, and so no clips.")
         for stage in settings.stages[self.curriculum.progress.stage :]:
             if stage.until and (metric := stage.until.metric or "").startswith("eval/"):
                 raise UsageError(f"stages: one waits for {metric}, and this run has no evaluation")
@@ -325,18 +329,18 @@ class Trainer:
         self._evaluated_at = steps
 
     def _make_users_callbacks(self) -> list[BaseCallback]:
-        plan = self.plan
-        callbacks = [make() for make in env_building.constructors("callback", plan.settings.callback)]
+        config = self.config
+        callbacks = [make() for make in env_building.constructors("callback", config.settings.callback)]
         for callback in callbacks:
             if not isinstance(callback, BaseCallback):
                 raise UsageError(f"callback: {type(callback).__name__} is not one of SB3's callbacks")
         if callbacks and self._connection is not None:
-            plan.notes.append("callback: each runs in rank 0 alone, and reaches only that rank's matches.")
-        metrics_callbacks(self.env, plan.source, plan.settings.metrics)  # which checks a task's function
+            config.notes.append("callback: each runs in rank 0 alone, and reaches only that rank's matches.")
+        metrics_callbacks(self.env, config.source, config.settings.metrics)  # which checks a task's function
         return callbacks
 
     def _log_interval(self) -> int | None:
-        settings = self.plan.settings
+        settings = self.config.settings
         if settings.log_interval is not None:
             return settings.log_interval or None
         if isinstance(settings, schemas.OffPolicySettings):
@@ -344,22 +348,22 @@ class Trainer:
         return 100 if isinstance(settings, schemas.A2CSettings) else 1
 
     def _announce(self) -> None:
-        plan, env = self.plan, self.env
+        config, env = self.config, self.env
         size = f"{env.num_envs} envs"
         if isinstance(env, RLGymVecEnv):
             size = f"{env.n_matches} matches, {env.num_envs} rows, {env.n_workers} workers"
         if self._connection is not None:
             size = f"{self._connection.size} ranks, each with {size}"
-        for note in plan.notes:
+        for note in config.notes:
             self._console.say(note)
         self._console.say(
-            f"Training {plan.record.algo} on {plan.env_id} with seed {plan.record.seed}: {size}, {self.model.device}. "
-            f"Ctrl-C stops and saves.\nRun folder: {self._folder.path}"
+            f"Training {config.record.algo} on {config.env_id} with seed {config.record.seed}: {size}, "
+            f"{self.model.device}. Ctrl-C stops and saves.\nRun folder: {self._folder.path}"
         )
         if aside := self._folder.aside.name:
             self._console.say(f"What this start replaces is kept in {aside}.")
-        if plan.changes:
-            self._mark(f"Changed: {'; '.join(plan.changes)}")
+        if config.changes:
+            self._mark(f"Changed: {'; '.join(config.changes)}")
 
     def _mark(self, event: str) -> None:
         """On the console and in the logs."""
@@ -369,5 +373,5 @@ class Trainer:
         self._log.dump(steps)
 
     def _report_distillation(self, progress: DistillationProgress) -> bool:
-        self._console.report_distillation(progress, self.plan.settings.distill_steps)
+        self._console.report_distillation(progress, self.config.settings.distill_steps)
         return not self._stop.requested

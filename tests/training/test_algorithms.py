@@ -12,7 +12,7 @@ from rlgym_sb3.__main__ import main
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.train import train
 from rlgym_sb3.training.config.settings import Normalize
-from rlgym_sb3.training.feasibility import check_normalize
+from rlgym_sb3.training.env_building import check_normalize
 from tests.toys import walk_env
 from tests.training.runs import OFF_POLICY, SPY, column, start, write
 

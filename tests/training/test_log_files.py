@@ -13,8 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from rlgym_sb3.common.set_aside import SetAside
 from rlgym_sb3.train import train
-from rlgym_sb3.training.logs.csv_log import CsvLog
-from rlgym_sb3.training.logs.episode_log import EpisodeLog, set_aside_episodes_after
+from rlgym_sb3.training.logs.csv_logs import CsvLog, EpisodeLog, set_aside_episodes_after
 from rlgym_sb3.training.logs.logger import RunLogger
 from rlgym_sb3.training.logs.tensorboard_log import TensorBoardLog
 from tests.full_disk import room_for

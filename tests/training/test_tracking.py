@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.common.set_aside import SetAside
 from rlgym_sb3.train import train
-from rlgym_sb3.training.logs.csv_log import CsvLog
+from rlgym_sb3.training.logs.csv_logs import CsvLog
 from tests.training.runs import OFF_POLICY, column, latest, lines, start, write
 
 

@@ -30,11 +30,11 @@ from rlgym_sb3.common.trust import is_signed_here, require_trust, sign
 from rlgym_sb3.common.validation import require_version
 from rlgym_sb3.common.yaml_file import Dumper, parse_yaml
 from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
-from rlgym_sb3.training.checkpoints.replay import write_replay_buffer
+from rlgym_sb3.training.checkpoints.replay_buffer import write_replay_buffer
 from rlgym_sb3.training.config.values import ENDLESS
 from rlgym_sb3.training.curriculum import CurriculumState
-from rlgym_sb3.training.runs.named_code import code_named_by
 from rlgym_sb3.training.runs.record import RunRecord
+from rlgym_sb3.training.runs.trust import code_named_by
 
 FORMAT_VERSION: Final = 2
 COUNTERS = ("_n_updates", "_episode_num", "_n_calls")

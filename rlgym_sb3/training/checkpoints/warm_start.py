@@ -20,8 +20,7 @@ from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.training.checkpoints import restoring
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, statistics_of
-from rlgym_sb3.training.checkpoints.replay import carry_over, load_replay_buffer
-from rlgym_sb3.training.checkpoints.saved_buffer import SavedBuffer
+from rlgym_sb3.training.checkpoints.replay_buffer import SavedBuffer, carry_over, load_replay_buffer
 from rlgym_sb3.training.config.references import CLASS_KEYS, as_data
 
 _NORMALIZATION_KEYS = ("norm_obs", "norm_obs_keys", "clip_obs", "epsilon")

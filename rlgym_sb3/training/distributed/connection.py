@@ -20,7 +20,7 @@ from rlgym_sb3.common.errors import (
     with_traceback,
 )
 from rlgym_sb3.training.distributed.rank import Rank
-from rlgym_sb3.training.distributed.rendezvous import fresh_store
+from rlgym_sb3.training.distributed.torchrun import fresh_store
 
 # A process that ends is noticed at once, by its sockets. These are for one that hangs, or a machine that vanishes.
 _PATIENCE = timedelta(minutes=30)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
 
 from rlgym_sb3.common.importing import searching
 from rlgym_sb3.envs.opponents.callback import OpponentsCallback
@@ -14,18 +15,25 @@ from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.training.building import build_env, build_model, close_env, closed_on_error
 from rlgym_sb3.training.checkpoints.checkpoint import statistics_of
 from rlgym_sb3.training.checkpoints.restoring import load_statistics
-from rlgym_sb3.training.critic_warm_up import actor_frozen
 from rlgym_sb3.training.curriculum import Curriculum
-from rlgym_sb3.training.distributed.config_transfer import take_plan
 from rlgym_sb3.training.distributed.connection import Connection, End
-from rlgym_sb3.training.distributed.messages import Begin, Build, Built, Collect, Collected, Update
-from rlgym_sb3.training.distributed.pool import PoolReceiver
-from rlgym_sb3.training.distributed.statistics import EpisodeEndCallback, RankStatistics, take_means
+from rlgym_sb3.training.distributed.messages import (
+    Begin,
+    Build,
+    Built,
+    Collect,
+    Collected,
+    EpisodeEndCallback,
+    Mean,
+    PoolReceiver,
+    RankStatistics,
+    Update,
+    take_config,
+)
 from rlgym_sb3.training.logs.logger import RunLogger
-from rlgym_sb3.training.logs.metrics import metrics_callbacks
-from rlgym_sb3.training.logs.statistics import StatisticsCallback
+from rlgym_sb3.training.logs.statistics import StatisticsCallback, metrics_callbacks
 from rlgym_sb3.training.runs.run_config import RunConfig
-from rlgym_sb3.training.sb3_loop import collect_rollout, prepare_to_learn, start_callback, update_model
+from rlgym_sb3.training.sb3_loop import actor_frozen, collect_rollout, prepare_to_learn, start_callback, update_model
 from rlgym_sb3.training.scheduler import Scheduler
 from rlgym_sb3.training.stopping import StopOnSignal
 
@@ -34,31 +42,31 @@ def follow(connection: Connection) -> Path:
     """Do as rank 0 says until it ends the job. Returns the run's folder, which is on rank 0's machine."""
     with ExitStack() as stack:
         if not isinstance(message := connection.next_message(), End):
-            plan = take_plan(connection, message)
-            stack.enter_context(searching(Path(plan.record.working_folder)))
-            stack.enter_context(connection.rank.sharing_cores(plan.settings.num_threads))
+            config = take_config(connection, message)
+            stack.enter_context(searching(Path(config.record.working_folder)))
+            stack.enter_context(connection.rank.sharing_cores(config.settings.num_threads))
             stop = stack.enter_context(StopOnSignal(is_a_rank=True))
             message = connection.next_message()
             while isinstance(message, Build):
-                message = _build_and_learn(connection, plan, message, stop)
+                message = _build_and_learn(connection, config, message, stop)
     assert isinstance(message, End)
     return message.folder
 
 
-def _build_and_learn(connection: Connection, plan: RunConfig, build: Build, stop: StopOnSignal) -> Any:
+def _build_and_learn(connection: Connection, config: RunConfig, build: Build, stop: StopOnSignal) -> Any:
     """For as long as one env lasts. Returns the `Build` or the `End` that comes after it."""
     connection.owe_answer()
     rank = replace(connection.rank, usual_matches=build.usual_matches)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Rank 0 has given the same ones.
-        env = build_env(plan, build.curriculum, build.steps, rank)
+        env = build_env(config, build.curriculum, build.steps, rank)
         with closed_on_error(env):
-            scheduler = Scheduler(plan.source, env, build.curriculum, build.steps, rank)
-            model = build_model(plan, env, scheduler, build.steps, rank)
+            scheduler = Scheduler(config.source, env, build.curriculum, build.steps, rank)
+            model = build_model(config, env, scheduler, build.steps, rank)
     try:
         connection.answer(Built.of(model))
         if isinstance(message := connection.next_message(), Begin):
-            return _learn(connection, plan, message, build.curriculum, scheduler, model, stop)
+            return _learn(connection, config, message, build.curriculum, scheduler, model, stop)
         return message
     finally:
         close_env(model.env)
@@ -66,7 +74,7 @@ def _build_and_learn(connection: Connection, plan: RunConfig, build: Build, stop
 
 def _learn(
     connection: Connection,
-    plan: RunConfig,
+    config: RunConfig,
     begin: Begin,
     curriculum: Curriculum,
     scheduler: Scheduler,
@@ -82,7 +90,7 @@ def _learn(
     pool = PoolReceiver(env._past, model) if isinstance(env, RLGymVecEnv) and env._past else None
     episode_ends, statistics = EpisodeEndCallback(), StatisticsCallback(log)
     callbacks: list[BaseCallback] = [_OpponentScoresCallback()] if curriculum.settings.opponents else []
-    callbacks += [*metrics_callbacks(env, plan.source, plan.settings.metrics), statistics, episode_ends]
+    callbacks += [*metrics_callbacks(env, config.source, config.settings.metrics), statistics, episode_ends]
     model.set_logger(log)
     callback = prepare_to_learn(model, begin.end, callbacks)
     start_callback(callback)
@@ -118,3 +126,11 @@ def _learn(
 class _OpponentScoresCallback(OpponentsCallback):
     def _on_rollout_start(self) -> None:
         """Rank 0 takes the snapshots."""
+
+
+def take_means(log: Logger) -> dict[str, Mean]:
+    """What `record_mean` has gathered. It empties the log."""
+    means = {key: Mean(log.name_to_value[key], n, log.name_to_excluded[key]) for key, n in log.name_to_count.items()}
+    for figures in (log.name_to_value, log.name_to_count, log.name_to_excluded):
+        figures.clear()
+    return means

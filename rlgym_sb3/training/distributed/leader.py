@@ -1,10 +1,13 @@
 """What rank 0 adds to the loop: it passes each decision on to the other ranks, and gathers what they have seen."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.logger import Logger
 
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
@@ -13,10 +16,20 @@ from rlgym_sb3.training.checkpoints.checkpoint import statistics_of
 from rlgym_sb3.training.checkpoints.restoring import load_statistics
 from rlgym_sb3.training.curriculum import Curriculum
 from rlgym_sb3.training.distributed.connection import Connection
-from rlgym_sb3.training.distributed.messages import Begin, Build, Built, Collect, Collected, Update
-from rlgym_sb3.training.distributed.pool import PoolSender
-from rlgym_sb3.training.distributed.statistics import EpisodeEndCallback, JobStatistics, merged_normalization
-from rlgym_sb3.training.logs.episode_log import EpisodeLog
+from rlgym_sb3.training.distributed.messages import (
+    Begin,
+    Build,
+    Built,
+    Collect,
+    Collected,
+    EpisodeEnd,
+    EpisodeEndCallback,
+    Mean,
+    PoolSender,
+    RankStatistics,
+    Update,
+)
+from rlgym_sb3.training.logs.csv_logs import EpisodeLog
 from rlgym_sb3.training.logs.statistics import StatisticsCallback
 from rlgym_sb3.training.stopping import StopOnSignal
 
@@ -113,3 +126,54 @@ class LeaderCallback(EpisodeEndCallback):
 
     def _statistics(self) -> dict[str, Array]:
         return statistics_of(self._trainer.model.get_vec_normalize_env())
+
+
+class JobStatistics:
+    """:param window: The episodes that `rollout/` figures average."""
+
+    def __init__(self, episode_log: EpisodeLog, statistics: StatisticsCallback, window: int) -> None:
+        self._episode_log, self._statistics = episode_log, statistics
+        self._episodes: deque[dict[str, Any]] = deque(maxlen=window)
+        self._successes: deque[bool] = deque(maxlen=window)
+
+    def add(self, model: BaseAlgorithm, local: Sequence[EpisodeEnd], others: Sequence[RankStatistics]) -> None:
+        theirs = [ending for figures in others for ending in figures.endings]
+        for ending in theirs:
+            if ending.episode:
+                self._episode_log.add(ending.episode, ending.steps)
+        endings = sorted([*local, *theirs], key=lambda ending: ending.steps)
+        self._episodes.extend(ending.episode for ending in endings if ending.episode)
+        self._successes.extend(ending.is_success for ending in endings if ending.is_success is not None)
+        # Copies, because SB3 adds rank 0's next episodes to them.
+        model.ep_info_buffer, model.ep_success_buffer = self._episodes.copy(), self._successes.copy()
+        self._statistics.elsewhere = [figures.play for figures in others]
+        for figures in others:
+            for key, mean in figures.means.items():
+                _add_mean(model.logger, key, mean)
+
+
+def merged_normalization(common: Mapping[str, Array], of_ranks: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    """What one normaliser would hold that had gone on from `common` with the samples of them all.
+
+    Each rank's own has gone on from `common`, which must count only once. All are in the form of `statistics_of`.
+    """
+    result: dict[str, Array] = {}
+    for key in (name.removeprefix("count.") for name in common if name.startswith("count.")):
+        names = [f"{field}.{key}" for field in ("mean", "var", "count")]
+        common_mean, common_var, common_count = (common[name] for name in names)
+        # Sums of the deviations from the common mean, which are small.
+        total, deviations, squares = common_count, np.zeros_like(common_mean), common_count * common_var
+        for mean, var, count in ([statistics[name] for name in names] for statistics in of_ranks):
+            total = total + (count - common_count)
+            deviations = deviations + count * (mean - common_mean)
+            squares = squares + (count * (var + (mean - common_mean) ** 2) - common_count * common_var)
+        shift = deviations / total
+        moments = (common_mean + shift, np.maximum(squares / total - shift**2, 0), total)
+        result |= {name: np.array(moment) for name, moment in zip(names, moments, strict=True)}
+    return result
+
+
+def _add_mean(log: Logger, key: str, mean: Mean) -> None:
+    log.name_to_count[key] += mean.samples
+    log.name_to_value[key] += (mean.value - log.name_to_value[key]) * mean.samples / log.name_to_count[key]
+    log.name_to_excluded[key] = mean.excluded

@@ -9,7 +9,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from stable_baselines3.common.logger import KVWriter
 
 from rlgym_sb3.algorithms.distillation import distill
-from rlgym_sb3.training.logs.keys import COLLECTED_KEY, OVERALL_KEY
+from rlgym_sb3.training.logs.log_files import COLLECTED_KEY, OVERALL_KEY
 
 _SECONDS_BETWEEN_LINES = 10.0
 _FIGURES = {

@@ -1,25 +1,24 @@
-"""SB3's logger for a run that may be resumed."""
+"""SB3's logger for a run that may be resumed, with each of its outputs."""
 
 import os
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from stable_baselines3.common.logger import KVWriter, Logger
 
 from rlgym_sb3.common.credentials import masked
-from rlgym_sb3.training.logs.keys import MARK_KEY, STEPS_KEY
-
-
-class Clip(NamedTuple):
-    """A GIF, as a value of the log."""
-
-    file: Path
-    size: tuple[int, int]
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.training.logs.console import TrainingConsole
+from rlgym_sb3.training.logs.csv_logs import CsvLog, set_aside_episodes_after
+from rlgym_sb3.training.logs.log_files import MARK_KEY, STEPS_KEY, waiting_for_room
+from rlgym_sb3.training.logs.tensorboard_log import TensorBoardFolder, TensorBoardLog
+from rlgym_sb3.training.logs.wandb_log import WandbLog
+from rlgym_sb3.training.runs.folder import RunFolder
+from rlgym_sb3.training.runs.run_config import RunConfig
 
 
 class RunLogger(Logger):
@@ -64,18 +63,25 @@ class RunLogger(Logger):
         return news
 
 
-@contextmanager
-def waiting_for_room() -> Iterator[None]:
-    """Around a write whose lines wait for the next one."""
-    try:
-        yield
-    except OSError as error:  # A full disk, or on Windows a spreadsheet that has the file open.
-        warnings.warn(f"A log cannot be written for now: {error.strerror}", stacklevel=1)
+def open_log(config: RunConfig, folder: RunFolder, console: TrainingConsole, stack: ExitStack) -> RunLogger:
+    """Goes on from the config's step count, and sets aside the rows that come after it.
 
-
-@contextmanager
-def last_try(log: str) -> Iterator[None]:
+    :param stack: Closes the outputs.
+    """
+    settings, aside = config.settings, folder.aside
+    board: os.PathLike[str] = folder
+    if settings.tensorboard_log:
+        root = Path(config.record.working_folder, Path(settings.tensorboard_log).expanduser())
+        board = TensorBoardFolder(root, folder, config)
+    outputs: list[KVWriter] = [stack.enter_context(closing(console))]
     try:
-        yield
+        set_aside_episodes_after(config.steps, Path(folder), aside, console.say)
+        outputs.append(stack.enter_context(closing(CsvLog(folder, config.steps, aside, console.say))))
+        outputs.append(stack.enter_context(closing(TensorBoardLog(board, config.steps))))
     except OSError as error:
-        warnings.warn(f"The last lines of {log} could not be written: {error.strerror}", stacklevel=1)
+        raise UsageError(f"cannot write the logs in {error.filename or Path(folder)}: {error.strerror}") from None
+    if settings.track:
+        facts = {key: getattr(config.record, key) for key in ("algo", "env", "seed", "versions")} | settings.stored()
+        wandb = WandbLog(folder, config.record.tracking_id, facts, settings.wandb)
+        outputs.append(stack.enter_context(closing(wandb)))
+    return RunLogger(folder, outputs)

@@ -17,8 +17,9 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import FileWriter, SummaryWriter
 
-from rlgym_sb3.training.logs.log_file import LogFile
-from rlgym_sb3.training.logs.logger import Clip, last_try, waiting_for_room
+from rlgym_sb3.training.logs.log_files import Clip, LogFile, last_try, waiting_for_room
+from rlgym_sb3.training.runs.folder import RunFolder
+from rlgym_sb3.training.runs.run_config import RunConfig
 
 
 class TensorBoardLog(TensorBoardOutputFormat):
@@ -105,3 +106,25 @@ class _Writer(SummaryWriter):
 def _as_record(event: Any) -> bytes:
     RecordWriter(stream := io.BytesIO()).write(event.SerializeToString())
     return stream.getvalue()
+
+
+class TensorBoardFolder:
+    """A run's folder within `tensorboard_log`. It has the run's present name, and is made when it is asked for.
+
+    Runs of other log folders, and a study's trials, can have that name too. A later one adds its id.
+    """
+
+    def __init__(self, root: Path, run: RunFolder, config: RunConfig) -> None:
+        self._root, self._run, self._id = root, run, config.record.tracking_id
+        self._chosen: dict[Path, Path] = {}
+        self._is_resumed = config.checkpoint is not None
+
+    def __fspath__(self) -> str:
+        run = Path(self._run)
+        if (usual := self._root / run.parent.name / run.name) not in self._chosen:
+            with_id = usual.with_name(f"{run.name}_{self._id}")
+            may_be_ours = (self._is_resumed and not self._chosen) or usual.resolve() == run.resolve()
+            is_taken = with_id.exists() or (not may_be_ours and any(usual.glob("events.out.*")))
+            self._chosen[usual] = with_id if is_taken else usual
+        self._chosen[usual].mkdir(parents=True, exist_ok=True)
+        return str(self._chosen[usual])

@@ -13,7 +13,7 @@ from stable_baselines3.common.logger import KVWriter
 
 from rlgym_sb3.common.credentials import masked
 from rlgym_sb3.common.errors import UsageError, missing_extra, unknown_name
-from rlgym_sb3.training.logs.logger import Clip
+from rlgym_sb3.training.logs.log_files import Clip
 
 _STEP = "global_step"
 

@@ -19,32 +19,32 @@ _LINE_RESTARTS_AT = 0.5
 _SHIPPED_RATE_RESTARTS_AT = 0.125
 
 
-def restart_linear_schedules(plan: RunConfig, progress: CurriculumState, flags: Mapping[str, Any]) -> None:
+def restart_linear_schedules(config: RunConfig, progress: CurriculumState, flags: Mapping[str, Any]) -> None:
     """Where most of the steps to come have just been added. Other `lin_` schedules, such as a reward's, stay down."""
-    in_force = list(plan.settings.in_stages())[plan.stage_in(plan.settings)]
+    in_force = list(config.settings.in_stages())[config.stage_in(config.settings)]
     for key, line in list(progress.descents.items()):
         top = line.schedule.initial
-        if key in flags and plan.end > line.end and abs(line.latest) < _SPENT * abs(top):
+        if key in flags and config.end > line.end and abs(line.latest) < _SPENT * abs(top):
             del progress.descents[key]
         elif (
             key in _STOP_LEARNING_AT_0
             and in_force.schedules().get(key) == line.schedule
-            and plan.end - line.end > line.end - plan.steps
+            and config.end - line.end > line.end - config.steps
             and line.latest < (height := _LINE_RESTARTS_AT * top)
         ):
-            plan.changes.append(f"{key} had fallen to {line.latest:.2g}, and starts again from {height:g}")
+            config.changes.append(f"{key} had fallen to {line.latest:.2g}, and starts again from {height:g}")
             line.latest = height
 
 
-def stretch_learning_rate(plan: RunConfig, is_budget_new: bool) -> None:
+def stretch_learning_rate(config: RunConfig, is_budget_new: bool) -> None:
     """Where most of the steps to come lie beyond a schedule of step counts. The user's own numbers are obeyed."""
-    *_, settings = plan.settings.in_stages()
+    *_, settings = config.settings.in_stages()
     if not isinstance(schedule := settings.schedules()["learning_rate"], Piecewise):
         return
-    points, shipped = schedule.stored(), plan.record.shipped_schedules or {}
+    points, shipped = schedule.stored(), config.record.shipped_schedules or {}
     is_shipped = shipped.get("learning_rate") == points
-    start = 0 if is_shipped else plan.record.schedules_start
-    steps, end, last, highest = plan.steps - start, plan.end - start, max(points), max(points.values())
+    start = 0 if is_shipped else config.record.schedules_start
+    steps, end, last, highest = config.steps - start, config.end - start, max(points), max(points.values())
     if points[last] == 0 < highest and steps >= last:
         raise UsageError(
             f"learning_rate is 0 from step {last:,}, so nothing more would be learned. "
@@ -53,13 +53,13 @@ def stretch_learning_rate(plan: RunConfig, is_budget_new: bool) -> None:
     if not is_budget_new or points[last] >= _SPENT * highest or end - last <= last - steps:
         return
     if not is_shipped:
-        plan.notes.append(f"The learning rate stays at {points[last]:g} from step {last:,}, as its schedule says.")
+        config.notes.append(f"The learning rate stays at {points[last]:g} from step {last:,}, as its schedule says.")
         return
     stretched = {count: rate for count, rate in points.items() if count < last}
     if steps > max(stretched):
         stretched[steps] = max(schedule.value_at(steps, 0, end), _SHIPPED_RATE_RESTARTS_AT * highest)
     if end < math.inf:
         stretched[int(end)] = points[last]
-    plan.take_settings(changed(plan.settings, {"learning_rate": stretched}))
-    plan.record.shipped_schedules = {**shipped, "learning_rate": stretched}
-    plan.notes.append(f"The shipped learning rate runs down by step {last:,}, so it is stretched to this run's end.")
+    config.take_settings(changed(config.settings, {"learning_rate": stretched}))
+    config.record.shipped_schedules = {**shipped, "learning_rate": stretched}
+    config.notes.append(f"The shipped learning rate runs down by step {last:,}, so it is stretched to this run's end.")

@@ -1,7 +1,8 @@
-"""Works out a new run from the command's arguments."""
+"""Works out a new run from the command's arguments. The user's settings win over the shipped ones."""
 
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +11,24 @@ from rlgym_sb3.agents.storage.training_state import TRAINING_FOLDER
 from rlgym_sb3.common.credentials import require_credentials
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.installation import is_checkout, package_versions
+from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.envs.loading import load_agent
 from rlgym_sb3.tasks.files import stored_task
+from rlgym_sb3.tasks.registry import find_task, is_built_in
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.algorithms import find_algorithm
 from rlgym_sb3.training.checkpoints.restoring import OTHER_DESIGN
 from rlgym_sb3.training.checkpoints.warm_start import WarmStart
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, PPOSettings
-from rlgym_sb3.training.config.edits import differences, with_flags_in_all_stages
+from rlgym_sb3.training.config.edits import differences, is_among, setting_at, with_flags_in_all_stages
 from rlgym_sb3.training.config.entries import IN_THE_FLAGS, Entry, read_entry, shipped_file, validated, with_flags
 from rlgym_sb3.training.config.references import as_data, with_classes
-from rlgym_sb3.training.config.settings import displaced_by
-from rlgym_sb3.training.config.values import SEED_LIMIT
+from rlgym_sb3.training.config.settings import EXPLORATION, displaced_by, stage_ends
+from rlgym_sb3.training.config.values import SEED_LIMIT, unpack
 from rlgym_sb3.training.env_building import configured
 from rlgym_sb3.training.env_names import NamedEnv, import_packages, resolve_env
-from rlgym_sb3.training.runs.env_summary import overridden_in, summary_of_task
+from rlgym_sb3.training.runs.env_summary import WEIGHTS, overridden_in, summary_of_task
 from rlgym_sb3.training.runs.extending import stretch_learning_rate
-from rlgym_sb3.training.runs.precedence import env_kwargs_left, shipped_schedules, weights_left
 from rlgym_sb3.training.runs.record import RunRecord
 from rlgym_sb3.training.runs.run_config import RunConfig
 
@@ -101,10 +103,10 @@ def plan_new_run(
         env_summary=summary_of_task(own) if isinstance(own, Task) else None,
         versions=package_versions(),
     )
-    plan = RunConfig(record, named.env_id, own, settings, None, warm_start, find_teacher(teacher), notes, carried)
-    stretch_learning_rate(plan, is_budget_new=bool(warm_start) or "n_timesteps" in flags)
-    require_credentials(plan.record.settings, "Give it in the file, or with a flag.")
-    return plan
+    config = RunConfig(record, named.env_id, own, settings, None, warm_start, find_teacher(teacher), notes, carried)
+    stretch_learning_rate(config, is_budget_new=bool(warm_start) or "n_timesteps" in flags)
+    require_credentials(config.record.settings, "Give it in the file, or with a flag.")
+    return config
 
 
 def find_teacher(name: str | None) -> Agent | None:
@@ -163,3 +165,64 @@ def _with_design_of(warm_start: WarmStart, settings: AlgorithmSettings, flags: M
 def _is_default_spelt_out(path: str, inherited: AlgorithmSettings) -> bool:
     """If it is not the default after all, the weights will not fit."""
     return path == "policy_kwargs.net_arch" and "net_arch" not in inherited.policy_kwargs
+
+
+def shipped_entries(algo: str) -> dict[str, dict[str, Any]]:
+    with suppress(UsageError):  # An edit in a checkout may have broken a file that this run does not use.
+        if isinstance(entries := read_yaml(shipped_file(algo)), dict):
+            return {env_id: entry for env_id, entry in entries.items() if isinstance(entry, dict)}
+    return {}
+
+
+def shipped_schedules(
+    algo: str, settings: AlgorithmSettings, flags: Mapping[str, Any], has_own_file: bool
+) -> dict[str, Any]:
+    """Those that are as they came with the package, also in a file that began as `--print-config`."""
+    shipped = [entry | {"stages": stage_ends(entry)} for entry in shipped_entries(algo).values()]
+    return {
+        path: schedule
+        for path, schedule in settings.by_step_count().items()
+        # One number is no sign of a copy.
+        if not is_among(path, flags) and not (has_own_file and path in EXPLORATION)
+        if any(setting_at(entry, path) == schedule for entry in shipped)
+    }
+
+
+def env_kwargs_left(entry: Entry, named: NamedEnv) -> dict[str, Any]:
+    """For a shipped entry: as a flag, its `env_kwargs` without those that the user's own task has changed."""
+    if not isinstance(task := named.source, Task):
+        return {}
+    base, shipped = _base_of(named), unpack(entry.content.get("env_kwargs")) or {}
+    left = {key: value for key, value in shipped.items() if getattr(task, key, None) == getattr(base, key, None)}
+    return {} if left == shipped else {"env_kwargs": left}
+
+
+def weights_left(
+    algo: str, entry: Entry, is_shipped: bool, named: NamedEnv, task: Task, env_kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """As flags, the entry's weights without those that were shipped for other rewards or starts than `task` has."""
+    left: dict[str, Any] = {}
+    for mix, key in WEIGHTS.items():
+        if not isinstance(weights := entry.content.get(mix), dict):
+            continue
+        if is_shipped:
+            gone = set(weights) if key in env_kwargs or getattr(task, key) != getattr(_base_of(named), key) else set()
+        else:
+            gone = _copied_for_other_weights(algo, mix, weights, summary_of_task(task)[mix])
+        if gone:
+            left[mix] = {name: value for name, value in weights.items() if name not in gone}
+    return left
+
+
+def _copied_for_other_weights(algo: str, mix: str, weights: Mapping[str, Any], own: Mapping[str, float]) -> set[str]:
+    return {
+        name
+        for env_id, shipped in shipped_entries(algo).items()
+        if is_built_in(env_id)
+        for name, value in shipped.get(mix, {}).items()
+        if weights.get(name) == value and own.get(name) != summary_of_task(find_task(env_id))[mix].get(name)
+    }
+
+
+def _base_of(named: NamedEnv) -> Task:
+    return next((find_task(own) for own in (*named.bases, named.env_id) if is_built_in(own)), None) or Task()

@@ -13,10 +13,15 @@ from rlgym_sb3.tasks.files import names_a_file
 from rlgym_sb3.training.checkpoints.manager import CheckpointManager
 from rlgym_sb3.training.config.entries import names_a_module, shipped_file
 from rlgym_sb3.training.runs.folder import DamagedRecordError, Provenance, RunFolder
-from rlgym_sb3.training.runs.named_code import code_named_by, hooks_named_by
-from rlgym_sb3.training.runs.project import changed_sources, is_project_of, relative, task_files, working_folder_of
-from rlgym_sb3.training.runs.record import RunRecord
-from rlgym_sb3.training.runs.trust import admit, hooks_in_task_file, is_users_run
+from rlgym_sb3.training.runs.record import (
+    RunRecord,
+    changed_sources,
+    is_project_of,
+    relative,
+    task_files,
+    working_folder_of,
+)
+from rlgym_sb3.training.runs.trust import admit, code_named_by, hooks_in_task_file, hooks_named_by, is_users_run
 
 
 def find_run(path: Path) -> RunFolder:

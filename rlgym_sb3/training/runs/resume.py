@@ -23,14 +23,11 @@ from rlgym_sb3.training.config.entries import Entry, read_entry, validated
 from rlgym_sb3.training.config.settings import stage_ends
 from rlgym_sb3.training.env_building import configured
 from rlgym_sb3.training.env_names import EnvSource, NamedEnv, import_packages, resolve_env
-from rlgym_sb3.training.runs.env_edits import take_env
 from rlgym_sb3.training.runs.env_summary import WEIGHTS, overridden_in, summary_of_task
 from rlgym_sb3.training.runs.extending import restart_linear_schedules, stretch_learning_rate
 from rlgym_sb3.training.runs.folder import RunFolder
-from rlgym_sb3.training.runs.new_run import find_teacher
-from rlgym_sb3.training.runs.precedence import shipped_schedules
-from rlgym_sb3.training.runs.project import changed_sources
-from rlgym_sb3.training.runs.record import RunRecord
+from rlgym_sb3.training.runs.new_run import find_teacher, shipped_schedules
+from rlgym_sb3.training.runs.record import RunRecord, changed_sources
 from rlgym_sb3.training.runs.run_config import RunConfig
 
 
@@ -40,11 +37,11 @@ def plan_resume(
     """:param record: As `reopening.py` gives it."""
     schema, config_file = find_algorithm(record.algo).schema, folder.file("config.yml")
     record = record.model_copy(update={"settings": schema.brought_up_to_date(record.settings)})
-    config = validated(schema, Entry(str(config_file), folder.read_config()), {}).stored()
-    import_packages(flags.get("gym_packages", config["gym_packages"]))
+    in_file = validated(schema, Entry(str(config_file), folder.read_config()), {}).stored()
+    import_packages(flags.get("gym_packages", in_file["gym_packages"]))
     named = _env_of(folder, record)._replace(bases=record.bases)
     entry, conflicts = _entry_now(record, named), list[str]()
-    content = merged(_edited(schema, record, entry), Edited(record.settings, config), conflicts)
+    content = merged(_edited(schema, record, entry), Edited(record.settings, in_file), conflicts)
     for path in conflicts:
         if not is_among(path, flags):
             raise UsageError(f"{path} has been edited both in {config_file} and in {entry.place}: make them agree")
@@ -63,23 +60,23 @@ def plan_resume(
         }
     updates = {"entry": entry.content, "settings": settings.stored(), "task": task, "versions": package_versions()}
     updates["overridden_in_task"] = overridden_in(named.source, settings.env_kwargs)
-    plan = RunConfig(record.model_copy(update=updates), folder.env_id, source, settings, checkpoint)
-    plan.previous, plan.flags = record, flags
+    config = RunConfig(record.model_copy(update=updates), folder.env_id, source, settings, checkpoint)
+    config.previous, config.flags = record, flags
     if isinstance(source, Task):
-        take_env(plan, summary_of_task(source))
-    if plan.steps < plan.end:
-        stretch_learning_rate(plan, is_budget_new=settings.n_timesteps != before.n_timesteps)
+        take_env(config, summary_of_task(source))
+    if config.steps < config.end:
+        stretch_learning_rate(config, is_budget_new=settings.n_timesteps != before.n_timesteps)
     if checkpoint is None:
-        plan.notes.append("The run has no checkpoint, so it starts again.")
-        plan.warm_start = WarmStart(record.trained_agent) if record.trained_agent else None
-        plan.teacher = find_teacher(record.teacher)
+        config.notes.append("The run has no checkpoint, so it starts again.")
+        config.warm_start = WarmStart(record.trained_agent) if record.trained_agent else None
+        config.teacher = find_teacher(record.teacher)
     else:
-        plan.notes.append(f"Resuming from {checkpoint.file}")
-        plan.branch = checkpoint.state.branch
-        _note_changes(plan, checkpoint.state)
-        restart_linear_schedules(plan, checkpoint.state.progress, flags)
-    plan.notes += [f"Upgraded: {change}" for _, change in differences(record.versions, package_versions())]
-    return plan
+        config.notes.append(f"Resuming from {checkpoint.file}")
+        config.branch = checkpoint.state.branch
+        _note_changes(config, checkpoint.state)
+        restart_linear_schedules(config, checkpoint.state.progress, flags)
+    config.notes += [f"Upgraded: {change}" for _, change in differences(record.versions, package_versions())]
+    return config
 
 
 def _winning_over_stages(
@@ -121,20 +118,20 @@ def _yielding_to_source(
     return changed(settings, {"env_kwargs": left}) if edited else settings
 
 
-def _note_changes(plan: RunConfig, state: CheckpointState) -> None:
-    before, now = plan.settings.brought_up_to_date(state.settings), plan.settings.stored()
+def _note_changes(config: RunConfig, state: CheckpointState) -> None:
+    before, now = config.settings.brought_up_to_date(state.settings), config.settings.stored()
     old_design, new_design = ({"policy": own["policy"], **design_settings(own)} for own in (before, now))
     if other := dict(differences(old_design, new_design)):
         raise UsageError(f"a run keeps its network, and this is another: {'; '.join(other.values())}. {OTHER_DESIGN}")
-    plan.changes += [change for _, change in differences(before, now)]
-    if isinstance(plan.source, Task) and state.task is not None:
-        tasks = brought_up_to_date(state.task), stored_task(plan.source)
-        plan.changes += [change for _, change in differences(*tasks, "task.")]
+    config.changes += [change for _, change in differences(before, now)]
+    if isinstance(config.source, Task) and state.task is not None:
+        tasks = brought_up_to_date(state.task), stored_task(config.source)
+        config.changes += [change for _, change in differences(*tasks, "task.")]
     if state.run is not None:
-        if state.run.env != plan.record.env:
-            plan.changes.append(f"env: {state.run.env} -> {plan.record.env}")
-        edited = changed_sources(state.run, Path(plan.record.working_folder))
-        plan.changes += [f"the code in {file.name}" for file in edited if file.suffix == ".py"]
+        if state.run.env != config.record.env:
+            config.changes.append(f"env: {state.run.env} -> {config.record.env}")
+        edited = changed_sources(state.run, Path(config.record.working_folder))
+        config.changes += [f"the code in {file.name}" for file in edited if file.suffix == ".py"]
 
 
 def _env_of(folder: RunFolder, record: RunRecord) -> NamedEnv:
@@ -202,3 +199,48 @@ def _source_now(
         return source, task
     edits = {key: own for key, own in now.items() if before.get(key) != own}
     return configured(as_trained(load_task(copy), record.task), edits), task
+
+
+def take_env(config: RunConfig, summary: dict[str, Any]) -> None:
+    """Notes what the run's env is made of. At a resume, a weight that it has changed or lost is no longer overridden.
+
+    :param summary: As `env_summary.py` gives it.
+    """
+    config.record.env_summary = summary
+    if (previous := config.previous) is None:
+        return
+    settings, own_before = config.settings, previous.env_summary or {}
+    before = validated(type(settings), Entry("run.yml", settings.brought_up_to_date(previous.settings)), {})
+    for mix in WEIGHTS:
+        for name in _overridden(before, mix).keys() & _overridden(settings, mix).keys():
+            path, weight = f"{mix}.{name}", summary[mix].get(name)
+            is_edited = weight is not None and weight != own_before.get(mix, {}).get(name, weight)
+            if is_among(path, config.flags):
+                if is_edited:
+                    warnings.warn(f"The env's new weight of {name} has no effect, as a flag sets it.", stacklevel=2)
+            elif weight is None:
+                settings = _without(settings, path, len(settings.stages))
+            elif is_edited and (now := _in_force(config, settings, path)):
+                if now != _in_force(config, before, path):
+                    raise UsageError(f"the weight of {name} has been edited both in the env and in {mix}: keep one")
+                settings = _without(settings, path, config.stage_in(settings))
+    # Changes to a task are listed from the task itself, and changes to the settings from the settings.
+    if not isinstance(config.source, Task):
+        config.changes += [change for _, change in differences(config.settings.stored(), settings.stored())]
+        if config.checkpoint and (run := config.checkpoint.state.run) and run.env_summary:
+            config.changes += [change for _, change in differences(run.env_summary, summary, "env.")]
+    config.take_settings(settings)
+
+
+def _overridden(settings: AlgorithmSettings, mix: str) -> dict[str, Any]:
+    return {name: value for own in settings.in_stages() for name, value in getattr(own, mix).items()}
+
+
+def _in_force(config: RunConfig, settings: AlgorithmSettings, path: str) -> list[Any]:
+    """Empty, or its one value, which may be 0."""
+    value = setting_at(list(settings.in_stages())[config.stage_in(settings)].stored(), path)
+    return [] if value is None else [value]
+
+
+def _without(settings: AlgorithmSettings, path: str, last_stage: int) -> AlgorithmSettings:
+    return changed(out_of_stages(settings, {path: None}, last_stage), {path: None})

@@ -12,9 +12,9 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.train import train
 from rlgym_sb3.training.config.algorithm_settings import PPOSettings
-from rlgym_sb3.training.distributed import restarts
+from rlgym_sb3.training.distributed import torchrun
+from rlgym_sb3.training.distributed.leader import merged_normalization
 from rlgym_sb3.training.distributed.rank import Rank
-from rlgym_sb3.training.distributed.statistics import merged_normalization
 from rlgym_sb3.training.stopping import StopOnSignal
 from tests.training import runs
 
@@ -38,8 +38,8 @@ def restart(as_rank, monkeypatch):
     """In a job of one rank. Calling it makes this process the one that torchrun has started next."""
     as_rank(0, 1, 1)
     store = dist.HashStore()
-    monkeypatch.setattr(restarts, "job_store", lambda: store)
-    return lambda: monkeypatch.setattr(restarts, "_THIS_PROCESS", f"{restarts._THIS_PROCESS}+")
+    monkeypatch.setattr(torchrun, "job_store", lambda: store)
+    return lambda: monkeypatch.setattr(torchrun, "_THIS_PROCESS", f"{torchrun._THIS_PROCESS}+")
 
 
 @pytest.mark.parametrize("earlier", [0, 1000])
@@ -109,7 +109,7 @@ def test_a_script_may_train_the_same_twice(tmp_path, restart):
 
 def test_a_restart_that_knows_of_no_run_only_resumes(tmp_path, restart, monkeypatch):
     run = runs.start(tmp_path)
-    monkeypatch.setattr(restarts, "job_store", dist.HashStore)
+    monkeypatch.setattr(torchrun, "job_store", dist.HashStore)
     monkeypatch.setenv("TORCHELASTIC_RESTART_COUNT", "1")
     for command in (lambda: runs.start(tmp_path), lambda: train(resume=run, rollback=0)):
         with pytest.raises(UsageError, match="has restarted this job"):

@@ -1,9 +1,13 @@
-"""Finds the other ranks, through torchrun's store of keys and values."""
+"""Uses torchrun's store of keys and values to find the other ranks, and to go on with a run after a restart."""
 
+import hashlib
+import os
 import secrets
 import time
+from collections.abc import Mapping
 from datetime import timedelta
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch.distributed
@@ -15,6 +19,7 @@ dist: Any = torch.distributed  # It exports its stores only in builds that have 
 
 _TIME_TO_ARRIVE = timedelta(minutes=10)
 _SECONDS_BETWEEN_LOOKS = 0.05
+_THIS_PROCESS = secrets.token_hex(8)
 
 
 @cache
@@ -47,3 +52,32 @@ def fresh_store(rank: Rank) -> Any:
                 store.set(f"answer/{store.get(knock).decode()}", token)
         time.sleep(_SECONDS_BETWEEN_LOOKS)
     return dist.PrefixStore(token, store)
+
+
+def remember(arguments: Mapping[str, Any], run: Path) -> None:
+    """:param arguments: The command's, as a script may train several runs."""
+    if Rank.from_environment():
+        job_store().set(_key(arguments), f"{_THIS_PROCESS} {os.fsencode(run).hex()}")
+
+
+def run_before_restart(arguments: Mapping[str, Any], is_repeatable: bool) -> Path | None:
+    """None if this is no restart.
+
+    :param is_repeatable: Whether the command would go on with its run in any case.
+    """
+    if not Rank.from_environment():
+        return None
+    # Where machines join or leave, torchrun restarts the ranks without counting it.
+    if job_store().check([key := _key(arguments)]):
+        process, run = job_store().get(key).decode().split()
+        return None if process == _THIS_PROCESS else Path(os.fsdecode(bytes.fromhex(run)))
+    if os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0" and not is_repeatable:
+        raise UsageError(
+            "torchrun has restarted this job, and has no record of a run that it had opened, so the command is not "
+            "repeated. If there is a run, go on with --resume RUN alone."
+        )
+    return None
+
+
+def _key(arguments: Mapping[str, Any]) -> str:
+    return f"run/{hashlib.sha256(ascii(sorted(arguments.items())).encode()).hexdigest()}"

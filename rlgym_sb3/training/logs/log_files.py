@@ -1,15 +1,77 @@
-"""The rows of progress.csv and of the monitor files: one to a line, in UTF-8, with commas. It loads no torch."""
+"""What the writers and the readers of a run's logs share: keys, rows, and adding to a file. It loads no torch.
+
+The rows of progress.csv and of the monitor files are one to a line, in UTF-8, with commas.
+"""
 
 import csv
 import io
 import math
+import os
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import compress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from rlgym_sb3.common.atomic_files import write_whole
 from rlgym_sb3.common.set_aside import SetAside
+
+STEPS_KEY = "time/total_timesteps"
+MARK_KEY = "run/event"
+COLLECTED_KEY, OVERALL_KEY = SPEED_KEYS = ("time/collected_steps_per_second", "time/overall_steps_per_second")
+REGULAR_KEY = "time/fps"
+"""Only the lines that SB3 logs at each `log_interval` have it."""
+_HEAD_BYTES = 4096
+
+
+def is_stub(steps: float, steps_last_measured: float) -> bool:
+    """Whether a line between the regular ones, as at a stop, covers too few steps to tell the speed or the play by.
+
+    Its time may hold a whole update, for one step.
+    """
+    return 2 * steps < steps_last_measured
+
+
+class LogFile:
+    """It is open only during a write."""
+
+    def __init__(self, folder: os.PathLike[str], name: str) -> None:
+        self._folder, self._name = folder, name
+        self.accept_as_it_is()
+
+    @property
+    def path(self) -> Path:
+        return Path(self._folder, self._name)
+
+    def is_as_left(self) -> bool:
+        """False once another program has deleted it or saved it again."""
+        return self._look() == (self._size, self._head)
+
+    def accept_as_it_is(self) -> None:
+        self._size, self._head = self._look()
+
+    def append(self, content: bytes) -> None:
+        """All of it or, with an OSError, none of it."""
+        try:
+            with self.path.open("ab") as stream:
+                stream.write(content)
+        except OSError:
+            with suppress(OSError):
+                if self._size:
+                    os.truncate(self.path, self._size)
+                elif self.path.is_file():
+                    self.path.unlink()  # SB3's readers fail on an empty file.
+            raise
+        self._size, self._head = self._size + len(content), (self._head + content[:_HEAD_BYTES])[:_HEAD_BYTES]
+
+    def _look(self) -> tuple[int, bytes]:
+        try:
+            with self.path.open("rb") as stream:
+                size = os.fstat(stream.fileno()).st_size
+                return size, stream.read(min(size, _HEAD_BYTES))
+        except FileNotFoundError:
+            return 0, b""
 
 
 class ForeignLogError(Exception):
@@ -80,3 +142,27 @@ def set_aside_whole(file: Path, error: ForeignLogError | UnicodeError, aside: Se
     """Returns what to tell the user."""
     reason = "is not in UTF-8" if isinstance(error, UnicodeError) else error
     return f"{file.name} {reason}, so the log cannot go on in it. It is kept as {aside.move(file)}."
+
+
+class Clip(NamedTuple):
+    """A GIF, as a value of the log."""
+
+    file: Path
+    size: tuple[int, int]
+
+
+@contextmanager
+def waiting_for_room() -> Iterator[None]:
+    """Around a write whose lines wait for the next one."""
+    try:
+        yield
+    except OSError as error:  # A full disk, or on Windows a spreadsheet that has the file open.
+        warnings.warn(f"A log cannot be written for now: {error.strerror}", stacklevel=1)
+
+
+@contextmanager
+def last_try(log: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        warnings.warn(f"The last lines of {log} could not be written: {error.strerror}", stacklevel=1)
