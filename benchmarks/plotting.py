@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.measuring import Target, judge
 from rlgym_sb3.train import train
-from rlgym_sb3.training.logs.keys import STEPS_KEY
+from rlgym_sb3.training.logs.log_files import STEPS_KEY
 
 TOTAL = 10**9
 

@@ -35,8 +35,7 @@ def evaluate(
     from rlgym_sb3.training.env_names import resolve_env
     from rlgym_sb3.training.evaluation.tournament import Tournament
     from rlgym_sb3.training.runs.folder import RunFolder
-    from rlgym_sb3.training.runs.gymnasium_envs import opener_for
-    from rlgym_sb3.training.runs.matches import env_of_run
+    from rlgym_sb3.training.runs.run_envs import env_of_run, opener_for
 
     if not 1 <= len(players) <= _MOST_PLAYERS:
         raise UsageError(f"name from 1 to {_MOST_PLAYERS} players, not {len(players)}")

@@ -11,16 +11,20 @@ import numpy as np
 
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.records import Array
-from rlgym_sb3.training.logs.keys import (
+from rlgym_sb3.training.logs.log_files import (
     COLLECTED_KEY,
     MARK_KEY,
     OVERALL_KEY,
     REGULAR_KEY,
     SPEED_KEYS,
     STEPS_KEY,
+    ForeignLogError,
+    cells_of,
     is_stub,
+    number_in,
+    open_rows,
+    rows_of,
 )
-from rlgym_sb3.training.logs.log_rows import ForeignLogError, cells_of, number_in, open_rows, rows_of
 
 _ALWAYS_READ = (STEPS_KEY, REGULAR_KEY, *SPEED_KEYS)
 

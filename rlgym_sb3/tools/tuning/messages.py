@@ -17,7 +17,7 @@ from rlgym_sb3.tools.tuning.trial_callback import TrialEvalCallback
 from rlgym_sb3.tools.tuning.trial_evaluator import TrialEvaluator
 from rlgym_sb3.training.checkpoints.checkpoint import DivergedError
 from rlgym_sb3.training.env_names import EnvSource, import_packages
-from rlgym_sb3.training.launch import Launch
+from rlgym_sb3.training.launch import LaunchOptions, start_run
 from rlgym_sb3.training.logs.console import TrainingConsole
 from rlgym_sb3.training.runs.run_config import RunConfig
 from rlgym_sb3.training.trainer import Trainer
@@ -85,8 +85,8 @@ class TrialRequest(JobRequest):
     def _carry_out(self, scratch: Path, report: Report) -> Outcome:
         trial_callback = TrialEvalCallback(self.plan, self.goal, TrialEvaluator(self.plan, self.standard), report)
         try:
-            launch = Launch(TrainingConsole(is_quiet=True), {}, callbacks=[trial_callback])
-            launch.start(lambda: self.plan, self.log_folder or scratch / "runs")
+            options = LaunchOptions(TrainingConsole(is_quiet=True), {}, callbacks=[trial_callback])
+            start_run(options, lambda: self.plan, self.log_folder or scratch / "runs")
         finally:
             shutil.rmtree(scratch / "runs", ignore_errors=True)
         return Outcome(

@@ -20,7 +20,7 @@ from rlgym_sb3.tools.tuning.search import Search
 from rlgym_sb3.tools.tuning.space import is_numbered
 from rlgym_sb3.tools.tuning.study import Study
 from rlgym_sb3.tools.tuning.trial_store import TrialAttributes
-from rlgym_sb3.training.logs.log_rows import as_cell
+from rlgym_sb3.training.logs.log_files import as_cell
 
 _BEST_LISTED = 10
 _LONGEST_FOLDER_NAME = 60

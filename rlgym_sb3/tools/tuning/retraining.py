@@ -17,9 +17,9 @@ from rlgym_sb3.tools.tuning.storage import Address, open_storage
 from rlgym_sb3.tools.tuning.trial_store import TrialAttributes
 from rlgym_sb3.training.config.entries import Entry, with_flags
 from rlgym_sb3.training.env_names import import_packages, resolve_env
-from rlgym_sb3.training.runs.named_code import code_named_by
 from rlgym_sb3.training.runs.new_run import plan_new_run
 from rlgym_sb3.training.runs.run_config import RunConfig
+from rlgym_sb3.training.runs.trust import code_named_by
 
 
 def plan_trial(

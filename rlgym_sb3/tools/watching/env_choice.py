@@ -22,8 +22,7 @@ from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.env_building import configured
 from rlgym_sb3.training.env_names import EnvSource
 from rlgym_sb3.training.runs.folder import RunFolder
-from rlgym_sb3.training.runs.gymnasium_envs import opener_for
-from rlgym_sb3.training.runs.matches import env_of_run, open_as_trained
+from rlgym_sb3.training.runs.run_envs import env_of_run, open_as_trained, opener_for
 from rlgym_sb3.training.runs.trust import is_users_run
 from rlgym_sb3.twins.rewards import success_metrics
 

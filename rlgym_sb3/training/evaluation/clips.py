@@ -15,7 +15,7 @@ from rlgym_sb3.envs.playback.screens import record
 from rlgym_sb3.training import env_building
 from rlgym_sb3.training.config.settings import RunSettings
 from rlgym_sb3.training.env_names import EnvSource
-from rlgym_sb3.training.logs.logger import Clip
+from rlgym_sb3.training.logs.log_files import Clip
 
 
 def record_clip(agent: Agent, opponent: Player, env: EnvOrigin | EnvSource, settings: RunSettings, file: Path) -> Clip:

@@ -38,7 +38,7 @@ from rlgym_sb3.training.evaluation.episodes import MOST_MATCHES_OF_A_TASK, Episo
 from rlgym_sb3.training.evaluation.evaluator import Evaluator
 from rlgym_sb3.training.evaluation.history import EvaluationHistory
 from rlgym_sb3.training.evaluation.ladder import champions_in
-from rlgym_sb3.training.logs.logger import Clip
+from rlgym_sb3.training.logs.log_files import Clip
 from rlgym_sb3.training.runs.folder import RunFolder
 from rlgym_sb3.training.runs.run_config import RunConfig
 

@@ -11,7 +11,7 @@ from rlgym_sb3.tools.tuning.trial_callback import TrialEvalCallback
 from rlgym_sb3.tools.tuning.trial_evaluator import TrialEvaluator
 from rlgym_sb3.training.config.entries import Entry
 from rlgym_sb3.training.config.values import MOST_STEPS
-from rlgym_sb3.training.launch import Launch
+from rlgym_sb3.training.launch import LaunchOptions, start_run
 from rlgym_sb3.training.logs.console import TrainingConsole
 from rlgym_sb3.training.runs.new_run import plan_new_run
 from tests.tools.tuning.envs import DIAL
@@ -45,7 +45,8 @@ def run(tmp_path, algo, entry, seconds, update=0):
     plan, watch = plan_new_run(algo, DIAL, None, {}, 0, None, None, stored), Watch(update)
     goal = Objective(objective="mean_reward", budget=seconds, unit="seconds", n_evaluations=4)
     trial_callback = TrialEvalCallback(plan, goal, TrialEvaluator(plan, plan.source), watch.report, lambda: watch.now)
-    Launch(TrainingConsole(is_quiet=True), {}, callbacks=[watch, trial_callback]).start(lambda: plan, tmp_path)
+    options = LaunchOptions(TrainingConsole(is_quiet=True), {}, callbacks=[watch, trial_callback])
+    start_run(options, lambda: plan, tmp_path)
     assert trial_callback.is_over
     return watch
 

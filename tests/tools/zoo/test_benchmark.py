@@ -10,7 +10,7 @@ from rlgym_sb3.benchmark import benchmark
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.tools.zoo.card import names_in, read_card
 from rlgym_sb3.train import train
-from rlgym_sb3.training.runs.hardware import describe_machine
+from rlgym_sb3.training.launch import describe_machine
 from tests.training.runs import start
 
 FEW = {"duels": 2, "episodes": 8, "physics": "rust"}
