@@ -2,16 +2,22 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+import psutil
 from gymnasium import spaces
 
 from rlgym_sb3.backends.buffers import Array, Buffers
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.team_sizes import TeamSize
 
 T = TypeVar("T")
 Mix = Literal["rewards", "starts"]
+
+# A container's limit under cgroups 2 and 1. psutil sees only the whole machine.
+_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
 class Backend(ABC):
@@ -120,3 +126,17 @@ class EpisodeTotals:
             if totals[paid:]:
                 infos[row]["is_success"] = sum(totals[paid:]) > 0
         self._totals[rows] = 0
+
+
+def available_memory() -> int:
+    limits = [path.read_text().strip() for path in _CONTAINER_LIMITS if path.is_file()]
+    return min([psutil.virtual_memory().available, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def require_memory(size: int, purpose: str) -> None:
+    available = available_memory()
+    if size > available:
+        raise UsageError(
+            f"{purpose} need at least {size / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB is available. "
+            "Use fewer matches."
+        )

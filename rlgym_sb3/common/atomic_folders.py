@@ -17,9 +17,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlgym_sb3.common.atomic_files import flush_to_disk, replace_patiently, write_whole
+from rlgym_sb3.common.atomic_files import SetAside, flush_to_disk, replace_patiently, write_whole
 from rlgym_sb3.common.errors import CannotWriteError
-from rlgym_sb3.common.set_aside import SetAside
 
 MANIFEST_FILE = ".manifest.json"
 _FORMAT_VERSION = 1

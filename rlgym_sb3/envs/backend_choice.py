@@ -13,8 +13,7 @@ from rlgym_sb3.backends.base import DrivableBackend
 from rlgym_sb3.backends.native.backend import NativeBackend
 from rlgym_sb3.backends.workers.backend import WorkerBackend
 from rlgym_sb3.backends.workers.env_spec import EnvSpec, RewardReducer
-from rlgym_sb3.backends.workers.masks import MaskFunction
-from rlgym_sb3.backends.workers.metrics import MetricsFunction
+from rlgym_sb3.backends.workers.values import MaskFunction, MetricsFunction
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.validation import whole_number
 from rlgym_sb3.game.factories import Factory
@@ -28,7 +27,7 @@ MATCHES_A_CORE = 32
 _MAX_WORKERS = 1024
 
 
-def open_batch(
+def open_backend(
     env: MatchSource,
     n_matches: int | None,
     n_workers: int | None = None,

@@ -9,11 +9,10 @@ from rlgym.rocket_league.common_values import TICKS_PER_SECOND
 
 from rlgym_sb3.backends.buffers import Array, arrays_of
 from rlgym_sb3.backends.native.backend import NativeBackend
-from rlgym_sb3.backends.seeds import match_seeds
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.envs.actions import ActionChecker
-from rlgym_sb3.game.rendering.frame_state import FrameState
-from rlgym_sb3.game.rendering.painter import paint
+from rlgym_sb3.common.random_state import match_seeds
+from rlgym_sb3.envs.argument_checks import ActionChecker
+from rlgym_sb3.game.rendering.painter import FrameState, paint
 from rlgym_sb3.tasks.files import load_task
 from rlgym_sb3.tasks.task import Task
 

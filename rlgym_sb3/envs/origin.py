@@ -10,8 +10,8 @@ from rlgym_sb3.backends.native.backend import NativeBackend
 from rlgym_sb3.backends.workers.backend import WorkerBackend
 from rlgym_sb3.backends.workers.match import RLGymMatch
 from rlgym_sb3.common.errors import WorkerError
+from rlgym_sb3.common.importing import remember_sources
 from rlgym_sb3.common.random_state import callers_streams_kept
-from rlgym_sb3.common.user_modules import remember_sources
 from rlgym_sb3.game.team_sizes import main_shape
 
 

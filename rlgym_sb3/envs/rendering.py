@@ -10,8 +10,7 @@ from rlgym_sb3.backends import attributes
 from rlgym_sb3.backends.base import Backend, DrivableBackend
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.game.rendering.frame_state import FrameState
-from rlgym_sb3.game.rendering.painter import paint
+from rlgym_sb3.game.rendering.painter import FrameState, paint
 from rlgym_sb3.game.rendering.window import Window
 
 # A picture is 1.5 MB, and VecVideoRecorder keeps them all.

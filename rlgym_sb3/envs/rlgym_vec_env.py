@@ -15,17 +15,15 @@ from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP
 from rlgym_sb3.backends import attributes
 from rlgym_sb3.backends.base import Backend, Mix, T
 from rlgym_sb3.backends.buffers import Array, Observations, map_arrays
-from rlgym_sb3.backends.seeds import match_seeds
 from rlgym_sb3.backends.workers.env_spec import RewardReducer
-from rlgym_sb3.backends.workers.masks import MaskFunction
-from rlgym_sb3.backends.workers.metrics import MetricsFunction
+from rlgym_sb3.backends.workers.values import MaskFunction, MetricsFunction
 from rlgym_sb3.common.errors import MatchError, MissingAttributeError, UsageError
+from rlgym_sb3.common.random_state import match_seeds
 from rlgym_sb3.common.trust import trusting
 from rlgym_sb3.common.validation import whole_number
-from rlgym_sb3.envs.actions import ActionChecker
-from rlgym_sb3.envs.backend_choice import MatchSource, open_batch
+from rlgym_sb3.envs.argument_checks import ActionChecker, checked_rows
+from rlgym_sb3.envs.backend_choice import MatchSource, open_backend
 from rlgym_sb3.envs.core_sharing import CoreSharing
-from rlgym_sb3.envs.indices import checked_rows
 from rlgym_sb3.envs.opponents.assignment import OpponentAssignment, Opponents
 from rlgym_sb3.envs.opponents.backend import OpponentsBackend
 from rlgym_sb3.envs.origin import EnvOrigin
@@ -100,7 +98,7 @@ class RLGymVecEnv(VecEnv):
             raise UsageError(f"render_mode must be 'human', 'rgb_array' or None, not {render_mode!r}")
         with trusting(trust):
             assignment = OpponentAssignment({} if opponents is None else opponents)
-        cars = open_batch(
+        cars = open_backend(
             env,
             assignment.n_matches if n_matches is None and not isinstance(env, list | tuple) else n_matches,
             n_workers,

@@ -4,7 +4,7 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlgym_sb3.envs.actions import ActionChecker
+from rlgym_sb3.envs.argument_checks import ActionChecker
 
 SPACES = [
     spaces.Discrete(4, start=-1),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rlgym_sb3 import RLGymVecEnv, Task, _core, load_task
-from rlgym_sb3.backends import memory
+from rlgym_sb3.backends import base
 from rlgym_sb3.common.errors import UsageError
 from tests.toys import walk_env
 
@@ -61,7 +61,7 @@ def test_matches_that_turn_out_large_are_refused_after_the_first_few(monkeypatch
         env.ballast = b"x" * 20_000_000
         return env
 
-    monkeypatch.setattr(memory, "available_memory", lambda: 10**9)
+    monkeypatch.setattr(base, "available_memory", lambda: 10**9)
     with pytest.raises(ValueError, match=r"MB each, 9\d more matches need"):
         RLGymVecEnv(large_env, 100, n_workers=1)
     assert len((tmp_path / "built").read_text()) < 5
@@ -70,8 +70,8 @@ def test_matches_that_turn_out_large_are_refused_after_the_first_few(monkeypatch
 def test_a_containers_limit_counts(monkeypatch, tmp_path):
     (tmp_path / "unlimited").write_text("max\n")
     (tmp_path / "limited").write_text("1000000\n")
-    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", [tmp_path / name for name in ("unlimited", "limited", "absent")])
-    assert memory.available_memory() == 1_000_000
+    monkeypatch.setattr(base, "_CONTAINER_LIMITS", [tmp_path / name for name in ("unlimited", "limited", "absent")])
+    assert base.available_memory() == 1_000_000
 
 
 def test_a_strangers_agent_with_code_is_an_opponent_only_with_trust(make, tmp_path, monkeypatch):

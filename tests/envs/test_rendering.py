@@ -8,8 +8,7 @@ from stable_baselines3.common.vec_env import VecMonitor, VecVideoRecorder
 
 from rlgym_sb3 import Task
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.game.rendering.frame_state import FrameState
-from rlgym_sb3.game.rendering.painter import paint
+from rlgym_sb3.game.rendering.painter import FrameState, paint
 from rlgym_sb3.game.rendering.pitch import SIZE
 from tests.game.rendering.pictures import changed, read_video
 

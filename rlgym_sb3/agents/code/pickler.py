@@ -1,4 +1,4 @@
-"""Pickles a user's objects as `saved_code.py` describes."""
+"""Pickles a user's objects as `saved_code.py` describes, and signs the result."""
 
 import functools
 import importlib.util
@@ -14,19 +14,21 @@ from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from rlgym_sb3.agents.code.excerpts import Excerpt
-from rlgym_sb3.agents.code.redaction import source_for_others
+from rlgym_sb3.agents.code.excerpts import Excerpt, source_for_others
 from rlgym_sb3.agents.code.saved_code import KEPT_COPY, SavedCode, at_place, nested, renamed
 from rlgym_sb3.common.credentials import is_credential, with_placeholders
-from rlgym_sb3.common.numbering import numbered
+from rlgym_sb3.common.importing import is_users_own
 from rlgym_sb3.common.pickling import ByValuePickler, CachedFunction, is_global_generator
 from rlgym_sb3.common.privacy import for_others, placeholder_for
-from rlgym_sb3.common.user_modules import is_users_own
+from rlgym_sb3.common.trust import is_signed_here, require_trust, sign
+from rlgym_sb3.common.unique_names import numbered
 
 _SMALLEST_PIN = 1000
 """A password that is a smaller number cannot be told from the same number elsewhere."""
 _SHORTEST_WITHIN_TEXT = 8
 """A shorter credential may be a part of other text by chance."""
+
+_SIGNATURE_FILE = "signature"
 
 
 def keep(content: Any) -> SavedCode:
@@ -189,3 +191,19 @@ def _texts_of(file: str) -> Iterator[str]:
     yield "".join(linecache.getlines(file))
     if Path(file).is_file():
         yield importlib.util.decode_source(Path(file).read_bytes())
+
+
+def write_signed(code: SavedCode, folder: Path) -> None:
+    code.write(folder)
+    (folder / _SIGNATURE_FILE).write_bytes(sign(*_parts_of(code)))
+
+
+def read_trusted(folder: Path) -> SavedCode:
+    code, file = SavedCode.read(folder), folder / _SIGNATURE_FILE
+    if not (file.is_file() and is_signed_here(file.read_bytes(), *_parts_of(code))):
+        require_trust("it brings code that was not saved by you on this machine, or has been edited since")
+    return code
+
+
+def _parts_of(code: SavedCode) -> list[bytes]:
+    return [code.payload, *(text.encode() for pair in sorted(code.sources.items()) for text in pair)]

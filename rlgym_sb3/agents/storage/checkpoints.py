@@ -31,6 +31,10 @@ class CheckpointPosition(NamedTuple):
     """The rollbacks before it. Format 1 does not say."""
 
 
+def agent_beside(zip_file: Path) -> Path:
+    return zip_file.with_suffix(".agent")
+
+
 def checkpoints_in(*folders: Path) -> list[tuple[int, Path]]:
     """Those that are named after their step counts, with these, the latest last."""
     files = (file for folder in folders for file in folder.glob("rl_model_*_steps.zip"))

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.policy.spec import require_finite
-from rlgym_sb3.agents.resolver import agent_beside
-from rlgym_sb3.agents.storage.checkpoints import AGENT_IN_A_ZIP
+from rlgym_sb3.agents.storage.checkpoints import AGENT_IN_A_ZIP, agent_beside
 from rlgym_sb3.agents.storage.reading import read_agent
 from rlgym_sb3.agents.storage.sb3_files import weights_in
 from rlgym_sb3.common.errors import UsageError

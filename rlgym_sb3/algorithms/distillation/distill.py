@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import explained_variance
@@ -15,11 +16,8 @@ from rlgym_sb3.agents.policy.distributions import ActionDistribution
 from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.policy.module import PolicyModule
 from rlgym_sb3.algorithms.distillation.checks import check_student, check_teacher
-from rlgym_sb3.algorithms.distillation.collector import Collector
-from rlgym_sb3.algorithms.distillation.rollout import Rollout
-from rlgym_sb3.algorithms.distillation.teacher import Teacher
-from rlgym_sb3.algorithms.distillation.teacher_observation import observer_for
-from rlgym_sb3.algorithms.distillation.update import StudentUpdate
+from rlgym_sb3.algorithms.distillation.rollout import Collector, Rollout
+from rlgym_sb3.algorithms.distillation.teacher import Teacher, observer_for
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.validation import whole_number
 from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
@@ -31,6 +29,10 @@ _ROLLOUT_STEPS = 2048
 _SHORTEST_ROLLOUT, _LONGEST_ROLLOUT = 16, 256
 # The student plays the rest alone, so that its critic learns the value of its own play.
 _SHARE_WITH_TEACHER = 0.5
+
+_LEARNING_RATE = 2e-3
+_BATCH_SIZE = 256
+_EPOCHS = 2
 
 
 class DistillationProgress(NamedTuple):
@@ -101,3 +103,26 @@ def _past_played_by(model: BaseAlgorithm) -> Iterator[Callable[[], None]]:
         yield lambda: past.add(Snapshot(FrozenPolicy.of(model), model.num_timesteps), pool_size=1)
     finally:
         past.pool = pool
+
+
+class StudentUpdate:
+    def __init__(self, student: PolicyModule, rng: np.random.Generator) -> None:
+        self._student = student
+        self._rng = rng
+        self._optimizer = torch.optim.Adam(student.network.parameters())
+
+    def learn(self, rollout: Rollout, share_left: float) -> None:
+        """The learning rate falls with the share of the steps that is left."""
+        student, optimizer = self._student, self._optimizer
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * share_left
+        # Large rewards must not drown the advice in layers that the actor and the critic share.
+        scale = rollout.returns.square().mean().clamp(min=1)
+        student.network.set_training_mode(True)
+        for _ in range(_EPOCHS):
+            for steps, returns, memory in rollout.batches(_BATCH_SIZE, student.is_recurrent, self._rng):
+                output = student(steps.inputs, steps.masks, memory, episode_starts=steps.is_new, with_value=True)
+                critics_loss = (output.value - returns).square().mean() / scale
+                torch.autograd.backward(student.distribution.loss(steps.advice, output.parameters) + critics_loss)
+                optimizer.step()
+                optimizer.zero_grad()
+        student.network.set_training_mode(False)

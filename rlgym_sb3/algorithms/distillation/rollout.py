@@ -1,14 +1,20 @@
-"""A rollout that the student learns from."""
+"""Collects rollouts in the student's env, in which the teacher makes some of the decisions."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
-from rlgym_sb3.agents.policy.module import TensorObservations
+from rlgym_sb3.agents.policy.module import PolicyModule, PolicyOutput, TensorObservations
 from rlgym_sb3.agents.policy.preprocessing import Memory
+from rlgym_sb3.algorithms.distillation.teacher import Teacher, TeacherObservation
+from rlgym_sb3.backends.buffers import Array, map_arrays
+
+# The model's own was chosen for rollouts of another length.
+_GAE_LAMBDA = 0.95
 
 
 class RolloutSteps(NamedTuple):
@@ -56,3 +62,82 @@ def take_rows(part: Any, indices: Tensor) -> Any:
     if isinstance(part, dict):
         return {key: tensor[indices] for key, tensor in part.items()}
     return None if part is None else part[indices]
+
+
+class Collector:
+    def __init__(
+        self,
+        env: VecEnv,
+        observer: TeacherObservation,
+        teacher: Teacher,
+        student: PolicyModule,
+        gamma: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self._env = env
+        self._observer = observer
+        self._teacher = teacher
+        self._student = student
+        self._gamma = gamma
+        self._rng = rng
+        with observer.under(env) as watched:
+            self._inputs = student.as_tensors(watched.reset())
+        self._is_new = np.ones(env.num_envs, bool)
+        self._memory = student.blank_memory(env.num_envs)
+
+    @torch.no_grad()
+    def play(self, length: int, teachers_share: float) -> Rollout:
+        """`length` steps of each row, of which the teacher decides this share."""
+        self._student.network.set_training_mode(False)
+        first_memory = self._memory
+        steps, outputs, rewards = zip(*(self._step(teachers_share) for _ in range(length)), strict=True)
+        values = [output.value for output in outputs]
+        return Rollout(
+            RolloutSteps(*map(by_row, zip(*steps, strict=True))),
+            by_row(self._returns(rewards, values, [step.is_new for step in steps])),
+            by_row([output.parameters for output in outputs]),
+            by_row(values),
+            first_memory,
+            length,
+        )
+
+    def _step(self, teachers_share: float) -> tuple[RolloutSteps, PolicyOutput, Tensor]:
+        student, distribution = self._student, self._student.distribution
+        advice, masks = self._teacher.advise(self._observer.seen, self._is_new).to(student.device), None
+        if student.is_masked:
+            masks = student.as_tensors(np.array(self._env.env_method("action_masks"), bool).reshape(advice.shape))
+            advice = distribution.masked(advice, masks, strength=2)
+        steps = RolloutSteps(self._inputs, masks, student.as_tensors(self._is_new), advice)
+        output = student(steps.inputs, masks, self._memory, episode_starts=steps.is_new, with_value=True)
+        is_teachers = student.as_tensors(self._rng.random((len(advice), 1)) < teachers_share)
+        noise = student.as_tensors(distribution.draw_noise(len(advice), self._rng))
+        actions = student.sample(torch.where(is_teachers, advice, output.parameters), noise).cpu().numpy()
+        with self._observer.under(self._env) as watched:
+            observations, rewards, self._is_new, infos = watched.step(actions)
+        self._inputs, self._memory = student.as_tensors(observations), output.memory
+        return steps, output, student.as_tensors(rewards).float() + self._gamma * self._values_cut_off(infos)
+
+    def _values_cut_off(self, infos: list[dict[str, Any]]) -> Tensor:
+        """What each row could still have earned if a time limit has just ended its episode."""
+        values = torch.zeros(len(infos), device=self._student.device)
+        if rows := [row for row in np.flatnonzero(self._is_new).tolist() if infos[row].get("TimeLimit.truncated")]:
+            inputs = by_row([self._student.as_tensors(_as_row(infos[row]["terminal_observation"])) for row in rows])
+            values[rows] = self._values(inputs, None, take_rows(self._memory, torch.tensor(rows)))
+        return values
+
+    def _returns(self, rewards: tuple[Tensor, ...], values: list[Tensor], is_new: list[Tensor]) -> list[Tensor]:
+        has_ended = [*is_new[1:], self._student.as_tensors(self._is_new)]
+        future = self._values(self._inputs, has_ended[-1], self._memory)
+        returns = []
+        for step in reversed(range(len(rewards))):
+            returns.append(rewards[step] + self._gamma * future * ~has_ended[step])
+            future = torch.lerp(values[step], returns[-1], _GAE_LAMBDA)
+        return returns[::-1]
+
+    def _values(self, inputs: TensorObservations, is_new: Tensor | None, memory: Memory) -> Tensor:
+        values: Tensor = self._student(inputs, None, memory, episode_starts=is_new, with_value=True).value
+        return values
+
+
+def _as_row(observation: Any) -> Array | dict[str, Array]:
+    return map_arrays(lambda part: np.asarray(part)[None], observation)

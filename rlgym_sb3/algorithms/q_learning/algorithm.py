@@ -1,4 +1,4 @@
-"""What DQN and QRDQN share: the settings of prioritised replay, the update, and the target network's timing."""
+"""DQN and QRDQN for many rows, with prioritised replay."""
 
 import math
 from abc import abstractmethod
@@ -8,15 +8,69 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+import sb3_contrib
+import stable_baselines3
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.buffers import NStepReplayBuffer
-from stable_baselines3.common.type_aliases import MaybeCallback
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.type_aliases import MaybeCallback, Schedule
 from stable_baselines3.common.utils import polyak_update
 
-from rlgym_sb3.algorithms.q_learning.exploration import ExploringByRow
-from rlgym_sb3.algorithms.q_learning.replay_buffers import PrioritisedReplayBuffer, check_prioritisable, prioritise
-from rlgym_sb3.algorithms.q_learning.transitions import Transitions, end_unfinished_episodes
+from rlgym_sb3.algorithms.q_learning.replay_buffers import (
+    PrioritisedReplayBuffer,
+    Transitions,
+    check_prioritisable,
+    end_unfinished_episodes,
+    prioritise,
+)
+from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import TrainingError, UsageError
+
+
+class ExploringByRow(OffPolicyAlgorithm):
+    """Stock DQN and QRDQN make one draw for all rows, so that all of them explore or none does."""
+
+    exploration_rate: float
+    exploration_schedule: Schedule
+
+    def predict(
+        self,
+        observation: Array | dict[str, Array],
+        state: tuple[Array, ...] | None = None,
+        episode_start: Array | None = None,
+        deterministic: bool = False,
+    ) -> tuple[Array, tuple[Array, ...] | None]:
+        """The greedy actions. Unless `deterministic`, each is a random one with a chance of `exploration_rate`."""
+        actions, state = self.policy.predict(observation, state, episode_start, deterministic)
+        if not deterministic:
+            explores = np.random.random(actions.shape) < self.exploration_rate
+            actions = np.where(explores, self._random_actions(actions.shape), actions)
+        return actions, state
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[Array, Array]:
+        if self.num_timesteps >= learning_starts:
+            return super()._sample_action(learning_starts, action_noise, n_envs)
+        actions = self._random_actions((n_envs,))
+        return actions, actions
+
+    def _random_actions(self, shape: tuple[int, ...]) -> Array:
+        assert isinstance(self.action_space, spaces.Discrete)
+        return np.random.randint(int(self.action_space.n), size=shape, dtype=np.int64)
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
+        prepared = super()._setup_learn(*args, **kwargs)
+        # SB3 does this only after a step, which leaves the first step of every row greedy.
+        self._update_current_progress_remaining(self.num_timesteps, max(self._total_timesteps, 1))
+        self._follow_exploration_schedule()
+        return prepared
+
+    def _follow_exploration_schedule(self) -> None:
+        self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
+        self.logger.record("rollout/exploration_rate", self.exploration_rate)
 
 
 class QLearning(ExploringByRow):
@@ -151,3 +205,48 @@ class QLearning(ExploringByRow):
                 raise UsageError(f"{name} must be finite and above 0, not {getattr(self, name)}")
         if self.prioritized_replay:
             check_prioritisable(self.replay_buffer_class, self.optimize_memory_usage)
+
+
+class DQN(QLearning, stable_baselines3.DQN):
+    """Takes the arguments of SB3's DQN and those of `QLearning`. Priorities come from the absolute TD error."""
+
+    def _networks(self) -> tuple[torch.nn.Module, torch.nn.Module]:
+        return self.q_net, self.q_net_target
+
+    def _losses_and_errors(self, transitions: Transitions) -> tuple[torch.Tensor, torch.Tensor]:
+        with torch.no_grad():
+            best_next = self.q_net_target(transitions.next_observations).amax(dim=1, keepdim=True)
+            targets = self._targets(transitions, best_next)
+        values = self.q_net(transitions.observations).gather(1, transitions.actions.long())
+        return torch.nn.functional.smooth_l1_loss(values, targets, reduction="none"), values.detach() - targets
+
+
+class QRDQN(QLearning, sb3_contrib.QRDQN):
+    """Takes the arguments of sb3_contrib's QRDQN and those of `QLearning`. Priorities come from the quantile loss."""
+
+    def _networks(self) -> tuple[torch.nn.Module, torch.nn.Module]:
+        return self.quantile_net, self.quantile_net_target
+
+    def _losses_and_errors(self, transitions: Transitions) -> tuple[torch.Tensor, torch.Tensor]:
+        with torch.no_grad():
+            next_quantiles = self.quantile_net_target(transitions.next_observations)
+            best_actions = next_quantiles.mean(dim=1).argmax(dim=1)
+            targets = self._targets(transitions, _of_actions(next_quantiles, best_actions))
+        quantiles = _of_actions(self.quantile_net(transitions.observations), transitions.actions.long())
+        losses = _quantile_losses(quantiles, targets)
+        return losses, losses
+
+
+def _of_actions(quantiles: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
+    """From (transitions, quantiles, actions) to (transitions, quantiles)."""
+    return quantiles.gather(2, actions.view(-1, 1, 1).expand(-1, quantiles.shape[1], 1)).squeeze(2)
+
+
+def _quantile_losses(quantiles: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    """The quantile Huber loss (Dabney et al., 2018) of each transition. sb3_contrib offers only a batch's mean."""
+    count = quantiles.shape[1]
+    levels = (torch.arange(count, device=quantiles.device)[:, None] + 0.5) / count
+    estimates, outcomes = quantiles[:, :, None].expand(-1, -1, count), targets[:, None, :].expand(-1, count, -1)
+    slopes = torch.where(outcomes < estimates, 1 - levels, levels)
+    distances = torch.nn.functional.smooth_l1_loss(estimates, outcomes, reduction="none")
+    return (slopes * distances).sum(dim=1).mean(dim=1, keepdim=True)

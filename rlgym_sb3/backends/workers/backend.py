@@ -12,18 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from rlgym_sb3.backends.base import DrivableBackend, EpisodeTotals, Mix, T
+from rlgym_sb3.backends import spaces
+from rlgym_sb3.backends.base import DrivableBackend, EpisodeTotals, Mix, T, require_memory
 from rlgym_sb3.backends.buffers import Array, BufferLayout
-from rlgym_sb3.backends.memory import require_memory
-from rlgym_sb3.backends.seeds import match_seeds
-from rlgym_sb3.backends.workers import metrics, spaces
-from rlgym_sb3.backends.workers.env_probe import EnvProbe, ProbeSettings, allot, draws_allowed
+from rlgym_sb3.backends.workers.env_probe import EnvProbe, ProbeSettings, allot, draws_allowed, matches_that_begin_alike
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.hosts import CallerHost, Host, ProcessHost
-from rlgym_sb3.backends.workers.identical_starts import matches_that_begin_alike
 from rlgym_sb3.backends.workers.match import RLGymMatch
 from rlgym_sb3.backends.workers.match_group import MatchGroup
 from rlgym_sb3.backends.workers.reward_terms import OTHER
+from rlgym_sb3.backends.workers.values import MAX_METRICS, read_metrics
+from rlgym_sb3.common.random_state import match_seeds
 from rlgym_sb3.game.team_sizes import TeamSize
 
 _PROBE_RESETS = 512
@@ -67,7 +66,7 @@ class WorkerBackend(DrivableBackend):
                 ask_action_space=action_space is None,
             )
             probes = self._build(env_specs, match_seeds(seed, n_matches), settings)
-            n_metrics = metrics.MAX_METRICS if any(env_spec.metrics for env_spec in env_specs) else 0
+            n_metrics = MAX_METRICS if any(env_spec.metrics for env_spec in env_specs) else 0
             self._lay_out(probes, observation_space, action_space, n_metrics)
         except BaseException:
             self.close()
@@ -150,7 +149,7 @@ class WorkerBackend(DrivableBackend):
         if in_use != [len(names) for names in self._metric_names]:
             self._metric_names = self._host.ask([MatchGroup.metric_names] * len(self._groups))
         tables = (self.buffers.metrics[rows] for rows in self._rows_of_group)
-        return [info for pair in zip(self._metric_names, tables, strict=True) for info in metrics.read(*pair)]
+        return [info for pair in zip(self._metric_names, tables, strict=True) for info in read_metrics(*pair)]
 
     def _build(self, env_specs: Sequence[EnvSpec], seeds: Sequence[int], settings: ProbeSettings) -> list[EnvProbe]:
         """Build one match a worker at a time, so that a timeout and a lack of memory both show early."""

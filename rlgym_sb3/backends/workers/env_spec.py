@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rlgym_sb3.backends.workers.masks import MaskFunction
-from rlgym_sb3.backends.workers.metrics import MetricsFunction
+from rlgym_sb3.backends.workers.values import MaskFunction, MetricsFunction
 from rlgym_sb3.game.factories import Factory
 
 RewardReducer = Callable[[Any], float]

@@ -3,20 +3,30 @@
 import os
 import pickle
 import sys
+import traceback
 import warnings
 import weakref
-from collections.abc import Sequence
-from typing import Any, NoReturn, Protocol
+from collections.abc import Callable, Sequence
+from typing import IO, Any, NamedTuple, NoReturn, Protocol
 
+import numpy as np
+
+from rlgym_sb3 import _core
 from rlgym_sb3.backends.buffers import Array, BufferLayout, Buffers
-from rlgym_sb3.backends.workers import worker_process
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.match_group import MatchGroup
-from rlgym_sb3.backends.workers.pickling import pack_for_worker
-from rlgym_sb3.common.errors import UsageError, WorkerError
-from rlgym_sb3.common.pickling import CloudpickleWrapper
-from rlgym_sb3.common.processes.children import ChildDiedError, ChildProcesses
-from rlgym_sb3.common.processes.handles import anonymous_file, handle_of
+from rlgym_sb3.backends.workers.pickling import ToParentPickler, pack_for_worker
+from rlgym_sb3.common.errors import MatchError, MissingAttributeError, UsageError, WorkerError
+from rlgym_sb3.common.pickling import CloudpickleWrapper, OpeningError
+from rlgym_sb3.common.processes import (
+    CLOSE,
+    ChildDiedError,
+    ChildProcesses,
+    adopt,
+    anonymous_file,
+    handle_of,
+    leave_to_parent,
+)
 from rlgym_sb3.common.random_state import callers_streams_kept
 
 _ONE_THREAD = dict.fromkeys(
@@ -28,18 +38,32 @@ _SECONDS_TO_CLOSE = 3.0
 # Starting includes imports, so a timeout that suits a step is too short for it.
 _LEAST_SECONDS_TO_START = 60.0
 
-_NO_REPLY = worker_process.Reply()
 _TORCH_WARNING = (
     "torch has been loaded in a worker process, which costs each worker seconds to start and hundreds of megabytes. "
     "Unless the env needs it, move the factory and all that it uses to modules that import neither torch nor SB3."
 )
+
+Request = Callable[[MatchGroup], Any]
+
+# Any other message but CLOSE is a pickled Request or Reply.
+STEP = STEPPED = b""
+
+
+class Reply(NamedTuple):
+    result: bytes = b""
+    """Pickled apart, so that the rest can be read without it."""
+    error: Exception | None = None
+    has_torch: bool = False
+
+
+_NO_REPLY = Reply()
 
 
 class Host(Protocol):
     def pack(self, env_spec: EnvSpec) -> EnvSpec | CloudpickleWrapper[EnvSpec]:
         """The form in which an env spec goes to a group."""
 
-    def ask(self, requests: Sequence[worker_process.Request | None]) -> list[Any]:
+    def ask(self, requests: Sequence[Request | None]) -> list[Any]:
         """Apply each request to its group, and return the results. A group without a request gives None."""
 
     def allocate(self, layout: BufferLayout) -> Buffers:
@@ -64,7 +88,7 @@ class CallerHost:
     def pack(self, env_spec: EnvSpec) -> EnvSpec:
         return env_spec
 
-    def ask(self, requests: Sequence[worker_process.Request | None]) -> list[Any]:
+    def ask(self, requests: Sequence[Request | None]) -> list[Any]:
         with callers_streams_kept():
             return [request(self._group) if request else None for request in requests]
 
@@ -98,13 +122,13 @@ class ProcessHost:
         self._running_match: Array | None = None
         self._failure: str | None = None
         self._unread: Sequence[bytes | None] = ()
-        self._step_messages = [worker_process.STEP] * len(matches)
+        self._step_messages = [STEP] * len(matches)
         self._has_warned_of_torch = False
         self._segment_file = anonymous_file()
         self._close_segment = weakref.finalize(self, self._segment_file.close)
         segment = [handle_of(self._segment_file)]
         self._workers = ChildProcesses(
-            worker_process.serve, len(matches), segment, {**os.environ, **_ONE_THREAD}, sys.argv, inherited=segment
+            serve, len(matches), segment, {**os.environ, **_ONE_THREAD}, sys.argv, inherited=segment
         )
         self._finalizer = weakref.finalize(self, self._workers.close, _SECONDS_TO_CLOSE)
 
@@ -117,7 +141,7 @@ class ProcessHost:
                 "Build such objects inside the factory, or pass n_workers=0."
             ) from error
 
-    def ask(self, requests: Sequence[worker_process.Request | None]) -> list[Any]:
+    def ask(self, requests: Sequence[Request | None]) -> list[Any]:
         messages = [None if request is None else pack_for_worker(request).payload for request in requests]
         self.settle()
         self._warn_of_unread_faults()
@@ -126,7 +150,7 @@ class ProcessHost:
         return self._collect()
 
     def allocate(self, layout: BufferLayout) -> Buffers:
-        buffers = worker_process.map_buffers(self._segment_file, layout)
+        buffers = map_buffers(self._segment_file, layout)
         self._running_match = buffers.running_match
         return buffers
 
@@ -176,7 +200,7 @@ class ProcessHost:
                 raise reply.error
         return [pickle.loads(reply.result) if reply.result else None for reply in replies]
 
-    def _read_replies(self) -> list[worker_process.Reply]:
+    def _read_replies(self) -> list[Reply]:
         replies = [pickle.loads(reply) if reply else _NO_REPLY for reply in self._workers.board.replies()]
         self._unread = ()
         return replies
@@ -201,3 +225,69 @@ class ProcessHost:
         self._workers.close(patience=0.5)
         self._close_segment()
         raise WorkerError(self._failure) from None
+
+
+class _ServedGroup(MatchGroup):
+    """Repeats a step's fault until the next reset, as a parent that was interrupted has not seen it."""
+
+    _fault: MatchError | None = None
+
+    def step(self) -> None:
+        if self._fault is not None:
+            raise self._fault
+        try:
+            super().step()
+        except MatchError as fault:
+            self._fault = fault
+            raise
+
+    def reset(self, *args: Any, **kwargs: Any) -> None:
+        self._fault = None
+        super().reset(*args, **kwargs)
+
+
+def map_buffers(segment_file: IO[bytes], layout: BufferLayout) -> Buffers:
+    return Buffers.lay_out(layout, np.asarray(_core.Segment(handle_of(segment_file), layout.size)))
+
+
+def serve(connection: _core.WorkerLine, segment: int) -> None:
+    """Answer requests until told to close or until the parent has gone. `segment` is the shared memory's handle."""
+    leave_to_parent()
+    with adopt(segment) as segment_file:
+        group = _ServedGroup(lambda layout: map_buffers(segment_file, layout))
+        while (request := connection.receive()) is not None and request != CLOSE:
+            if not connection.reply(_answer(group, request)):
+                break
+        group.close()
+
+
+def _answer(group: MatchGroup, request: bytes) -> bytes:
+    result, failure = b"", None
+    try:
+        if request == STEP:
+            group.step()
+            return STEPPED
+        result = ToParentPickler().pack(pickle.loads(request)(group)).payload
+    except (MatchError, MissingAttributeError) as error:
+        failure = _explained(error)
+    except Exception:
+        failure = UsageError(f"A value could not cross to or from a worker process:\n\n{traceback.format_exc()}")
+    return pickle.dumps(Reply(result, failure, "torch" in sys.modules))
+
+
+def _explained(error: Exception) -> Exception:
+    """Tells apart the faults that come of running in a worker."""
+    cause = error.__cause__
+    if isinstance(error, MatchError) and isinstance(cause, OpeningError):
+        return UsageError(
+            f"The factory of match {error.match} could not be loaded in a worker process: {cause.__cause__!r}. "
+            "A new Python process must be able to import or unpickle all that it refers to. Build such objects inside "
+            f"the factory, or pass n_workers=0.\n\n{''.join(traceback.format_exception(cause.__cause__))}"
+        )
+    if isinstance(error, MatchError) and isinstance(cause, ValueError) and "read-only" in str(cause):
+        return MatchError(
+            error.match,
+            f"{error.cause}\nAn array of 1 MB or more that a factory captures is read-only, because the matches of a "
+            "worker share it. To write to one, .copy() it inside the factory.",
+        )
+    return error

@@ -5,16 +5,14 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from rlgym_sb3 import _core
+from rlgym_sb3.backends.attributes import set_on_env
 from rlgym_sb3.backends.buffers import Buffers
 from rlgym_sb3.backends.workers import values
 from rlgym_sb3.backends.workers.control_override import ControlOverride
 from rlgym_sb3.backends.workers.env_probe import AgentCount
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
-from rlgym_sb3.backends.workers.masks import write_masks
-from rlgym_sb3.backends.workers.metrics import MetricColumns
-from rlgym_sb3.backends.workers.proxies import set_on_env
 from rlgym_sb3.backends.workers.reward_terms import RewardTerms
-from rlgym_sb3.backends.workers.values import BadValueError
+from rlgym_sb3.backends.workers.values import BadValueError, MetricColumns, write_masks
 from rlgym_sb3.common.errors import MatchError
 from rlgym_sb3.game.factories import open_env
 from rlgym_sb3.game.gym_wrapper import WrapperError

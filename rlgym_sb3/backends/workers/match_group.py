@@ -10,18 +10,16 @@ import psutil
 
 from rlgym_sb3 import _core
 from rlgym_sb3.backends.buffers import Array, BufferLayout, Buffers, arrays_of
-from rlgym_sb3.backends.workers.env_probe import AgentCount, EnvProbe, ProbeSettings
+from rlgym_sb3.backends.workers.env_probe import AgentCount, EnvProbe, ProbeSettings, numbers_of_start
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
-from rlgym_sb3.backends.workers.identical_starts import numbers_of_start
 from rlgym_sb3.backends.workers.match import RLGymMatch
-from rlgym_sb3.backends.workers.metrics import MetricColumns
 from rlgym_sb3.backends.workers.reward_terms import OTHER, RewardTerms, TermTable
 from rlgym_sb3.backends.workers.start_weights import StartWeights
-from rlgym_sb3.backends.workers.values import Ranges, find_non_finite, find_out_of_range
+from rlgym_sb3.backends.workers.values import MetricColumns, Ranges, find_non_finite, find_out_of_range
 from rlgym_sb3.common.errors import MatchError, MissingAttributeError, with_traceback
+from rlgym_sb3.common.importing import remember_sources
 from rlgym_sb3.common.pickling import CloudpickleWrapper
 from rlgym_sb3.common.random_state import global_state_view, part_from_other_matches, streams_of
-from rlgym_sb3.common.user_modules import remember_sources
 from rlgym_sb3.game.team_sizes import TeamSize
 
 T = TypeVar("T")

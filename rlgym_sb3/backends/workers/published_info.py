@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rlgym_sb3.backends.workers.proxies import set_on_env
+from rlgym_sb3.backends.attributes import set_on_env
 from rlgym_sb3.game.factories import Factory, call_factory
 from rlgym_sb3.game.gym_wrapper import unwrapped
 from rlgym_sb3.twins.following import SetStateNotice

@@ -8,7 +8,7 @@ from rlgym.api import RewardFunction
 from rlgym.rocket_league.reward_functions import CombinedReward
 
 from rlgym_sb3.backends.buffers import Array, Buffers
-from rlgym_sb3.common.numbering import numbered
+from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.twins.rewards import JudgedReward, RewardTwin
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlgym_sb3.common.numbering import numbered
+from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.twins.starts import StartTwin
 
 

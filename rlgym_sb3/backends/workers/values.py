@@ -1,6 +1,6 @@
-"""Measures and checks what a user's env returns, on its way into rows."""
+"""Checks what a user's env returns, and writes it into rows: observations, rewards, action masks and metrics."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +10,13 @@ from rlgym_sb3.backends.buffers import Array, BufferField, Observations
 
 Ranges = Mapping[str, tuple[Any, Any]]
 """The least and the most of each discrete part of an observation, by key. A plain array's key is empty."""
+
+MaskFunction = Callable[[Any, dict[str, Any]], Any]
+
+MetricsFunction = Callable[[Any, dict[str, Any]], Mapping[str, Any] | None]
+
+MAX_METRICS = 256
+_SB3_KEYS = ("terminal_observation", "TimeLimit.truncated", "episode")
 
 
 class BadValueError(Exception):
@@ -100,3 +107,68 @@ def _as_numbers(value: Any) -> Array:
     if array.dtype.kind not in "fiub":
         raise BadValueError(f"is not numbers: {value!r:.200}")
     return array
+
+
+def write_masks(masks: Any, agents: Sequence[Hashable], table: Array) -> None:
+    """Fill `table`, the rows of one match, from a dict by agent or an array with a row for each."""
+    if not isinstance(masks, Mapping):
+        if not isinstance(masks, np.ndarray | list | tuple) or len(masks) != len(agents):
+            raise BadValueError(f"must return a dict with a mask for each of the agents {agents}, not {masks!r:.200}")
+        masks = dict(zip(agents, masks, strict=True))
+    for agent, row in zip(agents, table, strict=True):
+        if agent not in masks:
+            raise BadValueError(f"gave nothing for agent {agent!r}")
+        mask = np.asarray(masks[agent])
+        if mask.shape != row.shape:
+            raise BadValueError(f"gave shape {mask.shape} for agent {agent!r}, and should give shape {row.shape}")
+        if mask.dtype != bool and not np.isin(mask, (0, 1)).all():
+            raise BadValueError(f"gave values other than true and false for agent {agent!r}")
+        if not mask.any():
+            raise BadValueError(f"allows agent {agent!r} no action")
+        row[:] = mask
+
+
+class MetricColumns:
+    """One worker's columns, named in the order in which its matches first report them."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, int] = {}
+
+    def write(self, metrics: Mapping[str, Any] | None, agents: Sequence[Hashable], table: Array) -> None:
+        """Fill `table`, the rows of one match."""
+        table[:] = np.nan
+        if metrics is None:
+            return
+        if not isinstance(metrics, Mapping):
+            raise BadValueError(f"must return a dict of names and numbers, not {metrics!r:.200}")
+        for name, value in metrics.items():
+            column = self._column(name)
+            if not isinstance(value, Mapping):
+                table[:, column] = _number(name, value)
+                continue
+            for agent, agents_value in value.items():
+                if agent not in agents:
+                    raise BadValueError(f"gave {name!r} for {agent!r}, which is not one of the agents {agents}")
+                table[agents.index(agent), column] = _number(name, agents_value)
+
+    def _column(self, name: str) -> int:
+        if name not in self.by_name:
+            if not isinstance(name, str) or name in _SB3_KEYS:
+                raise BadValueError(f"used the name {name!r}; a name is a string other than SB3's {_SB3_KEYS}")
+            if len(self.by_name) == MAX_METRICS:
+                raise BadValueError(f"used more than {MAX_METRICS} names, the last being {name!r}")
+            self.by_name[name] = len(self.by_name)
+        return self.by_name[name]
+
+
+def read_metrics(names: Sequence[str], table: Array) -> list[dict[str, Any]]:
+    """The values that each of one worker's rows has."""
+    rows = table[:, : len(names)].tolist()
+    return [{name: value for name, value in zip(names, row, strict=True) if value == value} for row in rows]
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return one_number(value)
+    except BadValueError as error:
+        raise BadValueError(f"gave a value for {name!r} that {error}") from None

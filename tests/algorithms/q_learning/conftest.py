@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from rlgym_sb3.algorithms.q_learning.dqn import DQN
-from rlgym_sb3.algorithms.q_learning.qrdqn import QRDQN
+from rlgym_sb3.algorithms.q_learning.algorithm import DQN, QRDQN
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from rlgym_sb3.algorithms.q_learning.dqn import DQN
-from rlgym_sb3.algorithms.q_learning.qrdqn import QRDQN
+from rlgym_sb3.algorithms.q_learning.algorithm import DQN, QRDQN
 
 STOCK = {DQN: stable_baselines3.DQN, QRDQN: sb3_contrib.QRDQN}
 ACTIONS = 5

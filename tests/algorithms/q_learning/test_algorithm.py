@@ -9,9 +9,8 @@ from sb3_contrib.common.utils import quantile_huber_loss
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from rlgym_sb3.algorithms.q_learning.dqn import DQN
-from rlgym_sb3.algorithms.q_learning.qrdqn import QRDQN
-from rlgym_sb3.algorithms.q_learning.transitions import read_transitions
+from rlgym_sb3.algorithms.q_learning.algorithm import DQN, QRDQN
+from rlgym_sb3.algorithms.q_learning.replay_buffers import read_transitions
 from rlgym_sb3.common.errors import TrainingError, UsageError
 from tests.algorithms.q_learning.models import STOCK, filled, gradient, parameters, small
 

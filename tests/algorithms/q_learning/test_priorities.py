@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rlgym_sb3.algorithms.q_learning.priorities import Priorities
+from rlgym_sb3.algorithms.q_learning.replay_buffers import Priorities
 
 VALUES = np.array([0.5, 4, 0, 1, 30, 0.02, 7])
 

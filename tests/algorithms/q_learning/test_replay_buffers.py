@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from rlgym_sb3.algorithms.q_learning.dqn import DQN
+from rlgym_sb3.algorithms.q_learning.algorithm import DQN
 from tests.algorithms.q_learning.models import filled
 
 

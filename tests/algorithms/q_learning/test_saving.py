@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from rlgym_sb3.algorithms.q_learning.dqn import DQN
+from rlgym_sb3.algorithms.q_learning.algorithm import DQN
 from rlgym_sb3.algorithms.q_learning.replay_buffers import PrioritisedReplayBuffer
 from rlgym_sb3.common.errors import UsageError
 from tests.algorithms.q_learning.models import STOCK, filled, parameters, small

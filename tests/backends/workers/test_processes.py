@@ -385,7 +385,7 @@ def test_workers_do_not_outlive_their_parent(tmp_path, ending):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as parent:
         assert parent.stdout.readline() == "stuck\n"
         family = children(psutil.Process(parent.pid))
-        workers = [process for process in family if "workers.worker_process" in " ".join(process.cmdline())]
+        workers = [process for process in family if "workers.hosts" in " ".join(process.cmdline())]
         try:
             assert len(workers) >= 2
             parent.terminate() if ending == "terminate" else parent.kill()

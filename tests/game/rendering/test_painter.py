@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rlgym.rocket_league.common_values import BOOST_LOCATIONS
 
-from rlgym_sb3.game.rendering.frame_state import FrameState
-from rlgym_sb3.game.rendering.painter import Captions, paint
+from rlgym_sb3.game.rendering.painter import Captions, FrameState, paint
 from rlgym_sb3.game.rendering.panel import Panel
 from rlgym_sb3.game.rendering.pitch import HEADER, SIZE, place_of
 from rlgym_sb3.game.rendering.style import GOLD, TEAMS, WHITE

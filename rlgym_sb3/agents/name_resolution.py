@@ -1,20 +1,24 @@
-"""Resolves a name to a built-in bot or a saved model, by the same rules for every function and command.
+"""Turns a name into a bot or a saved model, by the same rules for every function and command.
 
-It only looks at files, so it loads no torch and runs no stored code.
+`resolve` only looks at files, so it loads no torch and runs no stored code. `load_bot` and `find_player` then load it.
 """
 
 import os
 import re
 import zipfile
+from collections.abc import Callable
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rlgym_sb3.agents.players.built_in import BUILT_IN_BOTS
+from rlgym_sb3.agents.players.base import Player
+from rlgym_sb3.agents.players.bot import Bot
+from rlgym_sb3.agents.players.built_in import BUILT_IN_BOTS, BuiltInBot
+from rlgym_sb3.agents.players.python_bot import PythonBot
 from rlgym_sb3.agents.storage import checkpoints
 from rlgym_sb3.common import hub
 from rlgym_sb3.common.errors import UsageError, unknown_name
-from rlgym_sb3.common.importing import locate
+from rlgym_sb3.common.importing import import_object, is_reference, locate
 from rlgym_sb3.common.installation import shipped_folder
 
 _AGENT_FILE = hub.AGENTS_FILES[0]
@@ -90,10 +94,6 @@ def numbered_run(folder: Path | None, algo: str, env_id: str, exp_id: int, *, or
     raise UsageError(f"{parent} has no run {env_id}_{exp_id or '<n>'}.{others}")
 
 
-def agent_beside(zip_file: Path) -> Path:
-    return zip_file.with_suffix(".agent")
-
-
 def unknown_model(what: str, name: str | os.PathLike[str], *other_names: str) -> UsageError:
     zoo = [f"{folder.parent.name}/{folder.name}" for folder in shipped_folder("zoo").glob("*/*/")]
     known = unknown_name(what, os.fspath(name), [*BUILT_IN_BOTS, *zoo, *other_names])
@@ -104,7 +104,7 @@ def _model_of_run(run: Path) -> Path:
     if (record := next(run.glob("*/run.yml"), None)) is None:
         raise UsageError(f"{run} is neither an agent, which has {_AGENT_FILE}, nor a run")
     models = (run / f"{record.parent.name}.zip", run / checkpoints.BEST_FILE)
-    agent = next(filter(Path.exists, map(agent_beside, models)), None)
+    agent = next(filter(Path.exists, map(checkpoints.agent_beside, models)), None)
     try:
         path = checkpoints.latest_checkpoint(run, checkpoints.verified) or agent
     except UsageError:
@@ -121,3 +121,48 @@ def _kind_of(path: Path) -> ModelKind:
     if path.suffix != ".zip" and not zipfile.is_zipfile(path):
         raise UsageError(f"{path} is neither a run, an agent's folder nor a zip file")
     return ModelKind.CHECKPOINT if checkpoints.is_checkpoint(path) else ModelKind.SB3_ZIP
+
+
+if TYPE_CHECKING:
+    from rlgym_sb3.agents.agent import Agent
+
+ZipReader = Callable[[Path], "Agent"]
+"""Makes an agent of one of SB3's zip files, which takes the env that it was trained on."""
+
+
+def load_bot(
+    name: str | os.PathLike[str],
+    deterministic: bool | None = None,
+    seed: int | None = None,
+    read_zip: ZipReader | None = None,
+) -> Bot:
+    """A built-in bot or an agent. The public `load_agent` is this with checked arguments and an env."""
+    if is_built_in(name):
+        return BuiltInBot(str(name), seed)
+    if (model := resolve(name)) is None:
+        raise unknown_model("agent", name)
+    from rlgym_sb3.agents.storage.models import open_agent  # The built-in bots need no torch.
+
+    return open_agent(model.path, os.fspath(name), deterministic, seed, read_zip)
+
+
+def find_player(
+    given: Any, *other_names: str, deterministic: bool | None = None, read_zip: ZipReader | None = None
+) -> Player:
+    """Whatever `load_bot` takes or returns, or a Python bot, or the `module:name` or `file.py:name` of one.
+
+    :param other_names: Those that the caller has dealt with, as suggestions for a misspelling.
+    """
+    if is_built_in(given) or path_of(given):
+        return load_bot(given, deterministic, read_zip=read_zip)
+    if isinstance(given, str) and is_reference(given):
+        given = import_object(given)
+    elif isinstance(given, str | os.PathLike):
+        raise unknown_model("player", given, *other_names)
+    if isinstance(given, Player):
+        return given
+    if hasattr(given, "predict") and hasattr(given, "policy"):
+        raise UsageError("An SB3 model does not know its observations. Use the folder that save_agent(model) writes.")
+    if not callable(given):
+        raise UsageError(f"a player is a name, a path or a function of (agent_id, state), not {given!r:.200}")
+    return PythonBot(given)

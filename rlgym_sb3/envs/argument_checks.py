@@ -1,12 +1,15 @@
-"""Checks a step's actions before any match sees them."""
+"""Checks the actions and the `indices` that a VecEnv is given, before any match sees them."""
 
+import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
-from rlgym_sb3.backends.bounds import bounds_of
 from rlgym_sb3.backends.buffers import Array
+from rlgym_sb3.backends.spaces import bounds_of
 
 
 class ActionChecker:
@@ -45,3 +48,13 @@ class ActionChecker:
                 f"for {self._space}."
             )
         return np.clip(array, self._low, self._high) if self._is_continuous else array
+
+
+def checked_rows(indices: VecEnvIndices, n_rows: int, owner: str = "this env") -> list[int]:
+    if indices is None:
+        return list(range(n_rows))
+    rows = [operator.index(row) for row in (indices if isinstance(indices, Iterable) else [indices])]
+    for row in rows:
+        if not -n_rows <= row < n_rows:
+            raise IndexError(f"There is no row {row}: {owner} has {n_rows}.")
+    return rows

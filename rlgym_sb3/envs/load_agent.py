@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlgym_sb3.agents.loading import ZipReader, load_bot
+from rlgym_sb3.agents.name_resolution import ZipReader, load_bot
 from rlgym_sb3.agents.players.bot import Bot
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.trust import trusting
@@ -12,7 +12,7 @@ from rlgym_sb3.common.validation import flag, whole_number
 
 if TYPE_CHECKING:
     from rlgym_sb3.agents.agent import Agent
-    from rlgym_sb3.envs.finding import EnvOfZip
+    from rlgym_sb3.envs.agent_from_zip import EnvOfZip
 
 
 def load_agent(
@@ -46,7 +46,7 @@ def zip_reader(env: "EnvOfZip | None") -> ZipReader | None:
         return None
 
     def read(file: Path) -> "Agent":
-        from rlgym_sb3.envs.finding import agent_of_zip  # The built-in bots need no torch.
+        from rlgym_sb3.envs.agent_from_zip import agent_of_zip  # The built-in bots need no torch.
 
         return agent_of_zip(file, env)
 

@@ -9,7 +9,6 @@ import cloudpickle
 import numpy as np
 from gymnasium import spaces
 
-from rlgym_sb3.backends.bounds import bounds_of
 from rlgym_sb3.backends.buffers import BufferField
 from rlgym_sb3.backends.workers.env_probe import AgentSample
 from rlgym_sb3.backends.workers.values import Ranges
@@ -162,3 +161,13 @@ def _warn_of_wrong_size(declared: Any, shape: tuple[int, ...]) -> None:
     warnings.warn(
         f"The env declares observations of {declared} but returns shape {shape}, which is used instead.", stacklevel=2
     )
+
+
+def bounds_of(space: spaces.Space[Any]) -> tuple[Any, Any]:
+    if isinstance(space, spaces.Box):
+        return space.low, space.high
+    if isinstance(space, spaces.Discrete):
+        return space.start, space.start + space.n - 1
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start, space.start + space.nvec - 1
+    return 0, 1

@@ -1,1 +1,0 @@
-"""Divides a VecEnv's rows among several models."""
