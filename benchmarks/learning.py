@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.measuring import Target, judge, run_for
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.envs.loading import load_agent
+from rlgym_sb3.envs.load_agent import load_agent
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.plot import plot
 

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from benchmarks.measuring import Target, judge, median_ratio, take_turns
 from benchmarks.plain_loop import N_ACTIONS
-from rlgym_sb3.algorithms.q_learning.dqn import DQN
+from rlgym_sb3.algorithms.q_learning.algorithm import DQN
 from rlgym_sb3.algorithms.q_learning.replay_buffers import PrioritisedReplayBuffer
 
 _TRANSITIONS = 1_000_000

@@ -3,11 +3,11 @@ from .algorithms.ppo.algorithm import PPO, MaskablePPO
 from .common.errors import MatchError, WorkerError
 from .envs.agent_capture import save_agent
 from .envs.hook_check import check_hook
-from .envs.loading import load_agent
+from .envs.load_agent import load_agent
 from .envs.opponents.callback import OpponentsCallback
 from .envs.reward_terms_callback import RewardTermsCallback
 from .envs.rlgym_vec_env import RLGymVecEnv
-from .envs.splitting.split import split_env
+from .envs.split_env import split_env
 from .game.batch_state import BatchState
 from .tasks.files import load_task
 from .tasks.registry import register_task

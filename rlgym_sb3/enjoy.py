@@ -79,7 +79,7 @@ def enjoy(
         raise UsageError("--algo, --folder and --exp-id find a run, and one is named already")
     seed = validation.whole_number("the seed", None if seed == -1 else seed, least=0)
 
-    from rlgym_sb3.agents.resolver import numbered_run
+    from rlgym_sb3.agents.name_resolution import numbered_run
     from rlgym_sb3.common.trust import trusting
     from rlgym_sb3.tools.watching.viewing import Viewing
     from rlgym_sb3.training.env_names import import_packages, resolve_env

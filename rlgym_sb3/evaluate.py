@@ -27,10 +27,9 @@ def evaluate(
     """Play as the command does, and return what it prints with --json. A player may also be a bot itself."""
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
-    from rlgym_sb3.agents.loading import find_player
-    from rlgym_sb3.agents.resolver import path_of
+    from rlgym_sb3.agents.name_resolution import find_player, path_of
     from rlgym_sb3.common.trust import trusting
-    from rlgym_sb3.envs.loading import zip_reader
+    from rlgym_sb3.envs.load_agent import zip_reader
     from rlgym_sb3.game.team_sizes import read_shapes
     from rlgym_sb3.training.env_names import resolve_env
     from rlgym_sb3.training.evaluation.tournament import Tournament

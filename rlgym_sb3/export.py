@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlgym_sb3.common.atomic_files import writing
+from rlgym_sb3.common.atomic_files import SetAside, writing
 from rlgym_sb3.common.atomic_folders import rewrite
 from rlgym_sb3.common.errors import CannotWriteError, UsageError, unknown_name
-from rlgym_sb3.common.set_aside import SetAside
 from rlgym_sb3.common.trust import trusting
 from rlgym_sb3.tools.cli.running import add_sampling_flags, run_command
 from rlgym_sb3.tools.cli.training_flags import Location
@@ -60,7 +59,7 @@ def export(
 def _write(agent: Location, path: Path, format: str, name: str | None, env: Any, deterministic: bool | None) -> None:
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
-    from rlgym_sb3.envs.loading import load_agent
+    from rlgym_sb3.envs.load_agent import load_agent
     from rlgym_sb3.tools.exporters.onnx import standalone_graph
     from rlgym_sb3.tools.exporters.rlbot import write_bot
     from rlgym_sb3.training.env_names import resolve_env

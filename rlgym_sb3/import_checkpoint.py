@@ -30,7 +30,7 @@ def _import(
 
     from rlgym_sb3.agents.storage.writing import write_agent
     from rlgym_sb3.envs.agent_capture import training_spec_in
-    from rlgym_sb3.envs.finding import one_match
+    from rlgym_sb3.envs.agent_from_zip import one_match
     from rlgym_sb3.tools.importers.conversion import convert
     from rlgym_sb3.tools.importers.trainers import ForeignCheckpoint, read_json
     from rlgym_sb3.training.env_building import configured

@@ -35,8 +35,7 @@ def push_to_hub(
     """Upload as the command does, and return the name that loads it. The arguments are the command's flags."""
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
-    from rlgym_sb3.agents.loading import load_bot
-    from rlgym_sb3.agents.resolver import path_of
+    from rlgym_sb3.agents.name_resolution import load_bot, path_of
     from rlgym_sb3.agents.storage.sharing import shared
     from rlgym_sb3.agents.storage.writing import CODE_FOLDER, PAGE_FILE, SETTINGS_FILE, fill
 

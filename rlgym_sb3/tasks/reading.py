@@ -10,7 +10,7 @@ from typing import Any
 from rlgym.api import ActionParser, DoneCondition, ObsBuilder, RewardFunction, StateMutator
 
 from rlgym_sb3.common.errors import UsageError, unknown_name
-from rlgym_sb3.common.numbering import numbered
+from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.tasks.part import P
 
 MAX_PARTS = 256

@@ -19,9 +19,8 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.algorithms.ppo.algorithm import PPO, MaskablePPO
-from rlgym_sb3.algorithms.q_learning.dqn import DQN
-from rlgym_sb3.algorithms.q_learning.qrdqn import QRDQN
-from rlgym_sb3.backends.memory import available_memory
+from rlgym_sb3.algorithms.q_learning.algorithm import DQN, QRDQN
+from rlgym_sb3.backends.base import available_memory
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.training.config import algorithm_settings as schemas
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, OffPolicySettings, OnPolicySettings

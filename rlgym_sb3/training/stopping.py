@@ -8,7 +8,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from rlgym_sb3.backends.workers.job_signals import HANG_UP, STOP_SIGNALS
+from rlgym_sb3.common.processes import HANG_UP, STOP_SIGNALS
 
 
 class StopOnSignal:

@@ -5,8 +5,7 @@ import shutil
 import pytest
 
 from rlgym_sb3 import load_agent
-from rlgym_sb3.agents.loading import find_player
-from rlgym_sb3.agents.resolver import ModelKind, numbered_run, resolve
+from rlgym_sb3.agents.name_resolution import ModelKind, find_player, numbered_run, resolve
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.enjoy import enjoy
 from rlgym_sb3.training.checkpoints.manager import CheckpointManager

@@ -11,7 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.monitor import Monitor, load_results
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from rlgym_sb3.common.set_aside import SetAside
+from rlgym_sb3.common.atomic_files import SetAside
 from rlgym_sb3.train import train
 from rlgym_sb3.training.logs.csv_logs import CsvLog, EpisodeLog, set_aside_episodes_after
 from rlgym_sb3.training.logs.logger import RunLogger

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from stable_baselines3 import PPO
 
-from rlgym_sb3.backends.workers.job_signals import HANG_UP
+from rlgym_sb3.common.processes import HANG_UP
 from rlgym_sb3.training.stopping import StopOnSignal
 
 

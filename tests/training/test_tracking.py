@@ -7,7 +7,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rlgym_sb3.__main__ import main
-from rlgym_sb3.common.set_aside import SetAside
+from rlgym_sb3.common.atomic_files import SetAside
 from rlgym_sb3.train import train
 from rlgym_sb3.training.logs.csv_logs import CsvLog
 from tests.training.runs import OFF_POLICY, column, latest, lines, start, write

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from rlgym_sb3.agents.players.scoreboard import NEW_GAME, Score, put_score, scoreboard_in
+from rlgym_sb3.backends.attributes import set_on_env
 from rlgym_sb3.backends.buffers import Array
-from rlgym_sb3.backends.workers.masks import write_masks
-from rlgym_sb3.backends.workers.proxies import set_on_env
+from rlgym_sb3.backends.workers.values import write_masks
 from rlgym_sb3.game.factories import open_env
 
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)

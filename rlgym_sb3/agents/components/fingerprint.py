@@ -15,8 +15,8 @@ from gymnasium import spaces
 from rlgym_sb3.agents.components.base import Components
 from rlgym_sb3.agents.components.from_env import EnvComponents, fitted
 from rlgym_sb3.agents.players.base import PlayerError
-from rlgym_sb3.backends.bounds import bounds_of
 from rlgym_sb3.backends.buffers import Array, arrays_of
+from rlgym_sb3.backends.spaces import bounds_of
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.game.records import fields_of, record_type
 from rlgym_sb3.game.team_sizes import TeamSize

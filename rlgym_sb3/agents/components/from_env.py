@@ -11,9 +11,10 @@ from rlgym_sb3.agents.components.base import ComponentRunner, Components, Spaces
 from rlgym_sb3.agents.components.calls import ComponentCalls
 from rlgym_sb3.agents.players.base import PlayerError, users_code
 from rlgym_sb3.agents.players.scoreboard import Score
-from rlgym_sb3.backends.bounds import bounds_of
+from rlgym_sb3.backends import spaces
 from rlgym_sb3.backends.buffers import Array, BufferField, Observations
-from rlgym_sb3.backends.workers import spaces, values
+from rlgym_sb3.backends.spaces import bounds_of
+from rlgym_sb3.backends.workers import values
 from rlgym_sb3.game.records import agents_of
 from rlgym_sb3.game.team_sizes import TeamSize
 

@@ -9,9 +9,8 @@ import safetensors.torch
 import torch
 
 from rlgym_sb3.agents.agent import Agent, GameSpec, TrainingSpec
-from rlgym_sb3.agents.code.pickler import keep
+from rlgym_sb3.agents.code.pickler import keep, read_trusted
 from rlgym_sb3.agents.code.saved_code import SavedCode
-from rlgym_sb3.agents.code.signing import read_trusted
 from rlgym_sb3.agents.components.base import Components, EngineSpec, Spaces
 from rlgym_sb3.agents.components.fingerprint import Fingerprint
 from rlgym_sb3.agents.components.from_env import EnvComponents

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field
 from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.policy.spec import STOCK_CLASSES, PolicySpec
 from rlgym_sb3.agents.policy.wrappers import PreprocessingStage
-from rlgym_sb3.backends.bounds import bounds_of
+from rlgym_sb3.backends.spaces import bounds_of
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.validation import Whole
 from rlgym_sb3.tasks.part import Model

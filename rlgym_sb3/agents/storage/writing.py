@@ -11,9 +11,8 @@ import torch
 import yaml
 
 from rlgym_sb3.agents.agent import Agent, GameSpec
-from rlgym_sb3.agents.code.pickler import keep
+from rlgym_sb3.agents.code.pickler import keep, write_signed
 from rlgym_sb3.agents.code.saved_code import SavedCode
-from rlgym_sb3.agents.code.signing import write_signed
 from rlgym_sb3.agents.components.from_task import TaskComponents
 from rlgym_sb3.agents.policy.spec import require_finite
 from rlgym_sb3.agents.storage.readme import page_of

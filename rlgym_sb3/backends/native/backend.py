@@ -11,12 +11,11 @@ from gymnasium import spaces
 from rlgym.rocket_league.api import GameState
 
 from rlgym_sb3 import _core
-from rlgym_sb3.backends.base import DrivableBackend, EpisodeTotals, Mix, T
+from rlgym_sb3.backends.base import DrivableBackend, EpisodeTotals, Mix, T, require_memory
 from rlgym_sb3.backends.buffers import Array, BufferField, BufferLayout, Buffers, arrays_of
-from rlgym_sb3.backends.memory import require_memory
 from rlgym_sb3.backends.native.hooked_matches import HookedMatches
 from rlgym_sb3.backends.native.match import NativeMatch
-from rlgym_sb3.backends.seeds import match_seeds
+from rlgym_sb3.common.random_state import match_seeds
 from rlgym_sb3.game.hooks import Hook
 from rlgym_sb3.game.meshes import load_meshes
 from rlgym_sb3.game.records import agents_of

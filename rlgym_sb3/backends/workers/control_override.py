@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from rlgym.api import RLGym
 
+from rlgym_sb3.backends.attributes import set_on_env
 from rlgym_sb3.backends.buffers import Array
-from rlgym_sb3.backends.workers.proxies import set_on_env
 from rlgym_sb3.common.errors import UsageError
 
 ByAgent = dict[Hashable, Any]

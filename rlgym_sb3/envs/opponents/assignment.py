@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, Literal
 
-from rlgym_sb3.agents.loading import find_player
+from rlgym_sb3.agents.name_resolution import find_player
 from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.team_sizes import TeamSize, apportion, name_of

@@ -7,7 +7,7 @@ import numpy as np
 
 from rlgym_sb3.backends.base import Backend, DrivableBackend, Mix, T
 from rlgym_sb3.backends.buffers import Array, arrays_of
-from rlgym_sb3.common.numbering import numbered
+from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.envs.opponents.assignment import PAST, Opponent, label_of
 from rlgym_sb3.envs.opponents.driving import OpponentDrivers
 from rlgym_sb3.envs.opponents.snapshot_pool import SnapshotPool

@@ -10,8 +10,8 @@ from rlgym_sb3.agents.players.base import Player, PlayerError
 from rlgym_sb3.agents.players.checks import try_out
 from rlgym_sb3.agents.players.scoreboard import ScoreReader, score_of_env
 from rlgym_sb3.backends.base import DrivableBackend
-from rlgym_sb3.backends.bounds import bounds_of
 from rlgym_sb3.backends.buffers import Array
+from rlgym_sb3.backends.spaces import bounds_of
 from rlgym_sb3.common.errors import MatchError
 from rlgym_sb3.game.records import fields_of
 from rlgym_sb3.game.team_sizes import TeamSize

@@ -11,13 +11,12 @@ from rlgym.rocket_league.api import GameState
 from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.backends import attributes
 from rlgym_sb3.backends.base import DrivableBackend
-from rlgym_sb3.backends.seeds import match_seeds
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.random_state import match_seeds
 from rlgym_sb3.envs.opponents.driving import OpponentDrivers
 from rlgym_sb3.envs.playback.base import Playback
 from rlgym_sb3.envs.playback.critic import appraised
-from rlgym_sb3.game.rendering.frame_state import FrameState
-from rlgym_sb3.game.rendering.painter import Captions, paint
+from rlgym_sb3.game.rendering.painter import Captions, FrameState, paint
 from rlgym_sb3.game.rendering.panel import Panel
 from rlgym_sb3.game.team_sizes import main_shape, name_of
 from rlgym_sb3.tasks.task import Task

@@ -19,9 +19,8 @@ from rlgym_sb3.agents.policy.distributions import Categorical
 from rlgym_sb3.agents.policy.preprocessing import name_with_key
 from rlgym_sb3.agents.policy.wrappers import PLAIN
 from rlgym_sb3.agents.runtime.onnx_policy import MASK, NEXT, NOISE, OnnxPolicy
-from rlgym_sb3.backends.bounds import bounds_of
 from rlgym_sb3.backends.buffers import Array, Observations
-from rlgym_sb3.backends.workers.spaces import mask_size
+from rlgym_sb3.backends.spaces import bounds_of, mask_size
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tools.exporters.onnx_reflection import SIDE_INPUTS, Reflection, unreflected_side
 

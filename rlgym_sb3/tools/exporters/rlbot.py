@@ -17,8 +17,7 @@ from rlgym_sb3.agents.components.from_env import EnvComponents
 from rlgym_sb3.agents.components.from_task import TaskComponents
 from rlgym_sb3.agents.runtime.agent import COMPONENTS_FOLDER, DESIGN_FILE, POLICY_FILE
 from rlgym_sb3.agents.storage.sharing import shared
-from rlgym_sb3.backends.bounds import bounds_of
-from rlgym_sb3.backends.workers.spaces import mask_size
+from rlgym_sb3.backends.spaces import bounds_of, mask_size
 from rlgym_sb3.common.atomic_files import writing
 from rlgym_sb3.common.atomic_folders import FolderLayout, recover, write_folder
 from rlgym_sb3.common.errors import CannotWriteError, UsageError

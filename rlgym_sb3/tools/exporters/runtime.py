@@ -17,8 +17,8 @@ from rlgym_sb3.agents.components.fingerprint import Fingerprint, fixed_episode
 from rlgym_sb3.agents.components.from_env import EnvComponents, fitted
 from rlgym_sb3.agents.runtime.core_stand_in import LAYOUT_FILE
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.importing import library_folders
 from rlgym_sb3.common.privacy import SYSTEM_FOLDERS
-from rlgym_sb3.common.user_modules import library_folders
 from rlgym_sb3.game.records import agents_of
 from rlgym_sb3.game.team_sizes import TeamSize
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.numbering import numbered
+from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.training.runs.folder import RunFolder
 from rlgym_sb3.training.runs.record import RunRecord
 

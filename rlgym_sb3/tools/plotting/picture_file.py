@@ -7,9 +7,8 @@ import hashlib
 import zlib
 from pathlib import Path
 
-from rlgym_sb3.common.atomic_files import writing
+from rlgym_sb3.common.atomic_files import SetAside, writing
 from rlgym_sb3.common.atomic_folders import rewrite
-from rlgym_sb3.common.set_aside import SetAside
 
 _PNG_END_BYTES = 12
 

@@ -17,8 +17,7 @@ import psutil
 
 from rlgym_sb3 import _core
 from rlgym_sb3.common.pickling import CloudpickleWrapper, OpeningError
-from rlgym_sb3.common.processes.children import CLOSE
-from rlgym_sb3.common.processes.descendants import exit_with_descendants
+from rlgym_sb3.common.processes import CLOSE, exit_with_descendants
 from rlgym_sb3.common.trust import trusting
 
 

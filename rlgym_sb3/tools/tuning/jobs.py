@@ -13,7 +13,7 @@ import psutil
 from rlgym_sb3 import _core
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.pickling import ByValuePickler
-from rlgym_sb3.common.processes.children import ChildDiedError, ChildProcesses
+from rlgym_sb3.common.processes import ChildDiedError, ChildProcesses
 from rlgym_sb3.common.trust import is_trusted
 from rlgym_sb3.tools.tuning import job_process
 from rlgym_sb3.tools.tuning.messages import JobRequest, Outcome

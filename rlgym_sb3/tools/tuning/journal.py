@@ -15,8 +15,7 @@ from typing import Any
 from optuna.exceptions import StorageInternalError
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 
-from rlgym_sb3.common.atomic_files import write_whole
-from rlgym_sb3.common.set_aside import SetAside
+from rlgym_sb3.common.atomic_files import SetAside, write_whole
 
 _START = b'{"op_code":'
 

@@ -10,9 +10,9 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import KVWriter
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.loading import find_player
-from rlgym_sb3.common.numbering import numbered
+from rlgym_sb3.agents.name_resolution import find_player
 from rlgym_sb3.common.random_state import callers_streams_kept
+from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tools.tuning.objective import RETURN, SCORE, SUCCESS, squashed

@@ -11,7 +11,7 @@ from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.agents.storage.writing import TASK_FILE
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.trust import is_trusted
-from rlgym_sb3.envs.backend_choice import open_batch
+from rlgym_sb3.envs.backend_choice import open_backend
 from rlgym_sb3.envs.playback.base import Playback
 from rlgym_sb3.envs.playback.gymnasium_env import GymnasiumPlayback
 from rlgym_sb3.envs.playback.match import MatchPlayback, as_a_game
@@ -57,7 +57,7 @@ class EnvChoice:
         if run is not None and self.path is not None and not isinstance(matches, Task):
             backend = open_as_trained(matches, run, self.path, self.seed)
         else:
-            backend = open_batch(
+            backend = open_backend(
                 matches, 1, 0, self.seed, metrics=None if isinstance(matches, Task) else success_metrics
             )
         with_values = self.has_panel and any(isinstance(side, Agent) for side in (self.player, self.opponent))

@@ -11,14 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.loading import find_player
+from rlgym_sb3.agents.name_resolution import find_player, path_of, resolve
 from rlgym_sb3.agents.players.base import Player
-from rlgym_sb3.agents.resolver import path_of, resolve
 from rlgym_sb3.agents.storage.checkpoints import checkpoints_in
-from rlgym_sb3.common.atomic_files import write_whole, writing
+from rlgym_sb3.common.atomic_files import SetAside, write_whole, writing
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.set_aside import SetAside
-from rlgym_sb3.envs.loading import zip_reader
+from rlgym_sb3.envs.load_agent import zip_reader
 from rlgym_sb3.envs.playback.base import Episode, Playback
 from rlgym_sb3.envs.playback.screens import record, show_in_a_window
 from rlgym_sb3.tools.watching.env_choice import EnvChoice

@@ -7,14 +7,13 @@ from pathlib import Path
 import yaml
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.loading import load_bot
+from rlgym_sb3.agents.name_resolution import load_bot
 from rlgym_sb3.agents.storage.readme import design_table
 from rlgym_sb3.agents.storage.sharing import SharedAgent, shared
 from rlgym_sb3.agents.storage.writing import LAYOUT, PAGE_FILE, fill
-from rlgym_sb3.common.atomic_files import writing
+from rlgym_sb3.common.atomic_files import SetAside, writing
 from rlgym_sb3.common.atomic_folders import rewrite, write_folder
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.set_aside import SetAside
 from rlgym_sb3.common.yaml_file import Dumper
 from rlgym_sb3.tools.zoo.card import CARD_FILE, Card, CardEvaluation, TrainingRecord, names_in, read_card
 from rlgym_sb3.tools.zoo.pages import agents_page, leaderboard

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.resolver import agent_beside
 from rlgym_sb3.agents.storage.checkpoints import (
     MILESTONES,
+    agent_beside,
     checkpoints_in,
     choose_checkpoint,
     is_checkpoint,
@@ -21,9 +21,8 @@ from rlgym_sb3.agents.storage.checkpoints import (
     position_of,
 )
 from rlgym_sb3.agents.storage.writing import SETTINGS_FILE, write_agent
-from rlgym_sb3.common.atomic_files import write_whole
+from rlgym_sb3.common.atomic_files import SetAside, write_whole
 from rlgym_sb3.common.errors import CannotWriteError, TrainingError, UsageError
-from rlgym_sb3.common.set_aside import SetAside
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.training.checkpoints.checkpoint import (
     Checkpoint,

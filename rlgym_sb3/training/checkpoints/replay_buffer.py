@@ -22,8 +22,7 @@ from stable_baselines3.common.buffers import BaseBuffer
 
 from rlgym_sb3.agents.storage.safe_pickle import attributes_of, class_name_of, read_pickle
 from rlgym_sb3.agents.storage.schema import ObservationSettings, SpaceSettings
-from rlgym_sb3.algorithms.q_learning.replay_buffers import PrioritisedReplayBuffer
-from rlgym_sb3.algorithms.q_learning.transitions import end_unfinished_episodes
+from rlgym_sb3.algorithms.q_learning.replay_buffers import PrioritisedReplayBuffer, end_unfinished_episodes
 from rlgym_sb3.backends.buffers import Array, map_arrays
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.trust import is_signed_here, is_trusted, sign

@@ -10,9 +10,9 @@ from stable_baselines3.common.policies import BasePolicy
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.components.fingerprint import Fingerprint
+from rlgym_sb3.agents.name_resolution import ModelKind, resolve
 from rlgym_sb3.agents.policy.spec import PolicySpec
 from rlgym_sb3.agents.policy.wrappers import FrameStackStage, NormalizeStage
-from rlgym_sb3.agents.resolver import ModelKind, resolve
 from rlgym_sb3.agents.storage.reading import read_agent
 from rlgym_sb3.agents.storage.sb3_files import SavedModel
 from rlgym_sb3.agents.storage.training_state import TrainingState

@@ -13,10 +13,9 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.storage.checkpoints import BEST_FILE
 from rlgym_sb3.agents.storage.models import open_agent
 from rlgym_sb3.agents.storage.writing import SETTINGS_FILE, write_agent
-from rlgym_sb3.common.atomic_files import replace_patiently
+from rlgym_sb3.common.atomic_files import SetAside, replace_patiently
 from rlgym_sb3.common.atomic_folders import recover
 from rlgym_sb3.common.errors import UntrustedCodeError, UsageError
-from rlgym_sb3.common.set_aside import SetAside
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.training.evaluation.conditions import Conditions
 from rlgym_sb3.training.evaluation.json_files import read_json, write_json

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.common.atomic_files import SetAside
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.set_aside import SetAside
 from rlgym_sb3.training.evaluation.best_model import BestModel, WriteModel
 from rlgym_sb3.training.evaluation.conditions import Conditions
 from rlgym_sb3.training.evaluation.duel_game import DuelGame

@@ -14,13 +14,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.loading import find_player
+from rlgym_sb3.agents.name_resolution import find_player
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
-from rlgym_sb3.common.atomic_files import write_whole
+from rlgym_sb3.common.atomic_files import SetAside, write_whole
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.log_keys import record_mean
 from rlgym_sb3.common.random_state import callers_streams_kept
-from rlgym_sb3.common.set_aside import SetAside
 from rlgym_sb3.common.trust import trusting
 from rlgym_sb3.common.validation import flag, whole_number
 from rlgym_sb3.envs.agent_capture import agent_of

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.players.base import Player
-from rlgym_sb3.envs.backend_choice import open_batch
+from rlgym_sb3.envs.backend_choice import open_backend
 from rlgym_sb3.envs.origin import EnvOrigin
 from rlgym_sb3.envs.playback.base import Playback
 from rlgym_sb3.envs.playback.gymnasium_env import GymnasiumPlayback
@@ -34,8 +34,8 @@ def _open_playback(agent: Agent, opponent: Player, env: EnvOrigin | EnvSource, s
         return GymnasiumPlayback(env_building.with_users_wrappers(opened, settings), agent, 0)
     if env.env_spec is None:
         assert env.task is not None
-        backend = open_batch(as_a_game(env.task), 1, 0, 0)
+        backend = open_backend(as_a_game(env.task), 1, 0, 0)
     else:
         spec, spaces = env.env_spec, agent.training_spec.spaces
-        backend = open_batch(spec.factory, 1, 0, 0, None, *spaces, spec.reward_reducer, spec.metrics)
+        backend = open_backend(spec.factory, 1, 0, 0, None, *spaces, spec.reward_reducer, spec.metrics)
     return MatchPlayback(backend, agent, opponent if env.shape and min(env.shape) else None, 0)

@@ -12,7 +12,7 @@ from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.backends.base import DrivableBackend
 from rlgym_sb3.backends.buffers import Array
-from rlgym_sb3.backends.seeds import match_seeds
+from rlgym_sb3.common.random_state import match_seeds
 from rlgym_sb3.envs.opponents.driving import OpponentDrivers
 from rlgym_sb3.tasks.ends import Timeout
 from rlgym_sb3.tasks.task import Task

@@ -13,10 +13,10 @@ from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.backends.base import DrivableBackend
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
-from rlgym_sb3.backends.workers.metrics import MetricsFunction
+from rlgym_sb3.backends.workers.values import MetricsFunction
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.envs.backend_choice import open_batch
-from rlgym_sb3.envs.finding import plain_gymnasium
+from rlgym_sb3.envs.agent_from_zip import plain_gymnasium
+from rlgym_sb3.envs.backend_choice import open_backend
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.envs.rules_probe import rules_in
 from rlgym_sb3.game.factories import Factory
@@ -112,12 +112,12 @@ class Evaluator:
             rules, env_spec = probe._origin.shape and rules_in(probe._origin), probe._origin.env_spec
         if isinstance(env, Task) and physics == "rust":
             open_env = partial(RLGymVecEnv, with_timeout(env), few)
-            open_backend = partial(open_batch, with_timeout(env), min(count, MOST_MATCHES_OF_A_TASK))
+            open_matches = partial(open_backend, with_timeout(env), min(count, MOST_MATCHES_OF_A_TASK))
         else:
             factory = with_timeout(env).to_rlgym if isinstance(env, Task) else env
             open_env = partial(RLGymVecEnv, factory, few, metrics=success_metrics)
-            open_backend = partial(open_batch, factory, few, metrics=success_metrics)
-        return cls(count, rules, env_spec, physics, open_env, open_backend if rules else None, checks_spaces=True)
+            open_matches = partial(open_backend, factory, few, metrics=success_metrics)
+        return cls(count, rules, env_spec, physics, open_env, open_matches if rules else None, checks_spaces=True)
 
     @property
     def env(self) -> VecEnv:

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlgym_sb3.common.atomic_files import write_whole
-from rlgym_sb3.common.set_aside import SetAside
+from rlgym_sb3.common.atomic_files import SetAside, write_whole
 from rlgym_sb3.training.evaluation.episodes import Episodes
 
 _FILE = "evaluations.npz"

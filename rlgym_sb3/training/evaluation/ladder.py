@@ -14,9 +14,9 @@ from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.agents.storage.reading import read_agent
 from rlgym_sb3.agents.storage.writing import write_agent
+from rlgym_sb3.common.atomic_files import SetAside
 from rlgym_sb3.common.errors import UntrustedCodeError, UsageError
-from rlgym_sb3.common.numbering import numbered
-from rlgym_sb3.common.set_aside import SetAside
+from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
 from rlgym_sb3.training.evaluation.duels import DuelResults
 from rlgym_sb3.training.evaluation.json_files import read_json, write_json

@@ -14,15 +14,15 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.loading import find_player
+from rlgym_sb3.agents.name_resolution import find_player
 from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.agents.storage.checkpoints import BEST_FILE
 from rlgym_sb3.agents.storage.models import open_agent
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.published_info import build_with
+from rlgym_sb3.common.atomic_files import SetAside
 from rlgym_sb3.common.errors import CannotWriteError, MatchError, UntrustedCodeError, UsageError
 from rlgym_sb3.common.random_state import callers_streams_kept
-from rlgym_sb3.common.set_aside import SetAside
 from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.envs.origin import EnvOrigin
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv

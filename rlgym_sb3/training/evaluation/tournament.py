@@ -16,9 +16,9 @@ from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.agents.players.built_in import BUILT_IN_BOTS, BuiltInBot
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.numbering import numbered
+from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.common.validation import whole_number
-from rlgym_sb3.envs.finding import plain_gymnasium
+from rlgym_sb3.envs.agent_from_zip import plain_gymnasium
 from rlgym_sb3.game.team_sizes import TeamSize
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.evaluation.arenas import MOST_ARENAS

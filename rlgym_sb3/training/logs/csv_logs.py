@@ -15,9 +15,8 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter, filter_excluded_keys
 
-from rlgym_sb3.common.atomic_files import write_whole
+from rlgym_sb3.common.atomic_files import SetAside, write_whole
 from rlgym_sb3.common.log_keys import record_mean
-from rlgym_sb3.common.set_aside import SetAside
 from rlgym_sb3.training.logs.log_files import (
     SPEED_KEYS,
     STEPS_KEY,

@@ -14,8 +14,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from rlgym_sb3.common.atomic_files import write_whole
-from rlgym_sb3.common.set_aside import SetAside
+from rlgym_sb3.common.atomic_files import SetAside, write_whole
 
 STEPS_KEY = "time/total_timesteps"
 MARK_KEY = "run/event"

@@ -20,10 +20,9 @@ import psutil
 import yaml
 from pydantic import ValidationError
 
-from rlgym_sb3.common.atomic_files import write_whole
+from rlgym_sb3.common.atomic_files import SetAside, write_whole
 from rlgym_sb3.common.credentials import masked, with_credentials, with_placeholders, without_credentials_of
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.set_aside import SetAside
 from rlgym_sb3.common.trust import is_signed_here, sign
 from rlgym_sb3.common.validation import describe, require_version
 from rlgym_sb3.common.yaml_file import Dumper, read_yaml

@@ -12,7 +12,7 @@ from rlgym_sb3.common.credentials import require_credentials
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.installation import is_checkout, package_versions
 from rlgym_sb3.common.yaml_file import read_yaml
-from rlgym_sb3.envs.loading import load_agent
+from rlgym_sb3.envs.load_agent import load_agent
 from rlgym_sb3.tasks.files import stored_task
 from rlgym_sb3.tasks.registry import find_task, is_built_in
 from rlgym_sb3.tasks.task import Task

@@ -9,8 +9,7 @@ from typing import Any, Final, Literal
 
 from pydantic import BaseModel
 
-from rlgym_sb3.common.importing import locate, searching
-from rlgym_sb3.common.user_modules import is_users_own
+from rlgym_sb3.common.importing import is_users_own, locate, searching
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.tasks.files import names_a_file
 

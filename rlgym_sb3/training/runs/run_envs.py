@@ -13,8 +13,8 @@ from rlgym_sb3.backends.base import DrivableBackend, Mix
 from rlgym_sb3.backends.workers.published_info import build_with
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import searching
-from rlgym_sb3.envs.backend_choice import open_batch
-from rlgym_sb3.envs.finding import plain_gymnasium
+from rlgym_sb3.envs.agent_from_zip import plain_gymnasium
+from rlgym_sb3.envs.backend_choice import open_backend
 from rlgym_sb3.game.factories import Factory
 from rlgym_sb3.tasks.files import load_task
 from rlgym_sb3.training import env_building
@@ -50,7 +50,7 @@ def open_as_trained(factory: Factory, run: RunFolder, path: Path, seed: int | No
         Checkpoint(path) if is_checkpoint(path) else CheckpointManager(run.path).latest(),
     )
     if checkpoint is None:
-        return open_batch(factory, 1, 0, seed, metrics=success_metrics)
+        return open_backend(factory, 1, 0, seed, metrics=success_metrics)
     state, schema = checkpoint.state, find_algorithm(record.algo).schema
     settings = validated(schema, Entry(str(checkpoint.file), schema.brought_up_to_date(state.settings)), {})
     curriculum = Curriculum.of_run(record, settings, state.progress, state.steps)
@@ -60,7 +60,7 @@ def open_as_trained(factory: Factory, run: RunFolder, path: Path, seed: int | No
         with searching(admit(run, [settings.reward_reducer])):
             functions = {"reward_reducer": named("reward_reducer", settings.reward_reducer)}
     told = partial(build_with, factory, curriculum.shared_info(values, state.steps))
-    batch = open_batch(told, 1, 0, seed, metrics=success_metrics, **functions)
+    batch = open_backend(told, 1, 0, seed, metrics=success_metrics, **functions)
     mixes: dict[Mix, Mapping[str, float]] = {"rewards": values.reward_weights, "starts": values.start_weights}
     for mix, weights in mixes.items():
         if weights and weights.keys() <= batch.weights(mix).keys():  # The env may have been edited since.

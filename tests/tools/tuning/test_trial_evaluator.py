@@ -3,7 +3,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from rlgym_sb3.agents.loading import find_player
+from rlgym_sb3.agents.name_resolution import find_player
 from rlgym_sb3.tasks.registry import TASKS
 from rlgym_sb3.tools.tuning.trial_evaluator import TrialEvaluator
 from rlgym_sb3.training.config.entries import Entry

@@ -7,7 +7,7 @@ from rlgym.rocket_league.sim import RocketSimEngine
 
 from rlgym_sb3 import MatchError, _core, drop_ins, load_agent
 from rlgym_sb3.agents.game_rules import GameRules
-from rlgym_sb3.agents.loading import find_player
+from rlgym_sb3.agents.name_resolution import find_player
 from rlgym_sb3.agents.players.kickoffs import varied_kickoff
 from rlgym_sb3.game.records import agents_of, fields_of
 from rlgym_sb3.training.evaluation import arenas, duels

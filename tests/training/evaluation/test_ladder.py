@@ -8,8 +8,8 @@ import pytest
 
 from rlgym_sb3 import RLGymVecEnv, Task, load_agent
 from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.common.atomic_files import SetAside
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.set_aside import SetAside
 from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
 from rlgym_sb3.training.evaluation.duels import DuelResults
