@@ -1,17 +1,16 @@
 """Play a zoo's agents, and write their cards and its leaderboard."""
 
-import argparse
 from collections.abc import Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.installation import is_checkout, shipped_folder
 from rlgym_sb3.common.trust import trusting
-from rlgym_sb3.tools.cli.running import run_command, whole_number
-from rlgym_sb3.tools.cli.training_flags import SEVERAL, Location
+from rlgym_sb3.tools.cli.running import run_command
+from rlgym_sb3.tools.cli.training_flags import Location, parser_of
 
 
 def benchmark(
@@ -21,15 +20,26 @@ def benchmark(
     log_dir: Location | None = None,
     duels: int = 400,
     episodes: int = 1000,
-    physics: str = "rlgym",
+    physics: Literal["rust", "rlgym"] = "rlgym",
     seed: int = 0,
     trust: bool = False,
 ) -> Path:
-    """Play as the command does, and return the leaderboard's file. The arguments are the command's flags."""
+    """Play a zoo's agents, and write their cards and its leaderboard.
+
+    :param names: The agents to play again. By default they are all of them, or none with `add`.
+    :param add: Runs whose agents join the zoo. A checkpoint joins as a snapshot.
+    :param replace: Whether `add` may set aside an agent of the same name.
+    :param log_dir: The zoo's folder. By default it is the checkout's `zoo/`.
+    :param duels: The number of duels against each scripted bot.
+    :param episodes: The number of episodes of a drill or a Gymnasium env.
+    :param physics: The engine that plays the duels.
+    :param seed: The random seed. By default it is 0.
+    :param trust: Whether an agent from elsewhere may run the code that it brings.
+    :return: The leaderboard's file.
+    """
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.tools.zoo.card import names_in
-    from rlgym_sb3.tools.zoo.evaluation import judge
-    from rlgym_sb3.tools.zoo.folder import LEADERBOARD_FILE, ZooFolder
+    from rlgym_sb3.tools.zoo.folder import LEADERBOARD_FILE, ZooFolder, judge
 
     if log_dir is None and not is_checkout():
         raise UsageError("the installed zoo is not yours to change: name a folder for your own with --log-dir")
@@ -39,12 +49,12 @@ def benchmark(
         raise UsageError(f"{zoo}: {unknown_name('agent', unknown[0], known)}")
     if not known and not sources:
         raise UsageError(f"{zoo} has no agent with a card. Give it one with --add RUN.")
-    keeper = ZooFolder(zoo, partial(judge, duels=duels, episodes=episodes, physics=physics, seed=seed))
+    folder = ZooFolder(zoo, partial(judge, duels=duels, episodes=episodes, physics=physics, seed=seed))
     with trusting(trust):
-        for name, notice in keeper.add([Path(source).expanduser() for source in sources], replace):
+        for name, notice in folder.add([Path(source).expanduser() for source in sources], replace):
             print(f"Added {name}. {notice}")
         for name in names if names or sources else known:
-            keeper.judge_again(name)
+            folder.judge_again(name)
             print(f"Played {name}")
     return zoo / LEADERBOARD_FILE
 
@@ -54,18 +64,7 @@ def _run(names: Sequence[str] = (), **arguments: Any) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("rlgym-sb3 benchmark", description=__doc__, argument_default=argparse.SUPPRESS)
-    add = parser.add_argument
-    add("names", nargs="*", help="the agents to play again (default: all, or none with --add)")
-    add("--add", **SEVERAL, metavar="RUN", help="runs whose agents join the zoo; a checkpoint joins as a snapshot")
-    add("--replace", action="store_true", help="let --add set aside an agent of the same name")
-    add("--log-dir", help="the zoo's folder (default: the checkout's zoo/)")
-    add("--duels", type=whole_number, help="against each scripted bot (default: 400)")
-    add("--episodes", type=whole_number, help="of a drill or a Gymnasium env (default: 1000)")
-    add("--physics", choices=("rust", "rlgym"), help="whose engine plays the duels (default: rlgym)")
-    add("--seed", type=whole_number, help="the random seed (default: 0)")
-    add("--trust", action="store_true", help="let agents from elsewhere run the code that they bring")
-    run_command(parser, _run, argv)
+    run_command(parser_of(benchmark, "benchmark"), _run, argv)
 
 
 if __name__ == "__main__":

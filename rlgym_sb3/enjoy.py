@@ -4,20 +4,17 @@ import argparse
 import math
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import closing, nullcontext
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from rlgym_sb3.common import validation
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.tools.cli.running import add_sampling_flags, number, run_command, whole_number
-from rlgym_sb3.tools.cli.training_flags import (
-    PAIRS,
-    USUAL_ALGO,
-    USUAL_ENV,
-    Location,
-    add_gym_packages_flag,
-    as_arguments,
-)
+from rlgym_sb3.common.trust import trusting
+from rlgym_sb3.tools.cli.running import run_command, whole_number
+from rlgym_sb3.tools.cli.training_flags import USUAL_ALGO, USUAL_ENV, Location, as_arguments, parser_of
 
 _USUAL_SECONDS = 60
 
@@ -49,17 +46,43 @@ def enjoy(
     trust: bool = False,
     verbose: int = 1,
 ) -> dict[str, Any]:
-    """Play as the command does, and return what it sums up. The arguments are the command's flags."""
+    """Watch an agent or a bot play in a window, or record it.
+
+    :param agent: The blue player: a zoo name, run, checkpoint, agent, built-in bot, `file.py:bot` or, in Python, a bot.
+    :param opponent: The orange player. By default it is the agent again.
+    :param algo: With `env` and no agent, this finds a run as rl-zoo does. By default it is `ppo`.
+    :param env: A task, `file.py:factory` or a Gymnasium id. By default it is the agent's own.
+    :param folder: The folder in which to find the run. By default it is `logs`, and then the zoo.
+    :param exp_id: The number of the run to find. By default it is the latest.
+    :param load_best: Whether to play the run's best model.
+    :param load_checkpoint: The step count of the run's checkpoint to play.
+    :param load_last_checkpoint: Whether to play the run's latest checkpoint.
+    :param follow: Whether to change to each new checkpoint of a run that is training.
+    :param env_kwargs: Changes to the env, such as its `team_size`.
+    :param as_trained: Whether a task keeps its own starts and ends, in place of kickoffs and goals.
+    :param gym_packages: Modules to import, which register Gymnasium envs.
+    :param seconds: The length of the play. By default it lasts until the viewer is closed, or 60 without a viewer.
+    :param n_timesteps: The most steps that each car plays.
+    :param video: An `.mp4` or `.gif` file to record into, in place of the window.
+    :param rlviser: Whether to show the play in RLViser, in place of the window.
+    :param no_render: Whether to show nothing, and only sum the play up.
+    :param panel: Whether to chart the critic's value and each reward term beside the pitch.
+    :param reward_log: A folder in which to write each episode's return.
+    :param deterministic: Whether an agent takes its best action or samples one. By default it does as it was saved.
+    :param seed: The random seed. By default it is a new one.
+    :param trust: Whether an agent from elsewhere, and its run's env, may run their code.
+    :param verbose: With 0, only warnings and errors are printed.
+    :return: The `seconds`, `steps`, `episodes`, `mean_return` and `success_rate` of the play and, with two teams, the
+        `players` and their `goals`.
+    """
     # Imported here so that --help and a mistyped flag need not wait for torch.
-    from rlgym_sb3.common import validation
     from rlgym_sb3.game.rendering.video import frames_a_second
     from rlgym_sb3.game.rendering.window import require_display
 
     if video is not None and rlviser:
         raise UsageError("--video records the built-in renderer, and --rlviser shows another: give only one")
-    screen = (
-        Path(video).expanduser() if video is not None else "rlviser" if rlviser else None if no_render else "window"
-    )
+    viewer = "rlviser" if rlviser else None if no_render else "window"
+    screen = viewer if video is None else Path(video).expanduser()
     if isinstance(screen, Path):
         frames_a_second(screen)
     elif screen == "window":
@@ -79,39 +102,31 @@ def enjoy(
         raise UsageError("--algo, --folder and --exp-id find a run, and one is named already")
     seed = validation.whole_number("the seed", None if seed == -1 else seed, least=0)
 
-    from rlgym_sb3.agents.name_resolution import numbered_run
-    from rlgym_sb3.common.trust import trusting
-    from rlgym_sb3.tools.watching.viewing import Viewing
+    from rlgym_sb3.agents.name_resolution import numbered_run, path_of, resolve
+    from rlgym_sb3.tools.watching import CheckpointWatcher, EnvChoice, load_with_caption, logging_returns, show
     from rlgym_sb3.training.env_names import import_packages, resolve_env
 
     import_packages(list(gym_packages))
     named = resolve_env(os.fspath(env)) if isinstance(env, str | os.PathLike) else None
-    source = named.source if named else env
+    source, env_id = (named.source, named.env_id) if named else (env, None)
     if agent is None:
-        agent = numbered_run(
-            Path(folder) if folder else None,
-            algo or USUAL_ALGO,
-            named.env_id if named else USUAL_ENV,
-            exp_id,
-            or_in_the_zoo=not (folder or exp_id or follow) and checkpoint is None,
-        )
+        parent = Path(folder) if folder else None
+        needs_a_run = folder or exp_id or follow or checkpoint is not None
+        agent = numbered_run(parent, algo or USUAL_ALGO, env_id or USUAL_ENV, exp_id, or_in_the_zoo=not needs_a_run)
+    if checkpoint is not None and (model := resolve(agent, checkpoint)):
+        agent = model.path
     say = print if verbose else lambda _: None
+    load = partial(load_with_caption, deterministic=deterministic, env=source)
     with trusting(trust):
-        viewing = Viewing.of(
-            agent,
-            opponent,
-            source,
-            checkpoint,
-            follow,
-            deterministic,
-            env_id=named and named.env_id,
-            env_kwargs=env_kwargs or {},
-            as_trained=as_trained,
-            has_panel=panel,
-            is_drawn=screen is not None,
-            seed=seed,
-        )
-        summary = viewing.play(screen, seconds, steps, say, Path(reward_log).expanduser() if reward_log else None)
+        blue, orange, path = load(agent), None if opponent is None else load(opponent), path_of(agent)
+        watcher = CheckpointWatcher(blue, path, load, say) if follow else None
+        choice = EnvChoice(blue, orange, path, source, env_id, env_kwargs or {}, as_trained, panel, seed)
+        with closing(choice.open(is_drawn=screen is not None)) as playback:
+            frame_times = partial(playback.frame_times, seconds=seconds, steps=steps)
+            times = partial(watcher.follow, playback, frame_times) if watcher else frame_times
+            with logging_returns(playback, Path(reward_log).expanduser(), say) if reward_log else nullcontext():
+                show(playback, times, screen, blue.name)
+            summary = playback.summary()
     say(_in_words(summary) + (f"\nWrote {screen}" if video else ""))
     return summary
 
@@ -137,37 +152,9 @@ def _run(against: str | None = None, num_threads: int = 1, **arguments: Any) -> 
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("rlgym-sb3 enjoy", description=__doc__, argument_default=argparse.SUPPRESS)
-    add = parser.add_argument_group("who plays").add_argument
-    add("agent", nargs="?", help="a zoo name, run, checkpoint, agent, built-in bot or file.py:bot; it plays blue")
-    add("against", nargs="?", metavar="opponent", help="likewise, for orange (default: the agent again)")
-    add("--opponent", help="the same, where the flags below find the agent")
-    add("--algo", help=f"with --env and no agent: finds a run, as in rl-zoo (default: {USUAL_ALGO})")
-    add("-f", "--folder", help="where those runs are (default: logs, and then the zoo)")
-    add("--exp-id", type=whole_number, help="the run's number (default: the latest)")
-    add("--load-best", action="store_true", help="the run's best model")
-    add("--load-checkpoint", type=whole_number, metavar="STEPS", help="its checkpoint at these steps")
-    add("--load-last-checkpoint", action="store_true", help="its latest checkpoint")
-    add("--follow", action="store_true", help="change to each new checkpoint of a run that is training")
-    add_sampling_flags(parser)
-    add("--trust", action="store_true", help="let an agent, and its run's env, run their code")
-
-    add = parser.add_argument_group("what is played").add_argument
-    add("--env", help="a task, file.py:factory or Gymnasium id (default: the agent's own)")
-    add("--env-kwargs", **PAIRS, help="changes to it, such as team_size:2")
-    add("--as-trained", action="store_true", help="keep a task's own starts and ends, in place of kickoffs and goals")
-    add_gym_packages_flag(add)
-    add("--seconds", type=number, help=f"of play (default: until closed, or {_USUAL_SECONDS} without a viewer)")
-    add("-n", "--n-timesteps", type=whole_number, metavar="STEPS", help="the steps of each car, as a limit")
-    add("--seed", type=whole_number, help="the random seed (default: a new one)")
-
-    add = parser.add_argument_group("how it is shown (default: in a window)").add_argument
-    add("--video", metavar="FILE", help="record an .mp4 or a .gif")
-    add("--rlviser", action="store_true", help="in RLViser")
-    add("--no-render", action="store_true", help="only sum it up")
-    add("--panel", action="store_true", help="chart the critic's value and each reward term beside the pitch")
-    add("--reward-log", metavar="FOLDER", help="write each episode's return there")
-    add("--verbose", type=whole_number, help="0 prints only warnings and errors")
+    parser = parser_of(enjoy, "enjoy", folder="-f", n_timesteps="-n")
+    add = parser.add_argument
+    add("--opponent", dest="against", metavar="OPPONENT", help="The orange player, where flags find the agent.")
     for name in ("--n-envs", "--num-threads"):
         add(name, type=whole_number, help=argparse.SUPPRESS)
     for names in (["--custom-objects"], ["--norm-reward"], ["-P", "--progress"]):

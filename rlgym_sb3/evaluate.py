@@ -1,15 +1,15 @@
 """Play agents and bots against each other, or play an agent's drill."""
 
-import argparse
 import json
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from typing import Any
+from typing import Any, Literal
 
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.tools.cli.running import add_sampling_flags, run_command, whole_number
+from rlgym_sb3.tools.cli.running import run_command
+from rlgym_sb3.tools.cli.training_flags import parser_of
 
 _MOST_PLAYERS = 100
 
@@ -17,14 +17,25 @@ _MOST_PLAYERS = 100
 def evaluate(
     *players: Any,
     duels: int = 200,
-    team_size: int | str | list[str] | dict[str, float] | None = None,
+    team_size: str | int | list[str] | dict[str, float] | None = None,
     env: Any = None,
-    physics: str = "rust",
+    physics: Literal["rust", "rlgym"] = "rust",
     deterministic: bool | None = None,
     seed: int = 0,
     trust: bool = False,
 ) -> dict[str, Any]:
-    """Play as the command does, and return what it prints with --json. A player may also be a bot itself."""
+    """Play agents and bots against each other, or play an agent's drill.
+
+    :param players: Each is a built-in bot, a zoo name, a run, an agent, a zip file, `file.py:bot` or, in Python, a bot.
+    :param duels: The number of duels for each pair, or of episodes for each player.
+    :param team_size: The teams, such as `2` or `2v1`. By default they are those of the first agent's training, or 1v1.
+    :param env: The game, drill or Gymnasium env to play, or the env that a bare zip file was trained on.
+    :param physics: The engine that plays the duels.
+    :param deterministic: Whether an agent takes its best action or samples one. By default it does as it was saved.
+    :param seed: The random seed. By default it is 0.
+    :param trust: Whether an agent from elsewhere may run the code that it brings.
+    :return: The report that the command prints with `--json`.
+    """
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
     from rlgym_sb3.agents.name_resolution import find_player, path_of
@@ -57,29 +68,19 @@ def evaluate(
         return tournament.play(source, shapes)
 
 
-def _print(players: Sequence[str], as_json: bool = False, **arguments: Any) -> None:
+def _print(players: Sequence[str] = (), as_json: bool = False, **arguments: Any) -> None:
     with redirect_stdout(sys.stderr):  # What a bot prints must not spoil the JSON.
         report = evaluate(*players, **arguments)
     if as_json:
         print(json.dumps(report, indent=2))
     else:
-        from rlgym_sb3.training.evaluation.tables import show
+        from rlgym_sb3.training.evaluation.tournament import print_tables
 
-        show(report)
+        print_tables(report)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("rlgym-sb3 evaluate", description=__doc__, argument_default=argparse.SUPPRESS)
-    parser.add_argument("players", nargs="+", help="a built-in bot, zoo name, run, agent, zip file, or file.py:bot")
-    parser.add_argument("-n", "--duels", "--episodes", type=whole_number, help="for each pair or player (default: 200)")
-    parser.add_argument("--team-size", help="such as 2 or 2v1 (default: those of the first agent's training, or 1)")
-    parser.add_argument(
-        "--env", help="the game, drill or Gymnasium env to play, or what a bare zip file was trained on"
-    )
-    parser.add_argument("--physics", choices=("rust", "rlgym"), help="whose engine plays (default: rust)")
-    add_sampling_flags(parser)
-    parser.add_argument("--seed", type=whole_number, help="the random seed (default: 0)")
-    parser.add_argument("--trust", action="store_true", help="let agents from elsewhere run the code that they bring")
+    parser = parser_of(evaluate, "evaluate", duels="-n --episodes")
     parser.add_argument("--json", action="store_true", dest="as_json", help="print JSON in place of tables")
     run_command(parser, _print, argv)
 

@@ -50,7 +50,7 @@ def _agents() -> Rows:
     yield "agent", "steps", "results"
     for name in names_in(zoo := shipped_folder("zoo")):
         card = read_card(zoo / name)
-        results = ", ".join(f"{own.measure} {own.value:.2f}" for own in card.evaluation.results)
+        results = ", ".join(f"{result.measure} {result.value:.2f}" for result in card.evaluation.results)
         yield name, f"{card.training.steps:,}", results
     yield from ((name, "scripted", "") for name in BUILT_IN_BOTS)
 

@@ -1,15 +1,14 @@
 """Draw the learning curves of one run or many."""
 
-import argparse
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, Literal
 
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.tools.cli.running import number, run_command, whole_number
-from rlgym_sb3.tools.cli.training_flags import SEVERAL, Location
+from rlgym_sb3.tools.cli.running import run_command
+from rlgym_sb3.tools.cli.training_flags import SEVERAL, Location, parser_of
 
-_USUAL_POINTS = 300
 _MOST_POINTS = 100_000
 _MOST_INCHES = 100
 
@@ -17,17 +16,32 @@ _MOST_INCHES = 100
 def plot(
     *runs: Location,
     output: Location = "plot.png",
-    x_axis: str = "steps",
-    y_axis: str | Sequence[str] = (),
+    x_axis: Literal["steps", "time"] = "steps",
+    y_axis: Sequence[str] | str = (),
     algo: str | None = None,
     env: str | None = None,
     labels: Sequence[str] = (),
     each: bool = False,
     max_timesteps: int | None = None,
-    points: int = _USUAL_POINTS,
-    figsize: Sequence[float] | None = None,
+    points: int = 300,
+    figsize: tuple[float, float] | None = None,
 ) -> Path:
-    """Draw as the command does, and return the picture's file. The arguments are the command's flags."""
+    """Draw the learning curves of one run or many.
+
+    :param runs: Runs, or folders of runs. By default it is `logs`.
+    :param output: The picture's file, whose name ends in `.png` or `.svg`.
+    :param x_axis: What the curves are drawn against.
+    :param y_axis: The charts: `reward`, `success`, `length`, `rating`, `play`, `terms`, `speed`, or keys of the log,
+        such as `train/*`.
+    :param algo: Only the runs of this algorithm are drawn.
+    :param env: Only the runs on this env are drawn.
+    :param labels: A label for each run or folder. Those with the same label form a band.
+    :param each: Whether each run gets a line, in place of a band for the seeds of one experiment.
+    :param max_timesteps: What was logged after this many steps is left out.
+    :param points: The points of a curve, each of which is a mean. Fewer make it smoother.
+    :param figsize: The picture's width and height, in inches.
+    :return: The picture's file.
+    """
     # Imported here so that --help and a mistyped flag need not wait for Matplotlib.
     from rlgym_sb3.common import validation
     from rlgym_sb3.tools.plotting.charts import read_charts
@@ -56,34 +70,22 @@ def plot(
         return found
 
     by_folder, groups = [chosen_in(folder) for folder in runs or ["logs"]], dict[str, list[Run]]()
-    for label, runs in zip(labels, by_folder, strict=False):
-        groups.setdefault(label, []).extend(runs)
-    groups = groups or grouped(list({run.path: run for runs in by_folder for run in runs}.values()), each)
+    for label, found in zip(labels, by_folder, strict=False):
+        groups.setdefault(label, []).extend(found)
+    groups = groups or grouped(list({run.path: run for found in by_folder for run in found}.values()), each)
     topics = [y_axis] if isinstance(y_axis, str) else y_axis
     draw(read_charts(groups, topics, x_axis == "time", most_steps, points), x_axis == "time", file, figsize)
     return file
 
 
-def _run(runs: Sequence[str] = (), exp_folder: Sequence[str] = (), **arguments: object) -> None:
-    print(f"Wrote {plot(*runs, *exp_folder, **arguments)}")  # type: ignore[arg-type]
+def _run(runs: Sequence[str] = (), exp_folder: Sequence[str] = (), **arguments: Any) -> None:
+    print(f"Wrote {plot(*runs, *exp_folder, **arguments)}")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("rlgym-sb3 plot", description=__doc__, argument_default=argparse.SUPPRESS)
-    add = parser.add_argument
-    add("runs", nargs="*", help="runs, or folders of runs (default: logs)")
-    add("-f", "--exp-folder", "--exp-folders", **SEVERAL, metavar="FOLDER", help="the same, as rl-zoo has it")
-    add("-a", "--algo", help="only the runs of this algorithm")
-    add("-e", "--env", help="only the runs on this env")
-    add("-o", "--output", metavar="FILE", help="a .png or an .svg (default: plot.png)")
-    add("-x", "--x-axis", choices=("steps", "time"), help="default: steps")
-    topics = "reward, success, length, rating, play, terms, speed"
-    add("-y", "--y-axis", **SEVERAL, metavar="KEY", help=f"{topics}, or keys of the log, such as 'train/*'")
-    add("-l", "--labels", **SEVERAL, help="one for each run or folder; those with the same label form a band")
-    add("--each", action="store_true", help="a line for each run, in place of a band for the seeds of one experiment")
-    add("-max", "--max-timesteps", type=whole_number, metavar="STEPS", help="leave out what came later")
-    add("--points", type=whole_number, help=f"of a curve, each a mean; fewer are smoother (default: {_USUAL_POINTS})")
-    add("--figsize", nargs=2, type=number, metavar=("WIDTH", "HEIGHT"), help="in inches")
+    aliases = {"algo": "-a", "env": "-e", "output": "-o", "x_axis": "-x", "y_axis": "-y", "labels": "-l"}
+    parser = parser_of(plot, "plot", **aliases, max_timesteps="-max")
+    parser.add_argument("-f", "--exp-folder", "--exp-folders", **SEVERAL, help="More runs, as rl-zoo names them.")
     run_command(parser, _run, argv)
 
 

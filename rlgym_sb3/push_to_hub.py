@@ -1,6 +1,5 @@
 """Share an agent on the Hugging Face Hub."""
 
-import argparse
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.privacy import for_others
 from rlgym_sb3.common.trust import trusting
 from rlgym_sb3.tools.cli.running import run_command
-from rlgym_sb3.tools.cli.training_flags import Location
+from rlgym_sb3.tools.cli.training_flags import Location, parser_of
 
 _FRONT_MATTER = """---
 library_name: rlgym-sb3
@@ -32,7 +31,16 @@ def push_to_hub(
     message: str | None = None,
     trust: bool = False,
 ) -> str:
-    """Upload as the command does, and return the name that loads it. The arguments are the command's flags."""
+    """Share an agent on the Hugging Face Hub.
+
+    :param agent: A run, a checkpoint or an agent.
+    :param repository: Its name on the Hub, as `user/name`. It is made if it is not there.
+    :param private: Whether to make the repository private.
+    :param with_code: Whether to share the source of the agent's own components too.
+    :param message: The commit's message.
+    :param trust: Whether an agent from elsewhere may run the code that it brings.
+    :return: The name by which `load_agent` and the commands load it.
+    """
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
     from rlgym_sb3.agents.name_resolution import load_bot, path_of
@@ -83,15 +91,7 @@ def _run(**arguments: Any) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("rlgym-sb3 push_to_hub", description=__doc__, argument_default=argparse.SUPPRESS)
-    add = parser.add_argument
-    add("agent", help="a run, checkpoint or agent")
-    add("repository", help="user/name; it is made if it is not there")
-    add("--private", action="store_true", help="make it private")
-    add("--with-code", action="store_true", help="share the source of the agent's own components too")
-    add("-m", "--message", help="of the commit")
-    add("--trust", action="store_true", help="let an agent from elsewhere run the code that it brings")
-    run_command(parser, _run, argv)
+    run_command(parser_of(push_to_hub, "push_to_hub", message="-m"), _run, argv)
 
 
 if __name__ == "__main__":

@@ -68,8 +68,8 @@ def tune(
     """
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.tools.tuning.search import Search
-    from rlgym_sb3.tools.tuning.session import run_study
     from rlgym_sb3.tools.tuning.storage import Address
+    from rlgym_sb3.tools.tuning.tuner import run_study
     from rlgym_sb3.training.distributed.rank import Rank
     from rlgym_sb3.training.logs.console import TrainingConsole
 

@@ -1,13 +1,14 @@
-"""Chooses the charts of a plot, and reads their curves."""
+"""Chooses the charts of a plot, and turns the points of one or several seeds into a line and a band for each."""
 
 import warnings
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+import numpy as np
+
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.game.records import Array
-from rlgym_sb3.tools.plotting.curves import Curve, curve_of
 from rlgym_sb3.tools.plotting.groups import Run
 from rlgym_sb3.tools.plotting.progress import ProgressLog
 
@@ -23,6 +24,47 @@ TOPICS = {
 }
 USUAL_TOPICS = ("reward", "success", "rating", "play", "terms", "speed")
 _MOST_CHARTS = 48
+
+
+class Curve(NamedTuple):
+    x: Array
+    mean: Array
+    low: Array
+    high: Array
+
+
+def curve_of(seeds: Sequence[tuple[Array, Array]], n_points: int) -> Curve | None:
+    """At each x, it takes the seeds that have got that far. None if no seed has a number."""
+    lines = [line for line in (_thinned(x, y, n_points) for x, y in seeds) if len(line[0])]
+    if not lines:
+        return None
+    if all(len(line_x) == 1 for line_x, _ in lines):  # such as each seed's first evaluation, at its own second
+        x, y = np.array(lines).swapaxes(0, 1)
+        return Curve(x.mean(axis=0), y.mean(axis=0), y.min(axis=0), y.max(axis=0))
+    x = np.unique(np.concatenate([line_x for line_x, _ in lines]))
+    x = x[np.linspace(0, len(x) - 1, min(len(x), 2 * n_points)).round().astype(int)]
+    table = np.array([np.interp(x, *line, left=np.nan, right=np.nan) for line in lines])
+    # Seeds begin within a point of each other, and the first alone would put a kink in the mean.
+    for row, (line_x, line_y) in zip(table, lines, strict=True):
+        gap = line_x[1] - line_x[0] if len(line_x) > 1 else 0
+        row[(x < line_x[0]) & (x >= line_x[0] - gap)] = line_y[0]
+        row[(x > line_x[-1]) & (x <= line_x[-1] + gap / 2)] = line_y[-1]
+    return Curve(x, np.nanmean(table, axis=0), np.nanmin(table, axis=0), np.nanmax(table, axis=0))
+
+
+def _thinned(x: Array, y: Array, n_points: int) -> tuple[Array, Array]:
+    """The means within `n_points` even stretches of x."""
+    is_known = np.isfinite(y)
+    x, y = x[is_known], y[is_known]
+    if not len(x):
+        return x, y
+    if len(x) > n_points:
+        stretch = ((x - x.min()) / (np.ptp(x) or 1) * n_points).astype(int).clip(max=n_points - 1)
+    else:
+        stretch = np.unique(x, return_inverse=True)[1]
+    counts = np.bincount(stretch)
+    means = (np.bincount(stretch, values)[counts > 0] / counts[counts > 0] for values in (x, y))
+    return next(means), next(means)
 
 
 class Chart(NamedTuple):
@@ -41,8 +83,12 @@ def read_charts(
     groups: Mapping[str, Sequence[Run]], topics: Sequence[str], is_by_time: bool, most_steps: float, n_points: int
 ) -> ChartData:
     """:param topics: Names of `TOPICS`, or keys of the log, or patterns of them."""
-    patterns = {title: pattern for topic in topics or USUAL_TOPICS for title, pattern in _patterns_of(topic).items()}
-    logs = {label: [_read(run, list(patterns.values())) for run in runs] for label, runs in groups.items()}
+    by_topic = {topic: TOPICS.get(topic, {topic: topic}) for topic in topics or USUAL_TOPICS}
+    patterns = {title: pattern for titled in by_topic.values() for title, pattern in titled.items()}
+    logs = {
+        label: [ProgressLog.read(run.path, lambda key: _matches(key, *patterns.values())) for run in runs]
+        for label, runs in groups.items()
+    }
     if not any(len(log.steps) for group in logs.values() for log in group):
         first, *others = (run.path for runs in groups.values() for run in runs)
         raise UsageError(f"{first} has logged nothing yet" + (", nor have the others" if others else ""))
@@ -60,12 +106,9 @@ def read_charts(
             lines.setdefault(label, []).append((x[kept], columns))
     keys = list(dict.fromkeys(key for group in logs.values() for log in group for key in log.keys))
     for topic in topics:
-        if not any(_matches(key, pattern) for key in keys for pattern in _patterns_of(topic).values()):
-            raise UsageError(
-                f"these runs have logged no {topic}"
-                if topic in TOPICS
-                else unknown_name("key", topic, [*keys, *TOPICS])
-            )
+        if not any(_matches(key, *by_topic[topic].values()) for key in keys):
+            unknown = unknown_name("key", topic, [*keys, *TOPICS])
+            raise UsageError(f"these runs have logged no {topic}" if topic in TOPICS else unknown)
 
     def curves(key: str) -> dict[str, Curve]:
         found = {
@@ -90,16 +133,8 @@ def read_charts(
     return ChartData(charts, {label: len(seeds) for label, seeds in lines.items()})
 
 
-def _patterns_of(topic: str) -> dict[str, str]:
-    return TOPICS.get(topic, {topic: topic})
-
-
-def _read(run: Run, patterns: Sequence[str]) -> ProgressLog:
-    return ProgressLog.read(run.path / "progress.csv", lambda key: any(_matches(key, pattern) for pattern in patterns))
-
-
-def _matches(key: str, pattern: str) -> bool:
-    return key == pattern or fnmatchcase(key, pattern)
+def _matches(key: str, *patterns: str) -> bool:
+    return any(key == pattern or fnmatchcase(key, pattern) for pattern in patterns)
 
 
 def _name(key: str, pattern: str) -> str:

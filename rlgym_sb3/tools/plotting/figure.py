@@ -1,8 +1,12 @@
-"""Lays charts out as one picture."""
+"""Lays charts out as one picture, and writes it."""
 
+import hashlib
 import io
 import math
-from collections.abc import Mapping, Sequence
+import warnings
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +16,31 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from rlgym_sb3.common.atomic_files import SetAside, writing
+from rlgym_sb3.common.atomic_folders import rewrite
 from rlgym_sb3.tools.plotting.charts import Chart, ChartData
-from rlgym_sb3.tools.plotting.picture_file import write_picture
-from rlgym_sb3.tools.plotting.style import chart_style
 
+# Names are the user's text, in which a $ is only a $.
+_STYLE: Any = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.formatter.use_mathtext": False,
+    "axes.grid": True,
+    "grid.alpha": 0.3,
+}
 _TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 _MULTIPLES = {"B": 1e9, "M": 1e6, "k": 1e3}
 _INCHES_A_CHART = (4.2, 2.9)
 _FEW_POINTS = 20
 _LONGEST_LABEL = 110
+_PNG_END_BYTES = 12
+
+
+@contextmanager
+def chart_style() -> Iterator[None]:
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
 
 
 def draw(reading: ChartData, is_by_time: bool, file: Path, size: Sequence[float] | None) -> None:
@@ -29,11 +49,8 @@ def draw(reading: ChartData, is_by_time: bool, file: Path, size: Sequence[float]
     rows = math.ceil(len(charts) / columns)
     usual = (max(7.0, columns * _INCHES_A_CHART[0]), max(3.8, rows * _INCHES_A_CHART[1]) + 0.25 * len(seeds))
     last = max(curve.x[-1] for chart in charts for curve in chart.curves.values())
-    unit = (
-        next((name for name, seconds in _TIME_UNITS.items() if last >= 3 * seconds), "seconds")
-        if is_by_time
-        else "steps"
-    )
+    time_unit = next((name for name, seconds in _TIME_UNITS.items() if last >= 3 * seconds), "seconds")
+    unit = time_unit if is_by_time else "steps"
     with chart_style(), mpl.rc_context({"font.size": 9, "axes.spines.top": False, "axes.spines.right": False}):
         figure = Figure(figsize=(size[0], size[1]) if size else usual, layout="constrained")
         looks = _looks(list(seeds)) if len(seeds) > 1 else None
@@ -51,7 +68,7 @@ def draw(reading: ChartData, is_by_time: bool, file: Path, size: Sequence[float]
         else:
             figure.suptitle(names[0], fontweight="bold")
         figure.savefig(picture := io.BytesIO(), format=file.suffix[1:].lower(), dpi=110)
-    write_picture(file, picture.getvalue())
+    _write_picture(file, picture.getvalue())
 
 
 def _draw_chart(axes: Axes, chart: Chart, looks: Mapping[str, dict[str, Any]] | None, unit: float) -> None:
@@ -81,3 +98,33 @@ def _short_number(value: float, _position: int) -> str:
 
 def _cut(text: str, length: int = _LONGEST_LABEL) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def _write_picture(file: Path, picture: bytes) -> None:
+    """Replaces an earlier plot, and sets aside any other file of its name.
+
+    A plot holds a digest of the rest of itself, so one that has been edited is told apart without a second file.
+    """
+    is_png = file.suffix.lower() == ".png"
+    with writing(file):
+        former = file.read_bytes() if file.is_file() else b""
+        is_as_drawn = former == _stamped(_unstamped(former, is_png), is_png)
+        rewrite({file: _stamped(picture, is_png)}, SetAside(file.parent), [former] * is_as_drawn)
+
+
+def _stamp(picture: bytes, is_png: bool) -> bytes:
+    digest = hashlib.sha256(picture).hexdigest().encode()
+    if not is_png:
+        return b"<!-- sha256 %s -->\n" % digest
+    chunk = b"tEXtsha256\0" + digest
+    return (len(chunk) - 4).to_bytes(4, "big") + chunk + zlib.crc32(chunk).to_bytes(4, "big")
+
+
+def _stamped(picture: bytes, is_png: bool) -> bytes:
+    at = len(picture) - _PNG_END_BYTES * is_png
+    return picture[:at] + _stamp(picture, is_png) + picture[at:]
+
+
+def _unstamped(content: bytes, is_png: bool) -> bytes:
+    at = len(content) - _PNG_END_BYTES * is_png
+    return content[: at - len(_stamp(b"", is_png))] + content[at:]

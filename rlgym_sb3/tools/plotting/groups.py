@@ -15,18 +15,8 @@ _MOST_RUNS = 1000
 _MOST_DIFFERENCES_NAMED = 3
 # Beginnings of the settings in which seeds may differ.
 _OF_NO_EFFECT = (
-    *(
-        "n_timesteps",
-        "device",
-        "num_threads",
-        "n_workers",
-        "vec_env.",
-        "env_timeout",
-        "eval_freq",
-        "eval_episodes",
-        "eval_clip",
-        "n_eval_envs",
-    ),
+    *("n_timesteps", "device", "num_threads", "n_workers", "vec_env.", "env_timeout"),
+    *("eval_freq", "eval_episodes", "eval_clip", "n_eval_envs"),
     *("save_", "keep_last", "milestone_freq", "log_interval", "tensorboard_log", "track", "wandb"),
 )
 
@@ -45,12 +35,9 @@ class Run:
         if self.record is None:
             return {"": self.path}
         record = self.record
-        traits = dict(
-            _flattened(record.settings | {"task": record.task, "from": record.trained_agent or record.teacher})
-        )
-        return {"": f"{record.algo} {self.env_id}"} | {
-            key: value for key, value in traits.items() if not f"{key}.".startswith(_OF_NO_EFFECT)
-        }
+        content = record.settings | {"task": record.task, "from": record.trained_agent or record.teacher}
+        traits = {key: value for key, value in _flattened(content) if not f"{key}.".startswith(_OF_NO_EFFECT)}
+        return {"": f"{record.algo} {self.env_id}"} | traits
 
 
 def runs_in(folder: Path) -> list[Run]:

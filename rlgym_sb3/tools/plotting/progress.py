@@ -37,7 +37,8 @@ class ProgressLog:
     """In the order of the steps. NaN where a line has no number."""
 
     @classmethod
-    def read(cls, file: Path, is_wanted: Callable[[str], bool]) -> "ProgressLog":
+    def read(cls, run: Path, is_wanted: Callable[[str], bool]) -> "ProgressLog":
+        file = run / "progress.csv"
         try:
             with open_rows(file, errors="replace") as lines:
                 header = next(lines, "")

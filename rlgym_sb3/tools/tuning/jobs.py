@@ -1,27 +1,46 @@
 """The processes that train trials. One serves many, since loading torch takes seconds, and a crash ends only it."""
 
+import gc
+import itertools
 import os
 import pickle
 import shutil
 import sys
 import tempfile
+import threading
 import time
+import warnings
+from collections.abc import Callable
 from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, NamedTuple
 
 import psutil
 
 from rlgym_sb3 import _core
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.pickling import ByValuePickler
-from rlgym_sb3.common.processes import ChildDiedError, ChildProcesses
-from rlgym_sb3.common.trust import is_trusted
-from rlgym_sb3.tools.tuning import job_process
-from rlgym_sb3.tools.tuning.messages import JobRequest, Outcome
+from rlgym_sb3.common.pickling import ByValuePickler, OpeningError
+from rlgym_sb3.common.processes import CLOSE, ChildDiedError, ChildProcesses, exit_with_descendants
+from rlgym_sb3.common.trust import is_trusted, trusting
 from rlgym_sb3.tools.tuning.objective import TrialEvaluation
 
-Answer = TrialEvaluation | Outcome
-
 _SECONDS_BETWEEN_POLLS = 0.01
+
+
+class Outcome(NamedTuple):
+    """How a request has ended."""
+
+    cause: str | None = None
+    """Why it failed. The first line is enough for most."""
+    is_mistake: bool = False
+    objectives: tuple[str, ...] = ()
+
+
+Answer = TrialEvaluation | Outcome
+Report = Callable[[TrialEvaluation], bool]
+"""Tells the tuner of an evaluation, and returns whether the trial goes on."""
+Request = Callable[[Path, Report], Outcome]
+"""What a job runs. It is given a folder for temporary files."""
 
 
 class Job:
@@ -37,7 +56,7 @@ class Job:
         self.why_killed: str | None = None
         """Until that has been its answer."""
 
-    def give(self, request: JobRequest) -> None:
+    def give(self, request: Request) -> None:
         try:
             packed = ByValuePickler().pack(request)
         except Exception as error:
@@ -46,7 +65,7 @@ class Job:
             self.close()
             self._scratch = tempfile.mkdtemp(prefix="rlgym-sb3-trial-")
             environment = {name: value for name, value in os.environ.items() if name != "PGPASSWORD"}
-            self._child = ChildProcesses(job_process.serve, 1, [self._scratch, *self._cores], environment)
+            self._child = ChildProcesses(serve, 1, [self._scratch, *self._cores], environment)
         self.send((str(Path.cwd()), sys.path, is_trusted(), packed))
 
     def send(self, message: object) -> None:
@@ -97,7 +116,7 @@ class Jobs:
                 return None
             time.sleep(_SECONDS_BETWEEN_POLLS)
 
-    def ask(self, request: JobRequest) -> Outcome:
+    def ask(self, request: Request) -> Outcome:
         """Carry out a request and wait for it, while no job is busy."""
         self.all[0].give(request)
         while not isinstance(outcome := self.all[0].poll(), Outcome):
@@ -120,3 +139,42 @@ def _cores() -> list[int]:
         return []
     else:  # noqa: RET505  mypy reads a platform's branches only in this form
         return psutil.Process().cpu_affinity()
+
+
+def serve(connection: _core.WorkerLine, scratch: str, *cores: int) -> None:
+    """The life of a job's process. Its first request loads torch, which this module therefore must not."""
+    if sys.stderr is not None:  # What a trial prints must not mix with the tuner's results.
+        os.dup2(2, 1)
+    if cores and sys.platform != "darwin":  # before torch starts its threads, as they inherit it
+        psutil.Process().cpu_affinity(list(cores))
+    inbox: SimpleQueue[Any] = SimpleQueue()
+    threading.Thread(target=_listen, args=(connection, inbox, scratch), daemon=True).start()
+    warnings.showwarning = lambda message, *_: print(f"warning, in a trial: {message}", file=sys.stderr)
+
+    def report(evaluation: object) -> bool:
+        connection.reply(pickle.dumps(evaluation))
+        return bool(inbox.get())
+
+    for count in itertools.count():
+        folder, sys.path[:], trust, packed = inbox.get()
+        os.chdir(folder)
+        with trusting(trust):
+            try:
+                outcome = packed.open()(Path(scratch), report)
+            except OpeningError as error:
+                cause = f"a job's process cannot load the env: {error.__cause__!r}. Move it to a module."
+                outcome = Outcome(cause, is_mistake=True)
+        connection.reply(pickle.dumps(outcome))
+        gc.collect()  # A model and its callbacks form cycles, which hold its buffers.
+        if count == 0:
+            gc.freeze()  # Or each collection would walk all that torch has loaded.
+
+
+def _listen(connection: _core.WorkerLine, inbox: SimpleQueue[Any], scratch: str) -> None:
+    """In a thread, so that a trial's files are removed even if the tuner is killed in the middle of it."""
+    try:
+        while (message := connection.receive()) is not None and message != CLOSE:
+            inbox.put(pickle.loads(message))
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        exit_with_descendants()

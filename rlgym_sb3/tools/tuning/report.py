@@ -1,26 +1,34 @@
-"""Writes a study's folder: its result, and its tables as CSV."""
+"""Writes a study's report: the settings that it has chosen, its tables and its pictures."""
 
 import csv
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from optuna.trial import FrozenTrial
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from optuna.trial import FrozenTrial, TrialState
 
 from rlgym_sb3.common.atomic_folders import FolderLayout, write_folder
-from rlgym_sb3.common.credentials import masked
+from rlgym_sb3.common.credentials import masked, with_placeholders
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.tools.plotting.figure import chart_style
 from rlgym_sb3.tools.tuning import sampling
 from rlgym_sb3.tools.tuning.objective import Objective
-from rlgym_sb3.tools.tuning.result import RESULT_FILE, result
 from rlgym_sb3.tools.tuning.search import Search
 from rlgym_sb3.tools.tuning.space import is_numbered
-from rlgym_sb3.tools.tuning.study import Study
-from rlgym_sb3.tools.tuning.trial_store import TrialAttributes
+from rlgym_sb3.tools.tuning.study import Candidate, Study, TrialAttributes, Verdict
 from rlgym_sb3.training.logs.log_files import as_cell
+from rlgym_sb3.training.runs.folder import as_yaml
+
+RESULT_FILE = "best.yml"
 
 _BEST_LISTED = 10
 _LONGEST_FOLDER_NAME = 60
@@ -28,6 +36,9 @@ _IDENTITY_FILE = ".study"
 _LAYOUT = FolderLayout(key_file="history.csv", model_file=_IDENTITY_FILE, own=(), editable=(RESULT_FILE,))
 
 Row = dict[str, Any]
+_WIDTH = 120
+_CURVES_IN_COLOUR = 3
+_LONGEST_LABEL = 60
 
 
 def make_folder(log_folder: Path, study_name: str) -> Path:
@@ -49,21 +60,23 @@ def write_report(study: Study, search: Search, folder: Path, with_pictures: bool
         "best": [_row(trial, goal) for trial in best],
         "history": [_row(trial, goal) for trial in trials],
         "confirmation": [_row(trial, goal) for trial in study.confirmation.trials()],
-        "importances": [{"setting": key, "importance": own} for key, own in importances.items()],
-        "curves": [row for trial in trials for row in _curve(trial, goal)],
+        "importances": [{"setting": key, "importance": share} for key, share in importances.items()],
+        "curves": [
+            {"trial": trial.number, "steps": at.steps, "seconds": at.seconds, goal.objective: at.objective} | at.figures
+            for trial in trials
+            for at in TrialAttributes.of(trial).evaluations
+        ],
     }
     try:
         with write_folder(folder, _LAYOUT, keeps_model=True) as draft:
             identity = f"{study.storage.address} {study.definition.seed} {goal.model_dump_json()}"
             (draft / _IDENTITY_FILE).write_text(hashlib.sha256(os.fsencode(identity)).hexdigest(), "utf-8")
             if best:
-                (draft / RESULT_FILE).write_text(result(study, search), "utf-8")
+                (draft / RESULT_FILE).write_text(_best_settings(study, search), "utf-8")
             for name, rows in tables.items():
                 _write_table(draft / f"{name}.csv", rows)
             if best and with_pictures:
-                from rlgym_sb3.tools.tuning.pictures import draw_study
-
-                draw_study(study, best, study.verdict(), importances, draft)
+                _draw_study(study, best, importances, draft)
     except OSError as error:
         raise UsageError(
             f"cannot write the report in {folder}: {error.strerror}. The study is whole: --n-trials 0 writes it again."
@@ -80,17 +93,7 @@ def _row(trial: FrozenTrial, goal: Objective) -> Row:
         reached = goal.reached(facts.evaluations)
         row |= {"steps_to_target": reached and round(reached.steps), "seconds_to_target": reached and reached.seconds}
     row |= {"cause": facts.cause and facts.cause.partition("\n")[0]} | trial.params
-    return {key: own if is_numbered(own) else masked({key: own})[key] for key, own in row.items()}
-
-
-def _curve(trial: FrozenTrial, goal: Objective) -> Iterator[Row]:
-    for own in TrialAttributes.of(trial).evaluations:
-        yield {
-            "trial": trial.number,
-            "steps": own.steps,
-            "seconds": own.seconds,
-            goal.objective: own.objective,
-        } | own.figures
+    return {key: cell if is_numbered(cell) else masked({key: cell})[key] for key, cell in row.items()}
 
 
 def _write_table(file: Path, rows: Sequence[Row]) -> None:
@@ -98,3 +101,137 @@ def _write_table(file: Path, rows: Sequence[Row]) -> None:
     with file.open("w", encoding="utf-8", newline="") as stream:
         lines: list[list[Any]] = [keys, *([row.get(key) for key in keys] for row in rows)] if rows else []
         csv.writer(stream, lineterminator="\n").writerows(map(as_cell, line) for line in lines)
+
+
+def with_budget(entry: dict[str, Any], goal: Objective, runs: Sequence[FrozenTrial]) -> dict[str, Any]:
+    """That is the steps that a trial had, or that the `runs` of its entry made in their seconds."""
+    budgets = [steps for run in runs if (steps := goal.steps_in_budget(TrialAttributes.of(run).evaluations))]
+    return entry | ({"n_timesteps": round(fmean(budgets))} if budgets else {})
+
+
+def _best_settings(study: Study, search: Search) -> str:
+    """An entry for `train --conf-file` that says how it was obtained. The study has a complete trial."""
+    verdict, definition = study.verdict(), study.definition
+    winner = verdict.winner if verdict else Candidate(study.ranked()[0], [], [])
+    comment = textwrap.fill(_provenance(study), _WIDTH, initial_indent="# ", subsequent_indent="# ")
+    key = as_yaml({definition.env_id: None}).removesuffix(" null\n")
+    entry = with_budget(search.entry_of(winner.trial), definition.goal, winner.runs or [winner.trial])
+    return f"{comment}\n{key}\n{textwrap.indent(as_yaml(with_placeholders(entry)), '  ')}"
+
+
+def _provenance(study: Study) -> str:
+    verdict, definition, goal = study.verdict(), study.definition, study.definition.goal
+    finished = (trial for trial in study.search.trials() if trial.state.is_finished())
+    count = sum(not TrialAttributes.of(trial).was_interrupted for trial in finished)
+    start = f" from a model of {definition.first_step:,} steps (train it with -i)" if definition.start else ""
+    head = f"Study {study.name!r}, {count} trial{'s' * (count > 1)} of {goal.budget_in_words}{start}"
+    if verdict is None:
+        best = study.ranked()[0]
+        figure = goal.show(study.figure(best))
+        return f"{head}: trial {best.number}, not confirmed on fresh seeds. {goal.title}: {figure}."
+    means = f"Mean {goal.title} on {study.n_seeds} fresh seed{'s' * (study.n_seeds > 1)}: {_mean(verdict.winner, goal)}"
+    if verdict.winner is verdict.current:
+        return f"{head}: none beat these settings, which it began with. {means}."
+    before = _mean(verdict.current, goal)
+    by = ", by the tie-break" if verdict.winner.mean == verdict.current.mean else ""
+    return f"{head}: trial {verdict.winner.trial.number}{by}. {means}. The settings before it: {before}."
+
+
+def summary(study: Study) -> str:
+    """For the console."""
+    verdict, goal, lines = study.verdict(), study.definition.goal, []
+    for candidate in verdict.candidates if verdict else ():
+        values = ", ".join("failed" if run.value is None else goal.show(study.figure(run)) for run in candidate.runs)
+        role = " (current)" if verdict and candidate is verdict.current else ""
+        lines.append(f"  trial {candidate.trial.number}{role}: {_mean(candidate, goal)} ({values})")
+    return "\n".join([_provenance(study), *lines])
+
+
+def _mean(candidate: Candidate, goal: Objective) -> str:
+    """A miss has a value only for ranking, so no mean that includes one is shown."""
+    if candidate.mean is None:
+        return "a failure"
+    if misses := sum(map(goal.is_miss, candidate.figures)):
+        return f"missed on {misses} of {len(candidate.runs)}"
+    return goal.show(candidate.mean)
+
+
+def _draw_study(study: Study, best: Sequence[FrozenTrial], importances: Mapping[str, float], folder: Path) -> None:
+    """Optuna's own plots know neither confirmations nor seconds, and use pyplot's global state."""
+    goal = study.definition.goal
+    pictures: dict[str, Callable[[Axes], None]] = {
+        "best": lambda axes: _draw_best(axes, study, best, study.verdict()),
+        "history": lambda axes: _draw_history(axes, study, goal),
+        "importances": lambda axes: _draw_importances(axes, importances),
+        "curves": lambda axes: _draw_curves(axes, study, best, goal),
+    }
+    with chart_style():
+        for name, draw in pictures.items():
+            figure = Figure(figsize=(8, 4.5), layout="constrained")
+            axes = figure.add_subplot(title=study.name[:_LONGEST_LABEL])
+            draw(axes)
+            if axes.get_legend_handles_labels()[0]:
+                figure.legend(loc="outside lower center", ncols=5, frameon=False)
+            figure.savefig(folder / f"{name}.png", dpi=120)
+
+
+def _draw_best(axes: Axes, study: Study, best: Sequence[FrozenTrial], verdict: Verdict | None) -> None:
+    goal = study.definition.goal
+    confirmed = {candidate.trial.number: candidate for candidate in verdict.candidates} if verdict else {}
+    trials = {trial.number: trial for trial in (*best, *(candidate.trial for candidate in confirmed.values()))}
+    rows = {number: row for row, number in enumerate(trials)}
+    searched = [(study.figure(trial), rows[number]) for number, trial in trials.items() if trial.value is not None]
+    axes.scatter(*zip(*searched, strict=True), color="0.5", marker="x", label="in the search")
+    runs = [(figure, rows[number]) for number, candidate in confirmed.items() for figure in candidate.figures]
+    if runs:
+        axes.scatter(*zip(*runs, strict=True), color="C0", alpha=0.6, label="on a fresh seed")
+    if means := [
+        (candidate.mean, rows[number]) for number, candidate in confirmed.items() if candidate.mean is not None
+    ]:
+        axes.plot(*zip(*means, strict=True), "|", color="C1", markersize=18, markeredgewidth=3, label="their mean")
+    if goal.target is not None and any(goal.is_miss(value) for value, _ in (*searched, *runs)):
+        axes.axvline(goal.budget, color="C3", linestyle=":", label="beyond this, missed")
+    axes.set_yticks(range(len(rows)), map(_name, trials.values()))
+    axes.set(xlabel=goal.title, ylim=(len(rows) - 0.5, -0.5))
+
+
+def _draw_history(axes: Axes, study: Study, goal: Objective) -> None:
+    for state, color, marker in ((TrialState.COMPLETE, "C0", "o"), (TrialState.PRUNED, "0.6", "x")):
+        if points := [
+            (trial.number, study.figure(trial)) for trial in study.search.trials(state) if trial.value is not None
+        ]:
+            axes.scatter(*zip(*points, strict=True), color=color, marker=marker, label=state.name.lower())
+    complete = study.search.trials(TrialState.COMPLETE)
+    leading = list(accumulate(map(study.figure, complete), min if goal.is_lower_better else max))
+    axes.step([trial.number for trial in complete], leading, where="post", color="C1", label="best so far")
+    if failed := [trial.number for trial in study.search.trials(TrialState.FAIL)]:
+        axes.plot(failed, [0.02] * len(failed), "v", color="C3", transform=axes.get_xaxis_transform(), label="failed")
+    if goal.target is not None:
+        axes.axhline(goal.budget, color="C3", linestyle=":", label="above this, missed")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(xlabel="trial", ylabel=goal.title)
+
+
+def _draw_importances(axes: Axes, importances: Mapping[str, float]) -> None:
+    axes.barh(range(len(importances)), list(importances.values()))
+    axes.set_yticks(range(len(importances)), (key[:_LONGEST_LABEL] for key in importances))
+    axes.invert_yaxis()
+    axes.set(xlabel="importance (PED-ANOVA)" if importances else "too few different trials to tell importances")
+
+
+def _draw_curves(axes: Axes, study: Study, best: Sequence[FrozenTrial], goal: Objective) -> None:
+    colors = {trial.number: f"C{rank}" for rank, trial in enumerate(best[:_CURVES_IN_COLOUR])}
+    for trial in study.search.trials():
+        facts = TrialAttributes.of(trial)
+        points = [getattr(at, goal.unit) for at in facts.evaluations], [at.objective for at in facts.evaluations]
+        if color := colors.get(trial.number, facts.is_current and not facts.was_interrupted and "black"):
+            axes.plot(*points, ".-", color=color, label=_name(trial), zorder=3)
+        else:
+            axes.plot(*points, color="0.75", linewidth=0.8)
+    if goal.target is not None:
+        axes.axhline(goal.target, color="C3", linestyle=":", label="target")
+    axes.set(xlabel=goal.unit, ylabel=goal.objective)
+
+
+def _name(trial: FrozenTrial) -> str:
+    return f"trial {trial.number}" + " (current)" * TrialAttributes.of(trial).is_current

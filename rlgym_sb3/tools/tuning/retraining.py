@@ -9,12 +9,11 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.trust import require_trust
 from rlgym_sb3.common.yaml_file import parse_yaml
 from rlgym_sb3.tools.cli.training_flags import USUAL_ALGO, USUAL_ENV, Location
-from rlgym_sb3.tools.tuning.definition import StudyDefinition, find_study, usual_name
 from rlgym_sb3.tools.tuning.options import checked_name
-from rlgym_sb3.tools.tuning.result import with_budget
+from rlgym_sb3.tools.tuning.report import with_budget
 from rlgym_sb3.tools.tuning.space import overlap
 from rlgym_sb3.tools.tuning.storage import Address, open_storage
-from rlgym_sb3.tools.tuning.trial_store import TrialAttributes
+from rlgym_sb3.tools.tuning.study import StudyDefinition, TrialAttributes, find_study, usual_name
 from rlgym_sb3.training.config.entries import Entry, with_flags
 from rlgym_sb3.training.env_names import import_packages, resolve_env
 from rlgym_sb3.training.runs.new_run import plan_new_run
@@ -43,13 +42,13 @@ def plan_trial(
     place, conf_file = f"trial {number} of the study {name!r}", given["conf_file"]
     if conf_file:  # As in rl-zoo: the file, then the trial, then the flags.
         changes = _settings_in(facts.changes or "", place)
-        stored = {key: own for key, own in changes.items() if not any(overlap(key, flag) for flag in flags)}
+        stored = {key: value for key, value in changes.items() if not any(overlap(key, flag) for flag in flags)}
     else:
         stored = with_budget(_settings_in(facts.entry, place), definition.goal, [trials[number]])
     env = given["env"] or facts.env or definition.env
     if not facts.is_signed_here():
-        own_code = code_named_by(flags, given["env"])
-        if code := [own for own in code_named_by(stored, env) if own not in own_code]:
+        users_code = code_named_by(flags, given["env"])
+        if code := [name for name in code_named_by(stored, env) if name not in users_code]:
             require_trust(f"{place} has no signature of this machine, and would run {', '.join(code):.500}")
     remedy = "Give it again with -params or --env-kwargs."
     require_credentials(stored if conf_file else with_flags(stored, flags), remedy)

@@ -9,6 +9,7 @@ from typing import Any
 from optuna.trial import FixedTrial, FrozenTrial
 
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.installation import shipped_folder
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tools.tuning.space import (
@@ -16,17 +17,15 @@ from rlgym_sb3.tools.tuning.space import (
     Dimension,
     Interval,
     Param,
+    numbered_if_secret,
     overlap,
     read_space,
-    shipped_space,
 )
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings
 from rlgym_sb3.training.config.edits import setting_at, with_flags_in_all_stages
 from rlgym_sb3.training.config.entries import IN_THE_FLAGS, Entry, validated, with_flags
 from rlgym_sb3.training.config.references import as_data
-from rlgym_sb3.training.config.schedules import (
-    Linear,
-)
+from rlgym_sb3.training.config.schedules import Linear
 from rlgym_sb3.training.config.values import ENDLESS, MOST_STEPS
 from rlgym_sb3.training.env_names import resolve_env
 from rlgym_sb3.training.runs.new_run import plan_new_run
@@ -54,11 +53,12 @@ class Search:
         if warm_start := current.warm_start:
             # A run that is still training has a new latest checkpoint every so often.
             self.start = str((warm_start.checkpoint.file if warm_start.checkpoint else warm_start.path).resolve())
-        self._local = {key: own for key, own in flags.items() if key.partition(".")[0] in OF_THE_MACHINE}
+        self._local = {key: value for key, value in flags.items() if key.partition(".")[0] in OF_THE_MACHINE}
         self._entry = with_flags(current.record.entry, current.carried)
-        self._entry = self.entry_with({key: own for key, own in flags.items() if key not in self._local})
+        self._entry = self.entry_with({key: value for key, value in flags.items() if key not in self._local})
         self._stage = self.plan(self._entry, 0).curriculum().progress.stage if self.start else 0
-        space = shipped_space(algo) if (is_shipped := space is None) else space
+        if is_shipped := space is None:
+            space = shipped_folder("hyperparams") / "search_spaces" / f"{algo}.yml"
         self._place = str(space) if isinstance(space, str | Path) else "search_space"
         content = read_yaml(Path(space).expanduser()) if isinstance(space, str | Path) else space
         try:
@@ -67,10 +67,9 @@ class Search:
             raise UsageError(f"{self._place}: {error}") from None
         fixed = [*flags, *(("policy_kwargs", "use_sde") if self.start and is_shipped else ())]
         self.pinned = [key for key in dimensions if any(overlap(key, other) for other in fixed)]
-        self.space = {key: own for key, own in dimensions.items() if key not in self.pinned}
+        self.space = {key: self._fitted(key, dimensions[key]) for key in dimensions if key not in self.pinned}
         if not self.space:
             raise UsageError(f"{self._place}: the flags fix every setting in it, which leaves nothing to search")
-        self.space = {key: self._fitted(key, own) for key, own in self.space.items()}
         self._check_values()
 
     def entry_with(self, changes: Changes) -> dict[str, Any]:
@@ -89,17 +88,16 @@ class Search:
             return self.entry_with({})
         try:
             place = FixedTrial(trial.params)
-            changes = {key: own.suggest(key, place) for key, own in self.space.items()}
+            changes = {key: dimension.suggest(key, place) for key, dimension in self.space.items()}
         except (ValueError, TypeError):
             raise UsageError(f"trial {trial.number} of the study does not lie in its search space") from None
         return self.entry_with(changes)
 
     def hide_credentials(self) -> None:
         """From the choices that the study stores."""
-        self.space = {
-            key: own.without_credentials(key) if isinstance(own, Categorical) else own
-            for key, own in self.space.items()
-        }
+        for key, choices in self.space.items():
+            if isinstance(choices, Categorical):
+                self.space[key] = replace(choices, params=numbered_if_secret(key, choices.params))
 
     def plan(self, entry: Changes, seed: int, changes: Changes | None = None) -> RunConfig:
         record, stored = self.current.record, Entry("the trial's settings", dict(entry))
@@ -116,7 +114,7 @@ class Search:
             if isinstance(dimension, Interval):
                 params |= {} if (number := dimension.param_of(now)) is None else {key: number}
                 continue
-            for param, value in zip(dimension.params, dimension.values, strict=True):
+            for param, value in zip(dimension.params, dimension.samples, strict=True):
                 with suppress(UsageError):
                     # An argument that is left out has its own default, which need not be None.
                     is_written = now is not None and value == now
@@ -140,9 +138,10 @@ class Search:
 
     def _combinations(self) -> list[dict[str, Any]]:
         """A few that between them have every choice, and both ends of every range."""
-        samples = {key: own.samples for key, own in self.space.items()}
+        samples = {key: dimension.samples for key, dimension in self.space.items()}
         return [
-            {key: own[n % len(own)] for key, own in samples.items()} for n in range(max(map(len, samples.values())))
+            {key: values[n % len(values)] for key, values in samples.items()}
+            for n in range(max(map(len, samples.values())))
         ]
 
     def _check_values(self) -> None:
@@ -151,7 +150,7 @@ class Search:
             for value in dimension.samples:
                 error = _refusal(self._settings_with, {key: value})
                 # It may need another of the space's keys, as noise_std needs noise_type.
-                if error and all(_refusal(self._settings_with, own | {key: value}) for own in combinations):
+                if error and all(_refusal(self._settings_with, others | {key: value}) for others in combinations):
                     raise self._mistake(key, value, error)
 
     def _mistake(self, key: str, value: Any, error: UsageError) -> UsageError:
@@ -176,7 +175,7 @@ class Search:
             is_whole = False
         elif isinstance(now, int) and isinstance(self.current.source, Task) and key.startswith("env_kwargs."):
             is_whole = True
-        if is_whole and not all(float(own).is_integer() for own in (span.low, span.high, span.step or 1)):
+        if is_whole and not all(float(end).is_integer() for end in (span.low, span.high, span.step or 1)):
             raise UsageError(f"{self._place}: {key} is a whole number, so its low, high and step must be too")
         return replace(dimension, is_whole=is_whole)
 

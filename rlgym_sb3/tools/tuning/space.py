@@ -4,20 +4,15 @@ import json
 import re
 import reprlib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 from optuna.trial import FixedTrial, Trial
 from pydantic import StrictBool, ValidationError, model_validator
 
 from rlgym_sb3.common.credentials import masked
-from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.installation import shipped_folder
 from rlgym_sb3.common.validation import describe
-from rlgym_sb3.training.config.schedules import (
-    Linear,
-)
+from rlgym_sb3.training.config.schedules import Linear
 from rlgym_sb3.training.config.settings import displaced_by
 from rlgym_sb3.training.config.values import Finite, Positive, Settings
 
@@ -36,20 +31,14 @@ Param = bool | int | float | str | None
 class Categorical:
     params: list[Param]
     """The choices themselves, with each list or dict as its JSON."""
-    values: list[Any]
-
-    @property
-    def samples(self) -> list[Any]:
-        return self.values
+    samples: list[Any]
+    """The choices as they are used."""
 
     def stored(self) -> Any:
         return self.params
 
     def suggest(self, key: str, trial: Trial | FixedTrial) -> Any:
-        return self.values[self.params.index(trial.suggest_categorical(key, self.params))]
-
-    def without_credentials(self, key: str) -> "Categorical":
-        return replace(self, params=numbered_if_secret(key, self.params))
+        return self.samples[self.params.index(trial.suggest_categorical(key, self.params))]
 
 
 class Range(Settings):
@@ -114,15 +103,11 @@ Dimension = Categorical | Interval
 
 def numbered_if_secret(key: str, params: Sequence[Param]) -> list[Param]:
     """A choice that holds a credential is known by its place in the list."""
-    return [own if masked({key: own}) == {key: own} else f"choice {n}" for n, own in enumerate(params, 1)]
+    return [param if masked({key: param}) == {key: param} else f"choice {n}" for n, param in enumerate(params, 1)]
 
 
 def is_numbered(param: object) -> bool:
     return isinstance(param, str) and bool(re.fullmatch(r"choice \d+", param))
-
-
-def shipped_space(algo: str) -> Path:
-    return shipped_folder("hyperparams") / "search_spaces" / f"{algo}.yml"
 
 
 def read_space(content: Any, entry_keys: Sequence[str], settings: Collection[str]) -> dict[str, Dimension]:
@@ -165,7 +150,7 @@ def _read_dimension(written: Any) -> Dimension:
         return _read_choices(written)
     if not isinstance(written, dict):
         raise ValueError(f"should be a list of choices, or {{low: ..., high: ...}}, not {reprlib.repr(written)}")
-    if any(isinstance(own, list | dict) for key, own in written.items() if key not in Range.model_fields):
+    if any(isinstance(value, list | dict) for key, value in written.items() if key not in Range.model_fields):
         raise ValueError(
             "choices are a bare list, as in gamma: [0.98, 0.99]. An item is named with a dot, as in "
             "policy_kwargs.net_arch, and an entry by this env's id or as default"
@@ -195,9 +180,9 @@ def _as_json(value: Any) -> str:
     try:
         for piece in json.JSONEncoder(ensure_ascii=False, allow_nan=False).iterencode(value):
             if len(text := text + piece) > _LONGEST_CHOICE:
-                raise UsageError(f"a choice has at most {_LONGEST_CHOICE:,} characters")
-    except UsageError:
-        raise
+                break
     except (TypeError, ValueError):
         raise ValueError(f"{reprlib.repr(value)} is no value for a setting") from None
+    if len(text) > _LONGEST_CHOICE:
+        raise ValueError(f"a choice has at most {_LONGEST_CHOICE:,} characters")
     return text

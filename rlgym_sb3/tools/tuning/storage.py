@@ -4,24 +4,28 @@ import hashlib
 import json
 import logging
 import os
+import shutil
 import sqlite3
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import filelock
 import optuna
 import sqlalchemy
+from optuna.exceptions import StorageInternalError
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from sqlalchemy import func, select
 
+from rlgym_sb3.common.atomic_files import SetAside, write_whole
 from rlgym_sb3.common.credentials import masked
 from rlgym_sb3.common.errors import TrainingError, UsageError, missing_extra
-from rlgym_sb3.tools.tuning.journal import Journal
 
 _SQLITE = "sqlite:///"
 _JOURNAL = ".log"  # as in rl-zoo
@@ -30,6 +34,7 @@ _SECONDS_TO_WAIT_FOR_SQLITE = 60
 # The server then drops a machine that has lost power within two minutes, and with it its locks.
 _KEEPALIVES = {"tcp_keepalives_idle": "60", "tcp_keepalives_interval": "10", "tcp_keepalives_count": "6"}
 _FAULTS = (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError, json.JSONDecodeError)
+_RECORD_START = b'{"op_code":'
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,11 +51,7 @@ class Address:
         url = None
         with suppress(sqlalchemy.exc.ArgumentError, ValueError):  # Its message may quote the password.
             url = sqlalchemy.make_url(text)
-        if (
-            url is None
-            or url.get_backend_name() not in ("postgresql", "postgres")
-            or "@" in f"{url.host}{url.database}"
-        ):
+        if not url or url.get_backend_name() not in ("postgresql", "postgres") or "@" in f"{url.host}{url.database}":
             raise UsageError(
                 "--storage is a file, or postgresql://user@host:port/database. Give a password in PGPASSWORD, "
                 "or after the user and a colon, with its @ and / written %40 and %2F."
@@ -166,9 +167,8 @@ def _open(address: Address, stack: ExitStack) -> Storage:
     if isinstance(place := address.place, Path):
         if place.is_dir():
             raise ValueError("it is a folder, not a file")
-        locks: Locks = _FileLocks(place.resolve().with_name(f".{place.resolve().name}.locks"))
-        assert isinstance(locks, _FileLocks)
-        stack.callback(locks.close)
+        folder = place.resolve().with_name(f".{place.resolve().name}.locks")
+        locks: Locks = stack.enter_context(closing(_FileLocks(folder)))
         if place.suffix == _JOURNAL:
             return Storage(address, JournalStorage(Journal(place)), locks)
         # The path stays out of the URL, where a ? or a brace in it would mean something.
@@ -195,3 +195,89 @@ def _reason(error: BaseException) -> str:
     while error.__cause__ is not None:
         error = error.__cause__
     return str(masked(str(getattr(error, "strerror", None) or error).strip().partition("\n")[0]))
+
+
+class Journal(JournalFileBackend):
+    """Optuna's journal, which a full disk or a crash cannot leave unreadable.
+
+    A write that fails leaves the first part of a line. Optuna would add the next record to that line, and then never
+    read beyond it.
+    """
+
+    def __init__(self, file: Path) -> None:
+        self._file, lock = file.resolve(), _TidyLock(file)
+        super().__init__(str(file), lock)
+        with self._file.open("rb") as lines:
+            first = lines.readline()
+            # Any other file of one line would be taken for a write that had failed.
+            if not (_RECORD_START.startswith(first[: len(_RECORD_START)]) or _records_in(first)):
+                raise ValueError("it is not one of Optuna's journals")
+            lines.seek(0)
+            is_damaged = any(line.endswith(b"\n") and not _is_record(line) for line in lines)
+        if is_damaged:
+            lock.acquire()
+            try:
+                self._repair()
+            finally:
+                lock.release()
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        try:
+            super().append_logs(logs)
+        except OSError as error:
+            raise StorageInternalError from error
+
+    def _repair(self) -> None:
+        """The lines before the first damaged one stay as they are, and no running tuner has read further."""
+        copy = SetAside(self._file.parent).copy(self._file)
+        with write_whole(self._file) as draft, self._file.open("rb") as lines, draft.open("wb") as mended:
+            for line in lines:
+                mended.writelines([line] if _is_record(line) else _records_in(line))
+            shutil.copymode(self._file, draft)
+        warnings.warn(
+            f"{self._file} had records that were cut short, and is mended. The original is {copy}.", stacklevel=1
+        )
+
+
+class _TidyLock(JournalFileOpenLock):
+    """Whoever holds it finds the journal without an unfinished line, and leaves it so."""
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(str(file))
+        self._journal = file
+
+    def acquire(self) -> bool:
+        super().acquire()
+        try:
+            self._cut_unfinished_line()
+        except OSError:
+            super().release()
+            raise
+        return True
+
+    def release(self) -> None:
+        with suppress(OSError):  # The next holder tries again.
+            self._cut_unfinished_line()
+        super().release()
+
+    def _cut_unfinished_line(self) -> None:
+        """No reader has taken it for a record, and its writer has been told of the failure or is dead."""
+        with self._journal.open("r+b") as stream:
+            if size := stream.seek(0, os.SEEK_END):
+                stream.seek(size - 1)
+                if stream.read(1) != b"\n":
+                    stream.seek(0)
+                    stream.truncate(sum(len(line) for line in stream if line.endswith(b"\n")))
+
+
+def _is_record(text: bytes) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except ValueError:
+        return False
+
+
+def _records_in(line: bytes) -> list[bytes]:
+    """The whole ones, each as a line."""
+    pieces = (_RECORD_START + piece.rstrip() for piece in line.split(_RECORD_START)[1:])
+    return [piece + b"\n" for piece in pieces if _is_record(piece)]

@@ -1,30 +1,147 @@
-"""Keeps the jobs busy with a study's trials, and records what they report."""
+"""One `tune` command: its checks, the search, the confirmation and the report."""
 
 import math
+import secrets
+import shlex
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import optuna
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import TrialState
 
-from rlgym_sb3.common.credentials import is_credential, masked
-from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.credentials import masked, without_credentials_of
+from rlgym_sb3.common.errors import TrainingError, UsageError, missing_extra, unknown_name
 from rlgym_sb3.tools.tuning import sampling
-from rlgym_sb3.tools.tuning.jobs import Job, Jobs
-from rlgym_sb3.tools.tuning.messages import Outcome, TrialRequest
-from rlgym_sb3.tools.tuning.objective import TrialEvaluation
+from rlgym_sb3.tools.tuning.jobs import Job, Jobs, Outcome
+from rlgym_sb3.tools.tuning.objective import PLAYED, Objective, TrialEvaluation
 from rlgym_sb3.tools.tuning.options import USUAL_TRIALS, StudyOptions
+from rlgym_sb3.tools.tuning.report import RESULT_FILE, make_folder, summary, write_report
 from rlgym_sb3.tools.tuning.search import Search, reason_for
-from rlgym_sb3.tools.tuning.study import SAMPLER, TRIALS, Study, seed_of
-from rlgym_sb3.tools.tuning.trial_store import TrialAttributes, TrialStore
-from rlgym_sb3.training.config.values import MOST_STEPS
+from rlgym_sb3.tools.tuning.storage import Address, open_storage
+from rlgym_sb3.tools.tuning.study import (
+    SAMPLER,
+    TRIALS,
+    Study,
+    StudyDefinition,
+    TrialAttributes,
+    TrialStore,
+    seed_of,
+    usual_name,
+)
+from rlgym_sb3.tools.tuning.trial import JobRequest, ProbeRequest, TrialRequest
+from rlgym_sb3.training.config.values import ENDLESS, MOST_STEPS, SEED_LIMIT
+from rlgym_sb3.training.logs.console import TrainingConsole
+from rlgym_sb3.training.runs.run_config import RunConfig
 from rlgym_sb3.training.stopping import StopOnSignal
 
+_USUAL_EVALUATIONS = 5
+_EVALUATIONS_FOR_A_TARGET = 20
 _SECONDS_BETWEEN_LOOKS = 0.5
+
+
+def run_study(search: Search, options: StudyOptions, address: Address, console: TrainingConsole) -> Path:
+    """Returns the report's folder."""
+    _check_options(search, options)
+    name = options.study_name or usual_name(search.current.record.algo, search.current.env_id)
+    with closing(Jobs(options.n_jobs)) as jobs:
+        goal = _goal(search, options, jobs)
+        search.check_by_building(lambda plan: _build(plan, jobs))
+        seed = secrets.randbelow(SEED_LIMIT) if options.seed is None else options.seed
+        with open_storage(address) as storage, StopOnSignal() as stop:
+            folder = make_folder(options.log_folder, name)
+            study = Study.open(storage, name, StudyDefinition.of(search, goal, seed), options.n_best, options.n_seeds)
+            if study.definition.format_version > 1:  # Optuna refuses a change to a study's choices.
+                search.hide_credentials()
+            console.say(_announcement(study, search))
+            tuner = Tuner(study, search, options, jobs, stop, console)
+            try:
+                tuner.search()
+            except UsageError:
+                study.discard_if_barren()
+                raise
+            if is_shared := bool(study.search.trials(TrialState.RUNNING)) and not stop.requested:
+                console.say("Another tuner's trials are still running. The last to finish confirms the best.")
+            elif study.ranked() and not stop.requested:
+                tuner.confirm()
+            with storage.locks.turn():
+                write_report(study, search, folder, with_pictures=not options.no_optim_plots)
+            if study.ranked():
+                console.say(f"{summary(study)}\nSettings for --conf-file: {folder / RESULT_FILE}")
+            console.say(f"Report: {folder}" + f"\n{_how_to_go_on(options)}" * stop.requested)
+            if not (study.ranked() or stop.requested or is_shared):
+                for facts in map(TrialAttributes.of, study.search.trials(TrialState.FAIL)):
+                    if not facts.was_interrupted:
+                        raise TrainingError(f"no trial has finished. The first to fail: {facts.cause}")
+    return folder
+
+
+def _check_options(search: Search, options: StudyOptions) -> None:
+    if options.seconds is not None and "n_timesteps" in search.flags:
+        raise UsageError("-n and --seconds are both a trial's budget: give only one")
+    if options.seconds and options.trial_timeout and options.trial_timeout <= options.seconds:
+        raise UsageError("--trial-timeout counts the evaluations too, so it must be well above --seconds")
+    if options.seconds is None and search.current.settings.n_timesteps == ENDLESS:
+        raise UsageError("a trial cannot be endless: give its budget with -n or --seconds")
+    if options.objective not in (None, *PLAYED) and "/" not in (options.objective or ""):
+        unknown = unknown_name("objective", options.objective, PLAYED)
+        raise UsageError(f"{unknown}; or a key of the log, such as game/touches_per_minute")
+
+
+def _goal(search: Search, options: StudyOptions, jobs: Jobs) -> Objective:
+    is_logged = options.objective not in (None, *PLAYED)
+    outcome = jobs.ask((JobRequest if is_logged else ProbeRequest)(search.plan(search.entry_with({}), 0)))
+    if outcome.cause is not None:
+        raise UsageError(outcome.cause) if outcome.is_mistake else TrainingError(f"the env failed: {outcome.cause}")
+    objective = options.objective or outcome.objectives[0]
+    if not is_logged and objective not in outcome.objectives:
+        known = " or ".join(outcome.objectives)
+        raise UsageError(f"--objective: {search.current.env_id} has no {objective}. Give {known}, or a key of the log.")
+    if options.target is not None and objective in PLAYED[:2] and not 0 <= options.target <= 1:
+        raise UsageError(f"--target: {objective} is from 0 to 1, so it cannot reach {options.target:g}")
+    usual = _USUAL_EVALUATIONS if options.target is None else _EVALUATIONS_FOR_A_TARGET
+    return Objective(
+        objective=objective,
+        minimize=options.minimize,
+        target=options.target,
+        budget=options.seconds or search.current.settings.n_timesteps,
+        unit="steps" if options.seconds is None else "seconds",
+        n_evaluations=options.n_evaluations or usual,
+    )
+
+
+def _build(plan: RunConfig, jobs: Jobs) -> None:
+    """A crash is left for the trials to record."""
+    if (outcome := jobs.ask(JobRequest(plan))).is_mistake:
+        raise UsageError(str(outcome.cause))
+
+
+def _announcement(study: Study, search: Search) -> str:
+    goal, begun = study.definition.goal, study.search.count_begun()
+    dashboard = f"To watch it: optuna-dashboard {shlex.quote(study.storage.address.for_dashboard)}"
+    if find_spec("optuna_dashboard") is None:
+        dashboard += f" ({missing_extra('that', 'dashboard')})"
+    lines = [
+        *search.current.notes,
+        f"Study {study.name!r}{f', after {begun} trials' if begun else ''}: {goal.budget_in_words} a trial, "
+        f"for the {'lowest' if goal.is_lower_better else 'highest'} {goal.title}. Ctrl-C stops it.",
+        f"Searching: {', '.join(search.space)}",
+        search.pinned and f"Fixed by the flags: {', '.join(search.pinned)}",
+        dashboard,
+    ]
+    return "\n".join(str(line) for line in lines if line)
+
+
+def _how_to_go_on(options: StudyOptions) -> str:
+    if options.max_total_trials is not None or options.n_trials == 0:
+        return "Stopped. The same command goes on."
+    more = options.n_trials or USUAL_TRIALS
+    return f"Stopped. The same command trains {more} more trials, and with --n-trials 0 it only confirms the best."
 
 
 @dataclass
@@ -44,6 +161,8 @@ class _Attempt:
 
 
 class Tuner:
+    """Keeps the jobs busy with a study's trials, and records what they report."""
+
     def __init__(
         self,
         study: Study,
@@ -51,15 +170,15 @@ class Tuner:
         options: StudyOptions,
         jobs: Jobs,
         stop: StopOnSignal,
-        say: Callable[[str], None],
+        console: TrainingConsole,
     ) -> None:
         self._study, self._search, self._options, self._jobs = study, search, options, jobs
-        self._stop, self._say, self._goal = stop, say, study.definition.goal
+        self._stop, self._say, self._goal = stop, console.say, study.definition.goal
         self._seed = study.definition.seed if options.seed is None else options.seed
         usual = USUAL_TRIALS if options.max_total_trials is None else math.inf
         self._trials_left = usual if options.n_trials is None else options.n_trials
         self._running: dict[Job, _Attempt] = {}
-        study.search.study.pruner = self._pruner()
+        study.search.study.pruner = sampling.pruner_for(options, self._goal.n_evaluations)
 
     def search(self) -> None:
         """Where the study has a total, it waits for the other tuners' last trials, and then shares the confirmation."""
@@ -104,8 +223,8 @@ class Tuner:
         self._trials_left -= 1
         trial_store, space = self._study.search, self._search.space
         # Seeded for each trial, or a resumed study and a second tuner would both repeat the first one's draws.
-        sampler = self._sampler(seed_of(self._seed, SAMPLER, trial_store.count_begun()))
-        trial_store.study.sampler = sampling.wary(sampler, trial_store.study, space)
+        sampler = sampling.sampler_for(self._options, seed_of(self._seed, SAMPLER, trial_store.count_begun()))
+        trial_store.study.sampler = sampling.avoiding_failures(sampler, trial_store.study, space)
         if self._study.current() is None:
             trial_store.study.enqueue_trial(self._search.current_params(), {"is_current": True})
         trial = trial_store.begin()
@@ -115,7 +234,10 @@ class Tuner:
                 space[key].suggest(key, trial)
             attempt.is_current, attempt.title, changes = True, f"{attempt.title}, the current settings", {}
         else:
-            attempt.may_be_pruned, changes = True, {key: own.suggest(key, trial) for key, own in space.items()}
+            attempt.may_be_pruned, changes = (
+                True,
+                {key: dimension.suggest(key, trial) for key, dimension in space.items()},
+            )
         trial.set_user_attr("seed", attempt.seed)
         try:
             attempt.entry = self._search.entry_with(changes)
@@ -140,12 +262,12 @@ class Tuner:
         self._running[job], attempt.began = attempt, time.monotonic()
         try:
             if attempt.refusal is None:
-                return job.give(self._order(attempt))
+                return job.give(self._request(attempt))
         except UsageError as error:
             attempt.refusal = reason_for(error)
         return self._conclude(job, Outcome(attempt.refusal, is_mistake=True))
 
-    def _order(self, attempt: _Attempt) -> TrialRequest:
+    def _request(self, attempt: _Attempt) -> TrialRequest:
         goal, current, kept = self._goal, self._search.current.settings, self._options.optimization_log_path
         entry = attempt.entry | {"n_timesteps": int(goal.budget) if goal.unit == "steps" else MOST_STEPS}
         watched = [goal.objective, *(stage.until.metric or "" for stage in current.stages if stage.until)]
@@ -190,14 +312,13 @@ class Tuner:
         # A scheduler's signal reaches the jobs too.
         self._end(attempt, outcome.cause, is_users_mistake or (self._stop.requested and outcome.cause is not None))
         if is_users_mistake:
-            raise UsageError(outcome.cause)
+            raise UsageError(str(outcome.cause))
 
     def _end(self, attempt: _Attempt, cause: str | None, was_interrupted: bool) -> None:
         goal, evaluations, value = self._goal, attempt.evaluations, None
-        facts: dict[str, Any] = {"evaluations": [own.model_dump() for own in evaluations]}
+        facts: dict[str, Any] = {"evaluations": [evaluation.model_dump() for evaluation in evaluations]}
         if cause is not None:
-            for credential in _credentials_in(attempt.entry):  # An env's error may quote one without its name.
-                cause = cause.replace(credential, "***")
+            cause = without_credentials_of(attempt.entry, cause)  # An env's error may quote one without its name.
             facts |= {"cause": masked(cause).encode(errors="replace").decode(), "was_interrupted": was_interrupted}
             state, words = TrialState.FAIL, "failed: " + facts["cause"].partition("\n")[0]
         else:
@@ -205,28 +326,7 @@ class Tuner:
             steps, seconds = reached or (last.steps, last.seconds)
             words = f"{goal.objective} {last.objective:.4g}" if not reached else f"reached {goal.target:g}"
             words = f"{'pruned at ' * attempt.is_pruned}{words} after {steps:,.0f} steps and {seconds:,.1f} s"
-            state, value = (
-                (TrialState.PRUNED, None) if attempt.is_pruned else (TrialState.COMPLETE, goal.value(evaluations))
-            )
+            state = TrialState.PRUNED if attempt.is_pruned else TrialState.COMPLETE
+            value = None if attempt.is_pruned else goal.value(evaluations)
         attempt.trial_store.end(attempt.trial, state, value, facts)
         self._say(f"{attempt.title}: {words}")
-
-    def _sampler(self, seed: int) -> optuna.samplers.BaseSampler:
-        if self._options.sampler == "random":
-            return optuna.samplers.RandomSampler(seed)
-        # In groups, so that the keys that the current settings lack are modelled jointly too.
-        return optuna.samplers.TPESampler(n_startup_trials=self._options.n_startup_trials, seed=seed, group=True)
-
-    def _pruner(self) -> optuna.pruners.BasePruner:
-        warm_up = math.ceil(self._goal.n_evaluations / 3)
-        if self._options.pruner == "median":
-            return optuna.pruners.MedianPruner(self._options.n_startup_trials, warm_up)
-        if self._options.pruner == "halving":
-            return optuna.pruners.SuccessiveHalvingPruner(math.ceil(warm_up / 2), reduction_factor=3)
-        return optuna.pruners.NopPruner()
-
-
-def _credentials_in(content: Any) -> Iterator[str]:
-    if isinstance(content, Mapping | list):
-        for key, value in content.items() if isinstance(content, Mapping) else enumerate(content):
-            yield from [str(value)] if is_credential(key, value) else _credentials_in(value)

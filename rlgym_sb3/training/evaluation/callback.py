@@ -17,6 +17,7 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.name_resolution import find_player
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.common.atomic_files import SetAside, write_whole
+from rlgym_sb3.common.defaults import USUAL_LADDER
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.log_keys import record_mean
 from rlgym_sb3.common.random_state import callers_streams_kept
@@ -24,16 +25,13 @@ from rlgym_sb3.common.trust import trusting
 from rlgym_sb3.common.validation import flag, whole_number
 from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
-from rlgym_sb3.training.evaluation.best_model import BestModel
-from rlgym_sb3.training.evaluation.best_selection import BestSelection, Measurement
-from rlgym_sb3.training.evaluation.conditions import Conditions, settings_of
+from rlgym_sb3.training.evaluation.best_model import BestModel, BestSelection, Conditions, Measurement, settings_of
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
 from rlgym_sb3.training.evaluation.duels import duel_figures
 from rlgym_sb3.training.evaluation.episodes import Episodes
 from rlgym_sb3.training.evaluation.evaluator import Evaluator
 from rlgym_sb3.training.evaluation.ladder import Ladder
 
-USUAL_LADDER = ("idle", "striker", "sweeper")
 USUAL_EVAL_FREQ = 2_000_000
 USUAL_EPISODES = 64
 
@@ -85,7 +83,7 @@ class EvaluationCallback(BaseCallback):
         """The stage of the last evaluation, if that found the conditions changed."""
 
     def _open_folder(self, folder: os.PathLike[str], training: str, last_step: float, aside: SetAside) -> None:
-        ladder, best = Ladder(self._opponents, self._n_episodes, folder), BestModel(folder, training, _say)
+        ladder, best = Ladder(self._opponents, self._n_episodes, folder), BestModel(folder, training)
         with trusting(self._trust):
             ladder.open(aside)
             best.open(aside, last_step)
@@ -170,7 +168,8 @@ class EvaluationCallback(BaseCallback):
             if may_slide:
                 self._ladder.follow(conditions.rules)
             elif place := self._ladder.set_aside(aside):
-                _say(f"The ladder is kept as {place}: a new one begins with the change of {' and '.join(changes)}.")
+                reason = f"a new one begins with the change of {' and '.join(changes)}"
+                print(f"The ladder is kept as {place}: {reason}.", file=sys.stderr)
         if self._selection is not None and aside is not None:
             changes += self._selection.follow(conditions, may_slide, aside)
         self._changed_in = self._stage() if changes else None
@@ -208,7 +207,3 @@ class EvaluationCallback(BaseCallback):
         if vec_normalize := self.model.get_vec_normalize_env():
             with write_whole(normalizer) as draft:
                 vec_normalize.save(str(draft))
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr)

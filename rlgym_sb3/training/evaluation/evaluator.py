@@ -164,17 +164,14 @@ def _env_like(
         action_masks=env_spec.action_masks,
     )
     if with_trained_weights:
-        _copy_weights(training.reward_weights(), env.reward_weights(), env.set_reward_weights)
-        _copy_weights(training.start_weights(), env.start_weights(), env.set_start_weights)
+        for trained, built, change in (
+            (training.reward_weights(), env.reward_weights(), env.set_reward_weights),
+            (training.start_weights(), env.start_weights(), env.set_start_weights),
+        ):
+            if changed := {label: weight for label, weight in trained.items() if built.get(label, weight) != weight}:
+                change(changed)
     return env
 
 
 def _with_success(metrics: MetricsFunction, state: Any, shared_info: dict[str, Any]) -> dict[str, Any]:
     return {**success_metrics(state, shared_info), **(metrics(state, shared_info) or {})}
-
-
-def _copy_weights(
-    trained: dict[str, float], built: dict[str, float], change: Callable[[dict[str, float]], Any]
-) -> None:
-    if changed := {label: weight for label, weight in trained.items() if built.get(label, weight) != weight}:
-        change(changed)

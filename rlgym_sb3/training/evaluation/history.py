@@ -42,11 +42,8 @@ class EvaluationHistory:
         if self._rows and bool(self._rows[-1][1].successes) != bool(episodes.successes):
             # Its columns must have the same rows.
             if (file := Path(self._run, _FILE)).exists():
-                place = SetAside(self._run).move(file)
-                warnings.warn(
-                    f"{_FILE} starts again, as only some evaluations judge success. It is kept as {place}.",
-                    stacklevel=2,
-                )
+                reason = f"{_FILE} starts again, as only some evaluations judge success"
+                warnings.warn(f"{reason}. It is kept as {SetAside(self._run).move(file)}.", stacklevel=2)
             self._rows = []
         self._rows.append((steps, episodes))
         self._write()

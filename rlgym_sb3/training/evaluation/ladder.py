@@ -20,7 +20,6 @@ from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
 from rlgym_sb3.training.evaluation.duels import DuelResults
 from rlgym_sb3.training.evaluation.json_files import read_json, write_json
-from rlgym_sb3.training.evaluation.ratings import performance
 
 _FOLDER = "ladder"
 _FILE = "ladder.json"
@@ -31,6 +30,7 @@ _OPPONENTS_THAT_RATE = 3
 # Against the latest champion: about 110 points.
 _SCORE_FOR_A_CHAMPION = 0.65
 _LEAST_DUELS_TO_RATE_AN_OPPONENT = 100
+_ELO_FOR_TEN_TO_ONE = 400
 
 RatedPlayer = tuple[float, Player]
 
@@ -41,7 +41,7 @@ class Champion(BaseModel):
     rating: FiniteFloat
 
 
-class _Stored(BaseModel):
+class _LadderRecord(BaseModel):
     """ladder.json"""
 
     rules: GameRules | None = None
@@ -68,7 +68,7 @@ class Ladder:
         self._opponents = dict(zip(numbered(player.name for player in opponents), opponents, strict=True))
         self._n_duels = n_duels
         self._run = run
-        self._stored = _Stored()
+        self._stored = _LadderRecord()
         self._loaded: dict[int, Agent] = {}
 
     @property
@@ -82,7 +82,7 @@ class Ladder:
 
     def open(self, aside: SetAside) -> None:
         """Goes on with the ladder that is there. Champions whose ratings are lost are set aside."""
-        if (stored := read_json(self._path(_FILE), _Stored)) is not None:
+        if (stored := read_json(self._path(_FILE), _LadderRecord)) is not None:
             self._stored = stored
             for _, champion in self._latest_champions():
                 if stored.rules is None and champion.training_spec.game:
@@ -96,7 +96,7 @@ class Ladder:
     def set_aside(self, aside: SetAside | None) -> Path | None:
         """Begins a new one. Returns the place of the old one, if that was stored."""
         place = aside.move(self._path()) if aside is not None and self._path().exists() else None
-        self._stored, self._loaded = _Stored(), {}
+        self._stored, self._loaded = _LadderRecord(), {}
         return place
 
     def follow(self, rules: GameRules | None) -> None:
@@ -173,9 +173,25 @@ class Ladder:
 
 def champions_in(run: Path) -> list[Path]:
     """The agents that the ladder of this folder would play."""
-    stored = read_json(run / _FOLDER / _FILE, _Stored) or _Stored()
+    stored = read_json(run / _FOLDER / _FILE, _LadderRecord) or _LadderRecord()
     return [run / _FOLDER / _name_of(champion.number) for champion in stored.champions[-_CHAMPIONS_PLAYED:]]
 
 
 def _name_of(number: int) -> str:
     return f"champion_{number}.agent"
+
+
+def performance(results: Sequence[tuple[float, DuelResults]]) -> float:
+    """The Elo rating at which these results against opponents of these ratings are the ones to expect.
+
+    One more draw against each keeps it finite after a clean sweep.
+    """
+    ratings = np.array([rating for rating, _ in results])
+    duels = np.array([part.duels + 1 for _, part in results])
+    points = sum(part.score * part.duels + 0.5 for _, part in results)
+    low, high = ratings.min() - 10 * _ELO_FOR_TEN_TO_ONE, ratings.max() + 10 * _ELO_FOR_TEN_TO_ONE
+    while high - low > 0.01:
+        middle = (low + high) / 2
+        expected = duels @ (1 / (1 + 10 ** ((ratings - middle) / _ELO_FOR_TEN_TO_ONE)))
+        low, high = (middle, high) if expected < points else (low, middle)
+    return float(low + high) / 2

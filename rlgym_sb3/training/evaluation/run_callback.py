@@ -6,6 +6,7 @@ import os
 import tempfile
 import warnings
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,8 @@ from rlgym_sb3.common.atomic_files import SetAside
 from rlgym_sb3.common.errors import CannotWriteError, MatchError, UntrustedCodeError, UsageError
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.envs.agent_capture import agent_of
-from rlgym_sb3.envs.origin import EnvOrigin
+from rlgym_sb3.envs.backend_choice import open_backend
+from rlgym_sb3.envs.playback import GymnasiumPlayback, MatchPlayback, Playback, as_a_game, record
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training import env_building
@@ -33,7 +35,6 @@ from rlgym_sb3.training.config.settings import RunSettings
 from rlgym_sb3.training.curriculum import Curriculum
 from rlgym_sb3.training.env_names import EnvSource
 from rlgym_sb3.training.evaluation.callback import USUAL_EPISODES, USUAL_EVAL_FREQ, EvaluationCallback
-from rlgym_sb3.training.evaluation.clips import record_clip
 from rlgym_sb3.training.evaluation.episodes import MOST_MATCHES_OF_A_TASK, Episodes, with_timeout
 from rlgym_sb3.training.evaluation.evaluator import Evaluator
 from rlgym_sb3.training.evaluation.history import EvaluationHistory
@@ -80,7 +81,7 @@ class RunEvaluationCallback(EvaluationCallback):
         if settings.eval_clip:
             with tempfile.TemporaryDirectory() as trial, callers_streams_kept():
                 try:
-                    self._clip(agent_of(model), settings.model_copy(update={"eval_clip": 0.1}), Path(trial))
+                    self._clip(agent_of(model), 0.1, Path(trial))
                 except UsageError as error:
                     self.close()
                     raise UsageError(f"eval_clip: {error}") from error.__cause__
@@ -111,18 +112,32 @@ class RunEvaluationCallback(EvaluationCallback):
     def _record_clip(self, agent: Agent) -> None:
         if self._settings.eval_clip and self._folder is not None:
             try:
-                clip = self._clip(copy.copy(agent), self._settings, Path(self._folder, "clips"))
+                clip = self._clip(agent, self._settings.eval_clip, Path(self._folder, "clips"))
                 self.logger.record("eval/clip", clip)
             except (OSError, UsageError, MatchError) as error:
                 warnings.warn(f"The clip at {agent.steps:,} steps was not recorded: {error}", stacklevel=1)
 
-    def _clip(self, agent: Agent, settings: RunSettings, folder: Path) -> Clip:
-        env = self.training_env.unwrapped
-        source: EnvOrigin | EnvSource = self._source
-        if isinstance(env, RLGymVecEnv):
-            source = copy.copy(env._origin)
-            source.env_spec = self._env_spec()
-        return record_clip(agent, self._opponents[-1], source, settings, folder / f"{agent.steps}_steps.gif")
+    def _clip(self, agent: Agent, seconds: float, folder: Path) -> Clip:
+        """Every clip has the same seed, so that they differ by what has been learned."""
+        agent, file = copy.copy(agent), folder / f"{agent.steps}_steps.gif"
+        agent.name = f"{agent.steps:,} steps"
+        with closing(self._open_playback(agent)) as playback:
+            size = playback.picture(0).size
+            record(playback, partial(playback.frame_times, seconds=seconds), file)
+        return Clip(file, size)
+
+    def _open_playback(self, agent: Agent) -> Playback:
+        if not isinstance(env := self.training_env.unwrapped, RLGymVecEnv):
+            kwargs = self._settings.eval_env_kwargs | {"render_mode": "rgb_array"}
+            settings = self._settings.model_copy(update={"n_eval_envs": 1, "eval_env_kwargs": kwargs})
+            return GymnasiumPlayback(_gymnasium_env(str(self._source), settings), agent, 0)
+        origin, spaces = env._origin, agent.training_spec.spaces
+        if spec := self._env_spec():
+            backend = open_backend(spec.factory, 1, 0, 0, None, *spaces, spec.reward_reducer, spec.metrics)
+        else:
+            assert origin.task is not None
+            backend = open_backend(as_a_game(origin.task), 1, 0, 0)
+        return MatchPlayback(backend, agent, self._opponents[-1] if origin.shape and min(origin.shape) else None, 0)
 
     def _stage(self) -> int:
         return self._curriculum.progress.stage
@@ -176,9 +191,7 @@ def evaluation_opponents(training_env: VecEnv, settings: RunSettings) -> list[Pl
 def evaluation_env(source: EnvSource, settings: RunSettings, episodes: int) -> VecEnv | None:
     """None where the training's own kind of env serves."""
     if isinstance(source, str):
-        return env_building.with_users_wrappers(
-            env_building.open_gymnasium(source, settings, for_evaluation=True), settings
-        )
+        return _gymnasium_env(source, settings)
     if not settings.eval_env_kwargs:
         return None
     changed = env_building.configured(source, settings.eval_env_kwargs)
@@ -187,3 +200,8 @@ def evaluation_env(source: EnvSource, settings: RunSettings, episodes: int) -> V
     if isinstance(changed, Task):
         changed, n_envs = with_timeout(changed), min(episodes, MOST_MATCHES_OF_A_TASK)
     return env_building.open_matches(changed, settings.model_copy(update={"n_envs": n_envs}), {}, {}, 0)
+
+
+def _gymnasium_env(env_id: str, settings: RunSettings) -> VecEnv:
+    opened = env_building.open_gymnasium(env_id, settings, for_evaluation=True)
+    return env_building.with_users_wrappers(opened, settings)

@@ -1,13 +1,16 @@
-"""Works out what `evaluate` has been asked to play, plays it, and gives the results as plain data."""
+"""Works out what `evaluate` has been asked to play, plays it, and gives the results as plain data and as tables."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from openskill.models import BradleyTerryFull
+from rich import box
+from rich.table import Column, Table
 from rlgym.rocket_league.common_values import TICKS_PER_SECOND
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -15,6 +18,7 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.agents.players.built_in import BUILT_IN_BOTS, BuiltInBot
+from rlgym_sb3.common.console import plain_console
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.common.validation import whole_number
@@ -27,20 +31,19 @@ from rlgym_sb3.training.evaluation.duels import DuelResults
 from rlgym_sb3.training.evaluation.episodes import Episodes
 from rlgym_sb3.training.evaluation.evaluator import Env, Evaluator
 from rlgym_sb3.training.evaluation.intervals import mean_interval, share_interval
-from rlgym_sb3.training.evaluation.ratings import rate_players
 
 Results = dict[str, Any]
 
 _MOST_DUELS = 1_000_000
+_OF_NAMES = ("player", "opponent")
 
 
 class Tournament:
     """:param count: The duels of each pair, or the episodes of each player."""
 
     def __init__(self, players: Sequence[Player], count: int, physics: str, seed: int) -> None:
-        if (
-            checked := whole_number("the number of duels or episodes", count, least=1)
-        ) is None or checked > _MOST_DUELS:
+        checked = whole_number("the number of duels or episodes", count, least=1)
+        if checked is None or checked > _MOST_DUELS:
             raise UsageError(f"the number of duels or episodes can be at most {_MOST_DUELS:,}, not {count}")
         if (known := next((name for name in MOST_ARENAS if name == physics), None)) is None:
             raise UsageError(f"the physics is one of {', '.join(MOST_ARENAS)}, not {physics!r}")
@@ -103,7 +106,9 @@ class Tournament:
         game.try_out(*players)
         names, rng = numbered(player.name for player in players), np.random.default_rng(self.seed)
         by_pair = {(a, b): game.play(players[a], players[b], self.count, rng) for a, b in pairs}
-        results = [_duel_results(names[a], names[b], duels) for (a, b), duels in by_pair.items()]
+        results = [
+            {"player": names[a], "opponent": names[b], **_duel_results(duels)} for (a, b), duels in by_pair.items()
+        ]
         report = self._report(names, results) | {"team_size": game.team_sizes, "rules": game.rules.departures()}
         if game.rules.own_engine:
             report["physics"] = "env"
@@ -128,12 +133,8 @@ def _trained_on(agent: Agent) -> Task | str | None:
     return agent.training_spec.task or agent.training_spec.gymnasium_id
 
 
-def _duel_results(first: str, second: str, duels: DuelResults) -> Results:
-    by_team_size = {name: _figures(part) for name, part in duels.by_team_size.items()}
-    return {"player": first, "opponent": second, **_figures(duels), "by_team_size": by_team_size}
-
-
-def _figures(duels: DuelResults) -> Results:
+def _duel_results(duels: DuelResults) -> Results:
+    parts = {name: _duel_results(part) for name, part in duels.by_team_size.items()}
     return {
         **{name: getattr(duels, name) for name in ("duels", "wins", "losses", "draws", "score")},
         "interval": list(duels.interval),
@@ -142,7 +143,7 @@ def _figures(duels: DuelResults) -> Results:
         "touches_per_duel": duels.touches[0] / duels.duels,
         "opponent_touches_per_duel": duels.touches[1] / duels.duels,
         "seconds_per_duel": duels.ticks / TICKS_PER_SECOND / duels.duels,
-    }
+    } | ({"by_team_size": parts} if parts else {})
 
 
 def _episode_results(name: str, episodes: Episodes) -> Results:
@@ -157,3 +158,94 @@ def _episode_results(name: str, episodes: Episodes) -> Results:
         "return_interval": spread and list(spread),
         "mean_length": float(np.mean(episodes.lengths)),
     }
+
+
+class Skill(NamedTuple):
+    mu: float
+    sigma: float
+
+
+def rate_players(n_players: int, by_pair: Mapping[tuple[int, int], DuelResults]) -> list[Skill]:
+    """openskill's ratings, for players that do not change. Order matters to it, so each outcome is spread evenly."""
+    model = BradleyTerryFull(tau=0)
+    ratings = [model.rating() for _ in range(n_players)]
+    games = [
+        ((index + 0.5) / count, pair, ranks)
+        for pair, part in by_pair.items()
+        for ranks, count in (([0.0, 1.0], part.wins), ([1.0, 0.0], part.losses), ([0.0, 0.0], part.draws))
+        for index in range(count)
+    ]
+    for _, (first, second), ranks in sorted(games):
+        [ratings[first]], [ratings[second]] = model.rate([[ratings[first]], [ratings[second]]], list(ranks))
+    return [Skill(rating.mu, rating.sigma) for rating in ratings]
+
+
+def print_tables(report: Results) -> None:
+    console, results = plain_console(), report["results"]
+    if "team_size" not in report:
+        console.print(
+            _table(("player", "episodes", "success (95%)", "return (95%)", "steps"), map(_episode_row, results))
+        )
+        return
+    physics = {"rust": "the Rust", "rlgym": "RLGym's", "env": "the env's own"}[report["physics"]]
+    rules = f" ({', '.join(report['rules'])})" if report["rules"] else ""
+    console.print(f"{report['team_size']} in {physics} physics{rules}, {results[0]['duels']:,} duels a pair:")
+    heads = ("player", "opponent", "wins", "losses", "draws", "score (95%)", "own goals", "touches a duel")
+    console.print(_table(heads, (_duel_row(row) for result in results for row in _with_team_sizes(result))))
+    if "ratings" in report:
+        console.print("Each row's score against each column, and its openskill rating:")
+        console.print(_cross_table(report))
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    columns = (Column(head, justify="left" if head in _OF_NAMES else "right", overflow="fold") for head in heads)
+    table = Table(*columns, box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
+def _with_team_sizes(result: Results) -> list[Results]:
+    parts = result["by_team_size"] if len(result["by_team_size"]) > 1 else {}
+    return [result, *({**part, "player": "", "opponent": f"in {name}"} for name, part in parts.items())]
+
+
+def _duel_row(result: Results) -> list[str]:
+    return [
+        result["player"],
+        result["opponent"],
+        *(f"{result[name]:,}" for name in ("wins", "losses", "draws")),
+        _with_interval(result["score"], result["interval"], ".3f"),
+        f"{result['own_goals']:,} : {result['opponent_own_goals']:,}",
+        f"{result['touches_per_duel']:.1f} : {result['opponent_touches_per_duel']:.1f}",
+    ]
+
+
+def _episode_row(result: Results) -> list[str]:
+    return [
+        result["player"],
+        f"{result['episodes']:,}",
+        _with_interval(result["success_rate"], result["success_interval"], ".3f"),
+        _with_interval(result["mean_return"], result["return_interval"], ",.2f"),
+        f"{result['mean_length']:,.0f}",
+    ]
+
+
+def _cross_table(report: Results) -> Table:
+    ratings = report["ratings"]
+    names = sorted(ratings, key=lambda name: -ratings[name]["mu"])
+    scores = {}
+    for result in report["results"]:
+        scores[result["player"], result["opponent"]] = f"{result['score']:.2f}"
+        scores[result["opponent"], result["player"]] = f"{1 - result['score']:.2f}"
+    rows = []
+    for rank, name in enumerate(names, 1):
+        against = (scores.get((name, other), "") for other in names)
+        rows.append([str(rank), name, *against, *map("{:.1f}".format, ratings[name].values())])
+    return _table(("", "player", *map(str, range(1, len(names) + 1)), "mu", "sigma"), rows)
+
+
+def _with_interval(value: float | None, interval: Any, form: str) -> str:
+    if value is None:
+        return "not judged"
+    return f"{value:{form}}" + (f" ({interval[0]:{form}} to {interval[1]:{form}})" if interval else "")

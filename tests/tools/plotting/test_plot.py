@@ -10,7 +10,7 @@ from PIL import Image
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.plot import plot
 from rlgym_sb3.tools.plotting import figure
-from rlgym_sb3.tools.plotting.curves import curve_of
+from rlgym_sb3.tools.plotting.charts import curve_of
 from rlgym_sb3.tools.plotting.groups import _label
 from rlgym_sb3.train import train
 from tests.training.runs import column, start

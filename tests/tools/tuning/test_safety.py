@@ -13,7 +13,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from rlgym_sb3.common.errors import TrainingError, UntrustedCodeError, UsageError
 from rlgym_sb3.common.trust import require_trust
-from rlgym_sb3.tools.tuning.trial_store import TrialStore
+from rlgym_sb3.tools.tuning.study import TrialStore
 from rlgym_sb3.train import train
 from tests.full_disk import room_for
 from tests.tools.tuning.envs import DIAL

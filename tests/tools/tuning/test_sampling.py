@@ -26,7 +26,7 @@ def test_the_sampler_keeps_away_from_failures_but_not_from_interruptions(was_int
         add(study, 0.5 + n / 40, n % 5 / 4, TrialState.FAIL, was_interrupted=was_interrupted)
     drawn = []
     for seed in range(20):
-        study.sampler = sampling.wary(optuna.samplers.TPESampler(seed=seed), study, SPACE)
+        study.sampler = sampling.avoiding_failures(optuna.samplers.TPESampler(seed=seed), study, SPACE)
         trial = study.ask()
         drawn.append(SPACE["x"].suggest("x", trial))
         trial.set_user_attr("was_interrupted", True)

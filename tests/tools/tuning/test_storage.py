@@ -22,7 +22,7 @@ from rlgym_sb3.common.credentials import masked
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tools.tuning import storage as storage_module
 from rlgym_sb3.tools.tuning.storage import Address, open_storage
-from rlgym_sb3.tools.tuning.trial_store import TrialStore
+from rlgym_sb3.tools.tuning.study import TrialStore
 from rlgym_sb3.train import train
 from tests.tools.tuning.envs import DIAL
 from tests.tools.tuning.studies import (

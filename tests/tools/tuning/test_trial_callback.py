@@ -7,8 +7,7 @@ import pytest
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rlgym_sb3.tools.tuning.objective import Objective
-from rlgym_sb3.tools.tuning.trial_callback import TrialEvalCallback
-from rlgym_sb3.tools.tuning.trial_evaluator import TrialEvaluator
+from rlgym_sb3.tools.tuning.trial import TrialEvalCallback, TrialEvaluator
 from rlgym_sb3.training.config.entries import Entry
 from rlgym_sb3.training.config.values import MOST_STEPS
 from rlgym_sb3.training.launch import LaunchOptions, start_run

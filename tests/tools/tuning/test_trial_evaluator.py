@@ -5,7 +5,7 @@ import pytest
 
 from rlgym_sb3.agents.name_resolution import find_player
 from rlgym_sb3.tasks.registry import TASKS
-from rlgym_sb3.tools.tuning.trial_evaluator import TrialEvaluator
+from rlgym_sb3.tools.tuning.trial import TrialEvaluator
 from rlgym_sb3.training.config.entries import Entry
 from rlgym_sb3.training.evaluation import duels
 from rlgym_sb3.training.evaluation.duel_game import DuelGame

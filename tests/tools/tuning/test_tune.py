@@ -11,10 +11,9 @@ from optuna.distributions import IntDistribution
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.common.errors import TrainingError, UsageError
 from rlgym_sb3.tools.tuning import tuner
-from rlgym_sb3.tools.tuning.definition import StudyDefinition, find_study
 from rlgym_sb3.tools.tuning.jobs import divide
 from rlgym_sb3.tools.tuning.storage import Address, open_storage
-from rlgym_sb3.tools.tuning.study import Study
+from rlgym_sb3.tools.tuning.study import Study, StudyDefinition, find_study
 from rlgym_sb3.train import train
 from tests.tools.tuning.envs import DIAL
 from tests.tools.tuning.studies import NAME, PAY, flags, has_ended, held_jobs, opened, states, study, table, trials

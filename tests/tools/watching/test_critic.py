@@ -7,7 +7,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from rlgym_sb3 import Task
 from rlgym_sb3.envs.agent_capture import agent_of
-from rlgym_sb3.envs.playback.critic import appraised
+from rlgym_sb3.envs.playback import with_values
 from tests.agents.models import lively
 
 pytestmark = pytest.mark.usefixtures("short_probe")
@@ -18,7 +18,7 @@ ROWS = np.arange(2)
 def watched(model, steps=6):
     """The policy's inputs, the actions and the values shown, at each step."""
     values = np.full(2, np.nan)
-    in_play = appraised(agent_of(model, deterministic=True), values).policy.in_play(2, np.random.default_rng(0))
+    in_play = with_values(agent_of(model, deterministic=True), values).policy.in_play(2, np.random.default_rng(0))
     inputs = model.env.reset()
     for _ in range(steps):
         actions = in_play.act(ROWS, model.env.get_original_obs(), None)

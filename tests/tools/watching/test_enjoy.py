@@ -18,7 +18,7 @@ from rlgym_sb3.game.rendering.panel import Panel
 from rlgym_sb3.game.rendering.pitch import SIZE
 from rlgym_sb3.game.rendering.style import GRASS
 from rlgym_sb3.game.rendering.window import Window
-from rlgym_sb3.tools.watching import viewing
+from rlgym_sb3.tools import watching
 from rlgym_sb3.train import train
 from tests.agents.envs import delayed_env
 from tests.agents.models import lively
@@ -191,7 +191,7 @@ def test_following_changes_to_each_new_checkpoint_and_outlasts_a_damaged_one(run
         events.pop(state.tick_count, lambda: None)()
         return [0] * 8
 
-    monkeypatch.setattr(viewing, "_SECONDS_BETWEEN_LOOKS", 0)
+    monkeypatch.setattr(watching, "_SECONDS_BETWEEN_LOOKS", 0)
     with pytest.warns(UserWarning, match="agent before it plays on, as .*rl_model_999_steps.zip is damaged"):
         summary = enjoy(copy, opponent, follow=True, no_render=True, seconds=6)
     assert summary["players"][0] == "Soccar1v1-v0_1, 256 steps"

@@ -8,8 +8,7 @@ from rlgym_sb3.common.installation import shipped_folder
 from rlgym_sb3.enjoy import enjoy
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.export import export
-from rlgym_sb3.tools.zoo.card import names_in, read_card
-from rlgym_sb3.tools.zoo.pages import agents_page, leaderboard
+from rlgym_sb3.tools.zoo.card import agents_page, leaderboard, names_in, read_card
 from rlgym_sb3.train import train
 from rlgym_sb3.training.algorithms import ALGORITHMS
 from tests.tasks.test_registry import DRILLS

@@ -18,7 +18,7 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.envs.rules_probe import rules_in
 from rlgym_sb3.evaluate import evaluate
-from rlgym_sb3.tools.zoo.evaluation import judge
+from rlgym_sb3.tools.zoo.folder import judge
 from rlgym_sb3.training.evaluation import duels, ladder
 from tests.agents.models import lively
 from tests.training.runs import start

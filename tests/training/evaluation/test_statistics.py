@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from rlgym_sb3.training.evaluation.duels import DuelResults
 from rlgym_sb3.training.evaluation.intervals import mean_interval, share_interval
-from rlgym_sb3.training.evaluation.ratings import performance, rate_players
+from rlgym_sb3.training.evaluation.ladder import performance
+from rlgym_sb3.training.evaluation.tournament import rate_players
 
 COUNTS = st.integers(0, 5000)
 
