@@ -253,7 +253,7 @@ class JobRequest:
         except UsageError as error:
             return Outcome(str(error), is_mistake=True)
         except DivergedError as error:
-            return Outcome(f"diverged: {str(error).partition(', so it was not saved')[0]}")
+            return Outcome(f"diverged: {error.reason}")
         except (MatchError, WorkerError, TrainingError) as error:
             return Outcome(str(error)[:_LONGEST_CAUSE])
         except (Exception, SystemExit) as error:
