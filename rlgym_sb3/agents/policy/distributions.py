@@ -73,7 +73,8 @@ class Categorical(ActionDistribution):
         self.n_parts = len(self._sizes)
 
     def parameters_of(self, distribution: Any) -> Tensor:
-        parts = getattr(distribution, "distributions", None) or [distribution.distribution]
+        parts = getattr(distribution, "distributions", None) or distribution.distribution
+        parts = parts if isinstance(parts, list) else [parts]
         logits = torch.cat([part.logits for part in parts], dim=1)
         if isinstance(parts[0], torch.distributions.Bernoulli):
             return torch.stack([torch.zeros_like(logits), logits], dim=2).flatten(1)
@@ -91,7 +92,7 @@ class Categorical(ActionDistribution):
         quantiles, choices = (1 - noise).float(), []
         for logits, quantile in zip(self._parts(parameters), self._parts(quantiles, 1), strict=True):
             cumulative = logits.softmax(1).cumsum(1)
-            choices.append((cumulative < quantile * cumulative.narrow(1, -1, 1)).sum(1, keepdim=True))
+            choices.append((cumulative < quantile * cumulative[:, -1:]).sum(1, keepdim=True))
         return _joined(choices)
 
     def probabilities(self, parameters: Tensor) -> Tensor:

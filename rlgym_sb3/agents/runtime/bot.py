@@ -1,4 +1,4 @@
-"""Plays a brain in RLBot v5. rlgym-rlbot keeps the connection, and the timing that RLGym's engine imitates."""
+"""Plays an exported agent in RLBot v5. rlgym-rlbot keeps the connection, and the timing that RLGym imitates."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -17,7 +17,7 @@ _IDLE_TICKS = 8
 
 
 class _Notices:
-    """In place of `RLGymBot`'s observation builder and parser, as the brain has its own. It hears of each reset."""
+    """In place of `RLGymBot`'s observation builder and parser, as the agent has its own. It hears of each reset."""
 
     is_new = True
 

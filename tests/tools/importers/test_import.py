@@ -77,7 +77,7 @@ def as_it_begins(agent, tmp_path, **arguments):
 
 def probabilities(agent, observations):
     in_play = load_agent(agent).policy.in_play(len(observations), np.random.default_rng(0))
-    return in_play.distribution(np.arange(len(observations)), observations, None).distribution.probs
+    return in_play.step(np.arange(len(observations)), observations, None).parameters.softmax(1)
 
 
 def test_the_probabilities_and_the_values_are_rlgym_learns(agent):
