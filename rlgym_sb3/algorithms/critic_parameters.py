@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from gymnasium import spaces
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3.common.utils import obs_as_tensor
 from torch import Tensor
@@ -19,14 +20,19 @@ def critic_parameters(model: Any) -> set[Tensor]:
         for name, parameter in policy.named_parameters()
         if name.replace("_orig_mod.", "").startswith(_OF_THE_CRITIC)  # torch.compile adds that to the names.
     }
-    # A user's layers can have any names, so one decision shows where the gradients go.
-    inputs: list[Any] = [obs_as_tensor(model._last_obs, model.device)]
+    # A user's layers can have any names, so one step shows where the gradients go.
+    space = model.action_space
+    dtype = torch.int64 if isinstance(space, spaces.Discrete) else torch.float32  # As SB3's updates give them.
+    actions = torch.zeros(model.n_envs, *space.shape, dtype=dtype, device=model.device)
+    inputs: list[Any] = [obs_as_tensor(model._last_obs, model.device), actions]
     if isinstance(policy, RecurrentActorCriticPolicy):
         inputs += [model._last_lstm_states, torch.ones(model.n_envs, device=model.device)]
+    elif (masks := getattr(model.rollout_buffer, "action_masks", None)) is not None:
+        inputs.append(torch.ones(model.n_envs, masks.shape[-1], device=model.device))
     was_training = policy.training
     policy.set_training_mode(False)
     with torch.enable_grad():
-        _, values, log_probs, *_ = policy(*inputs, deterministic=True)
+        values, log_probs, _ = policy.evaluate_actions(*inputs)
     policy.set_training_mode(was_training)
     return (named | _parameters_behind(values)) - _parameters_behind(log_probs)
 

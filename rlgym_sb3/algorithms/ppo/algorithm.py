@@ -18,11 +18,12 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.common.utils import explained_variance, obs_as_tensor
 from stable_baselines3.common.vec_env import VecEnv
 
+from rlgym_sb3.algorithms.critic_parameters import critic_parameters
 from rlgym_sb3.algorithms.ppo import minibatches
 from rlgym_sb3.algorithms.ppo.forward import Decision, PolicyForward, Precision, fastest_forward
 from rlgym_sb3.algorithms.ppo.gradient import METRICS, Gradient, PPOLoss, ProcessGroup
 from rlgym_sb3.algorithms.ppo.minibatches import Minibatch, Samples
-from rlgym_sb3.algorithms.ppo.optimizer_step import CriticSettings, OptimizerStep, critics_parameters
+from rlgym_sb3.algorithms.ppo.optimizer_step import CriticSettings, OptimizerStep
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.validation import whole_number
@@ -116,7 +117,7 @@ class _FastPPO(OnPolicyAlgorithm):
         critic_settings = CriticSettings(self._current_value(self.critic_learning_rate), self.critic_max_grad_norm)
         forward, epoch_of_batches = fastest_forward(self.policy, self.precision), self._epochs()
         is_critic_apart = any(setting is not None for setting in critic_settings)
-        critic = critics_parameters(self.policy, forward, epoch_of_batches) if is_critic_apart else set()
+        critic = critic_parameters(self) if is_critic_apart else set()
         optimizer_step = OptimizerStep(self.policy, self.max_grad_norm, critic_settings, critic, self.precondition)
         gradient = Gradient(
             forward,

@@ -55,9 +55,6 @@ class Chunking(NamedTuple):
 class PolicyForward:
     """Calls the policy's own methods, which suits any policy."""
 
-    has_stock_layout = False
-    """Whether the actor and the critic are known to be those of SB3's `MlpExtractor`."""
-
     def __init__(self, policy: Any) -> None:
         self._policy = policy
 
@@ -87,7 +84,7 @@ class DirectForward(PolicyForward):
         super().__init__(policy)
         self._dtype = dtype
         self._categoricals = _categoricals_of(policy)
-        self.has_stock_layout = type(policy.mlp_extractor) is MlpExtractor and not is_hooked(policy.mlp_extractor)
+        self._has_stock_layout = type(policy.mlp_extractor) is MlpExtractor and not is_hooked(policy.mlp_extractor)
 
     def act(self, observations: PyTorchObs, masks: Array | None) -> Decision:
         latent, values = self._latent_and_values(observations)
@@ -117,7 +114,7 @@ class DirectForward(PolicyForward):
         with self._autocast():
             features = policy.extract_features(observations)
             actor_features, critic_features = (features, features) if policy.share_features_extractor else features
-            if self.has_stock_layout:
+            if self._has_stock_layout:
                 actor = self._run(networks.policy_net, actor_features)
                 critic = self._run(networks.value_net, critic_features)
             elif policy.share_features_extractor:

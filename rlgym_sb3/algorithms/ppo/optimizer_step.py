@@ -1,17 +1,12 @@
 """Steps a policy's one optimiser, with the actor's and the critic's own learning rates and gradient norm limits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from rlgym_sb3.algorithms.ppo.forward import PolicyForward
-from rlgym_sb3.algorithms.ppo.minibatches import Minibatch
 from rlgym_sb3.algorithms.ppo.preconditioning import is_preconditioned, soap_step
-
-_CRITIC_PREFIXES = ("value_net.", "mlp_extractor.value_net.", "vf_features_extractor.", "lstm_critic.", "critic.")
-"""How the names of its parameters begin, in SB3's policies. What it shares with the actor has an earlier name."""
 
 
 class CriticSettings(NamedTuple):
@@ -19,35 +14,6 @@ class CriticSettings(NamedTuple):
 
     learning_rate: float | None
     max_grad_norm: float | None
-
-
-def critics_parameters(policy: Any, forward: PolicyForward, draw: Callable[[], Iterator[Minibatch]]) -> set[Tensor]:
-    """Those that the values depend on, and the actions do not."""
-    # torch.compile adds a step to the names.
-    named = {
-        parameter
-        for name, parameter in policy.named_parameters()
-        if name.replace("_orig_mod.", "").startswith(_CRITIC_PREFIXES)
-    }
-    if forward.has_stock_layout:
-        return named
-    # A user's layers can have any names, so one sample shows where the gradients go.
-    batch = next(draw())
-    sample = batch.samples.at(batch.rows[:1])
-    policy.set_training_mode(False)
-    values, log_probs, _ = forward.evaluate_actions(sample.observations, sample.actions, sample.action_masks)
-    policy.set_training_mode(True)
-    return (named | parameters_behind(values)) - parameters_behind(log_probs)
-
-
-def parameters_behind(outputs: Tensor) -> set[Tensor]:
-    seen: set[Any] = set()
-    pending = [outputs.grad_fn]
-    while pending:
-        if (node := pending.pop()) is not None and node not in seen:
-            seen.add(node)
-            pending += [earlier for earlier, _ in node.next_functions]
-    return {node.variable for node in seen if hasattr(node, "variable")}
 
 
 class OptimizerStep:
