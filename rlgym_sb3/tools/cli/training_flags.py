@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, Literal, Union, cast, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import Field
 from pydantic.fields import FieldInfo
@@ -16,9 +16,8 @@ from pydantic.fields import FieldInfo
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import locate
 from rlgym_sb3.common.yaml_file import parse_value, read_yaml
-from rlgym_sb3.tools.cli.running import number, whole_number
+from rlgym_sb3.tools.cli.running import add_sampling_flags, number, whole_number
 from rlgym_sb3.training.config.references import as_data
-from rlgym_sb3.training.config.settings import RunSettings
 from rlgym_sb3.training.config.values import Flag, Section
 
 Location = str | os.PathLike[str]
@@ -36,13 +35,15 @@ Trust = Annotated[bool, Flag(Section.START)]
 StorageLocation = Annotated[Location | None, Flag(Section.STUDY)]
 Verbosity = Annotated[int, Flag(Section.LOGGING)]
 
-_PARSING_BY_TYPE: dict[type, dict[str, Any]] = {
+_PARSING_BY_TYPE: dict[object, dict[str, Any]] = {
     bool: {"action": "store_true"},
     int: {"type": whole_number, "metavar": "N"},
     float: {"type": number},
     str: {},
     Path: {},
+    Any: {},
     list: SEVERAL,
+    Sequence: SEVERAL,
     dict: PAIRS,
     Mapping: PAIRS,
 }
@@ -97,27 +98,47 @@ def add_flags(parser: argparse.ArgumentParser, fields: Mapping[str, FieldInfo]) 
     return sections
 
 
-def add_gym_packages_flag(add: Callable[..., object]) -> None:
-    field = RunSettings.model_fields["gym_packages"]
-    _add_flag(add, "gym_packages", field, cast(Flag, flag_of(field)))
+def parser_of(command: Callable[..., object], name: str, **aliases: str) -> argparse.ArgumentParser:
+    """A flag for each keyword-only parameter of a function, and a positional argument for each other one.
+
+    :param aliases: The other spellings of some flags, with spaces between them.
+    """
+    purpose = (inspect.getdoc(command) or "").partition("\n")[0]
+    parser = argparse.ArgumentParser(f"rlgym-sb3 {name}", description=purpose, argument_default=argparse.SUPPRESS)
+    for key, field in parameters_of(command).items():
+        parameter = inspect.signature(command).parameters[key]
+        is_required = parameter.default is parameter.empty
+        if key == "deterministic":
+            add_sampling_flags(parser)
+        elif parameter.kind is parameter.KEYWORD_ONLY:
+            spellings = [f"--{key.replace('_', '-')}", *aliases.get(key, "").split()]
+            parser.add_argument(*spellings, **_parsing_of(field.annotation), required=is_required, help=_help(field))
+        elif parameter.kind is parameter.VAR_POSITIONAL:
+            parser.add_argument(key, nargs="*", help=_help(field))
+        else:
+            parser.add_argument(key, nargs=None if is_required else "?", help=_help(field))
+    return parser
 
 
 def _add_flag(add: Callable[..., object], name: str, field: FieldInfo, flag: Flag) -> None:
+    parsing = {"type": partial(_word_or_whole_number, flag.words)} if flag.words else _parsing_of(field.annotation)
+    add(*spellings_of(name, flag), **parsing | ({"metavar": flag.metavar} if flag.metavar else {}), help=_help(field))
+
+
+def _help(field: FieldInfo) -> str:
     meaning = " ".join((field.description or "").replace("`", "").split())
-    if field.default and isinstance(field.default, str | int | float | Path):
-        meaning += f" (default: {field.default})"
-    parsing = _parsing_of(field.annotation, flag) | ({"metavar": flag.metavar} if flag.metavar else {})
-    add(*spellings_of(name, flag), **parsing, help=meaning)
+    has_default = field.default and isinstance(field.default, str | int | float | Path)
+    return f"{meaning} (default: {field.default})" if has_default else meaning
 
 
-def _parsing_of(annotation: Any, flag: Flag) -> dict[str, Any]:
+def _parsing_of(annotation: Any) -> dict[str, Any]:
     """argparse's arguments for a type. Its limits are checked later, with the rest of the settings."""
     while get_origin(annotation) in (Annotated, Union, UnionType):
         annotation = get_args(annotation)[0]
-    if flag.words:
-        return {"type": partial(_word_or_whole_number, flag.words)}
     if get_origin(annotation) is Literal:
         return {"choices": get_args(annotation)}
+    if get_origin(annotation) is tuple:
+        return _parsing_of(get_args(annotation)[0]) | {"nargs": len(get_args(annotation))}
     return _PARSING_BY_TYPE[get_origin(annotation) or annotation]
 
 

@@ -50,7 +50,11 @@ class DamagedError(UsageError):
 
 
 class DivergedError(TrainingError):
-    """The model is not finite, so it must not be saved."""
+    """The model is not finite, so it must not be saved. Its message is the reason and then the consequence."""
+
+    def __init__(self, reason: str, consequence: str = "") -> None:
+        super().__init__(reason + consequence)
+        self.reason = reason
 
 
 class PoolEntry(BaseModel):

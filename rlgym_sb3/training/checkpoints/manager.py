@@ -112,10 +112,8 @@ class CheckpointSaver:
                 with write_whole(folder.path / "replay_buffer.pkl") as draft:
                     model.save_replay_buffer(draft)
         except DivergedError as error:
-            raise DivergedError(
-                f"{error}, so it was not saved. --resume goes on from step {self._saved_steps:,}; try it with a lower "
-                "learning rate."
-            ) from None
+            remedy = f"--resume goes on from step {self._saved_steps:,}; try it with a lower learning rate."
+            raise DivergedError(error.reason, f", so it was not saved. {remedy}") from None
         except (OSError, CannotWriteError) as error:
             raise TrainingError(f"cannot save {folder.path}: {error}. Earlier checkpoints are whole.") from error
 
