@@ -35,7 +35,7 @@ class FolderLayout:
     key_file: str
     """The file without which nothing reads the folder. It leaves first and arrives last, so no reader gets a mix."""
     model_file: str
-    own: tuple[str, ...]
+    replaced: tuple[str, ...]
     """Patterns of the files that belong to one writing, and must not stay beside those of the next."""
     editable: tuple[str, ...] = ()
     """Files whose edits stay in place for as long as there is nothing new to write there."""
@@ -44,7 +44,7 @@ class FolderLayout:
         return (folder / self.key_file).is_file() or self.key_file in _manifest_of(folder)
 
     def files_in(self, folder: Path) -> set[str]:
-        return {_name(file, folder) for pattern in self.own for file in folder.glob(pattern) if file.is_file()}
+        return {_name(file, folder) for pattern in self.replaced for file in folder.glob(pattern) if file.is_file()}
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def masked(content: T) -> T:
 
 def with_placeholders(content: Any) -> Any:
     """Plain data, for a file. `with_credentials` undoes this on the same machine."""
-    return _replaced(content, _placeholder_for)
+    return _replaced(content, placeholder_for)
 
 
 def without_credentials_of(content: Any, text: str) -> str:
@@ -101,8 +101,8 @@ def _replaced(content: Any, replacement: Callable[[Any], str]) -> Any:
     return content
 
 
-def _placeholder_for(value: Any) -> str:
-    """Keyed, so that guesses at the value cannot be checked against it."""
+def placeholder_for(value: Any) -> str:
+    """Text that stands for the value on this machine alone. Keyed, so that guesses cannot be checked against it."""
     text = json.dumps(with_credentials(value))
     if not (name := sign(b"credential", text.encode())[:16].decode()):
         raise UsageError(f"the settings hold a credential, and {_folder().parent} cannot be written to keep it")

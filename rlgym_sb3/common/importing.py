@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from rlgym_sb3.common.errors import UsageError, unknown_name
-from rlgym_sb3.common.stored_names import present_module
+from rlgym_sb3.common.stored_names import present_name
 
 _folders: ContextVar[tuple[Path, ...]] = ContextVar("folders", default=())
 _are_refused: ContextVar[bool] = ContextVar("are_refused", default=False)
@@ -58,7 +58,8 @@ def import_object(reference: str) -> Any:
     if not is_reference(reference):
         raise UsageError(f"{reference!r:.200} names nothing that can be imported: write module:name or file.py:name")
     location, _, name = reference.rpartition(":")
-    return member_of(import_location(present_module(location)), name)
+    location, name = present_name(location, name)
+    return member_of(import_location(location), name)
 
 
 def import_location(location: str) -> ModuleType:

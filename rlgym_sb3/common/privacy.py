@@ -3,7 +3,7 @@
 import re
 from pathlib import Path, PureWindowsPath
 
-from rlgym_sb3.common.credentials import masked, with_placeholders
+from rlgym_sb3.common.credentials import masked
 
 SYSTEM_FOLDERS = ("/dev/", "/etc/", "/proc/", "/sys/", "/usr/share/")
 
@@ -26,11 +26,6 @@ def for_others(text: str) -> str:
     for form in {str(home), home.as_posix()} if home.parent != home else ():
         text = re.sub(rf"(?:(?<!\w)|(?<=\.\.)){re.escape(form)}(?![\w.-])", "~", text)
     return _PATH.sub(lambda found: found[0] if found[0].startswith(SYSTEM_FOLDERS) else found["last"], text)
-
-
-def placeholder_for(value: str | int) -> str:
-    """Text that `with_credentials` turns back into the value, on this machine alone."""
-    return str(with_placeholders({"password": value})["password"])
 
 
 def shows_folders(path: Path, start: Path) -> bool:

@@ -5,6 +5,7 @@ it load torch. It has a pipe for requests, one for replies, and a lifeline, whic
 ends the child when that closes, even if the child is stuck.
 """
 
+import atexit
 import faulthandler
 import math
 import os
@@ -15,7 +16,7 @@ import tempfile
 import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import IO, Any
 
 from rlgym_sb3 import _core
@@ -28,6 +29,91 @@ _SECONDS_FOR_THREADS_TO_END = 0.1
 _SECONDS_TO_CLOSE_AS_AN_ORPHAN = 1.0
 
 _lifelines: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
+
+
+if sys.platform == "win32":
+    import ctypes
+    import msvcrt
+    from ctypes.wintypes import HANDLE
+
+    HANG_UP = signal.SIGBREAK
+    _EXTENDED_LIMIT_INFORMATION = 9
+    _KILL_ON_JOB_CLOSE = 0x2000
+
+    def handle_of(file: IO[bytes]) -> int:
+        """The number by which Rust, and a process that inherits it, know `file`."""
+        return msvcrt.get_osfhandle(file.fileno())
+
+    def adopt(handle: int) -> IO[bytes]:
+        """Own a handle that this process inherited, and keep it from programs that this one starts."""
+        os.set_handle_inheritable(handle, False)
+        return os.fdopen(msvcrt.open_osfhandle(handle, 0), "rb", buffering=0)
+
+    def inheriting(handles: Sequence[int]) -> dict[str, Any]:
+        """`Popen` arguments for a process that inherits just `handles`, and that Ctrl-C does not reach."""
+        for handle in handles:
+            os.set_handle_inheritable(handle, True)
+        startup = subprocess.STARTUPINFO(lpAttributeList={"handle_list": list(handles)})
+        return {"startupinfo": startup, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+
+    def end_descendants_on_exit() -> None:
+        """Join a job that only this process holds, so that Windows ends its members however this process ends."""
+        kernel = ctypes.WinDLL("kernel32")
+        kernel.CreateJobObjectW.restype = kernel.GetCurrentProcess.restype = HANDLE
+        job = HANDLE(kernel.CreateJobObjectW(None, None))
+        # JOBOBJECT_EXTENDED_LIMIT_INFORMATION is 144 bytes, with LimitFlags at byte 16.
+        limits = (ctypes.c_uint32 * 36)(0, 0, 0, 0, _KILL_ON_JOB_CLOSE)
+        kernel.SetInformationJobObject(job, _EXTENDED_LIMIT_INFORMATION, limits, ctypes.sizeof(limits))
+        kernel.AssignProcessToJobObject(job, HANDLE(kernel.GetCurrentProcess()))
+
+    def kill_with_descendants(child: subprocess.Popen[bytes]) -> None:
+        child.kill()
+
+    def exit_with_descendants() -> None:
+        os._exit(0)
+
+else:
+    HANG_UP = signal.SIGHUP
+
+    def handle_of(file: IO[bytes]) -> int:
+        return file.fileno()
+
+    def adopt(handle: int) -> IO[bytes]:
+        os.set_inheritable(handle, False)
+        return os.fdopen(handle, "rb", buffering=0)
+
+    def inheriting(handles: Sequence[int]) -> dict[str, Any]:
+        return {"pass_fds": handles, "start_new_session": True}
+
+    def end_descendants_on_exit() -> None:
+        """For a child that has no parent left to do it. An env worker itself outlasts SIGTERM."""
+        child = os.getpid()
+
+        @atexit.register
+        def end() -> None:
+            if os.getpid() == child:  # not a fork of it
+                _signal_group(child, signal.SIGTERM)
+
+    def kill_with_descendants(child: subprocess.Popen[bytes]) -> None:
+        """A child leads a process group, which lasts as long as any member does."""
+        _signal_group(child.pid, signal.SIGKILL)
+
+    def exit_with_descendants() -> None:
+        _signal_group(os.getpid(), signal.SIGKILL)
+
+    def _signal_group(leader: int, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies
+            os.killpg(leader, number)
+
+    def _let_go_of_lifelines() -> None:
+        """A forked copy of the parent, such as a data loader, must not keep the parent's children alive."""
+        for lifeline in _lifelines:
+            lifeline.close()
+
+    os.register_at_fork(after_in_child=_let_go_of_lifelines)
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, HANG_UP)
+"""Those that ask a training to stop, which a scheduler or a terminal may send to every process of the job."""
 
 
 class ChildDiedError(Exception):
@@ -141,26 +227,8 @@ def _how_it_ended(process: subprocess.Popen[bytes]) -> str:
     return f"was killed by signal {-status} ({signal.strsignal(-status)}{hint})"
 
 
-def _let_go_of_lifelines() -> None:
-    """A forked copy of the parent, such as a data loader, must not keep the parent's children alive."""
-    for lifeline in _lifelines:
-        lifeline.close()
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_let_go_of_lifelines)
-
-
-if sys.platform == "win32":
-    HANG_UP = signal.SIGBREAK
-else:
-    HANG_UP = signal.SIGHUP
-
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, HANG_UP)
-
-
 def leave_to_parent() -> None:
-    """Make this worker outlast them, so that the parent can save and then close it."""
+    """Make this worker outlast the `STOP_SIGNALS`, so that the parent can save and then close it."""
     # Programs that the env starts would inherit SIG_IGN. They do not inherit a handler.
     previous = {
         number: signal.signal(number, lambda number, frame: None)
@@ -184,38 +252,6 @@ def leave_to_parent() -> None:
         )
 
 
-if sys.platform == "win32":
-    import msvcrt
-
-    def handle_of(file: IO[bytes]) -> int:
-        """The number by which Rust, and a process that inherits it, know `file`."""
-        return msvcrt.get_osfhandle(file.fileno())
-
-    def adopt(handle: int) -> IO[bytes]:
-        """Own a handle that this process inherited, and keep it from programs that this one starts."""
-        os.set_handle_inheritable(handle, False)
-        return os.fdopen(msvcrt.open_osfhandle(handle, 0), "rb", buffering=0)
-
-    def inheriting(handles: Sequence[int]) -> dict[str, Any]:
-        """`Popen` arguments for a process that inherits just `handles`, and that Ctrl-C does not reach."""
-        for handle in handles:
-            os.set_handle_inheritable(handle, True)
-        startup = subprocess.STARTUPINFO(lpAttributeList={"handle_list": list(handles)})
-        return {"startupinfo": startup, "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-
-else:
-
-    def handle_of(file: IO[bytes]) -> int:
-        return file.fileno()
-
-    def adopt(handle: int) -> IO[bytes]:
-        os.set_inheritable(handle, False)
-        return os.fdopen(handle, "rb", buffering=0)
-
-    def inheriting(handles: Sequence[int]) -> dict[str, Any]:
-        return {"pass_fds": handles, "start_new_session": True}
-
-
 def pipe() -> tuple[IO[bytes], IO[bytes]]:
     """The reading and the writing end."""
     reader, writer = os.pipe()
@@ -237,52 +273,3 @@ def _off_stdio(file: IO[bytes]) -> IO[bytes]:
             too_low.enter_context(file)
             file = os.fdopen(os.dup(file.fileno()), file.mode, buffering=0)
     return file
-
-
-if sys.platform == "win32":
-    import ctypes
-    from ctypes.wintypes import HANDLE
-
-    _EXTENDED_LIMIT_INFORMATION = 9
-    _KILL_ON_JOB_CLOSE = 0x2000
-
-    def end_descendants_on_exit() -> None:
-        """Join a job that only this process holds, so that Windows ends its members however this process ends."""
-        kernel = ctypes.WinDLL("kernel32")
-        kernel.CreateJobObjectW.restype = kernel.GetCurrentProcess.restype = HANDLE
-        job = HANDLE(kernel.CreateJobObjectW(None, None))
-        # JOBOBJECT_EXTENDED_LIMIT_INFORMATION is 144 bytes, with LimitFlags at byte 16.
-        limits = (ctypes.c_uint32 * 36)(0, 0, 0, 0, _KILL_ON_JOB_CLOSE)
-        kernel.SetInformationJobObject(job, _EXTENDED_LIMIT_INFORMATION, limits, ctypes.sizeof(limits))
-        kernel.AssignProcessToJobObject(job, HANDLE(kernel.GetCurrentProcess()))
-
-    def kill_with_descendants(child: subprocess.Popen[bytes]) -> None:
-        child.kill()
-
-    def exit_with_descendants() -> None:
-        os._exit(0)
-
-else:
-    import atexit
-    import signal
-    from contextlib import suppress
-
-    def end_descendants_on_exit() -> None:
-        """For a child that has no parent left to do it. An env worker itself outlasts SIGTERM."""
-        child = os.getpid()
-
-        @atexit.register
-        def end() -> None:
-            if os.getpid() == child:  # not a fork of it
-                _signal_group(child, signal.SIGTERM)
-
-    def kill_with_descendants(child: subprocess.Popen[bytes]) -> None:
-        """A child leads a process group, which lasts as long as any member does."""
-        _signal_group(child.pid, signal.SIGKILL)
-
-    def exit_with_descendants() -> None:
-        _signal_group(os.getpid(), signal.SIGKILL)
-
-    def _signal_group(leader: int, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a group of zombies
-            os.killpg(leader, number)

@@ -41,7 +41,7 @@ class _FurtherStreams:
         return self._generators[key]
 
 
-class _Globals:
+class _RunningStreams:
     """What `_core.Streams` writes to."""
 
     generator = GLOBAL_GENERATORS[0]
@@ -53,7 +53,9 @@ class _Globals:
 def streams_of(seed: int) -> _core.Streams:
     """A context that makes a match's draws independent of the other matches in its process."""
     generator = random.Random(seed)
-    return _core.Streams(_Globals, bytes(_state_bytes(generator)), np.random.MT19937(seed), _FurtherStreams(seed))
+    return _core.Streams(
+        _RunningStreams, bytes(_state_bytes(generator)), np.random.MT19937(seed), _FurtherStreams(seed)
+    )
 
 
 def part_from_other_matches(number: int) -> None:
@@ -64,7 +66,7 @@ def part_from_other_matches(number: int) -> None:
 
 
 def generator_of_match(key: Hashable, seeded: Callable[[int], Any]) -> Any:
-    return _Globals.running[0].generator(key, seeded)
+    return _RunningStreams.running[0].generator(key, seeded)
 
 
 @contextmanager

@@ -24,19 +24,19 @@ class CoreSharing:
     """In force from `renew` until it is closed or dropped, or lapses, and only where there are too few cores."""
 
     def __init__(self, n_workers: int) -> None:
-        self._term = _Term()
-        self._finalizer = weakref.finalize(self, self._term.is_over.set)
+        self._deadline = _Deadline()
+        self._finalizer = weakref.finalize(self, self._deadline.is_over.set)
         self._finalizer.atexit = False
         self._n_sleepers = _sleepers_needed(n_workers)
         self._sleepers: list[threading.Thread] = []
 
     def renew(self) -> None:
-        self._term.lapses_at = math.inf
+        self._deadline.lapses_at = math.inf
         self._sleepers = [sleeper for sleeper in self._sleepers if sleeper.is_alive()]
         while len(self._sleepers) < self._n_sleepers:
             has_team = threading.Event()
             sleeper = threading.Thread(
-                target=_hold_a_team, args=(has_team, self._term), name="rlgym-sb3-idle", daemon=True
+                target=_hold_a_team, args=(has_team, self._deadline), name="rlgym-sb3-idle", daemon=True
             )
             sleeper.start()
             self._sleepers.append(sleeper)
@@ -44,7 +44,7 @@ class CoreSharing:
 
     def lapse_soon(self) -> None:
         """Unless it is renewed first."""
-        self._term.lapses_at = time.monotonic() + _GRACE_SECONDS
+        self._deadline.lapses_at = time.monotonic() + _GRACE_SECONDS
 
     def close(self) -> None:
         self._finalizer()
@@ -52,7 +52,7 @@ class CoreSharing:
             sleeper.join()
 
 
-class _Term:
+class _Deadline:
     """What the sleepers watch. They cannot hold the CoreSharing itself, which would then never be dropped."""
 
     def __init__(self) -> None:
@@ -73,9 +73,9 @@ def _sleepers_needed(n_workers: int) -> int:
     return 0
 
 
-def _hold_a_team(has_team: threading.Event, term: _Term) -> None:
+def _hold_a_team(has_team: threading.Event, deadline: _Deadline) -> None:
     try:
         torch.ones(_ELEMENTS_WORTH_A_TEAM, device="cpu").neg_()
     finally:
         has_team.set()
-    term.wait()
+    deadline.wait()

@@ -20,7 +20,7 @@ class EnvOrigin:
 
     def __init__(self, backend: DrivableBackend) -> None:
         remember_sources()
-        self._batch = weakref.ref(backend)
+        self._backend = weakref.ref(backend)
         self.task = backend.task if isinstance(backend, NativeBackend) else None
         """With its latest weights."""
         self.env_spec = backend.first_env_spec if isinstance(backend, WorkerBackend) else None
@@ -30,20 +30,20 @@ class EnvOrigin:
         """The commonest teams, of those with two sides if there are any. None if the game is not Rocket League."""
 
     def note_weights(self) -> None:
-        if isinstance(backend := self._batch(), NativeBackend):
+        if isinstance(backend := self._backend(), NativeBackend):
             self.task = backend.task
 
     @property
     def cars(self) -> DrivableBackend:
         """The matches of an env that is open, with a row for every car."""
-        backend = self._batch()
+        backend = self._backend()
         assert backend is not None
         return backend
 
     def inspect_match(self, function: Callable[[RLGymMatch], T]) -> T:
         """Apply `function` to the first match as it is now or, if that is gone, to a new one like it."""
         assert self.env_spec is not None
-        backend = self._batch()
+        backend = self._backend()
         if isinstance(backend, WorkerBackend) and vars(backend):
             with suppress(WorkerError):
                 return backend.inspect_first(function)

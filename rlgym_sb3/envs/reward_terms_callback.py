@@ -1,20 +1,12 @@
 """Logs what each reward term contributes."""
 
-from typing import Protocol, runtime_checkable
-
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.log_keys import record_mean
-
-
-@runtime_checkable
-class _HasRewardTerms(Protocol):
-    """An `RLGymVecEnv`, or a view of some of its rows."""
-
-    def reward_terms(self) -> dict[str, Array]: ...
+from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
+from rlgym_sb3.envs.split_env import GroupEnv
 
 
 class RewardTermsCallback(BaseCallback):
@@ -27,7 +19,7 @@ class RewardTermsCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         env = self.training_env.unwrapped
-        if not isinstance(env, _HasRewardTerms):
+        if not isinstance(env, RLGymVecEnv | GroupEnv):
             raise UsageError(f"RewardTermsCallback needs an RLGymVecEnv, not {type(env).__name__}")
         self._env = env
         self._names = list(env.reward_terms())

@@ -205,7 +205,7 @@ class RLGymVecEnv(VecEnv):
         super().set_options(options)
 
     def reset(self) -> VecEnvObs:
-        backend, seed = self._batch, self._seeds[0]
+        backend, seed = self._backend, self._seeds[0]
         options = [next((dict(self._options[row]) for row in rows if self._options[row]), {}) for rows in self._rows]
         self._phase = _Phase.NEEDS_RESET
         self._reset_seeds()
@@ -218,7 +218,7 @@ class RLGymVecEnv(VecEnv):
         return map_arrays(np.ndarray.copy, backend.buffers.observations)
 
     def step_async(self, actions: Array) -> None:
-        backend = self._batch
+        backend = self._backend
         if self._phase is _Phase.NEEDS_RESET:
             raise RuntimeError("Call reset() before the first step, and again after one that failed.")
         if self._phase is not _Phase.READY:
@@ -299,14 +299,14 @@ class RLGymVecEnv(VecEnv):
         return super().render(mode)
 
     @property
-    def _batch(self) -> Backend:
+    def _backend(self) -> Backend:
         if self._open_backend is None:
             raise RuntimeError("This RLGymVecEnv is closed.")
         return self._open_backend
 
     def _settled_backend(self) -> Backend:
         """The back end, once a step that is under way has finished. Its results stay there for `step_wait`."""
-        backend = self._batch
+        backend = self._backend
         if self._phase is _Phase.STEPPING:
             try:
                 backend.finish_step()
@@ -326,7 +326,7 @@ class RLGymVecEnv(VecEnv):
         return [results[match] for match in matches]
 
     def _has_masks(self) -> bool:
-        return bool(self._batch.buffers.action_masks.size)
+        return bool(self._backend.buffers.action_masks.size)
 
     def _set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
         backend = self._settled_backend()
@@ -341,7 +341,7 @@ class RLGymVecEnv(VecEnv):
     def _tick_skip(self) -> int:
         if self._origin.task is not None:
             return self._origin.task.tick_skip
-        return self._batch.call(attributes.repeats, [0])[0] or USUAL_TICK_SKIP
+        return self._backend.call(attributes.repeats, [0])[0] or USUAL_TICK_SKIP
 
 
 def _copy_row(observations: Observations, row: int) -> Observations:

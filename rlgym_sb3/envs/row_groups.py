@@ -19,8 +19,8 @@ class Groups:
     """Every row is in exactly one group, and stays there."""
 
     def __init__(self, rows: dict[str, Array]) -> None:
-        for name, own in rows.items():
-            if not own.size:
+        for name, members in rows.items():
+            if not members.size:
                 raise UsageError(f"the group {name!r} has no rows in this env")
         self.rows = rows
 
@@ -65,14 +65,14 @@ class FollowingGroups(Groups):
 
 def by_rows(n_rows: int, rows: Any) -> Groups:
     listed = _listed("rows", rows)
-    for name, own in listed.items():
-        for row in own:
+    for name, members in listed.items():
+        for row in members:
             if not is_whole(row) or not 0 <= row < n_rows:
                 raise UsageError(f"the rows of {name!r} must be whole numbers from 0 to {n_rows - 1}, not {row!r}")
     group_of = _group_of_each("row", listed)
     if left_out := [row for row in range(n_rows) if row not in group_of]:
         raise UsageError(f"every row needs a group, and these have none: {left_out!s:.200}")
-    return Groups({name: np.array(own, int) for name, own in listed.items()})
+    return Groups({name: np.array(members, int) for name, members in listed.items()})
 
 
 def by_team(env: RLGymVecEnv) -> Groups:
@@ -87,15 +87,15 @@ def by_team(env: RLGymVecEnv) -> Groups:
 def by_agents(env: RLGymVecEnv, agents: Any) -> Groups:
     listed = _listed("agents", agents)
     group_of = _group_of_each("agent", listed)
-    present = {agent: None for own in _agents_of(env, range(env.n_matches)) for agent in own}
+    present = {agent: None for of_match in _agents_of(env, range(env.n_matches)) for agent in of_match}
     if unknown := [agent for agent in group_of if agent not in present]:
         raise UsageError(f"no match has the agents {unknown}. There are {list(present)!s:.200}")
 
     def read(matches: list[int]) -> list[list[str]]:
         found = _agents_of(env, matches)
-        if left_out := {agent: None for own in found for agent in own if agent not in group_of}:
+        if left_out := {agent: None for of_match in found for agent in of_match if agent not in group_of}:
             raise UsageError(f"every agent needs a group, and these have none: {list(left_out)!s:.200}")
-        return [[group_of[agent] for agent in own] for own in found]
+        return [[group_of[agent] for agent in of_match] for of_match in found]
 
     return FollowingGroups(env, listed, read)
 
@@ -103,11 +103,11 @@ def by_agents(env: RLGymVecEnv, agents: Any) -> Groups:
 def _agents_of(env: RLGymVecEnv, matches: Sequence[int]) -> list[list[Hashable]]:
     """The agent of each row. Right at the start of an episode, the env lists them in that order."""
     agents = env.get_attr("agents", [env.rows_of(match).start for match in matches])
-    for match, own in zip(matches, agents, strict=True):
-        if len(own) != len(env.rows_of(match)):
+    for match, of_match in zip(matches, agents, strict=True):
+        if len(of_match) != len(env.rows_of(match)):
             raise UsageError(
-                f"match {match} has {len(own)} agents and rows for only {len(env.rows_of(match))}, as it plays against "
-                "an opponent, so its rows belong to no one team or agent. Split this env with rows=."
+                f"match {match} has {len(of_match)} agents and rows for only {len(env.rows_of(match))}, as it plays "
+                "against an opponent, so its rows belong to no one team or agent. Split this env with rows=."
             )
     return agents
 

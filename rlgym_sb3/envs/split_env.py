@@ -23,16 +23,15 @@ class SharedEnv:
     def __init__(self, env: VecEnv, base: RLGymVecEnv, groups: Groups) -> None:
         self.env, self.base, self.groups = env, base, groups
         self.rows_in_last_step = groups.rows
-        self.is_in_use = False
         self._options: list[dict[str, Any]] = [{} for _ in range(env.num_envs)]
-        self._own_reset_infos = base.reset_infos
-        self._bookmark: tuple[WeakSet[object], GameTotals] | None = None
+        self._reset_infos = base.reset_infos
+        self._finish: tuple[WeakSet[object], GameTotals] | None = None
 
     def reset(self) -> dict[str, Observations]:
-        self._bookmark = None
+        self._finish = None
         self._options = [{} for _ in self._options]
         observations = cast(Observations, self.env.reset())
-        self._own_reset_infos = self.base.reset_infos
+        self._reset_infos = self.base.reset_infos
         self.groups.follow(np.ones(self.env.num_envs, bool))
         return {name: _take(observations, rows) for name, rows in self.groups.rows.items()}
 
@@ -56,23 +55,23 @@ class SharedEnv:
 
     def set_options(self, options_of_row: Mapping[int, dict[str, Any]]) -> None:
         """Leaves those of the other rows as their own views set them."""
-        options = [options_of_row.get(row, own) for row, own in enumerate(self._options)]
+        options = [options_of_row.get(row, former) for row, former in enumerate(self._options)]
         self.env.set_options(options)
         self._options = options
 
     def was_reset_directly(self) -> bool:
-        return self.base.reset_infos is not self._own_reset_infos  # Each reset makes a new list.
+        return self.base.reset_infos is not self._reset_infos  # Each reset makes a new list.
 
-    def leave_bookmark(self, holders: list[object]) -> None:
+    def note_finish(self, followers: list[object]) -> None:
         """Note that these very objects are up to date with the matches."""
-        self._bookmark = WeakSet(holders), self.base.game_totals()
+        self._finish = WeakSet(followers), self.base.game_totals()
 
-    def take_bookmark(self, holders: list[object]) -> bool:
-        """Whether they still are. The bookmark is gone afterwards, so a run that breaks off leaves none."""
-        bookmark, self._bookmark = self._bookmark, None
-        if bookmark is None or self.was_reset_directly():
+    def can_continue(self, followers: list[object]) -> bool:
+        """Whether they still are. That is forgotten afterwards, so a run that breaks off leaves nothing up to date."""
+        finish, self._finish = self._finish, None
+        if finish is None or self.was_reset_directly():
             return False
-        return all(holder in bookmark[0] for holder in holders) and self.base.game_totals() == bookmark[1]
+        return all(follower in finish[0] for follower in followers) and self.base.game_totals() == finish[1]
 
 
 def _take(observations: Observations, rows: Array) -> Observations:

@@ -9,7 +9,7 @@ import pytest
 from rlgym_sb3.common.atomic_folders import FolderLayout, clear_drafts, write_folder
 from rlgym_sb3.common.errors import CannotWriteError
 
-LAYOUT = FolderLayout("key", "model", own=("code/*",), editable=("script",))
+LAYOUT = FolderLayout("key", "model", replaced=("code/*",), editable=("script",))
 FIRST = {"key": "key 1", "model": "model 1", "script": "script", "code/a": "a"}
 SECOND = {"key": "key 2", "model": "model 2", "script": "script", "lib/b": "b"}
 

@@ -3,6 +3,7 @@
 Each agent has the source that made it in `code/components/`, and `controls.json` holds what that release played.
 """
 
+import io
 import json
 import shutil
 import sys
@@ -59,10 +60,20 @@ def controls(bot):
 
 @pytest.mark.parametrize("former", stored_names._MOVED)
 def test_each_former_module_leads_to_one_that_exists(former):
-    import_module(stored_names.present_module(f"rlgym_sb3.{former}"))
+    import_module(stored_names.present_name(f"rlgym_sb3.{former}", "")[0])
 
 
-@pytest.mark.parametrize("name", ["with_a_hook", "with_twins", "with_a_task"])
+@pytest.mark.parametrize(("module", "name"), stored_names._RENAMED)
+def test_a_pickle_finds_a_renamed_class_and_its_methods(module, name):
+    def opened(name):
+        text = f"\x80\x04crlgym_sb3.{module}\n{name}\n."
+        return stored_names.MigratingUnpickler(io.BytesIO(text.encode("latin-1"))).load()
+
+    assert opened(name).__name__ == stored_names._RENAMED[module, name]
+    assert opened(f"{name}.__init__") is opened(name).__init__
+
+
+@pytest.mark.parametrize("name", ["with_a_hook", "with_twins", "with_a_task", "with_a_kept_state"])
 def test_an_agent_plays_as_it_did(name):
     np.testing.assert_allclose(controls(load_agent(FOLDER / name, trust=True)), CONTROLS[name], atol=2e-6)
 

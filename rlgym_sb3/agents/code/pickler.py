@@ -16,10 +16,10 @@ from typing import Any
 
 from rlgym_sb3.agents.code.excerpts import Excerpt, source_for_others
 from rlgym_sb3.agents.code.saved_code import KEPT_COPY, SavedCode, at_place, nested, renamed
-from rlgym_sb3.common.credentials import is_credential, with_placeholders
+from rlgym_sb3.common.credentials import is_credential, placeholder_for, with_placeholders
 from rlgym_sb3.common.importing import is_users_own
 from rlgym_sb3.common.pickling import ByValuePickler, CachedFunction, is_global_generator
-from rlgym_sb3.common.privacy import for_others, placeholder_for
+from rlgym_sb3.common.privacy import for_others
 from rlgym_sb3.common.trust import is_signed_here, require_trust, sign
 from rlgym_sb3.common.unique_names import numbered
 

@@ -20,7 +20,7 @@ from typing import Any
 from rlgym_sb3.common.credentials import with_credentials
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.global_generators import global_generator
-from rlgym_sb3.common.stored_names import present_module
+from rlgym_sb3.common.stored_names import MigratingUnpickler
 
 KEPT_COPY = " (kept copy "
 """Follows the name of a file in that of its opened code."""
@@ -49,17 +49,10 @@ class SavedCode:
         return _Unpickler(self).load()
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(MigratingUnpickler):
     def __init__(self, code: SavedCode) -> None:
         super().__init__(io.BytesIO(code.payload))
         self._sources = code.sources
-
-    def find_class(self, module: str, name: str) -> Any:
-        """An exported bot has its copy of this package under another name."""
-        package, dot, rest = present_module(module).partition(".")
-        return super().find_class(
-            f"{__name__.partition('.')[0]}{dot}{rest}" if package == "rlgym_sb3" else module, name
-        )
 
     def persistent_load(self, pid: Any) -> Any:
         match pid:

@@ -17,10 +17,10 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 from rlgym_sb3.agents.policy.spec import STOCK_CLASSES
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.stored_names import present_module
+from rlgym_sb3.common.stored_names import MigratingUnpickler, present_name
 from rlgym_sb3.common.trust import require_trust
 
-_STOCK_CLASSES = {f"{own.__module__}.{own.__qualname__}": own for own in STOCK_CLASSES.values()}
+_STOCK_CLASSES = {f"{kind.__module__}.{kind.__qualname__}": kind for kind in STOCK_CLASSES.values()}
 _UNSIGNED = "Such a file has no signature, so this holds even if you made it yourself"
 
 
@@ -42,7 +42,7 @@ def read_pickle(
         raise UsageError(f"{title} is damaged: {type(error).__name__}: {error!s:.200}") from error
     stream.seek(0)
     try:
-        return pick(_Runner(stream).load())
+        return pick(MigratingUnpickler(stream).load())
     except Exception as error:
         raise UsageError(f"{title} cannot be loaded: {type(error).__name__}: {error!s:.500}") from error
 
@@ -91,18 +91,12 @@ class _StandIn:
         self.items.append(item)
 
 
-class _Runner(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        return super().find_class(present_module(module), name)
-
-
 class _Describer(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> type[_StandIn]:
         if module.partition(".")[0] == "cloudpickle":
             raise _NotDataError("a function or a class of a script")
-        return type(
-            "StandIn", (_StandIn,), {"name": f"{present_module(module).replace('numpy._core.', 'numpy.core.')}.{name}"}
-        )
+        stored = ".".join(present_name(module, name)).replace("numpy._core.", "numpy.core.")
+        return type("StandIn", (_StandIn,), {"name": stored})
 
     def persistent_load(self, pid: Any) -> Any:
         raise _NotDataError("a reference to an object outside it")
@@ -126,7 +120,7 @@ class _Builder:
 
     def _build_anew(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {self.build(key): self.build(own) for key, own in value.items()}
+            return {self.build(key): self.build(item) for key, item in value.items()}
         if isinstance(value, list | tuple | set | frozenset):
             return type(value)(map(self.build, value))
         if isinstance(value, _StandIn):

@@ -87,7 +87,7 @@ class SavedModel:
         attributes = {name: self._attribute(name) for name in ("policy_class", "observation_space", "action_space")}
         # Any other mapping, such as an OrderedDict, is still a stand-in when it is picked from.
         kwargs = self._attribute(
-            "policy_kwargs", lambda own: PolicySpec.without_optimizer(own) if isinstance(own, dict) else own
+            "policy_kwargs", lambda kwargs: PolicySpec.without_optimizer(kwargs) if isinstance(kwargs, dict) else kwargs
         )
         return PolicySpec.of({**attributes, "policy_kwargs": kwargs, "use_sde": self._attribute("use_sde")})
 
@@ -111,6 +111,6 @@ def _is_normalised(seen: Array | Mapping[str, Array] | None, original: Any, spac
         return False
     if seen.shape != original.shape:
         return True
-    is_within = [((space.low <= own) & (own <= space.high)).all() for own in (original, seen)]
+    is_within = [((space.low <= array) & (array <= space.high)).all() for array in (original, seen)]
     has_lost_its_flags = (original == 1).sum() > 2 and not (seen == 1).any()
     return bool((is_within[0] and not is_within[1]) or (has_lost_its_flags and seen.dtype.kind == "f"))

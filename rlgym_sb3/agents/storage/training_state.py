@@ -50,25 +50,25 @@ class TrainingState:
         except (OSError, safetensors.SafetensorError) as error:
             raise UsageError(f"{file.with_name(STATE_FILE)} is missing or damaged: {error}") from None
         statistics, moments = (
-            {name.removeprefix(group): own for name, own in tensors.items() if name.startswith(group)}
+            {name.removeprefix(group): tensor for name, tensor in tensors.items() if name.startswith(group)}
             for group in ("statistics.", "adam.")
         )
-        trainer, settings = str(content.pop("trainer", "")), {str(key): own for key, own in content.items()}
+        trainer, settings = str(content.pop("trainer", "")), {str(key): value for key, value in content.items()}
         for key in sorted(settings.keys() - set(_SETTINGS)):
             raise UsageError(
                 f"{file}: {unknown_name('key', key, _SETTINGS)}; any other belongs in your own --conf-file."
             )
         optimizer = settings.get(_OPTIMIZER, {})
-        if not isinstance(optimizer, dict) or not all(isinstance(own, int | float) for own in optimizer.values()):
+        if not isinstance(optimizer, dict) or not all(isinstance(value, int | float) for value in optimizer.values()):
             raise UsageError(f"{file}: {_OPTIMIZER} takes only numbers here")
-        return cls(trainer, settings, {name: own.numpy() for name, own in statistics.items()}, moments)
+        return cls(trainer, settings, {name: tensor.numpy() for name, tensor in statistics.items()}, moments)
 
     def write(self, agent: Path) -> None:
         (folder := agent / TRAINING_FOLDER).mkdir()
         content = {"format_version": _FORMAT_VERSION, "trainer": self.trainer, **self.settings}
         (folder / _SETTINGS_FILE).write_text(yaml.dump(content, Dumper=Dumper, sort_keys=False), "utf-8")
-        tensors = {f"statistics.{name}": torch.from_numpy(np.array(own)) for name, own in self.statistics.items()}
-        tensors |= {f"adam.{name}": own.clone() for name, own in self.moments.items()}
+        tensors = {f"statistics.{name}": torch.from_numpy(np.array(array)) for name, array in self.statistics.items()}
+        tensors |= {f"adam.{name}": moment.clone() for name, moment in self.moments.items()}
         (folder / STATE_FILE).write_bytes(safetensors.torch.save(tensors))
 
     def give_moments_to(self, policy: Any) -> None:

@@ -23,8 +23,6 @@ from rlgym_sb3.common.validation import whole_number
 from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 
-USUAL_STEPS = 1_000_000
-
 _ROLLOUT_STEPS = 2048
 _SHORTEST_ROLLOUT, _LONGEST_ROLLOUT = 16, 256
 # The student plays the rest alone, so that its critic learns the value of its own play.
@@ -74,13 +72,14 @@ def distill(
     model._last_obs = None  # Makes learn() reset the env, even if it is told to go on.
     observer = observer_for(teacher, model.env, rng)
     collector = Collector(model.env, observer, Teacher(teacher.policy, n_rows, rng), student, model.gamma, rng)
-    update = StudentUpdate(student, rng)
+    optimizer = torch.optim.Adam(student.network.parameters())
     with _past_played_by(model) as renew_past:
         for start in range(0, total, length):
             end, share_done = min(start + length, total), start / total
             renew_past()
             rollout = collector.play(end - start, teachers_share=max(0, 1 - share_done / _SHARE_WITH_TEACHER))
-            update.learn(rollout, share_left=1 - share_done)
+            optimizer.param_groups[0]["lr"] = _LEARNING_RATE * (1 - share_done)
+            _update(student, optimizer, rollout, rng)
             if report is not None and report(_progress(end * n_rows, rollout, student.distribution)) is False:
                 break
 
@@ -105,24 +104,16 @@ def _past_played_by(model: BaseAlgorithm) -> Iterator[Callable[[], None]]:
         past.pool = pool
 
 
-class StudentUpdate:
-    def __init__(self, student: PolicyModule, rng: np.random.Generator) -> None:
-        self._student = student
-        self._rng = rng
-        self._optimizer = torch.optim.Adam(student.network.parameters())
-
-    def learn(self, rollout: Rollout, share_left: float) -> None:
-        """The learning rate falls with the share of the steps that is left."""
-        student, optimizer = self._student, self._optimizer
-        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * share_left
-        # Large rewards must not drown the advice in layers that the actor and the critic share.
-        scale = rollout.returns.square().mean().clamp(min=1)
-        student.network.set_training_mode(True)
-        for _ in range(_EPOCHS):
-            for steps, returns, memory in rollout.batches(_BATCH_SIZE, student.is_recurrent, self._rng):
-                output = student(steps.inputs, steps.masks, memory, episode_starts=steps.is_new, with_value=True)
-                critics_loss = (output.value - returns).square().mean() / scale
-                torch.autograd.backward(student.distribution.loss(steps.advice, output.parameters) + critics_loss)
-                optimizer.step()
-                optimizer.zero_grad()
-        student.network.set_training_mode(False)
+def _update(student: PolicyModule, optimizer: torch.optim.Adam, rollout: Rollout, rng: np.random.Generator) -> None:
+    """Fits the student's actor to the teacher's advice, and its critic to the returns."""
+    # Large rewards must not drown the advice in layers that the actor and the critic share.
+    scale = rollout.returns.square().mean().clamp(min=1)
+    student.network.set_training_mode(True)
+    for _ in range(_EPOCHS):
+        for steps, returns, memory in rollout.batches(_BATCH_SIZE, student.is_recurrent, rng):
+            output = student(steps.inputs, steps.masks, memory, episode_starts=steps.is_new, with_value=True)
+            critics_loss = (output.value - returns).square().mean() / scale
+            torch.autograd.backward(student.distribution.loss(steps.advice, output.parameters) + critics_loss)
+            optimizer.step()
+            optimizer.zero_grad()
+    student.network.set_training_mode(False)

@@ -1,7 +1,7 @@
 """Collects rollouts in the student's env, in which the teacher makes some of the decisions."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from rlgym_sb3.agents.policy.module import PolicyModule, PolicyOutput, TensorObservations
 from rlgym_sb3.agents.policy.preprocessing import Memory
 from rlgym_sb3.algorithms.distillation.teacher import Teacher, TeacherObservation
-from rlgym_sb3.backends.buffers import Array, map_arrays
+from rlgym_sb3.backends.buffers import Array, Observations, map_arrays
 
 # The model's own was chosen for rollouts of another length.
 _GAE_LAMBDA = 0.95
@@ -47,24 +47,26 @@ class Rollout(NamedTuple):
         order = torch.as_tensor(rng.permutation(len(runs)), device=runs.device)
         for chosen in order.tensor_split(min(len(runs), max(1, len(self.returns) // size))):
             indices = runs[chosen].flatten()
-            steps = RolloutSteps(*(take_rows(part, indices) for part in self.steps))
-            yield steps, self.returns[indices], take_rows(self.memory, chosen)
+            steps = RolloutSteps(*(_take_rows(part, indices) for part in self.steps))
+            yield steps, self.returns[indices], _take_rows(self.memory, chosen)
 
 
-def by_row(by_step: Sequence[Any]) -> Any:
+def _by_row(by_step: Sequence[Any]) -> Any:
     """Joins the tensors, dicts of tensors or Nones of successive steps in a rollout's order."""
     if isinstance(by_step[0], dict):
-        return {key: by_row([step[key] for step in by_step]) for key in by_step[0]}
+        return {key: _by_row([step[key] for step in by_step]) for key in by_step[0]}
     return None if by_step[0] is None else torch.stack(list(by_step), dim=1).flatten(0, 1)
 
 
-def take_rows(part: Any, indices: Tensor) -> Any:
+def _take_rows(part: Any, indices: Tensor) -> Any:
     if isinstance(part, dict):
         return {key: tensor[indices] for key, tensor in part.items()}
     return None if part is None else part[indices]
 
 
 class Collector:
+    """Plays the student's env, and notes the teacher's advice for each step."""
+
     def __init__(
         self,
         env: VecEnv,
@@ -81,7 +83,7 @@ class Collector:
         self._gamma = gamma
         self._rng = rng
         with observer.under(env) as watched:
-            self._inputs = student.as_tensors(watched.reset())
+            self._inputs = student.as_tensors(cast(Observations, watched.reset()))
         self._is_new = np.ones(env.num_envs, bool)
         self._memory = student.blank_memory(env.num_envs)
 
@@ -93,10 +95,10 @@ class Collector:
         steps, outputs, rewards = zip(*(self._step(teachers_share) for _ in range(length)), strict=True)
         values = [output.value for output in outputs]
         return Rollout(
-            RolloutSteps(*map(by_row, zip(*steps, strict=True))),
-            by_row(self._returns(rewards, values, [step.is_new for step in steps])),
-            by_row([output.parameters for output in outputs]),
-            by_row(values),
+            RolloutSteps(*map(_by_row, zip(*steps, strict=True))),
+            _by_row(self._returns(rewards, values, [step.is_new for step in steps])),
+            _by_row([output.parameters for output in outputs]),
+            _by_row(values),
             first_memory,
             length,
         )
@@ -114,15 +116,15 @@ class Collector:
         actions = student.sample(torch.where(is_teachers, advice, output.parameters), noise).cpu().numpy()
         with self._observer.under(self._env) as watched:
             observations, rewards, self._is_new, infos = watched.step(actions)
-        self._inputs, self._memory = student.as_tensors(observations), output.memory
+        self._inputs, self._memory = student.as_tensors(cast(Observations, observations)), output.memory
         return steps, output, student.as_tensors(rewards).float() + self._gamma * self._values_cut_off(infos)
 
     def _values_cut_off(self, infos: list[dict[str, Any]]) -> Tensor:
         """What each row could still have earned if a time limit has just ended its episode."""
         values = torch.zeros(len(infos), device=self._student.device)
         if rows := [row for row in np.flatnonzero(self._is_new).tolist() if infos[row].get("TimeLimit.truncated")]:
-            inputs = by_row([self._student.as_tensors(_as_row(infos[row]["terminal_observation"])) for row in rows])
-            values[rows] = self._values(inputs, None, take_rows(self._memory, torch.tensor(rows)))
+            inputs = _by_row([self._student.as_tensors(_as_row(infos[row]["terminal_observation"])) for row in rows])
+            values[rows] = self._values(inputs, None, _take_rows(self._memory, torch.tensor(rows)))
         return values
 
     def _returns(self, rewards: tuple[Tensor, ...], values: list[Tensor], is_new: list[Tensor]) -> list[Tensor]:
@@ -139,5 +141,5 @@ class Collector:
         return values
 
 
-def _as_row(observation: Any) -> Array | dict[str, Array]:
+def _as_row(observation: Any) -> Observations:
     return map_arrays(lambda part: np.asarray(part)[None], observation)

@@ -1,7 +1,6 @@
 """What the teacher observes of each row of the student's env, and what it would do there."""
 
 import dataclasses
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -28,7 +27,7 @@ class TeacherInput(NamedTuple):
     masks: Array | None
 
 
-class TeacherObservation(VecEnvWrapper, ABC):
+class TeacherObservation(VecEnvWrapper):
     """Lies under all of the student's wrappers, and changes nothing that passes through it."""
 
     seen: list[TeacherInput]
@@ -63,24 +62,18 @@ class TeacherObservation(VecEnvWrapper, ABC):
         finally:
             innermost.venv = self.venv
 
-    @abstractmethod
-    def _look(self, observations: Any, is_new: Array) -> list[TeacherInput]: ...
+    def _look(self, observations: Any, is_new: Array) -> list[TeacherInput]:
+        """A teacher that has no game takes the env's own observations."""
+        masks = np.array(self.venv.env_method("action_masks")) if self._teacher.policy.is_masked else None
+        return [TeacherInput(np.arange(self.num_envs), observations, masks)]
 
 
 def observer_for(teacher: Agent, env: VecEnv, rng: np.random.Generator) -> TeacherObservation:
     base, game = env.unwrapped, teacher.training_spec.game
     if game is None:
-        return _FromEnv(base, teacher)
+        return TeacherObservation(base, teacher)
     assert isinstance(base, RLGymVecEnv)
     return _FromGameState(base, teacher, game.components, rng)
-
-
-class _FromEnv(TeacherObservation):
-    """The env's own observations, for a teacher that has no game."""
-
-    def _look(self, observations: Any, is_new: Array) -> list[TeacherInput]:
-        masks = np.array(self.venv.env_method("action_masks")) if self._teacher.policy.is_masked else None
-        return [TeacherInput(np.arange(self.num_envs), observations, masks)]
 
 
 class _FromGameState(TeacherObservation):
@@ -88,7 +81,7 @@ class _FromGameState(TeacherObservation):
 
     def __init__(self, venv: RLGymVecEnv, teacher: Agent, components: Components, rng: np.random.Generator) -> None:
         super().__init__(venv, teacher)
-        self._row_batch, self._cars = venv._batch, venv._origin.cars
+        self._backend, self._cars = venv._backend, venv._origin.cars
         shapes = self._cars.shapes
         self._cars.hold_teams(range(len(shapes)))
         first_cars = self._cars.first_rows()
@@ -121,9 +114,9 @@ class _FromGameState(TeacherObservation):
 
     def _row_of_car(self) -> Array:
         """-1 for the cars of opponents, which change sides between episodes."""
-        batch, rows = self._row_batch, np.arange(self.num_envs)
+        backend, rows = self._backend, np.arange(self.num_envs)
         row_of_car = np.full(len(self._cars.buffers.rewards), -1)
-        row_of_car[batch._car_of_row if isinstance(batch, OpponentsBackend) else rows] = rows
+        row_of_car[backend._car_of_row if isinstance(backend, OpponentsBackend) else rows] = rows
         return row_of_car
 
     @contextmanager

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -34,23 +34,28 @@ def learn_together(
     :param callbacks: By name, what `learn()` takes as `callback`.
     :param reset_num_timesteps: With False, the models' counters go on from the last call, and so do the episodes.
     """
-    views = views_of(models)
-    budgets = budgets_of(list(models), total_timesteps, frozen)
-    callback_lists = callbacks_of(list(models), callbacks)
+    views = _views_of(models)
+    budgets = _budgets_of(list(models), total_timesteps, frozen)
+    callback_lists = _callbacks_of(list(models), callbacks)
     learners = [
         Learner(name, model, views[name], budgets.get(name), callback_lists[name], reset_num_timesteps)
         for name, model in models.items()
     ]
     shared = learners[0].view.shared
-    is_up_to_date = shared.take_bookmark(_place_holders(learners))
+    # Each model knows where the episodes stand, and so do the wrappers on its view.
+    followers: list[object] = [follower for learner in learners for follower in (learner.model, learner.env)]
+    is_up_to_date = shared.can_continue(followers)
     if reset_num_timesteps or not is_up_to_date or any(model._last_obs is None for model in models.values()):
         observations = shared.reset()
         for learner in learners:
             learner.restart_from(observations[learner.view.name])
-    with _driving(shared, learners):
-        has_finished = _play(shared, learners)
-    if has_finished:
-        shared.leave_bookmark(_place_holders(learners))
+    with ExitStack() as undo:
+        for learner in learners:
+            learner.view.driver = learner
+            undo.callback(setattr, learner.view, "driver", None)
+            undo.callback(learner.cancel)
+        if _play(shared, learners):
+            shared.note_finish(followers)
     for learner in learners:
         learner.end_training()
 
@@ -69,29 +74,7 @@ def _play(shared: SharedEnv, learners: list[Learner]) -> bool:
             learner.result = results[learner.view.name]
 
 
-@contextmanager
-def _driving(shared: SharedEnv, learners: list[Learner]) -> Iterator[None]:
-    """However it is left, the threads have ended and the views are free again."""
-    try:
-        shared.is_in_use = True
-        for learner in learners:
-            learner.view.driver = learner
-        yield
-    finally:
-        # A stack goes on through a second Ctrl-C. It runs backwards, so a learner in mid-turn is stopped first.
-        with ExitStack() as undo:
-            undo.callback(setattr, shared, "is_in_use", False)
-            for learner in sorted(learners, key=lambda learner: learner.has_turn):
-                undo.callback(setattr, learner.view, "driver", None)
-                undo.callback(learner.cancel)
-
-
-def _place_holders(learners: list[Learner]) -> list[object]:
-    """Whatever knows where the episodes stand: each model, and the wrappers on its view."""
-    return [holder for learner in learners for holder in (learner.model, learner.env)]
-
-
-def views_of(models: Any) -> dict[str, GroupEnv]:
+def _views_of(models: Any) -> dict[str, GroupEnv]:
     """Each model's view. Together they are exactly those of one split."""
     if not isinstance(models, Mapping) or not models or not all(isinstance(name, str) for name in models):
         raise UsageError(f"models must be a dict by name, such as {{'blue': ..., 'orange': ...}}, not {models!r:.200}")
@@ -107,12 +90,12 @@ def views_of(models: Any) -> dict[str, GroupEnv]:
         model_on[view.name] = name
     if unplayed := [group for group in shared.groups.rows if group not in model_on]:
         raise UsageError(f"every view needs a model, and these have none: {unplayed}")
-    if shared.is_in_use:
+    if views[first].driver is not None:
         raise UsageError("learn_together is already running on these views")
     return views
 
 
-def budgets_of(names: list[str], total_timesteps: Any, frozen: Any) -> dict[str, int]:
+def _budgets_of(names: list[str], total_timesteps: Any, frozen: Any) -> dict[str, int]:
     """The steps of each model that is to learn."""
     if not isinstance(frozen, Iterable):
         raise UsageError(f"frozen must be a list of the models' names, not {frozen!r:.200}")
@@ -135,13 +118,13 @@ def budgets_of(names: list[str], total_timesteps: Any, frozen: Any) -> dict[str,
     return budgets
 
 
-def callbacks_of(names: list[str], callbacks: Any) -> dict[str, list[BaseCallback]]:
+def _callbacks_of(names: list[str], callbacks: Any) -> dict[str, list[BaseCallback]]:
     callbacks = {} if callbacks is None else callbacks
     if not isinstance(callbacks, Mapping):
         raise UsageError(f"callbacks must be a dict by model, such as {{{names[0]!r}: ...}}, not {callbacks!r:.200}")
     _require_known("callbacks", callbacks, names)
     lists = {name: _callback_list(name, callbacks.get(name)) for name in names}
-    for callback, count in Counter(each for own in lists.values() for each in set(_flattened(own))).items():
+    for callback, count in Counter(each for listed in lists.values() for each in set(_flattened(listed))).items():
         if count > 1:
             raise UsageError(f"one {type(callback).__name__} is given to {count} models: make one for each")
     return lists

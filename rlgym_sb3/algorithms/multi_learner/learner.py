@@ -1,5 +1,6 @@
 """One model's part in a run: its stock `learn()`, and then play until the others have finished."""
 
+import contextvars
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 import torch
-from sb3_contrib import RecurrentPPO
+from greenlet import getcurrent, greenlet
 from sb3_contrib.common.maskable.utils import get_action_masks
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
@@ -17,7 +18,6 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from rlgym_sb3.agents.policy.module import PolicyModule, lstm_states_in, memory_of
 from rlgym_sb3.agents.policy.preprocessing import Memory
-from rlgym_sb3.algorithms.multi_learner.turns import TurnThread
 from rlgym_sb3.backends.buffers import Array, Observations
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.split_env import GroupEnv
@@ -47,6 +47,8 @@ class _WatchedCallbacks(CallbackList):
 class Learner:
     """Drives the model's view. A turn takes it from one step's `result` to the `actions` of the next.
 
+    `learn()` runs in a greenlet, which lets it wait in the middle of a step while the other models take their turns.
+
     :param budget: The steps to learn for, or None for a frozen model.
     """
 
@@ -69,15 +71,12 @@ class Learner:
         self._budget, self._reset_num_timesteps = budget, reset_num_timesteps
         self._callbacks = _WatchedCallbacks(callbacks)
         self._first_observations: Observations | None = None
-        self._thread = TurnThread(f"rlgym-sb3-learner-{name}", self._play)
+        self._greenlet = greenlet(self._play)
+        self._greenlet.gr_context = contextvars.copy_context()
 
     @property
     def asked_to_stop(self) -> bool:
         return self._callbacks.asked_to_stop
-
-    @property
-    def has_turn(self) -> bool:
-        return self._thread.has_turn
 
     def restart_from(self, observations: Observations) -> None:
         """Make the model reset its wrappers, and find these behind them."""
@@ -85,26 +84,23 @@ class Learner:
         self._first_observations = observations
 
     def take_turn(self) -> None:
-        self._thread.take_turn()
-        if self._thread.error is not None:
-            raise self._named(self._thread.error)
-        if self.view.shared.was_reset_directly():
-            raise self._named(UsageError(f"The env was reset while the models were playing. {_EVALUATION_ADVICE}"))
+        with self._naming_errors():
+            self._greenlet.switch()
+            if self.view.shared.was_reset_directly():
+                raise UsageError(f"The env was reset while the models were playing. {_EVALUATION_ADVICE}")
 
     def cancel(self) -> None:
-        self._thread.cancel()
+        """Unwind whatever is waiting for its next turn."""
+        self._greenlet.throw()
 
     def end_training(self) -> None:
         """Tell the callbacks that it is over, as `learn()` would have if it had been one of them that said so."""
         if self._callbacks.is_training:
-            try:
+            with self._naming_errors():
                 self._callbacks.on_training_end()
-            except Exception as error:
-                self._named(error)
-                raise
 
     def reset(self) -> Observations:
-        self._require_own_thread()
+        self._require_turn()
         observations, self._first_observations = self._first_observations, None
         if observations is None:
             raise UsageError(
@@ -114,9 +110,11 @@ class Learner:
         return observations
 
     def step(self, actions: Array) -> VecEnvStepReturn:
-        self._require_own_thread()
+        self._require_turn()
         self.actions = actions
-        self._thread.pause()
+        assert self._greenlet.parent is not None
+        with torch.inference_mode(False):  # The models share a thread, and so would share one's `no_grad`.
+            self._greenlet.parent.switch()
         return self.result
 
     def _play(self) -> None:
@@ -126,25 +124,30 @@ class Learner:
             )
             self.is_learning = False
         if not self.asked_to_stop:
-            act_until_cancelled(self.model, self.env)
+            _act_until_cancelled(self.model, self.env)
 
-    def _require_own_thread(self) -> None:
-        if not self._thread.is_current():
+    def _require_turn(self) -> None:
+        if getcurrent() is not self._greenlet:
             raise UsageError(
                 f"Only {self.name!r} can step or reset the view {self.view.name!r} while the models are playing. "
                 f"{_EVALUATION_ADVICE}"
             )
 
-    def _named(self, error: BaseException) -> BaseException:
-        """The same exception, so that its type and its traceback are kept."""
-        note = f"This came from the model {self.name!r} ({type(self.model).__name__}) in learn_together."
-        vars(error).setdefault("__notes__", []).append(note)
-        if sys.version_info < (3, 11):  # Its tracebacks do not show notes.
-            print(note, file=sys.stderr)
-        return error
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        """The exception stays the same, so that its type and its traceback are kept."""
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            note = f"This came from the model {self.name!r} ({type(self.model).__name__}) in learn_together."
+            vars(error).setdefault("__notes__", []).append(note)
+            if sys.version_info < (3, 11):  # Its tracebacks do not show notes.
+                print(note, file=sys.stderr)
+            raise
 
 
-def act_until_cancelled(model: BaseAlgorithm, env: VecEnv) -> NoReturn:
+def _act_until_cancelled(model: Any, env: VecEnv) -> NoReturn:
+    """Its place in the episodes is kept in the attributes that `learn()` uses, so either can take over."""
     model.policy.set_training_mode(False)
     policy = PolicyModule(model.policy)
     rng = np.random.default_rng(int(torch.randint(2**62, ())))  # It follows the model's seed.
@@ -156,7 +159,7 @@ def act_until_cancelled(model: BaseAlgorithm, env: VecEnv) -> NoReturn:
             observations, _, dones, _ = env.step(actions)
             # Only now, since the last decision of a run is never played.
             _note_place(model, observations, dones)
-            if isinstance(model, RecurrentPPO):
+            if policy.is_recurrent:
                 model._last_lstm_states = lstm_states_in(memory)
 
 
@@ -166,7 +169,7 @@ def _decide(model: Any, policy: PolicyModule, env: VecEnv, rng: np.random.Genera
     if not hasattr(getattr(model.policy, "actor", model.policy), "action_dist"):
         return model.predict(model._last_obs)[0], {}  # Any exploration, such as DQN's, is the algorithm's.
     masks, memory, starts = get_action_masks(env) if policy.is_masked else None, {}, None
-    if isinstance(model, RecurrentPPO):
+    if policy.is_recurrent:
         memory = memory_of(*chain(*model._last_lstm_states))
         starts = policy.as_tensors(np.asarray(model._last_episode_starts))
     # The critic's memory is kept up too, as the model may learn again in mid-episode.

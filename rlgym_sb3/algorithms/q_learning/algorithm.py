@@ -29,51 +29,7 @@ from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import TrainingError, UsageError
 
 
-class ExploringByRow(OffPolicyAlgorithm):
-    """Stock DQN and QRDQN make one draw for all rows, so that all of them explore or none does."""
-
-    exploration_rate: float
-    exploration_schedule: Schedule
-
-    def predict(
-        self,
-        observation: Array | dict[str, Array],
-        state: tuple[Array, ...] | None = None,
-        episode_start: Array | None = None,
-        deterministic: bool = False,
-    ) -> tuple[Array, tuple[Array, ...] | None]:
-        """The greedy actions. Unless `deterministic`, each is a random one with a chance of `exploration_rate`."""
-        actions, state = self.policy.predict(observation, state, episode_start, deterministic)
-        if not deterministic:
-            explores = np.random.random(actions.shape) < self.exploration_rate
-            actions = np.where(explores, self._random_actions(actions.shape), actions)
-        return actions, state
-
-    def _sample_action(
-        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
-    ) -> tuple[Array, Array]:
-        if self.num_timesteps >= learning_starts:
-            return super()._sample_action(learning_starts, action_noise, n_envs)
-        actions = self._random_actions((n_envs,))
-        return actions, actions
-
-    def _random_actions(self, shape: tuple[int, ...]) -> Array:
-        assert isinstance(self.action_space, spaces.Discrete)
-        return np.random.randint(int(self.action_space.n), size=shape, dtype=np.int64)
-
-    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
-        prepared = super()._setup_learn(*args, **kwargs)
-        # SB3 does this only after a step, which leaves the first step of every row greedy.
-        self._update_current_progress_remaining(self.num_timesteps, max(self._total_timesteps, 1))
-        self._follow_exploration_schedule()
-        return prepared
-
-    def _follow_exploration_schedule(self) -> None:
-        self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
-        self.logger.record("rollout/exploration_rate", self.exploration_rate)
-
-
-class QLearning(ExploringByRow):
+class QLearning(OffPolicyAlgorithm):
     """Goes before the stock algorithm among a class's bases, and passes its other arguments on to that.
 
     It adds only plain numbers to a saved model, so the stock class can load one without this package.
@@ -87,6 +43,8 @@ class QLearning(ExploringByRow):
 
     batch_norm_stats: list[torch.Tensor]
     batch_norm_stats_target: list[torch.Tensor]
+    exploration_rate: float
+    exploration_schedule: Schedule
     max_grad_norm: Any
     target_update_interval: int
 
@@ -133,6 +91,39 @@ class QLearning(ExploringByRow):
         """The file may have been saved with or without priorities. This model's settings decide how they are used."""
         super().load_replay_buffer(path, truncate_last_traj)
         self._prioritise_if_asked()
+
+    def predict(
+        self,
+        observation: Array | dict[str, Array],
+        state: tuple[Array, ...] | None = None,
+        episode_start: Array | None = None,
+        deterministic: bool = False,
+    ) -> tuple[Array, tuple[Array, ...] | None]:
+        """The greedy actions. Unless `deterministic`, each is a random one with a chance of `exploration_rate`.
+
+        Each row draws for itself. Stock DQN and QRDQN make one draw, so that all rows explore or none does.
+        """
+        actions, state = self.policy.predict(observation, state, episode_start, deterministic)
+        if not deterministic:
+            explores = np.random.random(actions.shape) < self.exploration_rate
+            actions = np.where(explores, self._random_actions(actions.shape), actions)
+        return actions, state
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[Array, Array]:
+        if self.num_timesteps >= learning_starts:
+            return super()._sample_action(learning_starts, action_noise, n_envs)
+        actions = self._random_actions((n_envs,))
+        return actions, actions
+
+    def _random_actions(self, shape: tuple[int, ...]) -> Array:
+        assert isinstance(self.action_space, spaces.Discrete)
+        return np.random.randint(int(self.action_space.n), size=shape, dtype=np.int64)
+
+    def _follow_exploration_schedule(self) -> None:
+        self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
+        self.logger.record("rollout/exploration_rate", self.exploration_rate)
 
     def _uniform_loss(self, batch_size: int) -> torch.Tensor:
         assert self.replay_buffer is not None
@@ -189,7 +180,11 @@ class QLearning(ExploringByRow):
         resets_env = reset_num_timesteps or self._last_obs is None
         if resets_env and isinstance(self.replay_buffer, NStepReplayBuffer):
             end_unfinished_episodes(self.replay_buffer)
-        return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
+        prepared = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar)
+        # SB3 does this only after a step, which leaves the first step of every row greedy.
+        self._update_current_progress_remaining(self.num_timesteps, max(self._total_timesteps, 1))
+        self._follow_exploration_schedule()
+        return prepared
 
     def _prioritise_if_asked(self) -> None:
         if self.prioritized_replay:

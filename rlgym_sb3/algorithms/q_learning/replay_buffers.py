@@ -56,11 +56,6 @@ class Priorities:
         """
         return self._tree.draw(np.random.random(count), beta)
 
-    def clear(self) -> None:
-        self.values[:] = 0
-        self.highest = 1.0
-        self._tree = SumTree(len(self.values), self.alpha)
-
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tree"}
 
@@ -89,7 +84,7 @@ class PrioritisedReplayBuffer(ReplayBuffer):
 
     def reset(self) -> None:
         super().reset()
-        self.priorities.clear()
+        self.priorities.restore(np.zeros_like(self.priorities.values), 1.0)
 
     def sample_by_priority(self, batch_size: int, beta: float, env: VecNormalize | None = None) -> PrioritisedBatch:
         slots, weights = self.priorities.draw(batch_size, beta)
@@ -132,7 +127,7 @@ def prioritise(buffer: ReplayBuffer, alpha: float) -> PrioritisedReplayBuffer:
 
 
 def read_transitions(buffer: ReplayBuffer, slots: Array, normaliser: VecNormalize | None) -> Transitions:
-    """What `buffer.sample` would return if it drew `slots`."""
+    """What `buffer.sample` would return if it drew `slots`. SB3's own sampling insists on drawing the rows itself."""
     if isinstance(buffer, NStepReplayBuffer):
         last_slots, rewards, discounts = _follow_episodes(buffer, slots, normaliser)
     else:

@@ -6,7 +6,7 @@ import statistics
 import warnings
 from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from operator import methodcaller
 from typing import Any
 
@@ -17,7 +17,7 @@ from rlgym_sb3.backends.base import DrivableBackend, EpisodeTotals, Mix, T, requ
 from rlgym_sb3.backends.buffers import Array, BufferLayout
 from rlgym_sb3.backends.workers.env_probe import EnvProbe, ProbeSettings, allot, draws_allowed, matches_that_begin_alike
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
-from rlgym_sb3.backends.workers.hosts import CallerHost, Host, ProcessHost
+from rlgym_sb3.backends.workers.hosts import CallerHost, ProcessHost, Request, pack_env_spec
 from rlgym_sb3.backends.workers.match import RLGymMatch
 from rlgym_sb3.backends.workers.match_group import MatchGroup
 from rlgym_sb3.backends.workers.reward_terms import OTHER
@@ -35,7 +35,10 @@ _GROWTH_WORTH_EXTRAPOLATING = 16_000_000
 
 
 class WorkerBackend(DrivableBackend):
-    """:param env_specs: Repeated in turn until there are `n_matches`."""
+    """Plays RLGym envs in worker processes or, with no workers, in the caller's.
+
+    :param env_specs: Repeated in turn until there are `n_matches`.
+    """
 
     def __init__(
         self,
@@ -57,7 +60,7 @@ class WorkerBackend(DrivableBackend):
         n_groups = max(n_workers, 1)
         self._groups = [range(*ends) for ends in pairwise(n_matches * i // n_groups for i in range(n_groups + 1))]
         self._metric_names: list[list[str]] = [[] for _ in self._groups]
-        self._host: Host = ProcessHost(self._groups, timeout) if n_workers else CallerHost()
+        self._host = ProcessHost(self._groups, timeout) if n_workers else CallerHost()
         try:
             settings = ProbeSettings(
                 resets=max(2, math.ceil(_PROBE_RESETS / n_matches)),
@@ -85,11 +88,10 @@ class WorkerBackend(DrivableBackend):
     def hold_teams(self, matches: Sequence[int]) -> None:
         frequency = {shape: count / self._shapes_seen.total() for shape, count in self._shapes_seen.items()}
         teams = {match: (shape, draws_allowed(frequency[shape])) for match in matches if (shape := self.shapes[match])}
-        self._host.ask([methodcaller("hold_teams", teams)] * len(self._groups))
+        self._ask_all(methodcaller("hold_teams", teams))
 
     def records(self, matches: Sequence[int]) -> Array:
-        replies = self._host.ask([methodcaller("records", share) if share else None for share in self._shares(matches)])
-        records, ticks = zip(*filter(None, replies), strict=True)
+        records, ticks = zip(*self._ask_about(matches, "records"), strict=True)
         if max(ticks):
             self.step_ticks = max(*ticks, 0 if self.step_ticks == math.inf else self.step_ticks)
         return np.frombuffer(bytearray().join(records), np.uint8).reshape(len(matches), -1)
@@ -97,7 +99,7 @@ class WorkerBackend(DrivableBackend):
     def lead_in(self, actions: Array) -> None:
         self._host.settle()
         self.buffers.actions[:] = actions
-        self._host.ask([MatchGroup.lead_in] * len(self._groups))
+        self._ask_all(MatchGroup.lead_in)
 
     def finish_step(self) -> None:
         self._host.finish_step()
@@ -109,24 +111,20 @@ class WorkerBackend(DrivableBackend):
 
     def action_masks(self) -> Array:
         """Worked out only when asked for, so that an algorithm without masks pays nothing for them."""
-        self._host.ask([MatchGroup.write_masks] * len(self._groups))
+        self._ask_all(MatchGroup.write_masks)
         return self.buffers.action_masks
 
     def weights(self, mix: Mix) -> dict[str, float]:
-        return dict(ChainMap(*self._host.ask([methodcaller("weights", mix)] * len(self._groups))))
+        return dict(ChainMap(*self._ask_all(methodcaller("weights", mix))))
 
     def set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
-        self._host.ask([methodcaller("set_weights", mix, weights)] * len(self._groups))
+        self._ask_all(methodcaller("set_weights", mix, weights))
 
     def game_counts(self) -> Array:
-        return np.concatenate(self._host.ask([MatchGroup.game_counts] * len(self._groups)))
+        return np.concatenate(self._ask_all(MatchGroup.game_counts))
 
     def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
-        shares = self._shares(matches)
-        replies = self._host.ask([methodcaller("call", function, share) if share else None for share in shares])
-        results: dict[int, T] = {}
-        for share, reply in zip(shares, replies, strict=True):
-            results.update(zip(share, reply or (), strict=True))
+        results = dict(chain.from_iterable(self._ask_about(matches, "call", function)))
         return [results[number] for number in matches]
 
     def inspect_first(self, function: Callable[[RLGymMatch], T]) -> T:
@@ -139,27 +137,29 @@ class WorkerBackend(DrivableBackend):
         # The mapping lasts as long as any array over it.
         vars(self).clear()
 
-    def _shares(self, matches: Sequence[int]) -> list[list[int]]:
-        return [[number for number in matches if number in group] for group in self._groups]
+    def _ask_all(self, request: Request) -> list[Any]:
+        return self._host.ask([request] * len(self._groups))
+
+    def _ask_about(self, matches: Sequence[int], method: str, *arguments: Any) -> list[Any]:
+        """The answers of the groups that have any of `matches`, each of which is given its share of them."""
+        shares = ([number for number in matches if number in group] for group in self._groups)
+        replies = self._host.ask([methodcaller(method, share, *arguments) if share else None for share in shares])
+        return [reply for reply in replies if reply is not None]
 
     def _metrics(self) -> list[dict[str, Any]]:
         in_use = self.buffers.metrics_in_use.tolist()
         if not any(in_use):
             return [{} for _ in range(len(self.buffers.rewards))]
         if in_use != [len(names) for names in self._metric_names]:
-            self._metric_names = self._host.ask([MatchGroup.metric_names] * len(self._groups))
+            self._metric_names = self._ask_all(MatchGroup.metric_names)
         tables = (self.buffers.metrics[rows] for rows in self._rows_of_group)
         return [info for pair in zip(self._metric_names, tables, strict=True) for info in read_metrics(*pair)]
 
     def _build(self, env_specs: Sequence[EnvSpec], seeds: Sequence[int], settings: ProbeSettings) -> list[EnvProbe]:
         """Build one match a worker at a time, so that a timeout and a lack of memory both show early."""
-        packed = {
-            id(env_spec): self._host.pack(env_spec)
-            for env_spec in {id(env_spec): env_spec for env_spec in env_specs}.values()
-        }
-        shares = [
-            {number: packed[id(env_specs[number % len(env_specs)])] for number in group} for group in self._groups
-        ]
+        distinct = {id(env_spec): env_spec for env_spec in env_specs}
+        sent = {key: pack_env_spec(env_spec) if self.n_workers else env_spec for key, env_spec in distinct.items()}
+        shares = [{number: sent[id(env_specs[number % len(env_specs)])] for number in group} for group in self._groups]
         self._host.ask([methodcaller("take_env_specs", share) for share in shares])
 
         by_group: list[list[EnvProbe]] = [[] for _ in self._groups]
@@ -187,8 +187,7 @@ class WorkerBackend(DrivableBackend):
         return all_probes
 
     def _next_starts(self, matches: list[int]) -> list[Array]:
-        requests = [methodcaller("next_starts", share) if share else None for share in self._shares(matches)]
-        return [start for reply in self._host.ask(requests) for start in reply or ()]
+        return [start for reply in self._ask_about(matches, "next_starts") for start in reply]
 
     def _lay_out(
         self,

@@ -12,11 +12,9 @@ RewardReducer = Callable[[Any], float]
 
 @dataclass(frozen=True)
 class EnvSpec:
+    """The factory of a match, with the functions that `RLGymVecEnv` was given to run beside it."""
+
     factory: Factory
     reward_reducer: RewardReducer | None = None
     metrics: MetricsFunction | None = None
     action_masks: MaskFunction | None = None
-
-    def open(self) -> "EnvSpec":
-        """Itself, so that it can stand where a `CloudpickleWrapper` of it does."""
-        return self

@@ -7,7 +7,7 @@ import traceback
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
-from typing import IO, Any, NamedTuple, NoReturn, Protocol
+from typing import IO, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -46,7 +46,7 @@ _TORCH_WARNING = (
 Request = Callable[[MatchGroup], Any]
 
 # Any other message but CLOSE is a pickled Request or Reply.
-STEP = STEPPED = b""
+_STEP = _STEPPED = b""
 
 
 class Reply(NamedTuple):
@@ -59,34 +59,11 @@ class Reply(NamedTuple):
 _NO_REPLY = Reply()
 
 
-class Host(Protocol):
-    def pack(self, env_spec: EnvSpec) -> EnvSpec | CloudpickleWrapper[EnvSpec]:
-        """The form in which an env spec goes to a group."""
-
-    def ask(self, requests: Sequence[Request | None]) -> list[Any]:
-        """Apply each request to its group, and return the results. A group without a request gives None."""
-
-    def allocate(self, layout: BufferLayout) -> Buffers:
-        """Make the arrays that the groups will map."""
-
-    def settle(self) -> None:
-        """Return once no group is using the arrays, as one may be after an interrupted wait."""
-
-    def start_step(self) -> None: ...
-
-    def finish_step(self) -> None: ...
-
-    def close(self) -> None: ...
-
-
 class CallerHost:
-    """One group in the caller's own process, where debuggers and profilers can see it."""
+    """One group in the caller's own process, where debuggers and profilers can see it. See `ProcessHost`."""
 
     def __init__(self) -> None:
         self._group = MatchGroup(lambda layout: self._buffers)
-
-    def pack(self, env_spec: EnvSpec) -> EnvSpec:
-        return env_spec
 
     def ask(self, requests: Sequence[Request | None]) -> list[Any]:
         with callers_streams_kept():
@@ -122,7 +99,7 @@ class ProcessHost:
         self._running_match: Array | None = None
         self._failure: str | None = None
         self._unread: Sequence[bytes | None] = ()
-        self._step_messages = [STEP] * len(matches)
+        self._step_messages = [_STEP] * len(matches)
         self._has_warned_of_torch = False
         self._segment_file = anonymous_file()
         self._close_segment = weakref.finalize(self, self._segment_file.close)
@@ -132,16 +109,8 @@ class ProcessHost:
         )
         self._finalizer = weakref.finalize(self, self._workers.close, _SECONDS_TO_CLOSE)
 
-    def pack(self, env_spec: EnvSpec) -> CloudpickleWrapper[EnvSpec]:
-        try:
-            return pack_for_worker(env_spec, is_for_each_match=True)
-        except Exception as error:
-            raise UsageError(
-                f"The factory cannot be sent to a worker process: {error}. "
-                "Build such objects inside the factory, or pass n_workers=0."
-            ) from error
-
     def ask(self, requests: Sequence[Request | None]) -> list[Any]:
+        """Apply each request to its group, and return the results. A group without a request gives None."""
         messages = [None if request is None else pack_for_worker(request).payload for request in requests]
         self.settle()
         self._warn_of_unread_faults()
@@ -150,11 +119,13 @@ class ProcessHost:
         return self._collect()
 
     def allocate(self, layout: BufferLayout) -> Buffers:
-        buffers = map_buffers(self._segment_file, layout)
+        """Make the arrays that the groups will map."""
+        buffers = _map_buffers(self._segment_file, layout)
         self._running_match = buffers.running_match
         return buffers
 
     def settle(self) -> None:
+        """Return once no group is using the arrays, as one may be after an interrupted wait."""
         if self._failure:
             raise WorkerError(self._failure)
         timeout = self._timeout
@@ -227,26 +198,17 @@ class ProcessHost:
         raise WorkerError(self._failure) from None
 
 
-class _ServedGroup(MatchGroup):
-    """Repeats a step's fault until the next reset, as a parent that was interrupted has not seen it."""
-
-    _fault: MatchError | None = None
-
-    def step(self) -> None:
-        if self._fault is not None:
-            raise self._fault
-        try:
-            super().step()
-        except MatchError as fault:
-            self._fault = fault
-            raise
-
-    def reset(self, *args: Any, **kwargs: Any) -> None:
-        self._fault = None
-        super().reset(*args, **kwargs)
+def pack_env_spec(env_spec: EnvSpec) -> CloudpickleWrapper[EnvSpec]:
+    try:
+        return pack_for_worker(env_spec, is_for_each_match=True)
+    except Exception as error:
+        raise UsageError(
+            f"The factory cannot be sent to a worker process: {error}. "
+            "Build such objects inside the factory, or pass n_workers=0."
+        ) from error
 
 
-def map_buffers(segment_file: IO[bytes], layout: BufferLayout) -> Buffers:
+def _map_buffers(segment_file: IO[bytes], layout: BufferLayout) -> Buffers:
     return Buffers.lay_out(layout, np.asarray(_core.Segment(handle_of(segment_file), layout.size)))
 
 
@@ -254,7 +216,7 @@ def serve(connection: _core.WorkerLine, segment: int) -> None:
     """Answer requests until told to close or until the parent has gone. `segment` is the shared memory's handle."""
     leave_to_parent()
     with adopt(segment) as segment_file:
-        group = _ServedGroup(lambda layout: map_buffers(segment_file, layout))
+        group = MatchGroup(lambda layout: _map_buffers(segment_file, layout))
         while (request := connection.receive()) is not None and request != CLOSE:
             if not connection.reply(_answer(group, request)):
                 break
@@ -264,9 +226,9 @@ def serve(connection: _core.WorkerLine, segment: int) -> None:
 def _answer(group: MatchGroup, request: bytes) -> bytes:
     result, failure = b"", None
     try:
-        if request == STEP:
+        if request == _STEP:
             group.step()
-            return STEPPED
+            return _STEPPED
         result = ToParentPickler().pack(pickle.loads(request)(group)).payload
     except (MatchError, MissingAttributeError) as error:
         failure = _explained(error)

@@ -1,18 +1,19 @@
 """One of the user's RLGym envs, and its rows."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+import numpy as np
+
 from rlgym_sb3 import _core
 from rlgym_sb3.backends.attributes import set_on_env
-from rlgym_sb3.backends.buffers import Buffers
-from rlgym_sb3.backends.workers import values
+from rlgym_sb3.backends.buffers import Array, Buffers
 from rlgym_sb3.backends.workers.control_override import ControlOverride
 from rlgym_sb3.backends.workers.env_probe import AgentCount
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
-from rlgym_sb3.backends.workers.reward_terms import RewardTerms
-from rlgym_sb3.backends.workers.values import BadValueError, MetricColumns, write_masks
+from rlgym_sb3.backends.workers.reward_terms import OTHER, RewardTerms
+from rlgym_sb3.backends.workers.values import BadValueError, MetricColumns, one_number, write_masks, write_observation
 from rlgym_sb3.common.errors import MatchError
 from rlgym_sb3.game.factories import open_env
 from rlgym_sb3.game.gym_wrapper import WrapperError
@@ -153,7 +154,7 @@ class RLGymMatch:
 
     def _write_observation(self, observation: Any, agent: Hashable, row: int) -> None:
         try:
-            values.write_observation(observation, self._buffers.observations, row)
+            write_observation(observation, self._buffers.observations, row)
         except BadValueError as error:
             self.fail(f"the observation of agent {agent!r} {error}")
 
@@ -162,10 +163,44 @@ class RLGymMatch:
         if reducer is not None:
             reward = reducer(reward)
         try:
-            return values.one_number(reward)
+            return one_number(reward)
         except BadValueError as error:
             advice = "reward_reducer= must return one" if reducer else "For vector rewards, pass reward_reducer="
             self.fail(f"the reward of agent {agent!r} {error}. {advice}.")
+
+
+class TermTable:
+    """Puts the terms of one worker's matches in their columns.
+
+    :param names: Those of the columns. A match has zeros under the terms that it lacks.
+    """
+
+    def __init__(self, buffers: Buffers, rows: slice, names: Sequence[str]) -> None:
+        self._table, self._rewards = buffers.reward_terms[rows], buffers.rewards[rows]
+        self._has_other = OTHER in names
+        self._names, self._first_row = names, rows.start
+        self._cells_of_match: dict[int, list[int]] = {}
+        self._cells = np.zeros(0, np.intp)
+
+    def listen_to(self, matches: Iterable[RLGymMatch]) -> None:
+        """Tap these matches' terms as they are now. The first call names every match, in order."""
+        names, have_moved = self._names, False
+        for match in matches:
+            taps = match.terms.listen(names)
+            match.taps = list(taps.values())
+            rows = range(match.rows.start - self._first_row, match.rows.stop - self._first_row)
+            cells = [row * len(names) + names.index(label) for label in taps for row in rows]
+            have_moved |= cells != self._cells_of_match.get(match.number)
+            self._cells_of_match[match.number] = cells
+        if have_moved:
+            self._cells = np.array([cell for cells in self._cells_of_match.values() for cell in cells], np.intp)
+
+    def write(self, values: Array) -> None:
+        """Take what the matches' taps heard, in their order, once the rewards have been written."""
+        self._table[:] = 0
+        self._table.put(self._cells, values)
+        if self._has_other:
+            self._table[:, -1] = self._rewards - self._table.sum(axis=1)
 
 
 class _MutatorWithOptions:

@@ -12,8 +12,8 @@ from rlgym_sb3 import _core
 from rlgym_sb3.backends.buffers import Array, BufferLayout, Buffers, arrays_of
 from rlgym_sb3.backends.workers.env_probe import AgentCount, EnvProbe, ProbeSettings, numbers_of_start
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
-from rlgym_sb3.backends.workers.match import RLGymMatch
-from rlgym_sb3.backends.workers.reward_terms import OTHER, RewardTerms, TermTable
+from rlgym_sb3.backends.workers.match import RLGymMatch, TermTable
+from rlgym_sb3.backends.workers.reward_terms import OTHER, RewardTerms
 from rlgym_sb3.backends.workers.start_weights import StartWeights
 from rlgym_sb3.backends.workers.values import MetricColumns, Ranges, find_non_finite, find_out_of_range
 from rlgym_sb3.common.errors import MatchError, MissingAttributeError, with_traceback
@@ -52,14 +52,14 @@ class MatchGroup:
         self._owner_of_part: dict[int, int] = {}
         self._columns = MetricColumns()
         self._running_match = np.zeros(1, np.int64)
+        self._fault: MatchError | None = None
 
     def take_env_specs(self, env_specs: Mapping[int, EnvSpec | CloudpickleWrapper[EnvSpec]]) -> None:
         self._env_specs = dict(env_specs)
 
     def build(self, number: int, seed: int, settings: ProbeSettings) -> EnvProbe:
         self._seed(number, seed)
-        match = self._run(number, self._streams[number], lambda: RLGymMatch(number, self._env_specs.pop(number).open()))
-        self._matches[number] = match
+        match = self._matches[number] = self._run(number, self._streams[number], self._open_match, number)
         self._run(number, self._streams[number], part_from_other_matches, number)
         # The same draws whatever the seed, so that an env always gets the same rows.
         probe = self._run(number, streams_of(number), settings.probe, match.env, number)
@@ -108,6 +108,7 @@ class MatchGroup:
         self._listen(self._matches)
 
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
+        self._fault = None
         for index, (number, match) in enumerate(self._matches.items()):
             if seeds is not None:
                 self._seed(number, seeds[index])
@@ -116,16 +117,14 @@ class MatchGroup:
         self._check_observations("observation")
 
     def step(self) -> None:
-        buffers, rows, turns = self._buffers, self._rows, list(self._turns.values())
-        buffers.terminated[rows] = buffers.truncated[rows] = False
+        """A fault is repeated until the next reset, as a parent that was interrupted has not seen it."""
+        if self._fault is not None:
+            raise self._fault
         try:
-            unusual, terms = _core.step_matches(turns, iter(self._actions(rows)), self._loop_arrays)
-        except (Exception, SystemExit) as error:
-            _blame(int(self._running_match[0]), error)
-        self._term_table.write(terms)
-        buffers.metrics_in_use[self._worker] = len(self._columns.by_name)
-        if unusual:
-            self._check_and_reset([match for match, is_over in unusual if is_over])
+            self._step()
+        except MatchError as fault:
+            self._fault = fault
+            raise
 
     def hold_teams(self, teams: Mapping[int, tuple[TeamSize, int]]) -> None:
         for number, match in self._matches.items():
@@ -165,18 +164,20 @@ class MatchGroup:
     def game_counts(self) -> list[tuple[int, int, int, int]]:
         return [match.counter.counts() for match in self._matches.values()]
 
-    def call(self, function: Callable[[Any], T], numbers: Sequence[int]) -> list[T]:
-        def apply(match: RLGymMatch) -> T:
+    def call(self, numbers: Sequence[int], function: Callable[[Any], T]) -> list[tuple[int, T]]:
+        def apply(match: RLGymMatch) -> tuple[int, T]:
             state = match.env.state
             result = function(match.env)
             if match.env.state is not state or len(match.env.agents) != len(match.agents):
                 match.catch_up()
-            return result
+            return match.number, result
 
         try:
             return [self._run(number, self._call_streams[number], apply, self._matches[number]) for number in numbers]
         finally:
-            self._find_terms(numbers)
+            for number in numbers:  # The call may have given a match another reward function.
+                self._matches[number].terms = RewardTerms(self._matches[number].env.reward_fn)
+            self._listen(numbers)
 
     def inspect_first(self, function: Callable[[RLGymMatch], T]) -> T:
         number, match = next(iter(self._matches.items()))
@@ -190,6 +191,22 @@ class MatchGroup:
                 traceback.print_exc()
         self._matches.clear()
         self._turns.clear()
+
+    def _step(self) -> None:
+        buffers, rows, turns = self._buffers, self._rows, list(self._turns.values())
+        buffers.terminated[rows] = buffers.truncated[rows] = False
+        try:
+            unusual, terms = _core.step_matches(turns, iter(self._actions(rows)), self._loop_arrays)
+        except (Exception, SystemExit) as error:
+            _blame(int(self._running_match[0]), error)
+        self._term_table.write(terms)
+        buffers.metrics_in_use[self._worker] = len(self._columns.by_name)
+        if unusual:
+            self._check_and_reset([match for match, is_over in unusual if is_over])
+
+    def _open_match(self, number: int) -> RLGymMatch:
+        spec = self._env_specs.pop(number)
+        return RLGymMatch(number, spec.open() if isinstance(spec, CloudpickleWrapper) else spec)
 
     def _actions(self, rows: slice) -> Array:
         """A copy, since parsers keep actions and write into them. RLGym wants a discrete one as shape (1,)."""
@@ -211,12 +228,6 @@ class MatchGroup:
             _blame(number, error)
         finally:
             self._running_match[0] = -1
-
-    def _find_terms(self, changed: Sequence[int]) -> None:
-        """A call may have given these matches another reward function."""
-        for match in map(self._matches.__getitem__, changed):
-            match.terms = RewardTerms(match.env.reward_fn)
-        self._listen(changed)
 
     def _listen(self, numbers: Collection[int]) -> None:
         self._term_table.listen_to([self._matches[number] for number in numbers])

@@ -48,7 +48,7 @@ class FrameState:
 
     @classmethod
     def of(cls, state: GameState, game_counts: Sequence[int]) -> "FrameState":
-        """:param game_counts: A match's row of `Batch.game_counts`."""
+        """:param game_counts: A match's row of `Backend.game_counts`."""
         ticks, _, blue_goals, orange_goals = game_counts
         cars = list(state.cars.values())
         bodies = [state.ball, *(car.physics for car in cars)]

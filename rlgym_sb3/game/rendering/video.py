@@ -1,7 +1,6 @@
 """Streams pictures through ffmpeg into an MP4 or a GIF, so that memory does not grow with their number."""
 
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,6 +14,7 @@ from PIL import Image
 
 from rlgym_sb3.common.atomic_files import write_whole, writing
 from rlgym_sb3.common.errors import CannotWriteError, UsageError
+from rlgym_sb3.common.processes import inheriting
 from rlgym_sb3.game.rendering.style import ALL_COLORS, mixed
 
 # A GIF counts in hundredths of a second.
@@ -32,12 +32,6 @@ _ENCODING = {
         "[frames][palette]paletteuse=dither=none:diff_mode=rectangle",
     ],
 }
-# Ctrl-C must not reach ffmpeg, which then finishes the file when its input ends.
-_APART: dict[str, Any]
-if sys.platform == "win32":
-    _APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-else:
-    _APART = {"start_new_session": True}
 
 
 def frames_a_second(file: Path) -> int:
@@ -108,7 +102,8 @@ class _Encoder:
         arguments = ["-v", "error", "-y", *source, *_ENCODING[self._kind], f"file:{self._draft.absolute()}"]
         try:
             command = [imageio_ffmpeg.get_ffmpeg_exe(), *arguments]
-            return subprocess.Popen(command, stdin=subprocess.PIPE, stderr=self._messages, **_APART)
+            # Ctrl-C does not reach ffmpeg, which finishes the file when its input ends.
+            return subprocess.Popen(command, stdin=subprocess.PIPE, stderr=self._messages, **inheriting([]))
         except (OSError, RuntimeError) as error:
             raise UsageError(f"recording needs ffmpeg, which does not start: {error}") from None
 

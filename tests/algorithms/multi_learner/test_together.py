@@ -73,7 +73,7 @@ def test_two_algorithms_each_learn_their_own_job(make):
         assert np.mean([episode["r"] for episode in models[name].ep_info_buffer]) > 4  # of 5; guessing earns 1.7
 
 
-def test_a_seeded_run_repeats_exactly_whatever_the_threads_timing(make):
+def test_a_seeded_run_repeats_exactly_whatever_the_models_timing(make):
     def run(seed, slow):
         views = split_env(make(random_walk, 2, n_workers=0), agents=AGENTS)
         models = {"a": dqn(views["a"], seed=seed), "b": dqn(views["b"], seed=seed)}
@@ -90,7 +90,7 @@ def test_one_model_on_all_rows_learns_exactly_as_it_does_alone(make):
     np.testing.assert_array_equal(weights_of(model), weights_of(alone))
 
 
-def test_the_callers_settings_hold_in_each_models_thread(make):
+def test_the_callers_settings_hold_in_each_models_turn(make):
     class Look(AtStep):
         def _on_training_start(self):
             before = psutil.Process().num_threads()
@@ -101,6 +101,22 @@ def test_the_callers_settings_hold_in_each_models_thread(make):
     with np.errstate(divide="raise"):
         learn_together(ppo_and_dqn(make(random_walk, 1, n_workers=0)), 2, callbacks={"b": look})
     assert look.seen == (False, "raise")
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_model_that_steps_without_gradients_leaves_the_others_theirs(make, monkeypatch, mode):
+    models, seen = ppo_and_dqn(make(random_walk, 1, n_workers=0)), set()
+    step = models["a"].env.step
+
+    def step_without_gradients(actions):
+        with mode():
+            result = step(actions)
+            seen.add(("a", torch.is_grad_enabled()))
+        return result
+
+    monkeypatch.setattr(models["a"].env, "step", step_without_gradients)
+    learn_together(models, 8, callbacks={"b": lambda *scopes: seen.add(("b", torch.is_grad_enabled())) or True})
+    assert seen == {("a", False), ("b", True)}
 
 
 def test_shared_wrappers_lie_under_each_models_own(make):
