@@ -38,7 +38,7 @@ def rules_in(origin: EnvOrigin) -> GameRules:
     if task is not None and not any(isinstance(start, starts.Hook) for start in task.starts.values()):
         return GameRules.of_task(task)
     shapes, samples = task.shapes() if task else {origin.shape or (1, 1): 1.0}, []
-    if (batch := origin._batch()) is not None and vars(batch):
+    if (batch := origin._backend()) is not None and vars(batch):
         matches = [number for number, shape in enumerate(batch.shapes) if shape]
         shapes = shapes if task else dict(Counter(filter(None, batch.shapes)))
         with suppress(WorkerError):

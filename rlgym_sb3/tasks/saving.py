@@ -12,10 +12,10 @@ import yaml
 from numpy.typing import NDArray
 
 from rlgym_sb3.common.atomic_files import write_whole, writing
-from rlgym_sb3.common.credentials import masked, with_placeholders
+from rlgym_sb3.common.credentials import masked, placeholder_for, with_placeholders
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import import_root, is_importable, reference_of
-from rlgym_sb3.common.privacy import for_others, placeholder_for, shows_folders
+from rlgym_sb3.common.privacy import for_others, shows_folders
 from rlgym_sb3.common.yaml_file import Dumper, read_yaml
 from rlgym_sb3.tasks.part import Hooked, Part
 from rlgym_sb3.tasks.state_bank import StateBank

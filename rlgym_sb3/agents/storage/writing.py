@@ -39,7 +39,7 @@ WEIGHTS_FILE = "weights.safetensors"
 TASK_FILE = "task.yml"
 CODE_FOLDER = "code"
 PAGE_FILE = "README.md"
-LAYOUT = FolderLayout(SETTINGS_FILE, WEIGHTS_FILE, own=tuple(AGENTS_FILES))
+LAYOUT = FolderLayout(SETTINGS_FILE, WEIGHTS_FILE, replaced=tuple(AGENTS_FILES))
 
 Keeper = Callable[[Any], SavedCode]
 

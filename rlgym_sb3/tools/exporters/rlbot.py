@@ -39,7 +39,7 @@ _PYTHONS = ("3.11", "3.12")
 _LAYOUT = FolderLayout(
     key_file=f"{_AGENT}/{DESIGN_FILE}",
     model_file=f"{_AGENT}/{POLICY_FILE}",
-    own=(_FORMER_WEIGHTS, f"{_AGENT}/{COMPONENTS_FOLDER}/*.py", f"{PACKAGE}/**/*.py"),
+    replaced=(_FORMER_WEIGHTS, f"{_AGENT}/{COMPONENTS_FOLDER}/*.py", f"{PACKAGE}/**/*.py"),
     editable=(_CONFIG, "bot.py", "requirements.txt", "README.md"),
 )
 

@@ -33,7 +33,7 @@ RESULT_FILE = "best.yml"
 _BEST_LISTED = 10
 _LONGEST_FOLDER_NAME = 60
 _IDENTITY_FILE = ".study"
-_LAYOUT = FolderLayout(key_file="history.csv", model_file=_IDENTITY_FILE, own=(), editable=(RESULT_FILE,))
+_LAYOUT = FolderLayout(key_file="history.csv", model_file=_IDENTITY_FILE, replaced=(), editable=(RESULT_FILE,))
 
 Row = dict[str, Any]
 _WIDTH = 120

@@ -25,6 +25,7 @@ from rlgym_sb3.agents.storage.schema import ObservationSettings, SpaceSettings
 from rlgym_sb3.algorithms.q_learning.replay_buffers import PrioritisedReplayBuffer, end_unfinished_episodes
 from rlgym_sb3.backends.buffers import Array, map_arrays
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.stored_names import MigratingUnpickler
 from rlgym_sb3.common.trust import is_signed_here, is_trusted, sign
 
 _FOLDER = "rlgym_sb3/replay_buffer/"
@@ -157,7 +158,7 @@ def _pickled(objects: dict[str, Any], shared: dict[str, Any]) -> bytes:
 
 
 def _read_objects(payload: bytes, signature: str, shared: dict[str, Any], title: str) -> Any:
-    class Unpickler(pickle.Unpickler):
+    class Unpickler(MigratingUnpickler):
         def persistent_load(self, pid: str) -> Any:
             return shared[pid]
 

@@ -52,7 +52,7 @@ def test_other_python_threads_run_during_a_step(make):
     sys.setswitchinterval(1000)  # so the watcher can run only if the step lets go of the GIL
     try:
         stepping.set()
-        env._batch.finish_step()
+        env._backend.finish_step()
         stepping.clear()
     finally:
         sys.setswitchinterval(interval)
