@@ -58,21 +58,12 @@ def open_backend(
         return NativeBackend(task, n_matches, _count_workers(n_workers, n_matches), seed)
 
     factories = _factories(env)
-    if callable(env):
-        n_matches = n_matches or MATCHES_A_CORE * _core.usable_cores()
-    elif n_matches not in (None, len(factories)):
+    if not callable(env) and n_matches not in (None, len(factories)):
         raise UsageError(f"n_matches is {n_matches}, but the list has {len(factories)} factories, one for each match")
-    n_matches = n_matches or len(factories)
-    env_specs = {id(factory): EnvSpec(factory, reward_reducer, metrics, action_masks) for factory in factories}
-    return WorkerBackend(
-        [env_specs[id(factory)] for factory in factories],
-        n_matches,
-        _count_workers(n_workers, n_matches),
-        seed,
-        timeout,
-        observation_space,
-        action_space,
-    )
+    n_matches = n_matches or (MATCHES_A_CORE * _core.usable_cores() if callable(env) else len(factories))
+    env_specs = [EnvSpec(factory, reward_reducer, metrics, action_masks) for factory in factories]
+    n_workers = _count_workers(n_workers, n_matches)
+    return WorkerBackend(env_specs, n_matches, n_workers, seed, timeout, observation_space, action_space)
 
 
 def _count_workers(asked: int | None, n_matches: int) -> int:

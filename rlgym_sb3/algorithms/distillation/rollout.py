@@ -11,7 +11,7 @@ from torch import Tensor
 from rlgym_sb3.agents.policy.module import PolicyModule, PolicyOutput, TensorObservations
 from rlgym_sb3.agents.policy.preprocessing import Memory
 from rlgym_sb3.algorithms.distillation.teacher import Teacher, TeacherObservation
-from rlgym_sb3.backends.buffers import Array, Observations, map_arrays
+from rlgym_sb3.backends.buffers import Observations, map_arrays
 
 # The model's own was chosen for rollouts of another length.
 _GAE_LAMBDA = 0.95

@@ -37,7 +37,7 @@ _GROWTH_WORTH_EXTRAPOLATING = 16_000_000
 class WorkerBackend(DrivableBackend):
     """Plays RLGym envs in worker processes or, with no workers, in the caller's.
 
-    :param env_specs: Repeated in turn until there are `n_matches`.
+    :param env_specs: Repeated in turn until there are `n_matches`. They differ only in their factories.
     """
 
     def __init__(
@@ -157,9 +157,10 @@ class WorkerBackend(DrivableBackend):
 
     def _build(self, env_specs: Sequence[EnvSpec], seeds: Sequence[int], settings: ProbeSettings) -> list[EnvProbe]:
         """Build one match a worker at a time, so that a timeout and a lack of memory both show early."""
-        distinct = {id(env_spec): env_spec for env_spec in env_specs}
-        sent = {key: pack_env_spec(env_spec) if self.n_workers else env_spec for key, env_spec in distinct.items()}
-        shares = [{number: sent[id(env_specs[number % len(env_specs)])] for number in group} for group in self._groups]
+        distinct = {id(spec.factory): spec for spec in env_specs}
+        packed = {key: pack_env_spec(spec) if self.n_workers else spec for key, spec in distinct.items()}
+        sent = [packed[id(spec.factory)] for spec in env_specs]
+        shares = [{number: sent[number % len(sent)] for number in group} for group in self._groups]
         self._host.ask([methodcaller("take_env_specs", share) for share in shares])
 
         by_group: list[list[EnvProbe]] = [[] for _ in self._groups]

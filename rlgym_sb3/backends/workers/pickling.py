@@ -56,12 +56,12 @@ class ToParentPickler(ByValuePickler):
     """Only names the code that came from the parent."""
 
     def reducer_override(self, obj: Any) -> Any:
-        if was_received(obj):
-            return by_key(obj)
+        if _was_received(obj):
+            return _find, (_key_of(obj),)
         reduction = super().reducer_override(obj)
-        if isinstance(obj, FunctionType) and not was_received(obj.__globals__):
+        if isinstance(obj, FunctionType) and not _was_received(obj.__globals__):
             return reduction
-        return as_if_imported(obj, reduction, fingerprint=None)
+        return _as_if_imported(obj, reduction, fingerprint=None)
 
 
 class _ToWorkerPickler(ByValuePickler):
@@ -79,12 +79,12 @@ class _ToWorkerPickler(ByValuePickler):
         # A generator that is the argument of a call is meant to arrive as it is.
         is_captured = is_generator(obj) and (self._is_for_each_match or id(obj) in self._fingerprints_of_globals)
         if is_captured and not is_global_generator(obj):
-            return _per_match_generator, (type(obj), key_of(obj))
-        return as_if_imported(obj, super().reducer_override(obj), self._fingerprint)
+            return _per_match_generator, (type(obj), _key_of(obj))
+        return _as_if_imported(obj, super().reducer_override(obj), self._fingerprint)
 
     def _fingerprint(self, value: Any) -> bytes:
         if id(value) not in self._fingerprints_of_globals:
-            self._fingerprints_of_globals[id(value)] = fingerprint_of(value)
+            self._fingerprints_of_globals[id(value)] = _fingerprint_of(value)
         return self._fingerprints_of_globals[id(value)]
 
 
@@ -116,7 +116,9 @@ def _per_match_generator(kind: type, key: Hashable) -> Any:
     return subclass(np.random.PCG64())
 
 
-class Key(NamedTuple):
+class _Key(NamedTuple):
+    """Names a class, a function or a module's globals in every process."""
+
     process: str
     address: int
 
@@ -124,28 +126,23 @@ class Key(NamedTuple):
 _THIS_PROCESS = uuid.uuid4().hex
 
 # Held for good, so that no address comes to mean another object.
-_objects: dict[Key, Any] = {}
-_keys: dict[int, Key] = {}
+_objects: dict[_Key, Any] = {}
+_keys: dict[int, _Key] = {}
 _unfilled: set[int] = set()
-_fingerprints: dict[tuple[Key, str], bytes] = {}
+_fingerprints: dict[tuple[_Key, str], bytes] = {}
 
 
-def key_of(obj: Any) -> Key:
-    key = _keys.setdefault(id(obj), Key(_THIS_PROCESS, id(obj)))
+def _key_of(obj: Any) -> _Key:
+    key = _keys.setdefault(id(obj), _Key(_THIS_PROCESS, id(obj)))
     _objects[key] = obj
     return key
 
 
-def was_received(obj: Any) -> bool:
+def _was_received(obj: Any) -> bool:
     return id(obj) in _keys and _keys[id(obj)].process != _THIS_PROCESS
 
 
-def by_key(obj: Any) -> Reduction:
-    """For the process that `obj` came from."""
-    return _find, (key_of(obj),)
-
-
-def as_if_imported(obj: Any, reduction: Any, fingerprint: Callable[[Any], bytes] | None) -> Any:
+def _as_if_imported(obj: Any, reduction: Any, fingerprint: Callable[[Any], bytes] | None) -> Any:
     """cloudpickle's `reduction` of anything, changed if it is that of a copied class or function.
 
     :param fingerprint: Tells whether a global has changed since it was last sent. With None, none is sent.
@@ -160,7 +157,7 @@ def as_if_imported(obj: Any, reduction: Any, fingerprint: Callable[[Any], bytes]
 def _made_once(obj: Any, reduction: Reduction) -> Reduction:
     """Leaves alone a process that has the class or function already."""
     make, arguments, state, _, _, fill = reduction
-    return _find_or_make, (key_of(obj), make, arguments), (fill, state), None, None, _fill_once
+    return _find_or_make, (_key_of(obj), make, arguments), (fill, state), None, None, _fill_once
 
 
 def _with_shared_globals(
@@ -169,7 +166,7 @@ def _with_shared_globals(
     """Uses the receiver's one copy of the globals of the function's module."""
     make, (code, module_names, *rest), (attributes, slots), _, _, fill = reduction
     sent = {name: (fingerprint(value), value) for name, value in slots["__globals__"].items()} if fingerprint else {}
-    arguments = (code, _Globals(key_of(function.__globals__), module_names), *rest)
+    arguments = (code, _Globals(_key_of(function.__globals__), module_names), *rest)
     reduction = make, arguments, (attributes, {**slots, "__globals__": {}}), None, None, fill
     if function.__globals__.get(function.__name__) is function:
         reduction = _made_once(function, reduction)
@@ -177,7 +174,7 @@ def _with_shared_globals(
     return make, arguments, (sent, fill, state), None, None, _fill_function
 
 
-def fingerprint_of(value: Any) -> bytes:
+def _fingerprint_of(value: Any) -> bytes:
     digest = hashlib.blake2b(digest_size=16)
     _DataPickler(SimpleNamespace(write=digest.update), protocol=5).dump(value)
     return digest.digest()
@@ -188,23 +185,23 @@ class _DataPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, obj: Any) -> Any:
         if obj is not int and (isinstance(obj, type | FunctionType | CachedFunction | ModuleType) or is_generator(obj)):
-            return int, (key_of(obj).address,)
+            return int, (_key_of(obj).address,)
         return NotImplemented
 
 
 class _Globals(NamedTuple):
-    key: Key
+    key: _Key
     module_names: dict[str, Any]
 
     def __reduce__(self) -> Reduction:
         return _find_or_make, (self.key, dict, (self.module_names,))
 
 
-def _find(key: Key) -> Any:
+def _find(key: _Key) -> Any:
     return _objects[key]
 
 
-def _find_or_make(key: Key, make: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def _find_or_make(key: _Key, make: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     if key not in _objects:
         _objects[key] = made = make(*arguments)
         _keys[id(made)] = key
@@ -222,9 +219,9 @@ def _fill_once(obj: Any, filling: tuple[Callable[[Any, Any], None], Any]) -> Non
 def _fill_function(function: FunctionType, filling: tuple[Any, ...]) -> None:
     sent, fill, state = filling
     fill(function, state)
-    if not was_received(function.__globals__):
+    if not _was_received(function.__globals__):
         return
-    module = key_of(function.__globals__)
+    module = _key_of(function.__globals__)
     for name, (fingerprint, value) in sent.items():
         # What the matches have done to a global stands until the sender changes its own.
         if _fingerprints.get((module, name)) != fingerprint:
