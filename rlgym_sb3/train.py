@@ -20,12 +20,12 @@ from rlgym_sb3.tools.cli.training_flags import (
     TrainedAgent,
     Trust,
     Verbosity,
+    WandbFlags,
     add_flags,
     as_arguments,
     changes_asked,
     check_yaml_files,
     parameters_of,
-    wandb_items,
 )
 from rlgym_sb3.tools.tuning.options import StudyOptions
 from rlgym_sb3.training.config.references import as_data
@@ -139,7 +139,7 @@ def _run(save_now: str | None = None, optimize_hyperparameters: bool = False, **
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("rlgym-sb3 train", description=__doc__, argument_default=argparse.SUPPRESS)
-    fields = parameters_of(train) | RunSettings.model_fields | wandb_items()
+    fields = parameters_of(train) | RunSettings.model_fields | WandbFlags.model_fields
     of_studies = parameters_of(tune) | StudyOptions.model_fields
     add = add_flags(parser, fields | {name: field for name, field in of_studies.items() if name not in fields})
     add[Section.SAVING](

@@ -46,11 +46,11 @@ class Algorithm(NamedTuple):
     """What is built in place of SB3's own class."""
 
     def check(self, env: VecEnv, settings: AlgorithmSettings) -> None:
-        check_spaces(self.schema.STOCK, self.actions, env)
+        _check_spaces(self.schema.STOCK, self.actions, env)
         policy = settings.policy or _suitable_policy(self.schema.STOCK, env.observation_space)
         if policy in self.schema.STOCK.policy_aliases:
-            check_policy(policy, env.observation_space)
-            check_memory(_arguments(settings, env), policy, env)
+            _check_policy(policy, env.observation_space)
+            _check_memory(_arguments(settings, env), policy, env)
 
     def build(
         self, env: VecEnv, stages: Sequence[AlgorithmSettings], hyperparams: Mapping[str, Any], seed: int
@@ -78,7 +78,7 @@ class Algorithm(NamedTuple):
         model._stats_window_size = settings.stats_window_size or max(100, env.num_envs)  # DDPG has no argument for it.
         resize(model, settings)
         for later in stages[1:]:
-            check_rollout(later, _sizes(later, env.num_envs)["n_steps"] * env.num_envs)
+            _check_rollout(later, _sizes(later, env.num_envs)["n_steps"] * env.num_envs)
         return model
 
 
@@ -160,7 +160,7 @@ def _evens_batches(settings: AlgorithmSettings) -> bool:
 
 def _suitable_policy(model_class: type[BaseAlgorithm], observations: spaces.Space[Any]) -> str:
     kind = "MultiInput" if isinstance(observations, spaces.Dict) else "Mlp"
-    if is_image_space(observations) and is_large_enough_for_a_cnn(observations):
+    if is_image_space(observations) and _is_large_enough_for_a_cnn(observations):
         kind = "Cnn"
     aliases = model_class.policy_aliases
     return next((alias for alias in aliases if alias.startswith(kind)), next(iter(aliases)))
@@ -175,7 +175,7 @@ def _device(name: str) -> str:
     return name
 
 
-def check_spaces(model_class: type[BaseAlgorithm], kinds: tuple[type, ...], env: VecEnv) -> None:
+def _check_spaces(model_class: type[BaseAlgorithm], kinds: tuple[type, ...], env: VecEnv) -> None:
     actions = env.action_space
     if not isinstance(actions, kinds):
         parser = "continuous" if spaces.Box in kinds else "lookup"
@@ -200,32 +200,32 @@ def check_spaces(model_class: type[BaseAlgorithm], kinds: tuple[type, ...], env:
         )
 
 
-def check_policy(policy: str, observations: Space) -> None:
+def _check_policy(policy: str, observations: Space) -> None:
     remedy = "Leave policy out, and one that suits is chosen."
     if isinstance(observations, spaces.Dict) != policy.startswith("MultiInput"):
         raise UsageError(f"policy: {policy} does not suit the observations {observations}. {remedy}")
     if policy.startswith("Cnn") and not is_image_space(observations):
         raise UsageError(f"policy: {policy} needs uint8 images and no norm_obs, not {observations}. {remedy}")
     for part in _parts(observations):
-        if not policy.startswith("Mlp") and is_image_space(part) and not is_large_enough_for_a_cnn(part):
+        if not policy.startswith("Mlp") and is_image_space(part) and not _is_large_enough_for_a_cnn(part):
             raise UsageError(
                 f"policy: {policy} needs images of at least {_LEAST_IMAGE_SIDE} pixels a side, not {part}. "
                 "Return smaller ones as floats."
             )
 
 
-def check_rollout(settings: AlgorithmSettings, steps: int) -> None:
+def _check_rollout(settings: AlgorithmSettings, steps: int) -> None:
     """SB3 checks this only as it builds a model, which a later stage does not do."""
     if steps < 2 and isinstance(settings, OnPolicySettings) and settings.normalize_advantage:
         raise UsageError("stages: with normalize_advantage, the steps of a rollout must be greater than 1")
 
 
-def is_large_enough_for_a_cnn(images: Space) -> bool:
+def _is_large_enough_for_a_cnn(images: Space) -> bool:
     """SB3 takes the shortest side for the channels."""
     return sorted(images.shape or ())[1] >= _LEAST_IMAGE_SIDE
 
 
-def check_memory(arguments: Mapping[str, Any], policy: str, env: VecEnv) -> None:
+def _check_memory(arguments: Mapping[str, Any], policy: str, env: VecEnv) -> None:
     parts, layers = _parts(env.observation_space), arguments["policy_kwargs"].get("net_arch", [])
     networks = list(layers.values()) if isinstance(layers, dict) else [layers, layers]
     observation = sum(math.prod(part.shape or ()) * np.dtype(part.dtype).itemsize for part in parts)

@@ -8,16 +8,9 @@ from pydantic import BaseModel
 
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, QLearningSettings
-from rlgym_sb3.training.config.schedules import (
-    Constant,
-    Linear,
-    Piecewise,
-    Schedule,
-    ScheduleField,
-)
+from rlgym_sb3.training.config.schedules import Constant, Linear, Piecewise, Schedule, ScheduleField
 from rlgym_sb3.training.config.settings import MIXES, Until
-from rlgym_sb3.training.config.values import ENDLESS, Finite
-from rlgym_sb3.training.runs.record import RunRecord
+from rlgym_sb3.training.config.values import Finite
 
 # Each change of a share rebuilds the env, so one that slides does so in steps of this size.
 _STEPS_IN_A_WHOLE_SHARE = 20
@@ -58,23 +51,15 @@ class ScheduledValues(NamedTuple):
     shared_info: dict[str, float]
 
 
-class Clock(NamedTuple):
-    """The step counts from which schedules count. After `-i`, the user's begin anew and the shipped ones go on."""
-
-    users_start: int = 0
-    shipped: Mapping[str, Any] = {}
-    """As `RunSettings.by_step_count` gives them."""
-
-    def start_of(self, key: str, stored: Any) -> int:
-        return 0 if self.shipped.get(key) == stored else self.users_start
-
-
 class Curriculum:
     """Follows a run's stages and schedules.
 
     :param span: The run's first step count and its last, which may be infinite.
     :param progress: Where a checkpoint had got to, or None for a new run.
     :param steps: The present step count.
+    :param users_start: The step count from which the user's schedules count. After `-i` they begin anew.
+    :param shipped: The schedules that count from step 0 even then, as `RunSettings.by_step_count` gives them.
+    :param projected_end: As in `RunConfig`.
     """
 
     def __init__(
@@ -83,26 +68,20 @@ class Curriculum:
         span: tuple[int, float],
         progress: CurriculumState | None,
         steps: int = 0,
-        clock: Clock | None = None,
+        users_start: int = 0,
+        shipped: Mapping[str, Any] | None = None,
+        projected_end: Callable[[int], float] | None = None,
     ) -> None:
-        self._clock = clock or Clock()
-        self._stages_start = self._clock.start_of("stages", settings.by_step_count().get("stages"))
+        self._users_start, self._shipped, self._projected_end = users_start, shipped or {}, projected_end
+        self._stages_start = self._counts_from("stages", settings.by_step_count().get("stages"))
         self.by_stage = list(settings.in_stages())
         self._stages = settings.stages
         self._first, self._end = span
-        self.projected_end: Callable[[int], float] | None = None
         self.progress = (progress or CurriculumState()).model_copy(deep=True)
         self._enter(self.progress.stage_in(settings))
         self.advance(steps, {})
         for stage_settings in self.remaining:
             self._check(stage_settings)
-
-    @classmethod
-    def of_run(
-        cls, record: RunRecord, settings: AlgorithmSettings, progress: CurriculumState | None, steps: int
-    ) -> "Curriculum":
-        clock = Clock(record.schedules_start, record.shipped_schedules or {})
-        return cls(settings, (record.first_step, end_of(record, settings)), progress, steps, clock)
 
     @property
     def remaining(self) -> list[AlgorithmSettings]:
@@ -156,10 +135,10 @@ class Curriculum:
         settings = self.settings
         assert isinstance(settings, QLearningSettings)
         if settings.exploration_steps:
-            start = self._clock.start_of("exploration_steps", settings.exploration_steps)
+            start = self._counts_from("exploration_steps", settings.exploration_steps)
             return start, start + settings.exploration_steps
         fraction = settings.exploration_fraction
-        start = self._clock.start_of("exploration_fraction", fraction)
+        start = self._counts_from("exploration_fraction", fraction)
         if self.progress.exploration is None or self.progress.exploration[0] != fraction:
             if self._end == math.inf:
                 raise UsageError("exploration_fraction needs an end: give an endless run exploration_steps")
@@ -170,8 +149,11 @@ class Curriculum:
         self.progress.stage = stage
         self.progress.stage_name = self._stages[stage].name if self._stages else None
 
+    def _counts_from(self, key: str, stored: Any) -> int:
+        return 0 if self._shipped.get(key) == stored else self._users_start
+
     def _start_of(self, key: str, schedule: Schedule) -> int:
-        return self._clock.start_of(key, schedule.stored()) if isinstance(schedule, Piecewise) else self._first
+        return self._counts_from(key, schedule.stored()) if isinstance(schedule, Piecewise) else self._first
 
     def _value(self, key: str, schedule: Schedule | None, steps: int) -> Any:
         if not isinstance(schedule, Linear):
@@ -182,7 +164,7 @@ class Curriculum:
             height = line.latest if line and line.schedule == schedule else schedule.initial
             line = LinearDecay(schedule=schedule, start=steps, height=height, end=self._end, latest=height)
             self.progress.descents[key] = line
-        if steps < (end := self.projected_end(steps) if self.projected_end else line.end):
+        if steps < (end := self._projected_end(steps) if self._projected_end else line.end):
             line.latest = Linear(line.height).value_at(steps, line.start, end)
         return line.latest
 
@@ -214,10 +196,6 @@ class Curriculum:
         return {
             steps: sum(schedule.value_at(steps, start, self._end) for schedule, start in lines) for steps in corners
         }
-
-
-def end_of(record: RunRecord, settings: AlgorithmSettings) -> float:
-    return math.inf if settings.n_timesteps == ENDLESS else int(record.first_step + settings.n_timesteps)
 
 
 def _is_over(until: Until, steps: int, metrics: Mapping[str, Any]) -> bool:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -12,13 +13,16 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv,
 
 from rlgym_sb3.backends.workers.published_info import build_with
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.envs.opponents.snapshot_pool import SnapshotPool
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.game.factories import Factory, takes_match_number
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.config.references import resolve
 from rlgym_sb3.training.config.settings import Normalize, RunSettings
+from rlgym_sb3.training.curriculum import Curriculum
 from rlgym_sb3.training.distributed.rank import Rank
 from rlgym_sb3.training.env_names import EnvSource, import_packages
+from rlgym_sb3.training.runs.run_config import RunConfig
 
 _MOST_GYMNASIUM_ENVS = 4096
 _ONLY_FOR = {
@@ -26,6 +30,19 @@ _ONLY_FOR = {
     "an env from a factory": ("action_masks", "reward_reducer", "shared_info"),
     "a task or a factory's env": ("metrics", "opponents", "reward_weights", "start_weights"),
 }
+
+
+def build_env(config: RunConfig, curriculum: Curriculum, steps: int, rank: Rank | None) -> VecEnv:
+    """The env that the run has at the step count `steps`, without wrappers."""
+    source, settings, values = config.source, curriculum.settings, curriculum.values(steps)
+    for stage in curriculum.by_stage:
+        _check_keys_apply(source, stage)
+    if rank is not None:
+        settings = rank.share_of(settings, has_matches=not isinstance(source, str))
+    if isinstance(source, str):
+        return open_gymnasium(source, settings)
+    shared_info = curriculum.shared_info(values, steps)
+    return open_matches(source, settings, values.opponents, shared_info, config.seed_at(steps, rank), rank)
 
 
 def configured(source: EnvSource, env_kwargs: Mapping[str, Any]) -> EnvSource:
@@ -43,7 +60,7 @@ def configured(source: EnvSource, env_kwargs: Mapping[str, Any]) -> EnvSource:
     return partial(source, **env_kwargs)
 
 
-def check_keys_apply(source: EnvSource, settings: RunSettings) -> None:
+def _check_keys_apply(source: EnvSource, settings: RunSettings) -> None:
     gymnasium_only, factory_only, rlgym_only = _ONLY_FOR
     kinds = [factory_only, rlgym_only] if isinstance(source, str) else [gymnasium_only]
     for kind in [*kinds, factory_only] if isinstance(source, Task) else kinds:
@@ -65,7 +82,7 @@ def open_matches(
         first_match = 0 if rank is None else rank.first_match(settings)
         source = partial(build_with, source, shared_info, first_match)
         names = {key: getattr(settings, key) for key in ("metrics", "action_masks", "reward_reducer")}
-        functions = {key: named(key, name) for key, name in names.items() if name}
+        functions = {key: resolve(name, key) for key, name in names.items() if name}
     return RLGymVecEnv(
         source,
         settings.n_envs,
@@ -96,7 +113,7 @@ def with_users_wrappers(env: VecEnv, settings: RunSettings) -> VecEnv:
     return env
 
 
-def wrapped(env: VecEnv, settings: RunSettings) -> VecEnv:
+def with_wrappers(env: VecEnv, settings: RunSettings) -> VecEnv:
     """In rl-zoo's order."""
     env = with_users_wrappers(VecMonitor(env) if isinstance(env, RLGymVecEnv) else env, settings)
     if settings.normalize.norm_obs or settings.normalize.norm_reward:
@@ -110,14 +127,7 @@ def wrapped(env: VecEnv, settings: RunSettings) -> VecEnv:
 def constructors(key: str, classes: Sequence[Mapping[str, Mapping[str, Any]]]) -> Iterator[Callable[..., Any]]:
     for entry in classes:
         for name, arguments in entry.items():
-            yield partial(_construct, f"{key}: {name}", named(key, name), arguments)
-
-
-def named(key: str, name: str) -> Any:
-    try:
-        return resolve(name)
-    except UsageError as error:
-        raise UsageError(f"{key}: {error}") from error.__cause__
+            yield partial(_construct, f"{key}: {name}", resolve(name, key), arguments)
 
 
 def _construct(title: str, kind: Callable[..., Any], arguments: Mapping[str, Any], *wrapped: Any) -> Any:
@@ -154,3 +164,30 @@ def check_normalize(normalize: Normalize, observations: spaces.Space[Any]) -> No
                 f"normalize: norm_obs needs Box observations, and this env has {observations}. "
                 "Write normalize: {norm_obs: false}, or name the Box parts of a dict in norm_obs_keys."
             )
+
+
+def past_of(env: VecEnv) -> SnapshotPool | None:
+    """The opponent `past`, if it has matches in this env."""
+    return inner._past if isinstance(inner := env.unwrapped, RLGymVecEnv) else None
+
+
+def close_env(env: VecEnv | None) -> None:
+    """Close an env and its wrappers, even if one of its processes has ended."""
+    assert env is not None
+    inner = env.unwrapped
+    if isinstance(inner, SubprocVecEnv) and (inner.waiting or not all(child.is_alive() for child in inner.processes)):
+        # After a fault or a signal, its close() would wait for answers that never come.
+        for process in inner.processes:
+            process.kill()
+            process.join()
+        inner.closed = True
+    env.close()
+
+
+@contextmanager
+def closed_on_error(env: VecEnv | None) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        close_env(env)
+        raise

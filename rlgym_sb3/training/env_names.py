@@ -15,6 +15,7 @@ from rlgym_sb3.game.factories import Factory
 from rlgym_sb3.tasks.files import bases_of, load_task, names_a_file
 from rlgym_sb3.tasks.registry import TASKS
 from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.training.config.values import naming_setting
 
 EnvSource = Task | Factory | str
 """Text is a Gymnasium id."""
@@ -41,10 +42,8 @@ class NamedEnv(NamedTuple):
 
 def import_packages(names: Any) -> None:
     for name in names if isinstance(names, list) else [names]:
-        try:
+        with naming_setting("gym_packages"):
             import_location(str(name))
-        except UsageError as error:
-            raise UsageError(f"gym_packages: {error}") from error.__cause__
 
 
 def resolve_env(text: str) -> NamedEnv:

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rlgym_sb3 import _core
+from rlgym_sb3.agents.storage.checkpoints import choose_checkpoint
 from rlgym_sb3.common.atomic_files import writing
 from rlgym_sb3.common.atomic_folders import clear_drafts
 from rlgym_sb3.common.credentials import with_placeholders
@@ -21,7 +22,7 @@ from rlgym_sb3.common.torch_threads import torch_threads
 from rlgym_sb3.tasks.files import record_task, stored_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
-from rlgym_sb3.training.checkpoints.manager import CheckpointManager, make_way
+from rlgym_sb3.training.checkpoints.manager import prepare_for_resume
 from rlgym_sb3.training.config.entries import names_a_module
 from rlgym_sb3.training.distributed import torchrun
 from rlgym_sb3.training.distributed.connection import Connection
@@ -48,13 +49,15 @@ class LaunchOptions:
     reset_reward_norm: bool = False
     warm_up_critic: int = 0
     callbacks: Sequence[BaseCallback] = ()
+    connection: Connection | None = None
+    """To the other ranks. It is set here under torchrun."""
 
 
 def start_run(
     options: LaunchOptions, make_config: Callable[[], RunConfig], log_folder: Path, has_uuid: bool = False
 ) -> Path:
     """Train a new run. Returns its folder or, if the settings are only printed, the one that it would go in."""
-    return _as_one_job(options, lambda: _start(options, make_config(), log_folder, has_uuid), is_repeatable=False)
+    return _as_one_job(options, lambda job: _start(job, make_config(), log_folder, has_uuid), is_repeatable=False)
 
 
 def resume_run(
@@ -66,7 +69,7 @@ def resume_run(
     :param flags: The settings that the command changes.
     """
     acts_once = rollback is not None or path.suffix == ".zip" or options.reset_reward_norm or options.warm_up_critic
-    return _as_one_job(options, lambda: _resume(options, path, rollback, given, flags), is_repeatable=not acts_once)
+    return _as_one_job(options, lambda job: _resume(job, path, rollback, given, flags), is_repeatable=not acts_once)
 
 
 def _start(options: LaunchOptions, config: RunConfig, log_folder: Path, has_uuid: bool) -> Path:
@@ -91,8 +94,8 @@ def _resume(
     with ExitStack() as stack:
         if not options.print_config:
             stack.enter_context(folder.locked())
-        record, checkpoints = record_now(folder, given), CheckpointManager(folder, folder.aside)
-        checkpoint = latest = checkpoints.latest()
+        record = record_now(folder, given)
+        checkpoint = latest = Checkpoint.latest_of(folder)
         if path.expanduser().resolve() != folder.path:
             if path.suffix != ".zip":
                 raise UsageError(f"{path} is neither the run nor a checkpoint of it. The run is {folder.path}.")
@@ -100,7 +103,7 @@ def _resume(
                 raise UsageError("a checkpoint after --resume is a rollback already: name the run, or leave it out")
             checkpoint = Checkpoint(path.expanduser().resolve())
         elif rollback is not None:
-            checkpoint = checkpoints.at(rollback)
+            checkpoint = Checkpoint(choose_checkpoint(folder.path, rollback))
         stack.enter_context(searching(Path(record.working_folder)))
         config = plan_resume(folder, record, checkpoint, flags)
         if options.print_config:
@@ -114,7 +117,7 @@ def _resume(
         def open_folder() -> RunFolder:
             try:
                 clear_drafts(folder)
-                make_way(folder, config, latest)
+                prepare_for_resume(folder, config, latest)
             except OSError as error:
                 raise UsageError(f"cannot make way in {folder.path} for the training to go on: {error}") from None
             _store(config, folder, options.arguments)
@@ -128,7 +131,7 @@ def _train(options: LaunchOptions, config: RunConfig, open_folder: Callable[[], 
         torchrun.remember(options.arguments, (folder := open_folder()).path)
         return folder
 
-    settings, connection = config.settings, Connection.joined()
+    settings, connection = config.settings, options.connection
     if settings.track:
         import_wandb(settings.wandb)
     with ExitStack() as stack:
@@ -144,23 +147,22 @@ def _train(options: LaunchOptions, config: RunConfig, open_folder: Callable[[], 
         return trainer.run(open_and_remember, options.console, options.callbacks).path
 
 
-def _as_one_job(options: LaunchOptions, train: Callable[[], Path], is_repeatable: bool) -> Path:
-    """Under torchrun, only rank 0 calls `train`."""
-    if (connection := Connection.joined()) is None:
-        return _unless_restarted(options, train, is_repeatable)
-    with connection.sharing_failure():
-        if connection.rank.index:
+def _as_one_job(options: LaunchOptions, train: Callable[[LaunchOptions], Path], is_repeatable: bool) -> Path:
+    """Under torchrun, only rank 0 calls `train`, and after a restart it resumes in place of that."""
+    connection = Connection(rank) if (rank := Rank.from_environment()) and rank.size > 1 else None
+    options = replace(options, connection=connection)
+    with connection.sharing_failure() if connection else nullcontext():
+        if connection and connection.rank.index:
             return follow(connection)
-        connection.end(folder := _unless_restarted(options, train, is_repeatable))
+        if run := torchrun.run_before_restart(options.arguments, is_repeatable):
+            options.console.say(f"torchrun has restarted this job, which goes on with {run}")
+            # The run has stored what the flags set, and has its rollback and any reset behind it.
+            folder = _resume(replace(options, reset_reward_norm=False, warm_up_critic=0), run, None, {}, {})
+        else:
+            folder = train(options)
+        if connection:
+            connection.end(folder)
         return folder
-
-
-def _unless_restarted(options: LaunchOptions, train: Callable[[], Path], is_repeatable: bool) -> Path:
-    if (run := torchrun.run_before_restart(options.arguments, is_repeatable)) is None:
-        return train()
-    options.console.say(f"torchrun has restarted this job, which goes on with {run}")
-    # The run has stored what the flags set, and has its rollback and any reset behind it.
-    return _resume(replace(options, reset_reward_norm=False, warm_up_critic=0), run, None, {}, {})
 
 
 def _store(config: RunConfig, folder: RunFolder, arguments: Mapping[str, Any]) -> None:

@@ -1,7 +1,7 @@
 """The body of SB3's `learn()`, cut into its phases, so that a loop of ours can act between them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from rlgym_sb3.algorithms.critic_parameters import critic_parameters
+from rlgym_sb3.training.config.algorithm_settings import A2CSettings, AlgorithmSettings, OffPolicySettings
 
 
 def prepare_to_learn(model: Any, end: int, callbacks: Sequence[BaseCallback]) -> BaseCallback:
@@ -36,20 +37,21 @@ def start_callback(callback: BaseCallback, log_interval: int | None = None) -> N
     callback.on_training_start(variables, {})
 
 
+def log_interval_of(settings: AlgorithmSettings, rows: int) -> int | None:
+    if settings.log_interval is not None:
+        return settings.log_interval or None
+    if isinstance(settings, OffPolicySettings):
+        return 4 * rows
+    return 100 if isinstance(settings, A2CSettings) else 1
+
+
 def collect_rollout(model: Any, callback: BaseCallback, log_interval: int | None = None) -> bool:
     """Return False if a callback has stopped the training."""
     if isinstance(model, OnPolicyAlgorithm):
         assert model.env is not None
         return model.collect_rollouts(model.env, callback, model.rollout_buffer, model.n_steps)
-    rollout = model.collect_rollouts(
-        model.env,
-        callback,
-        model.train_freq,
-        model.replay_buffer,
-        model.action_noise,
-        model.learning_starts,
-        log_interval,
-    )
+    arguments = (model.train_freq, model.replay_buffer, model.action_noise, model.learning_starts, log_interval)
+    rollout = model.collect_rollouts(model.env, callback, *arguments)
     return bool(rollout.continue_training)
 
 
@@ -59,23 +61,21 @@ def log_rollout(model: Any, iteration: int, log_interval: int | None) -> None:
         model.dump_logs(iteration)
 
 
-def update_model(model: Any, rollout_start: int, end: int) -> None:
+def update_model(model: Any, rollout_start: int, end: int, critic_warm_up_end: int) -> None:
     """Learn from the rollout that began at the step count `rollout_start`."""
-    if isinstance(model, OnPolicyAlgorithm):
-        model._update_current_progress_remaining(model.num_timesteps, end)
-        model.train()
-    elif model.num_timesteps > model.learning_starts:
-        gradient_steps = model.gradient_steps if model.gradient_steps >= 0 else model.num_timesteps - rollout_start
-        if gradient_steps > 0:
-            model.train(batch_size=model.batch_size, gradient_steps=gradient_steps)
+    with _actor_frozen(model) if rollout_start < critic_warm_up_end else nullcontext():
+        if isinstance(model, OnPolicyAlgorithm):
+            model._update_current_progress_remaining(model.num_timesteps, end)
+            model.train()
+        elif model.num_timesteps > model.learning_starts:
+            gradient_steps = model.gradient_steps if model.gradient_steps >= 0 else model.num_timesteps - rollout_start
+            if gradient_steps > 0:
+                model.train(batch_size=model.batch_size, gradient_steps=gradient_steps)
 
 
 @contextmanager
-def actor_frozen(model: Any, is_frozen: bool) -> Iterator[None]:
-    """If `is_frozen`, an update within this block changes only the critic."""
-    if not is_frozen:
-        yield
-        return
+def _actor_frozen(model: Any) -> Iterator[None]:
+    """An update within this block changes only the critic, which so catches up with new rewards."""
     actor = _actor_of(model)
     copies = [tensor.detach().clone() for tensor in actor]
 

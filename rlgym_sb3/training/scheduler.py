@@ -1,19 +1,19 @@
 """Puts a curriculum's present values into an env, its model and the log."""
 
 import math
-import warnings
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from rlgym.rocket_league.common_values import TICKS_PER_SECOND
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import FloatSchedule, LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.players.checks import try_out
+from rlgym_sb3.backends.base import Mix
 from rlgym_sb3.backends.workers.published_info import publish
-from rlgym_sb3.common.errors import UsageError, unknown_name
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.log_keys import record_latest
 from rlgym_sb3.envs.agent_capture import training_spec_in
 from rlgym_sb3.envs.opponents.assignment import OpponentAssignment
@@ -22,15 +22,17 @@ from rlgym_sb3.envs.weights import checked_weights
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.algorithms import resize
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, OffPolicySettings, QLearningSettings
+from rlgym_sb3.training.config.schedules import Constant
+from rlgym_sb3.training.config.settings import MIXES
+from rlgym_sb3.training.config.values import naming_setting
 from rlgym_sb3.training.curriculum import Curriculum, ScheduledValues
 from rlgym_sb3.training.distributed.rank import Rank
 from rlgym_sb3.training.env_names import EnvSource
-from rlgym_sb3.training.logs.logger import RunLogger
+from rlgym_sb3.training.runs.env_summary import WEIGHTS
 
 # Telling the workers costs about a step, and an off-policy rollout may be no longer.
 _STEPS_OF_A_ROW_BETWEEN_UPDATES = 8
 _SETTERS = {"reward_weights": RLGymVecEnv.set_reward_weights, "start_weights": RLGymVecEnv.set_start_weights}
-_LINES_BEFORE_A_METRIC_IS_MISSED = 20
 
 
 class Scheduler:
@@ -40,7 +42,7 @@ class Scheduler:
     """
 
     def __init__(self, source: EnvSource, env: VecEnv, curriculum: Curriculum, steps: int, rank: Rank | None) -> None:
-        self._source, self._env, self._curriculum, self._rank = source, env, curriculum, rank
+        self._source, self._env, self.curriculum, self._rank = source, env, curriculum, rank
         self.values = curriculum.values(steps)
         """Those that the env has."""
         self._stage = curriculum.progress.stage
@@ -59,12 +61,12 @@ class Scheduler:
     @property
     def stages(self) -> list[AlgorithmSettings]:
         """This rank's settings, in the present stage and in those to come."""
-        stages, has_matches = self._curriculum.remaining, isinstance(self._env, RLGymVecEnv)
+        stages, has_matches = self.curriculum.remaining, isinstance(self._env, RLGymVecEnv)
         return [self._rank.share_of(settings, has_matches) for settings in stages] if self._rank else stages
 
     def is_due(self, steps: int) -> bool:
         """Whether to apply new values before the rollout that begins now."""
-        return not isinstance(self._curriculum.settings, OffPolicySettings) or self._is_env_due(steps)
+        return not isinstance(self.curriculum.settings, OffPolicySettings) or self._is_env_due(steps)
 
     def needs_new_env(self, values: ScheduledValues) -> bool:
         """An opponent's cars have no rows, so other shares give an env of another size."""
@@ -74,16 +76,27 @@ class Scheduler:
     def apply(self, model: Any, values: ScheduledValues) -> None:
         """Give the model and the env these values, and the sizes of the present stage."""
         steps, env = model.num_timesteps, self._env
-        if is_new_stage := self._stage != self._curriculum.progress.stage:
-            self._stage = self._curriculum.progress.stage
+        if is_new_stage := self._stage != self.curriculum.progress.stage:
+            self._stage = self.curriculum.progress.stage
             resize(model, self.stages[0])
         self.set_hyperparams(model, values)
         if is_new_stage or self._is_env_due(steps):
             if isinstance(env, RLGymVecEnv):
                 self._set_weights(env, values, self.values)
                 if not isinstance(self._source, Task):
-                    env._call(partial(publish, self._curriculum.shared_info(values, steps)), None)
+                    env._call(partial(publish, self.curriculum.shared_info(values, steps)), None)
             self.values, self._env_updated_at = values, steps
+
+    def record(self, log: Logger, values: ScheduledValues) -> None:
+        """A hyperparameter is left out of the log if it is the same number for the whole run."""
+        if has_stages := len(self.curriculum.by_stage) > 1:
+            log.record("curriculum/stage", self._stage)
+        for key, value in values.hyperparams.items():
+            if has_stages or not isinstance(getattr(self.curriculum.settings, key), Constant):
+                record_latest(log, "curriculum", key, value)
+        for mix in MIXES:
+            for name, value in getattr(values, mix).items():
+                record_latest(log, mix if mix != "opponents" else "opponent_shares", name, value)
 
     def hyperparams(self, values: ScheduledValues) -> dict[str, Any]:
         """By the names of SB3's arguments."""
@@ -97,7 +110,7 @@ class Scheduler:
         for key, value in self.hyperparams(values).items():
             setattr(model, key, FloatSchedule(value) if key.startswith("clip_range") and value is not None else value)
         model.lr_schedule = FloatSchedule(model.learning_rate)
-        if n_epochs := getattr(self._curriculum.settings, "n_epochs", None):
+        if n_epochs := getattr(self.curriculum.settings, "n_epochs", None):
             model.n_epochs = n_epochs
         buffer = getattr(model, "rollout_buffer", None) or model.replay_buffer
         for owner in (buffer, model.get_vec_normalize_env()):
@@ -107,8 +120,8 @@ class Scheduler:
 
     def set_exploration(self, model: Any) -> None:
         """For a Q-learner, once it knows the step count at which the training ends."""
-        if isinstance(settings := self._curriculum.settings, QLearningSettings):
-            (start, end), floor = self._curriculum.exploration_span(), settings.exploration_final_eps
+        if isinstance(settings := self.curriculum.settings, QLearningSettings):
+            (start, end), floor = self.curriculum.exploration_span(), settings.exploration_final_eps
             # SB3's line begins at step 0, so it is drawn back to there.
             top = floor + (settings.exploration_initial_eps - floor) * (end / (end - start) if end > start else 1)
             model.exploration_fraction = end / model._total_timesteps
@@ -117,7 +130,7 @@ class Scheduler:
 
     def set_gradient_steps(self, model: Any) -> None:
         """For an off-policy algorithm, before every rollout."""
-        if not isinstance(settings := self._curriculum.settings, OffPolicySettings):
+        if not isinstance(settings := self.curriculum.settings, OffPolicySettings):
             return
         rows, (period, unit) = model.n_envs, model.train_freq
         if settings.update_ratio is None:
@@ -146,13 +159,13 @@ class Scheduler:
                 set_weights(env, {name: self._default_weights[mix][name] for name in getattr(before, mix)} | weights)
 
     def _check_weights(self, env: RLGymVecEnv) -> None:
-        if names := self._names_in("reward_weights"):
-            self._default_weights["reward_weights"] = defaults = env.reward_weights()
-            _check_names("reward_weights", "rewards", names, defaults)
-        if names := self._names_in("start_weights"):
-            self._default_weights["start_weights"] = defaults = env.start_weights()
-            _check_names("start_weights", "starts", names, defaults)
-            self._curriculum.check_starts(defaults)
+        for key, mix in WEIGHTS.items():
+            if names := self._names_in(key):
+                self._default_weights[key] = defaults = getattr(env, key)()
+                with naming_setting(key):
+                    checked_weights(cast(Mix, mix), dict.fromkeys(names, 1), defaults, {})
+        if "start_weights" in self._default_weights:
+            self.curriculum.check_starts(self._default_weights["start_weights"])
 
     def _check_opponents(self, env: RLGymVecEnv) -> None:
         """The env has tried those that play now."""
@@ -163,14 +176,7 @@ class Scheduler:
                         try_out(opponent, env._origin.shape)
 
     def _names_in(self, mix: str) -> list[str]:
-        return list(dict.fromkeys(name for settings in self._curriculum.remaining for name in getattr(settings, mix)))
-
-
-def _check_names(key: str, mix: Any, names: list[str], defaults: Mapping[str, float]) -> None:
-    try:
-        checked_weights(mix, dict.fromkeys(names, 1), defaults, {})
-    except UsageError as error:
-        raise UsageError(f"{key}: {error}") from None
+        return list(dict.fromkeys(name for settings in self.curriculum.remaining for name in getattr(settings, mix)))
 
 
 def _seconds_a_step(source: EnvSource, env: VecEnv) -> float:
@@ -182,31 +188,3 @@ def _seconds_a_step(source: EnvSource, env: VecEnv) -> float:
         if game := training_spec_in(env, is_masked=False).game:
             return float(game.tick_skip / TICKS_PER_SECOND)
     raise UsageError("half_life needs the length of a step, which this env does not tell: give gamma")
-
-
-class CurriculumLog:
-    def __init__(self, curriculum: Curriculum, log: RunLogger) -> None:
-        self._curriculum, self._log = curriculum, log
-        self._missed: set[str] = set()
-
-    def record(self, values: ScheduledValues) -> None:
-        """A hyperparameter is left out if it is the same number for the whole run."""
-        if has_stages := len(self._curriculum.by_stage) > 1:
-            self._log.record("curriculum/stage", self._curriculum.progress.stage)
-        for key, value in values.hyperparams.items():
-            if has_stages or not isinstance(getattr(self._curriculum.settings, key), int | float | None):
-                record_latest(self._log, "curriculum", key, value)
-        for mix in ScheduledValues._fields[1:]:
-            for name, value in getattr(values, mix).items():
-                record_latest(self._log, mix if mix != "opponents" else "opponent_shares", name, value)
-
-    def warn_of_missing_metric(self) -> None:
-        """A misspelt one would hold the run in its stage for ever."""
-        metric, seen = self._curriculum.until and self._curriculum.until.metric, self._log.lines_with
-        if not metric or metric in seen or metric in self._missed:
-            return
-        group = metric.partition("/")[0]
-        has_had_its_chance = any(key.startswith(f"{group}/") for key in seen) or group != "eval"
-        if has_had_its_chance and max(seen.values(), default=0) >= _LINES_BEFORE_A_METRIC_IS_MISSED:
-            self._missed.add(metric)
-            warnings.warn(f"stages: the log has an {unknown_name('metric', metric, seen)}", stacklevel=1)

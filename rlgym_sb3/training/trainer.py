@@ -5,7 +5,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
@@ -20,19 +19,16 @@ from rlgym_sb3.common.errors import TrainingError, UsageError
 from rlgym_sb3.envs.agent_capture import agent_of, training_spec_in
 from rlgym_sb3.envs.opponents.callback import OpponentsCallback
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
-from rlgym_sb3.tasks.files import stored_task
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.training import env_building
-from rlgym_sb3.training.building import build_env, build_model, close_env, closed_on_error, load_starting_state
-from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, CheckpointState, write_checkpoint
-from rlgym_sb3.training.checkpoints.manager import CheckpointSaver
+from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, write_checkpoint
+from rlgym_sb3.training.checkpoints.manager import CheckpointManager
 from rlgym_sb3.training.checkpoints.replay_buffer import carry_over
 from rlgym_sb3.training.checkpoints.restoring import load_checkpoint
 from rlgym_sb3.training.config import algorithm_settings as schemas
 from rlgym_sb3.training.config.values import MOST_STEPS
 from rlgym_sb3.training.distributed.connection import Connection
 from rlgym_sb3.training.distributed.leader import LeaderCallback, build_other_ranks
-from rlgym_sb3.training.distributed.messages import send_config
+from rlgym_sb3.training.env_building import build_env, close_env, closed_on_error, constructors, past_of
 from rlgym_sb3.training.evaluation.history import EvaluationHistory
 from rlgym_sb3.training.evaluation.run_callback import RunEvaluationCallback
 from rlgym_sb3.training.logs.console import TrainingConsole
@@ -40,19 +36,19 @@ from rlgym_sb3.training.logs.csv_logs import EpisodeLog
 from rlgym_sb3.training.logs.log_files import MARK_KEY
 from rlgym_sb3.training.logs.logger import open_log
 from rlgym_sb3.training.logs.statistics import StatisticsCallback, metrics_callbacks
+from rlgym_sb3.training.model_building import build_model, load_starting_state
 from rlgym_sb3.training.runs.env_summary import summary_of_matches
 from rlgym_sb3.training.runs.folder import RunFolder
-from rlgym_sb3.training.runs.resume import take_env
+from rlgym_sb3.training.runs.resume import apply_env_summary
 from rlgym_sb3.training.runs.run_config import RunConfig
 from rlgym_sb3.training.sb3_loop import (
-    actor_frozen,
     collect_rollout,
+    log_interval_of,
     log_rollout,
     prepare_to_learn,
     start_callback,
     update_model,
 )
-from rlgym_sb3.training.scheduler import CurriculumLog, Scheduler
 from rlgym_sb3.training.stopping import StopOnSignal
 
 
@@ -65,23 +61,22 @@ class Trainer:
     def __init__(self, config: RunConfig, connection: Connection | None = None) -> None:
         self.config, self._connection = config, connection
         self._rank = connection.rank if connection else None
-        state = config.checkpoint.state if config.checkpoint else None
-        self.critic_warm_up_end = state.critic_warm_up_end if state else 0
-        self._evaluated_at = state.evaluated_at if state else None
         self.curriculum = config.curriculum()
         self._is_env_sound = True
 
         self.env = build_env(config, self.curriculum, config.steps, self._rank)
-        with closed_on_error(self.env):
-            if isinstance(self.env, RLGymVecEnv) and not isinstance(config.source, Task):
-                # A factory's weights are known only now, and an edit to them wins over older settings.
-                take_env(config, summary_of_matches(self.env))
+        if isinstance(self.env, RLGymVecEnv) and not isinstance(config.source, Task):
+            # A factory's weights are known only now, and an edit to them wins over older settings.
+            with closed_on_error(self.env):
+                apply_env_summary(config, summary_of_matches(self.env))
                 self.curriculum = config.curriculum()
-            self._scheduler = Scheduler(config.source, self.env, self.curriculum, config.steps, self._rank)
-            self.model = build_model(config, self.env, self._scheduler, config.steps, self._rank, check_stages=True)
+        self._state = config.checkpoint_state()
+        self.model, self._scheduler = build_model(
+            config, self.env, self.curriculum, config.steps, self._rank, check_stages=True
+        )
         with closed_on_error(self.model.env):
             self.why_no_agent = self._try_to_make_an_agent()
-            self._pool = load_starting_state(config, self.model, self._agent(is_env_sound=False))
+            self._pool = load_starting_state(config, self.model, self._agent())
 
     def run(
         self, open_folder: Callable[[], RunFolder], console: TrainingConsole, callbacks: Sequence[BaseCallback] = ()
@@ -98,14 +93,12 @@ class Trainer:
                 stack.enter_context(closing(self._evaluation))
             self._users_callbacks = [*self._make_users_callbacks(), *callbacks]
             if self._connection is not None:
-                send_config(self._connection, config)
-                build_other_ranks(self._connection, self.curriculum, self.model)
+                build_other_ranks(self._connection, config, self.curriculum, self.model)
             self._stop = stack.enter_context(StopOnSignal(is_a_rank=self._connection is not None))
 
             self._folder = folder = open_folder()
-            self._saver = CheckpointSaver(config, folder, self._write, console.say)
+            self._checkpoints = CheckpointManager(config, folder, self._write, console.say)
             self._log = open_log(config, folder, console, stack)
-            self._curriculum_log = CurriculumLog(self.curriculum, self._log)
             if self._evaluation is not None:
                 self._evaluation.take_folder(folder, config.steps, folder.aside)
             else:
@@ -116,7 +109,7 @@ class Trainer:
             with self._saving_at_the_end():
                 if config.teacher is not None:
                     distill(config.teacher, self.model, config.settings.distill_steps, self._report_distillation)
-                self._saver.save(self.model.num_timesteps)
+                self._checkpoints.save(self.model.num_timesteps)
                 console.open_bar(config.steps, config.end)
                 while not (self._stop.requested or self._learn()):
                     self._rebuild()
@@ -125,7 +118,8 @@ class Trainer:
     def _learn(self) -> bool:
         """The loop. It returns True when the training is over, and False when the opponents' shares need a new env."""
         model, curriculum, scheduler, evaluation = self.model, self.curriculum, self._scheduler, self._evaluation
-        end, log_interval, iteration = int(min(self.config.end, MOST_STEPS)), self._log_interval(), 0
+        end, log_interval = int(min(self.config.end, MOST_STEPS)), log_interval_of(self.config.settings, model.n_envs)
+        iteration = 0
         with self._callbacks() as callbacks:
             model.set_logger(self._log)
             callback = prepare_to_learn(model, end, callbacks)
@@ -142,27 +136,29 @@ class Trainer:
 
                 # Set the scheduled values.
                 if scheduler.is_due(steps):
-                    self._curriculum_log.warn_of_missing_metric()
-                    if curriculum.advance(steps, self._log.take_news()):
-                        self._mark(f"Now in {curriculum.stage_title}")
+                    if curriculum.until and curriculum.until.metric:
+                        self._log.warn_if_never_logged(curriculum.until.metric)
+                    if curriculum.advance(steps, self._log.take_latest()):
+                        self._log_event(f"Now in {curriculum.stage_title}")
                     values = curriculum.values(steps)
                     if scheduler.needs_new_env(values):
                         return False
                     scheduler.apply(model, values)
-                    self._curriculum_log.record(values)
+                    scheduler.record(self._log, values)
                 scheduler.set_gradient_steps(model)
 
                 # Save, if that is due.
-                self._saver.stop_if_diverged(model)
-                self._saver.save_if_due(steps)
+                self._checkpoints.stop_if_diverged(model)
+                self._checkpoints.save_if_due(steps)
 
                 # Collect, log and update. As in SB3, an update's losses are in the next rollout's line.
                 if not collect_rollout(model, callback, log_interval):
                     break
                 iteration += 1
                 log_rollout(model, iteration, log_interval)
-                with actor_frozen(model, steps < self.critic_warm_up_end):
-                    update_model(model, steps, end)
+                update_model(model, steps, end, self._state.critic_warm_up_end)
+                if self._connection is not None:
+                    self._connection.is_updating = False
 
             if evaluation is not None:
                 evaluation.on_training_end()
@@ -174,19 +170,20 @@ class Trainer:
         """What must see each step of a rollout, for as long as the present env lasts."""
         config, settings = self.config, self.config.settings
         # The pool is the trainer's, so that it lasts through a time in which `past` has no matches.
-        if past := self.env._past if isinstance(self.env, RLGymVecEnv) else None:
+        if past := past_of(self.env):
             past.pool = self._pool
         episodes = EpisodeLog(self._folder, config.env_id, settings.monitor_kwargs.get("info_keywords", ()))
         statistics = StatisticsCallback(self._log)
         callbacks: list[BaseCallback] = [ConvertCallback(lambda *_: self._after_step())]
         if self.curriculum.settings.opponents:
             callbacks.append(OpponentsCallback(settings.snapshot_freq, settings.pool_size))
-        callbacks += [episodes, *metrics_callbacks(self.env, config.source, settings.metrics), *self._users_callbacks]
+        callbacks += [episodes, *metrics_callbacks(self.env, config), *self._users_callbacks]
         with ExitStack() as stack:
             stack.callback(episodes.flush)
             if self._connection is not None:
+                logs = (episodes, statistics, self._console.say)
                 leader = LeaderCallback(
-                    self._connection, self, past, self._folder.path, self._stop, episodes, statistics, self._console.say
+                    self._connection, self.model, self._state.critic_warm_up_end, self.curriculum, self._stop, *logs
                 )
                 stack.callback(leader.forget_unshared)
                 callbacks.append(leader)
@@ -197,7 +194,7 @@ class Trainer:
         buffer = getattr(self.model, "rollout_buffer", None)
         # After a rollout's last step, a checkpoint waits for the update that those steps are about to buy.
         if self._connection is None and (buffer is None or buffer.pos < buffer.buffer_size - 1):
-            self._saver.save_if_due(self.model.num_timesteps)
+            self._checkpoints.save_if_due(self.model.num_timesteps)
         return not self._stop.requested
 
     def _rebuild(self) -> None:
@@ -205,19 +202,18 @@ class Trainer:
         config, steps = self.config, self.model.num_timesteps
         self._log.dump(steps)
         self._log.before_each_line = lambda: None
-        checkpoint = Checkpoint(self._saver.save(steps))
+        checkpoint = Checkpoint(self._checkpoints.save(steps))
         self.close()
         env = build_env(config, self.curriculum, steps, self._rank)
+        model, scheduler = build_model(config, env, self.curriculum, steps, self._rank)
         with closed_on_error(env):
-            scheduler = Scheduler(config.source, env, self.curriculum, steps, self._rank)
-            model = build_model(config, env, scheduler, steps, self._rank)
             load_checkpoint(model, checkpoint)
             if (replay_buffer := getattr(self.model, "replay_buffer", None)) is not None:
                 carry_over(replay_buffer, model)
         # Only now, since it is the trained model that must be saved if any of that fails.
         self.env, self._scheduler, self.model = env, scheduler, model
         if self._connection is not None:
-            build_other_ranks(self._connection, self.curriculum, model)
+            build_other_ranks(self._connection, config, self.curriculum, model)
 
     @contextmanager
     def _saving_at_the_end(self) -> Iterator[None]:
@@ -237,7 +233,7 @@ class Trainer:
             if not has_ended_well:
                 self._log.before_each_line = lambda: None
             try:
-                self._saver.save_last(self.model, partial(self._agent, is_env_sound=False))
+                self._checkpoints.save_last(self.model, self._agent)
             finally:
                 self._log.dump(steps)  # The last update's losses wait for a rollout that never comes.
                 self._console.close()
@@ -248,36 +244,19 @@ class Trainer:
 
     def _write(self, file: Path, with_buffer: bool = False) -> None:
         """Write the present state of the training as one checkpoint."""
-        config = self.config
-        state = CheckpointState(
-            algo=config.record.algo,
-            steps=self.model.num_timesteps,
-            settings=config.settings.stored(),
-            task=stored_task(config.source) if isinstance(config.source, Task) else None,
-            progress=self.curriculum.progress,
-            critic_warm_up_end=self.critic_warm_up_end,
-            tracking_id=config.record.tracking_id,
-            evaluated_at=self._evaluated_at,
-            branch=config.branch,
-            env_id=config.env_id,
-            run=self._folder.record,
-        )
-        buffer = getattr(self.model, "replay_buffer", None) if with_buffer else None
-        write_checkpoint(file, self.model, state, self._agent(self._is_env_sound), self._pool, buffer)
-
-    def _agent(self, is_env_sound: bool = True) -> Agent | None:
-        """The model as an agent, or None for the reason in `why_no_agent`.
-
-        :param is_env_sound: If False, the env is not asked, and the components are those that were last read.
-        """
-        if self.why_no_agent is not None:
-            return None
-        if is_env_sound:
+        if self._is_env_sound and not self.why_no_agent:
             try:
                 self._training_spec = self._read_training_spec()
             except UsageError as error:
                 warnings.warn(f"The agent has the components of the last checkpoint. {error}", stacklevel=2)
-        return agent_of(self.model, training_spec=self._training_spec)
+        now = {"steps": self.model.num_timesteps, "progress": self.curriculum.progress, "run": self._folder.record}
+        state = self._state.model_copy(update=now | {"branch": self.config.branch})
+        buffer = getattr(self.model, "replay_buffer", None) if with_buffer else None
+        write_checkpoint(file, self.model, state, self._agent(), self._pool, buffer)
+
+    def _agent(self) -> Agent | None:
+        """The model as an agent, with the env's components as last read. None for the reason in `why_no_agent`."""
+        return None if self.why_no_agent else agent_of(self.model, training_spec=self._training_spec)
 
     def reset_reward_norm(self) -> None:
         """Forget the scale of the returns, as `--reset-reward-norm` asks."""
@@ -291,8 +270,8 @@ class Trainer:
         """Let only the critic learn for the next `steps`, as `--warm-up-critic` asks."""
         if isinstance(self.config.settings, schemas.QLearningSettings):
             raise UsageError(f"--warm-up-critic: {self.config.record.algo} has no actor to hold still")
-        self.critic_warm_up_end = self.model.num_timesteps + steps
-        self.config.changes.append(f"only the critic learns until step {self.critic_warm_up_end:,}")
+        self._state.critic_warm_up_end = self.model.num_timesteps + steps
+        self.config.changes.append(f"only the critic learns until step {self._state.critic_warm_up_end:,}")
 
     def close(self) -> None:
         close_env(self.model.env)
@@ -326,26 +305,18 @@ class Trainer:
         return None
 
     def _note_evaluation(self, steps: int) -> None:
-        self._evaluated_at = steps
+        self._state.evaluated_at = steps
 
     def _make_users_callbacks(self) -> list[BaseCallback]:
         config = self.config
-        callbacks = [make() for make in env_building.constructors("callback", config.settings.callback)]
+        callbacks = [make() for make in constructors("callback", config.settings.callback)]
         for callback in callbacks:
             if not isinstance(callback, BaseCallback):
                 raise UsageError(f"callback: {type(callback).__name__} is not one of SB3's callbacks")
         if callbacks and self._connection is not None:
             config.notes.append("callback: each runs in rank 0 alone, and reaches only that rank's matches.")
-        metrics_callbacks(self.env, config.source, config.settings.metrics)  # which checks a task's function
+        metrics_callbacks(self.env, config)  # which checks a task's function
         return callbacks
-
-    def _log_interval(self) -> int | None:
-        settings = self.config.settings
-        if settings.log_interval is not None:
-            return settings.log_interval or None
-        if isinstance(settings, schemas.OffPolicySettings):
-            return 4 * self.env.num_envs
-        return 100 if isinstance(settings, schemas.A2CSettings) else 1
 
     def _announce(self) -> None:
         config, env = self.config, self.env
@@ -363,9 +334,9 @@ class Trainer:
         if aside := self._folder.aside.name:
             self._console.say(f"What this start replaces is kept in {aside}.")
         if config.changes:
-            self._mark(f"Changed: {'; '.join(config.changes)}")
+            self._log_event(f"Changed: {'; '.join(config.changes)}")
 
-    def _mark(self, event: str) -> None:
+    def _log_event(self, event: str) -> None:
         """On the console and in the logs."""
         steps = self.model.num_timesteps
         self._console.say(f"{steps:>11,} steps | {event}")

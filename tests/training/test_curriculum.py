@@ -33,6 +33,7 @@ def test_schedules_follow_the_runs_steps_across_a_resume(tmp_path, spy):
     expected = [(4, 0, 0.5, 0.5), (3, 0, 0.375, 0.5), (2, 0.5, 0.25, 0.5), (1, 1, 0.25, 0.75), *[(0, 1, 0.25, 1)] * 2]
     assert models[0][1] + models[1][1] == expected
     assert column(run, "reward_weights/touch") == [4, 3, 2, 1, 0, 0]
+    assert column(run, "curriculum/learning_rate") == []
     assert column(run, "curriculum/gamma") == [own[3] for own in expected]
 
 

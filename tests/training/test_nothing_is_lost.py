@@ -14,9 +14,10 @@ import pytest
 from stable_baselines3 import PPO
 
 from rlgym_sb3 import load_agent
+from rlgym_sb3.agents.storage.checkpoints import is_checkpoint
 from rlgym_sb3.export import export
 from rlgym_sb3.train import train
-from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, is_checkpoint
+from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
 from tests.training.runs import MODELS, SPY, column, events, latest, saved_steps, start
 
 WATCHED = f"callback: '{SPY}'"

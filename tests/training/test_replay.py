@@ -15,7 +15,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 from rlgym_sb3.algorithms.q_learning.replay_buffers import prioritise
 from rlgym_sb3.common.errors import UntrustedCodeError
 from rlgym_sb3.common.trust import trusting
-from rlgym_sb3.training.checkpoints.replay_buffer import carry_over, load_replay_buffer, write_replay_buffer
+from rlgym_sb3.training.checkpoints.replay_buffer import SavedBuffer, carry_over, load_replay_buffer
 from tests.agents.test_folder import Marker
 
 BOX, ACTIONS = spaces.Box(-np.inf, np.inf, (2,)), spaces.Discrete(3)
@@ -67,7 +67,7 @@ def filled(buffer, steps=27):
 
 def saved(buffer, folder):
     with zipfile.ZipFile(folder / "checkpoint.zip", "w") as archive:
-        write_replay_buffer(archive, buffer)
+        SavedBuffer.of(buffer).write(archive)
     return folder / "checkpoint.zip"
 
 

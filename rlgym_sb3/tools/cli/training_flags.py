@@ -18,7 +18,7 @@ from rlgym_sb3.common.importing import locate
 from rlgym_sb3.common.yaml_file import parse_value, read_yaml
 from rlgym_sb3.tools.cli.running import add_sampling_flags, number, whole_number
 from rlgym_sb3.training.config.references import as_data
-from rlgym_sb3.training.config.values import Flag, Section
+from rlgym_sb3.training.config.values import Flag, Section, Settings
 
 Location = str | os.PathLike[str]
 
@@ -52,6 +52,19 @@ _WANDB_FLAGS = {"wandb_project_name": "project", "wandb_entity": "entity", "wand
 _UNSET_BY_MINUS_ONE = ("n_timesteps", "num_threads", "log_interval")
 
 
+class WandbFlags(Settings):
+    """rl-zoo has a flag for each of these items of the setting `wandb`."""
+
+    wandb_project_name: Annotated[str, Flag(Section.LOGGING, "NAME")] = "sb3"
+    """The run's project in Weights & Biases."""
+    wandb_entity: Annotated[str | None, Flag(Section.LOGGING, "NAME")] = None
+    """The run's entity in Weights & Biases."""
+    wandb_group: Annotated[str | None, Flag(Section.LOGGING, "NAME")] = None
+    """The run's group in Weights & Biases."""
+    wandb_tags: Annotated[list[str] | None, Flag(Section.LOGGING, "TAG", "-tags")] = None
+    """The run's tags in Weights & Biases."""
+
+
 def parameters_of(command: Callable[..., object]) -> dict[str, FieldInfo]:
     """A function's parameters as pydantic's fields, each with the meaning that its docstring gives."""
     meanings = dict(re.findall(r"^:param (\w+): (.*(?:\n +.*)*)", inspect.getdoc(command) or "", re.MULTILINE))
@@ -61,21 +74,6 @@ def parameters_of(command: Callable[..., object]) -> dict[str, FieldInfo]:
         )
         for name, parameter in inspect.signature(command).parameters.items()
         if parameter.kind is not parameter.VAR_KEYWORD
-    }
-
-
-def wandb_items() -> dict[str, FieldInfo]:
-    """rl-zoo has a flag for each of these items of the setting `wandb`."""
-    return {
-        name: FieldInfo.from_annotated_attribute(
-            Annotated[list[str], Flag(Section.LOGGING, "TAG", "-tags")]
-            if item == "tags"
-            else Annotated[str, Flag(Section.LOGGING, "NAME")],
-            Field(
-                None, description=f"The run's {item} in Weights & Biases." + " By default sb3." * (item == "project")
-            ),
-        )
-        for name, item in _WANDB_FLAGS.items()
     }
 
 

@@ -1,10 +1,12 @@
 """A checkpoint is one of SB3's zip files, with the rest of the training's state in a folder inside it."""
 
 import json
+import os
 import shutil
 import tempfile
 import zipfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final, Literal
 
@@ -19,7 +21,8 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.components.fingerprint import Fingerprint
-from rlgym_sb3.agents.storage.checkpoints import AGENT_IN_A_ZIP, STATE_IN_A_ZIP
+from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
+from rlgym_sb3.agents.storage.checkpoints import AGENT_IN_A_ZIP, STATE_IN_A_ZIP, latest_checkpoint
 from rlgym_sb3.agents.storage.writing import WEIGHTS_FILE, write_agent
 from rlgym_sb3.backends.buffers import Array, arrays_of
 from rlgym_sb3.common.atomic_files import write_whole
@@ -30,15 +33,15 @@ from rlgym_sb3.common.trust import is_signed_here, require_trust, sign
 from rlgym_sb3.common.validation import require_version
 from rlgym_sb3.common.yaml_file import Dumper, parse_yaml
 from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
-from rlgym_sb3.training.checkpoints.replay_buffer import write_replay_buffer
+from rlgym_sb3.training.checkpoints.replay_buffer import SavedBuffer
 from rlgym_sb3.training.config.values import ENDLESS
 from rlgym_sb3.training.curriculum import CurriculumState
 from rlgym_sb3.training.runs.record import RunRecord
 from rlgym_sb3.training.runs.trust import code_named_by
 
 FORMAT_VERSION: Final = 2
-COUNTERS = ("_n_updates", "_episode_num", "_n_calls")
 
+_COUNTERS = ("_n_updates", "_episode_num", "_n_calls")
 _REPLAY_BUFFER = "rlgym_sb3/replay_buffer"
 _SIGNATURE = "rlgym_sb3/signature"
 _NORMALIZER = "rlgym_sb3/normalizer.safetensors"
@@ -58,9 +61,27 @@ class DivergedError(TrainingError):
 
 
 class PoolEntry(BaseModel):
+    """A snapshot of the opponent `past`, without its tensors."""
+
     steps: int
     score: float
     episodes: int
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "PoolEntry":
+        return cls(steps=snapshot.steps, score=snapshot.score, episodes=snapshot.episodes)
+
+    def as_snapshot(self, model: BaseAlgorithm, tensors: Mapping[str, torch.Tensor]) -> Snapshot:
+        """:param tensors: As `tensors_of` gives them."""
+        statistics = {name: tensor.numpy() for name, tensor in _under("inputs/", tensors).items()}
+        policy = replace(FrozenPolicy.of(model), statistics=statistics)
+        policy.network.load_state_dict(_under("policy/", tensors))
+        return Snapshot(policy, self.steps, self.score, self.episodes)
+
+
+def tensors_of(snapshot: Snapshot) -> dict[str, torch.Tensor]:
+    weights = {f"policy/{name}": tensor.clone() for name, tensor in snapshot.policy.network.state_dict().items()}
+    return weights | {f"inputs/{name}": torch.tensor(array) for name, array in snapshot.policy.statistics.items()}
 
 
 class CheckpointState(BaseModel):
@@ -85,7 +106,8 @@ class CheckpointState(BaseModel):
 
 
 def require_finite(model: BaseAlgorithm) -> None:
-    tensors = [*model.policy.state_dict().values(), *map(torch.as_tensor, _statistics(model).values())]
+    statistics = statistics_of(model.get_vec_normalize_env())
+    tensors = [*model.policy.state_dict().values(), *map(torch.as_tensor, statistics.values())]
     if not torch.stack([tensor.isfinite().all().cpu() for tensor in tensors]).all():
         raise DivergedError(
             f"by step {model.num_timesteps:,}, the model's weights or normalisation had gone NaN or infinite"
@@ -103,43 +125,21 @@ def write_checkpoint(
             raise DivergedError(
                 f"by step {model.num_timesteps:,}, the env had put a NaN or an infinity in the replay buffer"
             )
-    state = state.model_copy(
-        update={
-            "counters": {name: int(getattr(model, name)) for name in COUNTERS if hasattr(model, name)},
-            "pool": [
-                PoolEntry(steps=snapshot.steps, score=snapshot.score, episodes=snapshot.episodes) for snapshot in pool
-            ],
-        }
-    )
-    snapshots: dict[str, torch.Tensor] = {}
-    for index, snapshot in enumerate(pool):
-        snapshots |= {f"{index}/policy/{name}": tensor for name, tensor in snapshot.policy.network.state_dict().items()}
-        snapshots |= {
-            f"{index}/inputs/{name}": torch.tensor(array) for name, array in snapshot.policy.statistics.items()
-        }
+    counters = {name: int(getattr(model, name)) for name in _COUNTERS if hasattr(model, name)}
+    state = state.model_copy(update={"counters": counters, "pool": list(map(PoolEntry.of, pool))})
+    tensors = {f"{index}/{name}": tensor for index, one in enumerate(pool) for name, tensor in tensors_of(one).items()}
     text = yaml.dump(with_placeholders(state.model_dump()), Dumper=Dumper, sort_keys=False).encode()
     with write_whole(file) as draft:
         model.save(draft)
         with zipfile.ZipFile(draft, "a") as archive:
             archive.writestr(STATE_IN_A_ZIP, text)
             archive.writestr(_SIGNATURE, sign(b"checkpoint", text))
-            archive.writestr(_NORMALIZER, safetensors.numpy.save(_statistics(model)))
-            archive.writestr(
-                _POOL, safetensors.torch.save({name: tensor.clone() for name, tensor in snapshots.items()})
-            )
+            archive.writestr(_NORMALIZER, safetensors.numpy.save(statistics_of(model.get_vec_normalize_env())))
+            archive.writestr(_POOL, safetensors.torch.save(tensors))
             if agent is not None:
                 _add_agent(archive, agent)
             if buffer is not None:
-                write_replay_buffer(archive, buffer)
-
-
-def is_checkpoint(file: Path) -> bool:
-    """As opposed to a zip file of SB3's alone."""
-    try:
-        with zipfile.ZipFile(file) as archive:
-            return STATE_IN_A_ZIP in archive.namelist()
-    except (OSError, zipfile.BadZipFile):
-        return False
+                SavedBuffer.of(buffer).write(archive)
 
 
 def have_same_weights(first: Path, second: Path) -> bool:
@@ -159,7 +159,7 @@ def copy_without_replay_buffer(checkpoint: Path, file: Path) -> None:
 
 
 class Checkpoint:
-    """Opening checks every byte."""
+    """A checkpoint's file. Opening it checks every byte, and raises `DamagedError` if one is wrong."""
 
     def __init__(self, file: Path) -> None:
         self.file = file
@@ -177,6 +177,11 @@ class Checkpoint:
         except Exception as error:  # zipfile and zlib have a dozen ways to say so
             raise DamagedError(f"the checkpoint {file} is damaged: {error!s:.200}") from error
         require_version(file, version, FORMAT_VERSION)
+
+    @classmethod
+    def latest_of(cls, run: os.PathLike[str]) -> "Checkpoint | None":
+        """The undamaged one with the most steps, or None if the run never saved."""
+        return latest_checkpoint(Path(run), cls, DamagedError)
 
     def is_signed_here(self) -> bool:
         signature = self._read(_SIGNATURE) if _SIGNATURE in self._names else b""
@@ -209,19 +214,16 @@ class Checkpoint:
     def statistics(self) -> dict[str, Array]:
         return safetensors.numpy.load(self._read(_NORMALIZER))
 
-    def snapshot(self, index: int, group: str) -> dict[str, torch.Tensor]:
-        """The `policy` or the `inputs` of one of the pool's."""
-        if not hasattr(self, "_pool"):
-            self._pool = safetensors.torch.load(self._read(_POOL))
-        prefix = f"{index}/{group}/"
-        return {name.removeprefix(prefix): tensor for name, tensor in self._pool.items() if name.startswith(prefix)}
+    def pool(self, model: BaseAlgorithm) -> list[Snapshot]:
+        """The snapshots of the opponent `past`, in networks like the model's."""
+        tensors, entries = safetensors.torch.load(self._read(_POOL)), enumerate(self.state.pool)
+        return [entry.as_snapshot(model, _under(f"{index}/", tensors)) for index, entry in entries]
 
     def fingerprint(self) -> Fingerprint | None:
         if (name := f"{AGENT_IN_A_ZIP}{WEIGHTS_FILE}") not in self._names:
             return None
-        arrays = safetensors.numpy.load(self._read(name))
-        parts = {field: arrays.get(f"fingerprint.{field}") for field in Fingerprint._fields}
-        return None if parts["observations"] is None else Fingerprint(**parts)  # type: ignore[arg-type]
+        parts = _under("fingerprint.", safetensors.numpy.load(self._read(name)))
+        return Fingerprint(**parts) if parts else None
 
     def _read(self, name: str) -> bytes:
         with zipfile.ZipFile(self.file) as archive:
@@ -246,8 +248,8 @@ def statistics_of(normalizer: Any) -> dict[str, Array]:
     }
 
 
-def _statistics(model: BaseAlgorithm) -> dict[str, Array]:
-    return statistics_of(model.get_vec_normalize_env())
+def _under(prefix: str, items: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(prefix): item for name, item in items.items() if name.startswith(prefix)}
 
 
 def _add_agent(archive: zipfile.ZipFile, agent: Agent) -> None:

@@ -1,32 +1,27 @@
 """The checkpoints of one run: when they are saved, which are kept, and what a resume or a rollback sets aside."""
 
-import os
 import shutil
 import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.storage.checkpoints import (
     MILESTONES,
     agent_beside,
     checkpoints_in,
-    choose_checkpoint,
     is_checkpoint,
-    latest_checkpoint,
     position_of,
 )
 from rlgym_sb3.agents.storage.writing import SETTINGS_FILE, write_agent
-from rlgym_sb3.common.atomic_files import SetAside, write_whole
+from rlgym_sb3.common.atomic_files import write_whole
 from rlgym_sb3.common.errors import CannotWriteError, TrainingError, UsageError
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.training.checkpoints.checkpoint import (
     Checkpoint,
-    DamagedError,
     DivergedError,
     copy_without_replay_buffer,
     have_same_weights,
@@ -39,33 +34,33 @@ from rlgym_sb3.training.runs.run_config import RunConfig
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
-class CheckpointWriter(Protocol):
-    def __call__(self, file: Path, with_buffer: bool) -> None: ...
+class CheckpointManager:
+    """Decides when a checkpoint is due, which files it goes to, and which old ones are deleted.
 
-
-class CheckpointSaver:
-    """Decides when a checkpoint is due, and which files it goes to.
-
-    :param write: Writes the training's present state to one file.
+    :param write: Writes the training's present state to a file. Its second argument asks for the replay buffer too.
     :param say: Prints a line.
     """
 
     def __init__(
-        self, config: RunConfig, folder: RunFolder, write: CheckpointWriter, say: Callable[[str], None]
+        self, config: RunConfig, folder: RunFolder, write: Callable[[Path, bool], None], say: Callable[[str], None]
     ) -> None:
-        self._settings, self._tracking_id, self._folder = config.settings, config.record.tracking_id, folder
-        self._checkpoints, self._write, self._say = CheckpointManager(folder, folder.aside), write, say
+        self._settings, self._tracking_id = config.settings, config.record.tracking_id
+        self._folder, self._write, self._say = folder, write, say
         self._saved_steps = self._tried_steps = config.steps
         self._tried_time = self._request_time = self._finite_time = time.monotonic()
 
     def save(self, steps: int) -> Path:
         """Only the checkpoints that rotate hold a replay buffer, which can take gigabytes."""
-        settings = self._settings
-        write = partial(self._write, with_buffer=settings.save_replay_buffer)
+        settings, file = self._settings, self._folder.checkpoint_file(steps)
         try:
-            file = self._checkpoints.add(steps, write, settings.keep_last, self._tracking_id)
+            self._make_room(file)
+            self._write(file, settings.save_replay_buffer)
+            files = [other for _, other in checkpoints_in(file.parent) if is_checkpoint(other)]
+            for old in filter(self._is_of_this_run, files[: -settings.keep_last]):
+                with suppress(OSError):  # Windows cannot delete one that is being read. The next save tries again.
+                    old.unlink()
             if _has_passed_multiple(self._saved_steps, steps, settings.milestone_freq):
-                copy_without_replay_buffer(file, self._checkpoints.milestone(steps))
+                copy_without_replay_buffer(file, self._folder.checkpoint_file(steps, MILESTONES))
         finally:
             self._tried_steps, self._tried_time = steps, time.monotonic()
         self._saved_steps = steps
@@ -101,7 +96,7 @@ class CheckpointSaver:
         try:
             file = self.save(model.num_timesteps)
             folder.save_request.unlink(missing_ok=True)
-            self._checkpoints.make_room(folder.model_file, self._tracking_id)
+            self._make_room(folder.model_file)
             copy_without_replay_buffer(file, folder.model_file)
             if last_agent := agent():
                 write_agent(last_agent, agent_beside(folder.model_file))
@@ -117,81 +112,44 @@ class CheckpointSaver:
         except (OSError, CannotWriteError) as error:
             raise TrainingError(f"cannot save {folder.path}: {error}. Earlier checkpoints are whole.") from error
 
+    def _make_room(self, file: Path) -> None:
+        if file.exists() and not self._is_of_this_run(file):
+            place = self._folder.aside.move(file)
+            warnings.warn(f"{file} is no checkpoint of this run, and is kept as {place}.", stacklevel=1)
+
+    def _is_of_this_run(self, file: Path) -> bool:
+        """Only such a file is overwritten or deleted. A user's CheckpointCallback gives its own the same names."""
+        return (position := position_of(file)) is not None and position.tracking_id == self._tracking_id
+
 
 def _has_passed_multiple(before: int, now: int, interval: int) -> bool:
     return interval > 0 and now // interval > before // interval
 
 
-class CheckpointManager:
-    def __init__(self, run: os.PathLike[str], aside: SetAside | None = None) -> None:
-        self._run, self._aside = run, aside or SetAside(run)
-
-    def files(self) -> list[tuple[int, Path]]:
-        return checkpoints_in(Path(self._run), Path(self._run, MILESTONES))
-
-    def rotating(self, steps: int) -> Path:
-        return Path(self._run, f"rl_model_{steps}_steps.zip")
-
-    def milestone(self, steps: int) -> Path:
-        return Path(self._run, MILESTONES, self.rotating(steps).name)
-
-    def latest(self) -> Checkpoint | None:
-        """The whole one with the most steps, or None if the run never saved."""
-        return latest_checkpoint(Path(self._run), Checkpoint, DamagedError)
-
-    def at(self, steps: int | str) -> Checkpoint:
-        return Checkpoint(choose_checkpoint(Path(self._run), steps))
-
-    def add(self, steps: int, write: Callable[[Path], None], keep_last: int, tracking_id: str) -> Path:
-        """Only the run's own files are overwritten or rotate. A user's CheckpointCallback gives the same names."""
-        self.make_room(file := self.rotating(steps), tracking_id)
-        write(file)
-        for old in [other for _, other in checkpoints_in(file.parent) if is_checkpoint(other)][:-keep_last]:
-            if _is_of(old, tracking_id):
-                with suppress(OSError):  # Windows cannot delete one that is being read. The next save tries again.
-                    old.unlink()
-        return file
-
-    def make_room(self, file: Path, tracking_id: str) -> None:
-        """Sets aside anything in that place that is not a checkpoint of the run."""
-        if file.exists() and not _is_of(file, tracking_id):
-            warnings.warn(
-                f"{file} is no checkpoint of this run, and is kept as {self._aside.move(file)}.", stacklevel=1
-            )
-
-
-def _is_of(file: Path, tracking_id: str) -> bool:
-    return (position := position_of(file)) is not None and position.tracking_id == tracking_id
-
-
-def make_way(folder: RunFolder, config: RunConfig, latest: Checkpoint | None) -> None:
-    """Also notes a rollback in the config.
+def prepare_for_resume(folder: RunFolder, config: RunConfig, latest: Checkpoint | None) -> None:
+    """Before a resume writes anything, keep every model that it would overwrite or delete. Also note a rollback.
 
     :param latest: What a plain resume would have taken.
     """
-    checkpoints, start = CheckpointManager(folder), config.checkpoint
+    start = config.checkpoint
     is_rollback = start is not None and latest is not None and not _is_the_same(start, latest)
-
-    def is_in_the_way(steps: int, file: Path) -> bool:
-        if start is None or steps > config.steps:
-            return True
-        return is_rollback and steps == config.steps and not have_same_weights(file, start.file)
-
     if latest is not None:
         config.branch = max(config.branch, latest.state.branch) + is_rollback
         if is_rollback:
             config.changes.append(f"rolled back from step {latest.state.steps:,}")
         if latest.state.steps < config.steps:  # The best model can lie ahead, on an older branch.
-            _keep_for_good(folder, latest)
+            _save_as_milestone(folder, latest)
     _clear_final_files(folder, config, is_rollback)
-    for steps, file in checkpoints.files():  # The latest last, so that a run in which this fails halfway still has it.
-        if is_in_the_way(steps, file):
+    # The latest last, so that a run in which this fails halfway still has it.
+    for steps, file in checkpoints_in(folder.path, folder.path / MILESTONES):
+        is_later = start is None or steps > config.steps
+        if is_later or (start and is_rollback and steps == config.steps and not have_same_weights(file, start.file)):
             folder.aside.move(file)
     if start is None:
         return
     if config.changes:
-        _keep_for_good(folder, start)
-    if not (file := checkpoints.rotating(config.steps)).exists():
+        _save_as_milestone(folder, start)
+    if not (file := folder.checkpoint_file(config.steps)).exists():
         with write_whole(file) as draft:
             shutil.copyfile(start.file, draft)
 
@@ -200,8 +158,8 @@ def _is_the_same(one: Checkpoint, other: Checkpoint) -> bool:
     return one is other or (one.state.steps == other.state.steps and have_same_weights(one.file, other.file))
 
 
-def _keep_for_good(folder: RunFolder, checkpoint: Checkpoint) -> None:
-    if (milestone := CheckpointManager(folder).milestone(checkpoint.state.steps)).exists():
+def _save_as_milestone(folder: RunFolder, checkpoint: Checkpoint) -> None:
+    if (milestone := folder.checkpoint_file(checkpoint.state.steps, MILESTONES)).exists():
         if have_same_weights(milestone, checkpoint.file):
             return
         folder.aside.move(milestone)
@@ -221,7 +179,7 @@ def _clear_final_files(folder: RunFolder, config: RunConfig, is_rollback: bool) 
             budget = final.state.settings["n_timesteps"]
             is_undone |= is_rollback or final.state.steps > config.steps
             if not is_undone and budget != ENDLESS and final.state.steps >= config.record.first_step + budget:
-                _keep_for_good(folder, final)
+                _save_as_milestone(folder, final)
     if is_undone:
         others = (agent, folder.path / "replay_buffer.pkl", folder.file("vecnormalize.pkl"))
         for file in filter(Path.exists, (model, *others)):

@@ -167,10 +167,6 @@ def _read_objects(payload: bytes, signature: str, shared: dict[str, Any], title:
     return read_pickle(io.BytesIO(payload), title, origin="It was not saved by you on this machine")
 
 
-def write_replay_buffer(checkpoint: zipfile.ZipFile, buffer: Any) -> None:
-    SavedBuffer.of(buffer).write(checkpoint)
-
-
 def load_replay_buffer(model: Any, checkpoint: Path) -> bool:
     """Returns whether the checkpoint has one."""
     with zipfile.ZipFile(checkpoint) as archive:

@@ -1,8 +1,7 @@
 """Puts saved state into a model that has just been built from the settings, so that edited settings win."""
 
-import dataclasses
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,9 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file, recursive_getattr
 
-from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.policy.spec import require_finite
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, running_statistics
 
 OTHER_DESIGN = "To carry what it has learned to another observation or network, start a run with --distill."
@@ -66,43 +63,25 @@ def load_weights(model: BaseAlgorithm, saved: Mapping[str, Any], title: str) -> 
 
 def load_statistics(model: BaseAlgorithm, saved: Mapping[str, Array], title: str) -> None:
     running = running_statistics(model.get_vec_normalize_env())
-    keys = [{key for key in names if key.startswith("observations")} for names in (running, _keys_of(saved))]
-    if keys[0] != keys[1]:
+    saved_keys = {name.partition(".")[2] for name in saved}
+    if (saved_keys ^ running.keys()) - {"returns"}:
         raise UsageError(f"{title} was trained with other normalize settings for its observations. {OTHER_DESIGN}")
     for key, moments in running.items():
-        if f"mean.{key}" in saved:
-            moments.mean, moments.var, moments.count = (
-                saved[f"mean.{key}"],
-                saved[f"var.{key}"],
-                float(saved[f"count.{key}"]),
-            )
-
-
-def load_pool(model: BaseAlgorithm, checkpoint: Checkpoint) -> Iterator[Snapshot]:
-    for index, entry in enumerate(checkpoint.state.pool):
-        template = FrozenPolicy.of(model)
-        template.network.load_state_dict(checkpoint.snapshot(index, "policy"))
-        statistics = {name: tensor.numpy() for name, tensor in checkpoint.snapshot(index, "inputs").items()}
-        yield Snapshot(dataclasses.replace(template, statistics=statistics), entry.steps, entry.score, entry.episodes)
-
-
-def _keys_of(statistics: Mapping[str, Array]) -> set[str]:
-    return {name.partition(".")[2] for name in statistics}
+        if key in saved_keys:
+            moments.mean, moments.var = saved[f"mean.{key}"], saved[f"var.{key}"]
+            moments.count = float(saved[f"count.{key}"])
 
 
 def _load_optimizer(optimizer: torch.optim.Optimizer, saved: Any) -> bool:
     """Its moments, and not its settings."""
     groups = optimizer.state_dict()["param_groups"]
-    if saved is None or _sizes_of(saved["param_groups"]) != _sizes_of(groups):
+    sizes = [len(group["params"]) for group in groups]
+    if saved is None or [len(old["params"]) for old in saved["param_groups"]] != sizes:
         return False
     if saved["state"] and not set() < _names_kept_by(optimizer) <= _names_in(saved["state"]):
         return False
     optimizer.load_state_dict({"state": saved["state"], "param_groups": groups})
     return True
-
-
-def _sizes_of(groups: list[dict[str, Any]]) -> list[int]:
-    return [len(group["params"]) for group in groups]
 
 
 def _names_kept_by(optimizer: torch.optim.Optimizer) -> set[str]:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from sb3_contrib import QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -36,10 +36,6 @@ from rlgym_sb3.training.config.values import (
 )
 
 _USUAL_NOISE = 0.1
-_COUNT: TypeAdapter[int] = TypeAdapter(Count)
-_NUMBER: TypeAdapter[float] = TypeAdapter(Number)
-_POSITIVE: TypeAdapter[float] = TypeAdapter(Positive)
-_FINITE: TypeAdapter[float] = TypeAdapter(Finite)
 _Layers = Annotated[list[Count], Field(max_length=100)]
 _KEYS_OF_KIND: list[tuple[Any, str]] = [
     (bool, "ortho_init use_sde full_std use_expln squash_output share_features_extractor normalize_images"),
@@ -53,23 +49,22 @@ _KEYS_OF_KIND: list[tuple[Any, str]] = [
     (Arguments, "features_extractor_kwargs optimizer_kwargs lstm_kwargs"),
     (_Layers, "net_arch"),
 ]
-_KINDS: dict[str, TypeAdapter[Any]] = {key: TypeAdapter(kind) for kind, keys in _KEYS_OF_KIND for key in keys.split()}
-_LAYERS_BY_NETWORK: TypeAdapter[Any] = TypeAdapter(dict[Literal["pi", "vf", "qf"], _Layers])
+_KINDS = {key: kind for kind, keys in _KEYS_OF_KIND for key in keys.split()}
 
 
 def _read_train_freq(value: Any) -> int | list[Any]:
     match value:
         case [count, "step"]:
-            return int(check(_COUNT, count))
+            return int(check(Count, count))
         case [count, "episode"]:
-            return [check(_COUNT, count), "episode"]
-    return int(check(_COUNT, value))
+            return [check(Count, count), "episode"]
+    return int(check(Count, value))
 
 
 def _read_temperature(value: Any) -> float | str:
     if isinstance(value, str) and value.startswith("auto"):
-        return value if value == "auto" else f"auto_{check(_POSITIVE, value.removeprefix('auto_'))}"
-    return float(check(_NUMBER, value))
+        return value if value == "auto" else f"auto_{check(Positive, value.removeprefix('auto_'))}"
+    return float(check(Number, value))
 
 
 class AlgorithmSettings(RunSettings):
@@ -84,13 +79,13 @@ class AlgorithmSettings(RunSettings):
         # rl-zoo's own default for ppo_lstm is MlpPolicy.
         if isinstance(name, str) and (recurrent := name.replace("Policy", "LstmPolicy")) in aliases:
             content, name = {**content, "policy": recurrent}, recurrent
-        is_users_own = isinstance(name, str) and ("." in name or ":" in name)
-        if isinstance(name, str) and not is_users_own and name not in aliases:
+        is_custom = isinstance(name, str) and ("." in name or ":" in name)
+        if isinstance(name, str) and not is_custom and name not in aliases:
             raise UsageError(unknown_name("policy", name, aliases), key="policy")
         if content.get("policy_kwargs") is None:
             return content
-        known = None if is_users_own else list(inspect.signature(next(iter(aliases.values()))).parameters)[3:]
-        return {**content, "policy_kwargs": checked_policy_kwargs(content["policy_kwargs"], known)}
+        known = None if is_custom else list(inspect.signature(next(iter(aliases.values()))).parameters)[3:]
+        return {**content, "policy_kwargs": _checked_policy_kwargs(content["policy_kwargs"], known)}
 
 
 class _Exploring(Settings):
@@ -107,7 +102,7 @@ class OnPolicySettings(AlgorithmSettings):
     normalize_advantage: bool = True
 
 
-class _OwnBuffer(Settings):
+class _CustomBuffer(Settings):
     rollout_buffer_class: str | None = None
     rollout_buffer_kwargs: Arguments = Field(default={})
 
@@ -123,11 +118,11 @@ class _ClippedSettings(OnPolicySettings):
     target_kl: ScheduledOrNone = None
 
 
-class FastPPOSettings(_OwnBuffer, _ClippedSettings):
+class FastPPOSettings(_CustomBuffer, _ClippedSettings):
     critic_learning_rate: ScheduledOrNone = None
-    """The critic's own. `learning_rate` is then the actor's."""
+    """A separate learning rate for the critic. `learning_rate` is then the actor's."""
     critic_max_grad_norm: ScheduledOrNone = None
-    """The critic's own limit. `max_grad_norm` then limits the rest of the gradient."""
+    """A separate limit on the critic's gradient. `max_grad_norm` then limits the rest of the gradient."""
     n_rollouts: Count = 1
     """Each update trains on this many of the latest rollouts."""
     micro_batch_size: Count | None = None
@@ -153,7 +148,7 @@ class RecurrentPPOSettings(_Exploring, _ClippedSettings):
     batch_size: Annotated[Count, Field(ge=2)] = 128
 
 
-class A2CSettings(_Exploring, _OwnBuffer, OnPolicySettings):
+class A2CSettings(_Exploring, _CustomBuffer, OnPolicySettings):
     STOCK = A2C
 
     learning_rate: ScheduledNumber = Constant(7e-4)
@@ -167,7 +162,7 @@ class A2CSettings(_Exploring, _OwnBuffer, OnPolicySettings):
     use_rms_prop: bool = True
 
 
-class TRPOSettings(_Exploring, _OwnBuffer, OnPolicySettings):
+class TRPOSettings(_Exploring, _CustomBuffer, OnPolicySettings):
     STOCK = TRPO
 
     learning_rate: ScheduledNumber = Constant(1e-3)
@@ -211,9 +206,9 @@ class QLearningSettings(OffPolicySettings):
     prioritized_replay: bool = False
     """Whether transitions are replayed in proportion to their error."""
     prioritized_replay_alpha: Fraction = 0.6
-    """How much the error counts: 0 is uniform replay."""
+    """How much a transition's error counts in prioritised replay: 0 is uniform replay."""
     prioritized_replay_beta: Fraction = 0.4
-    """How much of the bias importance weights correct at first. It rises to 1 over the run."""
+    """How much of prioritised replay's bias is corrected at first. It rises to 1 over the run."""
     prioritized_replay_eps: Positive = 1e-6
     """Added to each error, so that every transition can be replayed."""
 
@@ -240,7 +235,7 @@ class ContinuousSettings(OffPolicySettings):
     ] = None
     """The noise that is added to actions."""
     noise_std: Number = _USUAL_NOISE
-    """Its standard deviation."""
+    """The standard deviation of the noise that is added to actions."""
 
     @model_validator(mode="after")
     def _check_noise(self) -> "ContinuousSettings":
@@ -265,7 +260,7 @@ class TD3Settings(DDPGSettings):
 
 class _SoftSettings(_Exploring, ContinuousSettings):
     ent_coef: Annotated[Any, PlainValidator(_read_temperature)] = "auto"
-    target_entropy: Annotated[Any, PlainValidator(lambda own: own if own == "auto" else check(_FINITE, own))] = "auto"
+    target_entropy: Annotated[Any, PlainValidator(lambda h: h if h == "auto" else check(Finite, h))] = "auto"
     use_sde_at_warmup: bool = False
 
 
@@ -289,7 +284,7 @@ class CrossQSettings(_SoftSettings):
     policy_delay: Count = 3
 
 
-def checked_policy_kwargs(written: Any, known: Sequence[str] | None) -> Any:
+def _checked_policy_kwargs(written: Any, known: Sequence[str] | None) -> Any:
     """:param known: None for a user's own policy, which may take anything."""
     path = "policy_kwargs"
     try:
@@ -313,7 +308,7 @@ def _checked(key: str, value: Any, known: Sequence[str]) -> Any:
         # SB3 would take a misspelt network for one without layers.
         if known and (value.keys() != set(networks) or not {"n_critics", "ortho_init"} & set(known)):
             raise ValueError(f"should be a list of sizes or, for an actor and a critic, one for each of {networks}")
-        return check(_LAYERS_BY_NETWORK, value)
+        return check(dict[Literal["pi", "vf", "qf"], _Layers], value)
     value = check(_KINDS[key], value)
     # A user's module may not be there yet, but torch is.
     if isinstance(value, str) and ":" not in value and ("." not in value or value.startswith(("nn.", "th.", "torch."))):

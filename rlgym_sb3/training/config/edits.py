@@ -21,7 +21,7 @@ def merged(entry: Edited, config: Edited, conflicts: list[str], prefix: str = ""
     """The config as it is, with each edit to the entry. Adds to `conflicts` what both have edited differently."""
     content = dict(config.now)
     for key in {**entry.before, **entry.now}:
-        old, new, written, current = versions = [own.get(key, _ABSENT) for own in (*entry, *config)]
+        old, new, written, current = versions = [file.get(key, _ABSENT) for file in (*entry, *config)]
         if old == new:
             continue
         if all(map(_has_items, versions)):

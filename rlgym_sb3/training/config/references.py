@@ -9,6 +9,7 @@ import numpy as np
 
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.importing import import_object, is_importable, reference_of
+from rlgym_sb3.training.config.values import naming_setting
 
 CLASS_KEYS = ("_class", "activation_fn")
 """How the keys end whose values are names of classes."""
@@ -24,9 +25,13 @@ _HOMES_OF_BARE_NAMES = (
 )
 
 
-def resolve(name: str) -> Any:
-    """`module:name`, `file.py:name`, a dotted path, or one of the short forms that rl-zoo knows, such as nn.ReLU."""
-    return import_object(":".join(split_name(name)))
+def resolve(name: str, key: str | None = None) -> Any:
+    """`module:name`, `file.py:name`, a dotted path, or one of the short forms that rl-zoo knows, such as nn.ReLU.
+
+    :param key: The setting that has it, for an error.
+    """
+    with naming_setting(key):
+        return import_object(":".join(split_name(name)))
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -38,8 +43,8 @@ def split_name(name: str) -> tuple[str, str]:
         first, dot, rest = name.partition(".")
         module, _, member = f"{_SHORT_NAMES.get(first, first)}{dot}{rest}".rpartition(".")
         return module, member
-    members = ((key, own, home) for home in _HOMES_OF_BARE_NAMES for key, own in vars(import_module(home)).items())
-    homes = {key: home for key, own, home in members if isinstance(own, type)}
+    modules = {home: vars(import_module(home)) for home in _HOMES_OF_BARE_NAMES}
+    homes = {key: home for home, members in modules.items() for key in members if isinstance(members[key], type)}
     if name not in homes:
         raise UsageError(f"{unknown_name('class', name, homes, lists_choices=False)} Or write module:name.")
     return homes[name], name
@@ -50,10 +55,7 @@ def with_classes(arguments: Mapping[str, Any]) -> dict[str, Any]:
     resolved = dict(arguments)
     for key, value in arguments.items():
         if isinstance(value, str) and key.endswith(CLASS_KEYS):
-            try:
-                resolved[key] = resolve(value)
-            except UsageError as error:
-                raise UsageError(f"{key}: {error}") from error.__cause__
+            resolved[key] = resolve(value, key)
         elif isinstance(value, Mapping) and key.endswith("_kwargs"):
             resolved[key] = with_classes(value)
     return resolved
@@ -62,9 +64,9 @@ def with_classes(arguments: Mapping[str, Any]) -> dict[str, Any]:
 def as_data(value: Any) -> Any:
     """Settings from Python in the form that a file holds, since a run must store them."""
     if isinstance(value, Mapping):
-        return {as_data(key): as_data(own) for key, own in value.items()}
+        return {as_data(key): as_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [as_data(own) for own in value]
+        return [as_data(item) for item in value]
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if value is None or isinstance(value, bool | int | float | str):

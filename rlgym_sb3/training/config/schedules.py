@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import GetCoreSchemaHandler, TypeAdapter
+from pydantic import GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
 from rlgym_sb3.training.config.values import Finite, Fraction, Number, Positive, Steps, check
 
 _LINEAR_PREFIX = "lin_"
-_STEPS: TypeAdapter[int] = TypeAdapter(Steps)
 
 
 class Schedule(ABC):
@@ -79,7 +78,7 @@ class ScheduleField:
     """
 
     def __init__(self, kind: Any) -> None:
-        self._kind: TypeAdapter[Any] = TypeAdapter(kind)
+        self._kind = kind
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         dump = core_schema.plain_serializer_function_ser_schema(lambda schedule: schedule and schedule.stored())
@@ -89,7 +88,7 @@ class ScheduleField:
         if isinstance(written, Schedule):
             written = written.stored()
         if isinstance(written, dict):
-            values = {check(_STEPS, steps): check(self._kind, value) for steps, value in written.items()}
+            values = {check(Steps, steps): check(self._kind, value) for steps, value in written.items()}
             if not values or len(values) < len(written) or None in values.values():
                 raise ValueError("a schedule needs a number at each of one or more different step counts")
             return Piecewise(dict(sorted(values.items())))

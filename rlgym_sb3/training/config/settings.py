@@ -89,7 +89,7 @@ class Normalize(Settings):
 
 
 class Until(Settings):
-    """A stage ends with whichever comes first."""
+    """When a stage ends: at a step count, or when a metric passes a threshold, whichever comes first."""
 
     steps: Steps | None = None
     """The steps since the run began."""
@@ -109,14 +109,14 @@ class Until(Settings):
 
 
 class Stage(Settings):
-    """Its other keys are the settings that it changes, from its start on."""
+    """One stage of a curriculum. Its other keys are the settings that it changes, from its start on."""
 
     model_config = ConfigDict(extra="allow")
 
     name: Annotated[str, Field(max_length=100)] | None = None
     """A resume finds its stage by this, if stages have been added before it."""
     until: Until | None = None
-    """When the next begins."""
+    """When the stage ends, and the next one begins."""
 
     def stored(self) -> dict[str, Any]:
         return self.model_dump(include={"name", "until"}, exclude_none=True) | (self.model_extra or {})
@@ -139,7 +139,7 @@ class RunSettings(Settings):
     """torch's threads. By default torch chooses."""
 
     n_envs: Count | None = None
-    """Matches, or Gymnasium envs. By default 32 matches a core, or one env."""
+    """The number of matches, or of Gymnasium envs. By default 32 matches a core, or one env."""
     env_kwargs: Annotated[Arguments, Flag(Section.SUBJECT)] = Field(default={})
     """Changes to a task's settings, or the arguments of a factory or a Gymnasium env."""
     normalize: Normalize = Normalize(norm_obs=False, norm_reward=False)
@@ -149,7 +149,7 @@ class RunSettings(Settings):
     vec_env_wrapper: Classes = Field(default=[])
     """VecEnv wrappers, which go inside VecNormalize: dotted names, each with or without arguments."""
     callback: Classes = Field(default=[])
-    """SB3 callbacks, in the same form."""
+    """SB3 callbacks: dotted names, each with or without arguments."""
 
     n_workers: Annotated[Whole, Field(ge=0)] | None = None
     """Threads or processes for the matches. By default one a core."""
@@ -172,9 +172,9 @@ class RunSettings(Settings):
     """Whether Gymnasium envs step in this process or each in its own."""
 
     reward_weights: Annotated[dict[str, ScheduledReal], _WITHOUT_NULLS] = Field(default={})
-    """Take the place of the weights of these reward terms."""
+    """Weights for these reward terms, in place of the env's own."""
     start_weights: Annotated[dict[str, ScheduledNumber], _WITHOUT_NULLS] = Field(default={})
-    """The same for the starts."""
+    """Weights for these starts, in place of the env's own."""
     opponents: Annotated[dict[str, ScheduledFraction], _WITHOUT_NULLS] = Field(default={})
     """The share of the matches that each opponent plays."""
     shared_info: Annotated[dict[str, ScheduledReal], _WITHOUT_NULLS] = Field(default={})
@@ -193,13 +193,13 @@ class RunSettings(Settings):
     eval_episodes: Annotated[Count | None, Flag(Section.EVALUATION)] = None
     """An evaluation's episodes, or its duels against each opponent. By default 64, or 5 for a Gymnasium env."""
     eval_opponents: Annotated[Names, Field(min_length=1)] = Field(default=list(USUAL_LADDER))
-    """The fixed opponents of the ladder."""
+    """The fixed opponents that each evaluation plays against."""
     eval_clip: Annotated[Number, Field(le=600), Flag(Section.EVALUATION, "SECONDS")] = 0
     """Seconds of play to record at each evaluation, for the run's `clips/`, TensorBoard and W&B."""
     n_eval_envs: Annotated[Count, Flag(Section.EVALUATION)] = 1
-    """The Gymnasium envs of an evaluation."""
+    """The number of Gymnasium envs in an evaluation."""
     eval_env_kwargs: Annotated[Arguments, Flag(Section.EVALUATION)] = Field(default={})
-    """Changes to `env_kwargs` for the evaluation of a Gymnasium env or a drill."""
+    """Changes to `env_kwargs` for the evaluation of a Gymnasium env, or of a task with one team."""
 
     save_freq: Annotated[Interval, Flag(Section.SAVING, "STEPS")] = 0
     """Steps between two checkpoints; 0 leaves it to `save_minutes`."""

@@ -2,18 +2,24 @@
 
 import math
 import reprlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, TypeAdapter, ValidationError
 
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.expressions import read_expression
 from rlgym_sb3.common.validation import Real, Whole
 
 ENDLESS = "endless"
 MOST_STEPS = 10**13
 SEED_LIMIT = 2**32  # SB3 hands the seed to np.random.seed
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 Count = Annotated[Whole, Field(ge=1)]
 Steps = Annotated[Whole, Field(ge=0, le=MOST_STEPS)]
@@ -61,9 +67,10 @@ def unpack(value: Any) -> Any:
     return read_expression(value) if isinstance(value, str) else value
 
 
-def check(kind: TypeAdapter[Any], value: Any) -> Any:
+def check(kind: Any, value: Any) -> Any:
+    """The value as that type, or a ValueError with a short reason."""
     try:
-        return kind.validate_python(value)
+        return _adapter(kind).validate_python(value)
     except ValidationError as error:
         finding = error.errors()[0]
         if finding["type"] == "value_error":
@@ -71,10 +78,19 @@ def check(kind: TypeAdapter[Any], value: Any) -> Any:
         raise ValueError(f"{finding['msg'].removeprefix('Input ')}, not {reprlib.repr(value)}") from None
 
 
+@contextmanager
+def naming_setting(key: str | None) -> Iterator[None]:
+    """A `UsageError` from within names this setting."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(str(error), key=key) from error.__cause__
+
+
 def _read_budget(value: Any) -> int | str:
     if value in (ENDLESS, "inf", math.inf):
         return ENDLESS
-    if (steps := check(_STEPS, value)) < 1:
+    if (steps := check(Steps, value)) < 1:
         raise ValueError(f"should be 1 or more, or {ENDLESS}, not {steps}")
     return int(steps)
 
@@ -88,8 +104,6 @@ def _read_classes(written: Any) -> list[dict[str, dict[str, Any]]]:
         entries.append({name: arguments or {}})
     return entries
 
-
-_STEPS: TypeAdapter[int] = TypeAdapter(Steps)
 
 Budget = Annotated[Any, PlainValidator(_read_budget)]
 Classes = Annotated[Any, PlainValidator(_read_classes)]

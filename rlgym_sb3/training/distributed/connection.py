@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import cloudpickle
 import torch
@@ -23,15 +23,15 @@ from rlgym_sb3.training.distributed.rank import Rank
 from rlgym_sb3.training.distributed.torchrun import fresh_store
 
 # A process that ends is noticed at once, by its sockets. These are for one that hangs, or a machine that vanishes.
-_PATIENCE = timedelta(minutes=30)
-_PATIENCE_WITH_RANK_0 = timedelta(hours=24)  # It evaluates and distils alone.
+_TIMEOUT = timedelta(minutes=30)
+_TIMEOUT_FOR_RANK_0 = timedelta(hours=24)  # It evaluates and distils alone.
 
 
 class LostRankError(TrainingError):
     """Another rank has ended, or does not answer."""
 
 
-class End(NamedTuple):
+class JobEnd(NamedTuple):
     """The last message of a job that has gone well."""
 
     folder: Path
@@ -57,8 +57,6 @@ class Connection:
     A rank that fails says why in place of its next message. Where none is awaited it hangs up, which the others notice.
     """
 
-    _open: ClassVar["Connection | None"] = None
-
     def __init__(self, rank: Rank) -> None:
         self.rank, self.size = rank, rank.size
         self.run: Path | None = None
@@ -72,25 +70,14 @@ class Connection:
             raise UsageError("train starts torch.distributed itself: leave out init_process_group")
         with self._exchanging("the other ranks"):
             store = fresh_store(rank)
-            dist.init_process_group("gloo", timeout=_PATIENCE, store=store, rank=rank.index, world_size=rank.size)
+            dist.init_process_group("gloo", timeout=_TIMEOUT, store=store, rank=rank.index, world_size=rank.size)
 
-    @classmethod
-    def joined(cls) -> "Connection | None":
-        """This process's, opened if need be, or None if it trains alone."""
-        if cls._open is None and (rank := Rank.from_environment()) and rank.size > 1:
-            cls._open = cls(rank)
-        return cls._open
-
-    def tell(self, message: object) -> None:
+    def tell(self, message: object, is_answer_due: bool = False) -> None:
         """From rank 0. It waits until the others have listened."""
-        packed = _packed(message)
+        packed = _packed((message, is_answer_due))
         for index in range(1, self.size):
             self._send(packed, index)
-
-    def ask(self, message: object) -> None:
-        """A message that each answers."""
-        self.tell(message)
-        self._is_answer_due = True
+        self._is_answer_due = is_answer_due
 
     def answers(self) -> list[Any]:
         answers = self._take_answers()
@@ -100,17 +87,14 @@ class Connection:
         return answers
 
     def next_message(self) -> Any:
-        self.is_updating = False
-        if isinstance(message := self._receive(0), End | _Failure):
+        message, self._is_answer_due = self._receive(0)
+        if isinstance(message, JobEnd | _Failure):
             with suppress(LostRankError):
                 self._send(_packed(None), 0)
             self.close()
         if isinstance(message, _Failure):
             raise message.as_error(0)
         return message
-
-    def owe_answer(self) -> None:
-        self._is_answer_due = True
 
     def answer(self, answer: object) -> None:
         self._send(_packed(answer), 0)
@@ -119,9 +103,9 @@ class Connection:
     def use(self, device: torch.device) -> None:
         """Every rank calls this together. Tensors on GPUs then travel by NCCL, where torch has it."""
         if device.type == "cuda" and self._gpu_group is None and dist.is_nccl_available():
-            torch.cuda.set_device(device)
             with self._exchanging("another rank"):
-                self._gpu_group = dist.new_group(backend="nccl", timeout=_PATIENCE)
+                torch.cuda.set_device(device)
+                self._gpu_group = dist.new_group(backend="nccl", timeout=_TIMEOUT)
 
     def add_up(self, tensor: torch.Tensor) -> None:
         with self._exchanging("another rank"):
@@ -137,41 +121,35 @@ class Connection:
                 tensor.copy_(whole)
 
     def end(self, folder: Path) -> None:
-        """From rank 0."""
-        try:
-            self._say_last(End(folder))
-        finally:
-            self.close()
+        """From rank 0, within `sharing_failure`."""
+        self._send_last(JobEnd(folder))
 
     @contextmanager
     def sharing_failure(self) -> Iterator[None]:
-        """An exception in here ends the other ranks too."""
+        """An exception in here ends the other ranks too. The connection is closed afterwards."""
         try:
             yield
         except Exception as error:
             with suppress(TrainingError, UsageError):
                 if self.rank.index == 0:
-                    self._say_last(_Failure.of(error))
+                    self._send_last(_Failure.of(error))
                 elif self._is_sound and self._is_answer_due:
                     self.answer(_Failure.of(error))
                     self.next_message()  # torchrun would hurry rank 0, which is saving, if this one ended first.
-            self.close()
             raise
-        except BaseException:
+        finally:
             self.close()
-            raise
 
     def close(self) -> None:
         self._is_sound = False
-        if Connection._open is self:
-            Connection._open = None
+        if dist.is_initialized():
             dist.destroy_process_group()
 
-    def _say_last(self, message: End | _Failure) -> None:
+    def _send_last(self, message: JobEnd | _Failure) -> None:
         if self._is_sound and not self.is_updating:
             if self._is_answer_due:
                 self._take_answers()
-            self.ask(message)
+            self.tell(message, is_answer_due=True)
             # Hanging up any sooner could drop the message on its way. They hang up as they answer.
             for index in range(1, self.size):
                 with suppress(LostRankError):
@@ -217,4 +195,4 @@ def _packed(message: object) -> torch.Tensor:
 
 
 def _wait(work: Any, index: int) -> None:
-    work.wait(_PATIENCE if index else _PATIENCE_WITH_RANK_0)
+    work.wait(_TIMEOUT if index else _TIMEOUT_FOR_RANK_0)

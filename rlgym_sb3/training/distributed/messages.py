@@ -1,119 +1,29 @@
-"""What rank 0 and the others say to each other."""
+"""What rank 0 and the others say to each other, in the order in which they do."""
 
-import dataclasses
 import pickle
 import sys
 from contextlib import suppress
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback
 
-from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import searching
 from rlgym_sb3.common.pickling import ByValuePickler, CloudpickleWrapper, OpeningError
-from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot, SnapshotPool
+from rlgym_sb3.training.checkpoints.checkpoint import PoolEntry
 from rlgym_sb3.training.curriculum import Curriculum, CurriculumState, ScheduledValues
-from rlgym_sb3.training.distributed.connection import Connection
 from rlgym_sb3.training.env_names import import_packages, resolve_env
+from rlgym_sb3.training.logs.logger import Means
 from rlgym_sb3.training.logs.statistics import PlayTotals
 from rlgym_sb3.training.runs.run_config import RunConfig
 
 
-class PoolMember(NamedTuple):
-    number: int
-    steps: int
-    score: float
-    episodes: int
-    content: tuple[dict[str, torch.Tensor], dict[str, Array]] | None
-    """Its weights and its normalisation, unless they have been sent before."""
-
-
-class PoolSender:
-    def __init__(self) -> None:
-        self._sent: dict[Snapshot, int] = {}
-        self._numbers = count()
-
-    def members(self, past: SnapshotPool | None) -> list[PoolMember]:
-        before, pool = self._sent, past.pool if past else []
-        self._sent = {snapshot: before[snapshot] if snapshot in before else next(self._numbers) for snapshot in pool}
-        return [
-            PoolMember(
-                number,
-                snapshot.steps,
-                snapshot.score,
-                snapshot.episodes,
-                None if snapshot in before else _content(snapshot.policy),
-            )
-            for snapshot, number in self._sent.items()
-        ]
-
-
-class PoolReceiver:
-    def __init__(self, past: SnapshotPool, model: BaseAlgorithm) -> None:
-        self._past, self._model = past, model
-        self._held: dict[int, Snapshot] = {}
-
-    def take(self, members: list[PoolMember]) -> None:
-        self._held = {member.number: self._held[member.number] for member in members if member.content is None}
-        self._past.pool[:] = self._held.values()
-        for member in members:
-            if member.content is not None:
-                weights, statistics = member.content
-                policy = dataclasses.replace(FrozenPolicy.of(self._model), statistics=statistics)
-                policy.network.load_state_dict(weights)
-                self._held[member.number] = Snapshot(policy, member.steps)
-                self._past.add(self._held[member.number], len(members))
-            self._held[member.number].score, self._held[member.number].episodes = member.score, member.episodes
-
-
-def _content(policy: FrozenPolicy) -> tuple[dict[str, torch.Tensor], dict[str, Array]]:
-    return policy.network.state_dict(), dict(policy.statistics)
-
-
-class EpisodeEnd(NamedTuple):
-    """Of one row's episode, as in its info."""
-
-    steps: int
-    episode: dict[str, Any] | None
-    is_success: bool | None
-
-
-class Mean(NamedTuple):
-    value: float
-    samples: int
-    excluded: tuple[str, ...]
-
-
-class RankStatistics(NamedTuple):
-    """One rank's, for one rollout."""
-
-    endings: list[EpisodeEnd]
-    means: dict[str, Mean]
-    play: PlayTotals
-
-
-class EpisodeEndCallback(BaseCallback):
-    """Those of the present rollout."""
-
-    def _on_rollout_start(self) -> None:
-        self.latest: list[EpisodeEnd] = []
-
-    def _on_step(self) -> bool:
-        for info in (self.locals["infos"][row] for row in np.flatnonzero(self.locals["dones"])):
-            self.latest.append(EpisodeEnd(self.model.num_timesteps, info.get("episode"), info.get("is_success")))
-        return True
-
-
-class ConfigMessage(NamedTuple):
-    """Functions travel by name, so it says where rank 0 found them."""
+class PackedConfig(NamedTuple):
+    """For ranks that have the user's code but none of the run's files. It says where rank 0 found that code."""
 
     config: CloudpickleWrapper[RunConfig]
     env: str
@@ -122,7 +32,7 @@ class ConfigMessage(NamedTuple):
     python_path: list[str]
 
     @classmethod
-    def of(cls, config: RunConfig) -> "ConfigMessage":
+    def of(cls, config: RunConfig) -> "PackedConfig":
         try:
             packed = ByValuePickler().pack(replace(config, checkpoint=None, warm_start=None, teacher=None))
         except (pickle.PicklingError, TypeError) as error:
@@ -144,21 +54,10 @@ class ConfigMessage(NamedTuple):
         return config
 
 
-def send_config(connection: Connection, config: RunConfig) -> None:
-    connection.ask(ConfigMessage.of(config))
-    connection.answers()
-
-
-def take_config(connection: Connection, message: ConfigMessage) -> RunConfig:
-    connection.owe_answer()
-    config = message.open()
-    connection.answer(None)
-    return config
-
-
 class Build(NamedTuple):
     """Make an env and a model, in place of any before. Answered with `Built`."""
 
+    config: PackedConfig
     curriculum: Curriculum
     steps: int
     usual_matches: int
@@ -194,12 +93,14 @@ class Collect(NamedTuple):
 
     progress: CurriculumState
     values: ScheduledValues
-    pool: list[PoolMember]
+    pool: list[tuple[PoolEntry, dict[str, torch.Tensor] | None]]
+    """The snapshots of the opponent `past`. The tensors of each travel only once."""
 
 
 class Collected(NamedTuple):
     statistics: dict[str, Array]
-    figures: RankStatistics
+    play: PlayTotals
+    means: Means
     is_asked_to_stop: bool
 
 

@@ -39,7 +39,7 @@ def fresh_store(rank: Rank) -> Any:
     """
     store, token = job_store(), secrets.token_hex(8)
     if rank.index:
-        store.set(f"knock/{rank.index}", token)
+        store.set(f"request/{rank.index}", token)
         part = store.get(f"answer/{token}").decode()
         store.set(f"{part}/came/{rank.index}", "1")
         return dist.PrefixStore(part, store)
@@ -47,9 +47,9 @@ def fresh_store(rank: Rank) -> Any:
     while missing := [index for index in range(1, rank.size) if not store.check([f"{token}/came/{index}"])]:
         if time.monotonic() > deadline:
             raise TrainingError(f"rank {missing[0]} has not come in {_TIME_TO_ARRIVE.total_seconds():.0f} seconds")
-        for knock in (f"knock/{index}" for index in missing):
-            if store.check([knock]):
-                store.set(f"answer/{store.get(knock).decode()}", token)
+        for request in (f"request/{index}" for index in missing):
+            if store.check([request]):
+                store.set(f"answer/{store.get(request).decode()}", token)
         time.sleep(_SECONDS_BETWEEN_LOOKS)
     return dist.PrefixStore(token, store)
 

@@ -7,6 +7,8 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import compress
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -29,8 +31,6 @@ from rlgym_sb3.training.logs.log_files import (
     number_in,
     open_rows,
     rows_of,
-    set_aside_whole,
-    take_out,
 )
 
 _SECONDS_BETWEEN_WRITES = 5.0
@@ -73,20 +73,13 @@ class CsvLog(KVWriter):
         self._keys, self._unwritten = keys, []
 
     def _take_over(self, steps: float) -> None:
-        file, keys = self._file.path, list[str]()
-        if file.exists() and file.stat().st_size:
-            try:
-                keys, is_taken = self._probe(steps)
-            except (ForeignLogError, UnicodeError) as error:
-                self._say(set_aside_whole(file, error, self._aside))
-            else:
-                if place := take_out(file, 1, is_taken, self._aside):
-                    self._say(f"The rows of {file.name} that were undone or cut short are kept in {place}.")
-        self._keys = keys
+        self._keys = []
+        if (file := self._file.path).exists() and file.stat().st_size:
+            _set_rows_aside(file, 1, partial(self._probe, steps), self._aside, self._say)
         self._file.accept_as_it_is()
 
-    def _probe(self, steps: float) -> tuple[list[str], bytearray]:
-        """The file's keys, and whether each of its rows is damaged or comes after `steps`."""
+    def _probe(self, steps: float) -> bytearray:
+        """Take the file's keys, and return whether each of its rows is damaged or comes after `steps`."""
         with open_rows(self._file.path) as lines:
             keys = cells_of(next(lines, "")) or []
             if STEPS_KEY not in keys:
@@ -96,7 +89,8 @@ class CsvLog(KVWriter):
             for number, row in enumerate(rows_of(lines, len(keys)), 2):
                 figures = row and {key: number_in(row[at], key, number) for key, at in places.items()}
                 is_taken.append(not figures or figures[STEPS_KEY] > steps)
-        return keys, is_taken
+        self._keys = keys
+        return is_taken
 
     def _widen(self, keys: list[str]) -> None:
         file, new_cells = self._file.path, "," * (len(keys) - len(self._keys))
@@ -109,7 +103,7 @@ class CsvLog(KVWriter):
 
 
 class EpisodeLog(BaseCallback):
-    """Each start or rebuild takes the next `<n>.monitor.csv`. Those tools join the files by their times.
+    """Logs each episode. Each start or rebuild takes the next `<n>.monitor.csv`, and readers join those by time.
 
     :param keywords: Monitor's `info_keywords`.
     """
@@ -161,13 +155,31 @@ class EpisodeLog(BaseCallback):
 def set_aside_episodes_after(steps: int, folder: Path, aside: SetAside, say: Callable[[str], None]) -> None:
     """Those that a crash or a rollback has undone, and any row that was cut short."""
     for file in sorted(_numbered_files(folder)):
-        try:
-            is_taken = _probe(file, steps)
-        except (ForeignLogError, UnicodeError) as error:
-            say(set_aside_whole(file, error, aside))
-        else:
-            if place := take_out(file, 2, is_taken, aside):
-                say(f"The rows of {file.name} that were undone or cut short are kept in {place}.")
+        _set_rows_aside(file, 2, partial(_probe_episodes, file, steps), aside, say)
+
+
+def _set_rows_aside(
+    file: Path, header_lines: int, probe: Callable[[], bytearray], aside: SetAside, say: Callable[[str], None]
+) -> None:
+    """Move rows to a file of the same name and header in `aside`, or the whole file if it is in another form.
+
+    :param probe: Tells for each line after the header whether it must go.
+    """
+    try:
+        is_taken = probe()
+    except (ForeignLogError, UnicodeError) as error:
+        reason = "is not in UTF-8" if isinstance(error, UnicodeError) else error
+        say(f"{file.name} {reason}, so the log cannot go on in it. It is kept as {aside.move(file)}.")
+        return
+    if not any(is_taken):
+        return
+    place = aside.place_for(file)
+    # In this order, so that a crash between the two loses nothing.
+    for target, is_written in ((place, is_taken), (file, (not taken for taken in is_taken))):
+        with write_whole(target) as draft, open_rows(file) as lines, draft.open("w", -1, "utf-8", newline="") as stream:
+            stream.writelines(next(lines) for _ in range(header_lines))
+            stream.writelines(compress(lines, is_written))
+    say(f"The rows of {file.name} that were undone or cut short are kept in {place}.")
 
 
 def _numbered_files(folder: Path) -> dict[Path, int]:
@@ -175,7 +187,7 @@ def _numbered_files(folder: Path) -> dict[Path, int]:
     return {file: int(match[1]) for file, match in found if match}
 
 
-def _probe(file: Path, steps: int) -> bytearray:
+def _probe_episodes(file: Path, steps: int) -> bytearray:
     """Whether each row is damaged or comes after `steps`. Empty for a file that needs no closer look."""
     with open_rows(file) as lines:
         facts, header = next(lines, ""), next(lines, "")

@@ -8,13 +8,10 @@ import io
 import math
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
-
-from rlgym_sb3.common.atomic_files import SetAside, write_whole
 
 STEPS_KEY = "time/total_timesteps"
 MARK_KEY = "run/event"
@@ -33,7 +30,7 @@ def is_stub(steps: float, steps_last_measured: float) -> bool:
 
 
 class LogFile:
-    """It is open only during a write."""
+    """A file whose folder may be renamed, and whose disk may be full for a while. It is open only during a write."""
 
     def __init__(self, folder: os.PathLike[str], name: str) -> None:
         self._folder, self._name = folder, name
@@ -119,28 +116,6 @@ def as_cell(value: Any) -> Any:
         value = " ".join(value.splitlines())
         return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
     return value
-
-
-def take_out(file: Path, header_lines: int, is_taken: Sequence[int], aside: SetAside) -> Path | None:
-    """Moves rows to a file of the same name and header in `aside`, which it returns if there are any.
-
-    :param is_taken: For each line after the header.
-    """
-    if not any(is_taken):
-        return None
-    place = aside.place_for(file)
-    # In this order, so that a crash between the two loses nothing.
-    for target, is_written in ((place, is_taken), (file, (not taken for taken in is_taken))):
-        with write_whole(target) as draft, open_rows(file) as lines, draft.open("w", -1, "utf-8", newline="") as stream:
-            stream.writelines(next(lines) for _ in range(header_lines))
-            stream.writelines(compress(lines, is_written))
-    return place
-
-
-def set_aside_whole(file: Path, error: ForeignLogError | UnicodeError, aside: SetAside) -> str:
-    """Returns what to tell the user."""
-    reason = "is not in UTF-8" if isinstance(error, UnicodeError) else error
-    return f"{file.name} {reason}, so the log cannot go on in it. It is kept as {aside.move(file)}."
 
 
 class Clip(NamedTuple):

@@ -1,6 +1,7 @@
 """SB3's logger for a run that may be resumed, with each of its outputs."""
 
 import os
+import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
@@ -11,7 +12,7 @@ from typing import Any
 from stable_baselines3.common.logger import KVWriter, Logger
 
 from rlgym_sb3.common.credentials import masked
-from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.training.logs.console import TrainingConsole
 from rlgym_sb3.training.logs.csv_logs import CsvLog, set_aside_episodes_after
 from rlgym_sb3.training.logs.log_files import MARK_KEY, STEPS_KEY, waiting_for_room
@@ -19,6 +20,11 @@ from rlgym_sb3.training.logs.tensorboard_log import TensorBoardFolder, TensorBoa
 from rlgym_sb3.training.logs.wandb_log import WandbLog
 from rlgym_sb3.training.runs.folder import RunFolder
 from rlgym_sb3.training.runs.run_config import RunConfig
+
+Means = dict[str, tuple[float, int, tuple[str, ...]]]
+"""By key: a mean, its samples, and the outputs that leave it out."""
+
+_LINES_BEFORE_A_METRIC_IS_MISSED = 20
 
 
 class RunLogger(Logger):
@@ -28,8 +34,9 @@ class RunLogger(Logger):
         super().__init__(None, list(outputs))
         self._folder: os.PathLike[str] | str | None = folder
         self.before_each_line: Callable[[], None] = lambda: None
-        self.lines_with: Counter[str] = Counter()
-        self._news: dict[str, float] = {}
+        self._lines_with: Counter[str] = Counter()
+        self._latest: dict[str, Any] = {}
+        self._missed: set[str] = set()
 
     @property
     def dir(self) -> str | None:
@@ -46,21 +53,43 @@ class RunLogger(Logger):
             self.record(STEPS_KEY, step, exclude="tensorboard")
             if MARK_KEY in self.name_to_value:
                 self.name_to_value[MARK_KEY] = masked(self.name_to_value[MARK_KEY])
-            numbers: dict[str, Any] = {
-                key: value for key, value in self.name_to_value.items() if isinstance(value, Real)
-            }
-            self.lines_with.update(numbers.keys())
-            self._news |= numbers
+            numbers = {key: value for key, value in self.name_to_value.items() if isinstance(value, Real)}
+            self._lines_with.update(numbers.keys())
+            self._latest |= numbers
             for output in self.output_formats:
                 with waiting_for_room():
                     output.write(self.name_to_value, self.name_to_excluded, step)
-            for figures in (self.name_to_value, self.name_to_count, self.name_to_excluded):
-                figures.clear()
+            self._clear()
 
-    def take_news(self) -> dict[str, float]:
+    def take_latest(self) -> dict[str, float]:
         """The latest of each figure that has been logged since the last call."""
-        news, self._news = self._news, {}
-        return news
+        latest, self._latest = self._latest, {}
+        return latest
+
+    def warn_if_never_logged(self, metric: str) -> None:
+        """A misspelt one would hold the run in its stage for ever."""
+        if metric in (seen := self._lines_with) or metric in self._missed:
+            return
+        has_had_its_chance = not metric.startswith("eval/") or any(key.startswith("eval/") for key in seen)
+        if has_had_its_chance and max(seen.values(), default=0) >= _LINES_BEFORE_A_METRIC_IS_MISSED:
+            self._missed.add(metric)
+            warnings.warn(f"stages: the log has an {unknown_name('metric', metric, seen)}", stacklevel=1)
+
+    def take_means(self) -> Means:
+        """What `record_mean` has gathered, for another rank's `add_means`. It empties the log."""
+        means = {key: (self.name_to_value[key], n, self.name_to_excluded[key]) for key, n in self.name_to_count.items()}
+        self._clear()
+        return means
+
+    def add_means(self, means: Means) -> None:
+        for key, (value, samples, excluded) in means.items():
+            self.name_to_count[key] += samples
+            self.name_to_value[key] += (value - self.name_to_value[key]) * samples / self.name_to_count[key]
+            self.name_to_excluded[key] = excluded
+
+    def _clear(self) -> None:
+        for figures in (self.name_to_value, self.name_to_count, self.name_to_excluded):
+            figures.clear()
 
 
 def open_log(config: RunConfig, folder: RunFolder, console: TrainingConsole, stack: ExitStack) -> RunLogger:

@@ -18,10 +18,10 @@ from rlgym_sb3.envs.rlgym_vec_env import GameTotals, RLGymVecEnv
 from rlgym_sb3.game.batch_state import BatchState
 from rlgym_sb3.game.hooks import Hook, HookError
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.training import env_building
-from rlgym_sb3.training.env_names import EnvSource
+from rlgym_sb3.training.config.references import resolve
 from rlgym_sb3.training.logs.log_files import COLLECTED_KEY, OVERALL_KEY, REGULAR_KEY, is_stub
 from rlgym_sb3.training.logs.logger import RunLogger
+from rlgym_sb3.training.runs.run_config import RunConfig
 
 _NOT_METRICS = {"TimeLimit.truncated", "goal_difference"}
 
@@ -32,9 +32,13 @@ class PlayTotals(NamedTuple):
     totals: Array
     """As in `GameTotals`."""
     last_success: Array
+    episode_ends: list[tuple[int, dict[str, Any] | None, bool | None]]
+    """The step count, the `episode` and the `is_success` of each that has ended in the latest rollout."""
 
 
 class StatisticsCallback(BaseCallback):
+    """Adds the speed and the play since the last line to each line of the log."""
+
     def __init__(self, log: RunLogger) -> None:
         super().__init__()
         self.elsewhere: list[PlayTotals] = []
@@ -43,12 +47,15 @@ class StatisticsCallback(BaseCallback):
         self._last_line_time: float | None = None
         self._rollout_start: float | None = None
         self._seconds_collecting = 0.0
+        self._episode_ends: list[Any] = []
         self._steps_last_measured = 0
         self._has_ended_a_rollout = False
         """Since the last line that had figures."""
 
     def play(self) -> PlayTotals:
-        return PlayTotals(np.subtract(self._game_totals(), self._totals_at_start), self._last_success)
+        return PlayTotals(
+            np.subtract(self._game_totals(), self._totals_at_start), self._last_success, self._episode_ends
+        )
 
     def _on_training_start(self) -> None:
         self._steps_before, self._totals_at_start = self.model.num_timesteps, self._game_totals()
@@ -57,11 +64,13 @@ class StatisticsCallback(BaseCallback):
         self._log.before_each_line = self._record
 
     def _on_rollout_start(self) -> None:
-        self._rollout_start = time.perf_counter()
+        self._rollout_start, self._episode_ends = time.perf_counter(), []
 
     def _on_step(self) -> bool:
         for row in np.flatnonzero(self.locals["dones"]):
-            self._last_success[row] = self.locals["infos"][row].get("is_success", np.nan)
+            info = self.locals["infos"][row]
+            self._last_success[row] = info.get("is_success", np.nan)
+            self._episode_ends.append((self.model.num_timesteps, info.get("episode"), info.get("is_success")))
         return True
 
     def _on_rollout_end(self) -> None:
@@ -103,29 +112,49 @@ class StatisticsCallback(BaseCallback):
         self._steps_last_measured, self._has_ended_a_rollout = steps, False
 
 
-def metrics_callbacks(env: VecEnv, source: EnvSource, name: str | None) -> list[BaseCallback]:
-    """The callbacks that log an env's reward terms, and the metrics of the function that `name` names, if any."""
+def metrics_callbacks(env: VecEnv, config: RunConfig) -> list[BaseCallback]:
+    """The callbacks that log an env's reward terms and, if the setting `metrics` names a function, its values."""
     if not isinstance(env, RLGymVecEnv):
         return []
-    if name is None:
+    if (name := config.settings.metrics) is None:
         return [RewardTermsCallback()]
-    metrics = TaskMetrics(env, env_building.named("metrics", name)) if isinstance(source, Task) else InfoMetrics()
-    return [RewardTermsCallback(), metrics]
+    function = resolve(name, "metrics") if isinstance(config.source, Task) else None
+    return [RewardTermsCallback(), _MetricsCallback(env, function)]
 
 
-class _Metrics(BaseCallback):
-    """Logs the mean of all the values that each name had during a rollout."""
+class _MetricsCallback(BaseCallback):
+    """Logs the mean of all the values that each name had during a rollout.
 
-    def __init__(self) -> None:
+    :param function: For a task, it sees each step as a reward hook does, and returns a dict of arrays. For a factory's
+        env it is None, as the workers put the values in the rows' infos.
+    """
+
+    def __init__(self, env: RLGymVecEnv, function: Callable[[BatchState], Mapping[str, Any]] | None) -> None:
         super().__init__()
+        self._reads_infos = function is None
         self._sums: defaultdict[str, float] = defaultdict(float)
         self._counts: Counter[str] = Counter()
+        if function is None:
+            return
+        backend = env._origin.cars
+        assert isinstance(backend, NativeBackend)
+        try:
+            backend.watch(Hook("the metrics function", lambda state: self._add_arrays(function(state))))
+        except HookError as error:
+            raise UsageError(
+                f"metrics: for a task it is called with a BatchState, and returns a dict of arrays: {error.__cause__!r}"
+            ) from error.__cause__
 
     def _on_rollout_start(self) -> None:
         self._sums.clear()
         self._counts.clear()
 
     def _on_step(self) -> bool:
+        for info in self.locals["infos"] if self._reads_infos else ():
+            for name, value in info.items():
+                if isinstance(value, float | int) and name not in _NOT_METRICS:
+                    self._sums[name] += value
+                    self._counts[name] += 1
         return True
 
     def _on_rollout_end(self) -> None:
@@ -133,36 +162,8 @@ class _Metrics(BaseCallback):
             if count:
                 record_mean(self.logger, "metrics", name, self._sums[name] / count)
 
-
-class InfoMetrics(_Metrics):
-    """For a factory's env, whose workers put them in the rows' infos."""
-
-    def _on_step(self) -> bool:
-        for info in self.locals["infos"]:
-            for name, value in info.items():
-                if isinstance(value, float | int) and name not in _NOT_METRICS:
-                    self._sums[name] += value
-                    self._counts[name] += 1
-        return True
-
-
-class TaskMetrics(_Metrics):
-    """For a task: `function(state)` sees each step as a reward hook does, and returns a dict of arrays."""
-
-    def __init__(self, env: RLGymVecEnv, function: Callable[[BatchState], Mapping[str, Any]]) -> None:
-        super().__init__()
-        self._function = function
-        backend = env._origin.cars
-        assert isinstance(backend, NativeBackend)
-        try:
-            backend.watch(Hook("the metrics function", self._measure))
-        except HookError as error:
-            raise UsageError(
-                f"metrics: for a task it is called with a BatchState, and returns a dict of arrays: {error.__cause__!r}"
-            ) from error.__cause__
-
-    def _measure(self, state: BatchState) -> None:
-        for name, given in self._function(state).items():
+    def _add_arrays(self, arrays: Mapping[str, Any]) -> None:
+        for name, given in arrays.items():
             values = np.asarray(given, np.float64)
             self._sums[name] += float(np.nansum(values))
             self._counts[name] += np.count_nonzero(~np.isnan(values))

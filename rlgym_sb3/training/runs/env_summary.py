@@ -25,8 +25,8 @@ def overridden_in(source: object, env_kwargs: Mapping[str, Any]) -> dict[str, An
     if not isinstance(source, Task) or not env_kwargs:
         return {}
     # With the padding as it was written, which does not change with the team size.
-    own = stored_task(source) | {"observation": repr([part.stored() for part in source.observation])}
-    return {key: own[key] for key in env_kwargs if key in own}
+    stored = stored_task(source) | {"observation": repr([part.stored() for part in source.observation])}
+    return {key: stored[key] for key in env_kwargs if key in stored}
 
 
 def summary_of_matches(env: "RLGymVecEnv") -> dict[str, Any]:

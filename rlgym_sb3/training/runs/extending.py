@@ -6,9 +6,7 @@ from typing import Any
 
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.training.config.edits import changed
-from rlgym_sb3.training.config.schedules import (
-    Piecewise,
-)
+from rlgym_sb3.training.config.schedules import Piecewise
 from rlgym_sb3.training.curriculum import CurriculumState
 from rlgym_sb3.training.runs.run_config import RunConfig
 
@@ -21,7 +19,7 @@ _SHIPPED_RATE_RESTARTS_AT = 0.125
 
 def restart_linear_schedules(config: RunConfig, progress: CurriculumState, flags: Mapping[str, Any]) -> None:
     """Where most of the steps to come have just been added. Other `lin_` schedules, such as a reward's, stay down."""
-    in_force = list(config.settings.in_stages())[config.stage_in(config.settings)]
+    in_force = config.in_force(config.settings)
     for key, line in list(progress.descents.items()):
         top = line.schedule.initial
         if key in flags and config.end > line.end and abs(line.latest) < _SPENT * abs(top):

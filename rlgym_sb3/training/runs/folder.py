@@ -46,7 +46,7 @@ class DamagedRecordError(UsageError):
 
 
 class RunFolder(os.PathLike[str]):
-    """While it is locked, it follows its folder through a rename."""
+    """Reads and writes the settings files of one run. While it is locked, it follows its folder through a rename."""
 
     def __init__(self, path: Path, env_id: str) -> None:
         self._path = path
@@ -122,6 +122,9 @@ class RunFolder(os.PathLike[str]):
     def save_request(self) -> Path:
         return self.path / "save_now"
 
+    def checkpoint_file(self, steps: int, subfolder: str = "") -> Path:
+        return self.path / subfolder / f"rl_model_{steps}_steps.zip"
+
     def file(self, name: str) -> Path:
         """One of those that rl-zoo keeps in a folder named after the env."""
         return self.path / self.env_id / name
@@ -140,8 +143,7 @@ class RunFolder(os.PathLike[str]):
         """config.yml, with the user's edits."""
         if not self.has("config.yml"):
             return self.read_record().settings
-        file = self.file("config.yml")
-        if not isinstance(content := read_yaml(file, is_format_1=self.read_record().format_version == 1), dict):
+        if not isinstance(content := self._read_settings_file(file := self.file("config.yml")), dict):
             raise UsageError(f"{file} must have `key: value` lines")
         return dict(with_credentials(content))
 
@@ -172,11 +174,8 @@ class RunFolder(os.PathLike[str]):
         """Keeps the user's own wording of a settings file, with its comments, and without its credentials."""
         with write_whole(self.aside.place_for(self.file(name))) as draft:
             draft.write_bytes(content)
-            if (
-                safe := without_credentials_of(
-                    read_yaml(draft, is_format_1=self.read_record().format_version == 1), _text_of(draft)
-                )
-            ) != _text_of(draft):
+            text, settings = _text_of(draft), self._read_settings_file(draft)
+            if (safe := without_credentials_of(settings, text)) != text:
                 draft.write_text(safe, "utf-8")
 
     @contextmanager
@@ -211,6 +210,9 @@ class RunFolder(os.PathLike[str]):
             return RunRecord.model_validate(with_credentials(content))
         except ValidationError as error:
             raise DamagedRecordError(f"{file} is damaged: {describe(error, RunRecord)}") from None
+
+    def _read_settings_file(self, file: Path) -> Any:
+        return read_yaml(file, is_format_1=self.read_record().format_version == 1)
 
     def _signed_parts(self) -> dict[Provenance, list[bytes]]:
         """No copy or archive can give a file the inode and the change time of another."""
@@ -289,7 +291,7 @@ def _clear_drafts_of_runs(parent: Path) -> None:
 
 
 def _last_number(parent: Path, env_id: str) -> int:
-    taken = (re.fullmatch(rf"{re.escape(env_id)}_([0-9]+)(_.{{36}})?", own.name, re.I) for own in parent.iterdir())
+    taken = (re.fullmatch(rf"{re.escape(env_id)}_([0-9]+)(_.{{36}})?", run.name, re.I) for run in parent.iterdir())
     return max((int(found[1]) for found in taken if found), default=0)
 
 

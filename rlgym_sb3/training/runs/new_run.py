@@ -51,24 +51,25 @@ def plan_new_run(
     seed = secrets.randbelow(SEED_LIMIT) if seed is None else seed
     if not 0 <= seed < SEED_LIMIT:
         raise UsageError(f"the seed must be from 0 to {SEED_LIMIT - 1}, not {seed}")
-    schema, source = find_algorithm(algo).schema, conf_file or shipped_file(algo)
+    schema, file = find_algorithm(algo).schema, conf_file or shipped_file(algo)
     import_packages(flags.get("gym_packages", []))
-    named = _find_env(env, source)
-    entry = stored or read_entry(source, named.entry_keys)
+    named = _find_env(env, file)
+    entry = stored or read_entry(file, named.entry_keys)
     settings, notes = validated(schema, entry, flags), [f"Hyperparameters: {entry.place}"]
     is_shipped = not conf_file and not stored
-    carried = env_kwargs_left(entry, named) if is_shipped else {}
+    carried = _env_kwargs_left(entry, named) if is_shipped else {}
     settings = validated(schema, Entry(entry.place, with_flags(entry.content, carried)), flags) if carried else settings
     import_packages(settings.gym_packages)
-    own = configured(named.source, settings.env_kwargs)
-    if isinstance(own, Task) and (left := weights_left(algo, entry, is_shipped, named, own, settings.env_kwargs)):
+    source = configured(named.source, settings.env_kwargs)
+    task = source if isinstance(source, Task) else None
+    if task and (left := _weights_left(algo, entry, is_shipped, named, task, settings.env_kwargs)):
         carried |= left
         settings = validated(schema, Entry(entry.place, with_flags(entry.content, carried)), flags)
         notes.append(f"The task's own weights take the place of the shipped {' and '.join(left)}.")
     warm_start = WarmStart(trained_agent) if trained_agent else None
     if warm_start is not None and (state := warm_start.training_state) is not None and stored is None:
         place = f"{warm_start.path / TRAINING_FOLDER}, with the settings that it had in {state.trainer}"
-        carried |= _carried(state.settings, schema, entry.content if conf_file else {})
+        carried |= _imported_settings(state.settings, schema, entry.content if conf_file else {})
         settings = validated(schema, Entry(place, with_flags(entry.content, carried)), flags)
         notes.append(f"{'Under' if conf_file else 'Over'} those: {place}")
     settings = with_flags_in_all_stages(settings, flags)
@@ -94,16 +95,16 @@ def plan_new_run(
         trained_agent=trained_agent,
         teacher=teacher,
         # An installed file changes only with an upgrade, which is no edit of the user's.
-        conf_file=conf_file or (str(source) if is_checkout() and not stored else None),
+        conf_file=conf_file or (str(file) if is_checkout() and not stored else None),
         bases=list(named.bases),
         entry=entry.content,
         settings=settings.stored(),
-        task=stored_task(own) if isinstance(own, Task) else None,
+        task=stored_task(task) if task else None,
         overridden_in_task=overridden_in(named.source, settings.env_kwargs),
-        env_summary=summary_of_task(own) if isinstance(own, Task) else None,
+        env_summary=summary_of_task(task) if task else None,
         versions=package_versions(),
     )
-    config = RunConfig(record, named.env_id, own, settings, None, warm_start, find_teacher(teacher), notes, carried)
+    config = RunConfig(record, named.env_id, source, settings, None, warm_start, find_teacher(teacher), notes, carried)
     stretch_learning_rate(config, is_budget_new=bool(warm_start) or "n_timesteps" in flags)
     require_credentials(config.record.settings, "Give it in the file, or with a flag.")
     return config
@@ -130,11 +131,13 @@ def _find_env(env: str, conf_file: str | Path) -> NamedEnv:
     return resolve_env(env)
 
 
-def _carried(settings: Mapping[str, Any], schema: type[AlgorithmSettings], own: Mapping[str, Any]) -> dict[str, Any]:
+def _imported_settings(
+    settings: Mapping[str, Any], schema: type[AlgorithmSettings], in_file: Mapping[str, Any]
+) -> dict[str, Any]:
     """Those of an imported agent's that this algorithm has, and that the user's own file does not give."""
     lacking = PPOSettings.model_fields.keys() - schema.model_fields.keys()
-    left_out = {*lacking, *(own.keys() - {"policy_kwargs"}), *displaced_by(own)}
-    if "optimizer_" in str(own.get("policy_kwargs")):
+    left_out = {*lacking, *(in_file.keys() - {"policy_kwargs"}), *displaced_by(in_file)}
+    if "optimizer_" in str(in_file.get("policy_kwargs")):
         left_out.add("policy_kwargs")
     return {
         key: value for key, value in {**_IN_OTHER_TRAINERS, **settings}.items() if key.partition(".")[0] not in left_out
@@ -145,16 +148,16 @@ def _with_design_of(warm_start: WarmStart, settings: AlgorithmSettings, flags: M
     """As in rl-zoo, the network is the trained one's, whatever the file says."""
     design, stored = dict(warm_start.design), settings.stored()
     if "policy_kwargs" in design:
-        optimizer = {key: own for key, own in settings.policy_kwargs.items() if key.startswith("optimizer_")}
+        optimizer = {key: value for key, value in settings.policy_kwargs.items() if key.startswith("optimizer_")}
         design["policy_kwargs"] = design["policy_kwargs"] | optimizer
     if "use_sde" in stored:
         design.setdefault("use_sde", False)
     inherited = validated(type(settings), Entry(f"-i {warm_start.path}", with_flags(stored, design)), {})
     # A class has several names.
-    own, asked = (
+    trained, asked = (
         {**each.stored(), "policy_kwargs": as_data(with_classes(each.policy_kwargs))} for each in (inherited, settings)
     )
-    for path, change in differences(own, asked):
+    for path, change in differences(trained, asked):
         is_asked = any(f"{path}.".startswith(f"{flag}.") for flag in flags)
         if is_asked and not _is_default_spelt_out(path, inherited):
             reason = f"this asks for another network than {warm_start.path} has: {change}. {OTHER_DESIGN}"
@@ -167,7 +170,7 @@ def _is_default_spelt_out(path: str, inherited: AlgorithmSettings) -> bool:
     return path == "policy_kwargs.net_arch" and "net_arch" not in inherited.policy_kwargs
 
 
-def shipped_entries(algo: str) -> dict[str, dict[str, Any]]:
+def _shipped_entries(algo: str) -> dict[str, dict[str, Any]]:
     with suppress(UsageError):  # An edit in a checkout may have broken a file that this run does not use.
         if isinstance(entries := read_yaml(shipped_file(algo)), dict):
             return {env_id: entry for env_id, entry in entries.items() if isinstance(entry, dict)}
@@ -178,7 +181,7 @@ def shipped_schedules(
     algo: str, settings: AlgorithmSettings, flags: Mapping[str, Any], has_own_file: bool
 ) -> dict[str, Any]:
     """Those that are as they came with the package, also in a file that began as `--print-config`."""
-    shipped = [entry | {"stages": stage_ends(entry)} for entry in shipped_entries(algo).values()]
+    shipped = [entry | {"stages": stage_ends(entry)} for entry in _shipped_entries(algo).values()]
     return {
         path: schedule
         for path, schedule in settings.by_step_count().items()
@@ -188,7 +191,7 @@ def shipped_schedules(
     }
 
 
-def env_kwargs_left(entry: Entry, named: NamedEnv) -> dict[str, Any]:
+def _env_kwargs_left(entry: Entry, named: NamedEnv) -> dict[str, Any]:
     """For a shipped entry: as a flag, its `env_kwargs` without those that the user's own task has changed."""
     if not isinstance(task := named.source, Task):
         return {}
@@ -197,7 +200,7 @@ def env_kwargs_left(entry: Entry, named: NamedEnv) -> dict[str, Any]:
     return {} if left == shipped else {"env_kwargs": left}
 
 
-def weights_left(
+def _weights_left(
     algo: str, entry: Entry, is_shipped: bool, named: NamedEnv, task: Task, env_kwargs: Mapping[str, Any]
 ) -> dict[str, Any]:
     """As flags, the entry's weights without those that were shipped for other rewards or starts than `task` has."""
@@ -214,15 +217,17 @@ def weights_left(
     return left
 
 
-def _copied_for_other_weights(algo: str, mix: str, weights: Mapping[str, Any], own: Mapping[str, float]) -> set[str]:
+def _copied_for_other_weights(
+    algo: str, mix: str, weights: Mapping[str, Any], in_task: Mapping[str, float]
+) -> set[str]:
     return {
         name
-        for env_id, shipped in shipped_entries(algo).items()
+        for env_id, shipped in _shipped_entries(algo).items()
         if is_built_in(env_id)
         for name, value in shipped.get(mix, {}).items()
-        if weights.get(name) == value and own.get(name) != summary_of_task(find_task(env_id))[mix].get(name)
+        if weights.get(name) == value and in_task.get(name) != summary_of_task(find_task(env_id))[mix].get(name)
     }
 
 
 def _base_of(named: NamedEnv) -> Task:
-    return next((find_task(own) for own in (*named.bases, named.env_id) if is_built_in(own)), None) or Task()
+    return next((find_task(base) for base in (*named.bases, named.env_id) if is_built_in(base)), None) or Task()

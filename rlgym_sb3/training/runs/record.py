@@ -100,7 +100,7 @@ def task_files(env: str, seen: tuple[Path, ...] = ()) -> list[Path]:
 
 def sources_in_use(home: Path, files: Iterable[Path]) -> dict[str, str]:
     """The digests of `files`, and of the user's modules that have been imported."""
-    modules = [own for name, own in list(sys.modules.items()) if name != "__main__" and is_users_own(own)]
+    modules = [module for name, module in list(sys.modules.items()) if name != "__main__" and is_users_own(module)]
     paths = {*files, *(Path(vars(module).get("__file__") or "") for module in modules)}
     return {relative(path, home): _digest_of(path) for path in sorted(paths) if path.is_file()}
 

@@ -1,4 +1,4 @@
-"""Opens a run to resume it: restores a damaged run.yml, finds its project, and takes its code through the gate."""
+"""Opens a run to resume it: restores a damaged run.yml, finds its project, and checks that its code is trusted."""
 
 import warnings
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,7 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import locate, searching
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.tasks.files import names_a_file
-from rlgym_sb3.training.checkpoints.manager import CheckpointManager
+from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
 from rlgym_sb3.training.config.entries import names_a_module, shipped_file
 from rlgym_sb3.training.runs.folder import DamagedRecordError, Provenance, RunFolder
 from rlgym_sb3.training.runs.record import (
@@ -27,9 +27,9 @@ from rlgym_sb3.training.runs.trust import admit, code_named_by, hooks_in_task_fi
 def find_run(path: Path) -> RunFolder:
     """Its checkpoints show it to be a run, even if it has lost its run.yml."""
     place = path.expanduser().resolve()
-    if RunFolder.holding(path) is None and (checkpoint := CheckpointManager(place).latest()):
+    if RunFolder.holding(path) is None and (checkpoint := Checkpoint.latest_of(place)):
         ids = [checkpoint.state.env_id, *(file.parent.name for file in place.glob("*/args.yml"))]
-        if env_id := next((own for own in ids if own and own == Path(own).name != ".."), None):
+        if env_id := next((name for name in ids if name and name == Path(name).name != ".."), None):
             return RunFolder(place, env_id)
     return RunFolder.find(path)
 
@@ -38,8 +38,8 @@ def record_now(folder: RunFolder, given: Mapping[str, Any]) -> RunRecord:
     """The run's, with absolute paths, and with the `env` and the `conf_file` that the command gives."""
     record = _read_or_restore(folder)
     for key in ("algo", "seed"):
-        if given.get(key) not in (None, own := getattr(record, key)):
-            raise UsageError(f"the run's {key} is {own}. For another, start a new run from it with -i.")
+        if given.get(key) not in (None, stored := getattr(record, key)):
+            raise UsageError(f"the run's {key} is {stored}. For another, start a new run from it with -i.")
     home, env, conf_file = working_folder_of(folder.path, record), given.get("env"), given.get("conf_file")
     is_at_home = is_project_of(record, home)
     record.conf_file = _named_conf_file(conf_file) if conf_file else _stored_conf_file(folder, record, home)
@@ -63,7 +63,7 @@ def _read_or_restore(folder: RunFolder) -> RunRecord:
     try:
         return folder.read_record()
     except DamagedRecordError as error:
-        if (checkpoint := CheckpointManager(folder).latest()) is None:
+        if (checkpoint := Checkpoint.latest_of(folder)) is None:
             raise UsageError(f"{error}, and the run has no checkpoint to restore it from") from None
         warnings.warn(f"{error!s:.300}. It is restored from {checkpoint.file.name}.", stacklevel=2)
         provenance = Provenance.COPY if checkpoint.is_signed_here() else Provenance.ELSEWHERE
@@ -89,7 +89,7 @@ def _named_conf_file(name: str) -> str:
 def _stored_conf_file(folder: RunFolder, record: RunRecord, home: Path) -> str | None:
     if record.conf_file is None or "/" not in record.conf_file:
         return record.conf_file
-    file, home_then = ((folder.path / own).resolve() for own in (record.conf_file, record.working_folder))
+    file, home_then = ((folder.path / name).resolve() for name in (record.conf_file, record.working_folder))
     # It stays with its project, wherever the run has gone.
     is_left_behind = home != home_then and file.anchor == home_then.anchor and not Path(record.conf_file).is_absolute()
     return str((home / relative(file, home_then)).resolve() if is_left_behind else file)

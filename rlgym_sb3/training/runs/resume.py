@@ -50,20 +50,20 @@ def plan_resume(
     if record.shipped_schedules is None:
         record.shipped_schedules = shipped_schedules(record.algo, before, {}, has_own_file=False)
     stage = checkpoint.state.progress.stage_in(settings) if checkpoint else 0
-    settings = _winning_over_stages(settings, before, flags, stage, record.shipped_schedules)
-    settings = _yielding_to_source(settings, record, named, flags)
+    settings = _overriding_stages(settings, before, flags, stage, record.shipped_schedules)
+    settings = _without_edited_env_kwargs(settings, record, named, flags)
     require_credentials(settings.stored(), f"Give it again with a flag, or in {config_file}.")
     source, task = _source_now(folder, record, named, settings)
     if record.env_summary is None and checkpoint and (stored := checkpoint.state.task):
         record.env_summary = {
-            mix: {name: own["weight"] for name, own in stored[key].items()} for mix, key in WEIGHTS.items()
+            mix: {name: part["weight"] for name, part in stored[key].items()} for mix, key in WEIGHTS.items()
         }
     updates = {"entry": entry.content, "settings": settings.stored(), "task": task, "versions": package_versions()}
     updates["overridden_in_task"] = overridden_in(named.source, settings.env_kwargs)
     config = RunConfig(record.model_copy(update=updates), folder.env_id, source, settings, checkpoint)
     config.previous, config.flags = record, flags
     if isinstance(source, Task):
-        take_env(config, summary_of_task(source))
+        apply_env_summary(config, summary_of_task(source))
     if config.steps < config.end:
         stretch_learning_rate(config, is_budget_new=settings.n_timesteps != before.n_timesteps)
     if checkpoint is None:
@@ -79,7 +79,7 @@ def plan_resume(
     return config
 
 
-def _winning_over_stages(
+def _overriding_stages(
     settings: AlgorithmSettings,
     before: AlgorithmSettings,
     flags: Mapping[str, Any],
@@ -90,7 +90,7 @@ def _winning_over_stages(
     if "stages" in flags or not settings.stages:
         return settings
     base = settings.stored()
-    now, old = (list(own.in_stages())[min(stage, max(len(own.stages) - 1, 0))].stored() for own in (settings, before))
+    now, old = (list(each.in_stages())[: stage + 1][-1].stored() for each in (settings, before))
     are_shipped = shipped.get("stages") == stage_ends(base)
     edits = {
         path: value
@@ -102,14 +102,14 @@ def _winning_over_stages(
     return out_of_stages(settings, {**edits, **flags}, len(settings.stages) if are_shipped else stage)
 
 
-def _yielding_to_source(
+def _without_edited_env_kwargs(
     settings: AlgorithmSettings, record: RunRecord, named: NamedEnv, flags: Mapping[str, Any]
 ) -> AlgorithmSettings:
     """A setting that has been edited in the user's task is taken out of `env_kwargs`, unless it is new there too."""
     if named.is_copy or is_built_in(record.env):
         return settings
-    own, before = overridden_in(named.source, settings.env_kwargs), record.settings["env_kwargs"]
-    edited = {key for key, value in own.items() if record.overridden_in_task.get(key, value) != value}
+    in_task, before = overridden_in(named.source, settings.env_kwargs), record.settings["env_kwargs"]
+    edited = {key for key, value in in_task.items() if record.overridden_in_task.get(key, value) != value}
     edited = {key for key in edited if not is_among(f"env_kwargs.{key}", flags)}
     for key in sorted(edited):
         if settings.env_kwargs[key] != before.get(key):
@@ -120,7 +120,7 @@ def _yielding_to_source(
 
 def _note_changes(config: RunConfig, state: CheckpointState) -> None:
     before, now = config.settings.brought_up_to_date(state.settings), config.settings.stored()
-    old_design, new_design = ({"policy": own["policy"], **design_settings(own)} for own in (before, now))
+    old_design, new_design = ({"policy": each["policy"], **design_settings(each)} for each in (before, now))
     if other := dict(differences(old_design, new_design)):
         raise UsageError(f"a run keeps its network, and this is another: {'; '.join(other.values())}. {OTHER_DESIGN}")
     config.changes += [change for _, change in differences(before, now)]
@@ -197,11 +197,11 @@ def _source_now(
         )
     if is_source_edited or before.keys() - now.keys() or not (is_copy_edited or has_changed):
         return source, task
-    edits = {key: own for key, own in now.items() if before.get(key) != own}
+    edits = {key: value for key, value in now.items() if before.get(key) != value}
     return configured(as_trained(load_task(copy), record.task), edits), task
 
 
-def take_env(config: RunConfig, summary: dict[str, Any]) -> None:
+def apply_env_summary(config: RunConfig, summary: dict[str, Any]) -> None:
     """Notes what the run's env is made of. At a resume, a weight that it has changed or lost is no longer overridden.
 
     :param summary: As `env_summary.py` gives it.
@@ -209,19 +209,19 @@ def take_env(config: RunConfig, summary: dict[str, Any]) -> None:
     config.record.env_summary = summary
     if (previous := config.previous) is None:
         return
-    settings, own_before = config.settings, previous.env_summary or {}
+    settings, old_summary = config.settings, previous.env_summary or {}
     before = validated(type(settings), Entry("run.yml", settings.brought_up_to_date(previous.settings)), {})
     for mix in WEIGHTS:
         for name in _overridden(before, mix).keys() & _overridden(settings, mix).keys():
             path, weight = f"{mix}.{name}", summary[mix].get(name)
-            is_edited = weight is not None and weight != own_before.get(mix, {}).get(name, weight)
+            is_edited = weight is not None and weight != old_summary.get(mix, {}).get(name, weight)
             if is_among(path, config.flags):
                 if is_edited:
                     warnings.warn(f"The env's new weight of {name} has no effect, as a flag sets it.", stacklevel=2)
             elif weight is None:
                 settings = _without(settings, path, len(settings.stages))
-            elif is_edited and (now := _in_force(config, settings, path)):
-                if now != _in_force(config, before, path):
+            elif is_edited and (now := setting_at(config.in_force(settings).stored(), path)) is not None:
+                if now != setting_at(config.in_force(before).stored(), path):
                     raise UsageError(f"the weight of {name} has been edited both in the env and in {mix}: keep one")
                 settings = _without(settings, path, config.stage_in(settings))
     # Changes to a task are listed from the task itself, and changes to the settings from the settings.
@@ -233,13 +233,7 @@ def take_env(config: RunConfig, summary: dict[str, Any]) -> None:
 
 
 def _overridden(settings: AlgorithmSettings, mix: str) -> dict[str, Any]:
-    return {name: value for own in settings.in_stages() for name, value in getattr(own, mix).items()}
-
-
-def _in_force(config: RunConfig, settings: AlgorithmSettings, path: str) -> list[Any]:
-    """Empty, or its one value, which may be 0."""
-    value = setting_at(list(settings.in_stages())[config.stage_in(settings)].stored(), path)
-    return [] if value is None else [value]
+    return {name: value for stage in settings.in_stages() for name, value in getattr(stage, mix).items()}
 
 
 def _without(settings: AlgorithmSettings, path: str, last_stage: int) -> AlgorithmSettings:

@@ -1,14 +1,21 @@
 """All that a training needs to begin, or to go on."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
+from rlgym_sb3.tasks.files import stored_task
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, CheckpointState
 from rlgym_sb3.training.checkpoints.warm_start import WarmStart
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings
-from rlgym_sb3.training.curriculum import Curriculum, end_of
+from rlgym_sb3.training.config.values import ENDLESS
+from rlgym_sb3.training.curriculum import Curriculum, CurriculumState
+from rlgym_sb3.training.distributed.rank import Rank
 from rlgym_sb3.training.env_names import EnvSource
 from rlgym_sb3.training.runs.record import RunRecord
 
@@ -44,16 +51,42 @@ class RunConfig:
 
     @property
     def end(self) -> float:
-        return end_of(self.record, self.settings)
+        budget = self.settings.n_timesteps
+        return math.inf if budget == ENDLESS else int(self.record.first_step + budget)
 
     def stage_in(self, settings: AlgorithmSettings) -> int:
         return self.checkpoint.state.progress.stage_in(settings) if self.checkpoint else 0
 
+    def in_force(self, settings: AlgorithmSettings) -> AlgorithmSettings:
+        """With the changes of the stages that the run has begun."""
+        return list(settings.in_stages())[self.stage_in(settings)]
+
     def curriculum(self) -> Curriculum:
-        progress = self.checkpoint.state.progress if self.checkpoint else None
-        curriculum = Curriculum.of_run(self.record, self.settings, progress, self.steps)
-        curriculum.projected_end = self.projected_end
-        return curriculum
+        record, progress = self.record, self.checkpoint.state.progress if self.checkpoint else None
+        span, schedules = (record.first_step, self.end), (record.schedules_start, record.shipped_schedules)
+        return Curriculum(self.settings, span, progress, self.steps, *schedules, self.projected_end)
+
+    def checkpoint_state(self) -> CheckpointState:
+        """That of a checkpoint at the start of this training."""
+        last = self.checkpoint.state if self.checkpoint else None
+        return CheckpointState(
+            algo=self.record.algo,
+            steps=self.steps,
+            settings=self.settings.stored(),
+            task=stored_task(self.source) if isinstance(self.source, Task) else None,
+            progress=last.progress if last else CurriculumState(),
+            critic_warm_up_end=last.critic_warm_up_end if last else 0,
+            tracking_id=self.record.tracking_id,
+            evaluated_at=last.evaluated_at if last else None,
+            env_id=self.env_id,
+        )
+
+    def seed_at(self, steps: int, rank: Rank | None) -> int:
+        """It depends on the step count, or a resumed run would play the same starts again."""
+        seed = self.record.seed
+        if steps:
+            seed = int(np.random.SeedSequence([seed, steps]).generate_state(1)[0] // 2)
+        return rank.seed(seed) if rank else seed
 
     def take_settings(self, settings: AlgorithmSettings) -> None:
         self.settings, self.record.settings = settings, settings.stored()

@@ -8,6 +8,7 @@ from typing import Any
 
 from stable_baselines3.common.vec_env import VecEnv
 
+from rlgym_sb3.agents.storage.checkpoints import is_checkpoint
 from rlgym_sb3.agents.storage.writing import TASK_FILE
 from rlgym_sb3.backends.base import DrivableBackend, Mix
 from rlgym_sb3.backends.workers.published_info import build_with
@@ -19,13 +20,13 @@ from rlgym_sb3.game.factories import Factory
 from rlgym_sb3.tasks.files import load_task
 from rlgym_sb3.training import env_building
 from rlgym_sb3.training.algorithms import find_algorithm
-from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, is_checkpoint
-from rlgym_sb3.training.checkpoints.manager import CheckpointManager
+from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
 from rlgym_sb3.training.config.entries import Entry, validated
-from rlgym_sb3.training.curriculum import Curriculum
-from rlgym_sb3.training.env_building import configured, named
+from rlgym_sb3.training.config.references import resolve
+from rlgym_sb3.training.env_building import configured
 from rlgym_sb3.training.env_names import EnvSource, import_packages, resolve_env
 from rlgym_sb3.training.runs.folder import RunFolder
+from rlgym_sb3.training.runs.run_config import RunConfig
 from rlgym_sb3.training.runs.trust import admit, code_named_by, hooks_in_task_file, is_users_run
 from rlgym_sb3.twins.rewards import success_metrics
 
@@ -45,27 +46,24 @@ def env_of_run(run: RunFolder, given: EnvSource | None) -> EnvSource:
 
 def open_as_trained(factory: Factory, run: RunFolder, path: Path, seed: int | None) -> DrivableBackend:
     """With the scheduled values of the checkpoint at `path`, or of the run's latest."""
-    record, checkpoint = (
-        run.read_record(),
-        Checkpoint(path) if is_checkpoint(path) else CheckpointManager(run.path).latest(),
-    )
+    record, checkpoint = run.read_record(), Checkpoint(path) if is_checkpoint(path) else Checkpoint.latest_of(run)
     if checkpoint is None:
         return open_backend(factory, 1, 0, seed, metrics=success_metrics)
     state, schema = checkpoint.state, find_algorithm(record.algo).schema
     settings = validated(schema, Entry(str(checkpoint.file), schema.brought_up_to_date(state.settings)), {})
-    curriculum = Curriculum.of_run(record, settings, state.progress, state.steps)
+    curriculum = RunConfig(record, run.env_id, factory, settings, checkpoint).curriculum()
     values = curriculum.values(state.steps)
     functions: Mapping[str, Any] = {}
     if settings.reward_reducer:
         with searching(admit(run, [settings.reward_reducer])):
-            functions = {"reward_reducer": named("reward_reducer", settings.reward_reducer)}
-    told = partial(build_with, factory, curriculum.shared_info(values, state.steps))
-    batch = open_backend(told, 1, 0, seed, metrics=success_metrics, **functions)
+            functions = {"reward_reducer": resolve(settings.reward_reducer, "reward_reducer")}
+    scheduled = partial(build_with, factory, curriculum.shared_info(values, state.steps))
+    backend = open_backend(scheduled, 1, 0, seed, metrics=success_metrics, **functions)
     mixes: dict[Mix, Mapping[str, float]] = {"rewards": values.reward_weights, "starts": values.start_weights}
     for mix, weights in mixes.items():
-        if weights and weights.keys() <= batch.weights(mix).keys():  # The env may have been edited since.
-            batch.set_weights(mix, weights)
-    return batch
+        if weights and weights.keys() <= backend.weights(mix).keys():  # The env may have been edited since.
+            backend.set_weights(mix, weights)
+    return backend
 
 
 def opener_for(path: Path | None, env_id: str, **changes: Any) -> Callable[[str, int], VecEnv]:

@@ -1,0 +1,79 @@
+"""Builds a run's model from the settings, and only then loads saved state. That is why edits win."""
+
+import warnings
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
+
+from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.components.fingerprint import Fingerprint
+from rlgym_sb3.algorithms.distillation.checks import check_student, check_teacher
+from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
+from rlgym_sb3.training.algorithms import ALGORITHMS
+from rlgym_sb3.training.checkpoints import restoring
+from rlgym_sb3.training.checkpoints.replay_buffer import load_replay_buffer
+from rlgym_sb3.training.curriculum import Curriculum
+from rlgym_sb3.training.distributed.rank import Rank
+from rlgym_sb3.training.env_building import closed_on_error, with_wrappers
+from rlgym_sb3.training.runs.run_config import RunConfig
+from rlgym_sb3.training.scheduler import Scheduler
+
+
+def build_model(
+    config: RunConfig, env: VecEnv, curriculum: Curriculum, steps: int, rank: Rank | None, check_stages: bool = False
+) -> tuple[BaseAlgorithm, Scheduler]:
+    """An untrained model at the step count `steps`, on `env` in its wrappers. If that fails, the env is closed.
+
+    :param check_stages: Whether to check that every stage is feasible. At a rebuild, the memory that the last model
+        still holds would count against this one.
+    """
+    with closed_on_error(env):
+        algorithm, scheduler = ALGORITHMS[config.record.algo], Scheduler(config.source, env, curriculum, steps, rank)
+        wrapped = with_wrappers(env, (stages := scheduler.stages)[0])
+        for settings in stages if check_stages else ():
+            algorithm.check(wrapped, settings)
+        model = algorithm.build(wrapped, stages, scheduler.hyperparams(scheduler.values), config.seed_at(steps, rank))
+        model.seed, model.num_timesteps = config.record.seed, steps
+        scheduler.set_hyperparams(model, scheduler.values)
+    return model, scheduler
+
+
+def load_starting_state(config: RunConfig, model: BaseAlgorithm, agent: Agent | None) -> list[Snapshot]:
+    """Load the checkpoint of a resume or the model of `-i`, or check the teacher. Returns the pool for `past`.
+
+    :param agent: The model as an agent, whose fingerprint shows whether it observes and acts as the saved one did.
+    """
+    checkpoint, warm_start = config.checkpoint, config.warm_start
+    if checkpoint is not None:
+        restoring.load_checkpoint(model, checkpoint)
+        if change := _change_since(checkpoint.fingerprint(), agent):
+            config.changes.append(
+                f"the observation or the action parser ({change}), so past has a new pool and any replay buffer "
+                "starts empty"
+            )
+            return []
+        load_replay_buffer(model, checkpoint.file)
+    elif config.teacher is not None:
+        assert model.env is not None
+        check_student(model)
+        check_teacher(config.teacher, model.env)
+    elif warm_start is not None:
+        warm_start.give_to(model)
+        if change := _change_since(warm_start.fingerprint, agent):
+            warnings.warn(
+                f"This env does not observe or act as that of {warm_start.path} did: {change}. "
+                f"{restoring.OTHER_DESIGN}",
+                stacklevel=2,
+            )
+            return []
+        warm_start.give_transitions_to(model)
+        checkpoint = warm_start.checkpoint
+    return checkpoint.pool(model)[-config.settings.pool_size :] if checkpoint else []
+
+
+def _change_since(before: Fingerprint | None, agent: Agent | None) -> str | None:
+    now = agent.training_spec.game.fingerprint if agent and agent.training_spec.game else None
+    # Other teams give other fixed states, and another algorithm may have no masks.
+    if before is None or now is None or len(before.observations) != len(now.observations):
+        return None
+    return before._replace(masks=now.masks).change_in(now)
