@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
@@ -13,9 +14,8 @@ from rlgym_sb3.algorithms.critic_parameters import critic_parameters
 from rlgym_sb3.training.config.algorithm_settings import A2CSettings, AlgorithmSettings, OffPolicySettings
 
 
-def prepare_to_learn(model: Any, end: int, callbacks: Sequence[BaseCallback]) -> BaseCallback:
+def prepare_to_learn(model: BaseAlgorithm, end: int, callbacks: Sequence[BaseCallback]) -> BaseCallback:
     """Reset the env, and join the callbacks into one. `end` is the step count at which the training will end."""
-    callback: BaseCallback
     _, callback = model._setup_learn(end - model.num_timesteps, list(callbacks), reset_num_timesteps=False)
     model._update_current_progress_remaining(model.num_timesteps, end)
     return callback

@@ -238,7 +238,8 @@ class RunSettings(Settings):
     def by_step_count(self) -> dict[str, Any]:
         """The stored form of whatever goes by step counts, by dotted key. Of the stages, it has their ends."""
         stored = self.stored()
-        found = {key: value.stored() for key, value in self.schedules().items() if isinstance(value, Piecewise)}
+        schedules = self.schedules().items()
+        found: dict[str, Any] = {key: value.stored() for key, value in schedules if isinstance(value, Piecewise)}
         if self.stages:
             found["stages"] = stage_ends(stored)
         return found | {key: stored[key] for key in EXPLORATION if stored.get(key) is not None}
