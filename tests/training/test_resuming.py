@@ -558,8 +558,9 @@ def test_an_evaluation_that_was_due_at_a_stop_is_made_up_for(tmp_path, spy):
 
 def test_hindsight_replay_goes_through_stages_and_takes_edits(tmp_path, spy):
     gymnasium.register("Flips-v0", "stable_baselines3.common.envs:BitFlippingEnv", kwargs={"n_bits": 3})
-    models = spy(lambda model: (model.replay_buffer.size(), model.replay_buffer.n_sampled_goal))
+    models = spy(lambda model: (model.replay_buffer.size(), model.replay_buffer.n_sampled_goal, model.batch_size))
     settings = "replay_buffer_class: HerReplayBuffer, stages: [{until: {steps: 64}}, {batch_size: 4}]"
     run = start(tmp_path, WATCHED, settings, base=OFF_POLICY, algo="dqn", env="Flips-v0", save_replay_buffer=True)
     train(resume=run, n_timesteps=140, replay_buffer_kwargs={"n_sampled_goal": 1})
-    assert [seen[0] for _, seen in models] == [(0, 4), (32, 4), (64, 1)]
+    (_, first), (_, resumed) = models
+    assert [first[0], first[31], first[32], resumed[0]] == [(0, 4, 8), (31, 4, 8), (32, 4, 4), (64, 1, 4)]
