@@ -14,6 +14,7 @@ from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer
 
 from rlgym_sb3.algorithms.q_learning.replay_buffers import prioritise
 from rlgym_sb3.common.errors import UntrustedCodeError
+from rlgym_sb3.common.stored_names import MigratingUnpickler
 from rlgym_sb3.common.trust import trusting
 from rlgym_sb3.training.checkpoints.replay_buffer import SavedBuffer, carry_over, load_replay_buffer
 from tests.agents.test_folder import Marker
@@ -140,12 +141,8 @@ def test_a_large_buffer_is_not_copied_on_its_way(tmp_path):
 
 
 def test_the_pickle_of_format_1_is_read_as_data(tmp_path):
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module, name):
-            return super().find_class(module.replace("rlgym_sb3.", "rlgym_sb3.algorithms."), name)
-
     with zipfile.ZipFile(FORMAT_1) as archive, archive.open("rlgym_sb3/replay_buffer.pkl") as pickled:
-        old = Unpickler(pickled).load()
+        old = MigratingUnpickler(pickled).load()
     empty = NStepReplayBuffer(128, old.observation_space, old.action_space, "cpu", n_envs=2)
     new = loaded(FORMAT_1, prioritise(empty, 0.6))
     assert new.size() == 48
