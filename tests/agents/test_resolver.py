@@ -8,7 +8,8 @@ from rlgym_sb3 import load_agent
 from rlgym_sb3.agents.name_resolution import ModelKind, find_player, numbered_run, resolve
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.enjoy import enjoy
-from rlgym_sb3.training.checkpoints.manager import CheckpointManager
+from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
+from rlgym_sb3.agents.storage.checkpoints import choose_checkpoint
 from rlgym_sb3.training.checkpoints.warm_start import WarmStart
 from tests.training.runs import start
 
@@ -50,7 +51,7 @@ def test_a_damaged_checkpoint_is_passed_over_by_all(run):
     for name in ("rl_model_128_steps.zip", "Soccar1v1-v0.zip"):
         (run / name).write_bytes(b"half")
     with pytest.warns(UserWarning, match="rl_model_128_steps.zip is damaged"):
-        steps = {*steps_by_each(run), CheckpointManager(run).latest().state.steps}
+        steps = {*steps_by_each(run), Checkpoint.latest_of(run).state.steps}
     assert steps == {64}
 
 
@@ -63,7 +64,7 @@ def test_a_run_without_checkpoints_is_its_agent(run):
 
 @pytest.mark.parametrize("wanted", [62, 64])
 def test_a_rollback_and_enjoy_choose_the_same_checkpoint(run, wanted):
-    assert CheckpointManager(run).at(wanted).state.steps == watched_steps(run, load_checkpoint=wanted) == 64
+    assert Checkpoint(choose_checkpoint(run, wanted)).state.steps == watched_steps(run, load_checkpoint=wanted) == 64
 
 
 def test_a_built_in_bot_is_never_a_folder_of_its_name(run, tmp_path, monkeypatch):
