@@ -3,10 +3,12 @@
 The form of a value without quotes decides its type, and a document's expansion is limited.
 """
 
+import copy
 import math
 import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,17 +55,21 @@ def read_yaml(file: Path, is_format_1: bool = False) -> Any:
     if len(content) > MAX_BYTES:
         raise UsageError(f"{file} is larger than the {MAX_BYTES:,} bytes that a settings file may be")
     with _reporting(str(file)):
-        loader = Loader(content, file.name)
-        loader.is_stored = is_format_1 or bool(re.search(r"^format_version: 1\r?$", loader.buffer, re.MULTILINE))
-        return loader.get_single_data()
+        return copy.deepcopy(_document(content, file.name, is_format_1))
 
 
 def parse_yaml(text: str) -> Any:
     """Text that `Dumper` wrote, in this release or an earlier one."""
     with _reporting(f"{text!r:.100}"):
-        loader = Loader(text, "the text")
-        loader.is_stored = True
-        return loader.get_single_data()
+        return copy.deepcopy(_document(text, "the text", is_stored=True))
+
+
+@lru_cache(maxsize=32)
+def _document(content: str | bytes, name: str, is_stored: bool) -> Any:
+    """Cached, as PyYAML is slow, and a resume or a save asks for the same few documents many times."""
+    loader = Loader(content, name)
+    loader.is_stored = is_stored or bool(re.search(r"^format_version: 1\r?$", loader.buffer, re.MULTILINE))
+    return loader.get_single_data()
 
 
 def parse_value(text: str) -> Any:
