@@ -2,8 +2,10 @@ import argparse
 import shutil
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
+import grimp
 import pytest
 
 import rlgym_sb3
@@ -61,3 +63,8 @@ def test_an_unbuilt_checkout_says_what_to_do(tmp_path):
     unbuilt = shutil.ignore_patterns("*.so", "*.pyd")
     shutil.copytree(Path(rlgym_sb3.__file__).parent, tmp_path / "rlgym_sb3", ignore=unbuilt)
     assert "pip install -e ." in run_python("-c", "import rlgym_sb3", cwd=tmp_path).stderr
+
+
+def test_no_module_imports_itself_through_others():
+    graph = grimp.build_graph("rlgym_sb3", exclude_type_checking_imports=True, cache_dir=None)
+    TopologicalSorter({module: graph.find_modules_directly_imported_by(module) for module in graph.modules}).prepare()
