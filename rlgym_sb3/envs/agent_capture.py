@@ -24,8 +24,7 @@ from rlgym_sb3.common.validation import flag
 from rlgym_sb3.envs.origin import EnvOrigin
 from rlgym_sb3.envs.rules_probe import rules_in
 from rlgym_sb3.game.team_sizes import TeamSize
-from rlgym_sb3.tasks.from_rlgym import task_of_components
-from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.tasks.task import Task, task_of_components
 from rlgym_sb3.twins.actions import MultiDiscreteAction, lookup_masks
 
 

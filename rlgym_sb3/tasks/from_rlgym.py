@@ -60,12 +60,6 @@ def settings_of_components(builder: Any, parser: Any, provider: Any) -> dict[str
     return None if reader.unconverted else reader.settings
 
 
-def task_of_components(builder: Any, parser: Any, provider: Any) -> Any:
-    from rlgym_sb3.tasks import task
-
-    return task.task_of_components(builder, parser, provider)
-
-
 class _Reader:
     def __init__(self) -> None:
         self.unconverted: defaultdict[str, list[str]] = defaultdict(list)

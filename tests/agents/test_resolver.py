@@ -6,10 +6,10 @@ import pytest
 
 from rlgym_sb3 import load_agent
 from rlgym_sb3.agents.name_resolution import ModelKind, find_player, numbered_run, resolve
+from rlgym_sb3.agents.storage.checkpoints import choose_checkpoint
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.enjoy import enjoy
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
-from rlgym_sb3.agents.storage.checkpoints import choose_checkpoint
 from rlgym_sb3.training.checkpoints.warm_start import WarmStart
 from tests.training.runs import start
 

@@ -4,14 +4,12 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
+from rlgym_sb3.common.defaults import USUAL_POOL_SIZE, USUAL_SNAPSHOT_FREQ
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.log_keys import record_mean
 from rlgym_sb3.common.validation import whole_number
 from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
-
-USUAL_SNAPSHOT_FREQ = 500_000
-USUAL_POOL_SIZE = 16
 
 
 class OpponentsCallback(BaseCallback):
