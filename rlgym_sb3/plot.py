@@ -46,7 +46,7 @@ def plot(
     from rlgym_sb3.common import validation
     from rlgym_sb3.tools.plotting.charts import read_charts
     from rlgym_sb3.tools.plotting.figure import draw
-    from rlgym_sb3.tools.plotting.groups import Run, grouped, runs_in
+    from rlgym_sb3.tools.plotting.runs import Run, grouped, runs_in
 
     file = Path(output).expanduser()
     if file.suffix.lower() not in (".png", ".svg"):

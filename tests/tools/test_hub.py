@@ -60,7 +60,7 @@ def agents(tmp_path_factory):
 
 
 def assert_same(first, second):
-    torch.testing.assert_close(*(load_agent(own).policy.network.state_dict() for own in (first, second)))
+    torch.testing.assert_close(*(load_agent(name).policy.network.state_dict() for name in (first, second)))
 
 
 def files_of(hub, name):
@@ -81,10 +81,10 @@ def test_a_run_that_is_pushed_plays_and_trains_by_its_name_there(hub, tmp_path, 
 
 def test_code_is_shared_only_when_asked_and_run_only_when_trusted(hub, agents, refused, monkeypatch, tmp_path):
     (agents / "with_code/training").mkdir()
-    for own in (mine := {"notes.txt", "task.py", "training/train.py"}):
-        (agents / "with_code" / own).write_text("mine")
+    for name in (mine := {"notes.txt", "task.py", "training/train.py"}):
+        (agents / "with_code" / name).write_text("mine")
     message = refused("push_to_hub", agents / "with_code", "me/bot")
-    assert all(own in message for own in ("ExtraObs", "steps_and_queue", "from envs.py", "add --with-code"))
+    assert all(words in message for words in ("ExtraObs", "steps_and_queue", "from envs.py", "add --with-code"))
     assert not hub.commits
     name = push_to_hub(agents / "with_code", "me/bot", with_code=True)
     assert not mine & files_of(hub, "me/bot").keys()
@@ -105,7 +105,7 @@ def test_an_agent_of_the_first_release_is_pushed_without_what_is_private(hub, tm
     name = push_to_hub(old, "me/bot", with_code=True, trust=True)
     assert "OffsetObs, offset, StepCounter from my_parts.py" in capsys.readouterr().out
     files = files_of(hub, "me/bot")
-    assert not [own for own, content in files.items() if b"hunter2" in content or b"home/me" in content]
+    assert not [name for name, content in files.items() if b"hunter2" in content or b"home/me" in content]
     assert (b"# Mine" in files["README.md"], b"gone:hook" in files["task.yml"]) == (True, True)
     assert decisions(load_agent(name)) == decisions(load_agent(old, trust=True))
 

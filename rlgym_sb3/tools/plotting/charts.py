@@ -9,8 +9,7 @@ import numpy as np
 
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.game.records import Array
-from rlgym_sb3.tools.plotting.groups import Run
-from rlgym_sb3.tools.plotting.progress import ProgressLog
+from rlgym_sb3.tools.plotting.runs import ProgressLog, Run
 
 # The titles and patterns of each name that -y takes. The first three names are rl-zoo's.
 TOPICS = {

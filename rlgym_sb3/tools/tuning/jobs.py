@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 Answer = TrialEvaluation | Outcome
 Report = Callable[[TrialEvaluation], bool]
 """Tells the tuner of an evaluation, and returns whether the trial goes on."""
-Request = Callable[[Path, Report], Outcome]
+JobFunction = Callable[[Path, Report], Outcome]
 """What a job runs. It is given a folder for temporary files."""
 
 
@@ -56,7 +56,7 @@ class Job:
         self.why_killed: str | None = None
         """Until that has been its answer."""
 
-    def give(self, request: Request) -> None:
+    def give(self, request: JobFunction) -> None:
         try:
             packed = ByValuePickler().pack(request)
         except Exception as error:
@@ -116,7 +116,7 @@ class Jobs:
                 return None
             time.sleep(_SECONDS_BETWEEN_POLLS)
 
-    def ask(self, request: Request) -> Outcome:
+    def ask(self, request: JobFunction) -> Outcome:
         """Carry out a request and wait for it, while no job is busy."""
         self.all[0].give(request)
         while not isinstance(outcome := self.all[0].poll(), Outcome):

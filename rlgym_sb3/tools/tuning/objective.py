@@ -51,6 +51,10 @@ class Objective(BaseModel):
     def budget_in_words(self) -> str:
         return f"{self.budget:,.12g} {self.unit}"
 
+    def rank(self, value: float) -> float:
+        """A key that sorts the best first."""
+        return value if self.is_lower_better else -value
+
     def value(self, evaluations: Sequence[TrialEvaluation]) -> float:
         """A trial that misses the target gets one to two budgets: the nearer it ended, the fewer."""
         last = evaluations[-1]

@@ -13,10 +13,10 @@ from rlgym_sb3.common.installation import shipped_folder
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tools.tuning.space import (
-    Categorical,
+    ChoiceDimension,
     Dimension,
-    Interval,
     Param,
+    RangeDimension,
     numbered_if_secret,
     overlap,
     read_space,
@@ -96,7 +96,7 @@ class Search:
     def hide_credentials(self) -> None:
         """From the choices that the study stores."""
         for key, choices in self.space.items():
-            if isinstance(choices, Categorical):
+            if isinstance(choices, ChoiceDimension):
                 self.space[key] = replace(choices, params=numbered_if_secret(key, choices.params))
 
     def plan(self, entry: Changes, seed: int, changes: Changes | None = None) -> RunConfig:
@@ -111,7 +111,7 @@ class Search:
         params: dict[str, Param] = {}
         for key, dimension in self.space.items():
             now = self._current_value(key)
-            if isinstance(dimension, Interval):
+            if isinstance(dimension, RangeDimension):
                 params |= {} if (number := dimension.param_of(now)) is None else {key: number}
                 continue
             for param, value in zip(dimension.params, dimension.samples, strict=True):
@@ -163,7 +163,7 @@ class Search:
 
     def _fitted(self, key: str, dimension: Dimension) -> Dimension:
         """The setting's own type says whether a range is of whole numbers: 0 to 1 may not be, and 1e3 to 1e5 may."""
-        if isinstance(dimension, Categorical):
+        if isinstance(dimension, ChoiceDimension):
             return dimension
         span, is_whole, now = dimension.span, dimension.is_whole, self._current_value(key)
         if span.linear or (span.linear is None and isinstance(now, Linear)):

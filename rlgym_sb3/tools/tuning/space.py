@@ -21,14 +21,14 @@ _LONGEST_KEY = 200
 _MOST_CHOICES = 20
 _LONGEST_CHOICE = 2000
 _LARGEST_END = 1e15
-_OF_THE_YARDSTICK = ("n_timesteps", "eval_episodes", "eval_opponents", "eval_env_kwargs")
+_OF_THE_EVALUATION = ("n_timesteps", "eval_episodes", "eval_opponents", "eval_env_kwargs")
 
 Param = bool | int | float | str | None
 """What Optuna can store."""
 
 
 @dataclass(frozen=True)
-class Categorical:
+class ChoiceDimension:
     params: list[Param]
     """The choices themselves, with each list or dict as its JSON."""
     samples: list[Any]
@@ -67,7 +67,7 @@ class Range(Settings):
 
 
 @dataclass(frozen=True)
-class Interval:
+class RangeDimension:
     span: Range
     is_whole: bool
     is_linear: bool = False
@@ -98,7 +98,7 @@ class Interval:
         return Linear(number).stored() if self.is_linear else int(number) if self.is_whole else number
 
 
-Dimension = Categorical | Interval
+Dimension = ChoiceDimension | RangeDimension
 
 
 def numbered_if_secret(key: str, params: Sequence[Param]) -> list[Param]:
@@ -139,7 +139,7 @@ def overlap(key: str, other: str) -> bool:
 def _check_key(key: object, content: Mapping[Any, Any]) -> None:
     if not isinstance(key, str) or not key.isprintable() or len(key) > _LONGEST_KEY:
         raise ValueError("should be the name of a setting")
-    if key.partition(".")[0] in _OF_THE_YARDSTICK:
+    if key.partition(".")[0] in _OF_THE_EVALUATION:
         raise ValueError("trials are compared by this, so it is the same for all: give it with -params")
     for other in displaced_by({key: True}) & content.keys():
         raise ValueError(f"it takes the place of {other}: search only one")
@@ -159,10 +159,10 @@ def _read_dimension(written: Any) -> Dimension:
         span = Range.model_validate(written)
     except ValidationError as error:
         raise ValueError(describe(error, Range)) from None
-    return Interval(span, all(isinstance(written.get(end, 1), int | None) for end in ("low", "high", "step")))
+    return RangeDimension(span, all(isinstance(written.get(end, 1), int | None) for end in ("low", "high", "step")))
 
 
-def _read_choices(values: list[Any]) -> Categorical:
+def _read_choices(values: list[Any]) -> ChoiceDimension:
     if not 1 <= len(values) <= _MOST_CHOICES:
         raise ValueError(f"there must be 1 to {_MOST_CHOICES} choices, not {len(values):,}; a range has no limit")
     params: list[Param] = []
@@ -171,7 +171,7 @@ def _read_choices(values: list[Any]) -> Categorical:
         if (param := text if isinstance(value, list | dict) else value) in params:
             raise ValueError(f"the choice {text:.100} is repeated. A choice that is a list has brackets of its own.")
         params.append(param)
-    return Categorical(params, values)
+    return ChoiceDimension(params, values)
 
 
 def _as_json(value: Any) -> str:

@@ -205,7 +205,7 @@ class Journal(JournalFileBackend):
     """
 
     def __init__(self, file: Path) -> None:
-        self._file, lock = file.resolve(), _TidyLock(file)
+        self._file, lock = file.resolve(), _TruncatingLock(file)
         super().__init__(str(file), lock)
         with self._file.open("rb") as lines:
             first = lines.readline()
@@ -239,7 +239,7 @@ class Journal(JournalFileBackend):
         )
 
 
-class _TidyLock(JournalFileOpenLock):
+class _TruncatingLock(JournalFileOpenLock):
     """Whoever holds it finds the journal without an unfinished line, and leaves it so."""
 
     def __init__(self, file: Path) -> None:

@@ -268,7 +268,7 @@ class Study:
             search, stored = trial_store(name, asked)
             return cls(name, storage, stored, search, trial_store(f"{name} (confirmation)", stored)[0], n_best, n_seeds)
 
-    def discard_if_barren(self) -> None:
+    def discard_if_unused(self) -> None:
         """Frees the name for the mended command, if no trial has come to anything."""
         with self.storage.locks.turn(), suppress(KeyError):
             if all(trial.user_attrs.get("was_interrupted") for trial in self.search.trials()):
@@ -337,8 +337,7 @@ class Study:
         return {(facts.of_trial, facts.seed): run for facts, run in runs if not facts.was_interrupted}
 
     def _rank(self, value: float | None) -> float:
-        """A key that sorts the best first."""
-        return math.inf if value is None else value if self.definition.goal.is_lower_better else -value
+        return math.inf if value is None else self.definition.goal.rank(value)
 
 
 def seed_of(study_seed: int, stream: int, number: int) -> int:

@@ -63,15 +63,17 @@ class TrialEvaluator:
     :param standard: The current settings' env. A task is judged by its rules, however the trial has changed them.
     """
 
-    def __init__(self, plan: RunConfig, standard: EnvSource) -> None:
-        self._source, self._settings, self._task = plan.source, plan.settings, None
+    def __init__(self, config: RunConfig, standard: EnvSource) -> None:
+        self._source, self._settings, self._task = config.source, config.settings, None
         usual = _GYMNASIUM_EPISODES if isinstance(standard, str) else USUAL_EPISODES
         if isinstance(standard, Task):
-            senses = {key: getattr(plan.source, key) for key in ("observation", "action", "tick_skip", "hitbox")}
-            task = env_building.configured(standard.replace(**senses), plan.settings.eval_env_kwargs)
+            of_the_agent = {
+                key: getattr(config.source, key) for key in ("observation", "action", "tick_skip", "hitbox")
+            }
+            task = env_building.configured(standard.replace(**of_the_agent), config.settings.eval_env_kwargs)
             assert isinstance(task, Task)
             self._task, usual = task, _EPISODES_OF_A_TASK
-        self._n_episodes = plan.settings.eval_episodes or usual
+        self._n_episodes = config.settings.eval_episodes or usual
 
     def objectives(self, model: BaseAlgorithm) -> list[str]:
         """Those that this env has, with the default first."""
@@ -140,7 +142,7 @@ class TrialEvalCallback(BaseCallback):
 
     def __init__(
         self,
-        plan: RunConfig,
+        config: RunConfig,
         goal: Objective,
         evaluator: TrialEvaluator,
         report: Report,
@@ -149,7 +151,7 @@ class TrialEvalCallback(BaseCallback):
         super().__init__()
         self.is_over = False
         """False at the end if something else has stopped the training."""
-        self._settings, self._first_step, self._seed = plan.settings, plan.steps, plan.record.seed
+        self._settings, self._first_step, self._seed = config.settings, config.steps, config.record.seed
         self._goal, self._evaluator, self._report, self._clock = goal, evaluator, report, clock
         self._log = None if goal.objective in PLAYED else LogReader(goal.objective)
         self._began: float | None = None
@@ -160,7 +162,7 @@ class TrialEvalCallback(BaseCallback):
         self._next = 0 if goal.target is not None and self._log is None else 1
         self._has_warned = False
         if goal.unit == "seconds":
-            plan.projected_end = self._projected_end
+            config.projected_end = self._projected_end
 
     def _on_training_start(self) -> None:
         if self._began is None:  # A stage that changes the rows starts again.
@@ -236,17 +238,17 @@ class TrialEvalCallback(BaseCallback):
 
 @dataclass
 class JobRequest:
-    """To build a plan's env and model, and no more."""
+    """To build a run's env and model, and no more."""
 
-    plan: RunConfig
+    config: RunConfig
 
     def __post_init__(self) -> None:
         # The caller's script may have registered it, and a job never runs that.
-        self._spec: EnvSpec | None = gymnasium.spec(name) if isinstance(name := self.plan.source, str) else None
+        self._spec: EnvSpec | None = gymnasium.spec(name) if isinstance(name := self.config.source, str) else None
 
     def __call__(self, scratch: Path, report: Report) -> Outcome:
         try:
-            import_packages(self.plan.settings.gym_packages)
+            import_packages(self.config.settings.gym_packages)
             if self._spec is not None:
                 gymnasium.registry[self._spec.id] = self._spec
             return self._carry_out(scratch, report)
@@ -260,7 +262,7 @@ class JobRequest:
             return Outcome(f"{type(error).__name__}: {error!s:.1000}\n\n{traceback.format_exc()[-_LONGEST_CAUSE:]}")
 
     def _carry_out(self, scratch: Path, report: Report) -> Outcome:
-        Trainer(self.plan).close()
+        Trainer(self.config).close()
         return Outcome()
 
 
@@ -269,10 +271,10 @@ class ProbeRequest(JobRequest):
     """To find which objectives can be played for."""
 
     def _carry_out(self, scratch: Path, report: Report) -> Outcome:
-        with closing(Trainer(self.plan)) as trainer:
+        with closing(Trainer(self.config)) as trainer:
             if reason := trainer.why_no_agent:
                 raise UsageError(f"a trial is judged as an agent, unless --objective is a key of the log. {reason}")
-            return Outcome(objectives=tuple(TrialEvaluator(self.plan, self.plan.source).objectives(trainer.model)))
+            return Outcome(objectives=tuple(TrialEvaluator(self.config, self.config.source).objectives(trainer.model)))
 
 
 @dataclass
@@ -283,10 +285,10 @@ class TrialRequest(JobRequest):
     """None if the run is not kept."""
 
     def _carry_out(self, scratch: Path, report: Report) -> Outcome:
-        callback = TrialEvalCallback(self.plan, self.goal, TrialEvaluator(self.plan, self.standard), report)
+        callback = TrialEvalCallback(self.config, self.goal, TrialEvaluator(self.config, self.standard), report)
         try:
             options = LaunchOptions(TrainingConsole(is_quiet=True), {}, callbacks=[callback])
-            start_run(options, lambda: self.plan, self.log_folder or scratch / "runs")
+            start_run(options, lambda: self.config, self.log_folder or scratch / "runs")
         finally:
             shutil.rmtree(scratch / "runs", ignore_errors=True)
         return Outcome(None if callback.is_over else "a signal or a callback stopped it before its budget was spent")

@@ -51,7 +51,7 @@ def run_study(search: Search, options: StudyOptions, address: Address, console: 
     name = options.study_name or usual_name(search.current.record.algo, search.current.env_id)
     with closing(Jobs(options.n_jobs)) as jobs:
         goal = _goal(search, options, jobs)
-        search.check_by_building(lambda plan: _build(plan, jobs))
+        search.check_by_building(lambda config: _build(config, jobs))
         seed = secrets.randbelow(SEED_LIMIT) if options.seed is None else options.seed
         with open_storage(address) as storage, StopOnSignal() as stop:
             folder = make_folder(options.log_folder, name)
@@ -63,7 +63,7 @@ def run_study(search: Search, options: StudyOptions, address: Address, console: 
             try:
                 tuner.search()
             except UsageError:
-                study.discard_if_barren()
+                study.discard_if_unused()
                 raise
             if is_shared := bool(study.search.trials(TrialState.RUNNING)) and not stop.requested:
                 console.say("Another tuner's trials are still running. The last to finish confirms the best.")
@@ -115,9 +115,9 @@ def _goal(search: Search, options: StudyOptions, jobs: Jobs) -> Objective:
     )
 
 
-def _build(plan: RunConfig, jobs: Jobs) -> None:
+def _build(config: RunConfig, jobs: Jobs) -> None:
     """A crash is left for the trials to record."""
-    if (outcome := jobs.ask(JobRequest(plan))).is_mistake:
+    if (outcome := jobs.ask(JobRequest(config))).is_mistake:
         raise UsageError(str(outcome.cause))
 
 

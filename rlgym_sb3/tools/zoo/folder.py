@@ -21,7 +21,7 @@ from rlgym_sb3.common.atomic_folders import rewrite, write_folder
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.privacy import for_others
 from rlgym_sb3.common.yaml_file import Dumper
-from rlgym_sb3.tools.plotting.progress import ProgressLog
+from rlgym_sb3.tools.plotting.runs import ProgressLog
 from rlgym_sb3.tools.zoo.card import (
     CARD_FILE,
     Card,

@@ -176,7 +176,6 @@ class EvaluationCallback(BaseCallback):
 
     def _report(self, agent: Agent, figures: dict[str, float]) -> None:
         self.latest = figures
-        self._record_clip(agent)
         for name, value in figures.items():
             record_mean(self.logger, "eval", name, value)
         self.logger.record("time/total_timesteps", agent.steps, exclude="tensorboard")
@@ -194,9 +193,6 @@ class EvaluationCallback(BaseCallback):
 
     def _episode_settings(self, env: VecEnv) -> dict[str, Any]:
         return settings_of(env)
-
-    def _record_clip(self, agent: Agent) -> None:
-        """Where a run records its clip."""
 
     def _keep_episodes(self, episodes: Episodes) -> None:
         """Where a run adds to evaluations.npz."""

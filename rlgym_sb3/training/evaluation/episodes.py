@@ -52,7 +52,7 @@ def with_timeout(task: Task) -> Task:
     return task if has_one else task.replace(ends=[*task.ends, _USUAL_TIMEOUT])
 
 
-class _Counter:
+class _EpisodeCounter:
     """Counts the first episodes to begin. The first to end would be the short ones."""
 
     def __init__(self, n_episodes: int, n_rows: int) -> None:
@@ -89,7 +89,7 @@ class _Counter:
 
 def observe_episodes(policy: FrozenPolicy, env: VecEnv, n_episodes: int, rng: np.random.Generator) -> Episodes:
     """The policy acts on the observations of `env`, which has none of the wrappers that the policy brings."""
-    counter, rows = _Counter(n_episodes, env.num_envs), np.arange(env.num_envs)
+    counter, rows = _EpisodeCounter(n_episodes, env.num_envs), np.arange(env.num_envs)
     in_play, is_monitored = policy.in_play(env.num_envs, rng), env.env_is_wrapped(Monitor)[0]
     env.seed(int(rng.integers(2**31)))
     observations: Any = env.reset()
@@ -105,7 +105,7 @@ def observe_episodes(policy: FrozenPolicy, env: VecEnv, n_episodes: int, rng: np
 def drive_episodes(player: Player, backend: DrivableBackend, n_episodes: int, rng: np.random.Generator) -> Episodes:
     """The player drives every car from the game's state, so it need not have been trained on this env."""
     n_matches, buffers = len(backend.rows_per_match), backend.buffers
-    counter, everyone = _Counter(n_episodes, len(buffers.rewards)), np.ones(len(buffers.rewards), bool)
+    counter, everyone = _EpisodeCounter(n_episodes, len(buffers.rewards)), np.ones(len(buffers.rewards), bool)
     first_rows = backend.first_rows()[:-1]
     backend.hold_teams(range(n_matches))
     driving = OpponentDrivers(backend, {player: range(n_matches)}, rng)

@@ -60,24 +60,24 @@ class RunEvaluationCallback(EvaluationCallback):
 
     def __init__(
         self,
-        plan: RunConfig,
+        config: RunConfig,
         model: BaseAlgorithm,
         curriculum: Curriculum,
         write_checkpoint: Callable[[Path], None],
         on_evaluation: Callable[[int], None],
     ) -> None:
         assert model.env is not None
-        source, settings = plan.source, plan.settings
+        source, settings = config.source, config.settings
         is_gymnasium = isinstance(source, str)
         freq = settings.eval_freq or (_GYMNASIUM_FREQ if is_gymnasium else USUAL_EVAL_FREQ)
         episodes = settings.eval_episodes or (_GYMNASIUM_EPISODES if is_gymnasium else USUAL_EPISODES)
         super().__init__(None, freq, episodes, opponents=evaluation_opponents(model.env, settings))
-        if plan.checkpoint and (run := RunFolder.holding(plan.checkpoint.file)):
+        if config.checkpoint and (run := RunFolder.holding(config.checkpoint.file)):
             _require_trust_for_saved_opponents(Path(run))
         self._eval_env = evaluation_env(source, settings, episodes)
-        self.model, self._source, self._settings, self._record = model, source, settings, plan.record
+        self.model, self._source, self._settings, self._record = model, source, settings, config.record
         self._curriculum, self._write_checkpoint, self._on_evaluation = curriculum, write_checkpoint, on_evaluation
-        self._evaluated_at = plan.checkpoint.state.evaluated_at if plan.checkpoint else None
+        self._evaluated_at = config.checkpoint.state.evaluated_at if config.checkpoint else None
         if settings.eval_clip:
             with tempfile.TemporaryDirectory() as trial, callers_streams_kept():
                 try:
@@ -109,13 +109,14 @@ class RunEvaluationCallback(EvaluationCallback):
         except (OSError, CannotWriteError) as error:  # A full disk may be cleared before the next one.
             warnings.warn(f"The evaluation at {self.model.num_timesteps:,} steps was not saved: {error}", stacklevel=1)
 
-    def _record_clip(self, agent: Agent) -> None:
+    def _report(self, agent: Agent, figures: dict[str, float]) -> None:
         if self._settings.eval_clip and self._folder is not None:
             try:
                 clip = self._clip(agent, self._settings.eval_clip, Path(self._folder, "clips"))
                 self.logger.record("eval/clip", clip)
             except (OSError, UsageError, MatchError) as error:
                 warnings.warn(f"The clip at {agent.steps:,} steps was not recorded: {error}", stacklevel=1)
+        super()._report(agent, figures)
 
     def _clip(self, agent: Agent, seconds: float, folder: Path) -> Clip:
         """Every clip has the same seed, so that they differ by what has been learned."""

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
-from openskill.models import BradleyTerryFull
+from openskill.models import BradleyTerryFull, BradleyTerryFullRating
 from rich import box
 from rich.table import Column, Table
 from rlgym.rocket_league.common_values import TICKS_PER_SECOND
@@ -113,8 +113,8 @@ class Tournament:
         if game.rules.own_engine:
             report["physics"] = "env"
         if len(self.players) > 2:
-            skills = rate_players(len(players), by_pair)
-            report["ratings"] = {name: skill._asdict() for name, skill in zip(names, skills, strict=True)}
+            skills = zip(names, rate_players(len(players), by_pair), strict=True)
+            report["ratings"] = {name: {"mu": skill.mu, "sigma": skill.sigma} for name, skill in skills}
         return report
 
     def _episodes(self, evaluator: Evaluator) -> Results:
@@ -160,12 +160,7 @@ def _episode_results(name: str, episodes: Episodes) -> Results:
     }
 
 
-class Skill(NamedTuple):
-    mu: float
-    sigma: float
-
-
-def rate_players(n_players: int, by_pair: Mapping[tuple[int, int], DuelResults]) -> list[Skill]:
+def rate_players(n_players: int, by_pair: Mapping[tuple[int, int], DuelResults]) -> list[BradleyTerryFullRating]:
     """openskill's ratings, for players that do not change. Order matters to it, so each outcome is spread evenly."""
     model = BradleyTerryFull(tau=0)
     ratings = [model.rating() for _ in range(n_players)]
@@ -177,7 +172,7 @@ def rate_players(n_players: int, by_pair: Mapping[tuple[int, int], DuelResults])
     ]
     for _, (first, second), ranks in sorted(games):
         [ratings[first]], [ratings[second]] = model.rate([[ratings[first]], [ratings[second]]], list(ranks))
-    return [Skill(rating.mu, rating.sigma) for rating in ratings]
+    return ratings
 
 
 def print_tables(report: Results) -> None:

@@ -63,7 +63,9 @@ def as_it_begins(agent, tmp_path, **arguments):
     def look(model):
         normalizer, state = model.get_vec_normalize_env(), model.policy.optimizer.state
         moments = {
-            name: state[own]["exp_avg_sq"].clone() for name, own in model.policy.named_parameters() if own in state
+            name: state[weight]["exp_avg_sq"].clone()
+            for name, weight in model.policy.named_parameters()
+            if weight in state
         }
         return normalizer and normalizer.norm_reward and float(normalizer.ret_rms.var), moments
 
@@ -151,10 +153,10 @@ def test_the_latest_checkpoint_of_rlgym_ppo_comes_with_the_settings_that_wandb_k
 
 def test_rlgym_ppos_standardising_by_the_first_feature_is_kept_through_training(of_rlgym_ppo, agent, tmp_path):
     write_books(of_rlgym_ppo, obs_running_stats={"mean": [0.1] + [7] * 96, "var": [1] + [7] * 96, "count": 101})
-    own, observations = imported(of_rlgym_ppo, tmp_path), THEIRS["observations"]
+    folder, observations = imported(of_rlgym_ppo, tmp_path), THEIRS["observations"]
     expected = probabilities(agent, ((observations - 0.1) / 0.1).clip(-5, 5))
-    np.testing.assert_allclose(probabilities(own, observations), expected, atol=1e-4)
-    normalizer = as_it_begins(own, tmp_path)[-1].get_vec_normalize_env()
+    np.testing.assert_allclose(probabilities(folder, observations), expected, atol=1e-4)
+    normalizer = as_it_begins(folder, tmp_path)[-1].get_vec_normalize_env()
     np.testing.assert_allclose([normalizer.obs_rms.mean, normalizer.obs_rms.var], [[0.1] * 97, [0.01] * 97])
 
 
@@ -186,23 +188,23 @@ def test_an_agents_settings_name_no_code(agent, tmp_path, refused, line):
 
 def perceptron(*sizes):
     torch.manual_seed(0)
-    layers = [own for pair in pairwise(sizes) for own in (torch.nn.Linear(*pair), torch.nn.LeakyReLU())]
+    layers = [layer for pair in pairwise(sizes) for layer in (torch.nn.Linear(*pair), torch.nn.LeakyReLU())]
     return torch.nn.ModuleDict({"model": torch.nn.Sequential(*layers[:-1])})
 
 
 def test_a_lone_multi_discrete_actor_of_a_users_env_plays_and_exports(tmp_path, capsys, make):
     torch.save((actor := perceptron(93, 16, 21)).state_dict(), tmp_path / "PPO_POLICY.pt")
-    own = imported(tmp_path, tmp_path, "--activation", "LeakyReLU", env="tests.tools.importers.envs:build_env")
+    folder = imported(tmp_path, tmp_path, "--activation", "LeakyReLU", env="tests.tools.importers.envs:build_env")
     assert "no PPO_VALUE_NET.pt, so the critic is new" in capsys.readouterr().err
     inputs = torch.randn(20, 93)
     expected = torch.stack([part.argmax(dim=1) for part in actor["model"](inputs).split([3] * 5 + [2] * 3, dim=1)], 1)
     np.testing.assert_array_equal(
-        load_agent(own).policy.network.predict(inputs.numpy(), deterministic=True)[0], expected
+        load_agent(folder).policy.network.predict(inputs.numpy(), deterministic=True)[0], expected
     )
-    env = make("Soccar1v1-v0", 1, opponents=[own])
+    env = make("Soccar1v1-v0", 1, opponents=[folder])
     env.reset()
     assert len(env.step([0])[0]) == 1
-    assert export(own, tmp_path / "policy.onnx").stat().st_size > 5000
+    assert export(folder, tmp_path / "policy.onnx").stat().st_size > 5000
 
 
 def test_saving_over_it_drops_the_other_trainers_state(agent, tmp_path, make):

@@ -11,7 +11,7 @@ from rlgym_sb3.__main__ import main
 from rlgym_sb3.plot import plot
 from rlgym_sb3.tools.plotting import figure
 from rlgym_sb3.tools.plotting.charts import curve_of
-from rlgym_sb3.tools.plotting.groups import _label
+from rlgym_sb3.tools.plotting.runs import _label
 from rlgym_sb3.train import train
 from tests.training.runs import column, start
 
@@ -82,7 +82,7 @@ def test_runs_are_found_at_every_depth_but_not_within_a_run(tmp_path, drawn):
 
 def test_close_settings_get_enough_digits():
     traits = [{"": "ppo", "gamma": gamma} for gamma in (0.9996, 0.9999, 0.912345)]
-    assert [_label(own, traits) for own in traits] == [f"ppo, gamma {own}" for own in (0.9996, 0.9999, 0.912)]
+    assert [_label(item, traits) for item in traits] == [f"ppo, gamma {item}" for item in (0.9996, 0.9999, 0.912)]
 
 
 def test_seeds_with_one_point_each_are_one_point():
@@ -195,7 +195,7 @@ def test_a_mistake_is_named(logs, refused, arguments, message):
 @given(st.lists(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=60), min_size=1, max_size=4), st.integers(1, 40))
 def test_a_curve_is_short_finite_and_within_its_points(seeds, n_points):
     x, mean, low, high = curve_of(
-        [(np.arange(len(own)) * 10.0 + n, np.array(own)) for n, own in enumerate(seeds)], n_points
+        [(np.arange(len(seed)) * 10.0 + n, np.array(seed)) for n, seed in enumerate(seeds)], n_points
     )
     assert 1 <= len(x) <= 2 * n_points
     assert (np.diff(x) > 0).all()

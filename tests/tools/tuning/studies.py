@@ -43,19 +43,19 @@ def study(folder, space=PAY, settings=None, **arguments):
 
 
 def flags(folder, space=PAY, **settings):
-    files = [f"--{key.replace('_', '-')}={own}" for key, own in write(folder, space, **settings).items()]
+    files = [f"--{key.replace('_', '-')}={path}" for key, path in write(folder, space, **settings).items()]
     return ["--env", DIAL, "--n-evaluations", "2", "--no-optim-plots", *files]
 
 
 @contextmanager
 def opened(folder, name=NAME, storage=None):
-    with open_storage(Address.read(storage, folder / "logs")) as own:
-        yield optuna.load_study(study_name=name, storage=own.trials)
+    with open_storage(Address.read(storage, folder / "logs")) as store:
+        yield optuna.load_study(study_name=name, storage=store.trials)
 
 
 def trials(folder, name=NAME, storage=None):
-    with opened(folder, name, storage) as own:
-        return own.trials
+    with opened(folder, name, storage) as found:
+        return found.trials
 
 
 def states(folder, **where):

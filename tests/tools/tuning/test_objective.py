@@ -4,7 +4,9 @@ from rlgym_sb3.tools.tuning.objective import Objective, TrialEvaluation
 
 
 def curve(*objectives):
-    return [TrialEvaluation(number=n, steps=100 * n, seconds=2 * n, objective=own) for n, own in enumerate(objectives)]
+    return [
+        TrialEvaluation(number=n, steps=100 * n, seconds=2 * n, objective=value) for n, value in enumerate(objectives)
+    ]
 
 
 def goal(**changes):
@@ -21,11 +23,11 @@ def test_a_target_is_reached_on_the_line_between_two_evaluations():
 
 
 def test_every_miss_ranks_below_every_hit_and_a_near_miss_above_a_far_one():
-    own = goal(target=0.8)
+    to_target = goal(target=0.8)
     curves = [curve(0, 0, 0, 0, 0.8), curve(0, 0, 0, 0, 0.5, 0.9), curve(0, 0.7), curve(0, 0.1)]
-    values = [own.value(each) for each in curves]
-    assert sorted(values, key=own.rank) == values
-    assert [own.show(value) for value in values] == ["400", "missed", "missed", "missed"]
+    values = [to_target.value(each) for each in curves]
+    assert sorted(values, key=to_target.rank) == values
+    assert [to_target.show(value) for value in values] == ["400", "missed", "missed", "missed"]
 
 
 def test_a_budget_in_seconds_becomes_the_steps_that_fit_in_it():

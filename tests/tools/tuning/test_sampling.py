@@ -30,7 +30,7 @@ def test_the_sampler_keeps_away_from_failures_but_not_from_interruptions(was_int
         trial = study.ask()
         drawn.append(SPACE["x"].suggest("x", trial))
         trial.set_user_attr("was_interrupted", True)
-    assert sum(own > 0.5 for own in drawn) in (range(15, 21) if was_interrupted else range(6))
+    assert sum(value > 0.5 for value in drawn) in (range(15, 21) if was_interrupted else range(6))
 
 
 @pytest.mark.parametrize(("direction", "sign"), [("maximize", 1), ("minimize", -1)])

@@ -26,20 +26,20 @@ def search(tmp_path, text, env="TouchBall-v0", algo="ppo", **flags):
     return Search(algo, env, str(tmp_path / "conf.yml"), flags, None, str(tmp_path / "space.yml"))
 
 
-def draw(own, count=20):
+def draw(searched, count=20):
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     trials = [study.ask() for _ in range(count)]
-    return [(trial, {key: each.suggest(key, trial) for key, each in own.space.items()}) for trial in trials]
+    return [(trial, {key: each.suggest(key, trial) for key, each in searched.space.items()}) for trial in trials]
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_each_algorithm_has_a_space_for_a_drill_and_for_gymnasium(algo):
     keys = []
     for env in ("TouchBall-v0", "Pendulum-v1"):
-        own = Search(algo, env, None, {}, None, None)
-        for _, changes in draw(own, 3):
-            assert own.entry_with(changes) != own.entry_with({})
-        keys.append({key: each.stored() for key, each in own.space.items()})
+        searched = Search(algo, env, None, {}, None, None)
+        for _, changes in draw(searched, 3):
+            assert searched.entry_with(changes) != searched.entry_with({})
+        keys.append({key: each.stored() for key, each in searched.space.items()})
     assert keys[0] != keys[1]
 
 
@@ -52,16 +52,16 @@ def test_values_are_stored_as_they_are_used_and_have_their_settings_type(tmp_pat
     reward_weights.touch: {low: 1, high: 20}
     policy_kwargs.net_arch: [[8], [16, 16]]
     """
-    own = search(tmp_path, f"\ufeff{text}".replace("\n", "\r\n"))
-    for trial, changes in draw(own):
-        entry, params = own.entry_with(changes), trial.params
+    searched = search(tmp_path, f"\ufeff{text}".replace("\n", "\r\n"))
+    for trial, changes in draw(searched):
+        entry, params = searched.entry_with(changes), trial.params
         assert entry["learning_rate"] == f"lin_{params['learning_rate']}"
         assert 0 < entry["ent_coef"] == params["ent_coef"] < 1
         assert entry["rollout_steps"] == params["rollout_steps"] in range(1000, 10_001, 1000)
         assert isinstance(entry["env_kwargs"]["tick_skip"], int)
         assert entry["reward_weights"]["touch"] % 1
         assert str(entry["policy_kwargs"]["net_arch"]) == params["policy_kwargs.net_arch"]
-    assert own.current_params() == {
+    assert searched.current_params() == {
         "learning_rate": 1e-3,
         "ent_coef": 0,
         "env_kwargs.tick_skip": 8,
@@ -80,13 +80,13 @@ def test_values_are_stored_as_they_are_used_and_have_their_settings_type(tmp_pat
 )
 def test_a_range_has_its_settings_type_however_its_ends_are_written(tmp_path, text, env, algo, entry, kind):
     (tmp_path / "conf.yml").write_text(yaml.dump({"default": {"n_timesteps": 64, **entry}}))
-    own = Search(algo, env, str(tmp_path / "conf.yml"), {}, None, parse_yaml(text))
-    assert {type(changes[text.partition(":")[0]]) for _, changes in draw(own, 3)} == {kind}
+    searched = Search(algo, env, str(tmp_path / "conf.yml"), {}, None, parse_yaml(text))
+    assert {type(changes[text.partition(":")[0]]) for _, changes in draw(searched, 3)} == {kind}
 
 
 def test_an_argument_that_is_left_out_is_not_taken_for_none(tmp_path):
-    own = search(tmp_path, "target_kl: [0.02, null]\nenv_kwargs.g: [1, null]", "Pendulum-v1")
-    assert own.current_params() == {"target_kl": None}
+    searched = search(tmp_path, "target_kl: [0.02, null]\nenv_kwargs.g: [1, null]", "Pendulum-v1")
+    assert searched.current_params() == {"target_kl": None}
 
 
 def test_a_flag_fixes_its_setting_in_any_spelling(tmp_path):
@@ -97,24 +97,29 @@ def test_a_flag_fixes_its_setting_in_any_spelling(tmp_path):
 
 
 def test_a_setting_may_need_another_of_the_space(tmp_path):
-    own = search(tmp_path, "noise_std: {low: 0.2, high: 0.5}\nnoise_type: [normal]", "Pendulum-v1", "td3")
-    assert own.entry_with(draw(own)[0][1])["noise_type"] == "normal"
+    searched = search(tmp_path, "noise_std: {low: 0.2, high: 0.5}\nnoise_type: [normal]", "Pendulum-v1", "td3")
+    assert searched.entry_with(draw(searched)[0][1])["noise_type"] == "normal"
 
 
 def test_a_trials_value_holds_in_every_stage(tmp_path):
     stages = [{"gamma": 0.5, "until": {"steps": 10}}, {"gamma": 0.6}]
-    own = search(tmp_path, "gamma: [0.5, 0.9]", stages=stages)
-    assert [stage.stored()["gamma"] for stage in own.plan(own.entry_with({"gamma": 0.9}), 0).settings.in_stages()] == [
+    searched = search(tmp_path, "gamma: [0.5, 0.9]", stages=stages)
+    assert [
+        stage.stored()["gamma"] for stage in searched.plan(searched.entry_with({"gamma": 0.9}), 0).settings.in_stages()
+    ] == [
         0.9,
         0.9,
     ]
-    assert own.current_params() == {"gamma": 0.5}
-    assert [stage.stored()["gamma"] for stage in own.plan(own.entry_with({}), 0).settings.in_stages()] == [0.5, 0.6]
+    assert searched.current_params() == {"gamma": 0.5}
+    assert [stage.stored()["gamma"] for stage in searched.plan(searched.entry_with({}), 0).settings.in_stages()] == [
+        0.5,
+        0.6,
+    ]
 
 
 def test_from_an_agent_the_current_settings_are_those_of_its_stage():
     space = {"batch_size": [2048, 4096], "n_epochs": {"low": 1, "high": 4}}
-    first, later = (Search("ppo", "Soccar1v1-v0", None, {}, own, space) for own in (None, "ppo/Soccar1v1-v0-10M"))
+    first, later = (Search("ppo", "Soccar1v1-v0", None, {}, start, space) for start in (None, "ppo/Soccar1v1-v0-10M"))
     assert first.current_params() == {"batch_size": 2048, "n_epochs": 2}
     assert later.current_params() == {"batch_size": 4096, "n_epochs": 1}
 

@@ -65,10 +65,10 @@ def test_a_study_that_is_resumed_draws_what_an_unbroken_one_does_up_to_its_total
     for seed in (0, None, None):
         study(tmp_path, n_trials=3, seed=seed, storage=tmp_path / "journal.log", **common)
     whole, resumed = trials(tmp_path, "whole"), trials(tmp_path, storage=tmp_path / "journal.log")
-    assert [(own.params, own.user_attrs["seed"]) for own in resumed] == [
-        (own.params, own.user_attrs["seed"]) for own in whole
+    assert [(trial.params, trial.user_attrs["seed"]) for trial in resumed] == [
+        (trial.params, trial.user_attrs["seed"]) for trial in whole
     ]
-    assert len({own.value for own in whole}) == 4
+    assert len({trial.value for trial in whole}) == 4
 
 
 def test_a_name_is_not_reused_for_trials_that_cannot_be_compared(tmp_path):
@@ -94,8 +94,8 @@ def test_a_name_is_not_reused_for_trials_that_cannot_be_compared(tmp_path):
 
 
 def test_another_programs_study_and_a_file_that_is_no_storage_are_left_alone(tmp_path):
-    with open_storage(Address.read(None, tmp_path / "logs")) as own:
-        optuna.create_study(storage=own.trials, study_name=NAME, direction="maximize").ask()
+    with open_storage(Address.read(None, tmp_path / "logs")) as store:
+        optuna.create_study(storage=store.trials, study_name=NAME, direction="maximize").ask()
     with pytest.raises(UsageError, match="not one that tune has made"):
         study(tmp_path)
     assert states(tmp_path) == ["RUNNING"]
@@ -116,8 +116,8 @@ def test_a_study_of_format_1_goes_on_and_a_newer_one_is_refused(tmp_path):
         latest(run).state.settings["env_kwargs"]["pay"] == float(table(report, "history")[1]["env_kwargs.pay"]) != 0.5
     )
 
-    with opened(tmp_path, storage=storage) as own:
-        own.set_user_attr("rlgym_sb3", {"format_version": 3})
+    with opened(tmp_path, storage=storage) as stored:
+        stored.set_user_attr("rlgym_sb3", {"format_version": 3})
     with pytest.raises(UsageError, match="has format_version 3, and this release reads 2"):
         study(tmp_path, **arguments)
     with pytest.raises(UsageError, match="has format_version 3"):
@@ -183,10 +183,10 @@ def test_two_tuners_share_a_postgresql_study_within_its_total(tmp_path, postgres
         said = [other.communicate()[0], "".join(capsys.readouterr())]
     assert other.returncode == 0, said
     searched = trials(tmp_path, storage=postgresql)
-    assert [own.state.name for own in searched] == ["COMPLETE"] * 9
-    assert len({own.value for own in searched}) == 9
+    assert [trial.state.name for trial in searched] == ["COMPLETE"] * 9
+    assert len({trial.value for trial in searched}) == 9
     assert states(tmp_path, name=f"{NAME} (confirmation)", storage=postgresql) == ["COMPLETE"] * 4
-    assert all("on 2 fresh seeds" in own for own in said)
+    assert all("on 2 fresh seeds" in output for output in said)
 
     monkeypatch.setattr(sys, "orig_argv", ["rlgym-sb3", "train", f"--storage={postgresql}"])
     train(env=DIAL, trial_id=3, storage=postgresql, log_folder=tmp_path)
@@ -254,9 +254,9 @@ def test_optuna_dashboard_opens_the_study_by_the_command_that_is_printed(tmp_pat
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
         try:
             listed = wait_for(lambda: fetch("studies"), server)["study_summaries"]
-            [number] = (own["study_id"] for own in listed if own["study_name"] == NAME)
-            assert [own["values"] for own in fetch(f"studies/{number}")["trials"]] == [
-                own.values for own in trials(tmp_path)
+            [number] = (item["study_id"] for item in listed if item["study_name"] == NAME)
+            assert [trial["values"] for trial in fetch(f"studies/{number}")["trials"]] == [
+                trial.values for trial in trials(tmp_path)
             ]
         finally:
             server.kill()

@@ -54,7 +54,7 @@ def test_a_linear_schedule_falls_over_the_seconds_and_evaluations_cost_none(tmp_
     watch = run(tmp_path, "ppo", SMALL | {"learning_rate": "lin_1e-3"}, 128)
     rates = [watch.seen[steps].learning_rate for steps in range(1, 128, 16)]
     assert rates == pytest.approx(np.linspace(1e-3, 0, 8, endpoint=False))
-    assert [(own.number, own.steps, own.seconds) for own in watch.evaluations] == [
+    assert [(at.number, at.steps, at.seconds) for at in watch.evaluations] == [
         (n, 32 * n, 32 * n) for n in (1, 2, 3, 4)
     ]
 

@@ -25,9 +25,9 @@ def read(env, objective, seed=0, standard=None, **settings):
 def test_drawn_duels_are_told_apart_by_less_than_one_result(monkeypatch):
     monkeypatch.setattr(duels, "DUEL_TICKS", 240)
     readings = [read("Soccar1v1-v0", "score", seed, eval_opponents=["idle", "random"]) for seed in range(3)]
-    assert {own.objective for own in readings} == {0.5}
-    assert all(0 < own.tie_break < 0.5 / 4 for own in readings)
-    nearest_first = sorted(readings, key=lambda own: own.figures["ball_distance"])
+    assert {reading.objective for reading in readings} == {0.5}
+    assert all(0 < reading.tie_break < 0.5 / 4 for reading in readings)
+    nearest_first = sorted(readings, key=lambda reading: reading.figures["ball_distance"])
     assert nearest_first[0].tie_break > nearest_first[1].tie_break > nearest_first[2].tie_break
 
 
@@ -52,12 +52,12 @@ def test_a_trial_cannot_win_by_changing_its_drill():
 
 def test_a_trial_is_judged_with_its_own_senses():
     senses = {"action": "continuous", "observation": "default", "tick_skip": 16}
-    lengths = [read("Save-v0", "success_rate", env_kwargs=own).figures["mean_ep_length"] for own in ({}, senses)]
+    lengths = [read("Save-v0", "success_rate", env_kwargs=kwargs).figures["mean_ep_length"] for kwargs in ({}, senses)]
     assert lengths[1] == pytest.approx(lengths[0] / 2, rel=0.2)
 
 
 def test_a_trial_is_judged_in_the_standards_game(monkeypatch):
     monkeypatch.setattr(duels, "DUEL_TICKS", 80)
     rocket = TASKS["Soccar1v1-v0"].replace(mutators={"boost_strength": 20})
-    usual, boosted = (read("Soccar1v1-v0", "score", standard=own, eval_opponents=["idle"]) for own in (None, rocket))
+    usual, boosted = (read("Soccar1v1-v0", "score", standard=task, eval_opponents=["idle"]) for task in (None, rocket))
     assert boosted.figures["ball_distance"] < usual.figures["ball_distance"] - 50

@@ -29,13 +29,13 @@ def test_a_study_finds_confirms_and_reports_settings_that_train_takes(tmp_path):
     report = study(tmp_path, space, n_trials=5, n_best=2, n_seeds=2, no_optim_plots=False)
     searched, confirmed = trials(tmp_path), trials(tmp_path, f"{NAME} (confirmation)")
     assert searched[0].params == {"env_kwargs.pay": 0.5, "policy_kwargs.net_arch": "[4]"}
-    assert [own.value for own in searched] == pytest.approx(
-        [own.params["env_kwargs.pay"] for own in searched], abs=1e-6
+    assert [trial.value for trial in searched] == pytest.approx(
+        [trial.params["env_kwargs.pay"] for trial in searched], abs=1e-6
     )
-    best, second = sorted(searched[1:], key=lambda own: -own.value)[:2]
+    best, second = sorted(searched[1:], key=lambda trial: -trial.value)[:2]
     assert best.value > 0.5
-    assert [own.user_attrs["of_trial"] for own in confirmed] == [0, best.number, second.number] * 2
-    assert len({own.user_attrs["seed"] for own in (*searched, *confirmed)}) == 5 + 2
+    assert [trial.user_attrs["of_trial"] for trial in confirmed] == [0, best.number, second.number] * 2
+    assert len({trial.user_attrs["seed"] for trial in (*searched, *confirmed)}) == 5 + 2
 
     comment = " ".join(re.findall("^# (.*)", (report / "best.yml").read_text(), re.MULTILINE))
     assert comment == (
@@ -46,7 +46,7 @@ def test_a_study_finds_confirms_and_reports_settings_that_train_takes(tmp_path):
     assert settings_of(run)["env_kwargs"]["pay"] == best.params["env_kwargs.pay"]
 
     assert table(report, "best")[0]["trial"] == str(best.number)
-    assert [float(row["value"]) for row in table(report, "history")] == [own.value for own in searched]
+    assert [float(row["value"]) for row in table(report, "history")] == [trial.value for trial in searched]
     assert [row["steps"] for row in table(report, "curves")] == ["16", "32"] * 5
     assert table(report, "importances")[0]["setting"] == "env_kwargs.pay"
     assert len(table(report, "confirmation")) == 6
@@ -74,9 +74,9 @@ def test_a_lucky_trial_does_not_win(tmp_path):
 def test_the_same_settings_are_confirmed_only_once(tmp_path):
     space = {"env_kwargs.pay": [0.1, 0.5, 0.9]}
     study(tmp_path, space, n_trials=1)
-    with opened(tmp_path) as own:
+    with opened(tmp_path) as stored:
         for pay in (0.9, 0.9, 0.5, 0.1):
-            own.enqueue_trial({"env_kwargs.pay": pay})
+            stored.enqueue_trial({"env_kwargs.pay": pay})
     report = study(tmp_path, space, n_trials=4, n_best=2, n_seeds=1)
     assert [row["trial"] for row in table(report, "confirmation")] == ["0", "1", "4"]
 
@@ -107,8 +107,8 @@ def test_any_trial_is_trained_again_exactly_whatever_has_become_of_the_file(tmp_
         run, [trial] = train(env=DIAL, trial_id=number, **logs), tmp_path.glob(f"kept/trial_{number}/ppo/*")
         assert column(run, "train/loss") == pytest.approx(column(trial, "train/loss")) != []
     rate = f"lin_{trials(tmp_path)[1].params['learning_rate']}"
-    own = settings_of(train(study_name=NAME, trial_id=1, conf_file=tmp_path / "conf.yml", n_epochs=2, **logs))
-    assert (own["learning_rate"], own["gamma"], own["n_epochs"]) == (rate, 0.5, 2)
+    retrained = settings_of(train(study_name=NAME, trial_id=1, conf_file=tmp_path / "conf.yml", n_epochs=2, **logs))
+    assert (retrained["learning_rate"], retrained["gamma"], retrained["n_epochs"]) == (rate, 0.5, 2)
 
     again = ["train", "-f", tmp_path / "logs", "--trial-id"]
     assert "so no trial 2" in refused(*again, 2, "--study-name", NAME)
@@ -128,9 +128,9 @@ def test_a_weak_trial_is_pruned(tmp_path, pruner):
 def test_a_trial_that_fails_is_recorded_with_its_cause_and_the_study_goes_on(tmp_path):
     report = study(tmp_path, {"env_kwargs.fault": ["raise", "nan", "die", None]}, n_trials=1)
 
-    with opened(tmp_path) as own:
+    with opened(tmp_path) as stored:
         for fault in ("raise", "nan", "die", None):
-            own.enqueue_trial({"env_kwargs.fault": fault})
+            stored.enqueue_trial({"env_kwargs.fault": fault})
     study(tmp_path, {"env_kwargs.fault": ["raise", "nan", "die", None]}, n_trials=4)
     rows = table(report, "history")
     assert [row["state"] for row in rows] == ["complete", "fail", "fail", "fail", "complete"]
@@ -164,7 +164,7 @@ def test_a_logged_figure_is_an_objective_and_a_misspelt_one_leaves_the_name_free
         study(tmp_path, objective="rollout/ep_rew_men", n_trials=9)
     report = study(tmp_path, objective="rollout/ep_rew_mean", minimize=True, n_trials=3)
     values = [float(row["value"]) for row in table(report, "best")]
-    assert values == pytest.approx(sorted(own.params["env_kwargs.pay"] for own in trials(tmp_path)), abs=1e-6)
+    assert values == pytest.approx(sorted(trial.params["env_kwargs.pay"] for trial in trials(tmp_path)), abs=1e-6)
 
 
 def test_a_drills_steps_to_a_target_are_found_and_end_the_trial(tmp_path):

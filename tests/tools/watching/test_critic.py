@@ -32,7 +32,7 @@ def watched(model, steps=6):
         (PPO, lambda policy, inputs, _: policy(inputs)[1]),
         (DQN, lambda policy, inputs, _: policy.q_net(inputs).max(dim=1).values),
         (QRDQN, lambda policy, inputs, _: policy.quantile_net(inputs).mean(dim=1).max(dim=1).values),
-        *((own, lambda policy, *both: sum(policy.critic(*both)) / 2) for own in (SAC, TD3, CrossQ)),
+        *((algorithm, lambda policy, *both: sum(policy.critic(*both)) / 2) for algorithm in (SAC, TD3, CrossQ)),
         (TQC, lambda policy, *both: policy.critic(*both).mean(dim=(1, 2))),
         (ARS, lambda *_: torch.full([2], np.nan)),
     ],

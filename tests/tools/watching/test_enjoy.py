@@ -144,14 +144,14 @@ def test_the_panel_has_the_value_and_the_terms_that_add_up_to_the_reward(run, tm
 
 
 def test_an_agent_of_a_users_env_plays_without_it_and_shows_its_rewards_with_it(tmp_path, charted):
-    own = start(tmp_path, "eval_freq: 0", env="tests.tools.watching.envs:with_own_observation", verbose=0)
-    enjoy(own, video=tmp_path / "out.mp4", n_timesteps=2, panel=True)
+    run = start(tmp_path, "eval_freq: 0", env="tests.tools.watching.envs:with_own_observation", verbose=0)
+    enjoy(run, video=tmp_path / "out.mp4", n_timesteps=2, panel=True)
     assert list(charted[-1])[2:] == ["GoalReward", "TouchReward"]
-    next(own.glob("*/signature")).unlink()
+    next(run.glob("*/signature")).unlink()
     with pytest.warns(UserWarning, match="No rewards are shown.*--trust"):
-        enjoy(own, video=tmp_path / "out.mp4", n_timesteps=2, panel=True)
+        enjoy(run, video=tmp_path / "out.mp4", n_timesteps=2, panel=True)
     assert list(charted[-1]) == ["critic's value"]
-    enjoy(own, video=tmp_path / "out.mp4", n_timesteps=2, panel=True, trust=True)
+    enjoy(run, video=tmp_path / "out.mp4", n_timesteps=2, panel=True, trust=True)
     assert list(charted[-1])[2:] == ["GoalReward", "TouchReward"]
 
 
@@ -227,7 +227,7 @@ def test_a_window_plays_at_real_speed_until_it_is_closed(display, monkeypatch):
 def test_ctrl_c_keeps_the_video_so_far(tmp_path):
     command = [sys.executable, "-m", "rlgym_sb3.enjoy", "chaser", "--video", tmp_path / "out.mp4", "--seconds", "1e6"]
     with subprocess.Popen(command, start_new_session=True) as process:
-        while process.poll() is None and not any(own.stat().st_size for own in tmp_path.iterdir()):
+        while process.poll() is None and not any(file.stat().st_size for file in tmp_path.iterdir()):
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
     assert process.returncode == 0
@@ -257,7 +257,7 @@ def test_ctrl_c_keeps_the_video_so_far(tmp_path):
     ],
 )
 def test_a_mistake_is_named(run, refused, no_display, arguments, message):
-    assert message in refused("enjoy", *(own.format(run=run, logs=run.parents[1]) for own in arguments.split()))
+    assert message in refused("enjoy", *(word.format(run=run, logs=run.parents[1]) for word in arguments.split()))
 
 
 def test_a_display_that_does_not_answer_is_named(refused, monkeypatch, no_display):

@@ -52,7 +52,7 @@ def test_a_card_says_how_it_was_trained_without_the_machines_paths(zoo):
     assert (training.seed, training.steps, training.machines) == (3, 192, [describe_machine("auto")])
     assert training.seconds is not None
     assert read_card(zoo / "ppo/TouchBall-v0").training.commands == ["# rlgym_sb3.train.train(), called from Python"]
-    assert all(own in page for own in (*training.commands, *training.machines, "| sweeper | 0.500 (", "| compact |"))
+    assert all(text in page for text in (*training.commands, *training.machines, "| sweeper | 0.500 (", "| compact |"))
     assert "torchrun" not in page
 
 

@@ -31,7 +31,7 @@ def test_an_agent_loads_without_code_and_plays_as_its_card_says(name):
     assert agent.steps == card.training.steps
     assert agent.training_spec.task.observation == tuple(load_task(card.training.env).padded_observation())
     assert (ZOO / name / "README.md").read_text("utf-8") == agents_page(name, card, design_table(agent))
-    results = {own.measure: own.value for own in card.evaluation.results}
+    results = {result.measure: result.value for result in card.evaluation.results}
     if card.evaluation.teams:
         assert evaluate(agent, "striker", duels=40, seed=1)["score"] == pytest.approx(results["striker"], abs=0.2)
     else:
@@ -44,14 +44,14 @@ def test_the_leaderboard_is_that_of_the_cards():
 
 def test_the_cards_of_the_soccar_agents_meet_their_targets():
     def results(name):
-        return {own.measure: own for own in read_card(ZOO / name).evaluation.results}
+        return {result.measure: result for result in read_card(ZOO / name).evaluation.results}
 
     flagship = results(FLAGSHIP)
     assert read_card(ZOO / FLAGSHIP).training.steps >= 300e6
     assert min(flagship["idle"].value, flagship["striker"].value) >= 0.95
     assert "torchrun" in (ZOO / FLAGSHIP / "README.md").read_text("utf-8")
     assert flagship["sweeper"].value >= 0.8
-    assert max(own.own_goals for own in flagship.values()) < 0.03
+    assert max(result.own_goals for result in flagship.values()) < 0.03
     assert min(results(f"ppo/Soccar{teams}-v0")["striker"].value for teams in ("2v2", "3v3")) >= 0.8
     assert len([name for name in NAMES if name.startswith(f"{FLAGSHIP}-")]) == 3
 

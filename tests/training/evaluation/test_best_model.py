@@ -185,7 +185,7 @@ def drawn_duels(monkeypatch):
     between_agents = []
 
     def play(game, first, second, n_duels, rng):
-        ours, theirs = (skill_of(own.policy.network) if isinstance(own, Agent) else 0 for own in (first, second))
+        ours, theirs = (skill_of(side.policy.network) if isinstance(side, Agent) else 0 for side in (first, second))
         wins = int(rng.binomial(n_duels, 1 / (1 + 10 ** ((theirs - ours) / 4))))
         between_agents.extend([n_duels] * isinstance(second, Agent))
         return DuelResults(wins, n_duels - wins)
@@ -235,7 +235,7 @@ def test_the_first_releases_ladder_goes_on_in_the_game_that_it_was_played_in(mak
     training.start_again()
     training.evaluate(2)
     ladder = json.loads((tmp_path / "ladder/ladder.json").read_text())
-    assert [own["steps"] for own in ladder["champions"]] == [20 if is_new else 16]
+    assert [champion["steps"] for champion in ladder["champions"]] == [20 if is_new else 16]
     assert (best_in(tmp_path), (tmp_path / "set_aside_1/ladder/champion_1.agent").exists()) == (6, is_new)
 
 
@@ -243,8 +243,8 @@ def test_another_game_begins_a_new_ladder_and_a_new_best(make, tmp_path, drawn_d
     Training(tmp_path, make(Task(), 1)).evaluate(6)
     Training(tmp_path, make(Task(hitbox="merc"), 1)).evaluate(2)
     assert (best_in(tmp_path), kept_in(tmp_path)) == (2, [6])
-    champions = (tmp_path / own / "ladder/champion_1.agent" for own in (".", "set_aside_1"))
-    assert [skill_of(load_agent(own).policy.network) for own in champions] == [2, 6]
+    champions = (tmp_path / folder / "ladder/champion_1.agent" for folder in (".", "set_aside_1"))
+    assert [skill_of(load_agent(folder).policy.network) for folder in champions] == [2, 6]
 
 
 def height(state):

@@ -128,7 +128,7 @@ def test_every_team_size_is_played_and_named(make, tmp_path, capsys):
     assert Counter(len(state.cars) for state, _ in onlooker.seen) == {2: 3, 4: 5}
     assert Counter(car.team_num for _, car in onlooker.seen) == {0: 4, 1: 4}
     assert (report["team_size"], report["duels"]) == ("1v1, 2v2", 8)
-    assert {size: own["duels"] for size, own in report["by_team_size"].items()} == {"1v1": 3, "2v2": 5}
+    assert {size: part["duels"] for size, part in report["by_team_size"].items()} == {"1v1": 3, "2v2": 5}
     main(["evaluate", str(tmp_path / "agent"), "idle", "-n", "2"])
     assert "in 2v2" in capsys.readouterr().out
 

@@ -48,9 +48,9 @@ def roll(start, y, speed):
 def push(start, car, direction):
     """Unless it is stopped, that car slides into the ball, which rolls into the goal ahead."""
     roll(start, direction * 4900, direction)
-    own = start["cars"][car]
-    own["position"], own["linear_velocity"] = (0, direction * 4650, 17), (0, direction * 1200, 0)
-    own["rotation_mtx"][:, :3] = [(0, direction, 0), (-direction, 0, 0), (0, 0, 1)]
+    body = start["cars"][car]
+    body["position"], body["linear_velocity"] = (0, direction * 4650, 17), (0, direction * 1200, 0)
+    body["rotation_mtx"][:, :3] = [(0, direction, 0), (-direction, 0, 0), (0, 0, 1)]
 
 
 @pytest.mark.parametrize("physics", ["rust", "rlgym"])

@@ -53,9 +53,9 @@ def test_exactly_that_many_are_counted_and_short_ones_are_not_favoured(count):
     env = DummyVecEnv([Lottery] * 16)
     model = lively(env)
     rounds = [play(model, env, count, seed) for seed in range(300 // count)]
-    assert {len(own.returns) for own in rounds} == {count}
-    assert np.mean([own.success_rate for own in rounds]) == pytest.approx(0.5, abs=0.1)
-    assert all(own.returns == own.lengths == [1 if won else 20 for won in own.successes] for own in rounds)
+    assert {len(played.returns) for played in rounds} == {count}
+    assert np.mean([played.success_rate for played in rounds]) == pytest.approx(0.5, abs=0.1)
+    assert all(played.returns == played.lengths == [1 if won else 20 for won in played.successes] for played in rounds)
 
 
 def test_the_return_is_a_monitors_where_there_is_one():

@@ -72,24 +72,29 @@ def test_the_module_prints_only_json_whatever_a_bot_prints(folder):
 
 def test_several_players_get_a_cross_table_and_ratings(command):
     report, text = command("idle striker random -n 30 --json"), command("idle striker random -n 30")
-    assert [(own["player"], own["opponent"]) for own in report["results"]] == [
+    assert [(result["player"], result["opponent"]) for result in report["results"]] == [
         ("idle", "striker"),
         ("idle", "random"),
         ("striker", "random"),
     ]
-    for own in report["results"]:
-        assert own["wins"] + own["losses"] + own["draws"] == own["duels"] == 30
-        assert own["interval"][0] < own["score"] == (own["wins"] + own["draws"] / 2) / 30 < own["interval"][1]
-        cells = [own[key] for key in ("player", "opponent", "wins", "losses", "draws")]
-        assert re.search(" +".join(map(str, [*cells, f"{own['score']:.3f}"])), text)
+    for result in report["results"]:
+        assert result["wins"] + result["losses"] + result["draws"] == result["duels"] == 30
+        assert (
+            result["interval"][0]
+            < result["score"]
+            == (result["wins"] + result["draws"] / 2) / 30
+            < result["interval"][1]
+        )
+        cells = [result[key] for key in ("player", "opponent", "wins", "losses", "draws")]
+        assert re.search(" +".join(map(str, [*cells, f"{result['score']:.3f}"])), text)
     best = report["ratings"]["striker"]
-    assert best["mu"] == max(own["mu"] for own in report["ratings"].values())
+    assert best["mu"] == max(rating["mu"] for rating in report["ratings"].values())
     assert re.search(rf"1 +striker .*{1 - report['results'][0]['score']:.2f} .*{best['mu']:.1f}", text)
 
 
 def test_one_player_meets_every_built_in_bot_at_its_own_team_size(command, short_duels):
     report = command("duo -n 2 --json")
-    assert (report["team_size"], [own["opponent"] for own in report["results"]]) == ("2v2", list(BUILT_IN_BOTS))
+    assert (report["team_size"], [result["opponent"] for result in report["results"]]) == ("2v2", list(BUILT_IN_BOTS))
 
 
 @pytest.mark.parametrize(
@@ -118,7 +123,7 @@ def test_a_drills_agent_plays_its_drill_and_the_seed_decides(command):
 @pytest.mark.parametrize("line", ["drill drill", "drill gymnasium_drill idle --env Save-v0", "pole pole"])
 def test_several_players_of_one_env_are_compared_on_it(command, line):
     results = command(f"{line} -n 4 --json")["results"]
-    assert [own["episodes"] for own in results] == [4] * len(line.partition("--")[0].split())
+    assert [result["episodes"] for result in results] == [4] * len(line.partition("--")[0].split())
 
 
 def test_other_games_have_a_return_and_no_success_rate(command, folder):

@@ -24,7 +24,7 @@ STRENGTHS = {"idle": 0, "chaser": 100, "striker": 200}
 @pytest.fixture(autouse=True)
 def drawn_duels(monkeypatch):
     def play(game, first, second, count, rng):
-        ours, theirs = (own.steps if isinstance(own, Agent) else STRENGTHS[own.name] for own in (first, second))
+        ours, theirs = (side.steps if isinstance(side, Agent) else STRENGTHS[side.name] for side in (first, second))
         wins = int(rng.binomial(count, 1 / (1 + 10 ** ((theirs - ours) / 400))))
         return DuelResults(wins, count - wins)
 
@@ -56,7 +56,7 @@ def ladder_of(folder=None, opponents=("idle", "striker"), duels=1000):
 
 def test_the_rating_follows_the_strength_far_past_the_fixed_opponents(rate):
     ladder, strengths = ladder_of(), range(0, 3001, 150)
-    assert [rate(ladder, own) for own in strengths] == pytest.approx(list(strengths), abs=80)
+    assert [rate(ladder, strength) for strength in strengths] == pytest.approx(list(strengths), abs=80)
 
 
 def test_a_champion_needs_a_clear_win_over_the_latest_and_a_relapse_shows(rate):
@@ -68,7 +68,9 @@ def test_a_champion_needs_a_clear_win_over_the_latest_and_a_relapse_shows(rate):
 
 def test_a_ladder_that_is_opened_again_goes_on_as_one_that_never_closed(rate, tmp_path):
     unbroken, strengths = ladder_of(), range(0, 1300, 200)
-    assert [rate(ladder_of(tmp_path), own) for own in strengths] == [rate(unbroken, own) for own in strengths]
+    assert [rate(ladder_of(tmp_path), strength) for strength in strengths] == [
+        rate(unbroken, strength) for strength in strengths
+    ]
     assert load_agent(tmp_path / "ladder/champion_7.agent").steps == 1200
 
 
@@ -102,7 +104,10 @@ def test_the_champions_of_a_lost_or_damaged_ladder_are_set_aside(rate, tmp_path,
     file.unlink() if content is None else file.write_text(content)
     with pytest.warns(UserWarning, match="new ladder begins.*set_aside_1"):
         rate(ladder_of(tmp_path), 100)
-    assert [load_agent(tmp_path / own / "ladder/champion_1.agent").steps for own in ("set_aside_1", ".")] == [300, 100]
+    assert [load_agent(tmp_path / folder / "ladder/champion_1.agent").steps for folder in ("set_aside_1", ".")] == [
+        300,
+        100,
+    ]
 
 
 def test_a_champion_that_a_kill_left_unlisted_is_not_overwritten(rate, tmp_path):
@@ -111,7 +116,7 @@ def test_a_champion_that_a_kill_left_unlisted_is_not_overwritten(rate, tmp_path)
     rate(ladder_of(tmp_path), 600)
     file.write_bytes(listed)
     rate(ladder_of(tmp_path), 500)
-    assert [load_agent(own).steps for own in sorted(tmp_path.glob("ladder/champion_*"))] == [300, 600, 500]
+    assert [load_agent(folder).steps for folder in sorted(tmp_path.glob("ladder/champion_*"))] == [300, 600, 500]
 
 
 def test_a_later_releases_ladder_is_refused(tmp_path):

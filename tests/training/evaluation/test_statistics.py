@@ -19,7 +19,7 @@ COUNTS = st.integers(0, 5000)
 def test_a_scores_interval_covers_the_truth(duels, draws, wins_of_the_rest):
     chances = np.array([(1 - draws) * wins_of_the_rest, draws, (1 - draws) * (1 - wins_of_the_rest)])
     outcomes, times = np.unique(np.random.default_rng(0).multinomial(duels, chances, 1000), axis=0, return_counts=True)
-    low, high = np.transpose([share_interval(*own) for own in outcomes])
+    low, high = np.transpose([share_interval(*counts) for counts in outcomes])
     truth = chances @ [1, 0.5, 0]
     assert times @ ((low <= truth) & (truth <= high)) >= 920
 
@@ -67,5 +67,7 @@ def test_equal_players_get_equal_ratings_whatever_their_places():
 
 
 def test_a_performance_is_the_elo_rating_that_explains_the_results():
-    assert performance([(own, expected_tally(250 - own, 10_000)) for own in (0, 200, 500)]) == pytest.approx(250, abs=1)
+    assert performance([(rating, expected_tally(250 - rating, 10_000)) for rating in (0, 200, 500)]) == pytest.approx(
+        250, abs=1
+    )
     assert 500 < performance([(0, DuelResults(64))]) < performance([(0, DuelResults(640))]) < 1500

@@ -1,0 +1,219 @@
+"""Finds runs, tells which are seeds of one experiment, and reads their logs."""
+
+import math
+import warnings
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.unique_names import numbered
+from rlgym_sb3.game.records import Array
+from rlgym_sb3.training.logs.log_files import (
+    COLLECTED_KEY,
+    MARK_KEY,
+    OVERALL_KEY,
+    REGULAR_KEY,
+    SPEED_KEYS,
+    STEPS_KEY,
+    ForeignLogError,
+    cells_of,
+    is_stub,
+    number_in,
+    open_rows,
+    rows_of,
+)
+from rlgym_sb3.training.runs.folder import RunFolder
+from rlgym_sb3.training.runs.record import RunRecord
+
+_MOST_RUNS = 1000
+_MOST_DIFFERENCES_NAMED = 3
+# Beginnings of the settings in which seeds may differ.
+_OF_NO_EFFECT = (
+    *("n_timesteps", "device", "num_threads", "n_workers", "vec_env.", "env_timeout"),
+    *("eval_freq", "eval_episodes", "eval_clip", "n_eval_envs"),
+    *("save_", "keep_last", "milestone_freq", "log_interval", "tensorboard_log", "track", "wandb"),
+)
+_ALWAYS_READ = (STEPS_KEY, REGULAR_KEY, *SPEED_KEYS)
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    record: RunRecord | None
+    """None for a folder that SB3's own logger wrote."""
+    env_id: str = ""
+
+    def is_of(self, algo: str | None, env_id: str | None) -> bool:
+        return algo in (None, self.record and self.record.algo) and env_id in (None, self.env_id)
+
+    def traits(self) -> dict[str, Any]:
+        if self.record is None:
+            return {"": self.path}
+        record = self.record
+        content = record.settings | {"task": record.task, "from": record.trained_agent or record.teacher}
+        traits = {key: value for key, value in _flattened(content) if not f"{key}.".startswith(_OF_NO_EFFECT)}
+        return {"": f"{record.algo} {self.env_id}"} | traits
+
+
+def runs_in(folder: Path) -> list[Run]:
+    """The run that is `folder`, or those up to two levels below it."""
+    folder = folder.parent if folder.name == "progress.csv" else folder
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is no folder" if folder.exists() else f"{folder} does not exist")
+    env_ids: dict[Path, str | None] = {}
+    for depth in ("", "[!.]*/", "[!.]*/[!.]*/"):
+        found: dict[Path, str | None] = {file.parent: None for file in folder.glob(f"{depth}progress.csv")}
+        found |= {file.parents[1]: file.parent.name for file in folder.glob(f"{depth}*/run.yml")}
+        # A run keeps copies of its log within itself.
+        env_ids |= {path: env_id for path, env_id in found.items() if env_ids.keys().isdisjoint(path.parents)}
+    if not env_ids:
+        raise UsageError(f"there is no run in {folder}")
+    if len(env_ids) > _MOST_RUNS:
+        raise UsageError(f"{folder} has {len(env_ids):,} runs, and a plot takes at most {_MOST_RUNS:,}")
+    return [_run(path, env_ids[path]) for path in sorted(env_ids, key=lambda path: (len(str(path)), path))]
+
+
+def grouped(runs: Sequence[Run], is_each_alone: bool) -> dict[str, list[Run]]:
+    """By a label that says what sets each group apart."""
+    if is_each_alone:
+        names = numbered(f"{run.path.parent.name}/{run.path.name}" for run in runs)
+        return {name: [run] for name, run in zip(names, runs, strict=True)}
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(repr(sorted(run.traits().items())), []).append(run)
+    traits = [group[0].traits() for group in groups.values()]
+    return dict(zip(numbered(_label(group_traits, traits) for group_traits in traits), groups.values(), strict=True))
+
+
+def _run(path: Path, env_id: str | None) -> Run:
+    try:
+        return Run(path, RunFolder(path, env_id).read_record(), env_id) if env_id else Run(path, None)
+    except UsageError as error:
+        warnings.warn(f"{error}. The run is drawn by itself.", stacklevel=1)
+        return Run(path, None)
+
+
+def _label(traits: Mapping[str, Any], everyone: Sequence[Mapping[str, Any]]) -> str:
+    alike = [other for other in everyone if other[""] == traits[""]]
+    keys = dict.fromkeys(key for other in alike for key in other)
+    differing = [key for key in keys if any(other.get(key) != traits.get(key) for other in alike)]
+    named = [
+        f"{key} {_short(traits.get(key), [other.get(key) for other in alike])}"
+        for key in differing[:_MOST_DIFFERENCES_NAMED]
+    ]
+    return ", ".join([str(traits[""]), *named, *["…"] * (len(differing) > len(named))])
+
+
+def _short(value: Any, among: Sequence[Any]) -> str:
+    """As short as tells it from the others."""
+
+    def written(item: Any, length: int) -> str:
+        if isinstance(item, float):
+            return f"{item:.{length}g}"
+        return text if len(text := str(item)) <= 10 * length else f"…{text[-10 * length :]}"
+
+    others = [other for other in among if other != value]
+    lengths = (n for n in range(3, 18) if written(value, n) not in (written(other, n) for other in others))
+    return written(value, next(lengths, 18))
+
+
+def _flattened(content: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in content.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield f"{prefix}{key}", value
+
+
+@dataclass(frozen=True)
+class ProgressLog:
+    """Some columns of a progress.csv, which may be growing."""
+
+    keys: list[str]
+    """All that the log has."""
+    columns: dict[str, Array]
+    """In the order of the steps. NaN where a line has no number."""
+
+    @classmethod
+    def read(cls, run: Path, is_wanted: Callable[[str], bool]) -> "ProgressLog":
+        file = run / "progress.csv"
+        try:
+            with open_rows(file, errors="replace") as lines:
+                header = next(lines, "")
+                keys = (cells_of(header) or [header]) if header.endswith(("\n", "\r")) else []
+                columns = _columns(file, lines, keys, is_wanted) if keys else {}
+        except FileNotFoundError:
+            return cls([], {})
+        except OSError as error:
+            raise UsageError(f"{file} cannot be read: {error.strerror}") from None
+        except ForeignLogError as error:
+            form = "in UTF-8, with the keys in the first line, commas between cells and a point before decimals"
+            raise UsageError(f"{file} {error}. It must be as it was written: {form}.") from None
+        steps = columns.get(STEPS_KEY, np.empty(0))
+        order = np.argsort(steps, kind="stable")
+        order = order[np.isfinite(steps[order])]
+        return cls(keys, {key: column[order] for key, column in columns.items()})
+
+    @property
+    def steps(self) -> Array:
+        return self.columns.get(STEPS_KEY, np.empty(0))
+
+    def seconds(self, first_step: int) -> Array | None:
+        """Of training, without the time between a stop and a resume. SB3's own clock starts again at each."""
+        overall, collected = self._column(OVERALL_KEY), self._column(COLLECTED_KEY)
+        speed = np.where(overall > 0, overall, collected)
+        if not (has_speed := speed > 0).any():
+            return None
+        steps = np.append(first_step, self.steps[has_speed])
+        return np.interp(self.steps, steps, np.append(0, np.cumsum(np.diff(steps) / speed[has_speed])))
+
+    def without_stubs(self, first_step: int) -> dict[str, Array]:
+        """The columns, without the speed and the play of the few steps before a stop, which some logs have."""
+        is_regular, is_kept = np.isfinite(self._column(REGULAR_KEY)), np.ones(len(self.steps), bool)
+        measured = np.flatnonzero(np.isfinite(self._column(COLLECTED_KEY)))
+        last_measured = 0.0
+        for row, steps in zip(measured, np.diff(self.steps[measured], prepend=first_step), strict=True):
+            if is_regular[row] or not is_stub(steps, last_measured):
+                last_measured = steps
+            else:
+                is_kept[row] = False
+        return {
+            key: np.where(is_kept, column, np.nan) if key in SPEED_KEYS or key.startswith("game/") else column
+            for key, column in self.columns.items()
+        }
+
+    def _column(self, key: str) -> Array:
+        return self.columns.get(key, np.full(len(self.steps), np.nan))
+
+
+def _columns(file: Path, lines: Iterator[str], keys: list[str], is_wanted: Callable[[str], bool]) -> dict[str, Array]:
+    if STEPS_KEY not in keys:
+        raise ForeignLogError(f"has no column {STEPS_KEY}")
+    wanted = {at: key for at, key in enumerate(keys) if key in _ALWAYS_READ or (key != MARK_KEY and is_wanted(key))}
+    for key in wanted.values():
+        if key and keys.count(key) > 1:
+            raise ForeignLogError(f"has two columns {key}")
+    numbers, n_damaged, texts = array("d"), 0, dict[str, ForeignLogError]()
+    for line_number, row in enumerate(rows_of(lines, len(keys)), 2):
+        if row is None:
+            n_damaged += 1
+            continue
+        for at, key in wanted.items():
+            try:
+                numbers.append(number_in(row[at], key, line_number) if row[at] else math.nan)
+            except ForeignLogError as error:
+                numbers.append(math.nan)
+                texts.setdefault(key, error)
+    columns = dict(zip(wanted.values(), np.frombuffer(numbers).reshape(-1, len(wanted)).T, strict=True))
+    for key, first_text in texts.items():
+        if key in _ALWAYS_READ or np.isfinite(columns[key]).any():
+            raise first_text
+        warnings.warn(f"{file} {first_text}. That column is left out.", stacklevel=1)
+    if n_damaged:
+        warnings.warn(f"{file} has lines that are cut short or damaged: {n_damaged:,} left out.", stacklevel=1)
+    return columns
