@@ -6,12 +6,14 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.yaml_file import format_value
 from rlgym_sb3.tools.cli.running import run_command
 from rlgym_sb3.tools.cli.training_flags import as_arguments, parser_of
+
+_ACTIVATIONS = ("ReLU", "LeakyReLU", "Tanh", "ELU", "GELU", "SiLU", "Mish")
 
 
 def _import(
@@ -21,7 +23,7 @@ def _import(
     output: str = "imported.agent",
     env_kwargs: Mapping[str, Any] | None = None,
     config: str | None = None,
-    activation: Literal["ReLU", "LeakyReLU", "Tanh", "ELU", "GELU", "SiLU", "Mish"] = "ReLU",
+    activation: str = "ReLU",
 ) -> None:
     """Turn a checkpoint of rlgym-ppo or rlgym-learn into an agent.
 
@@ -30,7 +32,7 @@ def _import(
     :param output: The agent's folder.
     :param env_kwargs: The arguments of the function that `env` names.
     :param config: rlgym-learn's config.json, or a JSON file of the arguments of rlgym-ppo's Learner.
-    :param activation: The networks' activation, if you changed the trainer's.
+    :param activation: If you changed the trainer's activation: LeakyReLU, Tanh, ELU, GELU, SiLU or Mish.
     """
     # Imported here so that --help and a mistyped flag need not wait for torch.
     import torch
@@ -43,6 +45,8 @@ def _import(
     from rlgym_sb3.training.env_building import configured
     from rlgym_sb3.training.env_names import resolve_env
 
+    if activation not in _ACTIVATIONS:
+        raise UsageError(unknown_name("activation", activation, _ACTIVATIONS))
     found = ForeignCheckpoint.find(Path(checkpoint).expanduser())
     settings = read_json(Path(config).expanduser()) if config else None
     if isinstance(source := configured(resolve_env(env).source, env_kwargs or {}), str):
