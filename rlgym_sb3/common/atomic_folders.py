@@ -17,9 +17,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlgym_sb3.common.atomic_files import flush_to_disk, replace_patiently, write_whole
+from rlgym_sb3.common.atomic_files import SetAside, flush_to_disk, replace_patiently, write_whole
 from rlgym_sb3.common.errors import CannotWriteError
-from rlgym_sb3.common.set_aside import SetAside
 
 MANIFEST_FILE = ".manifest.json"
 _FORMAT_VERSION = 1
@@ -36,7 +35,7 @@ class FolderLayout:
     key_file: str
     """The file without which nothing reads the folder. It leaves first and arrives last, so no reader gets a mix."""
     model_file: str
-    own: tuple[str, ...]
+    replaced: tuple[str, ...]
     """Patterns of the files that belong to one writing, and must not stay beside those of the next."""
     editable: tuple[str, ...] = ()
     """Files whose edits stay in place for as long as there is nothing new to write there."""
@@ -45,7 +44,7 @@ class FolderLayout:
         return (folder / self.key_file).is_file() or self.key_file in _manifest_of(folder)
 
     def files_in(self, folder: Path) -> set[str]:
-        return {_name(file, folder) for pattern in self.own for file in folder.glob(pattern) if file.is_file()}
+        return {_name(file, folder) for pattern in self.replaced for file in folder.glob(pattern) if file.is_file()}
 
 
 @contextmanager

@@ -41,7 +41,7 @@ class _FurtherStreams:
         return self._generators[key]
 
 
-class _Globals:
+class _RunningStreams:
     """What `_core.Streams` writes to."""
 
     generator = GLOBAL_GENERATORS[0]
@@ -53,7 +53,9 @@ class _Globals:
 def streams_of(seed: int) -> _core.Streams:
     """A context that makes a match's draws independent of the other matches in its process."""
     generator = random.Random(seed)
-    return _core.Streams(_Globals, bytes(_state_bytes(generator)), np.random.MT19937(seed), _FurtherStreams(seed))
+    return _core.Streams(
+        _RunningStreams, bytes(_state_bytes(generator)), np.random.MT19937(seed), _FurtherStreams(seed)
+    )
 
 
 def part_from_other_matches(number: int) -> None:
@@ -64,7 +66,7 @@ def part_from_other_matches(number: int) -> None:
 
 
 def generator_of_match(key: Hashable, seeded: Callable[[int], Any]) -> Any:
-    return _Globals.running[0].generator(key, seeded)
+    return _RunningStreams.running[0].generator(key, seeded)
 
 
 @contextmanager
@@ -77,3 +79,9 @@ def callers_streams_kept() -> Iterator[None]:
         random.setstate(python_state)
         np.random.set_bit_generator(generator)
         np.random.set_state(numpy_state)
+
+
+def match_seeds(seed: int | None, n_matches: int) -> list[int]:
+    """Hashed, because under SB3's `seed + row` the seeds 0 and 2 would share all but one of their matches."""
+    seeds: list[int] = np.random.SeedSequence(seed).generate_state(n_matches, np.uint64).tolist()
+    return seeds

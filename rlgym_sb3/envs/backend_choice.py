@@ -13,8 +13,7 @@ from rlgym_sb3.backends.base import DrivableBackend
 from rlgym_sb3.backends.native.backend import NativeBackend
 from rlgym_sb3.backends.workers.backend import WorkerBackend
 from rlgym_sb3.backends.workers.env_spec import EnvSpec, RewardReducer
-from rlgym_sb3.backends.workers.masks import MaskFunction
-from rlgym_sb3.backends.workers.metrics import MetricsFunction
+from rlgym_sb3.backends.workers.values import MaskFunction, MetricsFunction
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.validation import whole_number
 from rlgym_sb3.game.factories import Factory
@@ -28,7 +27,7 @@ MATCHES_A_CORE = 32
 _MAX_WORKERS = 1024
 
 
-def open_batch(
+def open_backend(
     env: MatchSource,
     n_matches: int | None,
     n_workers: int | None = None,
@@ -59,21 +58,12 @@ def open_batch(
         return NativeBackend(task, n_matches, _count_workers(n_workers, n_matches), seed)
 
     factories = _factories(env)
-    if callable(env):
-        n_matches = n_matches or MATCHES_A_CORE * _core.usable_cores()
-    elif n_matches not in (None, len(factories)):
+    if not callable(env) and n_matches not in (None, len(factories)):
         raise UsageError(f"n_matches is {n_matches}, but the list has {len(factories)} factories, one for each match")
-    n_matches = n_matches or len(factories)
-    env_specs = {id(factory): EnvSpec(factory, reward_reducer, metrics, action_masks) for factory in factories}
-    return WorkerBackend(
-        [env_specs[id(factory)] for factory in factories],
-        n_matches,
-        _count_workers(n_workers, n_matches),
-        seed,
-        timeout,
-        observation_space,
-        action_space,
-    )
+    n_matches = n_matches or (MATCHES_A_CORE * _core.usable_cores() if callable(env) else len(factories))
+    env_specs = [EnvSpec(factory, reward_reducer, metrics, action_masks) for factory in factories]
+    n_workers = _count_workers(n_workers, n_matches)
+    return WorkerBackend(env_specs, n_matches, n_workers, seed, timeout, observation_space, action_space)
 
 
 def _count_workers(asked: int | None, n_matches: int) -> int:

@@ -15,17 +15,15 @@ from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP
 from rlgym_sb3.backends import attributes
 from rlgym_sb3.backends.base import Backend, Mix, T
 from rlgym_sb3.backends.buffers import Array, Observations, map_arrays
-from rlgym_sb3.backends.seeds import match_seeds
 from rlgym_sb3.backends.workers.env_spec import RewardReducer
-from rlgym_sb3.backends.workers.masks import MaskFunction
-from rlgym_sb3.backends.workers.metrics import MetricsFunction
+from rlgym_sb3.backends.workers.values import MaskFunction, MetricsFunction
 from rlgym_sb3.common.errors import MatchError, MissingAttributeError, UsageError
+from rlgym_sb3.common.random_state import match_seeds
 from rlgym_sb3.common.trust import trusting
 from rlgym_sb3.common.validation import whole_number
-from rlgym_sb3.envs.actions import ActionChecker
-from rlgym_sb3.envs.backend_choice import MatchSource, open_batch
+from rlgym_sb3.envs.argument_checks import ActionChecker, checked_rows
+from rlgym_sb3.envs.backend_choice import MatchSource, open_backend
 from rlgym_sb3.envs.core_sharing import CoreSharing
-from rlgym_sb3.envs.indices import checked_rows
 from rlgym_sb3.envs.opponents.assignment import OpponentAssignment, Opponents
 from rlgym_sb3.envs.opponents.backend import OpponentsBackend
 from rlgym_sb3.envs.origin import EnvOrigin
@@ -100,7 +98,7 @@ class RLGymVecEnv(VecEnv):
             raise UsageError(f"render_mode must be 'human', 'rgb_array' or None, not {render_mode!r}")
         with trusting(trust):
             assignment = OpponentAssignment({} if opponents is None else opponents)
-        cars = open_batch(
+        cars = open_backend(
             env,
             assignment.n_matches if n_matches is None and not isinstance(env, list | tuple) else n_matches,
             n_workers,
@@ -207,7 +205,7 @@ class RLGymVecEnv(VecEnv):
         super().set_options(options)
 
     def reset(self) -> VecEnvObs:
-        backend, seed = self._batch, self._seeds[0]
+        backend, seed = self._backend, self._seeds[0]
         options = [next((dict(self._options[row]) for row in rows if self._options[row]), {}) for rows in self._rows]
         self._phase = _Phase.NEEDS_RESET
         self._reset_seeds()
@@ -220,7 +218,7 @@ class RLGymVecEnv(VecEnv):
         return map_arrays(np.ndarray.copy, backend.buffers.observations)
 
     def step_async(self, actions: Array) -> None:
-        backend = self._batch
+        backend = self._backend
         if self._phase is _Phase.NEEDS_RESET:
             raise RuntimeError("Call reset() before the first step, and again after one that failed.")
         if self._phase is not _Phase.READY:
@@ -301,14 +299,14 @@ class RLGymVecEnv(VecEnv):
         return super().render(mode)
 
     @property
-    def _batch(self) -> Backend:
+    def _backend(self) -> Backend:
         if self._open_backend is None:
             raise RuntimeError("This RLGymVecEnv is closed.")
         return self._open_backend
 
     def _settled_backend(self) -> Backend:
         """The back end, once a step that is under way has finished. Its results stay there for `step_wait`."""
-        backend = self._batch
+        backend = self._backend
         if self._phase is _Phase.STEPPING:
             try:
                 backend.finish_step()
@@ -328,7 +326,7 @@ class RLGymVecEnv(VecEnv):
         return [results[match] for match in matches]
 
     def _has_masks(self) -> bool:
-        return bool(self._batch.buffers.action_masks.size)
+        return bool(self._backend.buffers.action_masks.size)
 
     def _set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
         backend = self._settled_backend()
@@ -343,7 +341,7 @@ class RLGymVecEnv(VecEnv):
     def _tick_skip(self) -> int:
         if self._origin.task is not None:
             return self._origin.task.tick_skip
-        return self._batch.call(attributes.repeats, [0])[0] or USUAL_TICK_SKIP
+        return self._backend.call(attributes.repeats, [0])[0] or USUAL_TICK_SKIP
 
 
 def _copy_row(observations: Observations, row: int) -> Observations:

@@ -4,20 +4,15 @@ import json
 import re
 import reprlib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 from optuna.trial import FixedTrial, Trial
 from pydantic import StrictBool, ValidationError, model_validator
 
 from rlgym_sb3.common.credentials import masked
-from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.installation import shipped_folder
 from rlgym_sb3.common.validation import describe
-from rlgym_sb3.training.config.schedules import (
-    Linear,
-)
+from rlgym_sb3.training.config.schedules import Linear
 from rlgym_sb3.training.config.settings import displaced_by
 from rlgym_sb3.training.config.values import Finite, Positive, Settings
 
@@ -26,30 +21,24 @@ _LONGEST_KEY = 200
 _MOST_CHOICES = 20
 _LONGEST_CHOICE = 2000
 _LARGEST_END = 1e15
-_OF_THE_YARDSTICK = ("n_timesteps", "eval_episodes", "eval_opponents", "eval_env_kwargs")
+_OF_THE_EVALUATION = ("n_timesteps", "eval_episodes", "eval_opponents", "eval_env_kwargs")
 
 Param = bool | int | float | str | None
 """What Optuna can store."""
 
 
 @dataclass(frozen=True)
-class Categorical:
+class ChoiceDimension:
     params: list[Param]
     """The choices themselves, with each list or dict as its JSON."""
-    values: list[Any]
-
-    @property
-    def samples(self) -> list[Any]:
-        return self.values
+    samples: list[Any]
+    """The choices as they are used."""
 
     def stored(self) -> Any:
         return self.params
 
     def suggest(self, key: str, trial: Trial | FixedTrial) -> Any:
-        return self.values[self.params.index(trial.suggest_categorical(key, self.params))]
-
-    def without_credentials(self, key: str) -> "Categorical":
-        return replace(self, params=numbered_if_secret(key, self.params))
+        return self.samples[self.params.index(trial.suggest_categorical(key, self.params))]
 
 
 class Range(Settings):
@@ -78,7 +67,7 @@ class Range(Settings):
 
 
 @dataclass(frozen=True)
-class Interval:
+class RangeDimension:
     span: Range
     is_whole: bool
     is_linear: bool = False
@@ -109,20 +98,16 @@ class Interval:
         return Linear(number).stored() if self.is_linear else int(number) if self.is_whole else number
 
 
-Dimension = Categorical | Interval
+Dimension = ChoiceDimension | RangeDimension
 
 
 def numbered_if_secret(key: str, params: Sequence[Param]) -> list[Param]:
     """A choice that holds a credential is known by its place in the list."""
-    return [own if masked({key: own}) == {key: own} else f"choice {n}" for n, own in enumerate(params, 1)]
+    return [param if masked({key: param}) == {key: param} else f"choice {n}" for n, param in enumerate(params, 1)]
 
 
 def is_numbered(param: object) -> bool:
     return isinstance(param, str) and bool(re.fullmatch(r"choice \d+", param))
-
-
-def shipped_space(algo: str) -> Path:
-    return shipped_folder("hyperparams") / "search_spaces" / f"{algo}.yml"
 
 
 def read_space(content: Any, entry_keys: Sequence[str], settings: Collection[str]) -> dict[str, Dimension]:
@@ -154,7 +139,7 @@ def overlap(key: str, other: str) -> bool:
 def _check_key(key: object, content: Mapping[Any, Any]) -> None:
     if not isinstance(key, str) or not key.isprintable() or len(key) > _LONGEST_KEY:
         raise ValueError("should be the name of a setting")
-    if key.partition(".")[0] in _OF_THE_YARDSTICK:
+    if key.partition(".")[0] in _OF_THE_EVALUATION:
         raise ValueError("trials are compared by this, so it is the same for all: give it with -params")
     for other in displaced_by({key: True}) & content.keys():
         raise ValueError(f"it takes the place of {other}: search only one")
@@ -165,7 +150,7 @@ def _read_dimension(written: Any) -> Dimension:
         return _read_choices(written)
     if not isinstance(written, dict):
         raise ValueError(f"should be a list of choices, or {{low: ..., high: ...}}, not {reprlib.repr(written)}")
-    if any(isinstance(own, list | dict) for key, own in written.items() if key not in Range.model_fields):
+    if any(isinstance(value, list | dict) for key, value in written.items() if key not in Range.model_fields):
         raise ValueError(
             "choices are a bare list, as in gamma: [0.98, 0.99]. An item is named with a dot, as in "
             "policy_kwargs.net_arch, and an entry by this env's id or as default"
@@ -174,10 +159,10 @@ def _read_dimension(written: Any) -> Dimension:
         span = Range.model_validate(written)
     except ValidationError as error:
         raise ValueError(describe(error, Range)) from None
-    return Interval(span, all(isinstance(written.get(end, 1), int | None) for end in ("low", "high", "step")))
+    return RangeDimension(span, all(isinstance(written.get(end, 1), int | None) for end in ("low", "high", "step")))
 
 
-def _read_choices(values: list[Any]) -> Categorical:
+def _read_choices(values: list[Any]) -> ChoiceDimension:
     if not 1 <= len(values) <= _MOST_CHOICES:
         raise ValueError(f"there must be 1 to {_MOST_CHOICES} choices, not {len(values):,}; a range has no limit")
     params: list[Param] = []
@@ -186,7 +171,7 @@ def _read_choices(values: list[Any]) -> Categorical:
         if (param := text if isinstance(value, list | dict) else value) in params:
             raise ValueError(f"the choice {text:.100} is repeated. A choice that is a list has brackets of its own.")
         params.append(param)
-    return Categorical(params, values)
+    return ChoiceDimension(params, values)
 
 
 def _as_json(value: Any) -> str:
@@ -195,9 +180,9 @@ def _as_json(value: Any) -> str:
     try:
         for piece in json.JSONEncoder(ensure_ascii=False, allow_nan=False).iterencode(value):
             if len(text := text + piece) > _LONGEST_CHOICE:
-                raise UsageError(f"a choice has at most {_LONGEST_CHOICE:,} characters")
-    except UsageError:
-        raise
+                break
     except (TypeError, ValueError):
         raise ValueError(f"{reprlib.repr(value)} is no value for a setting") from None
+    if len(text) > _LONGEST_CHOICE:
+        raise ValueError(f"a choice has at most {_LONGEST_CHOICE:,} characters")
     return text

@@ -10,9 +10,9 @@ from stable_baselines3.common.policies import BasePolicy
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.components.fingerprint import Fingerprint
+from rlgym_sb3.agents.name_resolution import ModelKind, resolve
 from rlgym_sb3.agents.policy.spec import PolicySpec
 from rlgym_sb3.agents.policy.wrappers import FrameStackStage, NormalizeStage
-from rlgym_sb3.agents.resolver import ModelKind, resolve
 from rlgym_sb3.agents.storage.reading import read_agent
 from rlgym_sb3.agents.storage.sb3_files import SavedModel
 from rlgym_sb3.agents.storage.training_state import TrainingState
@@ -20,8 +20,7 @@ from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.training.checkpoints import restoring
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, statistics_of
-from rlgym_sb3.training.checkpoints.replay import carry_over, load_replay_buffer
-from rlgym_sb3.training.checkpoints.saved_buffer import SavedBuffer
+from rlgym_sb3.training.checkpoints.replay_buffer import SavedBuffer, carry_over, load_replay_buffer
 from rlgym_sb3.training.config.references import CLASS_KEYS, as_data
 
 _NORMALIZATION_KEYS = ("norm_obs", "norm_obs_keys", "clip_obs", "epsilon")

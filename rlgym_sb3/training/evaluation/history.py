@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlgym_sb3.common.atomic_files import write_whole
-from rlgym_sb3.common.set_aside import SetAside
+from rlgym_sb3.common.atomic_files import SetAside, write_whole
 from rlgym_sb3.training.evaluation.episodes import Episodes
 
 _FILE = "evaluations.npz"
@@ -43,11 +42,8 @@ class EvaluationHistory:
         if self._rows and bool(self._rows[-1][1].successes) != bool(episodes.successes):
             # Its columns must have the same rows.
             if (file := Path(self._run, _FILE)).exists():
-                place = SetAside(self._run).move(file)
-                warnings.warn(
-                    f"{_FILE} starts again, as only some evaluations judge success. It is kept as {place}.",
-                    stacklevel=2,
-                )
+                reason = f"{_FILE} starts again, as only some evaluations judge success"
+                warnings.warn(f"{reason}. It is kept as {SetAside(self._run).move(file)}.", stacklevel=2)
             self._rows = []
         self._rows.append((steps, episodes))
         self._write()

@@ -1,15 +1,29 @@
-"""Measures a training's speed and play from each line of the log to the next."""
+"""The callbacks that measure a training's speed, its play and the user's own metrics."""
 
 import time
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.backends.buffers import Array
+from rlgym_sb3.backends.native.backend import NativeBackend
+from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.log_keys import record_mean
+from rlgym_sb3.envs.reward_terms_callback import RewardTermsCallback
 from rlgym_sb3.envs.rlgym_vec_env import GameTotals, RLGymVecEnv
-from rlgym_sb3.training.logs.keys import COLLECTED_KEY, OVERALL_KEY, REGULAR_KEY, is_stub
+from rlgym_sb3.game.batch_state import BatchState
+from rlgym_sb3.game.hooks import Hook, HookError
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.training.config.references import resolve
+from rlgym_sb3.training.logs.log_files import COLLECTED_KEY, OVERALL_KEY, REGULAR_KEY, is_stub
 from rlgym_sb3.training.logs.logger import RunLogger
+from rlgym_sb3.training.runs.run_config import RunConfig
+
+_NOT_METRICS = {"TimeLimit.truncated", "goal_difference"}
 
 
 class PlayTotals(NamedTuple):
@@ -18,9 +32,13 @@ class PlayTotals(NamedTuple):
     totals: Array
     """As in `GameTotals`."""
     last_success: Array
+    episode_ends: list[tuple[int, dict[str, Any] | None, bool | None]]
+    """The step count, the `episode` and the `is_success` of each that has ended in the latest rollout."""
 
 
 class StatisticsCallback(BaseCallback):
+    """Adds the speed and the play since the last line to each line of the log."""
+
     def __init__(self, log: RunLogger) -> None:
         super().__init__()
         self.elsewhere: list[PlayTotals] = []
@@ -29,12 +47,15 @@ class StatisticsCallback(BaseCallback):
         self._last_line_time: float | None = None
         self._rollout_start: float | None = None
         self._seconds_collecting = 0.0
+        self._episode_ends: list[Any] = []
         self._steps_last_measured = 0
         self._has_ended_a_rollout = False
         """Since the last line that had figures."""
 
     def play(self) -> PlayTotals:
-        return PlayTotals(np.subtract(self._game_totals(), self._totals_at_start), self._last_success)
+        return PlayTotals(
+            np.subtract(self._game_totals(), self._totals_at_start), self._last_success, self._episode_ends
+        )
 
     def _on_training_start(self) -> None:
         self._steps_before, self._totals_at_start = self.model.num_timesteps, self._game_totals()
@@ -43,11 +64,13 @@ class StatisticsCallback(BaseCallback):
         self._log.before_each_line = self._record
 
     def _on_rollout_start(self) -> None:
-        self._rollout_start = time.perf_counter()
+        self._rollout_start, self._episode_ends = time.perf_counter(), []
 
     def _on_step(self) -> bool:
         for row in np.flatnonzero(self.locals["dones"]):
-            self._last_success[row] = self.locals["infos"][row].get("is_success", np.nan)
+            info = self.locals["infos"][row]
+            self._last_success[row] = info.get("is_success", np.nan)
+            self._episode_ends.append((self.model.num_timesteps, info.get("episode"), info.get("is_success")))
         return True
 
     def _on_rollout_end(self) -> None:
@@ -87,3 +110,60 @@ class StatisticsCallback(BaseCallback):
         self._steps_before, self._totals_before = self.model.num_timesteps, totals
         self._last_line_time, self._seconds_collecting = now, 0.0
         self._steps_last_measured, self._has_ended_a_rollout = steps, False
+
+
+def metrics_callbacks(env: VecEnv, config: RunConfig) -> list[BaseCallback]:
+    """The callbacks that log an env's reward terms and, if the setting `metrics` names a function, its values."""
+    if not isinstance(env, RLGymVecEnv):
+        return []
+    if (name := config.settings.metrics) is None:
+        return [RewardTermsCallback()]
+    function = resolve(name, "metrics") if isinstance(config.source, Task) else None
+    return [RewardTermsCallback(), _MetricsCallback(env, function)]
+
+
+class _MetricsCallback(BaseCallback):
+    """Logs the mean of all the values that each name had during a rollout.
+
+    :param function: For a task, it sees each step as a reward hook does, and returns a dict of arrays. For a factory's
+        env it is None, as the workers put the values in the rows' infos.
+    """
+
+    def __init__(self, env: RLGymVecEnv, function: Callable[[BatchState], Mapping[str, Any]] | None) -> None:
+        super().__init__()
+        self._reads_infos = function is None
+        self._sums: defaultdict[str, float] = defaultdict(float)
+        self._counts: Counter[str] = Counter()
+        if function is None:
+            return
+        backend = env._origin.cars
+        assert isinstance(backend, NativeBackend)
+        try:
+            backend.watch(Hook("the metrics function", lambda state: self._add_arrays(function(state))))
+        except HookError as error:
+            raise UsageError(
+                f"metrics: for a task it is called with a BatchState, and returns a dict of arrays: {error.__cause__!r}"
+            ) from error.__cause__
+
+    def _on_rollout_start(self) -> None:
+        self._sums.clear()
+        self._counts.clear()
+
+    def _on_step(self) -> bool:
+        for info in self.locals["infos"] if self._reads_infos else ():
+            for name, value in info.items():
+                if isinstance(value, float | int) and name not in _NOT_METRICS:
+                    self._sums[name] += value
+                    self._counts[name] += 1
+        return True
+
+    def _on_rollout_end(self) -> None:
+        for name, count in self._counts.items():
+            if count:
+                record_mean(self.logger, "metrics", name, self._sums[name] / count)
+
+    def _add_arrays(self, arrays: Mapping[str, Any]) -> None:
+        for name, given in arrays.items():
+            values = np.asarray(given, np.float64)
+            self._sums[name] += float(np.nansum(values))
+            self._counts[name] += np.count_nonzero(~np.isnan(values))

@@ -7,7 +7,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from rlgym_sb3 import Task
 from rlgym_sb3.envs.agent_capture import agent_of
-from rlgym_sb3.envs.playback.critic import appraised
+from rlgym_sb3.envs.playback import with_values
 from tests.agents.models import lively
 
 pytestmark = pytest.mark.usefixtures("short_probe")
@@ -18,7 +18,7 @@ ROWS = np.arange(2)
 def watched(model, steps=6):
     """The policy's inputs, the actions and the values shown, at each step."""
     values = np.full(2, np.nan)
-    in_play = appraised(agent_of(model, deterministic=True), values).policy.in_play(2, np.random.default_rng(0))
+    in_play = with_values(agent_of(model, deterministic=True), values).policy.in_play(2, np.random.default_rng(0))
     inputs = model.env.reset()
     for _ in range(steps):
         actions = in_play.act(ROWS, model.env.get_original_obs(), None)
@@ -32,7 +32,7 @@ def watched(model, steps=6):
         (PPO, lambda policy, inputs, _: policy(inputs)[1]),
         (DQN, lambda policy, inputs, _: policy.q_net(inputs).max(dim=1).values),
         (QRDQN, lambda policy, inputs, _: policy.quantile_net(inputs).mean(dim=1).max(dim=1).values),
-        *((own, lambda policy, *both: sum(policy.critic(*both)) / 2) for own in (SAC, TD3, CrossQ)),
+        *((algorithm, lambda policy, *both: sum(policy.critic(*both)) / 2) for algorithm in (SAC, TD3, CrossQ)),
         (TQC, lambda policy, *both: policy.critic(*both).mean(dim=(1, 2))),
         (ARS, lambda *_: torch.full([2], np.nan)),
     ],

@@ -1,0 +1,168 @@
+"""Turns a name into a bot or a saved model, by the same rules for every function and command.
+
+`resolve` only looks at files, so it loads no torch and runs no stored code. `load_bot` and `find_player` then load it.
+"""
+
+import os
+import re
+import zipfile
+from collections.abc import Callable
+from enum import Enum, auto
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from rlgym_sb3.agents.players.base import Player
+from rlgym_sb3.agents.players.bot import Bot
+from rlgym_sb3.agents.players.built_in import BUILT_IN_BOTS, BuiltInBot
+from rlgym_sb3.agents.players.python_bot import PythonBot
+from rlgym_sb3.agents.storage import checkpoints
+from rlgym_sb3.common import hub
+from rlgym_sb3.common.errors import UsageError, unknown_name
+from rlgym_sb3.common.importing import import_object, is_reference, locate
+from rlgym_sb3.common.installation import shipped_folder
+
+_AGENT_FILE = hub.AGENTS_FILES[0]
+
+
+class ModelKind(Enum):
+    AGENT = auto()
+    """An agent's folder."""
+    CHECKPOINT = auto()
+    SB3_ZIP = auto()
+    """A file that SB3 wrote by itself."""
+
+
+class ResolvedModel(NamedTuple):
+    """What a name stands for, and where that lies."""
+
+    kind: ModelKind
+    path: Path
+    named: Path
+    """What the name itself points to. For a run, that is its folder."""
+
+
+def is_built_in(name: Any) -> bool:
+    return isinstance(name, str) and name in BUILT_IN_BOTS
+
+
+def resolve(name: Any, checkpoint: int | str | None = None) -> ResolvedModel | None:
+    """The saved model of this name. None for a built-in bot, and for whatever else names no file or folder.
+
+    :param name: A zoo name, `hf://user/name`, or the path of a run, an agent or a zip file.
+    :param checkpoint: For a run: a step count, "best" or "last". By default it is the last or, in a run that has no
+        checkpoint left, the agent that it saved.
+    """
+    named = path_of(name)
+    if checkpoint is not None:
+        if named is None and isinstance(name, str | os.PathLike) and not is_built_in(name):
+            raise unknown_model("run", name)
+        if named is None or not named.is_dir():
+            raise UsageError(f"only a run has checkpoints to choose from, and {name} is none")
+        path = checkpoints.choose_checkpoint(named, checkpoint)
+    elif named is None:
+        return None
+    else:
+        path = _model_of_run(named) if named.is_dir() and not (named / _AGENT_FILE).exists() else named
+    return ResolvedModel(_kind_of(path), path, named)
+
+
+def path_of(name: Any) -> Path | None:
+    """As in SB3, a zip file's suffix may be left out. An agent on the Hub is downloaded."""
+    if is_built_in(name) or not isinstance(name, str | os.PathLike):
+        return None
+    if (text := os.fspath(name)).startswith(hub.SCHEME):
+        return hub.download(text)
+    try:
+        places = [locate(text), locate(f"{text}.zip"), Path(text).expanduser().absolute(), shipped_folder("zoo") / text]
+        return next((path for path in places if text and path.exists()), None)
+    except (OSError, ValueError, RuntimeError):  # no possible path
+        return None
+
+
+def numbered_run(folder: Path | None, algo: str, env_id: str, exp_id: int, *, or_in_the_zoo: bool) -> Path:
+    """The run that rl-zoo's flags name. An `exp_id` of 0 is the latest run, and -1 the algorithm's folder itself."""
+    parent = (folder or Path("logs")).expanduser() / algo
+    named = ((re.fullmatch(rf"{re.escape(env_id)}_([0-9]+)(_.{{36}})?", run.name), run) for run in parent.glob("*/"))
+    runs = {int(found[1]): run for found, run in named if found}
+    if exp_id < 0 and parent.is_dir():
+        return parent
+    if run := runs.get(exp_id or max(runs, default=0)):
+        return run
+    if or_in_the_zoo and (in_the_zoo := path_of(f"{algo}/{env_id}")):
+        return in_the_zoo
+    others = f" Its runs of that env are numbered {', '.join(map(str, sorted(runs)))}." if runs else ""
+    raise UsageError(f"{parent} has no run {env_id}_{exp_id or '<n>'}.{others}")
+
+
+def unknown_model(what: str, name: str | os.PathLike[str], *other_names: str) -> UsageError:
+    zoo = [f"{folder.parent.name}/{folder.name}" for folder in shipped_folder("zoo").glob("*/*/")]
+    known = unknown_name(what, os.fspath(name), [*BUILT_IN_BOTS, *zoo, *other_names])
+    return UsageError(f"{known}; or give the path of a run, an agent or a zip file.")
+
+
+def _model_of_run(run: Path) -> Path:
+    if (record := next(run.glob("*/run.yml"), None)) is None:
+        raise UsageError(f"{run} is neither an agent, which has {_AGENT_FILE}, nor a run")
+    models = (run / f"{record.parent.name}.zip", run / checkpoints.BEST_FILE)
+    agent = next(filter(Path.exists, map(checkpoints.agent_beside, models)), None)
+    try:
+        path = checkpoints.latest_checkpoint(run, checkpoints.verified) or agent
+    except UsageError:
+        if (path := agent) is None:
+            raise
+    if path is None:
+        raise UsageError(f"the run {run} has not saved a model yet")
+    return path
+
+
+def _kind_of(path: Path) -> ModelKind:
+    if path.is_dir():
+        return ModelKind.AGENT
+    if path.suffix != ".zip" and not zipfile.is_zipfile(path):
+        raise UsageError(f"{path} is neither a run, an agent's folder nor a zip file")
+    return ModelKind.CHECKPOINT if checkpoints.is_checkpoint(path) else ModelKind.SB3_ZIP
+
+
+if TYPE_CHECKING:
+    from rlgym_sb3.agents.agent import Agent
+
+ZipReader = Callable[[Path], "Agent"]
+"""Makes an agent of one of SB3's zip files, which takes the env that it was trained on."""
+
+
+def load_bot(
+    name: str | os.PathLike[str],
+    deterministic: bool | None = None,
+    seed: int | None = None,
+    read_zip: ZipReader | None = None,
+) -> Bot:
+    """A built-in bot or an agent. The public `load_agent` is this with checked arguments and an env."""
+    if is_built_in(name):
+        return BuiltInBot(str(name), seed)
+    if (model := resolve(name)) is None:
+        raise unknown_model("agent", name)
+    from rlgym_sb3.agents.storage.models import open_agent  # The built-in bots need no torch.
+
+    return open_agent(model.path, os.fspath(name), deterministic, seed, read_zip)
+
+
+def find_player(
+    given: Any, *other_names: str, deterministic: bool | None = None, read_zip: ZipReader | None = None
+) -> Player:
+    """Whatever `load_bot` takes or returns, or a Python bot, or the `module:name` or `file.py:name` of one.
+
+    :param other_names: Those that the caller has dealt with, as suggestions for a misspelling.
+    """
+    if is_built_in(given) or path_of(given):
+        return load_bot(given, deterministic, read_zip=read_zip)
+    if isinstance(given, str) and is_reference(given):
+        given = import_object(given)
+    elif isinstance(given, str | os.PathLike):
+        raise unknown_model("player", given, *other_names)
+    if isinstance(given, Player):
+        return given
+    if hasattr(given, "predict") and hasattr(given, "policy"):
+        raise UsageError("An SB3 model does not know its observations. Use the folder that save_agent(model) writes.")
+    if not callable(given):
+        raise UsageError(f"a player is a name, a path or a function of (agent_id, state), not {given!r:.200}")
+    return PythonBot(given)
