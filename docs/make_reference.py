@@ -14,7 +14,7 @@ from rlgym_sb3.tasks import actions, ends, observations, rewards, starts
 from rlgym_sb3.tasks.part import Hooked, Part
 from rlgym_sb3.tasks.rules import Mutators
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.tools.cli.training_flags import flag_of, spellings_of
+from rlgym_sb3.tools.cli.flags import flag_of, spellings_of
 from rlgym_sb3.tools.tuning.options import StudyOptions
 from rlgym_sb3.tools.tuning.space import Range
 from rlgym_sb3.training.algorithms import ALGORITHMS

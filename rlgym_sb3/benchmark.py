@@ -9,8 +9,8 @@ from typing import Any, Literal
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.installation import is_checkout, shipped_folder
 from rlgym_sb3.common.trust import trusting
+from rlgym_sb3.tools.cli.flags import Location, parser_of
 from rlgym_sb3.tools.cli.running import run_command
-from rlgym_sb3.tools.cli.training_flags import Location, parser_of
 
 
 def benchmark(

@@ -13,8 +13,8 @@ from typing import Any
 from rlgym_sb3.common import validation
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.trust import trusting
+from rlgym_sb3.tools.cli.flags import USUAL_ALGO, USUAL_ENV, Location, as_arguments, parser_of
 from rlgym_sb3.tools.cli.running import run_command, whole_number
-from rlgym_sb3.tools.cli.training_flags import USUAL_ALGO, USUAL_ENV, Location, as_arguments, parser_of
 
 _USUAL_SECONDS = 60
 

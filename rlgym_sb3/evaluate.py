@@ -8,8 +8,8 @@ from contextlib import redirect_stdout
 from typing import Any, Literal
 
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.tools.cli.flags import parser_of
 from rlgym_sb3.tools.cli.running import run_command
-from rlgym_sb3.tools.cli.training_flags import parser_of
 
 _MOST_PLAYERS = 100
 

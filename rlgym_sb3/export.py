@@ -10,8 +10,8 @@ from rlgym_sb3.common.atomic_files import SetAside, writing
 from rlgym_sb3.common.atomic_folders import rewrite
 from rlgym_sb3.common.errors import CannotWriteError, UsageError, unknown_name
 from rlgym_sb3.common.trust import trusting
+from rlgym_sb3.tools.cli.flags import Location
 from rlgym_sb3.tools.cli.running import add_sampling_flags, run_command
-from rlgym_sb3.tools.cli.training_flags import Location
 
 _USUAL_OUTPUTS = {"rlbot": "exported_bot", "onnx": "policy.onnx"}
 _LONGEST_NAME = 100

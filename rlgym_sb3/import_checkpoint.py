@@ -10,8 +10,8 @@ from typing import Any
 
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.yaml_file import format_value
+from rlgym_sb3.tools.cli.flags import as_arguments, parser_of
 from rlgym_sb3.tools.cli.running import run_command
-from rlgym_sb3.tools.cli.training_flags import as_arguments, parser_of
 
 _ACTIVATIONS = ("ReLU", "LeakyReLU", "Tanh", "ELU", "GELU", "SiLU", "Mish")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.tools.cli.flags import SEVERAL, Location, parser_of
 from rlgym_sb3.tools.cli.running import run_command
-from rlgym_sb3.tools.cli.training_flags import SEVERAL, Location, parser_of
 
 _MOST_POINTS = 100_000
 _MOST_INCHES = 100

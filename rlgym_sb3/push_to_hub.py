@@ -10,8 +10,8 @@ from rlgym_sb3.common import hub
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.privacy import for_others
 from rlgym_sb3.common.trust import trusting
+from rlgym_sb3.tools.cli.flags import Location, parser_of
 from rlgym_sb3.tools.cli.running import run_command
-from rlgym_sb3.tools.cli.training_flags import Location, parser_of
 
 _FRONT_MATTER = """---
 library_name: rlgym-sb3

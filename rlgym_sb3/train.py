@@ -9,8 +9,7 @@ from typing import Annotated, Any
 from rlgym_sb3.common import validation
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.trust import trusting
-from rlgym_sb3.tools.cli.running import run_command
-from rlgym_sb3.tools.cli.training_flags import (
+from rlgym_sb3.tools.cli.flags import (
     USUAL_ALGO,
     USUAL_ENV,
     ConfFile,
@@ -27,6 +26,7 @@ from rlgym_sb3.tools.cli.training_flags import (
     check_yaml_files,
     parameters_of,
 )
+from rlgym_sb3.tools.cli.running import run_command
 from rlgym_sb3.tools.tuning.options import StudyOptions
 from rlgym_sb3.training.config.references import as_data
 from rlgym_sb3.training.config.settings import RunSettings

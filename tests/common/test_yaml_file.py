@@ -14,7 +14,7 @@ from rlgym_sb3.__main__ import main
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.expressions import read_expression
 from rlgym_sb3.common.yaml_file import Dumper, format_value, parse_yaml, read_yaml
-from rlgym_sb3.tools.cli.training_flags import as_arguments
+from rlgym_sb3.tools.cli.flags import as_arguments
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from rlgym_sb3.common.credentials import require_credentials, with_credentials
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.trust import require_trust
 from rlgym_sb3.common.yaml_file import parse_yaml
-from rlgym_sb3.tools.cli.training_flags import USUAL_ALGO, USUAL_ENV, Location
+from rlgym_sb3.tools.cli.flags import USUAL_ALGO, USUAL_ENV, Location
 from rlgym_sb3.tools.tuning.options import checked_name
 from rlgym_sb3.tools.tuning.report import with_budget
 from rlgym_sb3.tools.tuning.space import overlap
