@@ -110,7 +110,7 @@ def speed_ratio(matches: int, rounds: int, rng: np.random.Generator) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--balls", type=int, default=500)
+    parser.add_argument("--balls", type=int, default=300)
     parser.add_argument("--matches", type=int, default=256)
     parser.add_argument("--rounds", type=int, default=51)
     arguments = parser.parse_args()

@@ -58,7 +58,7 @@ def test_the_same_actions_play_a_start_and_its_reflection_alike(seed, action, as
         with RLGymVecEnv(task.to_rlgym if as_rlgym else task, 1, n_workers=0, seed=0) as env:
             env.action_space.seed(seed)
             actions = np.array([[env.action_space.sample() for _ in range(2)] for _ in range(10)])
-            played.append([env.reset(), *(env.step(own)[0] for own in actions)])
+            played.append([env.reset(), *(env.step(chosen)[0] for chosen in actions)])
     np.testing.assert_allclose(*played, atol=2e-3)
     assert abs(played[0][-1] - played[0][0])[:, 12:15].max() > 0.2, "the actions have turned a car"
 
@@ -70,7 +70,7 @@ def test_the_forecast_is_near_where_the_ball_goes(make, ball):
     car = [ball[0], ball[1] - (2700**2 - (ball[2] - 17) ** 2) ** 0.5, 17, *[0] * 10]  # 1.5 seconds away
     env = make(at([*ball, 0, 0, 0, *car], team_size="1v0", tick_skip=180), 1)
     [before], [after] = env.reset(), env.step(np.array([8]))[0]
-    missed, moved = (2300 * np.linalg.norm(after[BALL] - before[own]) for own in (FORECAST, BALL))
+    missed, moved = (2300 * np.linalg.norm(after[BALL] - before[columns]) for columns in (FORECAST, BALL))
     assert missed < 0.3 * moved
 
 
