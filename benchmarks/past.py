@@ -12,7 +12,7 @@ from torch import nn
 from benchmarks.measuring import Target, judge, median_ratio, take_turns
 from examples.quickstart_env import build_env
 from rlgym_sb3 import OpponentsCallback, RLGymVecEnv
-from rlgym_sb3.envs.opponents.callback import USUAL_POOL_SIZE
+from rlgym_sb3.common.defaults import USUAL_POOL_SIZE
 
 N_STEPS = 64
 

@@ -13,6 +13,7 @@ from rlgym_sb3.common.errors import WorkerError
 from rlgym_sb3.common.importing import remember_sources
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.game.team_sizes import main_shape
+from rlgym_sb3.tasks.task import Task
 
 
 class EnvOrigin:
@@ -22,7 +23,7 @@ class EnvOrigin:
         remember_sources()
         self._backend = weakref.ref(backend)
         self.task = backend.task if isinstance(backend, NativeBackend) else None
-        """With its latest weights."""
+        """With its latest weights and parameters."""
         self.env_spec = backend.first_env_spec if isinstance(backend, WorkerBackend) else None
         """That of the first match, unless the env is a task."""
         counts = Counter(filter(None, backend.shapes))
@@ -32,6 +33,12 @@ class EnvOrigin:
     def note_weights(self) -> None:
         if isinstance(backend := self._backend(), NativeBackend):
             self.task = backend.task
+
+    def set_task(self, task: Task) -> None:
+        backend = self.cars
+        assert isinstance(backend, NativeBackend)
+        backend.set_task(task)
+        self.task = task
 
     @property
     def cars(self) -> DrivableBackend:

@@ -29,6 +29,8 @@ from rlgym_sb3.envs.opponents.backend import OpponentsBackend
 from rlgym_sb3.envs.origin import EnvOrigin
 from rlgym_sb3.envs.rendering import Rendering
 from rlgym_sb3.envs.weights import checked_weights
+from rlgym_sb3.tasks.parameters import parameters_of, with_parameters
+from rlgym_sb3.tasks.task import Task
 
 
 class GameTotals(NamedTuple):
@@ -179,6 +181,18 @@ class RLGymVecEnv(VecEnv):
         """
         self._set_weights("starts", weights)
 
+    def task_parameters(self) -> dict[str, float]:
+        """Return the numbers of a task's rewards, starts and ends, by names such as `rewards.touch.team_spirit`."""
+        return parameters_of(self._task())
+
+    def set_task_parameters(self, values: Mapping[str, float]) -> None:
+        """Change numbers of a task's rewards, starts and ends in every match, from the next step on.
+
+        :param values: The new values, by the names that `task_parameters` gives. The name `team_spirit` stands for the
+            team spirit of every reward term.
+        """
+        self._origin.set_task(with_parameters(self._task(), values))
+
     def action_masks(self) -> Array:
         """Return an array of shape (rows, choices), which is true for the actions that each row may take next."""
         backend = self._settled_backend()
@@ -327,6 +341,12 @@ class RLGymVecEnv(VecEnv):
 
     def _has_masks(self) -> bool:
         return bool(self._backend.buffers.action_masks.size)
+
+    def _task(self) -> Task:
+        self._settled_backend()
+        if self._origin.task is None:
+            raise UsageError("only a task has parameters, and this env is an RLGym env: use its shared_info")
+        return self._origin.task
 
     def _set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
         backend = self._settled_backend()

@@ -53,6 +53,9 @@ class RunningHook:
         # The reflected match has a memory of its own, which stays true when a car crosses to the other half.
         self._in_reflection = RunningHook(hook._replace(is_symmetric=False), n_matches) if hook.is_symmetric else None
 
+    def use(self, function: Callable[[BatchState], Any]) -> None:
+        self._hook = self._hook._replace(function=function)
+
     def forget(self, which: Array) -> None:
         self._memory.forget(which)
         if self._in_reflection is not None:

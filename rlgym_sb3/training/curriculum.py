@@ -47,6 +47,7 @@ class ScheduledValues(NamedTuple):
     hyperparams: dict[str, Any]
     reward_weights: dict[str, float]
     start_weights: dict[str, float]
+    task_parameters: dict[str, float]
     opponents: dict[str, float]
     shared_info: dict[str, float]
 
@@ -176,8 +177,8 @@ class Curriculum:
                     f"{key}: {schedule.stored()} falls to 0 at the end, and this run is endless. Give a number, or "
                     f"values at step counts, as in {{0: {schedule.initial}, 1e9: 1e-5}}."
                 )
-        for steps, total in self._totals("opponents", settings.opponents).items():
-            if total > 1 + 1e-6:
+        for steps, shares in self.corners("opponents", settings.opponents).items():
+            if (total := sum(shares.values())) > 1 + 1e-6:
                 names = ", ".join(settings.opponents)
                 raise UsageError(f"opponents: the shares of {names} add up to {total:g} at step {steps:,}, above 1")
 
@@ -185,16 +186,17 @@ class Curriculum:
         """:param usual: The env's own weights."""
         constants = {name: Constant(weight) for name, weight in usual.items()}
         for settings in self.remaining:
-            for steps, total in self._totals("start_weights", {**constants, **settings.start_weights}).items():
-                if total == 0 and steps < self._end:
+            for steps, weights in self.corners("start_weights", {**constants, **settings.start_weights}).items():
+                if not any(weights.values()) and steps < self._end:
                     raise UsageError(f"start_weights: no start has a weight at step {steps:,}")
 
-    def _totals(self, mix: str, schedules: Mapping[str, Schedule]) -> dict[float, float]:
-        """At each corner, which is where a sum of straight lines is highest and lowest."""
-        lines = [(schedule, self._start_of(f"{mix}.{name}", schedule)) for name, schedule in schedules.items()]
-        corners = sorted({steps for schedule, start in lines for steps in schedule.points(start, self._end)})
+    def corners(self, mix: str, schedules: Mapping[str, Schedule]) -> dict[float, dict[str, float]]:
+        """The values at each step count where a schedule bends. Straight lines are at their extremes there."""
+        starts = {name: self._start_of(f"{mix}.{name}", schedule) for name, schedule in schedules.items()}
+        corners = {steps for name, schedule in schedules.items() for steps in schedule.points(starts[name], self._end)}
         return {
-            steps: sum(schedule.value_at(steps, start, self._end) for schedule, start in lines) for steps in corners
+            steps: {name: schedule.value_at(steps, starts[name], self._end) for name, schedule in schedules.items()}
+            for steps in sorted(corners)
         }
 
 

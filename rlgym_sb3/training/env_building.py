@@ -26,9 +26,10 @@ from rlgym_sb3.training.runs.run_config import RunConfig
 
 _MOST_GYMNASIUM_ENVS = 4096
 _ONLY_FOR = {
-    "a Gymnasium env": ("env_wrapper", "monitor_kwargs"),
-    "an env from a factory": ("action_masks", "reward_reducer", "shared_info"),
-    "a task or a factory's env": ("metrics", "opponents", "reward_weights", "start_weights"),
+    "a Gymnasium env": (("env_wrapper", "monitor_kwargs"), {"gymnasium"}),
+    "an env from a factory": (("action_masks", "reward_reducer", "shared_info"), {"factory"}),
+    "a task": (("task_parameters",), {"task"}),
+    "a task or a factory's env": (("metrics", "opponents", "reward_weights", "start_weights"), {"task", "factory"}),
 }
 
 
@@ -61,12 +62,11 @@ def configured(source: EnvSource, env_kwargs: Mapping[str, Any]) -> EnvSource:
 
 
 def _check_keys_apply(source: EnvSource, settings: RunSettings) -> None:
-    gymnasium_only, factory_only, rlgym_only = _ONLY_FOR
-    kinds = [factory_only, rlgym_only] if isinstance(source, str) else [gymnasium_only]
-    for kind in [*kinds, factory_only] if isinstance(source, Task) else kinds:
-        for key in _ONLY_FOR[kind]:
-            if getattr(settings, key):
-                raise UsageError(f"{key} is for {kind}, which this is not")
+    kind = "gymnasium" if isinstance(source, str) else "task" if isinstance(source, Task) else "factory"
+    for title, (keys, kinds) in _ONLY_FOR.items():
+        for key in keys:
+            if kind not in kinds and getattr(settings, key):
+                raise UsageError(f"{key} is for {title}, which this is not")
 
 
 def open_matches(

@@ -19,6 +19,7 @@ from rlgym_sb3.envs.agent_capture import training_spec_in
 from rlgym_sb3.envs.opponents.assignment import OpponentAssignment
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.envs.weights import checked_weights
+from rlgym_sb3.tasks.parameters import parameters_of, spelled_out, with_parameters
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.algorithms import resize
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, OffPolicySettings, QLearningSettings
@@ -54,7 +55,9 @@ class Scheduler:
         if isinstance(env, RLGymVecEnv):
             self._check_weights(env)
             self._check_opponents(env)
-            self._set_weights(env, self.values, self.values._replace(reward_weights={}, start_weights={}))
+            if isinstance(source, Task):
+                self._check_parameters(source)
+            self._update_env(env, self.values, ScheduledValues({}, **{mix: {} for mix in MIXES}))
         if any(settings.half_life is not None for settings in curriculum.remaining):
             self._seconds_a_step = _seconds_a_step(source, env)
 
@@ -82,7 +85,7 @@ class Scheduler:
         self.set_hyperparams(model, values)
         if is_new_stage or self._is_env_due(steps):
             if isinstance(env, RLGymVecEnv):
-                self._set_weights(env, values, self.values)
+                self._update_env(env, values, self.values)
                 if not isinstance(self._source, Task):
                     env._call(partial(publish, self.curriculum.shared_info(values, steps)), None)
             self.values, self._env_updated_at = values, steps
@@ -152,11 +155,21 @@ class Scheduler:
     def _is_env_due(self, steps: int) -> bool:
         return steps - self._env_updated_at >= _STEPS_OF_A_ROW_BETWEEN_UPDATES * self._env.num_envs
 
-    def _set_weights(self, env: RLGymVecEnv, values: ScheduledValues, before: ScheduledValues) -> None:
-        """A weight that a stage has taken out returns to the env's default."""
+    def _update_env(self, env: RLGymVecEnv, values: ScheduledValues, before: ScheduledValues) -> None:
+        """A value that a stage has taken out returns to the env's default."""
         for mix, set_weights in _SETTERS.items():
             if (weights := getattr(values, mix)) != getattr(before, mix):
                 set_weights(env, {name: self._default_weights[mix][name] for name in getattr(before, mix)} | weights)
+        if isinstance(task := self._source, Task) and values.task_parameters != before.task_parameters:
+            in_task = parameters_of(task)
+            defaults = {name: in_task[name] for name in spelled_out(task, before.task_parameters)}
+            env.set_task_parameters(defaults | spelled_out(task, values.task_parameters))
+
+    def _check_parameters(self, task: Task) -> None:
+        for settings in self.curriculum.remaining:
+            for values in self.curriculum.corners("task_parameters", settings.task_parameters).values():
+                with naming_setting("task_parameters"):
+                    with_parameters(task, values)
 
     def _check_weights(self, env: RLGymVecEnv) -> None:
         for key, mix in WEIGHTS.items():

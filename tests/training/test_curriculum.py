@@ -178,3 +178,40 @@ def test_no_change_of_budget_makes_a_linear_schedule_jump(resumes):
         rates, steps, progress = rates + own, steps + len(own), curriculum.progress
     assert min(rates) > 0
     assert (np.diff(rates) <= 0).all()
+
+
+def spirits_and_timeout(model):
+    now = model.env.unwrapped.task_parameters()
+    return now["rewards.goal.team_spirit"], now["rewards.touch.team_spirit"], now["ends.timeout.seconds"]
+
+
+def test_a_tasks_parameters_follow_schedules_and_stages_and_an_edit_to_the_task_wins(tmp_path, spy):
+    models, task = spy(spirits_and_timeout), tmp_path / "task.yml"
+    text = "rewards: {{goal: 1, touch: {{weight: 1, team_spirit: {}}}}}\nends: [{{timeout: {}}}]\n"
+    task.write_text(text.format(0, 30))
+    settings = (
+        "task_parameters: {team_spirit: {0: 0, 256: 1}, ends.timeout.seconds: 5}, stages: [{until: {steps: 64}}, "
+        "{until: {steps: 128}, task_parameters: {ends.timeout.seconds: null}}, "
+        "{task_parameters: {ends.timeout.seconds: 7}}]"
+    )
+    run = start(tmp_path, WATCHED, settings, env=task, n_timesteps=192)
+    assert models[0][1] == [(0, 0, 5), (0.25, 0.25, 30), (0.5, 0.5, 7)]
+    assert column(run, "task_parameters/team_spirit") == [0, 0.25, 0.5]
+    task.write_text(text.format(0.125, 40))
+    train(resume=run, n_timesteps=256)
+    train(resume=run, n_timesteps=320)
+    assert models[1][1] + models[2][1] == [(0.75, 0.125, 40), (1, 0.125, 40)]
+
+
+@pytest.mark.parametrize(
+    ("env", "parameters", "message"),
+    [
+        ("Quickstart1v1-v0", "{team_spirit: {0: 0, 1e9: 2}}", "team_spirit"),
+        ("Quickstart1v1-v0", "{ends.timeout.seconds: lin_30}", "greater than 0"),
+        ("Quickstart1v1-v0", "{rewards: {goal: {team_spirit: 1}}}", "with dots"),
+        ("CartPole-v1", "{team_spirit: 1}", "is for a task"),
+    ],
+)
+def test_a_parameter_that_would_fail_later_is_refused_at_once(tmp_path, refusal, env, parameters, message):
+    conf = write(tmp_path, f"task_parameters: {parameters}")
+    assert message in refusal("--env", env, "-conf", conf, "-f", tmp_path)

@@ -105,7 +105,13 @@ class NativeBackend(DrivableBackend):
     def set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
         parts = getattr(self.task, mix)
         changed = {label: parts[label].replace(weight=weight) for label, weight in weights.items()}
-        self.task = self.task.replace(**{mix: parts | changed})
+        self.set_task(self.task.replace(**{mix: parts | changed}))
+
+    def set_task(self, task: Task) -> None:
+        """Go on with a task that differs only in its parts' numbers."""
+        self.task = task
+        for group in self._groups:
+            group.take_arguments(task)
         self._core.set_task(_task_json(self.task, self._observation_sizes))
 
     def game_counts(self) -> Array:

@@ -50,6 +50,17 @@ class HookedMatches:
         self.record_bytes = 2 * len(numbers) * record_type(len(self._agents)).itemsize
         self.rng = np.random.default_rng()
 
+    def take_arguments(self, task: Task) -> None:
+        """Give each hook the `kwargs` that it has in `task`. It keeps its memory."""
+        for hooks, parts in (
+            (self._terms, [*task.rewards.values(), *task.success.values()]),
+            (self._ends, task.ends),
+            (self._starts, list(task.starts.values())),
+        ):
+            for index, running in hooks.items():
+                if hook := parts[index].hook(""):
+                    running.use(hook.function)
+
     def measure(self, sizes: list[int]) -> None:
         """Fill in the sizes of the observation hooks, or check them if they are there."""
         state = self._fresh_state(np.arange(len(self._numbers)))

@@ -11,6 +11,7 @@ from optuna.trial import FixedTrial, FrozenTrial
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.installation import shipped_folder
 from rlgym_sb3.common.yaml_file import read_yaml
+from rlgym_sb3.tasks.parameters import parameters_of
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tools.tuning.space import (
     ChoiceDimension,
@@ -183,6 +184,8 @@ class Search:
         value, task = self._value_in(self.current.settings, key), self.current.source
         name, _, item = key.partition(".")
         if value is None and isinstance(task, Task):
+            if name == "task_parameters":
+                return parameters_of(task).get(item)
             parts: Any = {"reward_weights": task.rewards, "start_weights": task.starts}.get(name, {})
             return parts[item].weight if item in parts else dict(task).get(item) if name == "env_kwargs" else None
         return value

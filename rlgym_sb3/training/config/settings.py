@@ -40,7 +40,7 @@ from rlgym_sb3.training.config.values import (
 
 S = TypeVar("S", bound="RunSettings")
 
-MIXES = ("reward_weights", "start_weights", "opponents", "shared_info")
+MIXES = ("reward_weights", "start_weights", "task_parameters", "opponents", "shared_info")
 """The settings that are dicts of schedules."""
 ALTERNATIVES = {
     "half_life": "gamma",
@@ -64,6 +64,13 @@ def _without_nulls(mix: Any) -> Any:
     if isinstance(mix, dict):
         return {name: value for name, value in mix.items() if value is not None}
     return {} if mix is None else mix
+
+
+def _dotted(mix: Any) -> Any:
+    for name, value in mix.items() if isinstance(mix, dict) else ():
+        if name in ("rewards", "starts", "ends"):
+            raise ValueError(f"write each name whole, with dots, as in {name}.LABEL.PARAMETER, not {value!r:.100}")
+    return mix
 
 
 Interval = Annotated[Steps, BeforeValidator(_never_if_negative)]
@@ -175,6 +182,8 @@ class RunSettings(Settings):
     """Weights for these reward terms, in place of the env's own."""
     start_weights: Annotated[dict[str, ScheduledNumber], _WITHOUT_NULLS] = Field(default={})
     """Weights for these starts, in place of the env's own."""
+    task_parameters: Annotated[dict[str, ScheduledReal], _WITHOUT_NULLS, BeforeValidator(_dotted)] = Field(default={})
+    """Take the place of a task's other numbers, such as `team_spirit` or `ends.timeout.seconds`."""
     opponents: Annotated[dict[str, ScheduledFraction], _WITHOUT_NULLS] = Field(default={})
     """The share of the matches that each opponent plays."""
     shared_info: Annotated[dict[str, ScheduledReal], _WITHOUT_NULLS] = Field(default={})
@@ -267,6 +276,10 @@ class RunSettings(Settings):
             mixes = {key: content[key] | mix for key, mix in changes.items() if key in MIXES and isinstance(mix, dict)}
             content = overridden(content, changes | mixes)
             yield self.model_validate(content) if self.stages else self
+
+    def items_of(self, mix: str) -> dict[str, Schedule]:
+        """Those that a dict of schedules has in any stage."""
+        return {name: schedule for stage in self.in_stages() for name, schedule in getattr(stage, mix).items()}
 
     @model_validator(mode="after")
     def _check_alternatives(self: S) -> S:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlgym_sb3.game.control_delays import config_of
 from rlgym_sb3.tasks.files import stored_task
+from rlgym_sb3.tasks.parameters import parameters_of, spelled_out
 from rlgym_sb3.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -16,8 +17,13 @@ WEIGHTS = {"reward_weights": "rewards", "start_weights": "starts"}
 _PARTS = ("transition_engine", "state_mutator", "reward_fn", "termination_cond", "truncation_cond")
 
 
-def summary_of_task(task: Task) -> dict[str, Any]:
-    return {mix: {name: part.weight for name, part in getattr(task, key).items()} for mix, key in WEIGHTS.items()}
+def summary_of_task(task: Task, parameters: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """:param parameters: Those that the run's settings override. The summary has the task's own values for them."""
+    summary = {mix: {name: part.weight for name, part in getattr(task, key).items()} for mix, key in WEIGHTS.items()}
+    if parameters:
+        names = spelled_out(task, parameters)
+        summary["task_parameters"] = {name: value for name, value in parameters_of(task).items() if name in names}
+    return summary
 
 
 def overridden_in(source: object, env_kwargs: Mapping[str, Any]) -> dict[str, Any]:

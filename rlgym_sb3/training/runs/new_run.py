@@ -101,7 +101,7 @@ def plan_new_run(
         settings=settings.stored(),
         task=stored_task(task) if task else None,
         overridden_in_task=overridden_in(named.source, settings.env_kwargs),
-        env_summary=summary_of_task(task) if task else None,
+        env_summary=summary_of_task(task, settings.items_of("task_parameters")) if task else None,
         versions=package_versions(),
     )
     config = RunConfig(record, named.env_id, source, settings, None, warm_start, find_teacher(teacher), notes, carried)

@@ -11,6 +11,7 @@ from rlgym_sb3.common.importing import locate
 from rlgym_sb3.common.installation import package_versions
 from rlgym_sb3.tasks.as_trained import as_trained, brought_up_to_date
 from rlgym_sb3.tasks.files import load_task, names_a_file, stored_task
+from rlgym_sb3.tasks.parameters import TEAM_SPIRIT
 from rlgym_sb3.tasks.registry import is_built_in
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.algorithms import find_algorithm
@@ -63,7 +64,7 @@ def plan_resume(
     config = RunConfig(record.model_copy(update=updates), folder.env_id, source, settings, checkpoint)
     config.previous, config.flags = record, flags
     if isinstance(source, Task):
-        apply_env_summary(config, summary_of_task(source))
+        apply_env_summary(config, summary_of_task(source, settings.items_of("task_parameters")))
     if config.steps < config.end:
         stretch_learning_rate(config, is_budget_new=settings.n_timesteps != before.n_timesteps)
     if checkpoint is None:
@@ -202,7 +203,7 @@ def _source_now(
 
 
 def apply_env_summary(config: RunConfig, summary: dict[str, Any]) -> None:
-    """Notes what the run's env is made of. At a resume, a weight that it has changed or lost is no longer overridden.
+    """Notes what the run's env is made of. At a resume, a number that it has changed or lost is no longer overridden.
 
     :param summary: As `env_summary.py` gives it.
     """
@@ -211,29 +212,34 @@ def apply_env_summary(config: RunConfig, summary: dict[str, Any]) -> None:
         return
     settings, old_summary = config.settings, previous.env_summary or {}
     before = validated(type(settings), Entry("run.yml", settings.brought_up_to_date(previous.settings)), {})
-    for mix in WEIGHTS:
-        for name in _overridden(before, mix).keys() & _overridden(settings, mix).keys():
-            path, weight = f"{mix}.{name}", summary[mix].get(name)
+    for mix in (*WEIGHTS, "task_parameters"):
+        noun = "weight" if mix in WEIGHTS else "value"
+        for name in before.items_of(mix).keys() & settings.items_of(mix).keys():
+            if (mix, name) == ("task_parameters", TEAM_SPIRIT):
+                continue
+            path, weight = f"{mix}.{name}", summary.get(mix, {}).get(name)
             is_edited = weight is not None and weight != old_summary.get(mix, {}).get(name, weight)
             if is_among(path, config.flags):
                 if is_edited:
-                    warnings.warn(f"The env's new weight of {name} has no effect, as a flag sets it.", stacklevel=2)
+                    warnings.warn(f"The env's new {noun} of {name} has no effect, as a flag sets it.", stacklevel=2)
             elif weight is None:
                 settings = _without(settings, path, len(settings.stages))
             elif is_edited and (now := setting_at(config.in_force(settings).stored(), path)) is not None:
                 if now != setting_at(config.in_force(before).stored(), path):
-                    raise UsageError(f"the weight of {name} has been edited both in the env and in {mix}: keep one")
+                    raise UsageError(f"the {noun} of {name} has been edited both in the env and in {mix}: keep one")
                 settings = _without(settings, path, config.stage_in(settings))
+    if TEAM_SPIRIT in (parameters := settings.items_of("task_parameters")):
+        # A term whose team spirit has been edited gets a value of its own, and the others keep the common one.
+        for name, value in summary.get("task_parameters", {}).items():
+            is_edited = value != old_summary.get("task_parameters", {}).get(name, value)
+            if is_edited and name.endswith(TEAM_SPIRIT) and name not in parameters:
+                settings = changed(settings, {f"task_parameters.{name}": value})
     # Changes to a task are listed from the task itself, and changes to the settings from the settings.
     if not isinstance(config.source, Task):
         config.changes += [change for _, change in differences(config.settings.stored(), settings.stored())]
         if config.checkpoint and (run := config.checkpoint.state.run) and run.env_summary:
             config.changes += [change for _, change in differences(run.env_summary, summary, "env.")]
     config.take_settings(settings)
-
-
-def _overridden(settings: AlgorithmSettings, mix: str) -> dict[str, Any]:
-    return {name: value for stage in settings.in_stages() for name, value in getattr(stage, mix).items()}
 
 
 def _without(settings: AlgorithmSettings, path: str, last_stage: int) -> AlgorithmSettings:
