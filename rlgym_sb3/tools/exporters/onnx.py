@@ -1,10 +1,13 @@
 """Traces an agent's policy, with its normalisation, frame stack and recurrent state, as one ONNX graph."""
 
+import copy
 import dataclasses
-import io
 import json
+import logging
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from io import StringIO
 from itertools import islice
 from typing import Any
 
@@ -12,21 +15,26 @@ import numpy as np
 import onnx
 import torch
 from gymnasium import spaces
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor
+from torch.distributions import Distribution
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.policy.distributions import Categorical
+from rlgym_sb3.agents.policy.made_up import made_up_observations
 from rlgym_sb3.agents.policy.preprocessing import name_with_key
 from rlgym_sb3.agents.policy.wrappers import PLAIN
 from rlgym_sb3.agents.runtime.onnx_policy import MASK, NEXT, NOISE, OnnxPolicy
 from rlgym_sb3.backends.buffers import Array, Observations
-from rlgym_sb3.backends.spaces import bounds_of, mask_size
+from rlgym_sb3.backends.spaces import mask_size
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tools.exporters.onnx_reflection import SIDE_INPUTS, Reflection, unreflected_side
 
-_OPSET = 17
+_OPSET = 18
+# For a graph that takes any number of rows.
 _ROWS_TRACED, _ROWS_CHECKED = 2, 3
-_STEPS_CHECKED = 24
+_DECISIONS_CHECKED = 72
 # Where two actions all but tie, rounding may pick either.
 _LEAST_SHARE_ALIKE = 0.9
 
@@ -34,7 +42,7 @@ _LEAST_SHARE_ALIKE = 0.9
 def standalone_graph(agent: Agent) -> bytes:
     """The content of an .onnx file for another program, whose action parser knows nothing of any symmetry."""
     reflection = Reflection.of(agent)
-    model = onnx.load_from_string(_export(_Graph(agent, reflection, takes_noise=False), "the graph"))
+    model = onnx.load_from_string(_export(_Graph(agent, reflection, is_for_a_bot=False), "the graph"))
     facts = {"algo": agent.algo, "steps": agent.steps, "samples": agent.policy.really_samples}
     if game := agent.training_spec.game:
         facts |= {"tick_skip": game.tick_skip, "action_delay": game.action_delay, "symmetric": reflection is not None}
@@ -44,8 +52,8 @@ def standalone_graph(agent: Agent) -> bytes:
 
 
 def bot_graph(agent: Agent) -> bytes:
-    """The graph of an RLBot bot. If the policy has a distribution, it also takes noise and gives a `sampled_action`."""
-    return _export(_Graph(agent, None, takes_noise=True), "the bot")
+    """For one row. If the policy has a distribution, the graph also takes noise and gives a `sampled_action`."""
+    return _export(_Graph(agent, None, is_for_a_bot=True), "the bot")
 
 
 def observation_inputs(observations: Any) -> dict[str, tuple[str, Any]]:
@@ -57,12 +65,15 @@ def observation_inputs(observations: Any) -> dict[str, tuple[str, Any]]:
 class _Graph(torch.nn.Module):
     """A `PolicyModule` with named inputs and outputs. The first axis of each is the rows."""
 
-    def __init__(self, agent: Agent, reflection: Reflection | None, takes_noise: bool) -> None:
+    def __init__(self, agent: Agent, reflection: Reflection | None, is_for_a_bot: bool) -> None:
         super().__init__()
         self.agent = agent
-        self.policy = agent.policy.module()
+        network: Any = copy.copy(agent.policy.network)
+        network._process_sequence = _one_lstm_step
+        self.policy = dataclasses.replace(agent.policy, network=network).module()
+        self.has_one_row = is_for_a_bot
         self._reflection = reflection
-        self._takes_noise = takes_noise and self.policy.has_distribution
+        self._takes_noise = is_for_a_bot and self.policy.has_distribution
         self._input_names: list[str] = []
 
     def inputs(self, observations: Observations, masks: Array | None, n_rows: int) -> dict[str, Array]:
@@ -77,27 +88,47 @@ class _Graph(torch.nn.Module):
         return inputs
 
     def trace(self) -> bytes:
-        example = self.inputs(*next(_random_steps(self.agent, _ROWS_TRACED)), _ROWS_TRACED)
-        inputs = self.policy.as_tensors(example)
-        outputs, stream = self._outputs(inputs), io.BytesIO()
-        inputs |= {name.removeprefix(NEXT): part.clone() for name, part in outputs.items() if name.startswith(NEXT)}
+        n_rows = 1 if self.has_one_row else _ROWS_TRACED
+        inputs = self.policy.as_tensors(self.inputs(*next(_random_steps(self.agent, n_rows)), n_rows))
+        outputs = self._outputs(inputs)
+        memory = {name.removeprefix(NEXT): part for name, part in outputs.items() if name.startswith(NEXT)}
+        inputs |= {name: torch.zeros(part.shape, dtype=part.dtype) for name, part in memory.items()}
         self._input_names = list(inputs)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # The result is checked.
-            # The newer exporter stops at the checks in torch's distributions, and takes several times as long.
-            torch.onnx.export(
-                self.eval(),
-                tuple(inputs.values()),
-                stream,  # type: ignore[arg-type]
-                input_names=self._input_names,
-                output_names=list(outputs),
-                dynamic_axes={name: {0: "rows"} for name in (*inputs, *outputs)},
-                opset_version=_OPSET,
-                dynamo=False,
+        try:
+            program = self._program(list(inputs.values()), list(outputs), follows_branches=False)
+        except torch.onnx.OnnxExporterError as error:
+            if not isinstance(error.__cause__, GuardOnDataDependentSymNode):
+                raise
+            program = self._program(list(inputs.values()), list(outputs), follows_branches=True)
+            warnings.warn(
+                "The network branches on the values of its tensors. The export always takes the branches that it took "
+                "for a made-up observation. That does no harm for an assertion: for a real choice, use torch.where.",
+                stacklevel=1,
             )
-        return stream.getvalue()
+        ClearMetadataAndDocStringPass()(program.model)  # Each node has a traceback, with this machine's paths.
+        content: bytes = program.model_proto.SerializeToString()
+        return content
 
-    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+    def _program(self, inputs: list[Tensor], output_names: list[str], follows_branches: bool) -> Any:
+        def rows_as(axis: Any) -> Any:
+            return None if self.has_one_row else ([{0: axis} for _ in inputs],)
+
+        with _quietly(), _without_checks_of_values():
+            model: Any = self.eval()
+            if follows_branches:
+                model = torch.export.draft_export(model, (inputs,), dynamic_shapes=rows_as(torch.export.Dim.DYNAMIC))
+            return torch.onnx.export(
+                model,
+                (inputs,),
+                input_names=self._input_names,
+                output_names=output_names,
+                dynamic_shapes=rows_as("rows"),
+                opset_version=_OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+
+    def forward(self, tensors: list[Tensor]) -> tuple[Tensor, ...]:
         return tuple(self._outputs(dict(zip(self._input_names, tensors, strict=True))).values())
 
     def _outputs(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -114,17 +145,53 @@ class _Graph(torch.nn.Module):
         return outputs | {NEXT + name: part for name, part in output.memory.items()}
 
 
+def _one_lstm_step(
+    features: Tensor, states: tuple[Tensor, Tensor], _episode_starts: Tensor, lstm: torch.nn.LSTM
+) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    """In place of sb3-contrib's `_process_sequence`, which branches on the episode starts. A graph has none."""
+    outputs, states = lstm(features[None], states)
+    return outputs[0], states
+
+
+@contextmanager
+def _without_checks_of_values() -> Iterator[None]:
+    """torch's distributions branch on their parameters to check them, which a graph cannot."""
+    before = Distribution._validate_args
+    Distribution.set_default_validate_args(False)
+    try:
+        yield
+    finally:
+        Distribution.set_default_validate_args(before)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns, logs and prints of matters that only its authors can act on. Its result is checked."""
+    before = logging.root.manager.disable
+    logging.disable()
+    try:
+        with warnings.catch_warnings(), redirect_stderr(StringIO()):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)
+
+
 def _export(graph: _Graph, subject: str) -> bytes:
     """Traces the graph, and makes sure that onnxruntime then chooses as the agent does through a made-up episode."""
-    steps = list(islice(_random_steps(graph.agent, _ROWS_CHECKED), _STEPS_CHECKED))
+    n_rows = 1 if graph.has_one_row else _ROWS_CHECKED
+    steps = list(islice(_random_steps(graph.agent, n_rows), _DECISIONS_CHECKED // n_rows))
     try:
         content = graph.trace()
-        exported = OnnxPolicy(content, _ROWS_CHECKED)
-        found = np.concatenate([exported.step(graph.inputs(*step, _ROWS_CHECKED))["action"] for step in steps])
+        exported = OnnxPolicy(content, n_rows)
+        found = np.concatenate([exported.step(graph.inputs(*step, n_rows))["action"] for step in steps])
     except Exception as error:
-        raise UsageError(f"ONNX cannot hold its network: {type(error).__name__}: {error!s:.500}") from error
-    runner = dataclasses.replace(graph.agent.policy, samples=False).in_play(_ROWS_CHECKED, np.random.default_rng(0))
-    expected = np.concatenate([runner.act(np.arange(_ROWS_CHECKED), *step) for step in steps])
+        cause: BaseException = error
+        while isinstance(cause, torch.onnx.OnnxExporterError) and cause.__cause__:  # Those only advise on bug reports.
+            cause = cause.__cause__
+        raise UsageError(f"ONNX cannot hold its network: {type(cause).__name__}: {cause!s:.500}") from error
+    runner = dataclasses.replace(graph.agent.policy, samples=False).in_play(n_rows, np.random.default_rng(0))
+    expected = np.concatenate([runner.act(np.arange(n_rows), *step) for step in steps])
     if found.shape != expected.shape or _share_alike(found, expected) < _LEAST_SHARE_ALIKE:
         raise UsageError(
             f"{subject} does not choose the actions that the agent does, as its policy has code of its own"
@@ -139,17 +206,8 @@ def _share_alike(found: Array, expected: Array) -> float:
 def _random_steps(agent: Agent, n_rows: int) -> Iterator[tuple[Observations, Array | None]]:
     """Made-up observations, with masks if the policy takes them."""
     rng, (space, actions) = np.random.default_rng(0), agent.training_spec.spaces
-
-    def rows(part: spaces.Space[Any]) -> Array:
-        (low, high), shape = bounds_of(part), (n_rows, *(part.shape or ()))
-        if np.issubdtype(part.dtype, np.floating):
-            return np.asarray(rng.normal(size=shape).clip(low, high), part.dtype)
-        return rng.integers(low, np.asarray(high, np.int64) + 1, shape).astype(part.dtype)
-
     while True:
-        observations = (
-            {key: rows(part) for key, part in space.items()} if isinstance(space, spaces.Dict) else rows(space)
-        )
+        observations = made_up_observations(space, n_rows, rng)
         masks = None
         if agent.policy.is_masked:  # Of any two choices in a row, one is allowed.
             masks = (np.arange(mask_size(actions)) + rng.integers(2, size=(n_rows, 1))) % 2 == 0
