@@ -18,11 +18,13 @@ from tests.tools.exporters.game import play, serving
 
 DECISIONS = 500
 TICK_SKIP = 8
+# The bot has no critic, so all five million weights are on the way to the action.
+LARGE = {"net_arch": {"shared": [1024] * 3, "pi": [1024] * 3, "vf": [64]}, "layer_norm": True, "ortho_init": False}
 
 
-def milliseconds(folder: Path, team_size: int) -> Any:
+def milliseconds(folder: Path, team_size: int, design: dict[str, Any]) -> Any:
     """Of each decision."""
-    agent = save_untrained(folder, f"Soccar{team_size}v{team_size}-v0")
+    agent = save_untrained(folder, f"Soccar{team_size}v{team_size}-v0", **design)
     played = play(load_agent(agent), RocketSimEngine(), DECISIONS, 0, team_size)
     with serving(subprocess.list2cmdline([sys.executable, "bot.py"]), export(agent, folder / "bot"), 0, 0) as server:
         server.kick_off(played)
@@ -32,11 +34,13 @@ def milliseconds(folder: Path, team_size: int) -> Any:
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     targets = []
-    for team_size in (1, 3):
-        with tempfile.TemporaryDirectory() as folder:
-            median, slow = np.quantile(milliseconds(Path(folder), team_size), [0.5, 0.99])
-        print(f"{team_size}v{team_size}: median {median:.2f} ms, 99th percentile {slow:.2f} ms")
-        targets.append(Target(f"{team_size}v{team_size}: milliseconds to decide", median, "<", 2))
+    for network, design, limit in (("256x3", {}, 2), ("5M weights", LARGE, 4)):
+        for team_size in (1, 3):
+            with tempfile.TemporaryDirectory() as folder:
+                median, slow = np.quantile(milliseconds(Path(folder), team_size, design), [0.5, 0.99])
+            name = f"{network}, {team_size}v{team_size}"
+            print(f"{name}: median {median:.2f} ms, 99th percentile {slow:.2f} ms")
+            targets.append(Target(f"{name}: milliseconds to decide", median, "<", limit))
     judge(*targets)
 
 

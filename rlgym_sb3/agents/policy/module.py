@@ -20,6 +20,7 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from torch import Tensor
 
 from rlgym_sb3.agents.policy.distributions import distribution_over
+from rlgym_sb3.agents.policy.networks import MaskableMlpPolicy, MlpPolicy
 from rlgym_sb3.agents.policy.preprocessing import Memory, Preprocessor
 from rlgym_sb3.agents.policy.wrappers import PLAIN, PreprocessingStage, Statistics
 from rlgym_sb3.backends.buffers import Array, Observations
@@ -253,14 +254,17 @@ def _numpy(tensor: Tensor) -> Array:
 def _plain_categorical_layers(network: Any) -> list[Callable[[Tensor], Tensor]]:
     """The layers from a flat observation to the logits, or none if the policy has more to it than those."""
     is_plain = (
-        type(network) in (ActorCriticPolicy, MaskableActorCriticPolicy)
+        type(network) in (ActorCriticPolicy, MaskableActorCriticPolicy, MlpPolicy, MaskableMlpPolicy)
         and type(network.features_extractor) is FlattenExtractor
         and isinstance(network.action_space, spaces.Discrete | spaces.MultiDiscrete)
         and isinstance(network.observation_space, spaces.Box)
         and len(network.observation_space.shape) == 1
     )
+    if not is_plain:
+        return []
+    hidden = [*getattr(network.mlp_extractor, "shared_net", ()), *network.mlp_extractor.policy_net]
     # For a few rows, looking for a hidden layer's hooks takes as long as running it.
-    return [*(layer.forward for layer in network.mlp_extractor.policy_net), network.action_net] if is_plain else []
+    return [*(layer.forward for layer in hidden), network.action_net]
 
 
 def _chooses_with_users_code(network: BasePolicy) -> bool:

@@ -13,6 +13,7 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common import torch_layers
 from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
 
+from rlgym_sb3.agents.policy.networks import EXTENDED_POLICIES
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.random_state import callers_streams_kept
 
@@ -28,6 +29,7 @@ def _stock_classes() -> dict[str, type]:
     for module in (torch.nn.modules.activation, torch_layers):
         own = {name: value for name, value in vars(module).items() if isinstance(value, type)}
         classes.update({name: value for name, value in own.items() if value.__module__ == module.__name__})
+    classes |= {f"rlgym_sb3.{policy.__name__}": policy for policy in EXTENDED_POLICIES.values()}
     return classes | {"Identity": torch.nn.Identity}
 
 
@@ -75,8 +77,10 @@ class PolicySpec:
         """On the CPU, which is quicker than a GPU for a few cars."""
         kwargs, has_optimizer = dict(self.kwargs), not issubclass(self.policy_class, ARSPolicy)
         schedules = [lambda _: 0.0] if has_optimizer else []
-        if has_optimizer and self.policy_class.__module__.startswith(("stable_baselines3.", "sb3_contrib.")):
+        if has_optimizer and self.policy_class in STOCK_CLASSES.values():
             kwargs["optimizer_class"] = lambda *_, **__: None  # The first real one takes a second to import.
+            if issubclass(self.policy_class, ActorCriticPolicy | MaskableActorCriticPolicy):
+                kwargs["ortho_init"] = False  # It is slow for wide layers, and the weights are replaced.
         with callers_streams_kept(), torch.random.fork_rng(devices=[]):
             policy = self.policy_class(self.observation_space, self.action_space, *schedules, **kwargs)
         policy.load_state_dict(weights)

@@ -24,6 +24,7 @@ from rlgym_sb3.algorithms.ppo.forward import Decision, PolicyForward, Precision,
 from rlgym_sb3.algorithms.ppo.gradient import METRICS, Gradient, PPOLoss, ProcessGroup
 from rlgym_sb3.algorithms.ppo.minibatches import Minibatch, Samples
 from rlgym_sb3.algorithms.ppo.optimizer_step import CriticSettings, OptimizerStep
+from rlgym_sb3.algorithms.ppo.policy_choice import choose_policy, keep_entities_unnormalized, warn_of_ignored_layers
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.validation import whole_number
@@ -55,6 +56,7 @@ class _FastPPO(OnPolicyAlgorithm):
         micro_batch_size: int | None = None,
         precision: Precision = "float32",
         precondition: bool = False,
+        _init_setup_model: bool = True,
         **kwargs: Any,
     ) -> None:
         self.critic_learning_rate = critic_learning_rate
@@ -63,7 +65,17 @@ class _FastPPO(OnPolicyAlgorithm):
         self.micro_batch_size = micro_batch_size
         self.precision = precision
         self.precondition = precondition
-        super().__init__(*args, **kwargs)
+        super().__init__(*args, _init_setup_model=False, **kwargs)  # type: ignore[misc]
+        # Not in `_setup_model`, as a saved model keeps the class that it was trained with.
+        self.policy_class, self.policy_kwargs = choose_policy(self.policy_class, self.policy_kwargs, self.env)
+        if _init_setup_model:
+            self._setup_model()
+            warn_of_ignored_layers(self.policy)
+
+    @property
+    def slow_path_reason(self) -> str | None:
+        """Why this model's policy misses some of the optimisations, or None if it gets all that its device has."""
+        return fastest_forward(self.policy, self.precision).slow_path_reason
 
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int, use_masking: bool = False
@@ -223,6 +235,7 @@ class _FastPPO(OnPolicyAlgorithm):
                 "For another, set precondition to false, and the learning_rate to about a third."
             )
         fastest_forward(self.policy, self.precision)
+        keep_entities_unnormalized(self.policy, self.env)
         self._forget_rollouts()
 
     def _setup_learn(
@@ -230,6 +243,7 @@ class _FastPPO(OnPolicyAlgorithm):
     ) -> Any:
         if reset_num_timesteps or self._last_obs is None:
             self._forget_rollouts()
+        keep_entities_unnormalized(self.policy, self.env)  # The env may be another by now.
         return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args, **kwargs)
 
     def _forget_rollouts(self) -> None:
@@ -270,7 +284,8 @@ def _is_plain_adam(optimizer: torch.optim.Optimizer) -> bool:
 class PPO(_FastPPO, stable_baselines3.PPO):
     """This is SB3's PPO, made fast, with the same arguments and mathematics.
 
-    Stock SB3 loads its files without this package. It takes these further arguments.
+    Its `policy_kwargs` also take `layer_norm`, `residual`, `attention`, `entities`, and `shared` layers in `net_arch`.
+    Unless a model uses one of those, stock SB3 loads its file without this package. It takes these further arguments.
 
     :param critic_learning_rate: The learning rate of the critic, as a number or a schedule. If it is given,
         `learning_rate` applies only to the actor and to the layers that the two share.

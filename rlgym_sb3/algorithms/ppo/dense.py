@@ -5,11 +5,13 @@ torch also carries, uses whatever the processor has. torch's compiler reaches it
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 _HAS_ONEDNN = (
     torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
@@ -23,6 +25,7 @@ PREFERS_ONEDNN = _HAS_ONEDNN and torch.backends.cpu.get_cpu_capability() == "AVX
 _LEAST_PRODUCTS = 1 << 21
 _LEAST_WIDTH = 16
 _FUSED: dict[type, str] = {nn.ReLU: "relu", nn.Tanh: "tanh"}
+_IN_PLACE: dict[type, Callable[[Tensor], Tensor]] = {nn.ReLU: torch.relu_, nn.Tanh: torch.tanh_}
 
 
 def run_layers(layers: Iterable[nn.Module], inputs: Tensor) -> Tensor:
@@ -31,14 +34,35 @@ def run_layers(layers: Iterable[nn.Module], inputs: Tensor) -> Tensor:
     may_fuse = PREFERS_ONEDNN and len(remaining) > 1 and not _could_hide_a_nan(inputs)
     while remaining:
         layer = remaining.pop(0)
-        if not _suits_onednn(layer, inputs):
-            inputs = layer(inputs)
-            continue
-        activation = "none"
-        if may_fuse and remaining and type(remaining[0]) in _FUSED and not is_hooked(remaining[0]):
-            activation = _FUSED[type(remaining.pop(0))]
-        inputs = _Dense.apply(inputs, layer.weight, layer.bias, activation)
+        # The gradients of these two do not need their outputs, and nobody else has seen those.
+        is_open = type(layer) in (nn.Linear, nn.LayerNorm) and not is_hooked(layer)
+        activation = type(remaining[0]) if is_open and remaining and not is_hooked(remaining[0]) else None
+        if is_open and type(layer) is nn.Linear and _suits_onednn(inputs, layer.weight, layer.bias):
+            if may_fuse and activation in _FUSED:
+                inputs = _dense(inputs, layer.weight, layer.bias, _FUSED[type(remaining.pop(0))])
+                continue
+            inputs = _dense(inputs, layer.weight, layer.bias, "none")
+        else:
+            with linear_layers_in_onednn(bool(layer._modules)):
+                inputs = layer(inputs)
+        if activation in _IN_PLACE:
+            inputs = _IN_PLACE[type(remaining.pop(0))](inputs)
     return inputs
+
+
+def linear_layers_in_onednn(is_wanted: bool) -> AbstractContextManager[Any]:
+    """Reaches the Linear layers within any module that this thread calls, at a small cost for every operation."""
+    return _LinearInOneDnn() if is_wanted and PREFERS_ONEDNN else nullcontext()
+
+
+class _LinearInOneDnn(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is nn.functional.linear and len(args) == 3 and not torch.compiler.is_compiling():
+            inputs, weight, bias = args
+            if _suits_onednn(inputs, weight, bias):
+                dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else inputs.dtype
+                return _dense(inputs.to(dtype), weight, bias, "none")
+        return func(*args, **(kwargs or {}))
 
 
 def _could_hide_a_nan(inputs: Tensor) -> bool:
@@ -46,18 +70,22 @@ def _could_hide_a_nan(inputs: Tensor) -> bool:
     return inputs.is_cpu and not torch.is_grad_enabled() and not math.isfinite(inputs.sum())
 
 
-def _suits_onednn(layer: nn.Module, inputs: Tensor) -> bool:
+def _suits_onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
     return (
         PREFERS_ONEDNN
-        and type(layer) is nn.Linear
         and inputs.is_cpu
-        and inputs.dim() == 2
-        and layer.bias is not None
-        and layer.out_features >= _LEAST_WIDTH
-        and inputs.numel() * layer.out_features >= _LEAST_PRODUCTS
-        and not is_hooked(layer)
+        and weight.dtype == torch.float32
+        and inputs.dim() >= 2
+        and bias is not None
+        and len(weight) >= _LEAST_WIDTH
+        and inputs.numel() * len(weight) >= _LEAST_PRODUCTS
         and bool(torch.backends.mkldnn.enabled)
     )
+
+
+def _dense(inputs: Tensor, weight: Tensor, bias: Tensor, activation: str) -> Tensor:
+    outputs: Tensor = _Dense.apply(inputs.flatten(0, -2), weight, bias, activation)
+    return outputs if inputs.dim() == 2 else outputs.view(*inputs.shape[:-1], -1)
 
 
 def is_hooked(layer: nn.Module) -> bool:

@@ -5,21 +5,25 @@ Each class here is faster than the one before it, and fits fewer policies. `fast
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor
+from stable_baselines3.common.torch_layers import MlpExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import Tensor, nn
 
+from rlgym_sb3.agents.policy.networks import TrunkAndHeads
 from rlgym_sb3.algorithms.ppo.categorical import Categoricals
-from rlgym_sb3.algorithms.ppo.dense import is_hooked, run_layers
+from rlgym_sb3.algorithms.ppo.dense import is_hooked, linear_layers_in_onednn, run_layers
+from rlgym_sb3.algorithms.ppo.splitting import obstacle_to_splitting
 from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool, thread_pool_size
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
@@ -27,11 +31,6 @@ from rlgym_sb3.common.errors import UsageError
 Precision = Literal["float32", "bfloat16"]
 
 _BYPASSED_METHODS = ("forward", "evaluate_actions", "_get_action_dist_from_latent", "extract_features")
-# These treat each sample by itself, and keep no state.
-_PLAIN_LAYERS = (
-    *(FlattenExtractor, MlpExtractor, nn.Sequential, nn.Flatten, nn.Linear, nn.LayerNorm),
-    *(nn.ReLU, nn.Tanh, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Mish),
-)
 # A layer's outputs for one chunk of a batch then stay in the processor's cache.
 _OUTPUTS_IN_CACHE = 1 << 19
 _LEAST_CHUNK_SIZE = 1024
@@ -53,10 +52,14 @@ class Chunking(NamedTuple):
 
 
 class PolicyForward:
-    """Calls the policy's own methods, which suits any policy."""
+    """Calls the policy's own methods, which suits any policy.
 
-    def __init__(self, policy: Any) -> None:
+    :param slow_path_reason: What keeps the policy from the fastest class that its device has.
+    """
+
+    def __init__(self, policy: Any, slow_path_reason: str | None) -> None:
         self._policy = policy
+        self.slow_path_reason = slow_path_reason
 
     def chunking(self, count: int, micro_batch_size: int | None) -> Chunking:
         return Chunking(math.ceil(count / (micro_batch_size or count)))
@@ -80,11 +83,17 @@ class PolicyForward:
 class DirectForward(PolicyForward):
     """Does what SB3's methods do, with the policy's own modules. The last layers are always in float32."""
 
-    def __init__(self, policy: Any, dtype: torch.dtype) -> None:
-        super().__init__(policy)
+    def __init__(self, policy: Any, dtype: torch.dtype, slow_path_reason: str | None = None) -> None:
+        super().__init__(policy, slow_path_reason)
         self._dtype = dtype
         self._categoricals = _categoricals_of(policy)
-        self._has_stock_layout = type(policy.mlp_extractor) is MlpExtractor and not is_hooked(policy.mlp_extractor)
+        networks = policy.mlp_extractor
+        self._has_heads = type(networks) in (MlpExtractor, TrunkAndHeads) and not is_hooked(networks)
+        self._actor_layers = _layers_of(networks.policy_net) if self._has_heads else []
+        self._critic_layers = _layers_of(networks.value_net) if self._has_heads else []
+        self._shared_layers = _layers_of(networks.shared_net) if type(networks) is TrunkAndHeads else []
+        extractors = policy.features_extractor, policy.pi_features_extractor, policy.vf_features_extractor
+        self._extractors_have_weights = any(list(extractor.parameters()) for extractor in extractors)
 
     def act(self, observations: PyTorchObs, masks: Array | None) -> Decision:
         latent, values = self._latent_and_values(observations)
@@ -110,22 +119,33 @@ class DirectForward(PolicyForward):
         return values, distribution.log_prob(actions), distribution.entropy()
 
     def _latent_and_values(self, observations: PyTorchObs) -> tuple[Tensor, Tensor]:
+        actor_features, critic_features = self._trunk(observations)
+        return self._head(self._actor_layers, actor_features), self._values(critic_features)
+
+    def _trunk(self, observations: PyTorchObs) -> tuple[Tensor, Tensor]:
+        """The inputs of the actor's own layers and of the critic's. Of a user's `mlp_extractor`, all is trunk."""
         policy, networks = self._policy, self._policy.mlp_extractor
         with self._autocast():
-            features = policy.extract_features(observations)
-            actor_features, critic_features = (features, features) if policy.share_features_extractor else features
-            if self._has_stock_layout:
-                actor = self._run(networks.policy_net, actor_features)
-                critic = self._run(networks.value_net, critic_features)
-            elif policy.share_features_extractor:
-                actor, critic = networks(features)
-            else:
-                actor, critic = networks.forward_actor(actor_features), networks.forward_critic(critic_features)
-        return actor.float(), policy.value_net(critic.float())
+            with linear_layers_in_onednn(self._extractors_have_weights or not self._has_heads):
+                features = policy.extract_features(observations)
+                if not self._has_heads:
+                    if policy.share_features_extractor:
+                        return cast(tuple[Tensor, Tensor], networks(features))
+                    return networks.forward_actor(features[0]), networks.forward_critic(features[1])
+            if policy.share_features_extractor:
+                return (shared := self._run(self._shared_layers, features)), shared
+            return self._run(self._shared_layers, features[0]), self._run(self._shared_layers, features[1])
 
-    def _run(self, network: nn.Module, features: Tensor) -> Tensor:
-        layers = list(network) if type(network) is nn.Sequential and not is_hooked(network) else [network]
-        return run_layers(layers, features.to(self._dtype))
+    def _head(self, layers: list[nn.Module], features: Tensor) -> Tensor:
+        with self._autocast():
+            return self._run(layers, features).float()
+
+    def _run(self, layers: list[nn.Module], features: Tensor) -> Tensor:
+        return run_layers(layers, features.to(self._dtype)) if layers else features
+
+    def _values(self, features: Tensor) -> Tensor:
+        values: Tensor = self._policy.value_net(self._head(self._critic_layers, features))
+        return values
 
     def _logits(self, latent: Tensor) -> Tensor:
         return run_layers([self._policy.action_net], latent)
@@ -143,24 +163,14 @@ class DirectForward(PolicyForward):
 class ChunkedForward(DirectForward):
     """Takes a batch through the networks a chunk at a time, on the thread pool.
 
-    It is for plain layers and discrete actions on a CPU, where splitting a batch cannot change the result.
+    It is for discrete actions on a CPU, and for layers with which splitting a batch cannot change the result.
     """
 
     _categoricals: Categoricals
 
-    @staticmethod
-    def supports(policy: Any) -> bool:
-        layers = [layer for layer in policy.modules() if layer is not policy]
-        is_plain = all(type(layer) in _PLAIN_LAYERS and not is_hooked(layer) for layer in layers)
-        # A hook on a gradient would see each chunk's, and not the batch's.
-        is_watched = any(
-            parameter._backward_hooks or parameter._post_accumulate_grad_hooks for parameter in policy.parameters()
-        )
-        return is_plain and not is_watched and policy.device.type == "cpu" and _categoricals_of(policy) is not None
-
     def __init__(self, policy: Any, dtype: torch.dtype) -> None:
         super().__init__(policy, dtype)
-        widest = max(layer.out_features for layer in policy.modules() if isinstance(layer, nn.Linear))
+        widest = max((layer.out_features for layer in policy.modules() if isinstance(layer, nn.Linear)), default=1)
         self._best_chunk_size = max(_LEAST_CHUNK_SIZE, _OUTPUTS_IN_CACHE // widest)
         self._n_weights = sum(parameter.numel() for parameter in policy.parameters())
 
@@ -176,31 +186,32 @@ class ChunkedForward(DirectForward):
 
     def act(self, observations: PyTorchObs, masks: Array | None) -> Decision:
         """The critic is left to work while the env steps, so it fills the gaps in which a core would wait."""
-        assert isinstance(observations, Tensor)
-        n_chunks, is_parallel = self.chunking(len(observations), None)
+        n_rows = len(next(iter(observations.values())) if isinstance(observations, dict) else observations)
+        n_chunks, is_parallel = self.chunking(n_rows, None)
         if not is_parallel:
             return super().act(observations, masks)
-        features = self._policy.extract_features(observations)
-        actor_features, critic_features = (features, features) if self._policy.share_features_extractor else features
         allowed = [None] * n_chunks if masks is None else torch.as_tensor(masks).tensor_split(n_chunks)
-        uniform = self._categoricals.uniform_noise(len(observations)).tensor_split(n_chunks)
-        sampled = thread_pool().map(self._sample, actor_features.tensor_split(n_chunks), allowed, uniform)
-        values = thread_pool().map(self._values, critic_features.tensor_split(n_chunks))
-        actions, log_probs = map(torch.cat, zip(*sampled, strict=True))
-        actions = actions.reshape(-1, *self._policy.action_space.shape)
-        return Decision(actions, log_probs, lambda: torch.cat([*values]))
+        uniform, pool = self._categoricals.uniform_noise(n_rows).tensor_split(n_chunks), thread_pool()
+        chunks = pool.map(partial(self._act_on_chunk, pool), _split(observations, n_chunks), allowed, uniform)
+        actions, log_probs, values = zip(*chunks, strict=True)
+        return Decision(
+            torch.cat(actions).reshape(-1, *self._policy.action_space.shape),
+            torch.cat(log_probs),
+            lambda: torch.cat([chunk.result() for chunk in values]),
+        )
 
-    def _sample(self, features: Tensor, masks: Tensor | None, uniform: Tensor) -> tuple[Tensor, Tensor]:
-        with torch.no_grad():
-            return self._categoricals.sample(self._logits(self._latent("policy_net", features)), masks, uniform)
+    @torch.no_grad()
+    def _act_on_chunk(
+        self, pool: Executor, observations: PyTorchObs, masks: Tensor | None, uniform: Tensor
+    ) -> tuple[Tensor, Tensor, Future[Tensor]]:
+        actor_features, critic_features = self._trunk(observations)
+        logits = self._logits(self._head(self._actor_layers, actor_features))
+        actions, log_probs = self._categoricals.sample(logits, masks, uniform)
+        return actions, log_probs, pool.submit(self._values_without_gradients, critic_features)
 
-    def _values(self, features: Tensor) -> Tensor:
-        with torch.no_grad():
-            return run_layers([self._policy.value_net], self._latent("value_net", features))
-
-    def _latent(self, network: str, features: Tensor) -> Tensor:
-        with self._autocast():
-            return self._run(getattr(self._policy.mlp_extractor, network), features).float()
+    @torch.no_grad()
+    def _values_without_gradients(self, features: Tensor) -> Tensor:
+        return self._values(features)
 
 
 def fastest_forward(policy: Any, precision: Precision) -> PolicyForward:
@@ -208,14 +219,31 @@ def fastest_forward(policy: Any, precision: Precision) -> PolicyForward:
     stock = MaskableActorCriticPolicy if isinstance(policy, MaskableActorCriticPolicy) else ActorCriticPolicy
     overridden = [name for name in _BYPASSED_METHODS if _function_of(policy, name) is not getattr(stock, name)]
     if overridden or is_hooked(policy):
+        cause = f"its own {overridden[0]}()" if overridden else "a hook"
         if precision != "float32":
-            cause = f"its own {overridden[0]}()" if overridden else "a hook"
             raise UsageError(f"precision must be float32 for {type(policy).__name__}, which has {cause}")
-        return PolicyForward(policy)
+        return PolicyForward(policy, f"the policy has {cause}")
     if precision == "bfloat16" and not has_bfloat16(policy.device):
         warnings.warn(f"This {policy.device.type} has no bfloat16 arithmetic, so float32 is used.", stacklevel=2)
         precision = "float32"
-    return (ChunkedForward if ChunkedForward.supports(policy) else DirectForward)(policy, getattr(torch, precision))
+    dtype = getattr(torch, precision)
+    if _categoricals_of(policy) is None:
+        return DirectForward(policy, dtype, "its actions do not come from SB3's categorical distributions")
+    if policy.device.type != "cpu":
+        return DirectForward(policy, dtype)
+    obstacle = obstacle_to_splitting(policy)
+    return DirectForward(policy, dtype, obstacle) if obstacle else ChunkedForward(policy, dtype)
+
+
+def _layers_of(network: nn.Module) -> list[nn.Module]:
+    return list(network) if type(network) is nn.Sequential and not is_hooked(network) else [network]
+
+
+def _split(observations: PyTorchObs, n_chunks: int) -> Sequence[PyTorchObs]:
+    if isinstance(observations, Tensor):
+        return observations.tensor_split(n_chunks)
+    chunks = zip(*(part.tensor_split(n_chunks) for part in observations.values()), strict=True)
+    return [dict(zip(observations, chunk, strict=True)) for chunk in chunks]
 
 
 def _function_of(owner: object, name: str) -> Any:

@@ -18,6 +18,9 @@ NUMBERS = spaces.Box(-3, 3, (20,))
 CHOICE = spaces.Discrete(18)
 ROWS, STEPS = 4, 24
 SMALL = {"n_steps": STEPS, "batch_size": 40, "n_epochs": 2, "ent_coef": 0.05, "learning_rate": 3e-3, "device": "cpu"}
+TRUNK = {"net_arch": {"shared": [32, 24], "pi": [16], "vf": [24, 16]}, "layer_norm": True}
+RESIDUAL = {"net_arch": {"shared": [16, 16], "pi": [16], "vf": [24]}, "residual": True}
+ATTENTION = {"attention": {"width": 16, "heads": 2, "layers": 2}, "entities": {"start": 3, "count": 4, "width": 4}}
 OURS_ALONE = ("micro_batch_size", "n_rollouts", "precision", "critic_learning_rate", "critic_max_grad_norm")
 
 

@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from torch import nn
 
+from rlgym_sb3.agents.policy.layers import ResidualBlock
 from rlgym_sb3.algorithms.ppo import dense
 
 
@@ -38,3 +39,16 @@ def test_onednn_is_used_where_it_is_preferred_unless_it_is_turned_off(monkeypatc
         assert not is_used()
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     assert not is_used()
+
+
+def test_onednn_reaches_the_linear_layers_within_any_module():
+    torch.manual_seed(0)
+    block, inputs = ResidualBlock(16, nn.ReLU), torch.randn(5, 3, 16, requires_grad=True)
+    with torch.profiler.profile() as profile:
+        found = dense.run_layers([block], inputs)
+    assert sum(event.name == "_Dense" for event in profile.events()) == 2 * torch.backends.mkldnn.is_available()
+    results = [
+        (outputs, torch.autograd.grad(outputs.square().sum(), [inputs, *block.parameters()]))
+        for outputs in (found, block(inputs))
+    ]
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)

@@ -15,7 +15,20 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rlgym_sb3 import PPO, Task
-from tests.algorithms.ppo.models import SMALL, build, collect, collect_alike, noise, pair, update, weights
+from rlgym_sb3.agents.policy.networks import MaskableMlpPolicy, MlpPolicy
+from tests.algorithms.ppo.models import (
+    ATTENTION,
+    RESIDUAL,
+    SMALL,
+    TRUNK,
+    build,
+    collect,
+    collect_alike,
+    noise,
+    pair,
+    update,
+    weights,
+)
 
 CONTROLS = spaces.Box(-1, 1, (3,))
 CHOICES = spaces.MultiDiscrete([3, 17, 2])
@@ -75,6 +88,15 @@ CASES = {
     },
     "shared extractor": {"policy_kwargs": {"features_extractor_class": Embedding}},
     "two extractors": {"policy_kwargs": {"features_extractor_class": Embedding, "share_features_extractor": False}},
+    "trunk": {"policy": MlpPolicy, "policy_kwargs": TRUNK},
+    "trunk and masks": {"policy": MaskableMlpPolicy, "policy_kwargs": TRUNK, "is_masked": True},
+    "trunk and controls": {"policy": MlpPolicy, "policy_kwargs": TRUNK, "actions": CONTROLS},
+    "trunk after two extractors": {
+        "policy": MlpPolicy,
+        "policy_kwargs": TRUNK | {"features_extractor_class": Embedding, "share_features_extractor": False},
+    },
+    "residual": {"policy": MlpPolicy, "policy_kwargs": RESIDUAL},
+    "attention": {"policy": MaskableMlpPolicy, "policy_kwargs": ATTENTION, "is_masked": True},
     "own policy": {"policy": Cooled, "learning_rate": 1e-4},
     "own buffer": {"rollout_buffer_class": Halved},
 }
@@ -106,10 +128,16 @@ def test_two_rollouts_and_updates(case, micro_batch_size):
 @pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
 @pytest.mark.usefixtures("three_threads")
 @pytest.mark.parametrize(
-    ("case", "micro_batch_size"), [("relu", None), ("multi-discrete masks", 7), ("discrete observations", 2)]
+    ("case", "micro_batch_size"),
+    [
+        *[("relu", None), ("multi-discrete masks", 7), ("discrete observations", 2), ("dicts and masks", None)],
+        *[("trunk and masks", None), ("residual", None), ("attention", None), ("two extractors", None)],
+    ],
 )
 def test_on_several_threads(case, micro_batch_size):
-    assert_alike(*pair(**CASES[case], micro_batch_size=micro_batch_size))
+    ours, stock = pair(**CASES[case], micro_batch_size=micro_batch_size)
+    assert ours.slow_path_reason is None
+    assert_alike(ours, stock)
 
 
 def own_extractor_for_the_critic(policy):

@@ -11,7 +11,9 @@ from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+from torch import nn
 
+import rlgym_sb3
 from rlgym_sb3 import Task, save_agent
 from rlgym_sb3.agents.runtime.agent import ExportedAgent
 from rlgym_sb3.backends.buffers import map_arrays
@@ -152,15 +154,52 @@ def test_a_bot_samples_from_the_models_distribution(make, bot_of, algorithm, kin
         np.testing.assert_allclose((ours <= edge).mean(axis=0), (theirs <= edge).mean(axis=0), atol=0.035)
 
 
-@pytest.mark.parametrize("name", [*LAYERS, "GELU tanh"])
-def test_each_layer_is_torchs(make, bot_of, name):
-    kind, arguments = getattr(torch.nn, name.split()[0]), {"LayerNorm": [16], "GELU tanh": ["tanh"]}.get(name, [])
-    model = lively(make(Task(action="continuous"), 1), policy_kwargs={"activation_fn": lambda: kind(*arguments)})
-    model.policy.action_net.weight.data /= 20
+def test_each_layer_is_torchs(make, bot_of):
+    def all_side_by_side():
+        layers = [getattr(nn, name)(*[16] * (name == "LayerNorm")) for name in LAYERS]
+        return Sum([*layers, nn.GELU("tanh")])
+
+    model = lively(make(Task(action="continuous"), 1), policy_kwargs={"activation_fn": all_side_by_side})
+    model.policy.action_net.weight.data /= 200
     features = 3 * np.random.default_rng(0).standard_normal(92, np.float32)
-    np.testing.assert_allclose(
-        bot_of(model).act(features, None), model.predict(features, deterministic=True)[0], atol=1e-5
-    )
+    expected = model.predict(features, deterministic=True)[0]
+    assert abs(expected).max() < 1
+    np.testing.assert_allclose(bot_of(model).act(features, None), expected, atol=2e-6)
+
+
+class Sum(nn.ModuleList):
+    def forward(self, inputs):
+        return sum(layer(inputs) for layer in self)
+
+
+class CarAttention(nn.Module):
+    """torch's own attention, with a padding mask, after a Linear layer over the cars of DefaultObs."""
+
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.attention = nn.Linear(20, 92), nn.MultiheadAttention(92, 4, batch_first=True)
+
+    def forward(self, inputs):
+        cars = inputs[:, 52:].reshape(inputs.shape[0], -1, 20)
+        keys, is_padding = self.embedding(cars).relu(), torch.arange(2) * cars[:, :, 0] > 0
+        return self.attention(inputs[:, None], keys, keys, key_padding_mask=is_padding, need_weights=False)[0][:, 0]
+
+
+class Encoder(nn.Module):
+    """torch has a fused kernel for this at inference, which ONNX does not."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+
+    def forward(self, inputs):
+        return self.layer(inputs.reshape(-1, 23, 4)).flatten(1)
+
+
+def branching(inputs, result):
+    if inputs.isnan().any():
+        raise ValueError("A check of the user's.")
+    return result
 
 
 class Extractor(BaseFeaturesExtractor):
@@ -202,15 +241,44 @@ def test_what_a_format_cannot_hold_is_refused_with_the_reason(make, tmp_path, re
     assert [own.name for own in tmp_path.iterdir()] == ["agent"]
 
 
-@pytest.mark.parametrize("settings", [extracting(torch.nn.Softsign), extracting(torch.nn.Tanh, torch.add)])
-def test_both_formats_hold_a_network_that_is_no_chain_of_common_layers(make, bot_of, tmp_path, settings):
-    bot = bot_of(model := lively(make(Task(), 1), **settings))
+NETWORKS = {
+    "residual extractor": extracting(nn.Softsign, torch.add),
+    "torch's attention": extracting(CarAttention),
+    "torch's transformer": extracting(Encoder),
+    "settings": {
+        "algorithm": rlgym_sb3.PPO,
+        "policy_kwargs": {
+            "net_arch": {"shared": [16], "pi": [16], "vf": []},
+            "residual": True,
+            "attention": {"width": 8},
+            "entities": {"start": 52, "count": 4, "width": 10},
+        },
+    },
+}
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_both_formats_hold_a_network_that_is_no_chain_of_common_layers(make, bot_of, tmp_path, capfd, network):
+    bot = bot_of(model := lively(make(Task(), 1), **NETWORKS[network]))
     inputs = np.random.default_rng(0).standard_normal((50, 92), np.float32)
     [found] = onnxruntime.InferenceSession(export(tmp_path / "agent", tmp_path / "a.onnx")).run(
         ["action"], {"observation": inputs}
     )
     np.testing.assert_array_equal(found, model.predict(inputs, deterministic=True)[0])
     np.testing.assert_array_equal([bot.act(row, None) for row in inputs], found)
+    assert len(set(found)) > 2
+    assert not capfd.readouterr().err
+    for graph in (tmp_path / "a.onnx", tmp_path / "bot/agent/policy.onnx"):
+        assert b".py" not in graph.read_bytes()  # as in a traceback, with this machine's paths
+
+
+def test_a_network_that_checks_its_values_is_exported_with_a_warning(make, tmp_path):
+    save_agent(model := lively(make(Task(), 1), **extracting(nn.Tanh, branching)), tmp_path / "agent")
+    with pytest.warns(UserWarning, match="branches on the values"):
+        session = onnxruntime.InferenceSession(export(tmp_path / "agent", tmp_path / "a.onnx"))
+    inputs = np.random.default_rng(0).standard_normal((50, 92), np.float32)
+    [found] = session.run(["action"], {"observation": inputs})
+    np.testing.assert_array_equal(found, model.predict(inputs, deterministic=True)[0])
 
 
 @pytest.mark.parametrize(("algorithm", "samples"), [(PPO, True), (DQN, False), (QRDQN, False), (ARS, False)])
