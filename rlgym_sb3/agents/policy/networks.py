@@ -29,6 +29,10 @@ class Architecture(Model):
     pi: _Widths = Field(default=[])
     vf: _Widths = Field(default=[])
 
+    @classmethod
+    def _title(cls) -> str:
+        return "net_arch"
+
 
 class Attention(Model):
     width: Annotated[_Count, Field(le=1024)] = 64

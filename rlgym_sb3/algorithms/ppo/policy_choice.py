@@ -49,7 +49,7 @@ def keep_entities_unnormalized(policy: Any, env: VecEnv | None) -> None:
         if isinstance(wrapper, VecNormalize) and wrapper.norm_obs:
             if wrapper.observation_space.shape != policy.observation_space.shape:
                 raise UsageError("attention needs VecNormalize to be outside any wrapper that reshapes the observation")
-            wrapper.obs_rms = _PartialMeanStd(wrapper.obs_rms, entities.columns().span)
+            wrapper.obs_rms = _PartialMeanStd(wrapper.obs_rms, entities.columns().span)  # type: ignore[assignment]
 
 
 def _entities_of_task(env: VecEnv) -> Entities | None:

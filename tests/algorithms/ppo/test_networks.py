@@ -15,8 +15,10 @@ from torch import nn
 
 from rlgym_sb3 import PPO, MaskablePPO, load_agent, save_agent
 from rlgym_sb3.agents.policy.layers import SingleQueryAttention
+from rlgym_sb3.agents.policy.networks import MlpPolicy
+from rlgym_sb3.algorithms.ppo import dense, forward
 from rlgym_sb3.common.errors import UsageError
-from tests.algorithms.ppo.models import ATTENTION, RESIDUAL, TRUNK, build, noise, weights
+from tests.algorithms.ppo.models import ATTENTION, RESIDUAL, TRUNK, build, collect_alike, noise, pair, update, weights
 from tests.algorithms.ppo.test_equal_to_stock import CONTROLS, PARTS, Cooled
 
 pytestmark = pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
@@ -128,6 +130,18 @@ def test_every_weight_trains_and_the_files_need_no_trust(design, model_class, tm
         type(model.policy).load(tmp_path / "policy", "cpu"),
     ):
         torch.testing.assert_close(policy.predict_values(inputs), model.policy.predict_values(inputs))
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_bfloat16_takes_nearly_the_same_step(design, monkeypatch):
+    monkeypatch.setattr(forward, "has_bfloat16", lambda device: True)  # torch can emulate it, though oneDNN cannot.
+    monkeypatch.setattr(dense, "PREFERS_ONEDNN", dense._HAS_ONEDNN and torch.cpu._is_avx512_bf16_supported())
+    settings = {"policy_kwargs": DESIGNS[design] | {"optimizer_class": torch.optim.SGD}, "batch_size": 96}
+    ours, stock = pair(policy=MlpPolicy, precision="bfloat16", n_epochs=1, **settings)
+    before = weights(stock)
+    collect_alike(ours, stock)
+    update(ours), update(stock)
+    assert 1e-4 < np.linalg.norm(weights(ours) - weights(stock)) / np.linalg.norm(weights(stock) - before) < 0.1
 
 
 def test_dict_observations_take_a_trunk():
