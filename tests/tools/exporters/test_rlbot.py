@@ -14,6 +14,7 @@ from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
+import rlgym_sb3
 from rlgym_sb3 import BatchState, RLGymVecEnv, Task, drop_ins, load_agent, save_agent
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.export import export
@@ -209,6 +210,17 @@ def test_it_reads_the_score_and_the_clock_from_the_packet(make, tmp_path):
             server.kick_off(played)
     seen = np.array(pickle.loads((bot / "seen.pkl").read_bytes()))[:, -3:]
     assert seen.tolist() == [[0, 0, 300]] * 2 + [[1, 3, 42.5]] * 2 + [[4, 4, 999]] * 2
+
+
+def test_a_bot_with_attention_gives_the_controls_of_training(make, tmp_path):
+    env = VecNormalize(make(Task(team_size=2, observation=["default", "entities"]), 1, seed=0), epsilon=0.01)
+    design = {"net_arch": {"shared": [16], "pi": [16], "vf": []}, "layer_norm": True, "attention": {"width": 8}}
+    save_agent(lively(env, rlgym_sb3.MaskablePPO, policy_kwargs=design), tmp_path / "agent", deterministic=True)
+    played = play(load_agent(tmp_path / "agent"), drop_ins.RocketSimEngine(), 60, 0, team_size=2)
+    with serving(f'"{sys.executable}" bot.py', export(tmp_path / "agent", tmp_path / "bot"), 0, 0) as server:
+        answers = server.kick_off(played)
+    np.testing.assert_allclose(answers, pressed_in(played, 0))
+    assert len(np.unique(answers, axis=0)) > 2
 
 
 def test_in_teams_that_it_cannot_play_it_says_so_once(bots):
