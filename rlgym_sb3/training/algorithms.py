@@ -18,6 +18,7 @@ from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckA
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
+from rlgym_sb3.agents.policy.layers import EXPANSION
 from rlgym_sb3.algorithms.ppo.algorithm import PPO, MaskablePPO
 from rlgym_sb3.algorithms.q_learning.algorithm import DQN, QRDQN
 from rlgym_sb3.backends.base import available_memory
@@ -228,6 +229,8 @@ def _is_large_enough_for_a_cnn(images: Space) -> bool:
 def _check_memory(arguments: Mapping[str, Any], policy: str, env: VecEnv) -> None:
     parts, layers = _parts(env.observation_space), arguments["policy_kwargs"].get("net_arch", [])
     networks = list(layers.values()) if isinstance(layers, dict) else [layers, layers]
+    if arguments["policy_kwargs"].get("residual"):
+        networks = [[size for width in widths for size in (width, EXPANSION * width, width)] for widths in networks]
     observation = sum(math.prod(part.shape or ()) * np.dtype(part.dtype).itemsize for part in parts)
     inputs = sum(int(spaces.flatdim(part)) for part in parts if policy.startswith("Mlp") or not is_image_space(part))
     steps = arguments.get("buffer_size") or arguments["n_steps"] * env.num_envs

@@ -12,6 +12,7 @@ from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from rlgym_sb3.agents.agent import Agent, TrainingSpec
+from rlgym_sb3.agents.policy.spec import STOCK_CLASSES
 from rlgym_sb3.agents.storage.writing import write_agent
 from rlgym_sb3.algorithms.distillation.distill import DistillationProgress, distill
 from rlgym_sb3.common.atomic_files import writing
@@ -331,6 +332,10 @@ class Trainer:
             f"Training {config.record.algo} on {config.env_id} with seed {config.record.seed}: {size}, "
             f"{self.model.device}. Ctrl-C stops and saves.\nRun folder: {self._folder.path}"
         )
+        parts = self.model.policy, self.model.policy.features_extractor
+        is_stock = all(type(part) in STOCK_CLASSES.values() for part in parts)
+        if not is_stock and (reason := getattr(self.model, "slow_path_reason", None)):
+            self._console.say(f"This network misses some of PPO's optimisations: {reason}.")
         if aside := self._folder.aside.name:
             self._console.say(f"What this start replaces is kept in {aside}.")
         if config.changes:

@@ -9,6 +9,7 @@ from sb3_contrib import QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from rlgym_sb3.agents.policy.networks import NetworkOptions
 from rlgym_sb3.algorithms.ppo.forward import Precision
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.validation import Whole
@@ -36,6 +37,7 @@ from rlgym_sb3.training.config.values import (
 )
 
 _USUAL_NOISE = 0.1
+_FAST_PPO = "the algorithm ppo or ppo_mask"
 _Layers = Annotated[list[Count], Field(max_length=100)]
 _KEYS_OF_KIND: list[tuple[Any, str]] = [
     (bool, "ortho_init use_sde full_std use_expln squash_output share_features_extractor normalize_images"),
@@ -85,6 +87,8 @@ class AlgorithmSettings(RunSettings):
         if content.get("policy_kwargs") is None:
             return content
         known = None if is_custom else list(inspect.signature(next(iter(aliases.values()))).parameters)[3:]
+        if known is not None and issubclass(cls, FastPPOSettings):
+            known += NetworkOptions.model_fields
         return {**content, "policy_kwargs": _checked_policy_kwargs(content["policy_kwargs"], known)}
 
 
@@ -293,22 +297,27 @@ def _checked_policy_kwargs(written: Any, known: Sequence[str] | None) -> Any:
         checked = dict(content)
         for key in content:
             if known is not None and key not in known:
-                raise ValueError(unknown_name("key", key, known))
+                is_ours = key in NetworkOptions.model_fields
+                raise ValueError(f"{key} needs {_FAST_PPO}" if is_ours else unknown_name("key", key, known))
         for key in content.keys() & _KINDS.keys():
             path = f"policy_kwargs.{key}"
             checked[key] = _checked(key, content[key], known or ())
     except ValueError as error:
         raise UsageError(str(error), key=path) from None
+    if known is not None:
+        checked |= NetworkOptions.split(content)[0].model_dump(include=set(content))
     return checked
 
 
 def _checked(key: str, value: Any, known: Sequence[str]) -> Any:
     if key == "net_arch" and isinstance(value, dict):
         networks = ["pi", "qf" if "n_critics" in known else "vf"]
+        if "shared" in value and "layer_norm" not in known:
+            raise ValueError(f"shared needs {_FAST_PPO}, and no policy class of your own")
         # SB3 would take a misspelt network for one without layers.
-        if known and (value.keys() != set(networks) or not {"n_critics", "ortho_init"} & set(known)):
+        if known and (value.keys() - {"shared"} != set(networks) or not {"n_critics", "ortho_init"} & set(known)):
             raise ValueError(f"should be a list of sizes or, for an actor and a critic, one for each of {networks}")
-        return check(dict[Literal["pi", "vf", "qf"], _Layers], value)
+        return check(dict[Literal["shared", "pi", "vf", "qf"], _Layers], value)
     value = check(_KINDS[key], value)
     # A user's module may not be there yet, but torch is.
     if isinstance(value, str) and ":" not in value and ("." not in value or value.startswith(("nn.", "th.", "torch."))):

@@ -49,6 +49,10 @@ COMMANDS = {
     "gymnasium": Command("n_timesteps: 256, use_sde: true", ("--env", "Pendulum-v1")),
     "early_stop": Command("n_timesteps: 256, n_epochs: 50, learning_rate: 0.01, target_kl: 0.02"),
     "preconditioned": Command("n_timesteps: 384, precondition: true"),
+    "attention": Command(
+        "n_timesteps: 256, precondition: true, normalize: true, policy_kwargs: {net_arch: {shared: [8], pi: [8], "
+        "vf: [8]}, residual: true, attention: {width: 8}, entities: {start: 4, count: 3, width: 5}}"
+    ),
     "resized": Command("n_timesteps: 384, stages: [{until: {steps: 128}}, {rollout_steps: 256, batch_size: 64}]"),
     "callback": Command("n_timesteps: 256, callback: 'tests.training.distributed.test_training:OtherUpdates'"),
     "inherited": Command("n_timesteps: 256", ("-i", MASTER, "--warm-up-critic", "128")),
@@ -140,9 +144,12 @@ def check_logs_cover_every_rank(folder):
 
 
 def check_other_algorithms_envs_and_beginnings(folder):
-    for name in ("masked", "factory", "gymnasium", "preconditioned", "inherited", "distilled"):
+    for name in ("masked", "factory", "gymnasium", "preconditioned", "attention", "inherited", "distilled"):
         outcome(folder, name)
         jobs.updates(folder / name)
+    means = runs.latest(run_of(folder, "attention")).statistics()["mean.observations."]
+    assert means[:4].all()
+    assert not means[4:19].any()
     inherited = jobs.updates(folder / "inherited")
     assert inherited[0]["before"] == jobs.updates(folder / "whole")[-1]["after"]
     assert [own["has_actor_moved"] for own in inherited] == [False, True]
