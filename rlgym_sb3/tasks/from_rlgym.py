@@ -13,20 +13,21 @@ from rlgym.rocket_league import sim
 from rlgym.rocket_league.common_values import TICKS_PER_SECOND
 from rlgym.rocket_league.done_conditions import AnyCondition, GoalCondition, NoTouchTimeoutCondition, TimeoutCondition
 from rlgym.rocket_league.reward_functions import CombinedReward, GoalReward, TouchReward
-from rlgym.rocket_league.state_mutators import FixedTeamSizeMutator, KickoffMutator, MutatorSequence
+from rlgym.rocket_league.state_mutators import FixedTeamSizeMutator, MutatorSequence
 
 from rlgym_sb3 import drop_ins
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.factories import call_factory
 from rlgym_sb3.game.gym_wrapper import unwrapped
-from rlgym_sb3.tasks import ends, rewards, starts
+from rlgym_sb3.tasks import ends, rewards
 from rlgym_sb3.tasks.observation_conversion import observations_of
 from rlgym_sb3.tasks.parser_conversion import settings_of_parser
 from rlgym_sb3.tasks.rules import HITBOXES
+from rlgym_sb3.tasks.start_conversion import settings_of_start
 from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, GameOverCondition, HookCondition
 from rlgym_sb3.twins.following import STOCK_PROVIDERS
 from rlgym_sb3.twins.rewards import GoalTwin, JudgedReward, RewardTwin
-from rlgym_sb3.twins.starts import Rules, StartMix, StartTwin, TeamSizeMix
+from rlgym_sb3.twins.starts import Rules, TeamSizeMix
 
 Labelled = Iterator[tuple[str | None, Any]]
 
@@ -110,22 +111,8 @@ class _Reader:
             settings["hitbox"] = HITBOXES[mutator.hitbox_type]
         elif _is_tool(mutator, "ConfigMutator"):
             settings["mutators"].update(vars(mutator))
-        else:  # A later start places everything again.
-            settings["starts"] = _listed(self._starts(mutator, 1.0))
-
-    def _starts(self, mutator: Any, weight: float) -> Labelled:
-        if type(mutator) is KickoffMutator:
-            yield None, starts.Kickoff(weight=weight)
-        elif type(mutator) is StartTwin:
-            yield mutator.label, mutator.part.replace(weight=weight)
-        elif type(mutator) is MutatorSequence and mutator.mutators:
-            yield from [list(self._starts(inner, weight)) for inner in mutator.mutators][-1]
-        elif type(mutator) is StartMix or _is_tool(mutator, "WeightedSampleMutator"):
-            scale = 1.0 if weight == 1 else weight / sum(mutator.probs)
-            for inner, probability in zip(mutator.mutators, mutator.probs, strict=True):
-                yield from self._starts(inner, scale * probability)
         else:
-            self._refuse("starts", mutator)
+            settings |= settings_of_start(mutator, settings, self._refuse)
 
     def _ends(self, condition: Any, truncates: bool) -> Iterator[ends.End]:
         kind = type(condition)

@@ -19,7 +19,7 @@ from rlgym_sb3.common.importing import import_root, is_importable, reference_of
 from rlgym_sb3.common.privacy import for_others, shows_folders
 from rlgym_sb3.common.yaml_file import Dumper, read_yaml
 from rlgym_sb3.tasks.part import Hooked, Part
-from rlgym_sb3.tasks.state_bank import StateBank
+from rlgym_sb3.tasks.state_source import StateSource
 
 if TYPE_CHECKING:
     from rlgym_sb3.tasks.task import Task
@@ -101,11 +101,11 @@ def _content_of(
     content.update(_settings_of(task))
     tables = {}
     for number, start in enumerate(content["starts"].values(), 1):
-        if isinstance(bank := start.get("source"), StateBank):
+        if isinstance(source := start.get("source"), StateSource):
             beside = folder / f"{file.stem}.start{number}.npy"
-            if bank.file is None if largest_table is None else bank.table.nbytes <= largest_table:
-                tables[beside] = bank.table
-            start["source"] = _relative(beside if beside in tables else bank.file or beside, folder)
+            if (table := source.table_to_store(largest_table)) is not None:
+                tables[beside] = table
+            start["source"] = _relative(beside if beside in tables else source.file or beside, folder)
     return content, tables
 
 
@@ -151,8 +151,8 @@ def stored_task(task: "Task") -> dict[str, Any]:
     if table := content["action"].get("table"):
         content["action"]["table"] = f"{len(table)} actions (checksum {zlib.crc32(np.array(table, '<f4').data):08x})"
     for start in content["starts"].values():
-        if isinstance(bank := start.get("source"), StateBank):
-            start["source"] = f"{len(bank.table)} states"
+        if isinstance(source := start.get("source"), StateSource):
+            start["source"] = source.summary()
     try:
         nodes = _Dumper(io.StringIO(), sort_keys=False).represent_data(content)
     except yaml.representer.RepresenterError as error:

@@ -20,13 +20,14 @@ from rlgym_sb3.game.batch_state import BatchState, Scene
 from rlgym_sb3.game.hook_memory import Memory
 from rlgym_sb3.game.records import Array, agents_of, as_records, blue_first, shape_of
 from rlgym_sb3.game.team_sizes import MAX_TEAM, TeamSize
+from rlgym_sb3.tasks.state_source import StateSource
 
 _BALL_COLUMNS = 9
 _CAR_COLUMNS = 13
 _ROWS_AT_A_TIME = 20_000
 
 
-class StateBank:
+class StateBank(StateSource):
     """Every row has been checked. The `file` that the table came from, and its teams' `shape`, may be known."""
 
     def __init__(self, table: Array, file: Path | None = None, shape: TeamSize | None = None) -> None:
@@ -51,7 +52,7 @@ class StateBank:
             return source
         if isinstance(source, str | PathLike):
             file = locate(Path(source))
-            return cls(_load(file), file)
+            return cls(load_table(file), file)
         if isinstance(source, GameState):
             source = [source]
         if isinstance(source, list | tuple) and source and all(isinstance(state, GameState) for state in source):
@@ -73,21 +74,20 @@ class StateBank:
     def __repr__(self) -> str:
         return f"<{len(self.table):,} states of {self.cars} cars>"
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "StateBank":
-        """It never changes, and may be large."""
-        return self
+    def summary(self) -> str:
+        return f"{len(self.table)} states"
+
+    def table_to_store(self, largest: int | None) -> Array | None:
+        is_written = self.file is None if largest is None else self.table.nbytes <= largest
+        return self.table if is_written else None
 
     def draw(self, state: BatchState) -> None:
-        """A start hook."""
+        """A start hook. The core does not draw these, as a seed would then choose other states than it always has."""
         _place(self.table[state.rng.integers(len(self.table), size=len(state.matches))], state)
 
     def _check(self) -> None:
-        blue = min(self.cars, MAX_TEAM)
-        blank = as_records(_core.draw_start('{"type": "kickoff"}', blue, self.cars - blue, 1.0, 0))
         for first in range(0, len(self.table), _ROWS_AT_A_TIME):
-            rows = self.table[first : first + _ROWS_AT_A_TIME]
-            records = blank.repeat(len(rows), axis=0)
-            _place(rows, _bare_state(records, self.cars))
+            records = records_of(self.table[first : first + _ROWS_AT_A_TIME])
             if flaw := _core.first_flaw(records.tobytes(), self.cars):
                 raise ValueError(f"in state {first + flaw[0]}, {flaw[1]}")
         boost = self.table[:, _BALL_COLUMNS + _CAR_COLUMNS - 1 :: _CAR_COLUMNS]
@@ -98,7 +98,16 @@ class StateBank:
             warnings.warn("No start state has more than 1 boost. A full tank is 100.", stacklevel=2)
 
 
-def _load(file: Path) -> Array:
+def records_of(rows: Array) -> Array:
+    """The states of a table, with as many of the cars in blue as a team can have."""
+    cars = (rows.shape[1] - _BALL_COLUMNS) // _CAR_COLUMNS
+    blue = min(cars, MAX_TEAM)
+    records = as_records(_core.draw_start('{"type": "kickoff"}', blue, cars - blue, 1.0, 0)).repeat(len(rows), axis=0)
+    _place(rows, _bare_state(records, cars))
+    return records
+
+
+def load_table(file: Path) -> Array:
     try:
         with file.open("rb") as stream:
             content = np.load(stream)

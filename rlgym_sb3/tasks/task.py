@@ -105,8 +105,10 @@ class Task(Model):
                         f"observation: with a padding of {padding}, {part.label()} has another size for each team "
                         "size. Leave the padding out."
                     )
+        for start in self.starts.values():
+            start.tables(self.shapes())  # Replays are read here, for all team sizes at once.
         for shape in self.shapes():
-            if not any(start.weight and start.cars() in (None, sum(shape)) for start in self.starts.values()):
+            if not any(start.weight and start.serves(shape) for start in self.starts.values()):
                 raise ValueError(f"starts: at least one start for {name_of(shape)} needs a weight above 0")
         for label, start in self.starts.items():
             if start.cars() not in (None, *map(sum, self.shapes())):

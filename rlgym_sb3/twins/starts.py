@@ -20,6 +20,7 @@ _CONFIG = ("gravity", "boost_consumption", "dodge_deadzone")
 class StartTwin(StateMutator):  # type: ignore[misc]
     """Places the ball, and the cars that an earlier mutator has added.
 
+    :param part: What it is the twin of, which also holds any recorded states that it draws from.
     :param start: The JSON that the Rust core reads.
     :param hook: Edits what the core has drawn.
     :param cars: The only number of cars that it serves, if there is one.
@@ -37,10 +38,11 @@ class StartTwin(StateMutator):  # type: ignore[misc]
         if self.cars not in (None, len(agents)):
             raise ValueError(f"The start {self.label!r} is for {self.cars} cars, and this match has {len(agents)}.")
         seed = int(np.random.randint(2**63, dtype=np.int64))
-        record = _core.draw_start(self._start, *shape_of(state), state.config.gravity, seed)
+        team_size, hitboxes = shape_of(state), [int(state.cars[agent].hitbox_type) for agent in agents]
+        tables = self.part.tables([team_size]) if agents else []
+        record = _core.draw_start(self._start, *team_size, state.config.gravity, seed, hitboxes, tables)
         records = as_records(record).copy()
         batch = BatchState(records, None, opening_scene(agents, shared_info), is_writable=True)
-        batch.cars.hitbox_type = [state.cars[agent].hitbox_type for agent in agents]
         for name in _CONFIG:
             setattr(batch.config, name, getattr(state.config, name))
         if self._hook is not None:
@@ -59,7 +61,7 @@ class StartMix(StateMutator):  # type: ignore[misc]
         self.probs = np.array(weights, float)
 
     def apply(self, state: GameState, shared_info: dict[str, Any]) -> None:
-        weights = self.probs * [mutator.cars in (None, len(state.cars)) for mutator in self.mutators]
+        weights = self.probs * [mutator.part.serves(shape_of(state)) for mutator in self.mutators]
         self.mutators[np.random.choice(len(weights), p=weights / weights.sum())].apply(state, shared_info)
 
 

@@ -87,10 +87,7 @@ impl Match {
         for car in &mut state.cars {
             car.hitbox = task.hitboxes[self.rng.usize(..task.hitboxes.len())];
         }
-        self.start = starts::choose(&task.starts, state.cars.len(), &mut self.rng);
-        task.starts[self.start]
-            .start
-            .arrange(&mut state, &mut self.rng);
+        self.start = starts::draw(&task.starts, &mut state, &mut self.rng);
         self.move_to(state);
         (self.clock, self.ticks_played, self.lead) = (Clock::default(), 0, 0);
     }

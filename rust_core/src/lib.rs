@@ -11,6 +11,7 @@ pub mod game;
 pub mod panics;
 pub mod physics;
 pub mod record;
+pub mod replay;
 pub mod rows;
 pub mod scoreboard;
 pub mod shared_memory;

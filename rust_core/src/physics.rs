@@ -252,16 +252,25 @@ impl Physics {
                 Team::Blue => rocketsim::Team::Blue,
                 Team::Orange => rocketsim::Team::Orange,
             };
-            let body = match hitbox {
-                Hitbox::Octane => CarBodyConfig::OCTANE,
-                Hitbox::Dominus => CarBodyConfig::DOMINUS,
-                Hitbox::Plank => CarBodyConfig::PLANK,
-                Hitbox::Breakout => CarBodyConfig::BREAKOUT,
-                Hitbox::Hybrid => CarBodyConfig::HYBRID,
-                Hitbox::Merc => CarBodyConfig::MERC,
-            };
-            self.arena.add_car(team, body);
+            self.arena.add_car(team, body_config(hitbox));
         }
+    }
+}
+
+/// The middle of the top of a hitbox, in the car's own frame.
+pub fn roof(hitbox: Hitbox) -> Vec3A {
+    let body = body_config(hitbox);
+    body.hitbox_pos_offset + Vec3A::Z * body.hitbox_size.z / 2.0
+}
+
+fn body_config(hitbox: Hitbox) -> CarBodyConfig {
+    match hitbox {
+        Hitbox::Octane => CarBodyConfig::OCTANE,
+        Hitbox::Dominus => CarBodyConfig::DOMINUS,
+        Hitbox::Plank => CarBodyConfig::PLANK,
+        Hitbox::Breakout => CarBodyConfig::BREAKOUT,
+        Hitbox::Hybrid => CarBodyConfig::HYBRID,
+        Hitbox::Merc => CarBodyConfig::MERC,
     }
 }
 

@@ -27,7 +27,7 @@ def test_an_end_hooks_twin_is_met_for_the_same_cars():
     assert check_hook(too_high, ends.Hook(too_high).to_rlgym(), steps=200).largest_difference == 0
 
 
-@pytest.mark.parametrize("name", ALL_STARTS)
+@pytest.mark.parametrize("name", [*ALL_STARTS, "air", "wall", "dribble"])
 def test_a_starts_twin_draws_like_it_in_a_stock_env(make, name):
     np.random.seed(0)
     stock = build_env()

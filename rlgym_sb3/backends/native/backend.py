@@ -45,6 +45,7 @@ class NativeBackend(DrivableBackend):
             _task_json(task, [0] * len(task.observation)),
             [(*shape, seed) for shape, seed in zip(shapes, seeds, strict=True)],
             n_workers,
+            [start.tables(task.shapes()) for start in task.starts.values()],
         )
         self._matches = [NativeMatch(self, number, agents_of(*shape)) for number, shape in enumerate(shapes)]
         runs = [range(*ends) for ends in pairwise([0, *accumulate(counts.values())])]

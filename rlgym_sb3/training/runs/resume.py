@@ -182,7 +182,10 @@ def _source_now(
     task, before, now = stored_task(source), record.settings["env_kwargs"], settings.env_kwargs
     if record.task is None or not folder.has("task.yml"):
         return source, task
-    as_before = configured(named.source, before)
+    try:
+        as_before = configured(named.source, before)
+    except UsageError:  # Such as start states that have moved, and that `now` names in their new place.
+        as_before = None
     has_changed = (
         not named.is_copy
         and isinstance(as_before, Task)

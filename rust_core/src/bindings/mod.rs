@@ -11,6 +11,7 @@ mod game_counter;
 mod game_state;
 mod native;
 mod players;
+mod starts;
 mod streams;
 mod sum_tree;
 mod twins;
@@ -45,9 +46,10 @@ mod core {
         game_state::{game_state_of, record_of},
         native::{Matches, first_flaw, load_meshes, record_layout},
         players::{Arenas, bot_controls, controls_of, count_scores, masks_of, observations_of},
+        starts::{draw_start, mirrored, read_replay, rows_of},
         streams::Streams,
         sum_tree::SumTree,
-        twins::{ball_landed, draw_start, pay},
+        twins::{ball_landed, pay},
         usable_cores,
         worker_loop::{Turn, step_matches},
         workers::{Segment, Switchboard, WorkerLine},
@@ -55,6 +57,9 @@ mod core {
 
     #[pymodule_export]
     const OPTIMISED: bool = !cfg!(debug_assertions);
+
+    #[pymodule_export]
+    const REPLAY_VERSION: u32 = crate::replay::VERSION;
 
     #[pymodule_init]
     #[expect(clippy::unnecessary_wraps, reason = "PyO3's signature")]

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn, PyReadwriteArray1, PyReadwriteArray2};
 use pyo3::{exceptions::PyOSError, prelude::*};
 
-use super::{invalid, parse};
+use super::{invalid, parse, starts};
 use crate::{
     batch::{Batch, Fault},
     game::GameCounts,
     physics, record,
     rows::{Rows, Widths},
     state_check::check,
+    task::{Task, starts::pass_on_tables},
 };
 
 pyo3::import_exception!(rlgym_sb3.common.errors, MatchError);
@@ -93,15 +94,18 @@ impl Matches {
         task: &str,
         matches: Vec<(usize, usize, u64)>,
         threads: usize,
+        tables: Vec<starts::Tables>,
     ) -> PyResult<Self> {
-        let task = parse(task)?;
+        let mut task: Task = parse(task)?;
+        starts::lend(&mut task.starts, tables);
         py.detach(|| Batch::new(task, &matches, threads))
             .map(Self)
             .map_err(|error| PyOSError::new_err(format!("cannot start {threads} threads: {error}")))
     }
 
     fn set_task(&mut self, task: &str) -> PyResult<()> {
-        self.0.task = parse(task)?;
+        let mut before = std::mem::replace(&mut self.0.task, parse(task)?);
+        pass_on_tables(&mut before.starts, &mut self.0.task.starts);
         Ok(())
     }
 

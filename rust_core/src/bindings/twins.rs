@@ -5,8 +5,7 @@ use pyo3::prelude::*;
 use super::{invalid, parse};
 use crate::{
     record,
-    state::GameState,
-    task::{ends, rewards::Term, starts::Start},
+    task::{ends, rewards::Term},
 };
 
 /// What a term pays each car. `earned` stands in for the term's own reward, where that is a hook.
@@ -33,24 +32,4 @@ pub fn pay(
 pub fn ball_landed(previous: &[u8], state: &[u8]) -> PyResult<bool> {
     let read = |bytes| record::read(bytes).map_err(invalid);
     Ok(ends::ball_landed(&read(previous)?, &read(state)?))
-}
-
-/// The record of a start for blue cars and then orange ones, up to five of each.
-#[pyfunction]
-pub fn draw_start(
-    start: &str,
-    blue: usize,
-    orange: usize,
-    gravity: f32,
-    seed: u64,
-) -> PyResult<Vec<u8>> {
-    let mut state = GameState::with_teams(blue, orange);
-    if blue + orange == 0 || blue.max(orange) > 5 {
-        return Err(invalid(format!(
-            "a start needs a car, and at most 5 in a team, not {blue}v{orange}. Put a team-size mutator before it."
-        )));
-    }
-    state.config.gravity = gravity;
-    parse::<Start>(start)?.arrange(&mut state, &mut fastrand::Rng::with_seed(seed));
-    Ok(record::to_bytes(&state))
 }
