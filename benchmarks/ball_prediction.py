@@ -112,7 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--balls", type=int, default=300)
     parser.add_argument("--matches", type=int, default=256)
-    parser.add_argument("--rounds", type=int, default=51)
+    parser.add_argument("--rounds", type=int, default=41)
     arguments = parser.parse_args()
     rng = np.random.default_rng(0)
     balls = {name: draw(rng, arguments.balls) for name, draw in SCENARIOS.items()}

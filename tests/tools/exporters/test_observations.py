@@ -18,7 +18,7 @@ from tests.tools.exporters.test_rlbot import SPY, pressed_in
 
 def test_a_bot_sees_every_observation_as_its_agent_does(make, tmp_path):
     parts = [part for part in SHUFFLED if part.label() != "scoreboard"]
-    model = lively(make(Task(team_size=2, observation=[*parts, "scoreboard"], action_delay=7), 1, seed=0))
+    model = lively(make(Task(team_size=2, observation=[*parts, "scoreboard"]), 1, seed=0))
     for name, weights in model.policy.named_parameters():  # The game's score is not that of the simulated play.
         if name.endswith("policy_net.0.weight"):
             weights.data[:, -3:] = 0
