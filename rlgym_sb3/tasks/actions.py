@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
-from pydantic import Field, PlainValidator
+from pydantic import BeforeValidator, Field
 from rlgym.api import ActionParser
 from rlgym.rocket_league.action_parsers import LookupTableAction
 
@@ -59,7 +59,7 @@ class Lookup(Action):
     shorthand: ClassVar[str | None] = "table"
     left_out_at_default: ClassVar[tuple[str, ...]] = ("table",)
 
-    table: Annotated[Table | None, PlainValidator(read_table)] = None
+    table: Annotated[Table | None, BeforeValidator(read_table)] = None
     """An array or a list of shape (actions, 8), or a `.npy` or text file that holds one. By default it is the 90
     actions of RLGym's `LookupTableAction`.
     """

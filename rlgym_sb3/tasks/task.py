@@ -123,6 +123,10 @@ class Task(Model):
         """The relative frequency of each (blue cars, orange cars)."""
         return read_shapes(self.team_size)
 
+    def game_seconds(self) -> float | None:
+        """The length of its timed game, if it has the end `game`."""
+        return next((end.seconds for end in self.ends if isinstance(end, Game)), None)
+
     def padded_observation(self) -> list[Observation]:
         """The observation's parts, with each padding and reflection that was left out worked out."""
         largest_team = max(map(max, self.shapes()))

@@ -13,7 +13,7 @@ from rlgym.rocket_league.state_mutators import MutatorSequence
 from rlgym_sb3 import drop_ins
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.control_delays import has_rlbot_delay
-from rlgym_sb3.tasks.ends import Game, Goal
+from rlgym_sb3.tasks.ends import Goal
 from rlgym_sb3.tasks.rewards import Reward
 from rlgym_sb3.tasks.rules import HITBOXES
 from rlgym_sb3.tasks.starts import Kickoff
@@ -32,7 +32,7 @@ _ONLY_OUR_ENGINE = {"boost_strength", "boost_recharge", "boost_pads"}
 def to_rlgym(task: "Task", engine: TransitionEngine | None) -> RLGym:
     builders = [part.to_rlgym() for part in task.padded_observation()]
     terms = _terms(task.rewards)
-    game_seconds = next((end.seconds for end in task.ends if isinstance(end, Game)), None)
+    game_seconds = task.game_seconds()
     has_one_kickoff = game_seconds is None and any(isinstance(end, Goal) for end in task.ends)
     make_env = RLGym if has_one_kickoff else partial(KickoffAfterGoal, Kickoff().to_rlgym())
     engine = _engine(task, engine)

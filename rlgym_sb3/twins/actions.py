@@ -1,7 +1,6 @@
-"""The action parsers that RLGym lacks, and action masks.
+"""The action parsers that RLGym lacks, and action masks. This file needs only NumPy and RLGym.
 
-An exported bot has this file, so it needs only NumPy and RLGym. Each parser gives one tick of controls: wrap it in
-`DelayedRepeatAction`, or in RLGym's `RepeatAction`.
+Each parser gives one tick of controls: wrap it in `DelayedRepeatAction`, or in RLGym's `RepeatAction`.
 """
 
 from collections.abc import Hashable
@@ -13,12 +12,13 @@ from rlgym.api import ActionParser
 from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
 from rlgym.rocket_league.api import Car, GameState
 
-from rlgym_sb3.game.reflection import SIDEWAYS
-from rlgym_sb3.twins.shared_info import CONTROLS, NO_CONTROLS
-
 Array = NDArray[Any]
 
+CONTROLS = "rlgym_sb3.controls"
+"""In `shared_info`, a dict of 8 controls by agent. It lacks an agent that has chosen none since the state was set."""
+
 _AXES = 5
+_SIDEWAYS = np.array([1, -1, 1, -1, -1, 1, 1, 1], np.float32)
 _BUTTONS = 3
 _RLGYM_PRESSED = LookupTableAction.make_lookup_table().T != 0
 
@@ -131,7 +131,7 @@ class DelayedRepeatAction(RepeatAction):  # type: ignore[misc]
             chosen = plan[0].astype(np.float32)
             if self.delay_ticks:
                 plans[agent] = plan.astype(np.float32)
-                plans[agent][: self.delay_ticks] = self._chosen.get(agent, NO_CONTROLS)
+                plans[agent][: self.delay_ticks] = self._chosen.get(agent, 0)
             self._chosen[agent] = chosen
         shared_info[CONTROLS] = self._chosen
         return plans
@@ -160,7 +160,7 @@ class ReflectedAction(ActionParser):  # type: ignore[misc]
 
 def reflection(x: Any, team_num: Any) -> Array:
     """What multiplies the controls of each car that is at `x`, if its observation is symmetric."""
-    return np.where(np.asarray(x * (1 - 2 * team_num) < 0)[..., None], SIDEWAYS, np.float32(1))
+    return np.where(np.asarray(x * (1 - 2 * team_num) < 0)[..., None], _SIDEWAYS, np.float32(1))
 
 
 def lookup_masks(state: GameState, shared_info: dict[str, Any]) -> dict[Hashable, Array]:

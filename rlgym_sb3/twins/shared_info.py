@@ -24,9 +24,7 @@ from rlgym_sb3.game.records import Array, record_type
 from rlgym_sb3.game.reflection import SIDEWAYS
 from rlgym_sb3.game.scoreboard import scoreboard_in, write_scoreboard
 from rlgym_sb3.game.state_fields import read_only
-
-CONTROLS = "rlgym_sb3.controls"
-"""The key of a dict of 8 controls by agent. It lacks an agent that has chosen none since the state was last set."""
+from rlgym_sb3.twins.actions import CONTROLS
 
 NO_CONTROLS = read_only(np.zeros(8, np.float32))
 

@@ -58,10 +58,11 @@ class ComponentCalls:
             env.obs_builder.reset(agents, state, env.shared_info)
             env.action_parser.reset(agents, state, env.shared_info)
             self.is_new = False
-        elif provider is not None:
-            set_on_env(env, "shared_info", provider.step(agents, state, env.shared_info))
+        else:
+            note_controls(self.others_controls, env.shared_info)
+            if provider is not None:
+                set_on_env(env, "shared_info", provider.step(agents, state, env.shared_info))
         self._take_score()
-        note_controls(self.others_controls, env.shared_info)
         return env.obs_builder.build_obs(agents if only is None else [only], state, env.shared_info)
 
     def write_masks(self, table: Array) -> None:

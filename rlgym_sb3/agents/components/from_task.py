@@ -15,7 +15,7 @@ from rlgym_sb3.game.hook_memory import Memory
 from rlgym_sb3.game.hooks import HookError, RunningHook
 from rlgym_sb3.game.records import agents_of, fields_of, record_type
 from rlgym_sb3.game.reflection import reflected_records, sees_reflection
-from rlgym_sb3.game.scoreboard import SCOREBOARD_FIELDS
+from rlgym_sb3.game.scoreboard import SCOREBOARD_FIELDS, ticks_in
 from rlgym_sb3.game.state_fields import read_only
 from rlgym_sb3.game.team_sizes import TeamSize
 from rlgym_sb3.tasks.actions import Action
@@ -31,6 +31,8 @@ class TaskComponents(Components):
     action: Action
     delay_ticks: int = 0
     """The part of the action delay that the engine does not add. It is less than the tick skip."""
+    game_seconds: float | None = None
+    """What its hooks see on the clock as an episode begins, where no timed game is played. None is five minutes."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observation", with_reflection(self.observation, False))
@@ -66,7 +68,7 @@ class _InPlay(ComponentRunner):
         self._is_new = np.ones(n_matches, bool)
         self._is_symmetric = components.is_symmetric
         self._reflections = np.ones((n_matches, sum(shape), 8), np.float32)
-        self._delay_ticks = components.delay_ticks
+        self._delay_ticks, self._game_seconds = components.delay_ticks, components.game_seconds
         self._chosen = np.zeros_like(self._reflections)
 
     def begin(self, matches: Array) -> None:
@@ -108,7 +110,10 @@ class _InPlay(ComponentRunner):
     def _completed(self, matches: Array, records: Array, cars: Array) -> tuple[Array, Array]:
         """The records with what their source may not know, and those of the decision before."""
         records = records.copy()
-        np.copyto(fields_of(records, cars.shape[1])["cars"]["controls"], self._chosen[matches], where=cars[..., None])
+        states = fields_of(records, cars.shape[1])
+        if self._game_seconds is not None:
+            states["ticks_left"][self._is_new[matches] & ~states["is_timed"]] = ticks_in(self._game_seconds)
+        np.copyto(states["cars"]["controls"], self._chosen[matches], where=cars[..., None])
         previous = np.where(self._is_new[matches, None], records, self._previous[matches])
         _core.count_scores(previous, records)
         self._previous[matches], self._is_new[matches] = records, False

@@ -116,7 +116,7 @@ class _Reader:
             observation = read_parts(Observation, written)
         if action.space() != self._spaces.action:
             raise UsageError(f"its action parser takes {action.space()}, and its policy gives {self._spaces.action}")
-        return TaskComponents(self._spaces, observation, action, settings.parser_delay())
+        return TaskComponents(self._spaces, observation, action, settings.parser_delay(), settings.game_seconds)
 
     def _task(self) -> Task | None:
         with suppress(UsageError), imports_refused():

@@ -105,6 +105,8 @@ class GameSettings(Model):
     rlbot_delay: bool = True
     action_delay: Annotated[Whole, Field(ge=1)] | None = None
     """Left out where a task's parser adds nothing to `rlbot_delay`."""
+    game_seconds: Annotated[float, Field(gt=0)] | None = None
+    """The length of the games of a task that has an observation hook."""
     rules: GameRules | None = None
     """Left out where they are Soccar's at `team_size`. In version 1, only task.yml tells of others."""
 

@@ -115,8 +115,12 @@ def _game_settings(game: GameSpec, code: dict[str, tuple[Any, str]]) -> GameSett
     if hooks := [partial(part.function, **part.kwargs) for part in parts if isinstance(part, Hook)]:
         code["components"] = hooks, "an observation hook"
     observation = [{"type": "hook"} if isinstance(part, Hook) else part.stored() for part in parts]
-    delay = game.action_delay if game.parser_delay else None
-    return settings.replace(observation=observation, action=game.components.action.stored(), action_delay=delay)
+    return settings.replace(
+        observation=observation,
+        action=game.components.action.stored(),
+        action_delay=game.action_delay if game.parser_delay else None,
+        game_seconds=game.components.game_seconds,
+    )
 
 
 def _kept(content: Any, title: str, keeper: Keeper | None) -> SavedCode:

@@ -11,8 +11,9 @@ from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.control_delays import ENGINE_DELAY, ControlDelays
 from rlgym_sb3.game.scoreboard import SCOREBOARD, scoreboard_in
+from rlgym_sb3.twins.actions import CONTROLS
 from rlgym_sb3.twins.kickoffs import KickoffAfterGoal
-from rlgym_sb3.twins.shared_info import CONTROLS, note_controls, record_of
+from rlgym_sb3.twins.shared_info import note_controls, record_of
 
 ByAgent = dict[Hashable, Any]
 
