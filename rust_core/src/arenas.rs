@@ -11,7 +11,7 @@ use crate::{
 
 pub struct Arenas {
     /// `None` until a state is first placed there.
-    arenas: Vec<Option<(Physics, GameState)>>,
+    slots: Vec<Option<(Physics, GameState)>>,
     rules: BoostRules,
     threads: ThreadPool,
 }
@@ -23,7 +23,7 @@ impl Arenas {
         threads: usize,
     ) -> Result<Self, ThreadPoolBuildError> {
         Ok(Self {
-            arenas: std::iter::repeat_with(|| None).take(count).collect(),
+            slots: std::iter::repeat_with(|| None).take(count).collect(),
             rules,
             threads: ThreadPoolBuilder::new().num_threads(threads).build()?,
         })
@@ -33,11 +33,11 @@ impl Arenas {
     pub fn place(&mut self, number: usize, state: GameState, seed: u64) {
         let mut physics = Physics::new(self.rules, seed);
         physics.set_state(&state);
-        self.arenas[number] = Some((physics, state));
+        self.slots[number] = Some((physics, state));
     }
 
     pub fn state(&self, number: usize) -> Option<&GameState> {
-        self.arenas[number].as_ref().map(|(_, state)| state)
+        self.slots[number].as_ref().map(|(_, state)| state)
     }
 
     /// `ticks` has a number for each arena, and `controls` and `delays` have an entry for each of their cars.
@@ -49,7 +49,7 @@ impl Arenas {
     ) -> Result<(), Fault> {
         let cars = controls.len() / ticks.len();
         let by_arena = controls.par_chunks(cars).zip(delays.par_chunks(cars));
-        let jobs = self.arenas.par_iter_mut().zip(ticks).zip(by_arena);
+        let jobs = self.slots.par_iter_mut().zip(ticks).zip(by_arena);
         let faults = jobs.enumerate().filter_map(|(match_number, job)| {
             let ((arena, &ticks), (controls, delays)) = job;
             let (physics, state) = arena.as_mut().filter(|_| ticks > 0)?;

@@ -130,6 +130,7 @@ impl Physics {
 
     /// Has `car` take these controls after `delay` more ticks. Repeating a choice does not put it off.
     /// A car has room for one choice in waiting, so its delay must not exceed the time between two.
+    #[expect(clippy::float_cmp, reason = "a repeated choice is a copy")]
     pub fn choose(&mut self, state: &mut GameState, car: usize, controls: Controls, delay: u32) {
         let chosen = std::mem::replace(&mut state.cars[car].controls, controls);
         match self.waits[car] {

@@ -14,7 +14,6 @@ const KICKOFF_TICKS: i32 = 5 * TICKS_PER_SECOND as i32;
 /// Laid out without gaps, so that it crosses to NumPy as plain bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, NoUninit, CheckedBitPattern)]
 #[repr(C)]
-#[expect(clippy::struct_excessive_bools, reason = "NumPy reads each flag")]
 pub struct Scoreboard {
     /// Blue's goals and orange's.
     pub score: [i32; 2],

@@ -12,14 +12,14 @@ from rlgym_tools.rocket_league.action_parsers.delayed_action import DelayedActio
 
 from examples.quickstart_env import build_env
 from rlgym_sb3 import RLGymVecEnv, Task, _core, drop_ins, load_agent, load_task, save_agent
-from rlgym_sb3.agents.loading import find_player
+from rlgym_sb3.agents.name_resolution import find_player
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
-from rlgym_sb3.envs.playback.match import MatchPlayback
+from rlgym_sb3.envs.playback import MatchPlayback
 from rlgym_sb3.train import train
 from rlgym_sb3.training.evaluation import arenas, duels
-from rlgym_sb3.training.evaluation.conditions import Conditions, settings_of
+from rlgym_sb3.training.evaluation.best_model import Conditions, settings_of
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
 from rlgym_sb3.twins.actions import DelayedRepeatAction
 from rlgym_sb3.twins.shared_info import controls_of
@@ -115,7 +115,7 @@ def test_each_opponent_keeps_its_own_timing(make, trained, source, delay):
 def test_past_acts_as_late_as_the_learner(make):
     env = make(seeing_its_controls(action_delay=7), seed=0, opponents=["past"])
     model = lively(env)
-    env._batch.past.add(Snapshot(agent_of(model, deterministic=True).policy, 0), pool_size=1)
+    env._backend.past.add(Snapshot(agent_of(model, deterministic=True).policy, 0), pool_size=1)
     env.reset()
     actions = np.random.default_rng(0).integers(90, size=15)
     players = {"blue-0": scripted(actions, 7), "orange-0": timed_model(model, 8, 7)}

@@ -11,7 +11,8 @@ const BUTTON: [i8; 2] = [0, 1];
 
 pub static RLGYM_TABLE: LazyLock<LookupTable> = LazyLock::new(|| {
     let actions = driving().into_iter().chain(flying());
-    Vec::from_iter(actions.map(|action| action.map(f32::from))).into()
+    let actions: Vec<Controls> = actions.map(|action| action.map(f32::from)).collect();
+    actions.into()
 });
 
 #[derive(Clone, Debug, Deserialize)]
@@ -113,7 +114,8 @@ mod tests {
     fn there_are_ninety_actions_and_the_ninth_does_nothing() {
         let table = LookupTable::default();
         assert_eq!(table.actions().len(), 90);
-        let idle = (table.actions().iter()).position(|&action| action == [0.0; 8]);
+        let idle = (table.actions().iter())
+            .position(|action| action.iter().all(|&control| control == 0.0));
         assert_eq!(idle, Some(8));
     }
 }

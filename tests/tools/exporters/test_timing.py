@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from rlgym_tools.rocket_league.action_parsers.advanced_lookup_table_action import AdvancedLookupTableAction
 
 from rlgym_sb3 import Task, drop_ins, save_agent
@@ -49,12 +50,14 @@ def training_episode(model, delay, n_steps):
 def test_with_its_delay_its_table_and_its_previous_controls(make, tmp_path, delay, team):
     task = seeing_its_controls(action_delay=delay, action={"lookup": TABLE})
     model = lively(make(task, 1, seed=0), policy_kwargs={"net_arch": []})
+    # It turns against its previous controls, so they change at most decisions.
+    model.policy.action_net.weight.data[:, -8:] -= 3 * torch.as_tensor(TABLE, dtype=torch.float32)
     episodes, bot = [training_episode(model, delay, 20) for _ in range(2)], exported(model, tmp_path)
     with serving(f'"{sys.executable}" spy.py', bot, team, team) as server:
         for played in episodes:
             expected = [tick.pressed[AGENTS[team]] for tick in played.ticks[2:]]
             np.testing.assert_allclose(server.kick_off(played), expected, atol=1e-6)
-            assert len(np.unique(expected, axis=0)) > 3
+            assert np.diff(expected, axis=0).any(axis=1).sum() > 15
             server.show(played.ticks[-1], "GoalScored")
     seen = pickle.loads((bot / "seen.pkl").read_bytes())
     np.testing.assert_allclose(seen, [rows[team] for played in episodes for rows in played.observations], atol=1e-3)
