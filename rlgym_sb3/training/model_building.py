@@ -7,11 +7,14 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.components.fingerprint import Fingerprint
+from rlgym_sb3.agents.components.from_task import TaskComponents
 from rlgym_sb3.algorithms.distillation.checks import check_student, check_teacher
 from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
+from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.algorithms import ALGORITHMS
 from rlgym_sb3.training.checkpoints import restoring
 from rlgym_sb3.training.checkpoints.replay_buffer import load_replay_buffer
+from rlgym_sb3.training.checkpoints.warm_start import WarmStart
 from rlgym_sb3.training.curriculum import Curriculum
 from rlgym_sb3.training.distributed.rank import Rank
 from rlgym_sb3.training.env_building import closed_on_error, with_wrappers
@@ -59,6 +62,7 @@ def load_starting_state(config: RunConfig, model: BaseAlgorithm, agent: Agent | 
         check_teacher(config.teacher, model.env)
     elif warm_start is not None:
         warm_start.give_to(model)
+        config.notes += _timing_changes(warm_start, config.source)
         if change := _change_since(warm_start.fingerprint, agent):
             warnings.warn(
                 f"This env does not observe or act as that of {warm_start.path} did: {change}. "
@@ -71,9 +75,22 @@ def load_starting_state(config: RunConfig, model: BaseAlgorithm, agent: Agent | 
     return checkpoint.pool(model)[-config.settings.pool_size :] if checkpoint else []
 
 
+def _timing_changes(warm_start: WarmStart, source: object) -> list[str]:
+    if not isinstance(source, Task):
+        return []
+    return [
+        f"{name} was {before} in {warm_start.path}, and is {getattr(source, name)} here."
+        for name, before in warm_start.timing.items()
+        if before != getattr(source, name)
+    ]
+
+
 def _change_since(before: Fingerprint | None, agent: Agent | None) -> str | None:
-    now = agent.training_spec.game.fingerprint if agent and agent.training_spec.game else None
+    game = agent.training_spec.game if agent else None
     # Other teams give other fixed states, and another algorithm may have no masks.
-    if before is None or now is None or len(before.observations) != len(now.observations):
+    if before is None or game is None or len(before.observations) != len(game.fingerprint.observations):
         return None
+    now = game.fingerprint
+    if isinstance(game.components, TaskComponents):  # With another delay, each action still means the same.
+        before, now = (each._replace(controls=each.controls[:, -1:]) for each in (before, now))
     return before._replace(masks=now.masks).change_in(now)

@@ -10,7 +10,7 @@ from rlgym.rocket_league.action_parsers import LookupTableAction
 
 from rlgym_sb3.tasks.observations import Default, Hook, Relative
 from rlgym_sb3.twins import actions, compact, observations
-from rlgym_sb3.twins.shared_info import CONTROLS
+from rlgym_sb3.twins.actions import CONTROLS
 from tests.real_play import RARE_MOMENTS, histories, moments_in, rows
 
 TABLE = LookupTableAction.make_lookup_table()

@@ -10,6 +10,7 @@ from stable_baselines3.common.policies import BasePolicy
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.components.fingerprint import Fingerprint
+from rlgym_sb3.agents.components.from_task import TaskComponents
 from rlgym_sb3.agents.name_resolution import ModelKind, resolve
 from rlgym_sb3.agents.policy.spec import PolicySpec
 from rlgym_sb3.agents.policy.wrappers import FrameStackStage, NormalizeStage
@@ -18,6 +19,7 @@ from rlgym_sb3.agents.storage.sb3_files import SavedModel
 from rlgym_sb3.agents.storage.training_state import TrainingState
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.tasks.as_trained import brought_up_to_date
 from rlgym_sb3.training.checkpoints import restoring
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, statistics_of
 from rlgym_sb3.training.checkpoints.replay_buffer import SavedBuffer, carry_over, load_replay_buffer
@@ -34,6 +36,8 @@ class WarmStart:
         self.design: dict[str, Any] = {}
         """The settings that its weights depend on, as flags."""
         self.fingerprint: Fingerprint | None = None
+        self.timing: dict[str, int] = {}
+        """The `tick_skip` and `action_delay` of its task, if it had one."""
         self.checkpoint: Checkpoint | None = None
         self.training_state: TrainingState | None = None
         self._zip: Path | None = None
@@ -74,6 +78,8 @@ class WarmStart:
         self.checkpoint = checkpoint
         self._zip, self.steps = checkpoint.file, checkpoint.state.steps
         self._statistics, self.fingerprint = checkpoint.statistics(), checkpoint.fingerprint()
+        if task := checkpoint.state.task:
+            self.timing = {name: brought_up_to_date(task)[name] for name in ("tick_skip", "action_delay")}
         self.design = design_settings(checkpoint.state.settings)
         checkpoint.require_trust_for(self.design)
 
@@ -81,6 +87,8 @@ class WarmStart:
         policy, game = agent.policy, agent.training_spec.game
         self.steps, self._weights = agent.steps, policy.network.state_dict()
         self.fingerprint = game.fingerprint if game else None
+        if game and isinstance(game.components, TaskComponents):
+            self.timing = {"tick_skip": game.tick_skip, "action_delay": game.action_delay}
         self._read_design(policy.design, policy.network)
         self.design |= {"frame_stack": None, "normalize.norm_obs": False}
         for index, stage in enumerate(policy.stages):

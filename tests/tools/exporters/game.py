@@ -13,6 +13,7 @@ from rlgym.rocket_league.common_values import BOOST_LOCATIONS
 from rlgym.rocket_league.state_mutators import FixedTeamSizeMutator, KickoffMutator, MutatorSequence
 
 from rlgym_sb3 import _core
+from rlgym_sb3.agents.components.from_env import fitted
 from rlgym_sb3.common.random_state import callers_streams_kept, streams_of
 from rlgym_sb3.game.records import as_records
 from rlgym_sb3.game.rotations import angles_of
@@ -62,7 +63,7 @@ def play(agent, engine, n_steps, seed, team_size=1):
         masks = components.masks(match, records, cars) if agent.policy.is_masked else None
         plans = components.parse(match, cars, policy.act(np.arange(len(agents)), observations, masks))
         touches = np.zeros(len(agents), int)
-        for controls in np.broadcast_to(plans, (len(agents), agent.training_spec.game.tick_skip, 8)).swapaxes(0, 1):
+        for controls in fitted(plans, agent.training_spec.game.tick_skip).swapaxes(0, 1):
             state = engine.step(dict(zip(agents, controls[:, None], strict=True)), {})
             touched_at |= {name: state.tick_count for name, car in state.cars.items() if car.ball_touches}
             touches += [bool(car.ball_touches) for car in state.cars.values()]
