@@ -48,6 +48,22 @@ Soccar3v3-v0:
   <<: *soccar
   n_envs: 86
 
+# Set by judgement, after GigaLearn's example, for examples/gigalearn_bot.yml. Its entropy scale of 0.035 is divided by ln 90.
+gigalearn_bot:
+  n_timesteps: 100_000_000
+  n_envs: 256
+  rollout_steps: 50_176
+  batch_size: 50_176
+  n_epochs: 1
+  learning_rate: 1.5e-4
+  ent_coef: 0.0078
+  gamma: 0.99
+  normalize: {norm_obs: false, norm_reward: true}
+  policy_kwargs:
+    net_arch: {shared: [256, 256], pi: [256, 256, 256], vf: [256, 256, 256]}
+    layer_norm: true
+    activation_fn: ReLU
+
 # Carried over from Soccar1v1-v0, with n_timesteps and n_envs set by judgement. For your own tasks and RLGym envs.
 default:
   <<: *soccar

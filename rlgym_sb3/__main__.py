@@ -8,7 +8,7 @@ from importlib.metadata import version
 _COMMANDS = {
     name: name for name in ("train", "evaluate", "tune", "enjoy", "plot", "export", "push_to_hub", "benchmark")
 }
-_COMMANDS |= {"import": "import_checkpoint", "list": "listing"}
+_COMMANDS |= {"convert": "convert", "import": "import_checkpoint", "list": "listing"}
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -1,54 +1,88 @@
-"""Reads a task's settings out of an RLGym env that is made of stock parts.
+"""Reads a task's settings out of an RLGym env that is made of stock parts, or of rewards that pay the same as some.
 
 Classes are matched exactly, since a subclass may do anything. Those of rlgym-tools go by name, as it is optional.
 """
 
-import statistics
+import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rlgym.rocket_league import sim
-from rlgym.rocket_league.common_values import TICKS_PER_SECOND
 from rlgym.rocket_league.done_conditions import AnyCondition, GoalCondition, NoTouchTimeoutCondition, TimeoutCondition
-from rlgym.rocket_league.reward_functions import CombinedReward, GoalReward, TouchReward
 from rlgym.rocket_league.state_mutators import FixedTeamSizeMutator, MutatorSequence
 
 from rlgym_sb3 import drop_ins
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.factories import call_factory
 from rlgym_sb3.game.gym_wrapper import unwrapped
-from rlgym_sb3.tasks import ends, rewards
+from rlgym_sb3.tasks import ends
 from rlgym_sb3.tasks.observation_conversion import observations_of
 from rlgym_sb3.tasks.parser_conversion import settings_of_parser
+from rlgym_sb3.tasks.reward_conversion.reader import Converted, Hooks, RewardReader
+from rlgym_sb3.tasks.reward_conversion.report import advice_for_python, explanation
 from rlgym_sb3.tasks.rules import HITBOXES
 from rlgym_sb3.tasks.start_conversion import settings_of_start
 from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, GameOverCondition, HookCondition
 from rlgym_sb3.twins.following import STOCK_PROVIDERS
-from rlgym_sb3.twins.rewards import GoalTwin, JudgedReward, RewardTwin
+from rlgym_sb3.twins.rewards import JudgedReward
 from rlgym_sb3.twins.starts import Rules, TeamSizeMix
+
+if TYPE_CHECKING:
+    from rlgym_sb3.tasks.task import Task
+
+_RULES = ("team_size", "tick_skip", "hitbox", "mutators", "ends")
 
 Labelled = Iterator[tuple[str | None, Any]]
 
 
-def settings_of_env(env: Any, overrides: Mapping[str, Any]) -> dict[str, Any]:
+class Conversion(NamedTuple):
+    settings: dict[str, Any]
+    rewards: list[Converted]
+    """What became of each of the env's reward functions."""
+
+
+def settings_of_env(task_class: type["Task"], env: Any, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Says which of the user's own reward classes it has recognised."""
+    conversion = convert_env(task_class, env, overrides, {})
+    for converted in conversion.rewards:
+        if converted.evidence:
+            print(f"Task.from_rlgym: {converted.describe()}", file=sys.stderr)
+    return conversion.settings
+
+
+def convert_env(
+    task_class: type["Task"],
+    env: Any,
+    overrides: Mapping[str, Any],
+    hooks: Hooks,
+    advice: Callable[[list[Converted]], str] = advice_for_python,
+) -> Conversion:
+    """Read every setting that is not among `overrides`.
+
+    :param task_class: `Task`, whose module imports this one.
+    :param hooks: Rewrites of reward classes, as `RewardReader` takes them.
+    :param advice: Says how to go on once hooks have been written for the reward functions that need them.
+    """
     built = call_factory(env) if callable(env) else env
     env = unwrapped(built)
     if not hasattr(env, "transition_engine"):
         raise UsageError(f"Task.from_rlgym takes an RLGym env or the function that builds it, not {built!r:.200}")
     reader = _Reader()
-    reader.read_env(env, overrides)
+    reader.read_env(task_class, env, overrides, hooks)
+    rewards = reader.rewards.get("rewards", [])
     if unconverted := {setting: parts for setting, parts in reader.unconverted.items() if setting not in overrides}:
         lines = "".join(f"\n  {setting}: {', '.join(parts)}" for setting, parts in unconverted.items())
         raise UsageError(
             f"A task has nothing that does the same as these parts of the env:{lines}\n"
             "Pass your own value for each such setting, as in Task.from_rlgym(env, rewards={...}), with hooks for "
             "what is not built in. A task has no engine or shared info to set: take those parts out of the env."
+            + (f"\n\n{explanation(rewards)}\n\n{advice(rewards)}" if "rewards" in unconverted else "")
         )
     if env.renderer is not None:
-        warnings.warn("A task has no renderer, so the env's is left out.", stacklevel=3)
-    return {**reader.settings, **overrides}
+        warnings.warn("A task has no renderer, so the env's is left out.", stacklevel=4)
+    return Conversion({**reader.settings, **overrides}, rewards)
 
 
 def settings_of_components(builder: Any, parser: Any, provider: Any) -> dict[str, Any] | None:
@@ -62,6 +96,7 @@ class _Reader:
     def __init__(self) -> None:
         self.unconverted: defaultdict[str, list[str]] = defaultdict(list)
         self.settings: dict[str, Any] = {"mutators": {}, "tick_skip": 1}
+        self.rewards: dict[str, list[Converted]] = {}
         self._rlbot_delay = True
 
     def read_components(self, builder: Any, parser: Any, provider: Any) -> None:
@@ -71,7 +106,7 @@ class _Reader:
         is_symmetric = any(part.reflects_actions for part in parts)
         self.settings |= settings_of_parser(parser, is_symmetric, self._rlbot_delay, self._refuse)
 
-    def read_env(self, env: Any, overrides: Mapping[str, Any]) -> None:
+    def read_env(self, task_class: type["Task"], env: Any, overrides: Mapping[str, Any], hooks: Hooks) -> None:
         self._read_engine(env.transition_engine)
         self._read_mutator(env.state_mutator)
         if "team_size" not in self.settings:
@@ -79,11 +114,12 @@ class _Reader:
         if "starts" not in self.settings and "starts" not in self.unconverted:
             self.unconverted["starts"].append("no mutator places the cars")
         self.read_components(env.obs_builder, env.action_parser, env.shared_info_provider)
-        self._tick_skip = overrides.get("tick_skip", self.settings["tick_skip"])
         self.settings["ends"] = [*self._ends(env.termination_cond, False), *self._ends(env.truncation_cond, True)]
-        self.settings["rewards"] = _listed(self._rewards(env.reward_fn, "rewards"))
-        if type(env.reward_fn) is JudgedReward:
-            self.settings["success"] = _listed(self._rewards(env.reward_fn.judge, "success"))
+        reader = RewardReader(task_class(**self._rules(overrides)), hooks)
+        if "rewards" not in overrides:
+            self._read_rewards(env.reward_fn, "rewards", reader)
+        if type(env.reward_fn) is JudgedReward and "success" not in overrides:
+            self._read_rewards(env.reward_fn.judge, "success", reader)
 
     def _refuse(self, setting: str, part: Any, detail: str = "") -> None:
         self.unconverted[setting].append(type(part).__name__ + (f" ({detail})" if detail else ""))
@@ -130,37 +166,16 @@ class _Reader:
         elif condition is not None:
             self._refuse("ends", condition)
 
-    def _rewards(self, function: Any, setting: str, weight: float = 1.0) -> Labelled:
-        kind = type(function)
-        if kind in (CombinedReward, JudgedReward):
-            for inner, inner_weight in zip(function.reward_fns, function.weights, strict=True):
-                yield from self._rewards(inner, setting, weight * inner_weight)
-        elif kind is GoalReward:
-            yield None, rewards.Goal(weight=weight)
-        elif kind is TouchReward:
-            yield None, rewards.Touch(weight=weight)
-        elif kind in (RewardTwin, GoalTwin):
-            yield function.label, function.part.replace(weight=weight * function.part.weight)
-        elif _is_tool(function, "VelocityPlayerToBallReward"):  # It pays by the second.
-            weight *= self._tick_skip / TICKS_PER_SECOND
-            yield None, rewards.SpeedToBall(weight=weight, allow_negative=function.include_negative_values)
-        elif _is_tool(function, "DistributeRewardsWrapper"):
-            yield from self._shared_rewards(function, setting, weight)
-        else:
-            self._refuse(setting, function)
+    def _read_rewards(self, function: Any, setting: str, reader: RewardReader) -> None:
+        self.rewards[setting] = found = reader.read(function)
+        self.settings[setting] = _listed(term for converted in found for term in converted.terms)
+        if names := [converted.name for converted in found if converted.obstacle]:
+            self.unconverted[setting] += names
 
-    def _shared_rewards(self, wrapper: Any, setting: str, weight: float) -> Labelled:
-        terms = list(self._rewards(wrapper.reward_fn, setting, weight * wrapper.team_coef))
-        if (
-            wrapper.agg_method is not statistics.fmean
-            or abs(wrapper.selfishness + wrapper.selflessness - 1) > 1e-9
-            or wrapper.opp_coef not in (0, wrapper.team_coef)
-            or any(part.zero_sum or part.team_spirit for _, part in terms)
-        ):
-            self._refuse(setting, wrapper, "it shares in a way that zero_sum and team_spirit cannot")
-            return
-        for label, part in terms:
-            yield label, part.replace(zero_sum=wrapper.opp_coef != 0, team_spirit=wrapper.selflessness)
+    def _rules(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings that decide what a reward function sees."""
+        read = {name: value for name, value in self.settings.items() if name not in self.unconverted}
+        return {name: value for name, value in {**read, **overrides}.items() if name in _RULES}
 
 
 def _is_tool(part: Any, name: str) -> bool:

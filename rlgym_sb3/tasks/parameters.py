@@ -71,7 +71,7 @@ def _numbers(task: Task) -> Iterator[tuple[str, _Place, float]]:
         for label, part in parts.items():
             if hasattr(part, "source"):  # Its numbers say which recorded states are read, which happens once.
                 continue
-            for field, value in part:
+            for field, value in vars(part).items():  # Iterating the part would skip some at their defaults.
                 items: Any = [] if field == "weight" else [(None, value)]
                 if isinstance(value, dict):
                     items = value.items()

@@ -154,13 +154,15 @@ class Task(Model):
     def from_rlgym(env: Any, **settings: Any) -> "Task":
         """Return the task that an RLGym env of stock parts plays.
 
-        For any other env, the error names each part that is not stock.
+        A reward class of your own is converted too, if it pays the same as a built-in term on sample play, and each
+        such match is printed. For any other env, the error names each part that cannot be converted. For a reward it
+        also names the nearest built-in term, and gives a hook to begin from.
 
         :param env: The env, or the function that builds it.
         :param settings: Settings of the task, which take the place of those read from the env. A part that cannot be
             converted can be replaced in this way.
         """
-        return Task(**settings_of_env(env, settings))
+        return Task(**settings_of_env(Task, env, settings))
 
 
 def task_of_components(builder: Any, parser: Any, provider: Any) -> Task | None:

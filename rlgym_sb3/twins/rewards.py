@@ -1,6 +1,7 @@
 """A task's reward terms as RLGym reward functions. They call the same Rust as a native match."""
 
-from collections.abc import Hashable, Mapping
+import json
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,19 @@ Flags = Mapping[Hashable, bool]
 
 
 class RewardTwin(Follower, RewardFunction):  # type: ignore[misc]
-    """:param term: The JSON that the Rust core reads."""
+    """Pays what `part` does."""
 
-    def __init__(self, part: Any, label: str, term: str, hook: Hook | None) -> None:
+    _memory: tuple[bytes | None, Sequence[int]] = (None, ())
+    """The record of the last step, and what the term remembered after it."""
+
+    def __init__(self, part: Any, label: str, hook: Hook | None) -> None:
         super().__init__(part, hook)
         self.label = label
-        self._term = term
+        self._term = json.dumps(part.for_core())
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        """The JSON of an earlier release lacks the parameters that came later."""
+        self.__dict__.update(attributes, _term=json.dumps(attributes["part"].for_core()))
 
     def get_rewards(
         self,
@@ -37,7 +45,12 @@ class RewardTwin(Follower, RewardFunction):  # type: ignore[misc]
             batch = self._batch(shared_info)
             batch._scene.done_flags = (self._row(is_terminated), self._row(is_truncated))
             earned = self._running.reward(batch)[0].astype(float).tolist()
-        return self._by_agent(_core.pay(self._term, self._previous, self._record, earned), agents)
+        # A reset or a state that is set gives another previous record, and the term starts afresh.
+        memory = self._memory[1] if self._previous is self._memory[0] else ()
+        terminated = [bool(is_terminated.get(agent, False)) for agent in self._agents]
+        paid, memory = _core.pay(self._term, self._previous, self._record, terminated, memory, earned)
+        self._memory = (self._record, memory)
+        return self._by_agent(paid, agents)
 
     def _row(self, flags: Flags) -> Any:
         return np.array([[flags.get(agent, False) for agent in self._agents]], bool)

@@ -15,6 +15,7 @@ use crate::{
         Task,
         ends::Clock,
         observations::Observer,
+        rewards::{Column, Memory, Step},
         starts::{self, Start},
     },
 };
@@ -30,6 +31,8 @@ pub struct Match {
     rng: Rng,
     state: GameState,
     previous: GameState,
+    /// One for each of the task's terms.
+    memories: Vec<Memory>,
     clock: Clock,
     /// Of the step that is under way.
     ticks_played: u32,
@@ -48,6 +51,7 @@ impl Match {
             rng,
             previous: blank.clone(),
             state: blank,
+            memories: Vec::new(),
             clock: Clock::default(),
             ticks_played: 0,
             lead: 0,
@@ -129,12 +133,6 @@ impl Match {
         self.count(task.tick_skip);
 
         let (previous, state) = (&self.previous, &self.state);
-        for car in 0..state.cars.len() {
-            let values = row_of(rows.reward_terms, rows.widths.terms, car);
-            for (value, term) in values.iter_mut().zip(&task.terms) {
-                *value = term.reward.earned(car, previous, state);
-            }
-        }
         let ends_by = |truncates| {
             let mut ends = task.ends.iter().filter(|end| end.truncates == truncates);
             ends.any(|end| end.condition.is_met(previous, state, self.clock))
@@ -152,8 +150,15 @@ impl Match {
     /// Pays the rewards, and opens the next episode if any row's has ended.
     pub fn settle(&mut self, task: &Task, rows: &mut Rows) -> Result<(), String> {
         let width = rows.widths.terms;
-        for (column, term) in task.terms.iter().enumerate() {
-            term.pay(&self.state, &mut rows.reward_terms[column..], width);
+        let step = Step {
+            previous: &self.previous,
+            state: &self.state,
+            terminated: rows.terminated,
+        };
+        (self.memories).resize_with(task.terms.len(), Memory::default);
+        for (index, (term, memory)) in task.terms.iter().zip(&mut self.memories).enumerate() {
+            let (values, stride) = (&mut rows.reward_terms[index..], width);
+            term.pay(&step, memory, &mut Column { values, stride });
         }
         for (car, reward) in rows.rewards.iter_mut().enumerate() {
             *reward = row_of(rows.reward_terms, width, car)[..task.rewarded_terms]
@@ -220,6 +225,7 @@ impl Match {
 
     fn move_to(&mut self, mut state: GameState) {
         state.scoreboard.is_kickoff_due = false;
+        self.memories.iter_mut().for_each(Memory::forget);
         state.tidy();
         self.physics.set_state(&state);
         self.state = state;

@@ -81,23 +81,25 @@ def test_parts_of_rlgym_tools_convert_to_what_they_did():
 
 
 class TunedTouch(TouchReward):
-    pass
+    def get_rewards(self, agents, *arguments):
+        return {agent: paid + 0.1 for agent, paid in super().get_rewards(agents, *arguments).items()}
 
 
 def test_every_part_that_cannot_be_converted_is_named():
     env = build_env()
     env.state_mutator = MutatorSequence(env.state_mutator, RandomPhysicsMutator())
-    env.reward_fn = CombinedReward(GoalReward(), TunedTouch(), DistributeRewardsWrapper(GoalReward(), team_coef=0.9))
+    env.reward_fn = CombinedReward(GoalReward(), TunedTouch(), DistributeRewardsWrapper(GoalReward(), agg_method=max))
     env.termination_cond = AllCondition(GoalCondition())
     env.transition_engine = type("MyEngine", (RocketSimEngine,), {})()
     with pytest.raises(UsageError) as raised:
         Task.from_rlgym(env)
-    assert [line.strip() for line in str(raised.value).splitlines()[1:-1]] == [
+    assert [line.strip() for line in str(raised.value).partition("\n\n")[0].splitlines()[1:-1]] == [
         "engine: MyEngine",
         "starts: RandomPhysicsMutator",
         "ends: AllCondition",
-        "rewards: TunedTouch, DistributeRewardsWrapper (it shares in a way that zero_sum and team_spirit cannot)",
+        "rewards: TunedTouch, DistributeRewardsWrapper",
     ]
+    assert "DistributeRewardsWrapper: its agg_method is neither a mean nor a sum" in str(raised.value)
 
 
 def test_a_setting_replaces_the_part_that_cannot_be_converted():

@@ -84,7 +84,10 @@ def test_a_task_is_the_same_after_saving_and_loading(tmp_path, task):
 
 
 def test_a_file_of_format_1_opens_whole():
-    assert load_task(Path(__file__).parent / "format_1" / "task.yml") == EVERYTHING
+    of_that_release = "goal concede touch touch_strength goal_directed_touch aerial_touch speed_to_ball face_ball "
+    of_that_release += "ball_to_goal in_air boost_kept boost_pickup demolition shot save"
+    expected = EVERYTHING.replace(rewards={name: EVERYTHING.rewards[name] for name in of_that_release.split()})
+    assert load_task(Path(__file__).parent / "format_1" / "task.yml") == expected
 
 
 def test_what_a_file_cannot_name_is_refused_and_the_old_file_is_kept(tmp_path):

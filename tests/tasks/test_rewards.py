@@ -9,7 +9,8 @@ from rlgym.rocket_league.common_values import BOOST_LOCATIONS
 from examples.quickstart_env import build_env
 from rlgym_sb3 import Task, check_hook
 from rlgym_sb3.tasks import rewards
-from tests.playing import IDLE, same_action
+from rlgym_sb3.tasks.parameters import with_parameters
+from tests.playing import IDLE, chase, same_action
 from tests.real_play import ALL_STARTS
 
 GOAL = np.array([0, 5120, 321.3875])
@@ -138,3 +139,66 @@ def test_only_the_car_at_the_pad_is_paid_for_it(make):
     env = make(Task(rewards="boost_pickup", starts=at_each_pad, mutators={"boost_recharge": 30}, tick_skip=40), 34)
     env.reset()
     assert (env.step(same_action(env, IDLE))[1].reshape(34, 2) > 0).tolist() == [[True, False]] * 34
+
+
+def test_a_term_is_stored_as_it_always_was_unless_it_uses_a_later_parameter():
+    as_released = {"type": "speed_to_ball", "weight": 1, "zero_sum": False, "team_spirit": 0, "allow_negative": True}
+    assert rewards.SpeedToBall().stored() == as_released
+    assert rewards.SpeedToBall(opponent_scale=0.5).stored() == {**as_released, "opponent_scale": 0.5}
+
+
+def test_the_end_of_an_episode_pays_the_cars_that_it_terminates(make):
+    def blue_is_done(state):
+        return (state.tick_count[:, None] == 16) & state.cars.is_blue & (state.matches[:, None] == 0)
+
+    env = make(Task(rewards="episode_end", ends=[blue_is_done, {"timeout": 0.2}]), 2)
+    env.reset()
+    steps = [env.step(same_action(env, IDLE)) for _ in range(3)]
+    assert [paid.tolist() for _, paid, _, _ in steps] == [[0, 0, 0, 0], [1, 0, 0, 0], [0, 0, 0, 0]]
+    assert steps[-1][2].tolist() == [False, False, True, True]
+
+
+def in_the_air_with_the_ball(state):
+    """Blue touches the ball at once, and then falls beside it. Orange is on the ground."""
+    state.cars.position[:, 0], state.cars.linear_velocity[:, 0] = (0, 0, 1000), (0, 0, 100)
+    state.ball.position, state.ball.linear_velocity = (0, 0, 1133), (0, 0, -1)
+
+
+def test_an_air_dribble_lasts_from_a_touch_until_the_car_is_low(make):
+    env = make(Task(rewards={"air_dribble": {"min_height": 600}}, starts=in_the_air_with_the_ball), 1)
+    env.reset()
+    paid, heights = zip(
+        *((env.step([IDLE, IDLE])[1], env.get_attr("state")[0].cars["blue-0"].physics.position[2]) for _ in range(25)),
+        strict=True,
+    )
+    assert np.array(paid).tolist() == [[height >= 600, 0] for height in heights]
+    assert heights[-1] < 600 < heights[10]
+
+
+def test_a_match_remembers_through_a_change_of_weights_and_not_through_a_state_that_is_set(make):
+    env = make(Task(rewards="air_dribble", starts=in_the_air_with_the_ball), 2)
+    env.reset()
+    for _ in range(5):
+        env.step(same_action(env, IDLE))
+    env.set_reward_weights({"air_dribble": 3})
+    env.env_method("set_state", env.get_attr("state", 2)[0], indices=2)
+    assert env.step(same_action(env, IDLE))[1].tolist() == [3, 0, 0, 0]
+
+
+def test_only_the_first_touch_after_each_kickoff_earns(make):
+    env = make(
+        Task(team_size="1v0", rewards=["kickoff", "touch"], starts={"kickoff": {"shift": 300}}, ends=[]), 8, seed=0
+    )
+    observations, rng, awaits_a_touch, totals = env.reset(), np.random.default_rng(0), np.ones(8, bool), np.zeros(2)
+    for _ in range(400):
+        observations = env.step(chase(observations, rng, 0))[0]
+        terms = env.reward_terms()
+        assert terms["kickoff"].tolist() == (terms["touch"] * awaits_a_touch).tolist()
+        awaits_a_touch = awaits_a_touch & (terms["touch"] == 0) | [own.goal_scored for own in env.get_attr("state")]
+        totals += terms["kickoff"].sum(), terms["touch"].sum()
+    assert 8 < totals[0] < totals[1]
+
+
+def test_a_later_parameter_can_follow_a_schedule_from_its_default():
+    changed = with_parameters(Task(), {"rewards.goal.concede": -0.5, "rewards.touch.opponent_scale": 2})
+    assert (changed.rewards["goal"].concede, changed.rewards["touch"].opponent_scale) == (-0.5, 2)

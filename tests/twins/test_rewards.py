@@ -11,7 +11,9 @@ from rlgym_tools.rocket_league.reward_functions.distribute_rewards_wrapper impor
 from rlgym_tools.rocket_league.reward_functions.velocity_player_to_ball_reward import VelocityPlayerToBallReward
 
 from rlgym_sb3.tasks import rewards
+from rlgym_sb3.twins.following import note_set_state
 from tests.real_play import RARE_MOMENTS, histories, moments_in, rows
+from tests.sample_play import native_histories
 
 LIBRARY = {name: member() for name, member in rewards.Reward.members().items() if name != "hook"}
 
@@ -28,6 +30,11 @@ def played():
     sizes = {"2v2": 2, "1v3": 1, "1v0": 1}
     whole = histories(80, seed=3, team_size=sizes, rewards=[*LIBRARY.values(), distance_gained])
     return [up_to_a_goal(history) for history in whole]
+
+
+@pytest.fixture(scope="module")
+def arranged():
+    return native_histories([*LIBRARY.values(), distance_gained])
 
 
 def up_to_a_goal(history):
@@ -50,15 +57,23 @@ def test_the_play_has_every_rare_moment(played):
     assert moments_in(played) == {*RARE_MOMENTS, "pad", "goal"}
 
 
-@pytest.mark.parametrize("part", [*LIBRARY.values(), rewards.Hook(distance_gained)], ids=lambda part: part.label())
-def test_a_twin_pays_what_a_native_match_does(played, part):
+def earners_in(label, history):
+    cars = history[0].state.cars.values()
+    return {car.team_num for car, own in zip(cars, paid(label, history).T, strict=True) if own.any()}
+
+
+@pytest.mark.parametrize(
+    "part",
+    [*(part for name, part in LIBRARY.items() if name != "episode_end"), rewards.Hook(distance_gained)],
+    ids=lambda part: part.label(),
+)
+def test_a_twin_pays_what_a_native_match_does(played, arranged, part):
     twin, earners = pickle.loads(pickle.dumps(part.to_rlgym())), set()
-    for history in played:
+    telling = [[own for own in arranged if team in earners_in(part.label(), own)][:3] for team in (0, 1)]
+    for history in (*played[::2], *telling[0], *telling[1]):
         native = paid(part.label(), history)
         np.testing.assert_allclose(replay(twin, history), native, atol=1e-6)
-        earners |= {
-            car.team_num for car, own in zip(history[0].state.cars.values(), native.T, strict=True) if own.any()
-        }
+        earners |= earners_in(part.label(), history)
     assert earners == {0, 1}
 
 
@@ -98,3 +113,26 @@ def test_a_twin_takes_cars_in_any_order_and_with_any_ids(played):
         step.state.cars = {(7, agent): car for agent, car in reversed(step.state.cars.items())}
     for part in (rewards.BallToGoal(), rewards.Hook(distance_gained)):
         np.testing.assert_allclose(replay(part.to_rlgym(), history)[:, ::-1], paid(part.label(), history), atol=1e-6)
+
+
+def test_a_twin_forgets_at_a_state_that_is_set_and_remembers_through_a_copy(arranged):
+    history = max(arranged, key=lambda own: np.count_nonzero(paid("air_dribble", own)))
+    agents, twin = list(history[0].state.cars), rewards.AirDribble().to_rlgym()
+    coasting = [not any(car.ball_touches for car in step.state.cars.values()) for step in history[1:]]
+    end = 1 + np.flatnonzero(paid("air_dribble", history).any(axis=1) & coasting)[0]
+    replay(twin, history[:end])
+    was_set = {}
+    note_set_state(history[end - 1].state, was_set)
+    for shared_info, expected in (({}, 1), (was_set, 0)):
+        rewarded = pickle.loads(pickle.dumps(twin)).get_rewards(agents, history[end].state, {}, {}, shared_info)
+        assert sum(rewarded.values()) == expected
+
+
+def test_a_twin_from_before_a_term_had_its_later_parameters_pays_the_same(played):
+    twin = rewards.BallToGoal().to_rlgym()
+    twin._term = '{"type": "ball_to_goal", "weight": 1.0, "zero_sum": false, "team_spirit": 0.0}'
+    for name in ("opponent_scale", "allow_negative", "target_y", "target_z"):
+        del vars(twin.part)[name]
+    loaded = pickle.loads(pickle.dumps(twin))
+    assert loaded.part == rewards.BallToGoal()
+    np.testing.assert_allclose(replay(loaded, played[0]), paid("ball_to_goal", played[0]), atol=1e-6)

@@ -147,7 +147,7 @@ def _word_or_whole_number(words: Sequence[str], text: str) -> str | int:
 def as_arguments(parsed: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the command's function."""
     check_yaml_files(*(parsed.get(key) for key in ("conf_file", "env", "search_space")))
-    paired = ("hyperparams", "env_kwargs", "eval_env_kwargs")
+    paired = ("hyperparams", "env_kwargs", "eval_env_kwargs", "task_kwargs")
     # Accepted for rl-zoo's sake: a terminal always gets the bar, and an episode that was cut is always truncated.
     idle = ("progress", "truncate_last_trajectory")
     return {key: _read_pairs(value) if key in paired else value for key, value in parsed.items() if key not in idle}

@@ -49,7 +49,7 @@ mod core {
         starts::{draw_start, mirrored, read_replay, rows_of},
         streams::Streams,
         sum_tree::SumTree,
-        twins::{ball_landed, pay},
+        twins::{Episodes, ball_landed, pay},
         usable_cores,
         worker_loop::{Turn, step_matches},
         workers::{Segment, Switchboard, WorkerLine},

@@ -1,0 +1,41 @@
+"""GigaLearn's example task against RLGym's quick-start task, with random actions and no learner."""
+
+import argparse
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measuring import Target, collection_speed, judge, median_ratio, take_turns
+from rlgym_sb3 import RLGymVecEnv, load_task
+from rlgym_sb3.tasks.rewards import Reward
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--matches", type=int, default=256)
+    parser.add_argument("--rounds", type=int, default=101)
+    arguments = parser.parse_args()
+    rng, example = np.random.default_rng(0), load_task(Path(__file__).parents[1] / "examples" / "gigalearn_bot.yml")
+    tasks = {
+        "Quickstart1v1-v0": load_task("Quickstart1v1-v0"),
+        "GigaLearn's example": example,
+        "with a ball prediction": example.replace(observation=[*example.observation, "ball_prediction"]),
+        "with every built-in reward": example.replace(rewards=[name for name in Reward.members() if name != "hook"]),
+    }
+    with ExitStack() as stack:
+        envs = {name: stack.enter_context(RLGymVecEnv(task, arguments.matches, seed=0)) for name, task in tasks.items()}
+        for env in envs.values():
+            env.reset()
+        contenders = {name: partial(collection_speed, env, 0.1, rng) for name, env in envs.items()}
+        quickstart, plain, predicting, everything = take_turns(contenders, arguments.rounds).values()
+    print(f"With every built-in reward / Quickstart1v1-v0: {median_ratio(everything, quickstart):.3f}")
+    judge(
+        Target("GigaLearn's example / Quickstart1v1-v0", median_ratio(plain, quickstart), ">=", 0.8),
+        Target("with a ball prediction / Quickstart1v1-v0", median_ratio(predicting, quickstart), ">=", 0.6),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Turns an RLGym env's reward functions into a task's terms."""
