@@ -16,7 +16,6 @@ from rlgym_sb3.game.meshes import load_meshes
 from rlgym_sb3.tasks import replay_folder
 from rlgym_sb3.tasks.files import record_agents_task, stored_task
 from rlgym_sb3.train import train
-from tests.real_play import rows
 from tests.tasks.test_starts import batch_of
 from tests.training.runs import start
 
@@ -198,7 +197,10 @@ def test_a_seed_gives_the_same_states_and_workers_need_no_files(make, folder):
     shutil.rmtree(folder())
     assert (make(copy, 20, seed=3).reset() == first).all()
     assert not (make(copy, 20, seed=4).reset() == first).all()
-    assert rows(copy.to_rlgym().reset()).shape == first[:2].shape
+    in_a_worker = make(copy.to_rlgym, 10, n_workers=1, seed=0).reset()
+    heights = batch_of(*in_order("duel")).ball.position[:, 2]
+    assert np.abs(in_a_worker[:, 2:3] * 2300 - heights).min(axis=1).max() < 0.01
+    assert len(set(in_a_worker[:, 2])) > 5
 
 
 @needs_replays
