@@ -1,4 +1,5 @@
 import gc
+import os
 import shutil
 import signal
 import subprocess
@@ -19,6 +20,13 @@ gc.set_threshold(ALLOCATIONS_A_COLLECTION)
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("repeatable")
+
+
+def pytest_collection_modifyitems(config, items):
+    """The longest files start first, so that no core is idle at the end."""
+    folders = [config.rootpath / "tests" / name for name in ("training", "test_examples.py", "tools", "backends")]
+    places = {file: [not file.is_relative_to(own) for own in folders] for file in {item.path for item in items}}
+    items.sort(key=lambda item: places[item.path])
 
 
 def pytest_collection_finish():
@@ -45,6 +53,15 @@ def one_thread():
     torch.set_num_threads(1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OMP_NUM_THREADS", "1")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waits_for_the_disk():
+    """Only a power cut could tell. The programs that tests start still wait, and so does all on other systems."""
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "linux":
+            patch.setattr(os, "fsync", os.fstat)
         yield
 
 

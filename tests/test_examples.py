@@ -36,7 +36,7 @@ from tests.training.test_train import SMALL
         ("examples/speed3_task.yml", "near_ball"),
     ],
 )
-def test_each_speed_trains_and_logs_its_terms(tmp_path, env, term):
+def test_each_speed_trains_and_logs_its_terms(tmp_path, short_probe, env, term):
     (tmp_path / "small.yml").write_text(SMALL)
     run = train(env=env, n_timesteps=64, log_folder=tmp_path, conf_file=tmp_path / "small.yml")
     assert 0 < column(run, f"reward/{term}")[0] < 0.1

@@ -4,6 +4,7 @@ The form of a value without quotes decides its type, and a document's expansion 
 """
 
 import copy
+import io
 import math
 import re
 from collections.abc import Hashable, Iterator
@@ -30,6 +31,9 @@ MAX_BYTES = 1_000_000
 MAX_ADDED_VALUES = 50_000
 """What aliases and expressions may add to a document. Ten characters of text count as a value."""
 MAX_DEPTH = 64
+
+_SCALARS_CACHED = 2048
+"""Every checkpoint writes and reads the same few hundred keys and values."""
 
 TEXT, _NULL, _BOOL, _INT, _FLOAT, _DATE, _MERGE = (
     f"tag:yaml.org,2002:{name}" for name in ("str", "null", "bool", "int", "float", "timestamp", "merge")
@@ -111,6 +115,14 @@ class Dumper(yaml.SafeDumper):
         """Or an edit of one value would change another."""
         return True
 
+    def analyze_scalar(self, scalar: str) -> yaml.emitter.ScalarAnalysis:
+        return _possible_styles(scalar, self.allow_unicode)
+
+
+@lru_cache(maxsize=_SCALARS_CACHED)
+def _possible_styles(scalar: str, allow_unicode: bool | None) -> yaml.emitter.ScalarAnalysis:
+    return yaml.emitter.Emitter(io.StringIO(), allow_unicode=allow_unicode).analyze_scalar(scalar)
+
 
 @contextmanager
 def _reporting(title: str) -> Iterator[None]:
@@ -124,6 +136,7 @@ def _reporting(title: str) -> Iterator[None]:
         raise UsageError(f"{title} is not valid YAML: {error}{hint}") from None
 
 
+@lru_cache(maxsize=_SCALARS_CACHED)
 def stored_tag(text: str) -> str:
     """The type of an unquoted value in YAML 1.1 with exponents, which is the rule that format 1 was written for."""
     if _EXPONENTIAL.fullmatch(text):
@@ -131,6 +144,7 @@ def stored_tag(text: str) -> str:
     return str(_YAML_1_1.resolve(yaml.ScalarNode, text, (True, False)))  # type: ignore[no-untyped-call]
 
 
+@lru_cache(maxsize=_SCALARS_CACHED)
 def typed_tag(text: str) -> str:
     """The type of an unquoted value that a person wrote."""
     if _BEGINS_WITH_DATE.fullmatch(text):

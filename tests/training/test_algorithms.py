@@ -54,7 +54,7 @@ solo = partial(walk_env, ["solo"])
     ids=lambda value: value[:30],
 )
 def test_settings_that_cannot_work_exit_with_status_2(tmp_path, capsys, factory, setting, message):
-    (tmp_path / "ppo.yml").write_text(f"default: {{n_timesteps: 1, n_envs: 1, {setting}}}")
+    (tmp_path / "ppo.yml").write_text(f"default: {{n_timesteps: 1, n_envs: 1, n_workers: 0, {setting}}}")
     with pytest.raises(SystemExit) as raised:
         main(["train", "--env", f"{__name__}:{factory}", "-f", str(tmp_path), "-conf", str(tmp_path / "ppo.yml")])
     assert raised.value.code == 2
@@ -113,7 +113,7 @@ def test_the_update_ratio_does_not_depend_on_the_rows(tmp_path, spy, n_envs, set
 
 def train_with_schedules(folder, n_timesteps):
     settings = "n_timesteps: 1, n_envs: 1, n_steps: 8, batch_size: 16, learning_rate: lin_0.01, clip_range: lin_0.2"
-    (folder / "ppo.yml").write_text(f"default: {{{settings}}}")
+    (folder / "ppo.yml").write_text(f"default: {{{settings}, n_workers: 0}}")
     return train(env="tests.toys:walk_env", n_timesteps=n_timesteps, log_folder=folder, conf_file=folder / "ppo.yml")
 
 

@@ -20,6 +20,8 @@ from rlgym_sb3.train import train
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
 from tests.training.runs import MODELS, SPY, column, events, latest, saved_steps, start
 
+pytestmark = pytest.mark.usefixtures("brief_duels")
+
 WATCHED = f"callback: '{SPY}'"
 FINAL = "Soccar1v1-v0.zip"
 

@@ -23,6 +23,8 @@ from rlgym_sb3.training.algorithms import ALGORITHMS
 from rlgym_sb3.training.runs.folder import RunFolder
 from tests.training.runs import OFF_POLICY, SMALL, SPY, column, events, latest, lines, saved_steps, start, write
 
+pytestmark = pytest.mark.usefixtures("short_probe")
+
 WATCHED = f"callback: '{SPY}'"
 
 
@@ -180,6 +182,11 @@ def test_the_pool_goes_on_unless_the_observation_has_changed(project, spy):
     assert "the observation or the action parser" in events(run)[-1]
 
 
+@pytest.fixture(scope="module")
+def unchanged_run(tmp_path_factory):
+    return start(tmp_path_factory.mktemp("unchanged"))
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -197,8 +204,8 @@ def test_the_pool_goes_on_unless_the_observation_has_changed(project, spy):
         (["-i", "other.zip"], "give only one"),
     ],
 )
-def test_a_resume_that_cannot_work_changes_nothing(tmp_path, refusal, arguments, message):
-    run = start(tmp_path)
+def test_a_resume_that_cannot_work_changes_nothing(unchanged_run, refusal, arguments, message):
+    run = unchanged_run
     before = {file: file.read_bytes() for file in run.rglob("[!.]*") if file.is_file()}
     assert message in refusal("--resume", run, "-n", 256, *arguments)
     assert {file: file.read_bytes() for file in run.rglob("[!.]*") if file.is_file()} == before
@@ -356,13 +363,13 @@ def test_without_its_buffer_a_run_collects_before_it_updates(tmp_path, spy):
     assert updates[0] == updates[7] < updates[10]
 
 
-class TestStartingFromAnother:
-    @pytest.fixture
-    def parent(self, tmp_path):
-        (tmp_path / "parent").mkdir()
-        settings = "normalize: true, frame_stack: 2, policy_kwargs: {net_arch: [5], activation_fn: ELU}"
-        return start(tmp_path / "parent", settings, "learning_rate: lin_0.01")
+@pytest.fixture(scope="module")
+def parent(tmp_path_factory):
+    settings = "normalize: true, frame_stack: 2, policy_kwargs: {net_arch: [5], activation_fn: ELU}"
+    return start(tmp_path_factory.mktemp("parent"), settings, "learning_rate: lin_0.01")
 
+
+class TestStartingFromAnother:
     @pytest.mark.parametrize("part", ["", "rl_model_128_steps.zip", "Soccar1v1-v0.agent"])
     def test_it_takes_the_network_the_statistics_and_the_step_count(self, tmp_path, parent, spy, recwarn, part):
         def look(model):
@@ -415,7 +422,7 @@ class TestStartingFromAnother:
         assert "Distilling: 200 of 200 steps" in capsys.readouterr().out
 
     def test_a_damaged_checkpoint_is_named(self, tmp_path, parent):
-        file = parent / "rl_model_128_steps.zip"
+        file = shutil.copytree(parent, tmp_path / parent.name) / "rl_model_128_steps.zip"
         file.write_bytes(file.read_bytes()[:-100])
         with pytest.raises(UsageError, match=r"rl_model_128_steps\.zip"):
             start(tmp_path, trained_agent=file)

@@ -20,6 +20,8 @@ from rlgym_sb3.train import train
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
 from tests.training.runs import OFF_POLICY, SMALL, SPY, column, latest, saved_steps, start, write
 
+pytestmark = pytest.mark.usefixtures("short_probe")
+
 WATCHED = f"callback: '{SPY}'"
 
 

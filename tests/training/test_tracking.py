@@ -12,6 +12,8 @@ from rlgym_sb3.train import train
 from rlgym_sb3.training.logs.csv_logs import CsvLog
 from tests.training.runs import OFF_POLICY, column, latest, lines, start, write
 
+pytestmark = pytest.mark.usefixtures("brief_duels")
+
 
 def heights(state):
     return {"ball, height": state.ball.position[:, 2], "boost": state.cars.boost_amount}

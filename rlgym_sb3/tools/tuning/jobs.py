@@ -22,6 +22,7 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.pickling import ByValuePickler, OpeningError
 from rlgym_sb3.common.processes import CLOSE, ChildDiedError, ChildProcesses, exit_with_descendants
 from rlgym_sb3.common.trust import is_trusted, trusting
+from rlgym_sb3.tools.cli.running import ALLOCATIONS_A_COLLECTION
 from rlgym_sb3.tools.tuning.objective import TrialEvaluation
 
 _SECONDS_BETWEEN_POLLS = 0.01
@@ -147,6 +148,7 @@ def serve(connection: _core.WorkerLine, scratch: str, *cores: int) -> None:
         os.dup2(2, 1)
     if cores and sys.platform != "darwin":  # before torch starts its threads, as they inherit it
         psutil.Process().cpu_affinity(list(cores))
+    gc.set_threshold(ALLOCATIONS_A_COLLECTION)
     inbox: SimpleQueue[Any] = SimpleQueue()
     threading.Thread(target=_listen, args=(connection, inbox, scratch), daemon=True).start()
     warnings.showwarning = lambda message, *_: print(f"warning, in a trial: {message}", file=sys.stderr)

@@ -212,26 +212,25 @@ def test_time_spent_suspended_does_not_count_towards_the_timeout(tmp_path):
         assert parent.communicate() == ("[1.0, 101.0]\n", "")
 
 
-@pytest.mark.parametrize("has_memfd", [True, False], ids=["memfd", "file"])
-def test_a_parent_may_have_closed_its_standard_streams(tmp_path, has_memfd):
-    script = f"""
-        if not {has_memfd}:
-            vars(os).pop("memfd_create", None)
-        results = {{}}
-        for closed in [(0,), (1,), (2,), (0, 1, 2)]:
+def test_a_parent_may_have_closed_its_standard_streams(tmp_path):
+    script = """
+        results = {}
+        for has_memfd, closed in [(has, closed) for has in (True, False) for closed in [(0,), (1,), (2,), (0, 1, 2)]]:
+            if not has_memfd:
+                vars(os).pop("memfd_create", None)
             saved = [os.dup(stream) for stream in range(3)]
             for stream in closed:
                 os.close(stream)
             try:
                 with RLGymVecEnv(lambda: walk_env(reward=lambda a, s: print(end=" ") or s.time), 2, n_workers=2) as env:
                     env.reset()
-                    results[closed] = env.step([1] * 4)[0][:, 0].tolist()
+                    results[has_memfd, closed] = env.step([1] * 4)[0][:, 0].tolist()
             finally:
                 for stream, copy in enumerate(saved):
                     os.dup2(copy, stream)
         print(list(results.values()))
         """
-    assert run_script(tmp_path, script).strip() == str([[1.0, 101.0] * 2] * 4)
+    assert run_script(tmp_path, script).strip() == str([[1.0, 101.0] * 2] * 8)
 
 
 SLEEPER = [sys.executable, "-c", "import time; time.sleep(120)"]

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from rlgym_sb3.backends.workers import backend
 from rlgym_sb3.train import main
+from rlgym_sb3.training.evaluation import duels
 
 if __name__ == "__main__":
-    backend._PROBE_RESETS = 4
+    backend._PROBE_RESETS, duels.DUEL_TICKS = 4, 16
     results = {}
     for name, (arguments, fault) in json.loads(Path(sys.argv[1]).read_text()).items():
         os.environ.update(SPY_FILES=name, SPY_FAULT=fault)
