@@ -11,6 +11,7 @@ from typing import Any
 
 from stable_baselines3.common.logger import KVWriter
 
+from rlgym_sb3.common.atomic_files import replace_patiently
 from rlgym_sb3.common.credentials import masked
 from rlgym_sb3.common.errors import UsageError, missing_extra, unknown_name
 from rlgym_sb3.training.logs.log_files import Clip
@@ -62,4 +63,4 @@ class WandbLog(KVWriter):
         if self._destination is not None:
             with suppress(OSError):  # They stay whole where they are, as after a kill.
                 Path(self._destination, "wandb").mkdir(exist_ok=True)
-                files.rename(Path(self._destination, "wandb", files.name))
+                replace_patiently(files, Path(self._destination, "wandb", files.name))

@@ -20,7 +20,7 @@ import psutil
 import yaml
 from pydantic import ValidationError
 
-from rlgym_sb3.common.atomic_files import SetAside, write_whole
+from rlgym_sb3.common.atomic_files import SetAside, replace_patiently, write_whole
 from rlgym_sb3.common.credentials import masked, with_credentials, with_placeholders, without_credentials_of
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.trust import is_signed_here, sign
@@ -79,7 +79,8 @@ class RunFolder(os.PathLike[str]):
                 while True:
                     path = parent / f"{env_id}_{_last_number(parent, env_id) + 1}{suffix}"
                     try:
-                        folder._path = draft.rename(path)
+                        replace_patiently(draft, path)
+                        folder._path = path
                         return folder
                     except OSError:  # No system renames onto a folder that has files.
                         if not path.exists():
@@ -221,7 +222,7 @@ class RunFolder(os.PathLike[str]):
 
     def _keep_what_was_edited(self) -> None:
         if self.recovered and self.has("run.yml"):  # By another name, or its new place would be taken for a run.
-            self.file("run.yml").rename(self.aside.place_for(self.file("damaged_run.yml")))
+            replace_patiently(self.file("run.yml"), self.aside.place_for(self.file("damaged_run.yml")))
         if self.has("config.yml"):
             settings = self.read_record().settings
             if _text_of(self.file("config.yml")) not in (as_yaml(settings), as_yaml(with_placeholders(settings))):
