@@ -53,16 +53,16 @@ def _import(
         raise UsageError(f"--env takes a task or the function that builds an RLGym env, and {env} is Gymnasium's")
     with one_match(source) as opened:
         training_spec = training_spec_in(opened, is_masked=False)
-    conversion = convert(found, training_spec, settings, getattr(torch.nn, activation))
-    write_agent(conversion.agent, Path(output).expanduser(), conversion.state)
-    for gap in conversion.gaps:
+    imported = convert(found, training_spec, settings, getattr(torch.nn, activation))
+    write_agent(imported.agent, Path(output).expanduser(), imported.state)
+    for gap in imported.gaps:
         warnings.warn(gap, stacklevel=1)
-    translation = conversion.translation
+    translation = imported.translation
     groups = {
         "Carried over": {key: value for key, value in translation.settings.items() if key not in translation.assumed},
         "Assumed, as the checkpoint does not say": {key: translation.settings[key] for key in translation.assumed},
     }
-    print(f"Imported {found.folder} of {found.trainer.name}, at {conversion.agent.steps:,} steps, as {output}")
+    print(f"Imported {found.folder} of {found.trainer.name}, at {imported.agent.steps:,} steps, as {output}")
     for title, group in groups.items():
         if group:
             print(f"{title}: {', '.join(f'{key} {value}' for key, value in group.items())}")

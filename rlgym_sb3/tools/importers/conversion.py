@@ -119,7 +119,7 @@ class _Bookkeeping(BaseModel):
 
 
 @dataclass(frozen=True)
-class Conversion:
+class ImportedAgent:
     agent: Agent
     state: TrainingState
     translation: Translation
@@ -129,7 +129,7 @@ class Conversion:
 
 def convert(
     checkpoint: ForeignCheckpoint, training_spec: TrainingSpec, config: Mapping[str, Any] | None, activation: type
-) -> Conversion:
+) -> ImportedAgent:
     trainer, gaps = checkpoint.trainer, list[str]()
     try:
         saved = _Bookkeeping.model_validate(checkpoint.bookkeeping())
@@ -166,7 +166,7 @@ def convert(
     design = PolicySpec(ActorCriticPolicy, kwargs, *training_spec.spaces)
     policy = FrozenPolicy(design, design.build(actor.weights | critic.weights), stages, inputs, samples=True)
     state = TrainingState(trainer.name, translation.settings, statistics, moments)
-    return Conversion(Agent(checkpoint.folder.name, policy, training_spec, "PPO", steps), state, translation, gaps)
+    return ImportedAgent(Agent(checkpoint.folder.name, policy, training_spec, "PPO", steps), state, translation, gaps)
 
 
 def _read_networks(

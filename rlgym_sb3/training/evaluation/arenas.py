@@ -30,7 +30,7 @@ _MOST_ENVS = 16
 _MOST_RESETS_FOR_A_TEAM_SIZE = 10_000
 
 
-class Arenas(Protocol):
+class DuelArenas(Protocol):
     count: int
 
     def begin(self, number: int, rng: np.random.Generator) -> Array:

@@ -28,7 +28,7 @@ from rlgym_sb3.common.errors import UntrustedCodeError, UsageError
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
-from rlgym_sb3.training.evaluation.episodes import Episodes
+from rlgym_sb3.training.evaluation.episodes import EpisodeResults
 from rlgym_sb3.training.evaluation.evaluator import Evaluator
 from rlgym_sb3.training.evaluation.intervals import mean_interval
 from rlgym_sb3.training.evaluation.json_files import read_json, write_json
@@ -222,7 +222,7 @@ class Measurement(NamedTuple):
     seed: list[int]
 
     @classmethod
-    def of(cls, episodes: Episodes, seed: Sequence[int]) -> "Measurement":
+    def of(cls, episodes: EpisodeResults, seed: Sequence[int]) -> "Measurement":
         merit = [figure for figure in (episodes.success_rate, episodes.mean_return) if figure is not None]
         low, high = mean_interval(episodes.returns) or (0, 0)
         return cls(merit, (high - low) / 2, list(seed))

@@ -28,7 +28,7 @@ from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.training.evaluation.best_model import BestModel, BestSelection, Conditions, Measurement, settings_of
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
 from rlgym_sb3.training.evaluation.duels import duel_figures
-from rlgym_sb3.training.evaluation.episodes import Episodes
+from rlgym_sb3.training.evaluation.episodes import EpisodeResults
 from rlgym_sb3.training.evaluation.evaluator import Evaluator
 from rlgym_sb3.training.evaluation.ladder import Ladder
 
@@ -194,7 +194,7 @@ class EvaluationCallback(BaseCallback):
     def _episode_settings(self, env: VecEnv) -> dict[str, Any]:
         return settings_of(env)
 
-    def _keep_episodes(self, episodes: Episodes) -> None:
+    def _keep_episodes(self, episodes: EpisodeResults) -> None:
         """Where a run adds to evaluations.npz."""
 
     def _write_model(self, model: Path, normalizer: Path) -> None:

@@ -11,7 +11,7 @@ from rlgym_sb3.agents.players.checks import try_out
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.team_sizes import TeamSize, apportion, name_of
-from rlgym_sb3.training.evaluation.arenas import Arenas, EnvEngines, Kickoffs, Physics, engine_rules
+from rlgym_sb3.training.evaluation.arenas import DuelArenas, EnvEngines, Kickoffs, Physics, engine_rules
 from rlgym_sb3.training.evaluation.duels import DuelResults, play_duels
 
 
@@ -50,7 +50,7 @@ class DuelGame:
                     results.add(name_of(shape), play_duels(first, second, numbers, shape, arenas, rng))
         return results
 
-    def _open(self, shape: TeamSize, n_duels: int) -> Arenas:
+    def _open(self, shape: TeamSize, n_duels: int) -> DuelArenas:
         if self.rules.own_engine is None:
             return Kickoffs(shape, n_duels, self.physics, self.rules)
         assert self.env_spec is not None

@@ -13,7 +13,7 @@ from rlgym_sb3.agents.players.checks import try_out
 from rlgym_sb3.common.errors import MatchError
 from rlgym_sb3.game.records import Array, fields_of, record_type
 from rlgym_sb3.game.team_sizes import TeamSize
-from rlgym_sb3.training.evaluation.arenas import Arenas
+from rlgym_sb3.training.evaluation.arenas import DuelArenas
 from rlgym_sb3.training.evaluation.intervals import Interval, share_interval
 
 DUEL_TICKS = 60 * TICKS_PER_SECOND
@@ -65,7 +65,7 @@ def duel_figures(by_opponent: Mapping[str, DuelResults]) -> dict[str, float]:
 
 
 def play_duels(
-    first: Player, second: Player, numbers: range, shape: TeamSize, arenas: Arenas, rng: np.random.Generator
+    first: Player, second: Player, numbers: range, shape: TeamSize, arenas: DuelArenas, rng: np.random.Generator
 ) -> DuelResults:
     """The first player is blue in the duels with even numbers. Exactly those begin, and all are played out."""
     for player in (first, second):
@@ -77,7 +77,12 @@ class _Duels:
     """`which` is the numbers of some arenas."""
 
     def __init__(
-        self, players: tuple[Player, Player], numbers: range, shape: TeamSize, arenas: Arenas, rng: np.random.Generator
+        self,
+        players: tuple[Player, Player],
+        numbers: range,
+        shape: TeamSize,
+        arenas: DuelArenas,
+        rng: np.random.Generator,
     ) -> None:
         count, self._n_cars = arenas.count, sum(shape)
         self._players, self._unbegun, self._shape, self._rng = players, numbers, shape, rng

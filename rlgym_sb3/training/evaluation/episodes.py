@@ -26,7 +26,7 @@ _USUAL_TIMEOUT = Timeout(seconds=300)
 
 
 @dataclass
-class Episodes:
+class EpisodeResults:
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     successes: list[bool] = field(default_factory=list)
@@ -56,7 +56,7 @@ class _EpisodeCounter:
     """Counts the first episodes to begin. The first to end would be the short ones."""
 
     def __init__(self, n_episodes: int, n_rows: int) -> None:
-        self._episodes = Episodes()
+        self._episodes = EpisodeResults()
         # Spread over all rows, since the matches are in order of their team sizes.
         n_counted = min(n_episodes, n_rows)
         self.is_counted = np.isin(np.arange(n_rows), np.arange(n_counted) * n_rows // n_counted)
@@ -81,13 +81,13 @@ class _EpisodeCounter:
             self.is_counted[row] = has_ended[row] and self._unbegun > 0
             self._unbegun -= self.is_counted[row]
 
-    def episodes(self) -> Episodes:
+    def episodes(self) -> EpisodeResults:
         """Where the env judges success, an episode that was cut off has failed."""
         successes = self._episodes.successes
         return replace(self._episodes, successes=successes and successes + [False] * self._n_cut)
 
 
-def observe_episodes(policy: FrozenPolicy, env: VecEnv, n_episodes: int, rng: np.random.Generator) -> Episodes:
+def observe_episodes(policy: FrozenPolicy, env: VecEnv, n_episodes: int, rng: np.random.Generator) -> EpisodeResults:
     """The policy acts on the observations of `env`, which has none of the wrappers that the policy brings."""
     counter, rows = _EpisodeCounter(n_episodes, env.num_envs), np.arange(env.num_envs)
     in_play, is_monitored = policy.in_play(env.num_envs, rng), env.env_is_wrapped(Monitor)[0]
@@ -102,7 +102,9 @@ def observe_episodes(policy: FrozenPolicy, env: VecEnv, n_episodes: int, rng: np
     return counter.episodes()
 
 
-def drive_episodes(player: Player, backend: DrivableBackend, n_episodes: int, rng: np.random.Generator) -> Episodes:
+def drive_episodes(
+    player: Player, backend: DrivableBackend, n_episodes: int, rng: np.random.Generator
+) -> EpisodeResults:
     """The player drives every car from the game's state, so it need not have been trained on this env."""
     n_matches, buffers = len(backend.rows_per_match), backend.buffers
     counter, everyone = _EpisodeCounter(n_episodes, len(buffers.rewards)), np.ones(len(buffers.rewards), bool)

@@ -25,7 +25,7 @@ from rlgym_sb3.training.evaluation.arenas import Physics
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
 from rlgym_sb3.training.evaluation.episodes import (
     MOST_MATCHES_OF_A_TASK,
-    Episodes,
+    EpisodeResults,
     drive_episodes,
     observe_episodes,
     with_timeout,
@@ -126,7 +126,7 @@ class Evaluator:
             self._env = self._opened.enter_context(self._open_env())
         return self._env
 
-    def episodes(self, player: Player, seed: int | Sequence[int]) -> Episodes:
+    def episodes(self, player: Player, seed: int | Sequence[int]) -> EpisodeResults:
         """The same seed gives every player the same starts."""
         rng, drives_cars = np.random.default_rng(seed), not isinstance(player, Agent) or player.training_spec.game
         if self._open_backend is not None and drives_cars:

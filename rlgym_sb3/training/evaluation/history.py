@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rlgym_sb3.common.atomic_files import SetAside, write_whole
-from rlgym_sb3.training.evaluation.episodes import Episodes
+from rlgym_sb3.training.evaluation.episodes import EpisodeResults
 
 _FILE = "evaluations.npz"
 _COLUMNS = {"results": "returns", "ep_lengths": "lengths", "successes": "successes"}
@@ -21,7 +21,7 @@ class EvaluationHistory:
 
     def __init__(self, run: os.PathLike[str], steps: int, aside: SetAside) -> None:
         self._run = run
-        self._rows: list[tuple[int, Episodes]] = []
+        self._rows: list[tuple[int, EpisodeResults]] = []
         if not (file := Path(run, _FILE)).exists():
             return
         try:
@@ -38,7 +38,7 @@ class EvaluationHistory:
             aside.copy(file)
             self._write()
 
-    def add(self, steps: int, episodes: Episodes) -> None:
+    def add(self, steps: int, episodes: EpisodeResults) -> None:
         if self._rows and bool(self._rows[-1][1].successes) != bool(episodes.successes):
             # Its columns must have the same rows.
             if (file := Path(self._run, _FILE)).exists():
@@ -57,11 +57,11 @@ class EvaluationHistory:
             np.savez(draft, **columns)
 
 
-def _read(file: Path) -> list[tuple[int, Episodes]]:
+def _read(file: Path) -> list[tuple[int, EpisodeResults]]:
     with file.open("rb") as stream, np.load(stream) as saved:
         tables = [saved[name].tolist() for name in _COLUMNS if name != "successes" or name in saved]
         rows = zip(saved["timesteps"].tolist(), *tables, strict=True)
-        return [(int(steps), Episodes(*map(list, lists))) for steps, *lists in rows]
+        return [(int(steps), EpisodeResults(*map(list, lists))) for steps, *lists in rows]
 
 
 def _table(rows: list[list[Any]]) -> Any:

@@ -20,6 +20,7 @@ from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
 from rlgym_sb3.training.evaluation.duels import DuelResults
 from rlgym_sb3.training.evaluation.json_files import read_json, write_json
+from rlgym_sb3.training.evaluation.ratings import performance_rating
 
 _FOLDER = "ladder"
 _FILE = "ladder.json"
@@ -30,7 +31,6 @@ _OPPONENTS_THAT_RATE = 3
 # Against the latest champion: about 110 points.
 _SCORE_FOR_A_CHAMPION = 0.65
 _LEAST_DUELS_TO_RATE_AN_OPPONENT = 100
-_ELO_FOR_TEN_TO_ONE = 400
 
 RatedPlayer = tuple[float, Player]
 
@@ -111,19 +111,19 @@ class Ladder:
         fixed = [(self._stored.opponents[name], player) for name, player in self._opponents.items()]
         rated = [*fixed, *self._latest_champions()]
         results = [(rating, game.play(agent, opponent, self._n_duels, rng)) for rating, opponent in rated]
-        rough = performance(results)
+        rough = performance_rating(results)
         nearest = sorted(range(len(rated)), key=lambda index: abs(rated[index][0] - rough))[:_OPPONENTS_THAT_RATE]
         if len(rated) == len(fixed) or results[-1][1].score >= _SCORE_FOR_A_CHAMPION:
             # Afresh, since the results that made it a champion are more often lucky ones.
             self._add_champion(agent, self._rate_opponent(agent, [rated[index] for index in nearest], game, rng))
         by_opponent = {name: duels for name, (_, duels) in zip(self._opponents, results, strict=False)}
-        return Standing(performance([results[index] for index in nearest]), by_opponent)
+        return Standing(performance_rating([results[index] for index in nearest]), by_opponent)
 
     def _rate_opponent(
         self, player: Player, rated: Sequence[RatedPlayer], game: DuelGame, rng: np.random.Generator
     ) -> float:
         n_duels = max(self._n_duels, _LEAST_DUELS_TO_RATE_AN_OPPONENT)
-        return performance([(rating, game.play(player, opponent, n_duels, rng)) for rating, opponent in rated])
+        return performance_rating([(rating, game.play(player, opponent, n_duels, rng)) for rating, opponent in rated])
 
     def _rate_new_opponents(self, game: DuelGame) -> None:
         ratings, steps = self._stored.opponents, self._stored.opponent_steps
@@ -179,19 +179,3 @@ def champions_in(run: Path) -> list[Path]:
 
 def _name_of(number: int) -> str:
     return f"champion_{number}.agent"
-
-
-def performance(results: Sequence[tuple[float, DuelResults]]) -> float:
-    """The Elo rating at which these results against opponents of these ratings are the ones to expect.
-
-    One more draw against each keeps it finite after a clean sweep.
-    """
-    ratings = np.array([rating for rating, _ in results])
-    duels = np.array([part.duels + 1 for _, part in results])
-    points = sum(part.score * part.duels + 0.5 for _, part in results)
-    low, high = ratings.min() - 10 * _ELO_FOR_TEN_TO_ONE, ratings.max() + 10 * _ELO_FOR_TEN_TO_ONE
-    while high - low > 0.01:
-        middle = (low + high) / 2
-        expected = duels @ (1 / (1 + 10 ** ((ratings - middle) / _ELO_FOR_TEN_TO_ONE)))
-        low, high = (middle, high) if expected < points else (low, middle)
-    return float(low + high) / 2

@@ -35,7 +35,7 @@ from rlgym_sb3.training.config.settings import RunSettings
 from rlgym_sb3.training.curriculum import Curriculum
 from rlgym_sb3.training.env_names import EnvSource
 from rlgym_sb3.training.evaluation.callback import USUAL_EPISODES, USUAL_EVAL_FREQ, EvaluationCallback
-from rlgym_sb3.training.evaluation.episodes import MOST_MATCHES_OF_A_TASK, Episodes, with_timeout
+from rlgym_sb3.training.evaluation.episodes import MOST_MATCHES_OF_A_TASK, EpisodeResults, with_timeout
 from rlgym_sb3.training.evaluation.evaluator import Evaluator
 from rlgym_sb3.training.evaluation.history import EvaluationHistory
 from rlgym_sb3.training.evaluation.ladder import champions_in
@@ -157,7 +157,7 @@ class RunEvaluationCallback(EvaluationCallback):
             settings["shared_info"] = self._curriculum.values(self.model.num_timesteps).shared_info
         return super()._episode_settings(env) | settings
 
-    def _keep_episodes(self, episodes: Episodes) -> None:
+    def _keep_episodes(self, episodes: EpisodeResults) -> None:
         self._history.add(self.model.num_timesteps, episodes)
 
     def _write_model(self, model: Path, normalizer: Path) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from openskill.models import BradleyTerryFull, BradleyTerryFullRating
 from rich import box
 from rich.table import Column, Table
 from rlgym.rocket_league.common_values import TICKS_PER_SECOND
@@ -28,9 +27,10 @@ from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.evaluation.arenas import MOST_ARENAS
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
 from rlgym_sb3.training.evaluation.duels import DuelResults
-from rlgym_sb3.training.evaluation.episodes import Episodes
+from rlgym_sb3.training.evaluation.episodes import EpisodeResults
 from rlgym_sb3.training.evaluation.evaluator import Env, Evaluator
 from rlgym_sb3.training.evaluation.intervals import mean_interval, share_interval
+from rlgym_sb3.training.evaluation.ratings import rate_players
 
 Results = dict[str, Any]
 
@@ -146,7 +146,7 @@ def _duel_results(duels: DuelResults) -> Results:
     } | ({"by_team_size": parts} if parts else {})
 
 
-def _episode_results(name: str, episodes: Episodes) -> Results:
+def _episode_results(name: str, episodes: EpisodeResults) -> Results:
     successes, spread = sum(episodes.successes), mean_interval(episodes.returns)
     success_spread = list(share_interval(successes, 0, len(episodes.successes) - successes))
     return {
@@ -158,21 +158,6 @@ def _episode_results(name: str, episodes: Episodes) -> Results:
         "return_interval": spread and list(spread),
         "mean_length": float(np.mean(episodes.lengths)),
     }
-
-
-def rate_players(n_players: int, by_pair: Mapping[tuple[int, int], DuelResults]) -> list[BradleyTerryFullRating]:
-    """openskill's ratings, for players that do not change. Order matters to it, so each outcome is spread evenly."""
-    model = BradleyTerryFull(tau=0)
-    ratings = [model.rating() for _ in range(n_players)]
-    games = [
-        ((index + 0.5) / count, pair, ranks)
-        for pair, part in by_pair.items()
-        for ranks, count in (([0.0, 1.0], part.wins), ([1.0, 0.0], part.losses), ([0.0, 0.0], part.draws))
-        for index in range(count)
-    ]
-    for _, (first, second), ranks in sorted(games):
-        [ratings[first]], [ratings[second]] = model.rate([[ratings[first]], [ratings[second]]], list(ranks))
-    return ratings
 
 
 def print_tables(report: Results) -> None:

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from rlgym_sb3.training.evaluation.duels import DuelResults
 from rlgym_sb3.training.evaluation.intervals import mean_interval, share_interval
-from rlgym_sb3.training.evaluation.ladder import performance
-from rlgym_sb3.training.evaluation.tournament import rate_players
+from rlgym_sb3.training.evaluation.ratings import performance_rating, rate_players
 
 COUNTS = st.integers(0, 5000)
 
@@ -67,7 +66,7 @@ def test_equal_players_get_equal_ratings_whatever_their_places():
 
 
 def test_a_performance_is_the_elo_rating_that_explains_the_results():
-    assert performance([(rating, expected_tally(250 - rating, 10_000)) for rating in (0, 200, 500)]) == pytest.approx(
-        250, abs=1
-    )
-    assert 500 < performance([(0, DuelResults(64))]) < performance([(0, DuelResults(640))]) < 1500
+    assert performance_rating(
+        [(rating, expected_tally(250 - rating, 10_000)) for rating in (0, 200, 500)]
+    ) == pytest.approx(250, abs=1)
+    assert 500 < performance_rating([(0, DuelResults(64))]) < performance_rating([(0, DuelResults(640))]) < 1500
