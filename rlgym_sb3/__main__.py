@@ -11,11 +11,19 @@ _COMMANDS = {
 _COMMANDS |= {"convert": "convert", "import": "import_checkpoint", "list": "listing"}
 
 
+class _Parser(argparse.ArgumentParser):
+    def format_help(self) -> str:
+        """Only the help imports every command, for the sentence that says what it does."""
+        purposes = {name: import_module(f"rlgym_sb3.{module}").__doc__ for name, module in _COMMANDS.items()}
+        commands = "".join(f"  {name:13}{purpose}\n" for name, purpose in purposes.items())
+        return f"{super().format_help()}\ncommands:\n{commands}"
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("rlgym-sb3", description=__doc__)
+    parser = _Parser("rlgym-sb3", description=__doc__)
     parser.add_argument("--version", action="version", version=version("rlgym-sb3"))
-    parser.add_argument("command", choices=_COMMANDS)
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="the command's own; see COMMAND --help")
+    parser.add_argument("command", choices=_COMMANDS, metavar="command", help="One of those below.")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="Those of the command. See COMMAND --help.")
     parsed = parser.parse_args(argv)
     import_module(f"rlgym_sb3.{_COMMANDS[parsed.command]}").main(parsed.arguments)
 

@@ -8,13 +8,14 @@ from contextlib import closing, nullcontext
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from rlgym_sb3.common import validation
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.trust import trusting
 from rlgym_sb3.tools.cli.flags import USUAL_ALGO, USUAL_ENV, Location, as_arguments, parser_of
 from rlgym_sb3.tools.cli.running import run_command, whole_number
+from rlgym_sb3.training.config.values import Flag, Section
 
 _USUAL_SECONDS = 60
 
@@ -23,28 +24,28 @@ def enjoy(
     agent: Any = None,
     opponent: Any = None,
     *,
-    algo: str | None = None,
-    env: Any = None,
-    folder: Location | None = None,
-    exp_id: int = 0,
-    load_best: bool = False,
-    load_checkpoint: int | None = None,
-    load_last_checkpoint: bool = False,
-    follow: bool = False,
-    env_kwargs: Mapping[str, Any] | None = None,
-    as_trained: bool = False,
-    gym_packages: Sequence[str] = (),
-    seconds: float | None = None,
-    n_timesteps: int | None = None,
-    video: Location | None = None,
-    rlviser: bool = False,
-    no_render: bool = False,
-    panel: bool = False,
-    reward_log: Location | None = None,
-    deterministic: bool | None = None,
-    seed: int | None = None,
-    trust: bool = False,
-    verbose: int = 1,
+    algo: Annotated[str | None, Flag(Section.PLAYERS)] = None,
+    env: Annotated[Any, Flag(Section.GAME)] = None,
+    folder: Annotated[Location | None, Flag(Section.PLAYERS, alias="-f")] = None,
+    exp_id: Annotated[int, Flag(Section.PLAYERS)] = 0,
+    load_best: Annotated[bool, Flag(Section.PLAYERS)] = False,
+    load_checkpoint: Annotated[int | None, Flag(Section.PLAYERS, "STEPS")] = None,
+    load_last_checkpoint: Annotated[bool, Flag(Section.PLAYERS)] = False,
+    follow: Annotated[bool, Flag(Section.PLAYERS)] = False,
+    env_kwargs: Annotated[Mapping[str, Any] | None, Flag(Section.GAME)] = None,
+    as_trained: Annotated[bool, Flag(Section.GAME)] = False,
+    gym_packages: Annotated[Sequence[str], Flag(Section.GAME, "MODULE")] = (),
+    seconds: Annotated[float | None, Flag(Section.GAME)] = None,
+    n_timesteps: Annotated[int | None, Flag(Section.GAME, "STEPS", "-n")] = None,
+    video: Annotated[Location | None, Flag(Section.DISPLAY, "FILE")] = None,
+    rlviser: Annotated[bool, Flag(Section.DISPLAY)] = False,
+    no_render: Annotated[bool, Flag(Section.DISPLAY)] = False,
+    panel: Annotated[bool, Flag(Section.DISPLAY)] = False,
+    reward_log: Annotated[Location | None, Flag(Section.DISPLAY, "FOLDER")] = None,
+    deterministic: Annotated[bool | None, Flag(Section.PLAYERS)] = None,
+    seed: Annotated[int | None, Flag(Section.GAME)] = None,
+    trust: Annotated[bool, Flag(Section.PLAYERS)] = False,
+    verbose: Annotated[int, Flag(Section.DISPLAY)] = 1,
 ) -> dict[str, Any]:
     """Watch an agent or a bot play in a window, or record it.
 
@@ -152,7 +153,7 @@ def _run(against: str | None = None, num_threads: int = 1, **arguments: Any) -> 
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = parser_of(enjoy, "enjoy", folder="-f", n_timesteps="-n")
+    parser = parser_of(enjoy, "enjoy")
     add = parser.add_argument
     add("--opponent", dest="against", metavar="OPPONENT", help="The orange player, where flags find the agent.")
     for name in ("--n-envs", "--num-threads"):

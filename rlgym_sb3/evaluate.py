@@ -81,7 +81,7 @@ def _print(players: Sequence[str] = (), as_json: bool = False, **arguments: Any)
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = parser_of(evaluate, "evaluate", duels="-n --episodes")
-    parser.add_argument("--json", action="store_true", dest="as_json", help="print JSON in place of tables")
+    parser.add_argument("--json", action="store_true", dest="as_json", help="Print JSON in place of tables.")
     run_command(parser, _print, argv)
 
 

@@ -1,17 +1,16 @@
 """Write an agent as an RLBot v5 bot, or its policy as ONNX."""
 
-import argparse
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from rlgym_sb3.common.atomic_files import SetAside, writing
 from rlgym_sb3.common.atomic_folders import rewrite
 from rlgym_sb3.common.errors import CannotWriteError, UsageError, unknown_name
 from rlgym_sb3.common.trust import trusting
-from rlgym_sb3.tools.cli.flags import Location
-from rlgym_sb3.tools.cli.running import add_sampling_flags, run_command
+from rlgym_sb3.tools.cli.flags import Location, parser_of
+from rlgym_sb3.tools.cli.running import run_command
 
 _USUAL_OUTPUTS = {"rlbot": "exported_bot", "onnx": "policy.onnx"}
 _LONGEST_NAME = 100
@@ -21,18 +20,18 @@ def export(
     agent: Location,
     output: Location | None = None,
     *,
-    format: str | None = None,
+    format: Literal["rlbot", "onnx"] | None = None,
     name: str | None = None,
     env: Any = None,
     deterministic: bool | None = None,
     trust: bool = False,
 ) -> Path:
-    """Write an agent as an RLBot v5 bot or as an ONNX file, as `rlgym-sb3 export` does.
+    """Write an agent as an RLBot v5 bot, or its policy as an ONNX file.
 
     :param agent: A zoo name, a run, a checkpoint or an agent's folder.
-    :param output: The bot's folder, or an `.onnx` file. The default is `exported_bot` or `policy.onnx`.
-    :param format: Either "rlbot" or "onnx". The default is "rlbot", unless `output` ends in `.onnx`.
-    :param name: The bot's name in the game. The default is the name of its folder.
+    :param output: The bot's folder, or an `.onnx` file. By default it is `exported_bot` or `policy.onnx`.
+    :param format: What is written. By default it is `rlbot`, unless the output ends in `.onnx`.
+    :param name: The bot's name in the game. By default it is the name of its folder.
     :param env: The env that the model was trained on. Only a bare SB3 zip file needs it.
     :param deterministic: Whether the bot always takes its best action. By default it plays as its agent does.
     :param trust: Whether an agent that was made on another machine may run the code that it brings.
@@ -87,16 +86,7 @@ def _run(**arguments: Any) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("rlgym-sb3 export", description=__doc__, argument_default=argparse.SUPPRESS)
-    add = parser.add_argument
-    add("agent", help="a zoo name, run, checkpoint or agent")
-    add("--format", choices=_USUAL_OUTPUTS, help="default: rlbot, or onnx for a file of that suffix")
-    add("-o", "--output", help=f"a folder, or an .onnx file (default: {' or '.join(_USUAL_OUTPUTS.values())})")
-    add("--name", help="the bot's name in the game (default: that of its folder)")
-    add("--env", help="what a bare zip file was trained on")
-    add_sampling_flags(parser)
-    add("--trust", action="store_true", help="let an agent from elsewhere run the code that it brings")
-    run_command(parser, _run, argv)
+    run_command(parser_of(export, "export", output="-o"), _run, argv)
 
 
 if __name__ == "__main__":

@@ -76,5 +76,5 @@ def _print(kinds: Sequence[str]) -> None:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("rlgym-sb3 list", description=__doc__)
-    parser.add_argument("kinds", nargs="*", help=f"any of {', '.join(_LISTS)} (default: all)")
+    parser.add_argument("kinds", nargs="*", help=f"Any of {', '.join(_LISTS)}. By default it lists all.")
     run_command(parser, _print, argv)

@@ -1,4 +1,5 @@
 import argparse
+import re
 import shutil
 import subprocess
 import sys
@@ -51,6 +52,19 @@ def test_a_repeated_flag_keeps_all_of_its_values(command, monkeypatch):
         flag(parser, arguments, ["a", "b"])
         flag(parser, arguments, ["c"])
         assert getattr(arguments, flag.dest) == ["a", "b", "c"], flag.option_strings
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ([], r"commands:\n  train +Train a bot.*\n  import +Turn a checkpoint"),
+        (["enjoy"], r"who plays:.*--stochastic.*what is played:.*--seconds.*how it is shown.*--video FILE"),
+    ],
+)
+def test_the_help_has_sections(command, shown, capsys):
+    with pytest.raises(SystemExit):
+        main([*command, "--help"])
+    assert re.search(shown, capsys.readouterr().out, re.DOTALL)
 
 
 def test_the_public_names_are_found_and_no_others():

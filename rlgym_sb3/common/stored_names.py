@@ -4,7 +4,7 @@ import pickle
 from typing import Any
 
 _PACKAGE = "rlgym_sb3."
-# Each module of commit 5ee92fc that has a public name, or something that a public object holds.
+# Each module of 0.1.0 that has a public name, or something that a public object holds.
 _MOVED = {
     "agents.capture": "envs.agent_capture",
     "batch.workers.reward_terms": "backends.workers.reward_terms",

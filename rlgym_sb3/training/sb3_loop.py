@@ -1,5 +1,6 @@
 """The body of SB3's `learn()`, cut into its phases, so that a loop of ours can act between them."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -22,7 +23,7 @@ def prepare_to_learn(model: BaseAlgorithm, end: int, callbacks: Sequence[BaseCal
 
 
 def start_callback(callback: BaseCallback, log_interval: int | None = None) -> None:
-    """Tell a callback that the training starts, with the `locals` that it would find under `learn()`."""
+    """Tell a callback that the training starts, with the `locals` and `globals` that it would find under `learn()`."""
     model = callback.model
     variables = {
         "self": model,
@@ -34,7 +35,8 @@ def start_callback(callback: BaseCallback, log_interval: int | None = None) -> N
         "progress_bar": False,
         "iteration": 0,
     }
-    callback.on_training_start(variables, {})
+    base = OnPolicyAlgorithm if isinstance(model, OnPolicyAlgorithm) else OffPolicyAlgorithm
+    callback.on_training_start(variables, vars(sys.modules[base.__module__]))
 
 
 def log_interval_of(settings: AlgorithmSettings, rows: int) -> int | None:

@@ -16,7 +16,7 @@ from pydantic.fields import FieldInfo
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import locate
 from rlgym_sb3.common.yaml_file import parse_value, read_yaml
-from rlgym_sb3.tools.cli.running import add_sampling_flags, number, whole_number
+from rlgym_sb3.tools.cli.running import number, whole_number
 from rlgym_sb3.training.config.references import as_data
 from rlgym_sb3.training.config.values import Flag, Section, Settings
 
@@ -97,18 +97,27 @@ def add_flags(parser: argparse.ArgumentParser, fields: Mapping[str, FieldInfo]) 
 
 
 def parser_of(command: Callable[..., object], name: str, **aliases: str) -> argparse.ArgumentParser:
-    """A flag for each keyword-only parameter of a function, and a positional argument for each other one.
+    """A flag for each parameter of a function that is keyword-only or has an alias. The others are positional.
+
+    A parameter that is annotated with a `Flag` goes in its section of the help.
 
     :param aliases: The other spellings of some flags, with spaces between them.
     """
     purpose = (inspect.getdoc(command) or "").partition("\n")[0]
     parser = argparse.ArgumentParser(f"rlgym-sb3 {name}", description=purpose, argument_default=argparse.SUPPRESS)
+    sections = {section: parser.add_argument_group(section.value) for section in Section}
     for key, field in parameters_of(command).items():
-        parameter = inspect.signature(command).parameters[key]
+        parameter, flag = inspect.signature(command).parameters[key], flag_of(field)
         is_required = parameter.default is parameter.empty
         if key == "deterministic":
-            add_sampling_flags(parser)
-        elif parameter.kind is parameter.KEYWORD_ONLY:
+            sampling = (sections[flag.section] if flag else parser).add_mutually_exclusive_group()
+            sampling.add_argument("--deterministic", action="store_true", help="An agent takes its best action.")
+            sampling.add_argument(
+                "--stochastic", action="store_false", dest=key, help="It samples one. By default it does as saved."
+            )
+        elif flag:
+            _add_flag(sections[flag.section].add_argument, key, field, flag)
+        elif parameter.kind is parameter.KEYWORD_ONLY or key in aliases:
             spellings = [f"--{key.replace('_', '-')}", *aliases.get(key, "").split()]
             parser.add_argument(*spellings, **_parsing_of(field.annotation), required=is_required, help=_help(field))
         elif parameter.kind is parameter.VAR_POSITIONAL:

@@ -38,12 +38,6 @@ def whole_number(text: str) -> int:
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, such as 500000 or 5e5")
 
 
-def add_sampling_flags(parser: argparse.ArgumentParser) -> None:
-    sampling = parser.add_mutually_exclusive_group()
-    sampling.add_argument("--deterministic", action="store_true", help="an agent takes its best action")
-    sampling.add_argument("--stochastic", action="store_false", dest="deterministic", help="it samples one")
-
-
 def run_command(parser: argparse.ArgumentParser, command: Callable[..., object], argv: Sequence[str] | None) -> None:
     """Call `command` with the parsed arguments. A user's mistake exits with status 2, a fault in their env with 1."""
     refuse = parser.error

@@ -37,6 +37,9 @@ class Settings(BaseModel):
 class Section(Enum):
     """The sections of `--help`, in their order."""
 
+    PLAYERS = "who plays"
+    GAME = "what is played"
+    DISPLAY = "how it is shown (by default in a window)"
     SUBJECT = "what to train"
     START = "where to start"
     SAVING = "saving"
