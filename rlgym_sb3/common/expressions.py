@@ -52,6 +52,10 @@ _PIECE = re.compile(r"""'(?:[^'\\\n\0]|\\[^\0])*'?|"(?:[^"\\\n\0]|\\[^\0])*"?|[^
 _ENDING = re.compile(r"[ \t]*(?:[]}\r\n\0]|$)|[ \t]+#|:\s")
 
 
+class AmbiguousValueError(ValueError):
+    """People mean different things by it. The message says how to write each of them."""
+
+
 def is_ambiguous(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in _ADVICE)
 
@@ -59,7 +63,7 @@ def is_ambiguous(text: str) -> bool:
 def refuse_ambiguous(text: str) -> None:
     for pattern, advice in _ADVICE.items():
         if pattern.fullmatch(text):
-            raise ValueError(f"{text:.50} is ambiguous. {advice}. If it is text, put it in quotes.")
+            raise AmbiguousValueError(f"{text:.50} is ambiguous. {advice}. If it is text, put it in quotes.")
 
 
 def refuse_ambiguous_commas(source: str) -> None:

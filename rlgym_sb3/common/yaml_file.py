@@ -18,6 +18,7 @@ import yaml
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.expressions import (
     NUMBER,
+    AmbiguousValueError,
     bracketed_length,
     is_ambiguous,
     is_expression,
@@ -298,7 +299,7 @@ def _construct_expression(loader: Loader, node: yaml.Node) -> Any:
     try:
         return read_expression(loader.construct_scalar(node))  # type: ignore[arg-type]
     except ValueError as error:
-        advice = "" if "in quotes" in str(error) else ". If it is text, put it in quotes."
+        advice = "" if isinstance(error, AmbiguousValueError) else ". If it is text, put it in quotes."
         raise ValueError(f"{error}{advice}") from None
 
 
