@@ -121,9 +121,10 @@ def test_the_readmes_commands_follow_each_other(tmp_path, monkeypatch, request, 
 
 def test_the_first_pages_commands_go_from_an_install_to_a_bot(tmp_path, monkeypatch, brief_duels):
     commands = commands_in(*blocks("docs/index.md", "sh"))
+    (tmp_path / "my_task.yml").write_text(*blocks("docs/index.md", "yaml"))
     monkeypatch.chdir(tmp_path)
     follow(commands)
-    assert all(Path(file).exists() for file in ("match.mp4", "my_bot/bot.toml"))
+    assert all(Path(file).exists() for file in ("match.mp4", "my_bot/bot.toml", "logs/ppo/my_task_1"))
 
 
 def test_the_readmes_ratios_follow_from_its_speeds():
