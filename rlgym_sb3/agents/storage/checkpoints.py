@@ -20,7 +20,6 @@ BEST_FILE = "best_model.zip"
 T = TypeVar("T")
 
 _LATENESS = 0.05
-_POSITION_LINES = re.compile(r"^(?:tracking_id|steps|branch): .*", re.MULTILINE)
 
 
 class CheckpointPosition(NamedTuple):
@@ -47,8 +46,7 @@ def position_of(file: Path) -> CheckpointPosition | None:
     """None for a zip file that SB3 wrote by itself, or one that is damaged."""
     try:
         with zipfile.ZipFile(file) as archive:
-            text = archive.read(STATE_IN_A_ZIP).decode()
-        state = parse_yaml("\n".join(_POSITION_LINES.findall(text)))  # The rest would take as long as a save.
+            state = parse_yaml(archive.read(STATE_IN_A_ZIP).decode())
         return CheckpointPosition(str(state["tracking_id"]), int(state["steps"]), state.get("branch"))
     except Exception:  # zipfile and zlib have a dozen ways to say so
         return None
@@ -96,7 +94,6 @@ def verified(file: Path) -> Path:
                 raise ValueError(f"{name} fails its checksum")
             if position_of(file) is None or "policy.pth" not in archive.namelist():
                 raise ValueError("a part of it is missing")
-            parse_yaml(archive.read(STATE_IN_A_ZIP).decode())
     except Exception as error:  # zipfile and zlib have a dozen ways to say so
         raise UsageError(f"the checkpoint {file} is damaged: {error!s:.200}") from error
     return file
