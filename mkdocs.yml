@@ -10,9 +10,9 @@ nav:
       - guides/long_runs.md
       - guides/opponents.md
       - guides/faster_training.md
-      - guides/evaluating.md
+      - Evaluating: guides/evaluating.md
       - guides/tuning.md
-      - guides/using_a_bot.md
+      - Using a bot: guides/using_a_bot.md
       - guides/migrating.md
   - Reference:
       - reference/settings.md
@@ -55,6 +55,7 @@ plugins:
           options:
             docstring_style: sphinx
             docstring_section_style: list
+            extensions: [docs/api_signatures.py]
             filters: ["!^_"]
             heading_level: 3
             members_order: source

@@ -22,6 +22,8 @@ from rlgym_sb3.training.config.schedules import Schedule, ScheduleField
 from rlgym_sb3.training.config.settings import Normalize, RunSettings, Stage, Until
 
 FILE = Path(__file__).parent / "reference" / "settings.md"
+NO_REAL_LIMIT = 1e6
+"""A bound of this size only keeps the arithmetic finite, and would clutter every row."""
 FAMILIES: tuple[type[Part], ...] = (rewards.Reward, observations.Observation, actions.Action, starts.Start, ends.End)
 VIEWS = {
     "`state`": BatchState,
@@ -117,7 +119,9 @@ def _prose(documented: Any) -> str:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+    """A line break in a cell would end its row."""
+    lines = (f"| {' | '.join(row)} |".replace("\n", " ") for row in (header, ["---"] * len(header), *rows))
+    return "\n".join(lines)
 
 
 def _settings_table(model: type[BaseModel]) -> str:
@@ -151,7 +155,11 @@ def _meaning(field: FieldInfo) -> str:
             return f"{field.description} One number or a (low, high) range, from {mark.least:g} to {mark.most:g}."
     if get_origin(field.annotation) is Literal:
         return f"{field.description} One of {', '.join(get_args(field.annotation))}."
-    return f"{field.description}" + (f" From {limits['ge']:g} to {limits['le']:g}." if len(limits) == 2 else "")
+    if len(limits) < 2 or (limits["le"] >= NO_REAL_LIMIT and limits["ge"] < 0):
+        return f"{field.description}"
+    if limits["le"] >= NO_REAL_LIMIT and limits["ge"] <= 1 / NO_REAL_LIMIT:
+        return f"{field.description} {'Above' if limits['ge'] else 'At least'} 0."
+    return f"{field.description} From {limits['ge']:g} to {limits['le']:g}."
 
 
 if __name__ == "__main__":

@@ -82,6 +82,12 @@ def test_the_reference_is_up_to_date():
     assert make_reference.FILE.read_text(encoding="utf-8") == make_reference.page()
 
 
+@pytest.mark.parametrize("page", sorted(page.as_posix() for page in Path("docs").rglob("*.md")))
+def test_no_row_of_a_table_is_broken_in_two(page):
+    rows = re.findall(r"^\| .*", Path(page).read_text(encoding="utf-8"), re.MULTILINE)
+    assert [row for row in rows if not row.endswith("|")] == []
+
+
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", Path(page).read_text(encoding="utf-8"), re.DOTALL)
 

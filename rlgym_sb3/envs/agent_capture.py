@@ -31,7 +31,10 @@ from rlgym_sb3.twins.actions import MultiDiscreteAction, TableAction, lookup_mas
 def save_agent(model: BaseAlgorithm, folder: str | os.PathLike[str], *, deterministic: bool | None = None) -> None:
     """Write the model, with its env's components and wrappers, as a folder that `load_agent` reads.
 
-    :param deterministic: By default an on-policy model samples its actions in Rocket League, and others do not.
+    :param model: A model of any SB3 or sb3-contrib algorithm. It must still have its env, which may be closed.
+    :param folder: The agent's folder. An agent that is there already is replaced.
+    :param deterministic: Whether the agent takes its best action or samples one. By default an on-policy model samples
+        its actions in Rocket League, and others do not.
     """
     if not isinstance(model, BaseAlgorithm):
         raise UsageError(f"save_agent takes an SB3 model and then a folder, not {model!r:.200}")

@@ -52,7 +52,8 @@ def check_hook(
     :param original: An RLGym reward function, observation builder or done condition. Each match gets a copy.
     :param task: Gives the team sizes, starts, ends and tick skip of the play. The default is 1v1, with mixed starts.
     :param steps: The number of steps to play in each of 13 matches.
-    :param tolerance: The difference that is allowed, relative to each value above 1, or to the largest if none is.
+    :param tolerance: The difference that is allowed. For a value above 1 it is a share of that value. If all values
+        are below 1, it is a share of the largest.
     :param seed: Seeds the matches and the cars' actions.
     """
     if steps < 1:
