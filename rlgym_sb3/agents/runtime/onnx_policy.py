@@ -1,9 +1,15 @@
 """Runs an exported policy's ONNX graph from step to step."""
 
+import os
+
 import numpy as np
-import onnxruntime
 
 from rlgym_sb3.backends.buffers import Array
+
+# onnxruntime's builds report their use to Microsoft, unless this is set before they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnxruntime
 
 MASK = "action_mask"
 NOISE = "noise"
@@ -17,6 +23,7 @@ class OnnxPolicy:
     """Keeps the memory of `n_rows` cars."""
 
     def __init__(self, graph: bytes, n_rows: int) -> None:
+        onnxruntime.disable_telemetry_events()  # Older builds for Windows do not read the variable.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1  # More would only contend with the game's.
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
