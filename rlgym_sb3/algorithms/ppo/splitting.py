@@ -4,6 +4,8 @@ The layers may be anybody's, so a copy of them is tried on made-up observations.
 """
 
 import copy
+from collections import deque
+from types import ModuleType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -19,6 +21,8 @@ from rlgym_sb3.common.random_state import callers_streams_kept
 
 _ROWS = 8
 _TOLERANCE = 1e-3
+# How far into the objects that a layer holds a change is looked for.
+_DEPTH = 3
 
 _trials: WeakKeyDictionary[nn.Module, tuple[list[nn.Module], str | None]] = WeakKeyDictionary()
 """The layers that each policy had when it was tried, and what came of it."""
@@ -80,18 +84,25 @@ def _latents(policy: Any, observations: Any, rows: slice) -> Tensor:
 
 
 def _state_of(policy: Any) -> dict[str, Any]:
-    """Something for each attribute and buffer of each layer, which changes if that is set, added to or written to."""
-
-    def summary(value: Any) -> Any:
-        if isinstance(value, Tensor):
-            return _Same(value), value._version
-        return _Same(value), len(value) if isinstance(value, list | dict | set) else None
-
+    """Something for each attribute, buffer and parameter of each layer, which changes if that is set or written to."""
     return {
-        f"{name}.{key}": summary(value)
+        f"{name}.{key}": _snapshot(value, _DEPTH)
         for name, layer in list(policy.named_modules())[1:]
-        for key, value in (vars(layer) | layer._buffers).items()
+        for key, value in (vars(layer) | layer._buffers | layer._parameters).items()
+        if key not in ("_buffers", "_parameters")
     }
+
+
+def _snapshot(value: Any, depth: int) -> tuple["_Same", Any]:
+    """A tensor is compared by its content, as a write through `.data` leaves no other trace."""
+    if isinstance(value, Tensor):
+        return _Same(value), hash(value.detach().to_dense().flatten().contiguous().view(torch.uint8).numpy().tobytes())
+    if isinstance(value, np.ndarray):
+        return _Same(value), hash(value.tobytes())
+    if not depth or callable(value) or isinstance(value, ModuleType):
+        return _Same(value), None
+    items = value if isinstance(value, list | tuple | set | deque | dict) else getattr(value, "__dict__", {})
+    return _Same(value), [_snapshot(item, depth - 1) for item in (items.values() if isinstance(items, dict) else items)]
 
 
 class _Same:

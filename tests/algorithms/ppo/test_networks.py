@@ -9,6 +9,7 @@ import stable_baselines3
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 from torch import nn
@@ -200,7 +201,8 @@ class Extractor(BaseFeaturesExtractor):
     def __init__(self, space, layer_class=nn.Identity, then=lambda self, rows: rows):
         super().__init__(space, space.shape[0])
         self.layer, self.then, self.seen = layer_class(), then, []
-        self.gate = nn.Parameter(torch.zeros(1))
+        self.gate, self.moments = nn.Parameter(torch.zeros(1)), RunningMeanStd(shape=space.shape)
+        self.register_buffer("mean", torch.zeros(space.shape))
 
     def forward(self, observations):
         return self.then(self, self.layer(observations))
@@ -213,6 +215,16 @@ def attending(self, rows):
 
 def noting(self, rows):
     self.seen.append(rows)
+    return rows
+
+
+def drifting(self, rows):
+    self.mean.data.lerp_(rows.mean(dim=0), 1e-4)
+    return rows - self.mean
+
+
+def measuring(self, rows):
+    self.moments.update(rows.numpy())
     return rows
 
 
@@ -231,9 +243,12 @@ def checking(self, rows):
     [
         ({"layer_class": partial(nn.LayerNorm, 20), "then": attending}, None),
         ({"layer_class": partial(nn.BatchNorm1d, 20)}, "each batch changes its features_extractor.layer."),
+        ({"layer_class": partial(nn.GRU, 20, 20), "then": lambda self, rows: rows[0]}, "depends on the others"),
         ({"layer_class": nn.Dropout}, "random numbers"),
         ({"then": lambda self, rows: rows + self.gate * rows.mean(dim=0)}, "depends on the others"),
         ({"then": noting}, "features_extractor.seen"),
+        ({"then": drifting}, "features_extractor.mean"),
+        ({"then": measuring}, "features_extractor.moments"),
         ({"then": sizing}, "features_extractor.n_rows"),
         ({"then": checking}, "AssertionError"),
         ({"then": lambda self, rows: rows.log()}, "not finite"),
