@@ -6,19 +6,20 @@ import json
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import partial
 from io import StringIO
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import onnx
+import onnx_ir
 import torch
 from gymnasium import spaces
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor
 from torch.distributions import Distribution
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.policy.distributions import Categorical
@@ -29,9 +30,12 @@ from rlgym_sb3.agents.runtime.onnx_policy import MASK, NEXT, NOISE, OnnxPolicy
 from rlgym_sb3.backends.buffers import Array, Observations
 from rlgym_sb3.backends.spaces import mask_size
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.tools.exporters.branches import Route, along_routes, routes_through
 from rlgym_sb3.tools.exporters.onnx_reflection import SIDE_INPUTS, Reflection, unreflected_side
 
 _OPSET = 18
+# The file format that came with that opset. torch writes a later one for its notes, which older runtimes refuse.
+_IR_VERSION = 8
 # For a graph that takes any number of rows.
 _ROWS_TRACED, _ROWS_CHECKED = 2, 3
 _DECISIONS_CHECKED = 72
@@ -75,6 +79,7 @@ class _Graph(torch.nn.Module):
         self._reflection = reflection
         self._takes_noise = is_for_a_bot and self.policy.has_distribution
         self._input_names: list[str] = []
+        self._routes: list[Route] = []
 
     def inputs(self, observations: Observations, masks: Array | None, n_rows: int) -> dict[str, Array]:
         """All but the memory, such that `action` is the policy's best."""
@@ -94,42 +99,23 @@ class _Graph(torch.nn.Module):
         memory = {name.removeprefix(NEXT): part for name, part in outputs.items() if name.startswith(NEXT)}
         inputs |= {name: torch.zeros(part.shape, dtype=part.dtype) for name, part in memory.items()}
         self._input_names = list(inputs)
-        try:
-            program = self._program(list(inputs.values()), list(outputs), follows_branches=False)
-        except torch.onnx.OnnxExporterError as error:
-            if not isinstance(error.__cause__, GuardOnDataDependentSymNode):
-                raise
-            program = self._program(list(inputs.values()), list(outputs), follows_branches=True)
-            warnings.warn(
-                "The network branches on the values of its tensors. The export always takes the branches that it took "
-                "for a made-up observation. That does no harm for an assertion: for a real choice, use torch.where.",
-                stacklevel=1,
-            )
-        ClearMetadataAndDocStringPass()(program.model)  # Each node has a traceback, with this machine's paths.
-        content: bytes = program.model_proto.SerializeToString()
-        return content
-
-    def _program(self, inputs: list[Tensor], output_names: list[str], follows_branches: bool) -> Any:
-        def rows_as(axis: Any) -> Any:
-            return None if self.has_one_row else ([{0: axis} for _ in inputs],)
-
         with _quietly(), _without_checks_of_values():
-            model: Any = self.eval()
-            if follows_branches:
-                model = torch.export.draft_export(model, (inputs,), dynamic_shapes=rows_as(torch.export.Dim.DYNAMIC))
-            return torch.onnx.export(
-                model,
-                (inputs,),
+            self._routes = routes_through(partial(self._outputs, inputs))
+            program: Any = torch.onnx.export(
+                self.eval(),
+                (list(inputs.values()),),
                 input_names=self._input_names,
-                output_names=output_names,
-                dynamic_shapes=rows_as("rows"),
+                output_names=list(outputs),
+                dynamic_shapes=None if self.has_one_row else ([{0: "rows"} for _ in inputs],),
                 opset_version=_OPSET,
                 dynamo=True,
                 verbose=False,
             )
+        return _without_notes(program.model)
 
     def forward(self, tensors: list[Tensor]) -> tuple[Tensor, ...]:
-        return tuple(self._outputs(dict(zip(self._input_names, tensors, strict=True))).values())
+        inputs = dict(zip(self._input_names, tensors, strict=True))
+        return tuple(along_routes(partial(self._outputs, inputs), self._routes).values())
 
     def _outputs(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         names = observation_inputs(self.agent.training_spec.spaces.observation)
@@ -143,6 +129,17 @@ class _Graph(torch.nn.Module):
         if self._reflection is not None:
             outputs = self._reflection.undone(outputs, *(inputs[name] for name in SIDE_INPUTS))
         return outputs | {NEXT + name: part for name, part in output.memory.items()}
+
+
+def _without_notes(model: onnx_ir.Model) -> bytes:
+    """torch notes where each node and value came from, with this machine's paths and the lines of source."""
+    ClearMetadataAndDocStringPass()(model)
+    for graph in model.graphs():
+        for value in (*graph.inputs, *graph.initializers.values(), *(out for node in graph for out in node.outputs)):
+            value.metadata_props.clear()
+    model.ir_version = _IR_VERSION
+    content: bytes = onnx_ir.to_proto(model).SerializeToString()
+    return content
 
 
 def _one_lstm_step(
@@ -170,7 +167,7 @@ def _quietly() -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable()
     try:
-        with warnings.catch_warnings(), redirect_stderr(StringIO()):
+        with warnings.catch_warnings(), redirect_stdout(StringIO()), redirect_stderr(StringIO()):
             warnings.simplefilter("ignore")
             yield
     finally:

@@ -101,14 +101,11 @@ def run_self_test(bot: Path, components: EnvComponents, shape: TeamSize, is_mask
 
 def _packages_of(files: Mapping[str, str]) -> dict[str, str]:
     """By their files, as several packages share the name `rlgym`."""
-    names = {name.partition(".")[0] for name in files}
     used = {Path(path).as_posix() for path in files.values()}
     packages = {}
     for package in distributions():
-        listed = (
-            line.rpartition(",")[0].rpartition(",")[0] for line in (package.read_text("RECORD") or "").splitlines()
-        )
-        candidates = (path for path in listed if re.split(r"[/.]", path, maxsplit=1)[0] in names)
-        if any(Path(str(package.locate_file(path))).as_posix() in used for path in candidates):
+        folder = f"{Path(str(package.locate_file(''))).as_posix()}/"
+        listed = (line.rsplit(",", 2)[0] for line in (package.read_text("RECORD") or "").splitlines())
+        if any(folder + path in used for path in listed):
             packages[package.name] = package.version
     return packages

@@ -1,12 +1,16 @@
+import os
 from functools import cache
 
-import pytest
+from torch._export import utils
 from torch.onnx._internal.exporter._registration import ONNXRegistry
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # These tests import onnxruntime before the package does.
 
-@pytest.fixture(scope="package", autouse=True)
-def one_table_of_operators():
-    """torch builds the same one for every export, which takes half of a small one's time."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ONNXRegistry, "from_torchlib", staticmethod(cache(ONNXRegistry.from_torchlib)))
-        yield
+
+def pytest_configure():
+    """torch builds the same tables of operators for every export, which takes over half of a small one's time.
+
+    This holds for the exports in other folders' tests too.
+    """
+    ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))
+    utils._materialize_cpp_cia_ops = cache(utils._materialize_cpp_cia_ops)

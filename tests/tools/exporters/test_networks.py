@@ -1,5 +1,9 @@
 """Both formats against the model itself, for every kind of policy."""
 
+import os
+import runpy
+import sys
+
 import gymnasium
 import numpy as np
 import onnx
@@ -15,11 +19,13 @@ from torch import nn
 
 import rlgym_sb3
 from rlgym_sb3 import Task, save_agent
+from rlgym_sb3.agents.runtime import onnx_policy
 from rlgym_sb3.agents.runtime.agent import ExportedAgent
 from rlgym_sb3.backends.buffers import map_arrays
 from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.export import export
 from rlgym_sb3.tools.exporters import rlbot
+from rlgym_sb3.tools.exporters.branches import TooManyBranchesError, routes_through
 from tests.agents.envs import DictObs, soccar
 from tests.agents.models import lively
 
@@ -198,8 +204,11 @@ class Encoder(nn.Module):
 
 def branching(inputs, result):
     if inputs.isnan().any():
-        raise ValueError("A check of the user's.")
-    return result
+        print("A check of the user's has failed.")
+        raise ValueError(f"{inputs.max():.2f}")
+    if (inputs[:, 0] > 10).any():
+        result = -result
+    return result.roll(1, 1) if inputs[:, 1].max().item() > 10 else result
 
 
 class Extractor(BaseFeaturesExtractor):
@@ -270,17 +279,50 @@ def test_both_formats_hold_a_network_that_is_no_chain_of_common_layers(make, bot
     assert not capfd.readouterr().err
     for graph in (tmp_path / "a.onnx", tmp_path / "bot/agent/policy.onnx"):
         assert b".py" not in graph.read_bytes()  # as in a traceback, with this machine's paths
+        assert b"pkg.torch" not in graph.read_bytes()  # as in the exporter's other notes
+        assert onnx.load(graph).ir_version == 8
 
 
-def test_a_network_that_checks_its_values_is_exported_with_a_warning(make, tmp_path):
+def test_a_network_that_branches_on_its_values_takes_each_branch_where_the_model_does(make, tmp_path, capfd):
     save_agent(model := lively(make(Task(), 1), **extracting(nn.Tanh, branching)), tmp_path / "agent")
-    with pytest.warns(UserWarning, match="branches on the values"):
-        session = onnxruntime.InferenceSession(export(tmp_path / "agent", tmp_path / "a.onnx"))
-    inputs = np.random.default_rng(0).standard_normal((50, 92), np.float32)
-    [found] = session.run(["action"], {"observation": inputs})
-    np.testing.assert_array_equal(found, model.predict(inputs, deterministic=True)[0])
+    session = onnxruntime.InferenceSession(export(tmp_path / "agent", tmp_path / "a.onnx"))
+    assert capfd.readouterr() == ("", "")
+    inputs = np.random.default_rng(0).standard_normal((60, 1, 92), np.float32)
+    inputs[::2, :, 0] = inputs[::3, :, 1] = 20  # No made-up observation has such a value.
+    found = [session.run(["action"], {"observation": row})[0] for row in inputs]
+    np.testing.assert_array_equal(found, [model.predict(row, deterministic=True)[0] for row in inputs])
+
+
+def endless(inputs):
+    while inputs.max() > 1:
+        inputs = inputs / 2
+    return {"result": inputs}
+
+
+def tangled(inputs):
+    return {"result": sum(number if number > 0 else -number for number in inputs)}
+
+
+@pytest.mark.parametrize("forward", [endless, tangled])
+def test_too_many_branches_are_refused(forward):
+    with pytest.raises(TooManyBranchesError, match=r"torch\.where"):
+        routes_through(lambda: forward(torch.arange(5.0)))
+
+
+def test_a_branch_on_which_torch_fails_is_not_taken_for_a_check():
+    rows = torch.zeros(3)
+    with pytest.raises(RuntimeError, match="max"):
+        routes_through(lambda: {"result": rows[rows > 0].max() if rows.any() else rows[0]})
 
 
 @pytest.mark.parametrize(("algorithm", "samples"), [(PPO, True), (DQN, False), (QRDQN, False), (ARS, False)])
 def test_only_a_policy_with_a_distribution_is_exported_as_sampling(make, algorithm, samples):
     assert agent_of(lively(make(Task(), 1), algorithm), deterministic=False).policy.really_samples == samples
+
+
+def test_onnxruntime_is_told_not_to_report_its_use_before_it_starts(tmp_path, monkeypatch):
+    (tmp_path / "onnxruntime.py").write_text("import os\nsetting = os.environ.get('ORT_DISABLE_TELEMETRY')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "onnxruntime")
+    monkeypatch.setattr(os, "environ", {})
+    assert runpy.run_path(onnx_policy.__file__)["onnxruntime"].setting == "1"

@@ -127,10 +127,10 @@ def bots(tmp_path_factory):
         (folder / kind / "venv").symlink_to(folder / "venv")
         (folder / kind / "spy.py").write_text(SPY)
         requirements += ["-r", folder / kind / "requirements.txt"]
-    subprocess.run(
-        [sys.executable, "-m", "pip", "--python", folder / "venv", "install", "-q", "--no-compile", *requirements],
-        check=True,
-    )
+    python = ["--python", folder / "venv"]
+    with_pip = [sys.executable, "-m", "pip", *python, "install", "--no-compile"]
+    install = ["uv", "pip", "install", *python] if shutil.which("uv") else with_pip  # uv is many times as fast.
+    subprocess.run([*install, "-q", *requirements], check=True)
     return folder
 
 
