@@ -154,7 +154,7 @@ class _FastPPO(OnPolicyAlgorithm):
             self._n_updates += 1
         self._record(epochs, objective, critic_settings)
         # Or `learn` could return a ruined model. Ranks leave an update together, and rank 0 finds this as it goes on.
-        if not self.process_group and any(parameter.isnan().any() for parameter in optimizer_step.parameters):
+        if not self.process_group and torch.stack([weight.isnan().any() for weight in optimizer_step.parameters]).any():
             raise ValueError(
                 f"The update at step {self.num_timesteps:,} has made the weights NaN. Either a reward or an "
                 "observation is not finite, or training has diverged: lower the learning rate."
