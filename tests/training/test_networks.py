@@ -9,7 +9,7 @@ from tests.training.runs import SPY, latest, start, write
 pytestmark = pytest.mark.usefixtures("brief_duels")
 
 TRUNK = "policy_kwargs: {net_arch: {shared: [8], pi: [8], vf: [8]}, layer_norm: true}"
-ATTENTION = "policy_kwargs: {net_arch: [8], residual: true, attention: {width: 8}}"
+ATTENTION = "policy_kwargs: {net_arch: {shared: [8]}, residual: true, attention: {width: 8}}"
 WITH_ENTITIES = "env_kwargs: {observation: [compact, entities, relative]}"
 
 
@@ -61,6 +61,8 @@ def test_such_networks_teach_and_are_taught(tmp_path, spy):
     [
         ("a2c", "layer_norm: true", "layer_norm needs the algorithm ppo or ppo_mask"),
         ("ppo_lstm", "net_arch: {shared: [8], pi: [], vf: []}", "shared needs the algorithm ppo or ppo_mask"),
+        ("ppo", "net_arch: {shared: [8], qf: []}", "one for each of ['pi', 'vf']"),
+        ("ppo", "net_arch: {pi: [8]}", "one for each of ['pi', 'vf']"),
         ("dqn", "attention: true", "attention needs the algorithm ppo or ppo_mask"),
         ("ppo", "attention: true", "Add the part `entities`"),
         ("ppo", "attention: {heads: 5}", "multiple of the number of heads"),

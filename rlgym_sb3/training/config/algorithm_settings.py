@@ -314,8 +314,9 @@ def _checked(key: str, value: Any, known: Sequence[str]) -> Any:
         networks = ["pi", "qf" if "n_critics" in known else "vf"]
         if "shared" in value and "layer_norm" not in known:
             raise ValueError(f"shared needs {_FAST_PPO}, and no policy class of your own")
-        # SB3 would take a misspelt network for one without layers.
-        if known and (value.keys() - {"shared"} != set(networks) or not {"n_critics", "ortho_init"} & set(known)):
+        # SB3 would take a misspelt network for one without layers. After shared layers, a head may well have none.
+        given = value.keys() - {"shared"} | (set(networks) if "shared" in value else set())
+        if known and (given != set(networks) or not {"n_critics", "ortho_init"} & set(known)):
             raise ValueError(f"should be a list of sizes or, for an actor and a critic, one for each of {networks}")
         return check(dict[Literal["shared", "pi", "vf", "qf"], _Layers], value)
     value = check(_KINDS[key], value)
