@@ -51,7 +51,7 @@ def _blocks() -> Iterator[str]:
     for family in FAMILIES:
         yield f"## {family.kind.capitalize()}s"
         module = inspect.getmodule(family)
-        yield _prose(module)
+        yield _prose(module).replace("docs/reference/observations.md", "[Observations](observations.md)")
         yield f"Each is also a class in `{family.__module__}`, where a name like `two_words` is written `TwoWords`."
         members = family.members().items()
         rows = ((f"`{name}`", _prose(member), _parameters(member)) for name, member in members)
@@ -159,7 +159,7 @@ def _meaning(field: FieldInfo) -> str:
         return f"{field.description}"
     if limits["le"] >= NO_REAL_LIMIT and limits["ge"] <= 1 / NO_REAL_LIMIT:
         return f"{field.description} {'Above' if limits['ge'] else 'At least'} 0."
-    return f"{field.description} From {limits['ge']:g} to {limits['le']:g}."
+    return f"{field.description} From {limits['ge']:.10g} to {limits['le']:,.10g}."
 
 
 if __name__ == "__main__":
