@@ -164,6 +164,10 @@ impl<'a> Actors<'a> {
         if let Some(reason) = self.pause.or(self.has_mutators.then_some(Skip::OtherMode)) {
             return Err(reason);
         }
+        let balls = self.kinds.values().filter(|(_, kind)| *kind == Kind::Ball);
+        if balls.count() > 1 {
+            return Err(Skip::OtherMode);
+        }
         let lag_of = |body: &Body, time: f32| match self.now - time {
             lag if lag <= LONGEST_LAG => Some(lag),
             _ => (body.linear_velocity.length() < AT_REST).then_some(0.0),

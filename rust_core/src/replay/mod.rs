@@ -14,7 +14,7 @@ use crate::task::starts::{
 };
 
 /// Of the rows and the counts that `read` gives. A cache is kept for each, so raise it when either changes.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Earlier replays store positions and rotations in other units.
 const OLDEST_NET_VERSION: i32 = 7;
@@ -143,6 +143,12 @@ pub fn read(file: &[u8], interval: f32) -> Result<Reading, String> {
     Ok(reading)
 }
 
+/// Some events add obstacles to Soccar, which the game makes as balls.
+fn is_another_ball(object: &str) -> bool {
+    const USUAL: [&str; 2] = [actors::BALL, "Archetypes.Ball.Ball_Trajectory"];
+    object.starts_with("Archetypes.Ball.") && !USUAL.contains(&object)
+}
+
 /// Every mode has Soccar as the header's game type, so this goes by the objects that the game used.
 fn is_soccar(replay: &Replay) -> bool {
     let uses = |prefix: &str| replay.objects.iter().any(|name| name.starts_with(prefix));
@@ -154,5 +160,18 @@ fn is_soccar(replay: &Replay) -> bool {
     (uses("GameInfo_Soccar.") || uses("GameInfo_Season."))
         && uses(actors::BALL)
         && !uses("Archetypes.SpecialPickups.")
+        && !replay.objects.iter().any(|name| is_another_ball(name))
         && !OTHER_ARENAS.iter().any(|other| arena.starts_with(other))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_obstacle_is_another_ball_and_a_drawn_trajectory_is_not() {
+        let objects = ["Ball_RingSpawner", "Ball_Trajectory", "Ball_Default"];
+        let found = objects.map(|name| is_another_ball(&format!("Archetypes.Ball.{name}")));
+        assert_eq!(found, [true, false, false]);
+    }
 }
