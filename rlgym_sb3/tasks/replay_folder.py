@@ -112,8 +112,16 @@ def _replays_in(path: Path) -> tuple[ReplayFile, ...]:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    for parent, _, names in os.walk(folder):
+    """With each folder that cannot be listed, so that it is named among what cannot be read."""
+    errors: list[OSError] = []
+    seen = {folder}
+    for parent, folders, names in os.walk(folder, onerror=errors.append, followlinks=True):
+        # A link may lead in a circle.
+        places = {Path(parent, name).resolve(): name for name in folders}
+        folders[:] = [name for place, name in places.items() if place not in seen]
+        seen.update(places)
         yield from (Path(parent, name) for name in names if name.lower().endswith(".replay"))
+    yield from (Path(error.filename) for error in errors)
 
 
 def _count(

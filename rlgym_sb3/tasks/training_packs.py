@@ -50,7 +50,7 @@ class TrainingPacks(StateSource):
         self._selections: dict[tuple[str, ...], tuple[CoreTable, list[int]]] = {}
         if skipped := len(table) - len(self._packs):
             print(
-                f"{file.name if file else 'Training packs'}: {len(self._packs):,} shots. Skipped: {skipped:,} with a "
+                f"{file.name if file else 'Training packs'}: skipped {skipped:,} of {len(table):,} shots, which have a "
                 "body outside the arena, the ball in a goal, or the car in the ball.",
                 file=sys.stderr,
             )
@@ -117,15 +117,16 @@ def installed_file() -> Path:
 @lru_cache(maxsize=4)
 def _read_file(file: Path, size: int, modified: int) -> TrainingPacks:
     """The size and the time are only there so that a changed file is read again."""
-    if file.suffix == ".npy":
+    suffixes = [suffix.lower() for suffix in file.suffixes]
+    if suffixes[-1:] == [".npy"]:
         return TrainingPacks(load_table(file), file)
     try:
-        with gzip.open(file) if file.suffix == ".gz" else file.open("rb") as stream:
-            text = stream.read(_LARGEST_FILE + 1)
-        if len(text) > _LARGEST_FILE:
+        with gzip.open(file) if suffixes[-1:] == [".gz"] else file.open("rb") as stream:
+            content = stream.read(_LARGEST_FILE + 1)
+        if len(content) > _LARGEST_FILE:
             raise OSError(f"it holds more than {_LARGEST_FILE // 10**6} MB of text")
-        lines = text.splitlines() if ".jsonl" in file.suffixes else [text]
-        items = [json.loads(line) for line in lines if line.strip()]
+        text = content.decode(json.detect_encoding(content), "replace")
+        items = [json.loads(line) for line in (text.split("\n") if ".jsonl" in suffixes else [text]) if line.strip()]
     except (ValueError, EOFError, RecursionError, gzip.BadGzipFile, zlib.error):
         raise ValueError(
             f"{file} is not a whole .json or .jsonl file, plain or in .gz. "

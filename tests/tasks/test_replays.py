@@ -1,3 +1,4 @@
+import os
 import pickle
 import re
 import shutil
@@ -311,6 +312,21 @@ def test_a_run_goes_on_from_the_new_place_of_its_replays(folder, parsed, tmp_pat
     train(resume=run, n_timesteps=192, env_kwargs={"starts": {"replays": str(moved)}})
     assert load_agent(run / "Soccar1v1-v0.agent").training_spec.task.starts["replays"].source.file == moved
     assert len(parsed) == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege there")
+def test_linked_folders_are_read_once_and_one_that_cannot_be_listed_is_named(tmp_path, monkeypatch):
+    for name in ("games/private", "elsewhere"):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "elsewhere" / "far.replay").touch()
+    (tmp_path / "games" / "link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "back").symlink_to(tmp_path / "games")
+    scandir = os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: scandir(f"{path}/shut" if "private" in Path(path).name else path))
+    with pytest.warns(UserWarning, match="cannot be read") as caught, pytest.raises(UsageError):
+        Task(starts={"replays": tmp_path / "games"})
+    named = re.findall(r"games/(\S+):", str(caught[0].message))
+    assert sorted(named) == ["link/far.replay", "private/shut"]
 
 
 def test_a_source_without_replays_is_refused(tmp_path):

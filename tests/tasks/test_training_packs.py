@@ -52,6 +52,15 @@ def test_a_pack_is_drawn_evenly_and_then_a_shot(played, tmp_path, name):
     assert (start.cars.on_ground[:, 0] == is_first).all()
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["packs.JSON", "packs.JSONL", "PACKS.JSONL.GZ"])
+def test_a_file_as_windows_saves_it_has_the_same_shots(tmp_path, name, encoding):
+    packs = [pack | {"metadata": {"title": "Fußball"}} for pack in PACKS]
+    text = "".join(json.dumps(item, ensure_ascii=False) + "\r\n" for item in (packs if "L" in name else [packs]))
+    (tmp_path / name).write_bytes((gzip.compress if name.endswith("GZ") else bytes)(text.encode(encoding)))
+    assert TrainingPack(source=tmp_path / name) == TrainingPack(source=PACKS)
+
+
 def test_rlgym_tools_mutator_becomes_the_same_start(make):
     env = with_packs(PACKS[:1])
     task = Task.from_rlgym(env)
@@ -96,7 +105,7 @@ def test_shots_that_cannot_be_played_are_counted(played, capsys):
     shots = [shot(9000), shot(5), shot(float("nan")), shot(0, (0, 2000, 300))]
     [start] = played(10, team_size="1v0", starts=TrainingPack(source=[{"shots": shots[:1]}, {"shots": shots[1:]}]))
     assert set(start.ball.position[:, 0]) == {5}
-    assert "1 shots. Skipped: 3 with" in capsys.readouterr().err
+    assert "skipped 3 of 4 shots" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("is_file", [False, True])
