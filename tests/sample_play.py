@@ -1,17 +1,26 @@
 """The play in which rare moments are arranged, shared between tests."""
 
 from functools import cache
+from unittest import mock
 
 import numpy as np
 
 from rlgym_sb3 import RLGymVecEnv, Task, _core
 from rlgym_sb3.tasks.reward_conversion.sample_play import SamplePlay
+from rlgym_sb3.tasks.reward_conversion.scenes import Scene, smash
 from tests.real_play import Step
 
 
 @cache
 def sample_play(team_size=1):
     return SamplePlay(Task(team_size=team_size))
+
+
+@cache
+def short_play():
+    """For tests that need no moment rarer than a touch."""
+    with mock.patch("rlgym_sb3.tasks.reward_conversion.sample_play.SCENES", [Scene(smash, 0.5, 30)]):
+        return SamplePlay(Task())
 
 
 def native_histories(rewards, steps=38):

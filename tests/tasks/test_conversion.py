@@ -88,7 +88,7 @@ class TunedTouch(TouchReward):
 def test_every_part_that_cannot_be_converted_is_named():
     env = build_env()
     env.state_mutator = MutatorSequence(env.state_mutator, RandomPhysicsMutator())
-    env.reward_fn = CombinedReward(GoalReward(), TunedTouch(), DistributeRewardsWrapper(GoalReward(), agg_method=max))
+    env.reward_fn = CombinedReward(GoalReward(), TunedTouch(), DistributeRewardsWrapper(GoalReward(), agg_method=len))
     env.termination_cond = AllCondition(GoalCondition())
     env.transition_engine = type("MyEngine", (RocketSimEngine,), {})()
     with pytest.raises(UsageError) as raised:

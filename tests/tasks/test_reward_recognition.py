@@ -4,6 +4,7 @@ import copy
 import random
 import re
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -25,15 +26,15 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tasks import rewards
 from rlgym_sb3.tasks.reward_conversion.reader import RewardReader
 from rlgym_sb3.tasks.reward_conversion.starting_hook import FORMULAS, starting_hook
-from tests.sample_play import sample_play
+from tests.sample_play import sample_play, short_play
 
 norm = np.linalg.norm
 STEPS_TRAINED = 0
 
 
-def read(function, team_size=1):
-    reader = RewardReader(Task(team_size=team_size), {})
-    reader._play = sample_play(team_size)
+def read(function, team_size=1, play=None, **hooks):
+    reader = RewardReader(Task(team_size=team_size), hooks)
+    reader._play = play or sample_play(team_size)
     return reader.read(function)
 
 
@@ -73,6 +74,14 @@ class StrongTouch(PerCarReward):
     def reward(self, car, state):
         kph = norm(state.ball.linear_velocity - self.previous.ball.linear_velocity) * 9 / 250
         return min(kph / self.most_kph, 1) if car.ball_touches and kph >= self.least_kph else 0
+
+
+class HardHit(PerCarReward):
+    """The play cannot tell its 300 from 0.13 of a car's top speed, which is 299."""
+
+    def reward(self, car, state):
+        kick = norm(state.ball.linear_velocity - self.previous.ball.linear_velocity)
+        return 0.13 * np.clip(kick / 2300, 0, 1) if car.ball_touches and kick > 300 else 0
 
 
 class GuardedFaceBall(PerCarReward):
@@ -128,6 +137,7 @@ def test_an_env_of_rlgym_tools_rewards_converts_with_no_hook():
         ),
         (StrongTouch(18, 90), rewards.TouchStrength(min_speed=500, full_speed=2500)),
         (GuardedFaceBall(), rewards.FaceBall()),
+        (HardHit(), rewards.TouchStrength(weight=0.13, min_speed=300)),
         (as_the_users(FlipResetReward(2, 5)), rewards.FlipReset(obtain_flip=2, hit_ball=5)),
         (
             as_the_users(AerialDistanceReward(3, 2, 1)),
@@ -184,6 +194,33 @@ class BonusThatNeverComes(PerCarReward):
         return bool(car.ball_touches)
 
 
+class Rationed(PerCarReward):
+    """Pays a touch by a rule that matters only from the hundredth of an episode on."""
+
+    most = 100
+
+    def __init__(self, rule):
+        self.rule = rule
+
+    def reset(self, *arguments):
+        self.touches = 0
+
+    def reward(self, car, state):
+        self.touches += bool(car.ball_touches)
+        return self.rule(self) if car.ball_touches else 0
+
+    def stops(self):
+        if self.touches > self.most:
+            return 0
+        return 1
+
+
+class Fading(TouchReward):
+    def get_rewards(self, agents, *arguments):
+        scale = 1 - time.process_time() / 1e9
+        return {agent: paid * scale for agent, paid in super().get_rewards(agents, *arguments).items()}
+
+
 class Staged(TouchReward):
     steps = 0
 
@@ -217,7 +254,11 @@ class Locked(TouchReward):
         (Of(lambda car, state: -0.5), "it paid -0.5 in every step"),
         (Of(lambda car, state: np.nan), "it paid a NaN"),
         (Of(lambda car, state: car.score), "it raised AttributeError"),
-        (BonusThatNeverComes(), r"same as \{'touch': 1.0\} .* never reached line \d+ of test_reward_recognition.py"),
+        (BonusThatNeverComes(), r"same as \{'touch': 1.0\} .* `.+` in line \d+ of test_reward_recognition.py was"),
+        (Rationed(Rationed.stops), "`self.touches > self.most` in .* was never true"),
+        (Rationed(lambda own: 0 < own.touches < 100), "`0 < own.touches` in .* was never false"),
+        (Rationed(lambda own: 0.9 ** max(0, own.touches - 100)), "never gave `own.touches - 100`"),
+        (Fading(), "changes as training goes on, with the clock"),
         (Staged(), "changes as training goes on, with steps"),
         (StagedByAGlobal(), "changes as training goes on, with STEPS_TRAINED"),
         (Steered(), r"reads shared_info\['scale'\]"),
@@ -247,7 +288,39 @@ def test_a_users_sum_that_only_logs_is_read_term_by_term():
     assert function.calls == 0
 
 
-def test_the_error_ends_in_a_program_whose_rewards_play(make):
+class Annealing(CombinedReward):
+    steps = 0
+
+    def get_rewards(self, *arguments):
+        self.steps += 1
+        return {agent: paid * (1 - self.steps / 1e10) for agent, paid in super().get_rewards(*arguments).items()}
+
+
+def test_a_doubt_about_one_term_does_not_hide_one_about_the_sum():
+    [converted] = read(Annealing(Rationed(Rationed.stops)), play=short_play())
+    assert converted.obstacle.startswith("it paid the plain sum of its terms on the sample play, but it changes")
+
+
+def test_each_function_without_a_term_has_a_hook_of_its_own_that_is_then_taken():
+    def fuller_than(least):
+        return BoostKeepReward(15, lambda boost: boost > least)
+
+    function = CombinedReward(fuller_than(40), fuller_than(60), Locked())
+    hooks = {
+        "boost_keep_reward": lambda state: state.cars.boost_amount > 40,
+        "locked": lambda state: state.is_truncated,
+    }
+    first, second, locked = read(function, play=short_play(), **hooks)
+    assert "paid the same" in first.evidence
+    assert "could not be compared" in locked.evidence
+    assert second.obstacle.startswith("your hook differs")
+    assert second.hook.startswith("def boost_keep_reward_2(state):")
+    [broken] = read(fuller_than(40), play=short_play(), boost_keep_reward=lambda state: state.speed)
+    assert broken.obstacle.startswith("the reward hook")
+
+
+def test_the_error_ends_in_a_program_whose_rewards_play(make, monkeypatch):
+    monkeypatch.setattr("rlgym_sb3.tasks.reward_conversion.reader.SamplePlay", lambda task: sample_play())
     with pytest.raises(UsageError, match="NearBall: the nearest built-in is") as raised:
         Task.from_rlgym(speed1_rlgym_env.build_env)
     exec(str(raised.value)[str(raised.value).index("import numpy") :], names := {})
@@ -261,7 +334,7 @@ def test_the_error_ends_in_a_program_whose_rewards_play(make):
 @pytest.mark.parametrize("name", [*FORMULAS, "bump"])
 def test_a_starting_hook_pays_what_the_nearest_term_does_if_it_has_a_formula(name):
     play = copy.copy(sample_play())
-    play.episodes = play.episodes[20::6]
+    play.episodes = play.episodes[2::6]
     term = rewards.Reward.members()[name](weight=3)
     exec(starting_hook("mine", term), names := {"np": np})
     expected = play.paid_by_function(term.to_rlgym(), {})

@@ -2,7 +2,7 @@ import pytest
 
 from rlgym_sb3 import Task, load_task
 from rlgym_sb3.__main__ import main
-from tests.sample_play import sample_play
+from tests.sample_play import sample_play, short_play
 
 ENV = """
 from rlgym.rocket_league.reward_functions import CombinedReward, GoalReward
@@ -52,7 +52,8 @@ def test_the_command_reports_each_part_and_keeps_the_file_that_was_there(tmp_pat
     assert (tmp_path / "set_aside_1" / "converted_bot.yml").read_text() == "mine"
 
 
-def test_a_class_that_needs_a_hook_converts_once_its_hook_pays_the_same(tmp_path, capsys):
+def test_a_class_that_needs_a_hook_converts_once_its_hook_pays_the_same(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("rlgym_sb3.tasks.reward_conversion.reader.SamplePlay", lambda task: short_play())
     arguments = ["converted_bot.py:build", "--env-kwargs", "near_ball:0.5", "-o", "tasks/bot.yml"]
     (tmp_path / "wrong_hooks.py").write_text(HOOKS.format(1001))
     (tmp_path / "right_hooks.py").write_text(HOOKS.format(1000))

@@ -1,7 +1,7 @@
 """Finds the built-in terms, and their parameters, that pay given values on the sample play."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -50,10 +50,10 @@ def agree(ours: Array, theirs: Array) -> Array:
 
 
 class Fitter:
-    """:param numbers: Those that the function holds or names."""
+    """:param numbers: Those that the function holds or names, the likeliest first."""
 
-    def __init__(self, play: SamplePlay, values: Array, numbers: Collection[float]) -> None:
-        self._play, self._values, self._numbers = play, values, sorted({0.0, *numbers})
+    def __init__(self, play: SamplePlay, values: Array, numbers: Sequence[float]) -> None:
+        self._play, self._values, self._numbers = play, values, list(dict.fromkeys([0.0, *numbers]))
         self._has_teammates = any(max(sizes) > 1 for sizes in play.team_sizes)
         self._has_opponents = any(min(sizes) > 0 for sizes in play.team_sizes)
 
@@ -100,13 +100,9 @@ class Fitter:
         return Fit(terms, float(np.corrcoef(paid, self._values)[0, 1]), float(disagreement), is_exact)
 
     def _with_threshold(self, terms: Terms, name: str) -> Terms:
-        """With the lowest number at which the term pays only where the function does."""
-        for number in self._numbers:
-            if number >= 0:
-                tried = _changed(terms, (0, name), number)
-                if self._values[self._paid(tried) != 0].all():
-                    return tried
-        return terms
+        """With the first of the numbers at which the term pays most nearly where the function does."""
+        tried = (_changed(terms, (0, name), number) for number in self._numbers if number >= 0)
+        return min(tried, key=lambda own: np.count_nonzero((self._paid(own) != 0) != (self._values != 0)))
 
     def _improved(self, terms: Terms, free: Sequence[Parameter]) -> Terms:
         """After one step of Gauss and Newton's method."""

@@ -2,6 +2,7 @@
 
 import keyword
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from rlgym.rocket_league.reward_functions import CombinedReward
 
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.game.hooks import HookError
 from rlgym_sb3.tasks import rewards
 from rlgym_sb3.tasks.reward_conversion.fitting import Fit, Fitter, agree
 from rlgym_sb3.tasks.reward_conversion.sample_play import SamplePlay
@@ -51,17 +53,19 @@ class RewardReader:
     """Converts the reward functions of one env.
 
     :param task: Has the env's team sizes, tick skip, ends and rules.
-    :param hooks: The user's rewrites, each under the name of its class in lower case with underscores.
+    :param hooks: The user's rewrites, each under the name of its class in lower case with underscores. The second
+        function of one class that needs a hook takes `name_2`, if there is one.
     """
 
     def __init__(self, task: "Task", hooks: Hooks) -> None:
         self._task, self._hooks = task, hooks
+        self._hooks_needed = Counter[str]()
 
     def read(self, function: Any) -> list[Converted]:
         try:
             return list(self._read(function))
         except (NoEquivalentError, UsageError) as error:  # The second is for a number past a term's limits.
-            return [_unconverted(function, str(error))]
+            return [self._recognise(function, str(error))]
 
     @cached_property
     def _play(self) -> SamplePlay:
@@ -82,7 +86,7 @@ class RewardReader:
         elif (terms := stock_terms(function, self._task.tick_skip)) is not None:
             yield Converted(name, [(None, term) for term in terms])
         else:
-            yield self._recognise(function, Trial(function, self._play))
+            yield self._recognise(function)
 
     def _is_a_plain_sum(self, function: Any) -> bool:
         """As a `CombinedReward` of the user's own is, if all that it adds is logging."""
@@ -91,32 +95,76 @@ class RewardReader:
             return False
         total = Trial(function, self._play)
         expected = Trial(CombinedReward(*zip(inners, weights, strict=True)), self._play)  # type: ignore[arg-type]
-        return total.doubt == expected.doubt and bool(agree(expected.values, total.values).all())
+        if not agree(expected.values, total.values).all():
+            return False
+        if doubts := [doubt for doubt in total.doubts if doubt not in expected.doubts]:
+            raise NoEquivalentError(f"it paid the plain sum of its terms on the sample play, but {doubts[0]}")
+        return True
 
-    def _recognise(self, function: Any, trial: Trial) -> Converted:
-        name, values = type(function).__name__, trial.values
-        evidence = f"which paid the same in all {self._play.steps:,} steps of sample play"
-        if (own := self._hooks.get(_hook_name(function))) is not None:
-            hook = rewards.Hook(function=own)
-            paid = Trial(hook.to_rlgym(), self._play).values
-            if len(wrong := np.flatnonzero(~agree(paid, values))):
-                raise NoEquivalentError(
-                    f"your hook differs from it in {len(wrong):,} of {len(values):,} values, "
-                    f"such as {paid[wrong[0]]:.7g} for {values[wrong[0]]:.7g}"
-                )
-            return Converted(name, [(None, hook)], evidence)
-        if not values.std():
-            return _unconverted(function, trial.doubt or f"it paid {values[0]:g} in every step of the sample play")
-        fit = Fitter(self._play, values, trial.numbers()).best()
-        if fit is None:
-            return _unconverted(function, trial.doubt or "no built-in term is like it")
-        if fit.disagreement:
-            return _unconverted(function, _difference(fit) + (f", and {trial.doubt}" if trial.doubt else ""), fit)
-        is_shown = fit.is_exact and np.count_nonzero(values) >= _FEWEST_PAYMENTS
-        if doubt := trial.doubt or (None if is_shown else "the play had too few of the moments that it pays for"):
-            terms = " and ".join(map(written, fit.terms))
-            return _unconverted(function, f"it paid the same as {terms} on the sample play, but {doubt}", fit)
-        return Converted(name, [(None, term) for term in fit.terms], evidence)
+    def _recognise(self, function: Any, obstacle: str | None = None) -> Converted:
+        """:param obstacle: What has already kept it from being converted by its class."""
+        name = type(function).__name__
+        try:
+            trial = Trial(function, self._play)
+        except NoEquivalentError as error:
+            return self._by_hook(function, None, obstacle or str(error), None)
+        fit = Fitter(self._play, trial.values, trial.numbers()).best() if trial.values.std() else None
+        if (objection := _objection(trial, fit)) is not None:
+            return self._by_hook(function, trial, f"{obstacle}; {objection}" if obstacle else objection, fit)
+        assert fit is not None
+        return Converted(name, [(None, term) for term in fit.terms], self._evidence())
+
+    def _by_hook(self, function: Any, trial: Trial | None, obstacle: str, nearest: Fit | None) -> Converted:
+        """With the user's hook if there is one that pays the same, or else with a hook to begin from."""
+        name, first = type(function).__name__, _hook_name(function)
+        self._hooks_needed[first] += 1
+        label = first if self._hooks_needed[first] == 1 else f"{first}_{self._hooks_needed[first]}"
+        if (own := self._hooks.get(label, self._hooks.get(first))) is not None:
+            try:
+                hook = rewards.Hook(function=own)
+                return Converted(name, [(None, hook)], self._checked(hook, trial, obstacle))
+            except (NoEquivalentError, UsageError) as error:
+                obstacle = str(error)
+
+        def placeholder(state: Any) -> None:
+            """Carries the weight and the sharing that the user's hook is to have."""
+
+        placeholder.__name__ = label
+        source = starting_hook(label, nearest.terms[0] if nearest else None)
+        return Converted(name, [(None, rewards.Hook(function=placeholder))], None, obstacle, source)
+
+    def _checked(self, hook: Reward, trial: Trial | None, obstacle: str) -> str:
+        """What is known of whether the hook pays what the function does."""
+        try:
+            paid = self._play.paid_by_function(hook.to_rlgym(), {})
+        except HookError as error:
+            raise NoEquivalentError(str(error).partition("\n")[0]) from error
+        if trial is None:
+            return f"which could not be compared with the class, as {obstacle}"
+        if len(wrong := np.flatnonzero(~agree(paid, trial.values))):
+            raise NoEquivalentError(
+                f"your hook differs from it in {len(wrong):,} of {len(paid):,} values, "
+                f"such as {paid[wrong[0]]:.7g} for {trial.values[wrong[0]]:.7g}"
+            )
+        return self._evidence() + (f", though {trial.doubts[0]}" if trial.doubts else "")
+
+    def _evidence(self) -> str:
+        return f"which paid the same in all {self._play.steps:,} steps of sample play"
+
+
+def _objection(trial: Trial, fit: Fit | None) -> str | None:
+    """Why the function cannot be taken for the terms that were fitted to it."""
+    doubt = next(iter(trial.doubts), None)
+    besides = f", and {doubt}" if doubt else ""
+    if not trial.values.std():
+        return f"it paid {trial.values[0]:g} in every step of the sample play{besides}"
+    if fit is None:
+        return f"no built-in term is like it{besides}"
+    if fit.disagreement:
+        return _difference(fit)
+    if not fit.is_exact or np.count_nonzero(trial.values) < _FEWEST_PAYMENTS:
+        doubt = doubt or "the play had too few of the moments that it pays for"
+    return doubt and f"it paid the same as {' and '.join(map(written, fit.terms))} on the sample play, but {doubt}"
 
 
 def written(term: Reward) -> str:
@@ -140,15 +188,6 @@ def _difference(fit: Fit) -> str:
 def _wrapped(converted: Converted, weight: float, **sharing: Any) -> Converted:
     terms = [(label, term.replace(weight=weight * term.weight, **sharing)) for label, term in converted.terms]
     return converted._replace(terms=terms)
-
-
-def _unconverted(function: Any, obstacle: str, nearest: Fit | None = None) -> Converted:
-    def placeholder(state: Any) -> None:
-        """Carries the weight and the sharing that the user's hook is to have."""
-
-    placeholder.__name__ = _hook_name(function)
-    source = starting_hook(placeholder.__name__, nearest.terms[0] if nearest else None)
-    return Converted(type(function).__name__, [(None, rewards.Hook(function=placeholder))], None, obstacle, source)
 
 
 def _hook_name(function: Any) -> str:

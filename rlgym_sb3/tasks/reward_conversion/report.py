@@ -5,13 +5,12 @@ from rlgym_sb3.tasks.reward_conversion.reader import Converted, written
 
 def explanation(rewards: list[Converted]) -> str:
     """What became of each, and then a module of hooks to begin from."""
-    hooks = {converted.name: converted.hook for converted in rewards if converted.hook}
     return (
         "The reward functions, one by one:"
         + "".join(f"\n  {converted.describe()}" for converted in rewards)
         + "\n\nEach of these hooks runs, and computes the nearest built-in if it can. Edit it into your own reward."
         + "\n\nimport numpy as np"
-        + "".join(f"\n\n\n{source}" for source in hooks.values())
+        + "".join(f"\n\n\n{converted.hook}" for converted in rewards if converted.hook)
         + "\n"
     )
 

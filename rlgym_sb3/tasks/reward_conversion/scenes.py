@@ -156,6 +156,14 @@ def flip_reset(stage: Stage) -> None:
     stage.put_ball(position + stage.between((-10, 0, 125), (10, 40, 145)), (0, 0, -1))
 
 
+def landing(stage: Stage) -> None:
+    """The hero, with its flip spent, comes down on the floor as it touches the ball. That is no flip reset."""
+    x, y = stage.between((-3000, -3000), (3000, 3000))
+    stage.put_ball((x, y + stage.between(160, 190), BALL_RESTING_HEIGHT))
+    car = stage.put_car(stage.hero, (x, y, 25), (0, 600, -300), (0, _UP_THE_FIELD, 0), holding())
+    car.has_double_jumped = True
+
+
 def air_dribble(stage: Stage) -> None:
     """The hero boosts upwards with the ball on its nose."""
     position, pitch = stage.between((-3000, -3000, 260), (3000, 2000, 700)), stage.between(1.1, 1.5)
@@ -234,4 +242,5 @@ SCENES = (
     Scene(blast, 0.6, 60),
     Scene(challenge, 0.8, 12),
     Scene(pad, 1.5, 8),
+    Scene(landing, 0.1, 6),
 )

@@ -3,6 +3,7 @@
 from rlgym_sb3.tasks.rewards import BoostSpent, Reward
 
 _TOUCHED = "(state.cars.ball_touches > 0)"
+_WRECKED = "state.cars.is_demoed & ~state.previous.cars.is_demoed"
 _TO_BALL = """\
 to_ball = state.ball.position[:, None] - state.cars.position  # (matches, cars, 3)
 distance = np.linalg.norm(to_ball, axis=-1)  # (matches, cars)
@@ -38,6 +39,10 @@ FORMULAS = {
     + f"earned = {_TOUCHED} * np.clip(np.sum(kick * to_goal, axis=-1) / {{full_speed:g}}, -1, 1)",
     "aerial_touch": "height = state.ball.position[:, None, 2]  # (matches, 1)\n"
     + f"earned = ({_TOUCHED} & ~state.cars.on_ground & (height >= {{min_height:g}})) * height / 2044",
+    "kickoff": "ball = state.previous.ball\n"
+    + "is_central = (np.abs(ball.position) <= [400, 400, 96.25]).all(axis=-1)  # (matches,)\n"
+    + "is_at_rest = np.linalg.norm(ball.linear_velocity[:, :2], axis=-1) < 1e-3\n"
+    + f"earned = {_TOUCHED} & (is_central & is_at_rest)[:, None]",
     "ball_to_goal": _TO_GOAL + "earned = np.sum(ball.linear_velocity * to_goal, axis=-1) / 6000",
     "speed_to_ball": _TO_BALL + "earned = np.sum(state.cars.linear_velocity * to_ball, axis=-1) / distance / 2300",
     "face_ball": _TO_BALL + "earned = np.sum(state.cars.forward * to_ball, axis=-1) / distance",
@@ -46,7 +51,10 @@ FORMULAS = {
     "boost_kept": "earned = (state.cars.boost_amount / 100) ** {exponent:g}",
     "boost_pickup": _TANKS + "earned = np.maximum(now - before, 0)",
     "boost_spent": _TANKS + "earned = np.maximum(before - now, 0)",
-    "demolished": "earned = state.cars.is_demoed & ~state.previous.cars.is_demoed",
+    "demolition": f"wrecked, victim = {_WRECKED}, state.cars.bump_victim_id  # -1 for none\n"
+    + "is_an_opponent = np.take_along_axis(state.cars.team_num, victim, axis=1) != state.cars.team_num\n"
+    + "earned = (victim >= 0) & np.take_along_axis(wrecked, victim, axis=1) & is_an_opponent",
+    "demolished": f"earned = {_WRECKED}",
 }
 _ANY_OTHER = (
     _TO_BALL + 'total = state.memory("total")  # (matches, cars), which lasts for an episode\nearned = 0 * distance'
@@ -60,6 +68,8 @@ def starting_hook(name: str, nearest: Reward | None) -> str:
     else:
         settings, weight = vars(nearest), nearest.weight
         lines = FORMULAS[nearest.label()].format(**settings).splitlines()
+        if settings.get("count_contacts"):
+            lines = ["earned = state.cars.ball_touches"]
         if settings.get("allow_negative") is False:
             lines.append("earned = np.maximum(earned, 0)")
         if settings.get("while_demolished") is False:

@@ -1,7 +1,7 @@
 """Runs a copy of a user's reward function on the sample play, and looks for what that play cannot show.
 
-Equal values prove little if the function also reads `shared_info`, changes as training goes on, or has a branch that
-never ran.
+Equal values prove little if the function also reads `shared_info`, changes as training goes on, or has a condition that
+the play met from one side only.
 """
 
 import copy
@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from numbers import Real
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from rlgym.rocket_league.common_values import BALL_MAX_SPEED, CAR_MAX_SPEED, CEI
 from rlgym_sb3 import _core
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.game.records import Array
-from rlgym_sb3.tasks.reward_conversion.branches import BranchWatch
+from rlgym_sb3.tasks.reward_conversion.condition_watch import ConditionWatch, codes_in
 from rlgym_sb3.tasks.reward_conversion.sample_play import SamplePlay
 from rlgym_sb3.tasks.reward_conversion.stock import NoEquivalentError
 
@@ -34,7 +34,7 @@ class Trial:
     """Raises `NoEquivalentError` if the function cannot be run apart from its env.
 
     :ivar values: What it paid, in the order of `SamplePlay.paid_by_term`.
-    :ivar doubt: Why it may pay something else in training, if there is a reason.
+    :ivar doubts: The reasons why it may pay something else in training.
     """
 
     def __init__(self, function: Any, play: SamplePlay) -> None:
@@ -48,40 +48,46 @@ class Trial:
             with callers_streams_kept(), np.errstate(all="ignore"), self._outside_numbers_kept():
                 self._run()
         except Exception as error:
-            raise NoEquivalentError(self._reading_doubt() or f"it raised {error!r:.200} when it was tried") from error
+            causes = [*self._reading_doubts(), f"it raised {error!r:.200} when it was tried"]
+            raise NoEquivalentError(causes[0]) from error
         if not np.isfinite(self.values).all():
             raise NoEquivalentError("it paid a NaN or an infinity when it was tried")
 
-    def numbers(self) -> set[float]:
-        """Those that the function holds or names, also as speeds and heights where they may be in other units."""
+    def numbers(self) -> list[float]:
+        """Those that the function holds or names, and after them each as a speed or a height in other units."""
         found = [value for _, _, value in _numbers_in(self._original).values()]
         for method in _methods(self._original):
-            for code in _codes(method.__code__):
+            for code in codes_in(method.__code__):
                 modules = [own for name in code.co_names if isinstance(own := method.__globals__.get(name), ModuleType)]
                 scopes = [method.__globals__, *map(vars, modules), *map(vars, type(self._original).__mro__)]
                 found += [*code.co_consts, *(scope.get(name) for scope in scopes for name in code.co_names)]
         units = (1, _KPH, CAR_MAX_SPEED, BALL_MAX_SPEED, CEILING_Z)
-        return {float(own) * unit for own in found if _is_number(own) and np.isfinite(float(own)) for unit in units}
+        return [float(own) * unit for unit in units for own in found if _is_number(own) and np.isfinite(float(own))]
 
     def _run(self) -> None:
-        before = self._numbers_between_episodes()
-        with (branches := BranchWatch()):
+        before, watch = self._numbers_between_episodes(), ConditionWatch()
+        with watch.finding():
             self.values: Array = self._play.paid_by_function(self._function, self._shared_info)
-        self.doubt = self._reading_doubt() or branches.doubt() or self._ageing_doubt(before)
+        counters = self._age(before)
+        with watch.noting():
+            later = self._play.paid_by_function(self._function, self._shared_info)
+        self.doubts = self._reading_doubts()
+        if not np.array_equal(later, self.values):
+            cause = " or ".join(counters[:3]) or "the clock or by chance"
+            self.doubts.append(f"it changes as training goes on, with {cause}")
+        self.doubts += watch.doubts()
 
-    def _reading_doubt(self) -> str | None:
-        missed = self._shared_info.missed
-        return f"it reads shared_info[{missed[0]!r}], which a task does not have" if missed else None
+    def _reading_doubts(self) -> list[str]:
+        return [f"it reads shared_info[{key!r}], which a task does not have" for key in self._shared_info.missed]
 
-    def _ageing_doubt(self, before: Places) -> str | None:
+    def _age(self, before: Places) -> list[str]:
+        """Moves on each number that outlasts an episode and has changed, and returns their names."""
         counters = []
         for path, (holder, key, value) in self._numbers_between_episodes().items():
             if change := value - (before[path][2] if path in before else 0):
                 _put(holder, key, value + change * _AGEING)
                 counters.append(str(key))
-        if counters and not np.array_equal(self._play.paid_by_function(self._function, self._shared_info), self.values):
-            return f"it changes as training goes on, with {' or '.join(counters[:3])}"
-        return None
+        return counters
 
     def _numbers_between_episodes(self) -> Places:
         _, agents, records, *_ = self._play.episodes[0]
@@ -142,13 +148,6 @@ def _methods(function: Any) -> list[FunctionType]:
     classes = [kind for kind in type(function).__mro__ if kind.__module__.partition(".")[0] not in ("rlgym", "typing")]
     members = [member for owner in (*classes, function) for member in getattr(owner, "__dict__", {}).values()]
     return [own for member in members if inspect.isfunction(own := getattr(member, "__func__", member))]
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
 
 
 def _is_number(value: Any) -> bool:
