@@ -57,6 +57,13 @@ struct Bump {
 /// The ticks by which controls act late in RLBot, and in RLGym's engine unless it is told otherwise.
 pub const RLBOT_DELAY: u32 = 1;
 
+#[derive(Clone, Copy, Default)]
+struct Input {
+    acting: Controls,
+    /// If the car's chosen controls have yet to act, the ticks until they do.
+    wait: Option<u32>,
+}
+
 pub struct Physics {
     arena: Arena,
     /// What the arena was last set up for.
@@ -64,8 +71,8 @@ pub struct Physics {
     bodies: Vec<(Team, Hitbox)>,
     /// The latest that each car has dealt.
     bumps: Vec<Option<Bump>>,
-    /// For each car whose chosen controls have yet to act, the ticks until they do.
-    waits: Vec<Option<u32>>,
+    /// One for each car.
+    inputs: Vec<Input>,
 }
 
 impl Physics {
@@ -89,7 +96,7 @@ impl Physics {
             config: Config::default(),
             bodies: Vec::new(),
             bumps: Vec::new(),
-            waits: Vec::new(),
+            inputs: Vec::new(),
         }
     }
 
@@ -99,8 +106,8 @@ impl Physics {
         self.set_bodies(&state.cars);
         self.bumps.clear();
         self.bumps.resize(state.cars.len(), None);
-        self.waits.clear();
-        self.waits.resize(state.cars.len(), None);
+        self.inputs.clear();
+        self.inputs.resize(state.cars.len(), Input::default());
         let arena = &mut self.arena;
         arena.set_ball_state(BallState {
             phys: to_crate(&state.ball),
@@ -133,12 +140,13 @@ impl Physics {
     #[expect(clippy::float_cmp, reason = "a repeated choice is a copy")]
     pub fn choose(&mut self, state: &mut GameState, car: usize, controls: Controls, delay: u32) {
         let chosen = std::mem::replace(&mut state.cars[car].controls, controls);
-        match self.waits[car] {
+        let input = &mut self.inputs[car];
+        match input.wait {
             Some(1..) if chosen == controls => return,
-            Some(_) => self.arena.set_car_controls(car, car_controls(&chosen)),
+            Some(_) => input.acting = chosen,
             None => {}
         }
-        self.waits[car] = Some(delay);
+        input.wait = Some(delay);
     }
 
     /// Plays `ticks` ticks and brings `state` up to date. Touches and bumps are added to those it has.
@@ -186,12 +194,14 @@ impl Physics {
     }
 
     fn tick(&mut self, state: &mut GameState) {
-        for (index, (wait, car)) in self.waits.iter_mut().zip(&state.cars).enumerate() {
-            if *wait == Some(0) {
-                self.arena
-                    .set_car_controls(index, car_controls(&car.controls));
+        for (index, (input, car)) in self.inputs.iter_mut().zip(&state.cars).enumerate() {
+            if input.wait == Some(0) {
+                input.acting = car.controls;
             }
-            *wait = wait.and_then(|ticks| ticks.checked_sub(1));
+            input.wait = input.wait.and_then(|ticks| ticks.checked_sub(1));
+            // On every tick, since the crate lets go of a car's controls when it respawns.
+            self.arena
+                .set_car_controls(index, car_controls(&input.acting));
         }
         for event in self.arena.step_tick() {
             match event {

@@ -25,6 +25,7 @@ from rlgym_sb3.twins.actions import DelayedRepeatAction
 from rlgym_sb3.twins.shared_info import controls_of
 from tests.agents.envs import TABLE, soccar
 from tests.agents.models import assert_plays_as, lively, reloaded
+from tests.playing import STRAIGHT_BOOST
 from tests.timing import (
     AGENTS,
     TickByTick,
@@ -110,6 +111,22 @@ def test_each_opponent_keeps_its_own_timing(make, trained, source, delay):
         for state, seen, by_hand in zip(env.get_attr("state"), observations, matches, strict=True):
             assert_same_motion(motion_of(state), motion_of(by_hand.play(8)))
             np.testing.assert_allclose(seen, by_hand.chosen["orange-0"], atol=1e-5)
+
+
+@pytest.mark.parametrize("delay", [1, 7])
+def test_a_car_that_respawns_within_a_step_still_has_its_controls(make, delay):
+    def wrecked(state):
+        state.cars.demo_respawn_timer[:, 0] = (delay + 1.5) / 120
+
+    env = make(Task(action_delay=delay, starts=wrecked), 1, seed=0)
+    env.reset()
+    players = dict.fromkeys(AGENTS, scripted([STRAIGHT_BOOST] * 3, delay))
+    by_hand = TickByTick(drop_ins.RocketSimEngine(rlbot_delay=False), env.get_attr("state", 0)[0], players)
+    for _ in range(3):
+        env.step(np.full(2, STRAIGHT_BOOST))
+    ours, expected = (state.cars["blue-0"] for state in (env.get_attr("state", 0)[0], by_hand.play(24)))
+    assert ours.boost_active_time == pytest.approx(expected.boost_active_time)
+    assert ours.boost_active_time > 0
 
 
 def test_past_acts_as_late_as_the_learner(make):
