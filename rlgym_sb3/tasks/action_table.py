@@ -1,5 +1,6 @@
 """Reads a user's own table of actions."""
 
+import codecs
 import reprlib
 import warnings
 from os import PathLike
@@ -65,8 +66,15 @@ def _load(file: Path) -> Array:
             return np.array(np.lib.format.open_memmap(file, mode="r"))  # type: ignore[no-untyped-call]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # An empty table is refused by the caller.
-            return np.loadtxt(file.read_text("utf-8-sig").replace(",", " ").splitlines(), ndmin=2)
+            return np.loadtxt(_text_of(file).replace(",", " ").splitlines(), ndmin=2)
     except OSError as error:
         raise ValueError(f"{file}: {error.strerror or error}") from None
     except (ValueError, EOFError):
         raise ValueError(f"{file} should be a .npy file of numbers, or text with 8 numbers on each line") from None
+
+
+def _text_of(file: Path) -> str:
+    """Windows' programs may save UTF-16, or a comment in a local code page."""
+    content = file.read_bytes()
+    is_utf_16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if is_utf_16 else "utf-8-sig", "replace")

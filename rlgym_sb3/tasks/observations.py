@@ -36,6 +36,8 @@ Shuffle = Annotated[
 
 
 def _check_rising(seconds: tuple[float, ...]) -> tuple[float, ...]:
+    if not seconds:  # pydantic's `min_length` would also complain of a list whose only time is out of range.
+        raise ValueError("should have at least one time")
     if (ticks := ticks_of(seconds)) != sorted(set(ticks)):
         raise ValueError(f"each time should be at least a tick later than the one before, not {list(seconds)}")
     return seconds
@@ -43,7 +45,7 @@ def _check_rising(seconds: tuple[float, ...]) -> tuple[float, ...]:
 
 Times = Annotated[
     tuple[Annotated[Real, Field(ge=0.005, le=6)], ...],
-    Field(min_length=1, max_length=120),
+    Field(max_length=120),
     BeforeValidator(lambda value: [value] if isinstance(value, Number | str) else value),
     AfterValidator(_check_rising),
 ]

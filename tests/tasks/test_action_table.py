@@ -54,6 +54,13 @@ def test_an_array_a_list_and_a_file_give_the_same_task_and_it_is_saved_whole(tmp
     assert Task().action.stored() == {"type": "lookup"}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_text_file_as_windows_saves_it_gives_the_same_table(tmp_path, encoding):
+    lines = ["# turns of 45°", *(",".join(map(str, action)) for action in LOPSIDED), ""]
+    (tmp_path / "TABLE.CSV").write_bytes("\r\n".join(lines).encode(encoding))
+    assert with_table(tmp_path / "TABLE.CSV") == with_table(LOPSIDED)
+
+
 @pytest.mark.parametrize(
     ("table", "cause"),
     [

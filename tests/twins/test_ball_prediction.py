@@ -81,7 +81,13 @@ def test_a_ball_that_was_set_at_rest_hovers_as_in_the_physics():
 
 @pytest.mark.parametrize(
     ("seconds", "complaint"),
-    [([1, 0.5], "a tick later"), ([1, 1.001], "a tick later"), (0, "seconds"), (7, "seconds"), ([], "seconds")],
+    [
+        ([1, 0.5], "a tick later"),
+        ([1, 1.001], "a tick later"),
+        (0, "seconds"),
+        (7, "6, not 7$"),
+        ([], "at least one time"),
+    ],
 )
 def test_unusable_times_are_refused(seconds, complaint):
     with pytest.raises(UsageError, match=complaint):
