@@ -9,6 +9,7 @@ from rlgym_tools.rocket_league.shared_info_providers.scoreboard_provider import 
 from rlgym_sb3 import MatchError, Task, drop_ins
 from rlgym_sb3.agents.components.from_task import _InPlay
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.evaluate import evaluate
 from tests.agents.envs import kickoff, scored_game
 from tests.agents.models import lively, reloaded
@@ -174,12 +175,16 @@ def test_the_score_and_the_clock_are_those_of_rlgym_tools_on_real_play(make):
     assert goals
 
 
-@pytest.fixture
-def agent_and_its_view(make, tmp_path, monkeypatch):
-    bot = reloaded(lively(make(Task(observation=scoreboard, ends={"game": 120}), 1)), tmp_path)
+def watched(monkeypatch):
+    """Gets each row that an agent observes from now on."""
     rows, observe = [], _InPlay.observe
     monkeypatch.setattr(_InPlay, "observe", lambda *given: rows.extend((seen := observe(*given)).tolist()) or seen)
-    return bot, rows
+    return rows
+
+
+@pytest.fixture
+def agent_and_its_view(make, tmp_path, monkeypatch):
+    return reloaded(lively(make(Task(observation=scoreboard, ends={"game": 120}), 1)), tmp_path), watched(monkeypatch)
 
 
 def test_an_opponent_sees_the_game_that_it_plays_in(open_env, agent_and_its_view):
@@ -189,6 +194,15 @@ def test_an_opponent_sees_the_game_that_it_plays_in(open_env, agent_and_its_view
     learners, _ = episode(env, 12)
     assert [[theirs, ours, *clock] for ours, theirs, *clock in seen[1:]] == learners[:-1]
     assert learners[-2] == [1, 1, 0, 1]
+
+
+@pytest.mark.parametrize("ends", [{"game": 60}, {"timeout": 60}], ids=["timed", "untimed"])
+def test_an_opponent_that_decides_seldom_misses_neither_a_goal_nor_the_kickoff(make, monkeypatch, ends):
+    bot = agent_of(lively(make(Task(observation=[scoreboard, before], tick_skip=60), 1)))
+    env = make(game_from(seconds=60, **SHOT).replace(ends=ends), 1, seed=0, opponents={bot: 1})
+    seen = watched(monkeypatch)
+    episode(env, 9)
+    assert [(row[:2], row[-2:]) for row in seen] == [([0, 0], [0, 4900]), ([0, 1], [0, 0])]
 
 
 def test_an_agent_reads_the_scoreboard_of_rlgym_tools(agent_and_its_view):

@@ -19,7 +19,7 @@ from rlgym_sb3.game.scoreboard import SCOREBOARD_FIELDS, ticks_in
 from rlgym_sb3.game.state_fields import read_only
 from rlgym_sb3.game.team_sizes import TeamSize
 from rlgym_sb3.tasks.actions import Action
-from rlgym_sb3.tasks.observations import Hook, Observation, reflects_all, with_reflection
+from rlgym_sb3.tasks.observations import Hook, Observation, Scoreboard, reflects_all, with_reflection
 from rlgym_sb3.twins.actions import reflection
 
 
@@ -32,7 +32,7 @@ class TaskComponents(Components):
     delay_ticks: int = 0
     """The part of the action delay that the engine does not add. It is less than the tick skip."""
     game_seconds: float | None = None
-    """What its hooks see on the clock as an episode begins, where no timed game is played. None is five minutes."""
+    """What it sees on the clock as an episode begins, where no timed game is played. None is five minutes."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observation", with_reflection(self.observation, False))
@@ -40,6 +40,10 @@ class TaskComponents(Components):
     @property
     def runs_users_code(self) -> bool:
         return any(isinstance(part, Hook) for part in self.observation)
+
+    @property
+    def may_read_clock(self) -> bool:
+        return any(isinstance(part, Hook | Scoreboard) for part in self.observation)
 
     @property
     def is_symmetric(self) -> bool:
@@ -115,7 +119,10 @@ class _InPlay(ComponentRunner):
             states["ticks_left"][self._is_new[matches] & ~states["is_timed"]] = ticks_in(self._game_seconds)
         np.copyto(states["cars"]["controls"], self._chosen[matches], where=cars[..., None])
         previous = np.where(self._is_new[matches, None], records, self._previous[matches])
+        # A goal can come and go between two of its decisions, and then only the source has counted it.
+        known_score = states["score"].copy()
         _core.count_scores(previous, records)
+        np.maximum(states["score"], known_score, out=states["score"])
         self._previous[matches], self._is_new[matches] = records, False
         return records, previous
 
@@ -129,7 +136,9 @@ class _InPlay(ComponentRunner):
         scene = Scene(agents_of(*self._shape), read_only(matches.copy()), self._rng, self._shared_memory, matches)
         # A hook must not take the jump to a kickoff for motion.
         now, earlier = (fields_of(array, sum(self._shape)) for array in (records, previous))
-        if (was_due := earlier["is_kickoff_due"] | BatchState(previous, None, scene).goal_scored).any():
+        was_due = earlier["is_kickoff_due"] | BatchState(previous, None, scene).goal_scored
+        was_due |= (now["score"] != earlier["score"]).any(axis=1) | (now["is_overtime"] != earlier["is_overtime"])
+        if was_due.any():
             has_jumped = was_due & ~now["is_kickoff_due"] & ~BatchState(records, None, scene).goal_scored
             kept = {name: earlier[name].copy() for name in ("tick_count", *SCOREBOARD_FIELDS)}
             previous[has_jumped] = records[has_jumped]
