@@ -1,12 +1,14 @@
 # GigaLearn's example bot, as a task. Its network and its other hyperparameters are in hyperparams/ppo_mask.yml.
 #
 #   rlgym-sb3 train --algo ppo_mask --env examples/gigalearn_bot.yml
+#   rlgym-sb3 evaluate logs/ppo_mask/gigalearn_bot_1 striker
+#   rlgym-sb3 export logs/ppo_mask/gigalearn_bot_1 -o my_bot
 
 team_size: 1
 tick_skip: 8
 action_delay: 7
 observation: advanced
-action: lookup
+action: lookup  # The same 90 actions. GigaLearn's masks also rule out most of the driving actions in the air.
 
 # GigaLearn goes on paying a demolished car for its last motion and tank, and counts any rise in boost as a pickup.
 rewards:

@@ -49,6 +49,7 @@ Soccar3v3-v0:
   n_envs: 86
 
 # Set by judgement, after GigaLearn's example, for examples/gigalearn_bot.yml. Its entropy scale of 0.035 is divided by ln 90.
+# Like GigaLearn, it makes one update for each rollout, so its first million steps show no progress.
 gigalearn_bot:
   n_timesteps: 100_000_000
   n_envs: 256
@@ -57,12 +58,16 @@ gigalearn_bot:
   n_epochs: 1
   learning_rate: 1.5e-4
   ent_coef: 0.0078
+  vf_coef: 1
+  normalize_advantage: false
   gamma: 0.99
   normalize: {norm_obs: false, norm_reward: true}
   policy_kwargs:
     net_arch: {shared: [256, 256], pi: [256, 256, 256], vf: [256, 256, 256]}
     layer_norm: true
     activation_fn: ReLU
+    ortho_init: false
+    optimizer_kwargs: {eps: 1e-8}
 
 # Carried over from Soccar1v1-v0, with n_timesteps and n_envs set by judgement. For your own tasks and RLGym envs.
 default:

@@ -1,5 +1,6 @@
 """An exported bot presses on each tick what its car had on that tick of training."""
 
+import json
 import pickle
 import sys
 
@@ -8,16 +9,18 @@ import pytest
 import torch
 from rlgym_tools.rocket_league.action_parsers.advanced_lookup_table_action import AdvancedLookupTableAction
 
-from rlgym_sb3 import Task, drop_ins, save_agent
+from rlgym_sb3 import MaskablePPO, Task, save_agent
+from rlgym_sb3.__main__ import main
 from rlgym_sb3.export import export
 from tests.agents.models import lively
 from tests.tasks.test_games import scoreboard
-from tests.timing import AGENTS, TickByTick, Timed, motion_of, seeing_its_controls
+from tests.timing import AGENTS, seeing_its_controls
 
 pytest.importorskip("rlgym_rlbot", reason="RLBot needs Python 3.11")
 
-from tests.tools.exporters.game import Play, Tick, serving
+from tests.tools.exporters.game import serving
 from tests.tools.exporters.test_rlbot import SPY
+from tests.tools.exporters.training_play import training_episode
 
 TABLE = AdvancedLookupTableAction.make_lookup_table()
 
@@ -28,31 +31,13 @@ def exported(model, folder):
     return bot
 
 
-def training_episode(model, delay, n_steps):
-    """The env's own steps. The ticks within them are played again by hand, and must lead to the same states."""
-    env = model.env
-    observations, actions = env.reset(), {}
-    player = Timed(lambda agent, *_: TABLE[actions[agent]], 8, delay)
-    engine = drop_ins.RocketSimEngine(rlbot_delay=False)
-    by_hand = TickByTick(engine, env.get_attr("state", 0)[0], dict.fromkeys(AGENTS, player))
-    played = Play([Tick(by_hand.state, dict(by_hand.acting), {})] * (1 if delay else 2), [])
-    for _ in range(n_steps):
-        played.observations.append(observations)
-        chosen = model.predict(observations, deterministic=True)[0]
-        actions.update(zip(AGENTS, chosen, strict=True))
-        observations = env.step(chosen)[0]
-        played.ticks.extend(Tick(by_hand.play(1), dict(by_hand.acting), {}) for _ in range(8))
-        np.testing.assert_allclose(motion_of(by_hand.state), motion_of(env.get_attr("state", 0)[0]), atol=0.02)
-    return played
-
-
-@pytest.mark.parametrize(("delay", "team"), [(0, 0), (1, 1), (7, 0), (8, 1)])
+@pytest.mark.parametrize(("delay", "team"), [(0, 0), (1, 1), (8, 0)])
 def test_with_its_delay_its_table_and_its_previous_controls(make, tmp_path, delay, team):
     task = seeing_its_controls(action_delay=delay, action={"lookup": TABLE})
     model = lively(make(task, 1, seed=0), policy_kwargs={"net_arch": []})
     # It turns against its previous controls, so they change at most decisions.
     model.policy.action_net.weight.data[:, -8:] -= 3 * torch.as_tensor(TABLE, dtype=torch.float32)
-    episodes, bot = [training_episode(model, delay, 20) for _ in range(2)], exported(model, tmp_path)
+    episodes, bot = [training_episode(model, 20) for _ in range(2)], exported(model, tmp_path)
     with serving(f'"{sys.executable}" spy.py', bot, team, team) as server:
         for played in episodes:
             expected = [tick.pressed[AGENTS[team]] for tick in played.ticks[2:]]
@@ -63,6 +48,28 @@ def test_with_its_delay_its_table_and_its_previous_controls(make, tmp_path, dela
     np.testing.assert_allclose(seen, [rows[team] for played in episodes for rows in played.observations], atol=1e-3)
 
 
+@pytest.mark.usefixtures("brief_duels")
+def test_gigalearns_example_trains_is_evaluated_and_is_exported_by_the_commands(make, tmp_path, capsys):
+    example, run, bot = "examples/gigalearn_bot.yml", tmp_path / "ppo_mask/gigalearn_bot_1", tmp_path / "bot"
+    sizes = ["-n", "64", "-params", "n_envs:2", "rollout_steps:64", "batch_size:64", "eval_freq:0"]
+    restless = "policy_kwargs.ortho_init:true"  # With torch's first weights, its best action would seldom change.
+    main(["train", "--algo", "ppo_mask", "--env", example, "-f", str(tmp_path), "--seed", "0", *sizes, restless])
+    capsys.readouterr()
+    main(["evaluate", str(run), "striker", "--duels", "2", "--json"])
+    assert json.loads(capsys.readouterr().out)["duels"] == 2
+    main(["export", str(run), "--deterministic", "-o", str(bot)])
+
+    model = MaskablePPO.load(run / "gigalearn_bot.zip", make(example, 1), n_steps=32)
+    assert model.policy_kwargs["net_arch"] == {"shared": [256] * 2, "pi": [256] * 3, "vf": [256] * 3}
+    played = training_episode(model, 40)
+    expected = [tick.pressed["orange-0"] for tick in played.ticks[2:]]
+    with serving(f'"{sys.executable}" bot.py', bot, 1, 1) as server:
+        np.testing.assert_array_equal(server.kick_off(played), expected)
+    changes = np.flatnonzero(np.diff([np.zeros(8), *expected], axis=0).any(axis=1))
+    assert len(changes) > 5
+    assert set(changes % 8) == {6}  # The game adds the seventh tick.
+
+
 def opponents_controls(state):
     return state.mirrored.others.controls[:, :, 0]
 
@@ -70,7 +77,7 @@ def opponents_controls(state):
 def test_a_hook_reads_the_score_the_clock_and_the_other_cars_controls_from_the_packet(make, tmp_path):
     task = Task(observation=[scoreboard, opponents_controls], action={"lookup": TABLE}, ends={"game": 120})
     model = lively(make(task, 1, seed=0))
-    played, bot = training_episode(model, 1, 2), exported(model, tmp_path)
+    played, bot = training_episode(model, 2), exported(model, tmp_path)
     with serving(f'"{sys.executable}" spy.py', bot, 1, 1) as server:
         for server.score, server.clock in [((0, 0), 300), ((1, 3), 42.5), ((4, 4), None)]:
             server.kick_off(played)
