@@ -16,6 +16,8 @@ from rlgym_sb3.tools.cli.running import ALLOCATIONS_A_COLLECTION
 # A shell starts a background job with SIGINT ignored, which the tests of Ctrl-C would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import onnxruntime before the package does.
+
 gc.set_threshold(ALLOCATIONS_A_COLLECTION)
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None, max_examples=50)

@@ -1,10 +1,7 @@
-import os
 from functools import cache
 
 from torch._export import utils
 from torch.onnx._internal.exporter._registration import ONNXRegistry
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # These tests import onnxruntime before the package does.
 
 
 def pytest_configure():
