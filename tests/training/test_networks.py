@@ -3,6 +3,7 @@
 import pytest
 
 from rlgym_sb3 import load_agent
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.train import train
 from tests.training.runs import SPY, latest, start, write
 
@@ -41,7 +42,11 @@ def test_attention_finds_a_tasks_entities_and_is_past_opponent_teacher_and_stude
 
     [agent] = run.glob("*.agent")
     assert not (agent / "code").exists()
-    start(tmp_path, WITH_ENTITIES, f"callback: '{SPY}', opponents: {{'{agent}': 1}}", trained_agent=agent)
+    with pytest.raises(UsageError, match="normalises observations of shape"):
+        start(tmp_path, "env_kwargs: {observation: [compact, {entities: {padding: 2}}, relative]}", trained_agent=run)
+    same = {"net_arch": {"shared": [8]}, "residual": True, "attention": {"width": 8}, "layer_norm": False}
+    against_it = f"callback: '{SPY}', opponents: {{'{agent}': 1}}"
+    start(tmp_path, WITH_ENTITIES, against_it, trained_agent=agent, policy_kwargs=same)
     assert all(
         weight.equal(models[-1][1][0][name]) for name, weight in load_agent(agent).policy.network.state_dict().items()
     )

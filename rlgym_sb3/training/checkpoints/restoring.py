@@ -68,6 +68,12 @@ def load_statistics(model: BaseAlgorithm, saved: Mapping[str, Array], title: str
         raise UsageError(f"{title} was trained with other normalize settings for its observations. {OTHER_DESIGN}")
     for key, moments in running.items():
         if key in saved_keys:
+            # The weights of attention fit any number of entities, so they have not shown this.
+            if (shape := saved[f"mean.{key}"].shape) != moments.mean.shape and key != "returns":
+                raise UsageError(
+                    f"{title} normalises observations of shape {shape}, and this env's have shape "
+                    f"{moments.mean.shape}. {OTHER_DESIGN}"
+                )
             moments.mean, moments.var = saved[f"mean.{key}"], saved[f"var.{key}"]
             moments.count = float(saved[f"count.{key}"])
 

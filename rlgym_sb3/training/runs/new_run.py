@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.policy.networks import NetworkOptions
 from rlgym_sb3.agents.storage.training_state import TRAINING_FOLDER
 from rlgym_sb3.common.credentials import require_credentials
 from rlgym_sb3.common.errors import UsageError
@@ -159,15 +160,19 @@ def _with_design_of(warm_start: WarmStart, settings: AlgorithmSettings, flags: M
     )
     for path, change in differences(trained, asked):
         is_asked = any(f"{path}.".startswith(f"{flag}.") for flag in flags)
-        if is_asked and not _is_default_spelt_out(path, inherited):
+        if is_asked and not _is_written_differently(path, inherited, settings):
             reason = f"this asks for another network than {warm_start.path} has: {change}. {OTHER_DESIGN}"
             raise UsageError(reason, place=IN_THE_FLAGS)
     return inherited
 
 
-def _is_default_spelt_out(path: str, inherited: AlgorithmSettings) -> bool:
-    """If it is not the default after all, the weights will not fit."""
-    return path == "policy_kwargs.net_arch" and "net_arch" not in inherited.policy_kwargs
+def _is_written_differently(path: str, inherited: AlgorithmSettings, asked: AlgorithmSettings) -> bool:
+    """Whether only one of the two spells out a default, or where a task has its entities."""
+    key = path.removeprefix("policy_kwargs.")
+    before, now = (each.policy_kwargs.get(key) for each in (inherited, asked))
+    if key == "net_arch":  # If it is not the default after all, the weights will not fit.
+        return before is None
+    return key in NetworkOptions.model_fields and not now and (not before or key == "entities")
 
 
 def _shipped_entries(algo: str) -> dict[str, dict[str, Any]]:
