@@ -75,7 +75,7 @@ def training_spec_in(env: VecEnv, is_masked: bool) -> TrainingSpec:
 def _game_of_task(task: Task, spaces: Spaces, shape: TeamSize, is_masked: bool) -> GameSpec:
     engine = EngineSpec("rust", rlbot_delay=task.action_delay > 0)
     components = TaskComponents(spaces, task.padded_observation(), task.action, task.action_delay - engine.rlbot_delay)
-    if components.runs_users_code:  # Only a hook reads the clock.
+    if components.may_read_clock:
         components = dataclasses.replace(components, game_seconds=task.game_seconds())
     return GameSpec(components, task.tick_skip, shape, Fingerprint.of(components, shape, is_masked), engine)
 

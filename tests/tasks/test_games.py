@@ -220,6 +220,13 @@ def test_a_duel_is_a_new_game_of_the_length_of_its_training(agent_and_its_view, 
     np.testing.assert_allclose(seen[-3:], [[0, 0, 120 - step / 15, 0] for step in range(3)])
 
 
+def test_so_it_is_for_the_built_in_observation(make, tmp_path, monkeypatch):
+    bot = reloaded(lively(make(Task(observation="scoreboard", ends={"game": 120}), 1)), tmp_path)
+    seen = watched(monkeypatch)
+    bot("blue-0", kickoff())
+    np.testing.assert_allclose(seen, [[0, 120 / 300, 0]])
+
+
 def test_a_game_goes_to_an_env_and_comes_back():
     task = Task(ends={"game": {"seconds": 90, "max_overtime": 30}}, action_delay=7)
     assert Task.from_rlgym(task.to_rlgym()) == task.replace(observation=task.padded_observation())

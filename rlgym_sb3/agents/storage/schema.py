@@ -106,7 +106,7 @@ class GameSettings(Model):
     action_delay: Annotated[Whole, Field(ge=1)] | None = None
     """Left out where a task's parser adds nothing to `rlbot_delay`."""
     game_seconds: Annotated[float, Field(gt=0)] | None = None
-    """The length of the games of a task that has an observation hook."""
+    """The length of the games of a task whose observation may read the clock."""
     rules: GameRules | None = None
     """Left out where they are Soccar's at `team_size`. In version 1, only task.yml tells of others."""
 

@@ -9,6 +9,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rlgym_sb3.agents.agent import Agent, GameSpec
 from rlgym_sb3.agents.components.fingerprint import Fingerprint
 from rlgym_sb3.agents.components.from_env import fitted
+from rlgym_sb3.agents.components.from_task import TaskComponents
 from rlgym_sb3.agents.players.base import PlayerError
 from rlgym_sb3.agents.players.checks import try_out
 from rlgym_sb3.agents.policy.module import PolicyModule
@@ -16,6 +17,7 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.agent_capture import training_spec_in
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.game.team_sizes import TeamSize
+from rlgym_sb3.tasks.actions import Lookup
 
 
 def check_student(model: Any) -> None:
@@ -58,6 +60,12 @@ def _check_play(teacher: Agent, game: GameSpec, env: VecEnv, shapes: list[TeamSi
     students = training_spec_in(env, is_masked=False).game
     assert students is not None
     _check_same(teacher, "tick skip", game.tick_skip, students.tick_skip)
+    if isinstance(game.components, TaskComponents) and isinstance(students.components, TaskComponents):
+        if game.parser_delay != students.parser_delay:
+            _check_same(teacher, "action delay", game.action_delay, students.action_delay)
+        # A fingerprint tries only a few of a table's actions.
+        if isinstance(action := game.components.action, Lookup) and action != students.components.action:
+            raise UsageError(f"The student's action table must be that of the teacher {teacher.name}.")
     if game.components.is_symmetric != students.components.is_symmetric:
         needed = "{compact: {symmetric: true}}" if game.components.is_symmetric else "compact, or another plain one"
         raise UsageError(

@@ -6,19 +6,24 @@ from rlgym_sb3 import load_agent
 from rlgym_sb3.algorithms.distillation.distill import distill
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.agent_capture import agent_of
+from tests.agents.envs import TABLE
 from tests.algorithms.distillation.pupils import SHORT, new_model
 
 STEERED = SHORT.replace(action="continuous", observation="default")
+LOOKUP = STEERED.replace(action="lookup")
+RETOUCHED = LOOKUP.replace(action={"lookup": [[0.5, *TABLE[0, 1:]], *TABLE[1:]]})
 
 
 @pytest.mark.parametrize(
     ("taught_in", "learns_in", "cause"),
     [
-        (STEERED, STEERED.replace(action="lookup"), r"action space .* Box.*, not Discrete\(90\)"),
+        (STEERED, LOOKUP, r"action space .* Box.*, not Discrete\(90\)"),
         (STEERED, STEERED.replace(action={"continuous": 2}), "action parser must be like"),
         (STEERED, STEERED.replace(observation={"compact": {"symmetric": True}}), "one of .* has a symmetric"),
         (STEERED, STEERED.replace(tick_skip=4), "tick skip .* 8, not 4"),
         (STEERED, STEERED.replace(tick_skip=4).to_rlgym, "tick skip .* 8, not 4"),
+        (STEERED, STEERED.replace(action_delay=7), "action delay .* 1, not 7"),
+        (LOOKUP, RETOUCHED, "action table must be that of the teacher"),
         (STEERED, STEERED.replace(team_size=["1v1", "2v2"]), "teacher .* cannot play 2v2"),
         (STEERED, "Pendulum-v1", "plays Rocket League, and the student's env is not"),
         ("Pendulum-v1", STEERED, "trained on Pendulum-v1, and cannot drive a car"),
