@@ -162,10 +162,13 @@ def test_boost_burns_steadily_and_comes_from_pads(name):
 
 @needs_replays
 @each_soccar_replay
-def test_a_game_begins_at_a_kickoff_with_blue_in_its_half(name):
+def test_every_kickoff_has_each_team_in_its_half_with_a_third_of_a_tank(name):
     records, size = in_order(name)
-    cars = batch_of(records[:1], size).mirrored.cars
-    assert (cars.position[..., 1] < -2500).all()
+    is_centred = ~batch_of(records, size).ball.position[:, :2].any(axis=1)
+    kickoffs = np.flatnonzero(is_centred & ~np.roll(is_centred, 1))
+    assert (kickoffs[0], len(kickoffs) > 1) == (0, True)
+    cars = batch_of(records[kickoffs], size).mirrored.cars
+    assert (cars.position[..., 1] < -2400).all()
     assert (cars.forward[..., 1] > 0.7).all()
     assert cars.boost_amount == pytest.approx(33.3, abs=0.1)
 

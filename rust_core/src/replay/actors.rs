@@ -93,7 +93,7 @@ pub struct Actors<'a> {
     now: f32,
     kinds: HashMap<ActorId, (ObjectId, Kind)>,
     /// The last value of each attribute of each actor.
-    values: HashMap<ActorId, HashMap<ObjectId, &'a Attribute>>,
+    values: HashMap<ActorId, BTreeMap<ObjectId, &'a Attribute>>,
     /// An ability's car, and a car's player.
     owners: HashMap<ActorId, ActorId>,
     /// Each player's team. The order keeps the cars in one order.
@@ -221,6 +221,10 @@ impl<'a> Actors<'a> {
             .map_or("", String::as_str)
     }
 
+    fn attribute_name(&self, object: ObjectId) -> &'a str {
+        self.name(object).rsplit(':').next().unwrap_or_default()
+    }
+
     fn create(&mut self, actor: ActorId, object: ObjectId) {
         if self
             .kinds
@@ -250,13 +254,9 @@ impl<'a> Actors<'a> {
 
     fn update(&mut self, update: &UpdatedAttribute, lone_car: &mut LoneCar) {
         let (actor, kind) = (update.actor_id, self.kind(update.actor_id));
-        let name = self
-            .name(update.object_id)
-            .rsplit(':')
-            .next()
-            .unwrap_or_default();
-        match (name, &update.attribute) {
-            ("Vehicle" | "PlayerReplicationInfo", Attribute::ActiveActor(owner)) => {
+        match (self.attribute_name(update.object_id), &update.attribute) {
+            ("Vehicle", Attribute::ActiveActor(car)) => self.attach(actor, car.actor, lone_car),
+            ("PlayerReplicationInfo", Attribute::ActiveActor(owner)) => {
                 self.owners.insert(actor, owner.actor);
             }
             ("Team", Attribute::ActiveActor(team)) => {
@@ -283,6 +283,20 @@ impl<'a> Actors<'a> {
                 if let Some(driver) = car.and_then(|car| self.cars.get_mut(car)) {
                     update_car(driver, kind, name, attribute, self.now, lone_car);
                 }
+            }
+        }
+    }
+
+    /// An ability's values, such as a new car's tank, may come some frames before its car is named.
+    fn attach(&mut self, ability: ActorId, car: ActorId, lone_car: &mut LoneCar) {
+        if self.owners.insert(ability, car) == Some(car) {
+            return;
+        }
+        let kind = self.kind(ability);
+        for (&object, attribute) in self.values.get(&ability).into_iter().flatten() {
+            let name = self.attribute_name(object);
+            if let Some(driver) = self.cars.get_mut(&car) {
+                update_car(driver, kind, name, attribute, self.now, lone_car);
             }
         }
     }
