@@ -68,7 +68,9 @@ def _load(source: str | os.PathLike[str], extending: tuple[Path, ...]) -> Task:
             raise UsageError("it must have `key: value` lines, such as `team_size: 2`")
         return _build({str(key): value for key, value in content.items()}, (*extending, file))
     except UsageError as error:
-        raise UsageError(f"{file}: {str(error).removeprefix('Task: ')}") from error.__cause__
+        raise UsageError(
+            error.detail if error.place == Task.__name__ else str(error), place=str(file)
+        ) from error.__cause__
 
 
 def _build(settings: dict[str, Any], files: tuple[Path, ...]) -> Task:

@@ -69,7 +69,7 @@ def convert_env(
     env = unwrapped(built)
     if not hasattr(env, "transition_engine"):
         raise UsageError(f"Task.from_rlgym takes an RLGym env or the function that builds it, not {built!r:.200}")
-    reader = _Reader()
+    reader = _EnvReader()
     reader.read_env(task_class, env, overrides, hooks)
     rewards = reader.rewards.get("rewards", [])
     if unconverted := {setting: parts for setting, parts in reader.unconverted.items() if setting not in overrides}:
@@ -87,12 +87,12 @@ def convert_env(
 
 def settings_of_components(builder: Any, parser: Any, provider: Any) -> dict[str, Any] | None:
     """Those of a task that observes and acts as these do, if they are stock."""
-    reader = _Reader()
+    reader = _EnvReader()
     reader.read_components(builder, parser, provider)
     return None if reader.unconverted else reader.settings
 
 
-class _Reader:
+class _EnvReader:
     def __init__(self) -> None:
         self.unconverted: defaultdict[str, list[str]] = defaultdict(list)
         self.settings: dict[str, Any] = {"mutators": {}, "tick_skip": 1}

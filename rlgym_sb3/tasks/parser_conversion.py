@@ -63,7 +63,7 @@ def _action_of(parser: Any, refuse: Refuse) -> actions.Action | None:
         try:
             return actions.Lookup(table=parser._lookup_table)
         except UsageError as error:
-            reason = str(error).removeprefix("lookup: ")
+            reason = error.detail
     refuse("action", parser, reason)
     return None
 

@@ -8,9 +8,8 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import import_object, reference_of
-from rlgym_sb3.common.validation import Real, describe
+from rlgym_sb3.common.validation import Real, as_usage_error
 from rlgym_sb3.game.hooks import Hook
 
 M = TypeVar("M", bound="Model")
@@ -29,14 +28,14 @@ class Model(BaseModel):
 
     left_out_at_default: ClassVar[tuple[str, ...]] = ()
     """Settings that came after a release. At their defaults they are neither stored nor compared, so that what the
-    release stored is still the same, and it can still read what does not use them.
+    release stored is still the same.
     """
 
     def __init__(self, /, **settings: Any) -> None:
         try:
             super().__init__(**settings)
         except ValidationError as error:
-            raise UsageError(f"{self._title()}: {describe(error, type(self))}") from None
+            raise as_usage_error(error, type(self), self._title()) from None
 
     def __iter__(self) -> Generator[tuple[str, Any], None, None]:
         left_out = self._left_out()

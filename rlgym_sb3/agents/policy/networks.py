@@ -50,7 +50,7 @@ class Attention(Model):
         return "attention"
 
 
-class Entities(Model):
+class EntityLayout(Model):
     """Where the entities are in the observation."""
 
     start: Annotated[Whole, Field(ge=0)] = 0
@@ -71,7 +71,7 @@ class NetworkOptions(Model):
     layer_norm: StrictBool = False
     residual: StrictBool = False
     attention: Annotated[Attention | None, BeforeValidator(_read_attention)] = None
-    entities: Entities | None = None
+    entities: EntityLayout | None = None
 
     @model_validator(mode="after")
     def _check_entities(self) -> "NetworkOptions":

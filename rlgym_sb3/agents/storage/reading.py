@@ -35,18 +35,19 @@ from rlgym_sb3.tasks.task import Task
 
 
 def read_agent(folder: Path) -> Agent:
+    place = f"the agent {folder}"
     try:
         with callers_streams_kept(), torch.random.fork_rng(devices=[]):
-            return _Reader(folder).agent()
+            return _AgentReader(folder).agent()
     except UsageError as error:
-        raise type(error)(f"the agent {folder}: {error}") from error.__cause__
+        raise type(error)(str(error), place=place) from error.__cause__
     except PlayerError as error:
-        raise UsageError(f"the agent {folder} can no longer play: it {error}") from error.__cause__
+        raise UsageError(f"it {error}", place=f"{place} can no longer play") from error.__cause__
     except Exception as error:  # whatever torch, safetensors or pickle make of a damaged file
-        raise UsageError(f"the agent {folder} cannot be loaded: {type(error).__name__}: {error!s:.500}") from error
+        raise UsageError(f"{type(error).__name__}: {error!s:.500}", place=f"{place} cannot be loaded") from error
 
 
-class _Reader:
+class _AgentReader:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         content = read_yaml(folder / SETTINGS_FILE)

@@ -17,7 +17,6 @@ from rlgym_sb3.common.validation import Whole
 from rlgym_sb3.tasks.part import Model
 
 FORMAT_VERSIONS: Final = (1, 2)
-"""They differ only in kept code and in `rules`, so an agent with neither is written as version 1."""
 
 _MOST_FEATURES = 2**24
 

@@ -52,7 +52,7 @@ def shared(agent: Agent, parts: Sequence[str] = ("components", "network")) -> Sh
             with trusting(True):  # It has just been written from what is running.
                 copy = read_agent(folder)
         except UsageError as error:
-            cause = str(error).removeprefix(f"the agent {folder}").lstrip(": ").partition("\n")[0]
+            cause = error.detail.partition("\n")[0]
             raise UsageError(
                 f"it needs what is private to this machine ({', '.join(sorted(left_out))}). Have its components hold "
                 f"the data itself, and not a path or a credential. Without them: {cause}"

@@ -17,6 +17,7 @@ from rlgym_sb3.agents.components.from_task import TaskComponents
 from rlgym_sb3.agents.policy.spec import require_finite
 from rlgym_sb3.agents.storage.readme import page_of
 from rlgym_sb3.agents.storage.schema import (
+    FORMAT_VERSIONS,
     AgentSettings,
     GameSettings,
     NetworkSettings,
@@ -75,7 +76,7 @@ def fill(agent: Agent, folder: Path, keepers: Mapping[str, Keeper] | None = None
         code["network"] = (policy.design.policy_class, policy.design.kwargs), "the policy's class or arguments"
     game = _game_settings(training_spec.game, code) if training_spec.game else None
     settings = AgentSettings(
-        format_version=2 if code or (game and game.rules) else 1,
+        format_version=FORMAT_VERSIONS[-1],
         algo=agent.algo,
         steps=agent.steps,
         samples=policy.samples,

@@ -8,7 +8,7 @@ import numpy as np
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack, VecNormalize
 
-from rlgym_sb3.agents.policy.networks import EXTENDED_POLICIES, Entities, ExtendedPolicy, NetworkOptions
+from rlgym_sb3.agents.policy.networks import EXTENDED_POLICIES, EntityLayout, ExtendedPolicy, NetworkOptions
 from rlgym_sb3.agents.policy.wrappers import layers_of
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.backends.native.backend import NativeBackend
@@ -52,14 +52,14 @@ def keep_entities_unnormalized(policy: Any, env: VecEnv | None) -> None:
             wrapper.obs_rms = _PartialMeanStd(wrapper.obs_rms, entities.columns().span)  # type: ignore[assignment]
 
 
-def _entities_of_task(env: VecEnv) -> Entities | None:
+def _entities_of_task(env: VecEnv) -> EntityLayout | None:
     base, wrappers = layers_of(env)
     if not isinstance(base, RLGymVecEnv) or not isinstance(backend := base._origin.cars, NativeBackend):
         return None
     found, start = [], 0
     for part, size in zip(backend.task.padded_observation(), backend._observation_sizes, strict=True):
         if shape := part.entity_shape():
-            found.append(Entities(start=start, count=shape[0], width=shape[1]))
+            found.append(EntityLayout(start=start, count=shape[0], width=shape[1]))
         start += size
     if len(found) > 1:
         raise UsageError("The task has several parts with entities. Give entities in policy_kwargs to choose one.")
