@@ -6,10 +6,11 @@ As a table, each shot is a row of a `StateBank` for one car, followed by the num
 import gzip
 import importlib.util
 import json
+import re
 import reprlib
 import sys
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -29,6 +30,7 @@ _INSTALLED = "rocket_league/state_mutators/training_pack_states.jsonl.gz"
 _LARGEST_FILE = 64_000_000
 _COLUMNS = 23
 _NO_SPIN = (0, 0, 0)
+_VISIBLE = re.compile(r"\S")
 
 
 class TrainingPacks(StateSource):
@@ -101,7 +103,7 @@ class TrainingPacks(StateSource):
     def _packs_named(self, names: Sequence[str]) -> list[int]:
         if self._names is None:
             raise ValueError("select: only the packs of a JSON file have names to select by")
-        known = set().union(*self._names)
+        known, names = set().union(*self._names), [" ".join(name.split()) for name in names]
         for name in set(names) - known:
             raise ValueError(f"select: {unknown_name('code, title, tag, type or difficulty', name, known, False)}")
         return [number for number, of_pack in enumerate(self._names) if of_pack.intersection(names)]
@@ -117,23 +119,29 @@ def installed_file() -> Path:
 @lru_cache(maxsize=4)
 def _read_file(file: Path, size: int, modified: int) -> TrainingPacks:
     """The size and the time are only there so that a changed file is read again."""
-    suffixes = [suffix.lower() for suffix in file.suffixes]
-    if suffixes[-1:] == [".npy"]:
+    if file.suffix.lower() == ".npy":
         return TrainingPacks(load_table(file), file)
     try:
-        with gzip.open(file) if suffixes[-1:] == [".gz"] else file.open("rb") as stream:
+        with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
             content = stream.read(_LARGEST_FILE + 1)
         if len(content) > _LARGEST_FILE:
             raise OSError(f"it holds more than {_LARGEST_FILE // 10**6} MB of text")
-        text = content.decode(json.detect_encoding(content), "replace")
-        items = [json.loads(line) for line in (text.split("\n") if ".jsonl" in suffixes else [text]) if line.strip()]
-    except (ValueError, EOFError, RecursionError, gzip.BadGzipFile, zlib.error):
+        items = list(_values_in(content.decode(json.detect_encoding(content), "replace")))
+    except (ValueError, EOFError, RecursionError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(
-            f"{file} is not a whole .json or .jsonl file, plain or in .gz. "
+            f"{file} is not a whole .json or .jsonl file, plain or in .gz ({error}). "
             "TrainingPackMutator.make_file of rlgym-tools makes one from the game's .Tem files."
         ) from None
     packs = [pack for item in items for pack in (item if isinstance(item, list) else [item])]
     return TrainingPacks(_table_of(packs), file, list(map(_names_of, packs)))
+
+
+def _values_in(text: str) -> Iterator[Any]:
+    """One for JSON, and one for each line of JSON Lines."""
+    decoder, end = json.JSONDecoder(), 0
+    while beginning := _VISIBLE.search(text, end):
+        value, end = decoder.raw_decode(text, beginning.start())
+        yield value
 
 
 def _table_of(packs: Sequence[Any]) -> Array:
@@ -164,4 +172,5 @@ def _row_of(shot: Any) -> list[float]:
 def _names_of(pack: dict[str, Any]) -> set[str]:
     facts = pack["metadata"] if isinstance(pack.get("metadata"), dict) else {}
     tags = facts["tags"] if isinstance(facts.get("tags"), list) else []
-    return {name for name in (*tags, *map(facts.get, ("code", "title", "type", "difficulty"))) if isinstance(name, str)}
+    names = (*tags, *map(facts.get, ("code", "title", "type", "difficulty")))
+    return {" ".join(name.split()) for name in names if isinstance(name, str)}  # Authors leave stray spaces.

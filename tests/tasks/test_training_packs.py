@@ -27,7 +27,7 @@ def shot(x, car=(500, -1500, 17)):
 
 
 PACKS = [
-    {"metadata": {"code": "AAAA", "tags": ["Aerials", 77], "type": "Striker"}, "shots": [shot(1)]},
+    {"metadata": {"code": "AAAA", "tags": [" Aerials", 77], "type": "Striker"}, "shots": [shot(1)]},
     {"metadata": {"code": "BBBB", "type": "Goalie"}, "shots": [shot(x, (500, -1500, 900)) for x in range(2, 12)]},
 ]
 
@@ -121,6 +121,7 @@ def test_packs_are_the_same_after_saving(tmp_path, is_file):
     [
         (gzip.compress(json.dumps(PACKS).encode())[:-20], (), "is not a whole .json"),
         (b"\xff\x00 a .Tem file", (), "make_file of rlgym-tools"),
+        (gzip.compress(b'{"shots": []}\n{"shots": [],}'), (), "line 2 column 14"),
         ([], (), "has no shots"),
         ([5], (), "pack 0 should have a list of shots"),
         ([{"shots": [shot(1), {"ball": {}}]}], (), "shot 1 of pack 0 needs"),
