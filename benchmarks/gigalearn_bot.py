@@ -17,8 +17,6 @@ from tests.tools.exporters.training_play import training_episode
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "gigalearn_bot.yml"
 MOST_STEPS = 300
-# With GigaLearn's one update for each rollout, a million steps are too few to show any learning.
-BATCH_SIZE = 1792
 
 
 def compare(bot: Path, episodes: list[Any], team: int) -> tuple[int, int, int]:
@@ -35,13 +33,13 @@ def compare(bot: Path, episodes: list[Any], team: int) -> tuple[int, int, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=1_000_000, help="of training")
+    parser.add_argument("--steps", type=int, default=3_000_000, help="of training")
     parser.add_argument("--episodes", type=int, default=10, help="that the bot plays on each team")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         run, bot = Path(folder, "ppo_mask", "gigalearn_bot_1"), Path(folder, "bot")
         subject = ["--algo", "ppo_mask", "--env", str(EXAMPLE), "--seed", "0"]
-        command(["train", *subject, "-n", str(arguments.steps), "-f", folder, "-params", f"batch_size:{BATCH_SIZE}"])
+        command(["train", *subject, "-n", str(arguments.steps), "-f", folder])
         command(["evaluate", str(run), "striker", "--duels", "20"])
         command(["export", str(run), "--deterministic", "-o", str(bot)])
         with RLGymVecEnv(EXAMPLE, 1) as env:

@@ -49,17 +49,18 @@ Soccar3v3-v0:
   n_envs: 86
 
 # Set by judgement, after GigaLearn's example, for examples/gigalearn_bot.yml. Its entropy scale of 0.035 is divided by ln 90.
-# Like GigaLearn, it makes one update for each rollout, so its first million steps show no progress.
+# GigaLearn has one minibatch a rollout, a learning rate of 1.5e-4, a gae_lambda of 0.95 and raw advantages. With those,
+# the first millions of steps show no progress.
 gigalearn_bot:
   n_timesteps: 100_000_000
   n_envs: 256
   rollout_steps: 50_176
-  batch_size: 50_176
+  batch_size: 1792
   n_epochs: 1
-  learning_rate: 1.5e-4
+  learning_rate: lin_5e-4
+  gae_lambda: 0.9
   ent_coef: 0.0078
   vf_coef: 1
-  normalize_advantage: false
   gamma: 0.99
   normalize: {norm_obs: false, norm_reward: true}
   policy_kwargs:

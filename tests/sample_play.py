@@ -7,7 +7,7 @@ import numpy as np
 
 from rlgym_sb3 import RLGymVecEnv, Task, _core
 from rlgym_sb3.tasks.reward_conversion.sample_play import SamplePlay
-from rlgym_sb3.tasks.reward_conversion.scenes import Scene, smash
+from rlgym_sb3.tasks.reward_conversion.scenarios import Scenario, smash
 from tests.real_play import Step
 
 
@@ -19,7 +19,7 @@ def sample_play(team_size=1):
 @cache
 def short_play():
     """For tests that need no moment rarer than a touch."""
-    with mock.patch("rlgym_sb3.tasks.reward_conversion.sample_play.SCENES", [Scene(smash, 0.5, 30)]):
+    with mock.patch("rlgym_sb3.tasks.reward_conversion.sample_play.SCENARIOS", [Scenario(smash, 0.5, 30)]):
         return SamplePlay(Task())
 
 

@@ -68,9 +68,8 @@ def _load(source: str | os.PathLike[str], extending: tuple[Path, ...]) -> Task:
             raise UsageError("it must have `key: value` lines, such as `team_size: 2`")
         return _build({str(key): value for key, value in content.items()}, (*extending, file))
     except UsageError as error:
-        raise UsageError(
-            error.detail if error.place == Task.__name__ else str(error), place=str(file)
-        ) from error.__cause__
+        reason = error.detail if error.place == Task.__name__ else str(error)
+        raise UsageError(reason, place=str(file)) from error.__cause__
 
 
 def _build(settings: dict[str, Any], files: tuple[Path, ...]) -> Task:

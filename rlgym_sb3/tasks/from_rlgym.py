@@ -22,6 +22,7 @@ from rlgym_sb3.tasks.observation_conversion import observations_of
 from rlgym_sb3.tasks.parser_conversion import settings_of_parser
 from rlgym_sb3.tasks.reward_conversion.reader import Converted, Hooks, RewardReader
 from rlgym_sb3.tasks.reward_conversion.report import advice_for_python, explanation
+from rlgym_sb3.tasks.reward_conversion.stock import tool_name
 from rlgym_sb3.tasks.rules import HITBOXES
 from rlgym_sb3.tasks.start_conversion import settings_of_start
 from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, GameOverCondition, HookCondition
@@ -76,8 +77,9 @@ def convert_env(
         lines = "".join(f"\n  {setting}: {', '.join(parts)}" for setting, parts in unconverted.items())
         raise UsageError(
             f"A task has nothing that does the same as these parts of the env:{lines}\n"
-            "Pass your own value for each such setting, as in Task.from_rlgym(env, rewards={...}), with hooks for "
-            "what is not built in. A task has no engine or shared info to set: take those parts out of the env."
+            "Pass your own value for each such setting, as in Task.from_rlgym(env, rewards={...}) or with convert's "
+            "--task-kwargs, with hooks for what is not built in. A task has no engine or shared info to set: take "
+            "those parts out of the env."
             + (f"\n\n{explanation(rewards)}\n\n{advice(rewards)}" if "rewards" in unconverted else "")
         )
     if env.renderer is not None:
@@ -138,14 +140,14 @@ class _EnvReader:
                 self._read_mutator(inner)
         elif kind is FixedTeamSizeMutator:
             settings["team_size"] = (mutator.blue_size, mutator.orange_size)
-        elif kind is TeamSizeMix or _is_tool(mutator, "VariableTeamSizeMutator"):
+        elif kind is TeamSizeMix or tool_name(mutator) == "VariableTeamSizeMutator":
             settings["team_size"] = mutator.mode_weights
         elif kind is Rules:
             settings["hitbox"] = [HITBOXES[number] for number in mutator.hitboxes]
             settings["mutators"].update(mutator.config)
-        elif _is_tool(mutator, "HitboxMutator"):
+        elif tool_name(mutator) == "HitboxMutator":
             settings["hitbox"] = HITBOXES[mutator.hitbox_type]
-        elif _is_tool(mutator, "ConfigMutator"):
+        elif tool_name(mutator) == "ConfigMutator":
             settings["mutators"].update(vars(mutator))
         else:
             settings |= settings_of_start(mutator, settings, self._refuse)
@@ -176,10 +178,6 @@ class _EnvReader:
         """The settings that decide what a reward function sees."""
         read = {name: value for name, value in self.settings.items() if name not in self.unconverted}
         return {name: value for name, value in {**read, **overrides}.items() if name in _RULES}
-
-
-def _is_tool(part: Any, name: str) -> bool:
-    return type(part).__name__ == name and type(part).__module__.startswith("rlgym_tools.")
 
 
 def _listed(parts: Labelled) -> list[Any]:

@@ -10,6 +10,7 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.team_sizes import read_shapes
 from rlgym_sb3.tasks.parser_conversion import Refuse
 from rlgym_sb3.tasks.reading import read_labelled
+from rlgym_sb3.tasks.reward_conversion.stock import tool_name
 from rlgym_sb3.tasks.starts import Hook, Kickoff, Start, States, TrainingPack
 from rlgym_sb3.twins.starts import StartMix, StartTwin
 
@@ -18,10 +19,10 @@ Labelled = list[tuple[str | None, Start]]
 
 def settings_of_start(mutator: Any, earlier: Mapping[str, Any], refuse: Refuse) -> dict[str, Any]:
     """:param earlier: The settings that the mutators before it gave."""
-    if _tool_name(mutator) == "TrainingPackMutator":
+    if tool_name(mutator) == "TrainingPackMutator":
         return _settings_of_packs(mutator, earlier, refuse)
     before: Labelled = list(read_labelled(Start, earlier.get("starts", [])).items())
-    starts = _Reader(earlier, refuse).read(mutator, 1.0, before)
+    starts = _StartReader(earlier, refuse).read(mutator, 1.0, before)
     # A label that is only the part's own name may be repeated.
     return {"starts": [part if label in (None, part.label()) else {label: part} for label, part in starts]}
 
@@ -31,14 +32,14 @@ def _settings_of_packs(mutator: Any, earlier: Mapping[str, Any], refuse: Refuse)
     try:
         start = TrainingPack(source=mutator.training_packs)
     except UsageError as error:
-        refuse("starts", mutator, str(error).removeprefix("training_pack: source: "))
+        refuse("starts", mutator, error.reason)
         return {}
     with suppress(UsageError):  # The file of rlgym-tools is named, so that no run holds a copy.
         start = installed if (installed := TrainingPack()) == start else start
     return {"starts": [start], "team_size": (1, 0), "mutators": {**earlier["mutators"], "boost_consumption": 0}}
 
 
-class _Reader:
+class _StartReader:
     def __init__(self, earlier: Mapping[str, Any], refuse: Refuse) -> None:
         self._team_sizes = read_shapes(earlier.get("team_size", 1))
         self._refuse = refuse
@@ -55,13 +56,13 @@ class _Reader:
             for inner in mutator.mutators:
                 starts = self.read(inner, weight, starts)
             return starts
-        if kind is StartMix or _tool_name(mutator) == "WeightedSampleMutator":
+        if kind is StartMix or tool_name(mutator) == "WeightedSampleMutator":
             scale = 1.0 if weight == 1 else weight / sum(mutator.probs)
             shares = zip(mutator.mutators, mutator.probs, strict=True)
             return [start for inner, share in shares for start in self.read(inner, scale * share, [])]
-        if _tool_name(mutator) == "AugmentMutator" and before:
+        if tool_name(mutator) == "AugmentMutator" and before:
             return self._mirrored(mutator, before)
-        is_mixed_pack = _tool_name(mutator) == "TrainingPackMutator"
+        is_mixed_pack = tool_name(mutator) == "TrainingPackMutator"
         self._refuse("starts", mutator, "only in its episodes is there one car, with endless boost" * is_mixed_pack)
         return []
 
@@ -81,8 +82,3 @@ class _Reader:
                 for label, start in starts
             ]
         return starts
-
-
-def _tool_name(mutator: Any) -> str | None:
-    """The classes of rlgym-tools go by name, as it is optional."""
-    return type(mutator).__name__ if type(mutator).__module__.startswith("rlgym_tools.") else None

@@ -14,7 +14,7 @@ from rlgym_sb3 import _core, drop_ins
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.game.records import Array, agents_of
 from rlgym_sb3.tasks.ends import Goal
-from rlgym_sb3.tasks.reward_conversion.scenes import SCENES, Controls, Scene, Stage
+from rlgym_sb3.tasks.reward_conversion.scenarios import SCENARIOS, Controls, Scenario, ScenarioSetup
 from rlgym_sb3.tasks.rewards import Reward
 from rlgym_sb3.tasks.rules import HITBOXES
 from rlgym_sb3.tasks.starts import Start
@@ -26,7 +26,7 @@ _LATEST_TICK = 600 * TICKS_PER_SECOND
 
 
 class Episode(NamedTuple):
-    scene: str
+    scenario: str
     agents: Sequence[Hashable]
     records: list[bytes]
     """The first is the start."""
@@ -37,7 +37,7 @@ class Episode(NamedTuple):
 
 
 class SamplePlay:
-    """Every scene, with the team sizes, tick skip, hitboxes and mutators of a task. It is the same every time."""
+    """Every scenario, with the team sizes, tick skip, hitboxes and mutators of a task. It is the same every time."""
 
     def __init__(self, task: "Task") -> None:
         with callers_streams_kept():
@@ -70,28 +70,28 @@ def _episodes(task: "Task", blue: int, orange: int) -> Iterator[Episode]:
     agents, rng = agents_of(blue, orange), np.random.default_rng(0)
     heroes = cycle(agents)
     goals_terminate = any(isinstance(end, Goal) and not end.truncates for end in task.ends)
-    for scene in SCENES:
-        for _ in range(scene.repeats):
-            start = json.dumps(Start.members()[scene.start]().for_core())
+    for scenario in SCENARIOS:
+        for _ in range(scenario.repeats):
+            start = json.dumps(Start.members()[scenario.start]().for_core())
             drawn = _core.draw_start(start, blue, orange, rules.gravity, int(rng.integers(2**63)))
             state = _core.game_state_of(drawn, agents)
             state.config.boost_consumption, state.config.dodge_deadzone = rules.boost_consumption, rules.dodge_deadzone
             state.tick_count = int(rng.integers(_LATEST_TICK)) if rng.random() < 0.3 else 0
             for car in state.cars.values():
                 car.hitbox_type = HITBOXES.index(rng.choice(task.hitbox))
-            scene.arrange(stage := Stage(state, next(heroes), rng))
-            records, controls = _play(engine, stage, scene, task.tick_skip)
+            scenario.arrange(setup := ScenarioSetup(state, next(heroes), rng))
+            records, controls = _play(engine, setup, scenario, task.tick_skip)
             terminates = goals_terminate if engine.state.goal_scored else rng.random() < 0.5
-            yield Episode(scene.arrange.__name__, agents, records, controls, terminates)
+            yield Episode(scenario.arrange.__name__, agents, records, controls, terminates)
 
 
-def _play(engine: Any, stage: Stage, scene: Scene, tick_skip: int) -> tuple[list[bytes], list[Array]]:
-    state = engine.set_state(stage.state, {})
+def _play(engine: Any, setup: ScenarioSetup, scenario: Scenario, tick_skip: int) -> tuple[list[bytes], list[Array]]:
+    state = engine.set_state(setup.state, {})
     agents = list(state.cars)
     records, history = [_core.record_of(state, agents)], []
-    for tick in range(0, math.ceil(scene.seconds * TICKS_PER_SECOND), tick_skip):
+    for tick in range(0, math.ceil(scenario.seconds * TICKS_PER_SECOND), tick_skip):
         chosen = [
-            stage.drivers[agent](car, tick / TICKS_PER_SECOND) if agent in stage.drivers else _chase(car, state, stage)
+            setup.drivers[agent](car, tick / TICKS_PER_SECOND) if agent in setup.drivers else _chase(car, state, setup)
             for agent, car in state.cars.items()
         ]
         history.append(controls := np.array(chosen, np.float32))
@@ -102,10 +102,10 @@ def _play(engine: Any, stage: Stage, scene: Scene, tick_skip: int) -> tuple[list
     return records, history
 
 
-def _chase(car: Car, state: GameState, stage: Stage) -> Controls:
+def _chase(car: Car, state: GameState, setup: ScenarioSetup) -> Controls:
     """With random controls mixed in, for jumps and flips."""
-    if stage.rng.random() < 0.15:
-        return Controls(*stage.rng.integers(-1, 2, 5), *stage.rng.integers(2, size=3))
+    if setup.rng.random() < 0.15:
+        return Controls(*setup.rng.integers(-1, 2, 5), *setup.rng.integers(2, size=3))
     ahead, right, _ = (state.ball.position - car.physics.position) @ car.physics.rotation_mtx
     angle = math.atan2(right, ahead)
     return Controls(throttle=1, steer=max(-1.0, min(3 * angle, 1.0)), boost=abs(angle) < 0.3)

@@ -29,9 +29,9 @@ class NoEquivalentError(Exception):
     """Its text says why no term does the same."""
 
 
-def tool_name(function: Any) -> str | None:
-    """The name of its class, if that is one of rlgym-tools'."""
-    return type(function).__name__ if type(function).__module__.startswith("rlgym_tools.") else None
+def tool_name(part: Any) -> str | None:
+    """The name of its class, if that is one of rlgym-tools'. They go by name, as that package is optional."""
+    return type(part).__name__ if type(part).__module__.startswith("rlgym_tools.") else None
 
 
 def stock_terms(function: Any, tick_skip: int) -> list[Reward] | None:
