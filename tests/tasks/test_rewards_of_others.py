@@ -189,7 +189,7 @@ def test_game_events_are_those_of_rocketsims_tracker():
     """A state names one victim for each car, so a few bumps are missed where a car hits two others in one step."""
     engine, agreed, disputed = RocketSimEngine(), Counter(), Counter()
     for play in (sample_play(1), sample_play(2)):
-        for episode in (own for own in play.episodes if own.scene in ("attack", "ram") and len(own.records) < 50):
+        for episode in (own for own in play.episodes if own.scenario in ("attack", "ram") and len(own.records) < 50):
             theirs, ours = events_in(engine, episode)
             agreed.update(event for event, _ in (theirs & ours).elements())
             disputed.update(event for event, _ in ((theirs - ours) + (ours - theirs)).elements())
