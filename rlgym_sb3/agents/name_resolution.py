@@ -137,13 +137,9 @@ def load_bot(
     read_zip: ZipReader | None = None,
 ) -> Bot:
     """A built-in bot or an agent. The public `load_agent` is this with checked arguments and an env."""
-    if is_built_in(name):
-        return BuiltInBot(str(name), seed)
-    if (model := resolve(name)) is None:
+    if (bot := _bot_named(name, deterministic, seed, read_zip)) is None:
         raise unknown_model("agent", name)
-    from rlgym_sb3.agents.storage.models import open_agent  # The built-in bots need no torch.
-
-    return open_agent(model.path, os.fspath(name), deterministic, seed, read_zip)
+    return bot
 
 
 def find_player(
@@ -153,8 +149,8 @@ def find_player(
 
     :param other_names: Those that the caller has dealt with, as suggestions for a misspelling.
     """
-    if is_built_in(given) or path_of(given):
-        return load_bot(given, deterministic, read_zip=read_zip)
+    if (bot := _bot_named(given, deterministic, None, read_zip)) is not None:
+        return bot
     if isinstance(given, str) and is_reference(given):
         given = import_object(given)
     elif isinstance(given, str | os.PathLike):
@@ -166,3 +162,13 @@ def find_player(
     if not callable(given):
         raise UsageError(f"a player is a name, a path or a function of (agent_id, state), not {given!r:.200}")
     return PythonBot(given)
+
+
+def _bot_named(name: Any, deterministic: bool | None, seed: int | None, read_zip: ZipReader | None) -> Bot | None:
+    if is_built_in(name):
+        return BuiltInBot(name, seed)
+    if (model := resolve(name)) is None:
+        return None
+    from rlgym_sb3.agents.storage.models import open_agent  # The built-in bots need no torch.
+
+    return open_agent(model.path, os.fspath(name), deterministic, seed, read_zip)
