@@ -33,10 +33,6 @@ class ComponentCalls:
         self._generators: dict[int, Any] = {}
         self._open()
 
-    @property
-    def reads_score(self) -> bool:
-        return scoreboard_in(self._env.shared_info) is not None
-
     def begin_game(self) -> None:
         """The next state opens an episode, and nothing is left in `shared_info` or its provider of those before."""
         self.is_new, self.score = True, None
@@ -50,7 +46,8 @@ class ComponentCalls:
         if self.is_new:
             if provider is not None:
                 set_on_env(env, "shared_info", provider.create(env.shared_info))
-            if self.reads_score and scoreboard_in(env.shared_info).is_over:  # In an env, a mutator does this.
+            board = scoreboard_in(env.shared_info)
+            if board is not None and board.is_over:  # In an env, a mutator does this.
                 put_score(env.shared_info, NEW_GAME)
             self._take_score()
             if provider is not None:
