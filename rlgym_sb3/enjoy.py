@@ -146,7 +146,7 @@ def _in_words(summary: Mapping[str, Any]) -> str:
 def _run(against: str | None = None, num_threads: int = 1, **arguments: Any) -> None:
     if against is not None and arguments.setdefault("opponent", against) != against:
         raise UsageError("there are two opponents: give only one")
-    # A few cars' decisions gain nothing from more, and torch's ignored threads would spin on ffmpeg's core.
+    # A few cars' decisions gain nothing from more, and torch's idle threads would spin on ffmpeg's core.
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, num_threads)))
     ignored = ("n_envs", "custom_objects", "device", "norm_reward")
     enjoy(**{key: value for key, value in as_arguments(arguments).items() if key not in ignored})
