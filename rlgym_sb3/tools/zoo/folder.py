@@ -33,7 +33,6 @@ from rlgym_sb3.tools.zoo.card import (
     names_in,
     read_card,
 )
-from rlgym_sb3.training.evaluation.evaluator import Evaluator
 from rlgym_sb3.training.evaluation.tournament import Results, Tournament
 from rlgym_sb3.training.runs.folder import RunFolder
 
@@ -112,7 +111,7 @@ def _pages(name: str, agent: Agent, card: Card) -> dict[str, bytes]:
 def judge(agent: Agent, duels: int, episodes: int, physics: str, seed: int) -> CardEvaluation:
     """Plays what a card reports. Duels are in `physics`. A drill is played as it was trained."""
     game = agent.training_spec.game
-    if game is None or Evaluator(duels, game.rules).game is None:
+    if game is None or not game.rules.duel_shapes():
         result = _of_episodes(Tournament([agent], episodes, "rust", seed).play())
         return CardEvaluation(
             teams=None, count=episodes, physics=game.engine.physics if game else None, seed=seed, results=[result]
