@@ -1,6 +1,5 @@
 """What `enjoy` shows, and where: in a window, in RLViser or in a video."""
 
-import csv
 import json
 import sys
 import time
@@ -40,6 +39,7 @@ from rlgym_sb3.tasks.files import load_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.env_building import configured
 from rlgym_sb3.training.env_names import EnvSource
+from rlgym_sb3.training.logs.log_files import as_lines
 from rlgym_sb3.training.runs.folder import RunFolder
 from rlgym_sb3.training.runs.run_envs import env_of_run, open_as_trained, opener_for
 from rlgym_sb3.training.runs.trust import is_users_run
@@ -179,9 +179,9 @@ def logging_returns(playback: Playback, folder: Path, say: Callable[[str], None]
     log = folder / _LOG_FILE
 
     def write() -> None:
-        with writing(f"in {folder}"), write_whole(log) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            file.write(f"#{json.dumps({'t_start': time.time()})}\n")
-            csv.writer(file, lineterminator="\n").writerows([("r", "l", "t"), *(row[:3] for row in playback.episodes)])
+        facts = f"#{json.dumps({'t_start': time.time()})}\n"
+        with writing(f"in {folder}"), write_whole(log) as draft:
+            draft.write_bytes(facts.encode() + as_lines([("r", "l", "t"), *(row[:3] for row in playback.episodes)]))
 
     with writing(f"in {folder}"):
         if log.is_file():
