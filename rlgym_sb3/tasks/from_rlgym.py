@@ -18,11 +18,11 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.factories import call_factory
 from rlgym_sb3.game.gym_wrapper import unwrapped
 from rlgym_sb3.tasks import ends
+from rlgym_sb3.tasks.conversion import listed, tool_name
 from rlgym_sb3.tasks.observation_conversion import observations_of
 from rlgym_sb3.tasks.parser_conversion import settings_of_parser
 from rlgym_sb3.tasks.reward_conversion.reader import Converted, Hooks, RewardReader
 from rlgym_sb3.tasks.reward_conversion.report import advice_for_python, explanation
-from rlgym_sb3.tasks.reward_conversion.stock import tool_name
 from rlgym_sb3.tasks.rules import HITBOXES
 from rlgym_sb3.tasks.start_conversion import settings_of_start
 from rlgym_sb3.twins.ends import BallLandedCondition, FirstTouchCondition, GameOverCondition, HookCondition
@@ -34,8 +34,6 @@ if TYPE_CHECKING:
     from rlgym_sb3.tasks.task import Task
 
 _RULES = ("team_size", "tick_skip", "hitbox", "mutators", "ends")
-
-Labelled = Iterator[tuple[str | None, Any]]
 
 
 class Conversion(NamedTuple):
@@ -170,7 +168,7 @@ class _EnvReader:
 
     def _read_rewards(self, function: Any, setting: str, reader: RewardReader) -> None:
         self.rewards[setting] = found = reader.read(function)
-        self.settings[setting] = _listed(term for converted in found for term in converted.terms)
+        self.settings[setting] = listed(term for converted in found for term in converted.terms)
         if names := [converted.name for converted in found if converted.obstacle]:
             self.unconverted[setting] += names
 
@@ -178,8 +176,3 @@ class _EnvReader:
         """The settings that decide what a reward function sees."""
         read = {name: value for name, value in self.settings.items() if name not in self.unconverted}
         return {name: value for name, value in {**read, **overrides}.items() if name in _RULES}
-
-
-def _listed(parts: Labelled) -> list[Any]:
-    """As a task reads them. A label that is only the part's own name may be repeated."""
-    return [part if label in (None, part.label()) else {label: part} for label, part in parts]

@@ -1,13 +1,13 @@
 """Reads a task's `action`, `tick_skip` and `action_delay` out of an RLGym action parser, for `Task.from_rlgym`."""
 
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
 
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tasks import actions
+from rlgym_sb3.tasks.conversion import Refuse, tool_name
 from rlgym_sb3.twins.actions import (
     ContinuousAction,
     DelayedRepeatAction,
@@ -15,11 +15,6 @@ from rlgym_sb3.twins.actions import (
     ReflectedAction,
     TableAction,
 )
-
-Refuse = Callable[[str, Any, str], None]
-"""Takes a setting, the component that cannot be converted to it, and the reason or ""."""
-
-_DELAYED_ACTION = ("rlgym_tools.rocket_league.action_parsers.delayed_action", "DelayedAction")
 
 
 def settings_of_parser(parser: Any, is_symmetric: bool, rlbot_delay: bool, refuse: Refuse) -> dict[str, Any]:
@@ -30,7 +25,7 @@ def settings_of_parser(parser: Any, is_symmetric: bool, rlbot_delay: bool, refus
     delay, delaying, is_reflected = int(rlbot_delay), parser, False
     while True:
         kind = type(parser)
-        if (kind.__module__, kind.__name__) == _DELAYED_ACTION and not is_reflected:
+        if tool_name(parser) == "DelayedAction" and not is_reflected:
             # Inside a `RepeatAction`, each of its ticks is a whole step.
             delay += parser.delay_ticks * (tick_skip or 1)
             delaying, parser = parser, parser.action_parser

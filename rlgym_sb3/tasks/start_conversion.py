@@ -8,9 +8,8 @@ from rlgym.rocket_league.state_mutators import KickoffMutator, MutatorSequence
 
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.team_sizes import read_shapes
-from rlgym_sb3.tasks.parser_conversion import Refuse
+from rlgym_sb3.tasks.conversion import Refuse, listed, tool_name
 from rlgym_sb3.tasks.reading import read_labelled
-from rlgym_sb3.tasks.reward_conversion.stock import tool_name
 from rlgym_sb3.tasks.starts import Hook, Kickoff, Start, States, TrainingPack
 from rlgym_sb3.twins.starts import StartMix, StartTwin
 
@@ -22,9 +21,7 @@ def settings_of_start(mutator: Any, earlier: Mapping[str, Any], refuse: Refuse) 
     if tool_name(mutator) == "TrainingPackMutator":
         return _settings_of_packs(mutator, earlier, refuse)
     before: Labelled = list(read_labelled(Start, earlier.get("starts", [])).items())
-    starts = _StartReader(earlier, refuse).read(mutator, 1.0, before)
-    # A label that is only the part's own name may be repeated.
-    return {"starts": [part if label in (None, part.label()) else {label: part} for label, part in starts]}
+    return {"starts": listed(_StartReader(earlier, refuse).read(mutator, 1.0, before))}
 
 
 def _settings_of_packs(mutator: Any, earlier: Mapping[str, Any], refuse: Refuse) -> dict[str, Any]:

@@ -13,10 +13,11 @@ from rlgym.rocket_league.reward_functions import CombinedReward
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.hooks import HookError
 from rlgym_sb3.tasks import rewards
+from rlgym_sb3.tasks.conversion import tool_name
 from rlgym_sb3.tasks.reward_conversion.fitting import Fit, Fitter, agree
 from rlgym_sb3.tasks.reward_conversion.sample_play import SamplePlay
 from rlgym_sb3.tasks.reward_conversion.starting_hook import starting_hook
-from rlgym_sb3.tasks.reward_conversion.stock import NoEquivalentError, sharing_of, stock_terms, tool_name
+from rlgym_sb3.tasks.reward_conversion.stock import NoEquivalentError, sharing_of, stock_terms
 from rlgym_sb3.tasks.reward_conversion.trial import Trial
 from rlgym_sb3.tasks.rewards import Reward
 from rlgym_sb3.twins.rewards import GoalTwin, JudgedReward, RewardTwin

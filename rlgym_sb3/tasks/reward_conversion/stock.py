@@ -13,6 +13,7 @@ from rlgym.rocket_league.reward_functions import GoalReward, TouchReward
 
 from rlgym_sb3.game.team_sizes import TeamSize
 from rlgym_sb3.tasks import rewards
+from rlgym_sb3.tasks.conversion import tool_name
 from rlgym_sb3.tasks.rewards import Reward
 
 LARGEST_KICK = 2 * BALL_MAX_SPEED
@@ -27,11 +28,6 @@ _MEASURES = {
 
 class NoEquivalentError(Exception):
     """Its text says why no term does the same."""
-
-
-def tool_name(part: Any) -> str | None:
-    """The name of its class, if that is one of rlgym-tools'. They go by name, as that package is optional."""
-    return type(part).__name__ if type(part).__module__.startswith("rlgym_tools.") else None
 
 
 def stock_terms(function: Any, tick_skip: int) -> list[Reward] | None:
