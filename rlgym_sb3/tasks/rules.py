@@ -11,6 +11,8 @@ from rlgym_sb3.tasks.part import Fraction, Model
 
 HITBOXES = ("octane", "dominus", "plank", "breakout", "hybrid", "merc")
 """In the order of RLGym's `hitbox_type`."""
+BOOST_RULES = {"boost_strength", "boost_recharge", "boost_pads"}
+"""The mutators that only our engine plays. They are its arguments."""
 
 
 class Mutators(Model):

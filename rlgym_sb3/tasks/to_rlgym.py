@@ -15,7 +15,7 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.control_delays import has_rlbot_delay
 from rlgym_sb3.tasks.ends import Goal
 from rlgym_sb3.tasks.rewards import Reward
-from rlgym_sb3.tasks.rules import HITBOXES
+from rlgym_sb3.tasks.rules import BOOST_RULES, HITBOXES
 from rlgym_sb3.tasks.starts import Kickoff
 from rlgym_sb3.twins.following import ScoreKeeper
 from rlgym_sb3.twins.joined_observations import JoinedObs
@@ -25,8 +25,6 @@ from rlgym_sb3.twins.starts import Rules, StartMix, TeamSizeMix
 
 if TYPE_CHECKING:
     from rlgym_sb3.tasks.task import Task
-
-_ONLY_OUR_ENGINE = {"boost_strength", "boost_recharge", "boost_pads"}
 
 
 def to_rlgym(task: "Task", engine: TransitionEngine | None) -> RLGym:
@@ -75,7 +73,7 @@ def _delay_of_parser(task: "Task", engine: TransitionEngine) -> int:
 
 
 def _engine(task: "Task", given: TransitionEngine | None) -> TransitionEngine:
-    rules = task.mutators.model_dump(include=_ONLY_OUR_ENGINE, exclude_defaults=True)
+    rules = task.mutators.model_dump(include=BOOST_RULES, exclude_defaults=True)
     rlbot_delay = task.action_delay > 0
     if given is None:
         return drop_ins.RocketSimEngine(rlbot_delay, **rules) if rules else sim.RocketSimEngine(rlbot_delay)

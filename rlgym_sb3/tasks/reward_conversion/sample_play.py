@@ -16,7 +16,7 @@ from rlgym_sb3.game.records import Array, agents_of
 from rlgym_sb3.tasks.ends import Goal
 from rlgym_sb3.tasks.reward_conversion.scenarios import SCENARIOS, Controls, Scenario, ScenarioSetup
 from rlgym_sb3.tasks.rewards import Reward
-from rlgym_sb3.tasks.rules import HITBOXES
+from rlgym_sb3.tasks.rules import BOOST_RULES, HITBOXES
 from rlgym_sb3.tasks.starts import Start
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class SamplePlay:
 
 def _episodes(task: "Task", blue: int, orange: int) -> Iterator[Episode]:
     rules = task.mutators
-    engine = drop_ins.RocketSimEngine(**rules.model_dump(include={"boost_strength", "boost_recharge", "boost_pads"}))
+    engine = drop_ins.RocketSimEngine(**rules.model_dump(include=BOOST_RULES))
     agents, rng = agents_of(blue, orange), np.random.default_rng(0)
     heroes = cycle(agents)
     goals_terminate = any(isinstance(end, Goal) and not end.truncates for end in task.ends)
