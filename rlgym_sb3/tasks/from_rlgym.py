@@ -70,7 +70,7 @@ def convert_env(
         raise UsageError(f"Task.from_rlgym takes an RLGym env or the function that builds it, not {built!r:.200}")
     reader = _EnvReader()
     reader.read_env(task_class, env, overrides, hooks)
-    rewards = reader.rewards.get("rewards", [])
+    rewards = reader.rewards
     if unconverted := {setting: parts for setting, parts in reader.unconverted.items() if setting not in overrides}:
         lines = "".join(f"\n  {setting}: {', '.join(parts)}" for setting, parts in unconverted.items())
         raise UsageError(
@@ -95,8 +95,8 @@ def settings_of_components(builder: Any, parser: Any, provider: Any) -> dict[str
 class _EnvReader:
     def __init__(self) -> None:
         self.unconverted: defaultdict[str, list[str]] = defaultdict(list)
-        self.settings: dict[str, Any] = {"mutators": {}, "tick_skip": 1}
-        self.rewards: dict[str, list[Converted]] = {}
+        self.settings: dict[str, Any] = {"mutators": {}}
+        self.rewards: list[Converted] = []
         self._rlbot_delay = True
 
     def read_components(self, builder: Any, parser: Any, provider: Any) -> None:
@@ -117,7 +117,7 @@ class _EnvReader:
         self.settings["ends"] = [*self._ends(env.termination_cond, False), *self._ends(env.truncation_cond, True)]
         reader = RewardReader(task_class(**self._rules(overrides)), hooks)
         if "rewards" not in overrides:
-            self._read_rewards(env.reward_fn, "rewards", reader)
+            self.rewards = self._read_rewards(env.reward_fn, "rewards", reader)
         if type(env.reward_fn) is JudgedReward and "success" not in overrides:
             self._read_rewards(env.reward_fn.judge, "success", reader)
 
@@ -166,11 +166,12 @@ class _EnvReader:
         elif condition is not None:
             self._refuse("ends", condition)
 
-    def _read_rewards(self, function: Any, setting: str, reader: RewardReader) -> None:
-        self.rewards[setting] = found = reader.read(function)
+    def _read_rewards(self, function: Any, setting: str, reader: RewardReader) -> list[Converted]:
+        found = reader.read(function)
         self.settings[setting] = listed(term for converted in found for term in converted.terms)
         if names := [converted.name for converted in found if converted.obstacle]:
             self.unconverted[setting] += names
+        return found
 
     def _rules(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
         """The settings that decide what a reward function sees."""
