@@ -18,8 +18,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from rlgym_sb3 import _core
 from rlgym_sb3.common.importing import locate
@@ -137,6 +135,10 @@ def _count(
 
     results = {replay: attempt(replay) for replay in replays if cache.has(replay)}
     if new := [replay for replay in replays if replay not in results]:
+        # Imported here, as every worker that has a task loads this module.
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
+
         threads = ThreadPoolExecutor(_core.usable_cores())  # The core parses without the GIL.
         try:
             with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
