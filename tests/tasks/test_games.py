@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from rlgym_tools.rocket_league.shared_info_providers.scoreboard_provider import ScoreboardInfo, ScoreboardProvider
 
-from rlgym_sb3 import MatchError, Task, drop_ins
+from rlgym_sb3 import MatchError, Task
 from rlgym_sb3.agents.components.from_task import _InPlay
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.evaluate import evaluate
 from tests.agents.envs import kickoff, scored_game
 from tests.agents.models import lively, reloaded
+from tests.envs.opponents.games import in_rust_physics
 from tests.playing import IDLE, STRAIGHT_BOOST, chase, same_action
 from tests.timing import AGENTS, Weaver, last_controls
 
@@ -39,10 +40,6 @@ def staged(state, score=(0, 0), seconds=0.2, ball=(0, 1000, 93.15), velocity=(1,
 
 def game_from(game=None, **stage):
     return Task(starts=partial(staged, **stage), observation=scoreboard, ends={"game": game or {}}, rewards="goal")
-
-
-def in_rust_physics(task):
-    return task.to_rlgym(drop_ins.RocketSimEngine())
 
 
 @pytest.fixture(params=["native", "twins"])

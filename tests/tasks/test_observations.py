@@ -9,7 +9,7 @@ from rlgym_sb3 import Task, drop_ins, load_agent, load_task, save_agent
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tasks.observations import BallPrediction, Default, Entities, Observation
 from tests.real_play import histories, rows
-from tests.tasks.test_symmetry import ACTIONS, START, SYMMETRIC
+from tests.tasks.test_symmetry import ACTIONS, START, SYMMETRIC, assert_see_the_same
 from tests.twins.test_compact import REFLECTION, YAWS
 from tests.twins.test_observations import assert_twin_agrees
 
@@ -39,16 +39,7 @@ def test_a_start_and_its_reflection_look_alike(make):
 def test_twins_and_a_stored_agent_see_what_the_task_does_in_the_cars_order(make, tmp_path):
     env, twin = make(task_of(PARTS), 1, seed=0), task_of(PARTS).to_rlgym(drop_ins.RocketSimEngine())
     save_agent(PPO("MlpPolicy", make(task_of(SHUFFLED), 1), n_steps=32), tmp_path / "agent")
-    components = load_agent(tmp_path / "agent").training_spec.game.components
-    in_play, match = components.in_play((1, 1), 1, np.random.default_rng(0)), np.zeros(1, int)
-    observations, of_twin = env.reset(), twin.reset()
-    for actions in ACTIONS:
-        of_agent = in_play.observe(match, env._origin.cars.records([0]), np.ones((1, 2), bool))
-        np.testing.assert_allclose(of_agent, observations, atol=1e-6)
-        np.testing.assert_allclose(rows(of_twin), observations, atol=1e-3)
-        in_play.parse(match, np.ones((1, 2), bool), actions)
-        observations = env.step(actions)[0]
-        of_twin = twin.step(dict(zip(twin.agents, actions[:, None], strict=True)))[0]
+    assert_see_the_same(env, twin, load_agent(tmp_path / "agent"))
 
 
 def test_an_agent_is_an_opponent(make, tmp_path):

@@ -63,18 +63,23 @@ def test_a_start_and_its_reflection_look_alike_in_every_part(make, as_rlgym):
     assert any(car.has_flipped for car in state.cars.values())
 
 
-def test_twins_and_a_stored_agent_see_what_the_task_does(make, tmp_path):
-    env, twin = make(mixed(), 1, n_workers=0, seed=0), mixed().to_rlgym(drop_ins.RocketSimEngine())
-    save_agent(PPO("MlpPolicy", env, n_steps=32), tmp_path / "agent")
-    components = load_agent(tmp_path / "agent", trust=True).training_spec.game.components
+def assert_see_the_same(env, twin, agent):
+    components = agent.training_spec.game.components
     in_play, match = components.in_play((1, 1), 1, np.random.default_rng(0)), np.zeros(1, int)
     observations, of_twin = env.reset(), twin.reset()
     for actions in ACTIONS:
         of_agent = in_play.observe(match, env._origin.cars.records([0]), np.ones((1, 2), bool))
         np.testing.assert_allclose(of_agent, observations, atol=1e-6)
         np.testing.assert_allclose(rows(of_twin), observations, atol=1e-3)
+        in_play.parse(match, np.ones((1, 2), bool), actions)
         observations = env.step(actions)[0]
         of_twin = twin.step(dict(zip(twin.agents, actions[:, None], strict=True)))[0]
+
+
+def test_twins_and_a_stored_agent_see_what_the_task_does(make, tmp_path):
+    env, twin = make(mixed(), 1, n_workers=0, seed=0), mixed().to_rlgym(drop_ins.RocketSimEngine())
+    save_agent(PPO("MlpPolicy", env, n_steps=32), tmp_path / "agent")
+    assert_see_the_same(env, twin, load_agent(tmp_path / "agent", trust=True))
     assert list(Task.from_rlgym(twin).observation) == mixed().padded_observation()
 
 
