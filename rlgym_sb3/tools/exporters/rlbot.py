@@ -100,9 +100,9 @@ def _fill(agent: Agent, game: GameSpec, folder: Path, name: str) -> None:
     code = components_of(game, agent.policy.is_masked)
     agent_id = f"rlgym_sb3/{re.sub(r'[^a-z0-9]+', '_', name.lower()).strip('_') or 'bot'}"
     code.write(folder / _AGENT / COMPONENTS_FOLDER)
-    (folder / _AGENT / POLICY_FILE).write_bytes(bot_graph(agent))
     design = {"agent_id": agent_id, **_interface_of(agent, game)}
     (folder / _AGENT / DESIGN_FILE).write_text(json.dumps(design, indent=1), "utf-8")
+    (folder / _AGENT / POLICY_FILE).write_bytes(bot_graph(agent))
     copy_runtime(folder)
     with callers_streams_kept():
         components = EnvComponents(
