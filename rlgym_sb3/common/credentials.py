@@ -53,7 +53,7 @@ def with_placeholders(content: Any) -> Any:
 
 
 def without_credentials_of(content: Any, text: str) -> str:
-    """`text` is the YAML that `content` was read from."""
+    """Masks them wherever they occur in `text`, such as the YAML that `content` was read from, or an error."""
     found: list[str] = []
 
     def note(value: Any) -> str:
