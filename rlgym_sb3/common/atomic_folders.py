@@ -82,10 +82,8 @@ def rewrite(files: dict[Path, bytes], aside: SetAside, as_written: Collection[by
     """
     moved = []
     for file, content in files.items():
-        manifest, known = (
-            _manifest_of(file.parent),
-            [hashlib.sha256(data).hexdigest() for data in (content, *as_written)],
-        )
+        manifest = _manifest_of(file.parent)
+        known = [hashlib.sha256(data).hexdigest() for data in (content, *as_written)]
         with write_whole(file) as draft:
             draft.write_bytes(content)
             if file.exists() and _digest(file) not in (*known, manifest.get(file.name)):

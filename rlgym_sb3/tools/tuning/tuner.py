@@ -234,10 +234,8 @@ class Tuner:
                 space[key].suggest(key, trial)
             attempt.is_current, attempt.title, changes = True, f"{attempt.title}, the current settings", {}
         else:
-            attempt.may_be_pruned, changes = (
-                True,
-                {key: dimension.suggest(key, trial) for key, dimension in space.items()},
-            )
+            attempt.may_be_pruned = True
+            changes = {key: dimension.suggest(key, trial) for key, dimension in space.items()}
         trial.set_user_attr("seed", attempt.seed)
         try:
             attempt.entry = self._search.entry_with(changes)

@@ -104,17 +104,14 @@ def test_a_setting_may_need_another_of_the_space(tmp_path):
 def test_a_trials_value_holds_in_every_stage(tmp_path):
     stages = [{"gamma": 0.5, "until": {"steps": 10}}, {"gamma": 0.6}]
     searched = search(tmp_path, "gamma: [0.5, 0.9]", stages=stages)
-    assert [
-        stage.stored()["gamma"] for stage in searched.plan(searched.entry_with({"gamma": 0.9}), 0).settings.in_stages()
-    ] == [
-        0.9,
-        0.9,
-    ]
+
+    def gammas(changes):
+        settings = searched.plan(searched.entry_with(changes), 0).settings
+        return [stage.stored()["gamma"] for stage in settings.in_stages()]
+
+    assert gammas({"gamma": 0.9}) == [0.9, 0.9]
     assert searched.current_params() == {"gamma": 0.5}
-    assert [stage.stored()["gamma"] for stage in searched.plan(searched.entry_with({}), 0).settings.in_stages()] == [
-        0.5,
-        0.6,
-    ]
+    assert gammas({}) == [0.5, 0.6]
 
 
 def test_from_an_agent_the_current_settings_are_those_of_its_stage():
