@@ -46,7 +46,7 @@ pub struct BoostRules {
 
 /// RLGym's engine names a car's victim for a quarter of a second after a bump or a demolition. The
 /// crate's own cooldown is no substitute: it skips demolitions, and counts contacts that bump nothing.
-const BUMP_TICKS: u64 = 30;
+pub const BUMP_TICKS: u32 = 30;
 
 #[derive(Clone, Copy)]
 struct Bump {
@@ -181,7 +181,7 @@ impl Physics {
         for (index, car) in state.cars.iter_mut().enumerate() {
             read_car(self.arena.get_car_state(index), car);
             let recent =
-                self.bumps[index].filter(|bump| state.tick_count - bump.tick <= BUMP_TICKS);
+                self.bumps[index].filter(|bump| state.tick_count - bump.tick <= BUMP_TICKS.into());
             let victim = car.bump_victim.get().or(recent.map(|bump| bump.victim));
             car.bump_victim = CarIndex::new(victim);
         }

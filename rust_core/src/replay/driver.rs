@@ -35,6 +35,16 @@ struct Flight {
     flip: Option<f32>,
 }
 
+impl Flight {
+    fn has_jumped(&self) -> bool {
+        self.jump.or(self.double_jump).or(self.flip).is_some()
+    }
+
+    fn is_jumping(&self) -> bool {
+        self.jump.is_some() && self.jump_end.is_none()
+    }
+}
+
 #[derive(Default)]
 pub struct Driver {
     pub is_demolished: bool,
@@ -95,14 +105,8 @@ impl Driver {
 
     /// Takes the body after all other updates of its frame.
     pub fn set_body(&mut self, physics: Body, now: f32, lone_car: &mut LoneCar) {
-        let Flight {
-            jump,
-            double_jump,
-            flip,
-            ..
-        } = self.flight;
-        if jump.or(double_jump).or(flip).is_some()
-            && jump.is_none_or(|time| now - time > TAKE_OFF)
+        if self.flight.has_jumped()
+            && self.flight.jump.is_none_or(|time| now - time > TAKE_OFF)
             && room_around(physics.position) < WHEEL_REACH
             && lone_car.is_on_ground(physics)
         {
@@ -113,7 +117,7 @@ impl Driver {
 
     /// All that a replay has of them. It has no pitch, yaw or roll.
     pub fn controls(&self) -> Controls {
-        let is_jumping = self.flight.jump.is_some() && self.flight.jump_end.is_none();
+        let is_jumping = self.flight.is_jumping();
         let [jump, boost, handbrake] =
             [is_jumping, self.boost_began.is_some(), self.handbrake].map(f32::from);
         [
@@ -138,7 +142,7 @@ impl Driver {
             double_jump,
             flip,
         } = self.flight;
-        let is_jumping = jump.is_some() && jump_end.is_none();
+        let is_jumping = self.flight.is_jumping();
         let is_supersonic = physics.linear_velocity.length() >= SUPERSONIC_SPEED;
         Car {
             physics,
@@ -148,7 +152,7 @@ impl Driver {
             handbrake: self.handbrake.into(),
             is_jumping,
             is_holding_jump: is_jumping,
-            has_jumped: jump.or(double_jump).or(flip).is_some(),
+            has_jumped: self.flight.has_jumped(),
             jump_time: since(jump),
             air_time_since_jump: since(jump.and(jump_end)),
             has_double_jumped: double_jump.is_some(),

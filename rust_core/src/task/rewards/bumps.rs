@@ -1,10 +1,7 @@
 //! Rewards for contact between cars. A state names a car's victim for a quarter of a second.
 
 use super::{Column, Memory, Step};
-use crate::field::CAR_MAX_SPEED;
-
-/// The least time between two bumps of one victim, and the longest for which one bump names it.
-const COOLDOWN_TICKS: u32 = 30;
+use crate::{field::CAR_MAX_SPEED, physics::BUMP_TICKS};
 
 /// The victim of this car, if it was demolished during the step.
 pub fn wrecked_by(step: &Step, car: usize) -> Option<usize> {
@@ -34,8 +31,9 @@ pub fn mark_bumps(step: &Step, memory: &mut Memory, earned: &mut Column, marks_v
         else {
             continue;
         };
+        // One bump names its victim for `BUMP_TICKS` at most, so a name that outlasts that is of another.
         if before.bump_victim.get() != Some(victim)
-            || *since_bump >= COOLDOWN_TICKS
+            || *since_bump >= BUMP_TICKS
             || is_wrecked(step, victim)
         {
             *since_bump = 0;
