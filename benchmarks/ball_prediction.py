@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 from rlgym.rocket_league.common_values import BALL_RESTING_HEIGHT, GRAVITY
 
-from benchmarks.measuring import Target, collection_speed, judge, median_ratio, take_turns
-from rlgym_sb3 import RLGymVecEnv, Task, drop_ins, load_agent, load_task
+from benchmarks.measuring import Target, judge, median_ratio
+from benchmarks.task_speeds import task_speeds
+from rlgym_sb3 import Task, drop_ins, load_agent, load_task
 from rlgym_sb3.game.records import Array
 from rlgym_sb3.twins.ball_prediction import ticks_of
 from rlgym_sb3.twins.trajectory import predict_ball
@@ -94,17 +95,9 @@ def twins_milliseconds(balls: Array) -> list[float]:
 def speed_ratio(matches: int, rounds: int, rng: np.random.Generator) -> float:
     """Random actions seldom touch a kickoff's ball, and one at rest costs nothing, so the starts set it moving."""
     task = load_task("Quickstart1v1-v0").replace(starts="random", ends=["goal", {"timeout": 10}])
-    with (
-        RLGymVecEnv(task, matches, seed=0) as plain,
-        RLGymVecEnv(task.replace(observation=[*task.observation, "ball_prediction"]), matches, seed=0) as predicting,
-    ):
-        plain.reset()
-        predicting.reset()
-        contenders = {
-            "without a prediction": partial(collection_speed, plain, 0.1, rng),
-            "with a prediction": partial(collection_speed, predicting, 0.1, rng),
-        }
-        without, with_prediction = take_turns(contenders, rounds).values()
+    predicting = task.replace(observation=[*task.observation, "ball_prediction"])
+    tasks = {"without a prediction": task, "with a prediction": predicting}
+    without, with_prediction = task_speeds(tasks, matches, rounds, rng)
     return median_ratio(with_prediction, without)
 
 

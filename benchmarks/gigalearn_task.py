@@ -1,14 +1,13 @@
 """GigaLearn's example task against RLGym's quick-start task, with random actions and no learner."""
 
 import argparse
-from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import Target, collection_speed, judge, median_ratio, take_turns
-from rlgym_sb3 import RLGymVecEnv, load_task
+from benchmarks.measuring import Target, judge, median_ratio
+from benchmarks.task_speeds import task_speeds
+from rlgym_sb3 import load_task
 from rlgym_sb3.tasks.rewards import Reward
 
 
@@ -29,13 +28,8 @@ def main() -> None:
         "Quickstart1v1-v0, random starts": quickstart_task.replace(starts="random", ends=example.ends),
         "with a ball prediction, random starts": predicting_task.replace(starts="random"),
     }
-    with ExitStack() as stack:
-        envs = {name: stack.enter_context(RLGymVecEnv(task, arguments.matches, seed=0)) for name, task in tasks.items()}
-        for env in envs.values():
-            env.reset()
-        contenders = {name: partial(collection_speed, env, 0.1, rng) for name, env in envs.items()}
-        speeds = take_turns(contenders, arguments.rounds)
-    quickstart, plain, predicting, everything, moving, moving_predicting = speeds.values()
+    speeds = task_speeds(tasks, arguments.matches, arguments.rounds, rng)
+    quickstart, plain, predicting, everything, moving, moving_predicting = speeds
     print(f"With every built-in reward / Quickstart1v1-v0: {median_ratio(everything, quickstart):.3f}")
     judge(
         Target("GigaLearn's example / Quickstart1v1-v0", median_ratio(plain, quickstart), ">=", 0.8),

@@ -15,6 +15,8 @@ import numpy as np
 from benchmarks.plain_loop import N_ACTIONS
 
 if TYPE_CHECKING:  # A benchmark that weighs other processes must not share torch's pages with them.
+    from stable_baselines3.common.base_class import BaseAlgorithm
+    from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.vec_env import VecEnv
 
 _RELATIONS = {">=": operator.ge, "<=": operator.le, "<": operator.lt, ">": operator.gt}
@@ -39,6 +41,13 @@ def collection_speed(env: "VecEnv", seconds: float, rng: np.random.Generator) ->
         play_randomly(env, env.num_envs, rng)
         steps += env.num_envs
     return steps / elapsed
+
+
+def learning_speed(model: "BaseAlgorithm", steps: int, callback: "BaseCallback | None" = None) -> float:
+    """Steps a second, learning included, over this many more steps. They must be whole rollouts."""
+    start = time.perf_counter()
+    model.learn(steps, callback, reset_num_timesteps=False)
+    return steps / (time.perf_counter() - start)
 
 
 def take_turns(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:

@@ -1,15 +1,14 @@
 """The reference job with GigaLearn's example network and masks, against a plain MLP with as many multiply-adds."""
 
 import argparse
-import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import torch
 from stable_baselines3.common.vec_env import VecEnv
 
-from benchmarks.measuring import Target, judge, median_ratio, take_turns
+from benchmarks.measuring import Target, judge, learning_speed, median_ratio, take_turns
 from benchmarks.reference_job import ROLLOUT_STEPS
 from rlgym_sb3 import PPO, MaskablePPO, RLGymVecEnv
 
@@ -26,25 +25,19 @@ def multiply_adds(model: Any) -> int:
     return sum(layer.weight.numel() for layer in model.policy.modules() if isinstance(layer, torch.nn.Linear))
 
 
-def training_speed(model: Any) -> float:
-    start = time.perf_counter()
-    model.learn(ROLLOUT_STEPS, reset_num_timesteps=False)
-    return ROLLOUT_STEPS / (time.perf_counter() - start)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--matches", type=int, default=256)
     parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
     with ExitStack() as stack:
-        envs = [stack.enter_context(closing(RLGymVecEnv("Quickstart1v1-v0", arguments.matches))) for _ in range(2)]
+        envs = [stack.enter_context(RLGymVecEnv("Quickstart1v1-v0", arguments.matches)) for _ in range(2)]
         models = {
             "GigaLearn's network": model_of(MaskablePPO, envs[0], GIGALEARN),
             "plain MLP": model_of(PPO, envs[1], {"net_arch": {"pi": [256] * 4, "vf": [256] * 4 + [160]}}),
         }
         contenders = {
-            f"{name}, {multiply_adds(model):,} multiply-adds": partial(training_speed, model)
+            f"{name}, {multiply_adds(model):,} multiply-adds": partial(learning_speed, model, ROLLOUT_STEPS)
             for name, model in models.items()
         }
         speeds = take_turns(contenders, arguments.rounds)

@@ -1,7 +1,6 @@
 """What a fifth of the matches against "past" costs a training, with a pool that is full."""
 
 import argparse
-import time
 from contextlib import ExitStack
 from functools import partial
 
@@ -9,7 +8,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
 from torch import nn
 
-from benchmarks.measuring import Target, judge, median_ratio, take_turns
+from benchmarks.measuring import Target, judge, learning_speed, median_ratio, take_turns
 from examples.quickstart_env import build_env
 from rlgym_sb3 import OpponentsCallback, RLGymVecEnv
 from rlgym_sb3.common.defaults import USUAL_POOL_SIZE
@@ -30,12 +29,6 @@ def model_for(env: RLGymVecEnv) -> PPO:
     )
 
 
-def rollout_speed(model: PPO, callback: OpponentsCallback) -> float:
-    steps, start = model.n_envs * N_STEPS, time.perf_counter()
-    model.learn(steps, callback, reset_num_timesteps=False)
-    return steps / (time.perf_counter() - start)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=25)
@@ -47,7 +40,8 @@ def main() -> None:
             source, n_matches = (build_env, 64) if arguments.workers else ("Soccar1v1-v0", 256)
             env = stack.enter_context(RLGymVecEnv(source, n_matches, opponents=opponents, seed=0))
             # A snapshot before every rollout, which is far more often than is usual.
-            contenders[name] = partial(rollout_speed, model_for(env), OpponentsCallback(snapshot_freq=1))
+            callback = OpponentsCallback(snapshot_freq=1)
+            contenders[name] = partial(learning_speed, model_for(env), env.num_envs * N_STEPS, callback)
             for _ in range(USUAL_POOL_SIZE):
                 contenders[name]()
         alone, opposed = take_turns(contenders, arguments.rounds).values()

@@ -1,7 +1,6 @@
 """Stock PPO on the reference job: on Quickstart1v1-v0, and on an env that costs nothing."""
 
 import argparse
-import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from functools import cache, partial
@@ -14,7 +13,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from benchmarks.measuring import Target, judge, median_ratio, take_turns
+from benchmarks.measuring import Target, judge, learning_speed, median_ratio, take_turns
 from rlgym_sb3 import RLGymVecEnv
 
 ROLLOUT_STEPS = 32_768
@@ -59,10 +58,7 @@ def reference_model(n_matches: int, is_free: bool) -> PPO:
 
 
 def training_speed(n_matches: int, is_free: bool) -> float:
-    model = reference_model(n_matches, is_free)
-    start = time.perf_counter()
-    model.learn(ROLLOUT_STEPS, reset_num_timesteps=False)
-    return ROLLOUT_STEPS / (time.perf_counter() - start)
+    return learning_speed(reference_model(n_matches, is_free), ROLLOUT_STEPS)
 
 
 def speed_in(process: ProcessPoolExecutor, n_matches: int, is_free: bool) -> float:
