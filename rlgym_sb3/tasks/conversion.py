@@ -14,6 +14,11 @@ def tool_name(part: Any) -> str | None:
     return type(part).__name__ if type(part).__module__.startswith("rlgym_tools.") else None
 
 
+def full_name(definition: Any) -> str:
+    """Of a class or a function, with its module."""
+    return f"{getattr(definition, '__module__', '')}.{getattr(definition, '__name__', '')}"
+
+
 def listed(parts: Iterable[tuple[str | None, Part]]) -> list[Any]:
     """As a task reads them. A label that is only the part's own name may be repeated."""
     return [part if label in (None, part.label()) else {label: part} for label, part in parts]

@@ -7,7 +7,7 @@ from rlgym.rocket_league import obs_builders
 
 from rlgym_sb3 import drop_ins
 from rlgym_sb3.tasks import observations
-from rlgym_sb3.tasks.conversion import Refuse, tool_name
+from rlgym_sb3.tasks.conversion import Refuse, full_name
 from rlgym_sb3.twins.advanced import AdvancedObs
 from rlgym_sb3.twins.ball_prediction import BallPredictionObs
 from rlgym_sb3.twins.compact import CompactObs
@@ -17,13 +17,14 @@ from rlgym_sb3.twins.joined_observations import HookObs, JoinedObs, ReflectedObs
 from rlgym_sb3.twins.observations import RelativeDefaultObs, RelativeObs
 from rlgym_sb3.twins.places import ShuffledObs
 
-# rlgym-tools is optional, so its function goes by name.
+# rlgym-tools is optional, so its classes and functions go by name.
+_TOOLS_BUILDER = "rlgym_tools.rocket_league.obs_builders.relative_default_obs.RelativeDefaultObs"
 _TOOLS_USUAL_FRAME = "rlgym_tools.rocket_league.math.relative.relative_physics"
 
 
 def observations_of(builder: Any, refuse: Refuse) -> Iterator[observations.Observation]:
     """Classes are matched exactly, since a subclass may do anything."""
-    kind, is_of_tools = type(builder), tool_name(builder) == "RelativeDefaultObs"
+    kind, is_of_tools = type(builder), full_name(type(builder)) == _TOOLS_BUILDER
     if kind is JoinedObs:
         parts = [part for inner in builder.builders for part in observations_of(inner, refuse)]
         yield from observations.with_reflection(parts, builder.reflects_all_parts)
@@ -33,7 +34,7 @@ def observations_of(builder: Any, refuse: Refuse) -> Iterator[observations.Obser
         yield from (part.replace(shuffle=True) for part in observations_of(builder.builder, refuse))
     elif kind in (obs_builders.DefaultObs, drop_ins.DefaultObs):
         yield observations.Default(**drop_ins.default_obs_settings(builder))
-    elif is_of_tools and _name_of(builder.relative_fn) != _TOOLS_USUAL_FRAME:
+    elif is_of_tools and full_name(builder.relative_fn) != _TOOLS_USUAL_FRAME:
         refuse("observation", builder, "leave out dodge_relative, which has no effect in rlgym-tools 2.6")
     elif kind is RelativeDefaultObs or is_of_tools:
         yield observations.Default(**drop_ins.default_obs_settings(builder), frame="car")
@@ -55,7 +56,3 @@ def observations_of(builder: Any, refuse: Refuse) -> Iterator[observations.Obser
         yield builder.part
     else:
         refuse("observation", builder, "")
-
-
-def _name_of(definition: Any) -> str:
-    return f"{getattr(definition, '__module__', '')}.{getattr(definition, '__name__', '')}"

@@ -7,7 +7,7 @@ from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
 
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tasks import actions
-from rlgym_sb3.tasks.conversion import Refuse, tool_name
+from rlgym_sb3.tasks.conversion import Refuse, full_name
 from rlgym_sb3.twins.actions import (
     ContinuousAction,
     DelayedRepeatAction,
@@ -15,6 +15,8 @@ from rlgym_sb3.twins.actions import (
     ReflectedAction,
     TableAction,
 )
+
+_DELAYED_ACTION = "rlgym_tools.rocket_league.action_parsers.delayed_action.DelayedAction"
 
 
 def settings_of_parser(parser: Any, is_symmetric: bool, rlbot_delay: bool, refuse: Refuse) -> dict[str, Any]:
@@ -25,7 +27,7 @@ def settings_of_parser(parser: Any, is_symmetric: bool, rlbot_delay: bool, refus
     delay, delaying, is_reflected = int(rlbot_delay), parser, False
     while True:
         kind = type(parser)
-        if tool_name(parser) == "DelayedAction" and not is_reflected:
+        if full_name(kind) == _DELAYED_ACTION and not is_reflected:
             # Inside a `RepeatAction`, each of its ticks is a whole step.
             delay += parser.delay_ticks * (tick_skip or 1)
             delaying, parser = parser, parser.action_parser
