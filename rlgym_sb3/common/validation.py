@@ -1,8 +1,8 @@
 """Checks settings at the edge, and turns pydantic's findings into short messages that name the key."""
 
+import numbers
 import reprlib
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Annotated, Any, get_args
 
 import numpy as np
@@ -22,8 +22,12 @@ Real = Annotated[float, BeforeValidator(refuse_flag)]
 Whole = Annotated[int, BeforeValidator(refuse_flag)]
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
 def is_whole(value: Any) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool)
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
 
 
 def whole_number(name: str, value: Any, least: int) -> int | None:

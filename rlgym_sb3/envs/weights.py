@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 from rlgym_sb3.backends.base import Mix
 from rlgym_sb3.common.errors import UsageError, unknown_name
+from rlgym_sb3.common.validation import is_number
 from rlgym_sb3.tasks.part import Hooked, Part
 
 _LARGEST = 1e9
@@ -27,7 +27,7 @@ def checked_weights(
             raise UsageError(f"this env has no weighted {mix} to change. An RLGym env needs {_NEEDS[mix]}.")
         if label not in current:
             raise UsageError(f"{unknown_name(kind, label, current)}. To bring one in later, start it at weight 0.")
-        number = float(weight) if isinstance(weight, Real) and not isinstance(weight, bool) else math.nan
+        number = float(weight) if is_number(weight) else math.nan
         if not least <= number <= _LARGEST:
             raise UsageError(f"the weight of {label} must be a number from {least:g} to {_LARGEST:g}, not {weight!r}")
         weights[label] = number

@@ -5,11 +5,11 @@ Observations and actions have none, since a policy depends on what they mean.
 
 import math
 from collections.abc import Iterator, Mapping
-from numbers import Real
 from typing import Any
 
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.unique_names import numbered
+from rlgym_sb3.common.validation import is_number
 from rlgym_sb3.tasks.part import Part
 from rlgym_sb3.tasks.task import Task
 
@@ -42,7 +42,7 @@ def with_parameters(task: Task, values: Mapping[str, float]) -> Task:
     for name, value in spelled_out(task, values).items():
         if name not in places:
             raise UsageError(_why_unknown(str(name), places))
-        if not _is_number(value) or not math.isfinite(value):
+        if not is_number(value) or not math.isfinite(value):
             raise UsageError(f"{name} must be a finite number, not {value!r:.200}")
         setting, label, field, item = places[name]
         changed = changes.setdefault((setting, label), {})
@@ -78,13 +78,9 @@ def _numbers(task: Task) -> Iterator[tuple[str, _Place, float]]:
                 elif isinstance(value, tuple) and len(value) == len(_SPAN):
                     items = zip(_SPAN, value, strict=True)
                 for item, number in items:
-                    if _is_number(number):
+                    if is_number(number):
                         name = f"{setting}.{label}.{field}" + (f".{item}" if item else "")
                         yield name, (setting, label, field, item), float(number)
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def _why_unknown(name: str, known: Mapping[str, _Place]) -> str:

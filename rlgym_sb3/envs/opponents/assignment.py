@@ -3,12 +3,12 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import Any, Literal
 
 from rlgym_sb3.agents.name_resolution import find_player
 from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.validation import is_number
 from rlgym_sb3.game.team_sizes import TeamSize, apportion, name_of
 
 PAST: Literal["past"] = "past"
@@ -95,7 +95,7 @@ def _find(given: Any) -> Opponent:
 def _check_shares(shares: Mapping[Any, Any]) -> None:
     names = {key: getattr(key, "name", None) or getattr(key, "__name__", None) or str(key) for key in shares}
     for key, share in shares.items():
-        if isinstance(share, bool) or not isinstance(share, Real) or not 0 <= float(share) <= 1:
+        if not is_number(share) or not 0 <= float(share) <= 1:
             raise UsageError(f"opponents: the share of {names[key]} must be from 0 to 1, not {share!r:.100}")
     if (total := math.fsum(shares.values())) > 1 + 1e-6:
         listed = ", ".join(f"{names[key]} {share:g}" for key, share in shares.items())

@@ -8,7 +8,6 @@ import copy
 import inspect
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from numbers import Real
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -17,6 +16,7 @@ from rlgym.rocket_league.common_values import BALL_MAX_SPEED, CAR_MAX_SPEED, CEI
 
 from rlgym_sb3 import _core
 from rlgym_sb3.common.random_state import callers_streams_kept
+from rlgym_sb3.common.validation import is_number
 from rlgym_sb3.game.records import Array
 from rlgym_sb3.tasks.reward_conversion.condition_watch import ConditionWatch, codes_in
 from rlgym_sb3.tasks.reward_conversion.sample_play import SamplePlay
@@ -62,7 +62,7 @@ class Trial:
                 scopes = [method.__globals__, *map(vars, modules), *map(vars, type(self._original).__mro__)]
                 found += [*code.co_consts, *(scope.get(name) for scope in scopes for name in code.co_names)]
         units = (1, _KPH, CAR_MAX_SPEED, BALL_MAX_SPEED, CEILING_Z)
-        return [float(own) * unit for unit in units for own in found if _is_number(own) and np.isfinite(float(own))]
+        return [float(own) * unit for unit in units for own in found if is_number(own) and np.isfinite(float(own))]
 
     def _run(self) -> None:
         before, watch = self._numbers_between_episodes(), ConditionWatch()
@@ -102,7 +102,7 @@ class Trial:
             (id(holder), key): (holder, key, value)
             for holder, names in scopes
             for key, value in names.items()
-            if _is_number(value)
+            if is_number(value)
         }
 
     @contextmanager
@@ -150,17 +150,13 @@ def _methods(function: Any) -> list[FunctionType]:
     return [own for member in members if inspect.isfunction(own := getattr(member, "__func__", member))]
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
-
-
 def _numbers_in(holder: Any, path: tuple[Any, ...] = (), depth: int = 4) -> Places:
     """Every number that it holds, down to `depth`."""
     if not isinstance(holder, dict | list | tuple):
         holder = {} if isinstance(holder, type | ModuleType) else getattr(holder, "__dict__", {})
     found: Places = {}
     for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder[:100]):
-        if _is_number(value):
+        if is_number(value):
             found[(*path, key)] = (holder, key, value)
         elif depth:
             found |= _numbers_in(value, (*path, key), depth - 1)
