@@ -33,8 +33,9 @@ def _convert(
     :param hooks: A module or a .py file with your rewrites of reward classes, such as `near_ball` for `NearBall`.
     """
     # Imported here so that --help and a mistyped flag need not wait.
-    from rlgym_sb3.tasks.files import SUFFIXES, stored_task
+    from rlgym_sb3.tasks.files import SUFFIXES
     from rlgym_sb3.tasks.from_rlgym import convert_env
+    from rlgym_sb3.tasks.saving import stored_task
     from rlgym_sb3.tasks.task import Task
     from rlgym_sb3.training.env_names import resolve_env
 

@@ -72,7 +72,7 @@ def push_to_hub(
 def _copy_the_rest(source: Path, folder: Path) -> None:
     """What an agent's folder has, and the loaded agent does not: its own page, an import's state, a task with hooks."""
     from rlgym_sb3.agents.storage.writing import CODE_FOLDER, PAGE_FILE, TASK_FILE
-    from rlgym_sb3.tasks.files import copy_task_for_others
+    from rlgym_sb3.tasks.saving import copy_task_for_others
 
     has_its_task = (folder / TASK_FILE).exists()
     for file in (path for pattern in hub.AGENTS_FILES for path in source.glob(pattern) if path.is_file()):

@@ -10,26 +10,8 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import locate, searching
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.tasks.registry import find_task
-from rlgym_sb3.tasks.saving import (
-    FORMAT_VERSION,
-    copy_task_for_others,
-    record_agents_task,
-    record_task,
-    save_task,
-    stored_task,
-)
+from rlgym_sb3.tasks.saving import FORMAT_VERSION
 from rlgym_sb3.tasks.task import Task
-
-__all__ = [
-    "bases_of",
-    "copy_task_for_others",
-    "load_task",
-    "names_a_file",
-    "record_agents_task",
-    "record_task",
-    "save_task",
-    "stored_task",
-]
 
 SUFFIXES = (".yml", ".yaml")
 

@@ -19,7 +19,7 @@ from rlgym_sb3.common.credentials import with_placeholders
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import locate, searching
 from rlgym_sb3.common.torch_threads import torch_threads
-from rlgym_sb3.tasks.files import record_task, stored_task
+from rlgym_sb3.tasks.saving import record_task, stored_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
 from rlgym_sb3.training.checkpoints.manager import prepare_for_resume

@@ -17,7 +17,7 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import import_location
 from rlgym_sb3.export import export
 from rlgym_sb3.tasks import rewards
-from rlgym_sb3.tasks.files import record_task, save_task
+from rlgym_sb3.tasks.saving import record_task, save_task
 from tests.agents.envs import kickoff
 from tests.agents.models import assert_plays_as, lively, reloaded
 

@@ -15,7 +15,7 @@ from rlgym_sb3 import Task, _core, load_agent, load_task
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.meshes import load_meshes
 from rlgym_sb3.tasks import replay_folder
-from rlgym_sb3.tasks.files import record_agents_task, stored_task
+from rlgym_sb3.tasks.saving import record_agents_task, stored_task
 from rlgym_sb3.train import train
 from tests.tasks.test_starts import batch_of
 from tests.training.runs import start

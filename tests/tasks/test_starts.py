@@ -13,8 +13,8 @@ from rlgym_sb3.game.batch_state import BatchState, Scene
 from rlgym_sb3.game.hook_memory import Memory
 from rlgym_sb3.game.records import agents_of, as_records
 from rlgym_sb3.tasks import starts
-from rlgym_sb3.tasks.files import stored_task
 from rlgym_sb3.tasks.rules import HITBOXES
+from rlgym_sb3.tasks.saving import stored_task
 from tests.real_play import rows
 from tests.tasks.test_state_bank import table
 

@@ -9,7 +9,7 @@ from rlgym_tools.rocket_league.state_mutators.training_pack_mutator import Train
 from examples.quickstart_env import build_env
 from rlgym_sb3 import Task, load_task
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.tasks.files import record_agents_task
+from rlgym_sb3.tasks.saving import record_agents_task
 from rlgym_sb3.tasks.starts import TrainingPack
 from rlgym_sb3.tasks.training_packs import installed_file
 from tests.real_play import rows

@@ -32,8 +32,8 @@ from rlgym_sb3.common.hub import AGENTS_FILES
 from rlgym_sb3.common.installation import package_versions
 from rlgym_sb3.common.yaml_file import Dumper
 from rlgym_sb3.game.team_sizes import name_of
-from rlgym_sb3.tasks.files import record_agents_task
 from rlgym_sb3.tasks.observations import Hook
+from rlgym_sb3.tasks.saving import record_agents_task
 
 SETTINGS_FILE = "agent.yml"
 WEIGHTS_FILE = "weights.safetensors"

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from rlgym_sb3.game.control_delays import config_of
-from rlgym_sb3.tasks.files import stored_task
 from rlgym_sb3.tasks.parameters import parameters_of, spelled_out
+from rlgym_sb3.tasks.saving import stored_task
 from rlgym_sb3.tasks.task import Task
 
 if TYPE_CHECKING:

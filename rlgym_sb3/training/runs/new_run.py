@@ -14,8 +14,8 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.installation import is_checkout, package_versions
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.envs.load_agent import load_agent
-from rlgym_sb3.tasks.files import stored_task
 from rlgym_sb3.tasks.registry import find_task, is_built_in
+from rlgym_sb3.tasks.saving import stored_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.algorithms import find_algorithm
 from rlgym_sb3.training.checkpoints.restoring import OTHER_DESIGN

@@ -10,9 +10,10 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.importing import locate
 from rlgym_sb3.common.installation import package_versions
 from rlgym_sb3.tasks.as_trained import as_trained, brought_up_to_date
-from rlgym_sb3.tasks.files import load_task, names_a_file, stored_task
+from rlgym_sb3.tasks.files import load_task, names_a_file
 from rlgym_sb3.tasks.parameters import TEAM_SPIRIT
 from rlgym_sb3.tasks.registry import is_built_in
+from rlgym_sb3.tasks.saving import stored_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.algorithms import find_algorithm
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, CheckpointState

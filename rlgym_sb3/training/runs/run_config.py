@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.tasks.files import stored_task
+from rlgym_sb3.tasks.saving import stored_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, CheckpointState
 from rlgym_sb3.training.checkpoints.warm_start import WarmStart
