@@ -182,6 +182,17 @@ def test_an_agent_has_the_latest_weights_of_an_env_that_has_closed(make, tmp_pat
     assert reloaded(model, tmp_path / "agent").training_spec.task.rewards["goal"].weight == 3
 
 
+def full_tanks(state):
+    state.cars.boost_amount[:] = 100
+
+
+def test_a_closed_env_with_a_start_hook_and_past_opponents_gives_an_agent(make, tmp_path):
+    model = lively(env := make(Task(starts=full_tanks), 2, n_workers=0, opponents={"past": 1}))
+    env.reset()
+    env.close()
+    assert reloaded(model, tmp_path / "agent").training_spec.game.shape == (1, 1)
+
+
 def test_only_an_agent_is_replaced(stock_env, tmp_path):
     (tmp_path / "thesis.txt").write_text("mine")
     for place in (tmp_path, tmp_path / "thesis.txt"):

@@ -133,7 +133,7 @@ class NativeBackend(DrivableBackend):
         return observations[self._first_rows[number] : self._first_rows[number + 1]].copy()
 
     def close(self) -> None:
-        del self._core, self._matches, self._groups, self._hooked
+        vars(self).clear()  # as the other back ends do, which is how a closed one is told
 
     def _lay_out(self, first_rows: Sequence[int]) -> None:
         task, sizes = self.task, self._core.observation_sizes()
