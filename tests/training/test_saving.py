@@ -7,6 +7,7 @@ import threading
 import time
 from multiprocessing import forkserver
 
+import psutil
 import pytest
 import torch
 from stable_baselines3 import PPO
@@ -124,9 +125,22 @@ def train_until_killed(arguments):
     train(**arguments, verbose=0)
 
 
+def suspend_in_a_save(process, run):
+    running = psutil.Process(process.pid)
+    while True:
+        assert process.is_alive()
+        if any(run.glob(".*.partial.zip")):
+            running.suspend()
+            while running.status() != psutil.STATUS_STOPPED:
+                time.sleep(0.001)
+            if any(run.glob(".*.partial.zip")):
+                return
+            running.resume()
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a fork server, to start twenty processes quickly")
 def test_twenty_kills_each_leave_a_run_that_resumes(tmp_path):
-    """It saves at every second step, so most kills come in the middle of a save."""
+    """It saves at every second step. Every fourth kill waits for the middle of a save."""
     context, rng = multiprocessing.get_context("forkserver"), random.Random(0)
     forkserver._forkserver._stop()  # One that SubprocVecEnv has started would import nothing ahead.
     context.set_forkserver_preload([__name__, "rlgym_sb3.training.launch", "torch._dynamo"])
@@ -147,6 +161,8 @@ def test_twenty_kills_each_leave_a_run_that_resumes(tmp_path):
             assert process.is_alive()
             time.sleep(0.005)
         time.sleep(rng.uniform(0, 0.2 if kill % 4 else 0.02))
+        if kill % 4 == 1:
+            suspend_in_a_save(process, run)
         process.kill()
         process.join()
         in_a_save += any(run.glob(".*.partial.zip"))
@@ -155,7 +171,7 @@ def test_twenty_kills_each_leave_a_run_that_resumes(tmp_path):
         reached.append(max(saved_steps(run), default=0))
         arguments = {"resume": run}
     assert reached == sorted(reached)
-    assert in_a_save > 0
+    assert in_a_save >= 5
     train(resume=run, n_timesteps=reached[-1] + 12)
     assert PPO.load(run / "Soccar1v1-v0.zip").num_timesteps == reached[-1] + 12
     steps = column(run, "time/total_timesteps")
