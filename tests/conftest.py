@@ -73,6 +73,16 @@ def own_path(monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
 
 
+@pytest.fixture
+def own_wandb(tmp_path, monkeypatch):
+    """Keeps wandb's files in the test's folder, and takes its hooks away afterwards."""
+    for name in ("DIR", "CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):
+        monkeypatch.setenv(f"WANDB_{name}", str(tmp_path))
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    for hook in ("exit", "excepthook"):
+        monkeypatch.setattr(sys, hook, getattr(sys, hook))
+
+
 @pytest.fixture(scope="module")
 def short_probe():
     """For modules whose envs have one team size."""

@@ -13,10 +13,7 @@ pytestmark = pytest.mark.usefixtures("short_probe", "brief_duels")
 EVALUATED = ("batch_size: 32", "eval_freq: 64", "eval_episodes: 1", "eval_opponents: chaser")
 
 
-def test_each_evaluation_leaves_a_clip_for_tensorboard_and_wandb_and_changes_no_weight(tmp_path, monkeypatch):
-    for name in ("DIR", "CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):
-        monkeypatch.setenv(f"WANDB_{name}", str(tmp_path))
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+def test_each_evaluation_leaves_a_clip_for_tensorboard_and_wandb_and_changes_no_weight(tmp_path, own_wandb):
     run = start(tmp_path, *EVALUATED, "track: true", "wandb: {mode: offline}", eval_clip=0.4)
     clips = [(run / "clips" / f"{steps}_steps.gif").read_bytes() for steps in (64, 128)]
     assert [Image.open(io.BytesIO(clip)).n_frames for clip in clips] == [10, 10]

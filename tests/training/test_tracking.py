@@ -98,10 +98,7 @@ def offline_records(folder):
             payload = b""
 
 
-def test_weights_and_biases_gets_one_run_across_a_resume(tmp_path, monkeypatch):
-    for name in ("DIR", "CACHE_DIR", "CONFIG_DIR", "DATA_DIR"):
-        monkeypatch.setenv(f"WANDB_{name}", str(tmp_path))
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+def test_weights_and_biases_gets_one_run_across_a_resume(tmp_path, own_wandb):
     callback = f"callback: {{'{__name__}:Notifier': {{api_token: hunter2}}}}"
     conf_file = write(tmp_path, "wandb: {mode: offline, notes: mine}", callback)
     flags = ["--track", "--wandb-project-name", "bots", "--wandb-group", "g", "-tags", "a", "b"]
