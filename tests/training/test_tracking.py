@@ -10,6 +10,7 @@ from rlgym_sb3.__main__ import main
 from rlgym_sb3.common.atomic_files import SetAside
 from rlgym_sb3.train import train
 from rlgym_sb3.training.logs.csv_logs import CsvLog
+from rlgym_sb3.training.logs.wandb_log import WandbLog
 from tests.training.runs import OFF_POLICY, column, latest, lines, start, write
 
 pytestmark = pytest.mark.usefixtures("brief_duels")
@@ -125,6 +126,16 @@ def test_weights_and_biases_gets_one_run_across_a_resume(tmp_path, own_wandb):
     assert steps == [64, 128, 192, 256]
     assert "gamma: 0.99 -> 0.5" in logged[0]["run/event"]
     assert "0.5" in [item.value_json for record in records for item in record.config.update if item.key == "gamma"]
+
+
+def test_wandbs_files_join_those_of_a_start_in_the_same_second(tmp_path, own_wandb):
+    log = WandbLog(run := tmp_path / "run", "id", {}, {"mode": "offline"})
+    [name] = [folder.name for folder in tmp_path.glob(".wandb/wandb/offline-run-*")]
+    (run / "wandb" / name).mkdir(parents=True)
+    (run / "wandb" / name / "run-id.wandb").write_text("earlier")
+    log.close()
+    assert (run / "wandb" / name / "run-id.wandb").read_text() == "earlier"
+    assert any(record.HasField("run") for record in offline_records(run / "wandb" / f"{name}_2"))
 
 
 def test_tracking_without_the_extra_gives_the_command(tmp_path, monkeypatch, refusal):

@@ -14,6 +14,7 @@ from stable_baselines3.common.logger import KVWriter
 from rlgym_sb3.common.atomic_files import replace_patiently
 from rlgym_sb3.common.credentials import masked
 from rlgym_sb3.common.errors import UsageError, missing_extra, unknown_name
+from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.training.logs.log_files import Clip
 
 _STEP = "global_step"
@@ -62,5 +63,7 @@ class WandbLog(KVWriter):
         self._run.finish()
         if self._destination is not None:
             with suppress(OSError):  # They stay whole where they are, as after a kill.
-                Path(self._destination, "wandb").mkdir(exist_ok=True)
-                replace_patiently(files, Path(self._destination, "wandb", files.name))
+                (folder := Path(self._destination, "wandb")).mkdir(exist_ok=True)
+                # wandb names them by the second, and cannot see those that have been moved.
+                [name] = numbered([files.name], *(earlier.name for earlier in folder.iterdir()))
+                replace_patiently(files, folder / name)
