@@ -7,6 +7,7 @@ has a row of flags for each: the cars to drive, which stay the same for a whole 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from rlgym_sb3.common.errors import with_traceback
 from rlgym_sb3.game.control_delays import ENGINE_DELAY
 from rlgym_sb3.game.records import Array
 from rlgym_sb3.game.team_sizes import TeamSize
+
+if TYPE_CHECKING:
+    import torch
 
 USUAL_TICK_SKIP = 8
 
@@ -52,9 +56,16 @@ class Driver(ABC):
     def decide(self, matches: Array, records: Array, cars: Array) -> Array:
         """For each flag that is set, 8 controls, or (tick_skip, 8) if they change before the next decision."""
 
+    def close(self) -> None:  # noqa: B027
+        """Ends any processes that it has started."""
+
 
 class Player(ABC):
     name: str
 
     @abstractmethod
     def driver(self, shape: TeamSize, n_matches: int, rng: np.random.Generator) -> Driver: ...
+
+    def to(self, device: "torch.device") -> "Player":
+        """The same player, with any network of its own on that device."""
+        return self

@@ -11,8 +11,9 @@ from rlgym_sb3.agents.players.checks import try_out
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.team_sizes import TeamSize, apportion, name_of
-from rlgym_sb3.training.evaluation.arenas import DuelArenas, EnvEngines, Kickoffs, Physics, engine_rules
+from rlgym_sb3.training.evaluation.arenas import DuelArenas, Kickoffs, Physics, engine_rules
 from rlgym_sb3.training.evaluation.duels import DuelResults, play_duels
+from rlgym_sb3.training.evaluation.python_engines import EnvEngines
 
 
 @dataclass(frozen=True)
