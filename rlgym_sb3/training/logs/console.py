@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rich.console import Console
@@ -39,12 +41,29 @@ class TrainingConsole(KVWriter):
             "{task.completed:,} steps" if end == math.inf else "{task.completed:,} of {task.total:,} steps"
         )
         columns = (BarColumn(), TaskProgressColumn(), counts, TimeElapsedColumn(), TimeRemainingColumn())
-        self._progress = Progress(*columns, console=self._console, refresh_per_second=2, speed_estimate_period=300)
+        status = TextColumn("{task.description}", markup=False)
+        self._progress = Progress(
+            *columns, status, console=self._console, refresh_per_second=2, speed_estimate_period=300
+        )
         self._bar = self._progress.add_task("", total=None if end == math.inf else end, completed=steps)
         self._progress.start()
 
     def say(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
+
+    @contextmanager
+    def status(self, text: str) -> Iterator[None]:
+        """Says what goes on while the steps stand still: beside the bar on a terminal, and as a line elsewhere."""
+        progress = self._progress
+        if progress is None or not self._console.is_interactive:
+            self.say(text)
+            yield
+            return
+        progress.update(self._bar, description=text, refresh=True)
+        try:
+            yield
+        finally:
+            progress.update(self._bar, description="", refresh=True)
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
         if self._progress is not None:
