@@ -1,9 +1,11 @@
 """A frozen policy behind its own components: a player, and a bot."""
 
+import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
+import torch
 
 from rlgym_sb3.agents.code.saved_code import SavedCode
 from rlgym_sb3.agents.components.base import Components, EngineSpec, Spaces
@@ -87,6 +89,13 @@ class Agent(Bot):
             )
         make_driver = partial(_AgentDriver, self, game, shape, n_matches, rng)
         return RandomIsolation(make_driver, rng) if game.components.runs_users_code else make_driver()
+
+    def to(self, device: torch.device) -> "Agent":
+        if (policy := self.policy.to(device, self.training_spec.spaces.observation)) is self.policy:
+            return self
+        moved = copy.copy(self)
+        moved.policy, moved._cars = policy, {}
+        return moved
 
 
 class _AgentDriver(Driver):

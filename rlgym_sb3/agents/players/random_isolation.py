@@ -35,5 +35,8 @@ class RandomIsolation(Driver):
         with callers_streams_kept(), self._streams:
             return self._driver.decide(matches, records, cars)
 
+    def close(self) -> None:
+        self._driver.close()
+
     def _reseed(self) -> None:
         self._streams = streams_of(int(self._rng.integers(2**63)))

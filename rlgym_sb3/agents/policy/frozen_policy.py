@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from stable_baselines3.common.policies import BasePolicy
 
 from rlgym_sb3.agents.policy.module import PolicyModule, PolicyOutput
 from rlgym_sb3.agents.policy.spec import PolicySpec
+from rlgym_sb3.agents.policy.transfer import download
 from rlgym_sb3.agents.policy.wrappers import PreprocessingStage, Statistics, read_wrappers
 from rlgym_sb3.backends.buffers import Array, Observations, map_arrays
 from rlgym_sb3.common.errors import UsageError
@@ -30,6 +31,8 @@ class FrozenPolicy:
     stages: Sequence[PreprocessingStage]
     statistics: Statistics
     samples: bool
+    device: torch.device = field(default=torch.device("cpu"), kw_only=True)
+    """Where it plays. `network` stays on the CPU, to be saved and exported."""
 
     @classmethod
     def of(cls, model: BaseAlgorithm) -> "FrozenPolicy":
@@ -55,6 +58,18 @@ class FrozenPolicy:
         observations = map_arrays(lambda part: np.zeros_like(part)[None], sample)
         self.in_play(1, np.random.default_rng(0)).act(np.zeros(1, int), observations, None)
 
+    def to(self, device: torch.device, observation_space: spaces.Space[Any]) -> "FrozenPolicy":
+        """The same policy, playing on that device if it can do so with the same draws."""
+        # A user's own way to choose an action would draw from the device's generator.
+        if device == self.device or self.module().has_users_code:
+            return self
+        moved = replace(self, device=device)
+        try:
+            moved.check(observation_space)
+        except (RuntimeError, TypeError):  # A user's layer may be bound to the CPU, and Apple's GPUs lack float64.
+            return self
+        return moved
+
     def module(self) -> PolicyModule:
         return PolicyModule(self.network, self.stages, self.statistics)
 
@@ -71,7 +86,9 @@ class PolicyRunner:
     def __init__(
         self, policy: FrozenPolicy, n_slots: int, rng: np.random.Generator, values: Array | None = None
     ) -> None:
-        self._module = policy.module()
+        self._is_on_cpu = policy.device.type == "cpu"
+        network = policy.network if self._is_on_cpu else copy.deepcopy(policy.network).to(policy.device)
+        self._module = PolicyModule(network, policy.stages, policy.statistics)
         self._n_slots = n_slots
         self._rng = rng if policy.really_samples else None
         self._values = values
@@ -85,10 +102,12 @@ class PolicyRunner:
         return self.step(slots, observations, masks).action.numpy()
 
     def step(self, slots: Array, observations: Observations, masks: Array | None) -> PolicyOutput:
-        """As `act`, with all that the policy gives."""
-        memory = {name: torch.from_numpy(part[slots]) for name, part in self._memory.items()}
+        """As `act`, with all that the policy gives. Only the parameters are left on its device."""
+        memory = {name: part[slots] for name, part in self._memory.items()}
         with torch_threads(1) if len(slots) < _ROWS_WORTH_THREADS else nullcontext():
             output = self._module.decide(observations, masks, memory, self._rng, with_value=self._values is not None)
+        if not self._is_on_cpu:
+            output = _downloaded(output)
         for name, part in output.memory.items():
             rows = part.numpy()
             if name not in self._memory:
@@ -97,3 +116,10 @@ class PolicyRunner:
         if self._values is not None and output.value is not None:
             self._values[slots] = output.value.numpy()
         return output
+
+
+def _downloaded(output: PolicyOutput) -> PolicyOutput:
+    values = [] if output.value is None else [output.value]
+    action, *rest = download([output.action, *output.memory.values(), *values])
+    memory = dict(zip(output.memory, rest, strict=False))
+    return PolicyOutput(action, output.parameters, rest[-1] if values else None, memory)

@@ -3,7 +3,8 @@
 Agents, opponents, teachers, students and idle learners all call `PolicyModule`, and an ONNX export is its trace.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from torch import Tensor
 from rlgym_sb3.agents.policy.distributions import distribution_over
 from rlgym_sb3.agents.policy.networks import MaskableMlpPolicy, MlpPolicy
 from rlgym_sb3.agents.policy.preprocessing import Memory, Preprocessor
+from rlgym_sb3.agents.policy.transfer import upload
 from rlgym_sb3.agents.policy.wrappers import PLAIN, PreprocessingStage, Statistics
 from rlgym_sb3.backends.buffers import Array, Observations
 
@@ -62,7 +64,6 @@ class PolicyModule(torch.nn.Module):
         super().__init__()
         self.network: Any = network
         self.device = network.device
-        self._is_on_cpu = self.device.type == "cpu"
         self.is_masked = isinstance(network, MaskableActorCriticPolicy)
         self.is_recurrent = isinstance(network, RecurrentActorCriticPolicy)
         self.distribution = distribution_over(actions := network.action_space)
@@ -73,14 +74,14 @@ class PolicyModule(torch.nn.Module):
             getattr(action_dist, "bijector", None)
         )
         self._plain_layers = _plain_categorical_layers(network)
-        self._has_users_code = _chooses_with_users_code(network)
+        self.has_users_code = _chooses_with_users_code(network)
         self._action_shape = (-1, *(actions.shape or ()))
         self._bounds = None
         if isinstance(actions, spaces.Box):
             self._bounds = [torch.tensor(bound, device=self.device) for bound in (actions.low, actions.high)]
         space = network.observation_space
         parts = space.spaces if isinstance(space, spaces.Dict) else {PLAIN: space}
-        self._preprocessors = {key: Preprocessor(key, stages, statistics or {}) for key in parts}
+        self._preprocessors = {key: Preprocessor(key, stages, statistics or {}, self.device) for key in parts}
         self._image_shapes = {key: part.shape for key, part in parts.items() if is_image_space(part)}
 
     def forward(
@@ -130,19 +131,28 @@ class PolicyModule(torch.nn.Module):
         self,
         observations: Observations,
         masks: Array | None,
-        memory: Memory,
+        memory: Mapping[str, Tensor | Array],
         rng: np.random.Generator | None,
         episode_starts: Tensor | None = None,
         with_value: bool = False,
     ) -> PolicyOutput:
         """Call the module on an env's arrays. With `rng` the actions are sampled, from that generator alone."""
-        tensors = self.as_tensors(observations)
-        n_rows = len(next(iter(observations.values())) if isinstance(observations, dict) else observations)
-        allowed = None if masks is None else self.as_tensors(np.asarray(masks, bool).reshape(n_rows, -1))
-        noise = None if rng is None else self.as_tensors(self.distribution.draw_noise(n_rows, rng))
-        output = self.forward(tensors, allowed, memory, noise, episode_starts, with_value)
-        if self._has_users_code:
-            return output._replace(action=self._predict(tensors, masks, memory, rng, episode_starts, n_rows))
+        parts = observations if isinstance(observations, dict) else {PLAIN: observations}
+        n_rows = len(next(iter(parts.values())))
+        given: list[Any] = [
+            None if masks is None else np.asarray(masks, bool).reshape(n_rows, -1),
+            None if rng is None else self.distribution.draw_noise(n_rows, rng),
+            *parts.values(),
+            *memory.values(),
+        ]
+        is_array = [not (part is None or isinstance(part, Tensor)) for part in given]
+        uploaded = iter(upload(list(compress(given, is_array)), self.device))
+        allowed, noise, *rest = [next(uploaded) if flag else part for part, flag in zip(given, is_array, strict=True)]
+        tensors = dict(zip(parts, rest, strict=False)) if isinstance(observations, dict) else rest[0]
+        remembered = dict(zip(memory, rest[len(parts) :], strict=True))
+        output = self.forward(tensors, allowed, remembered, noise, episode_starts, with_value)
+        if self.has_users_code:
+            return output._replace(action=self._predict(tensors, masks, remembered, rng, episode_starts, n_rows))
         return output
 
     def sample(self, parameters: Tensor, noise: Tensor) -> Tensor:
@@ -153,8 +163,7 @@ class PolicyModule(torch.nn.Module):
         """A copy on the network's device, as an env may write over what it has returned."""
         if isinstance(arrays, dict):
             return {key: self.as_tensors(array) for key, array in arrays.items()}
-        tensor = torch.from_numpy(np.array(arrays, order="C"))
-        return tensor if self._is_on_cpu else tensor.to(self.device)
+        return torch.from_numpy(np.array(arrays, order="C")).to(self.device)
 
     def blank_memory(self, n_rows: int) -> Memory:
         """The states of the actor's and the critic's LSTMs at the start of an episode."""

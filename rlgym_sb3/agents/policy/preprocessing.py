@@ -20,7 +20,9 @@ def name_with_key(name: str, key: str) -> str:
 class Preprocessor:
     """Normalises, stacks and transposes one part of the observation."""
 
-    def __init__(self, key: str, stages: Sequence[PreprocessingStage], statistics: Statistics) -> None:
+    def __init__(
+        self, key: str, stages: Sequence[PreprocessingStage], statistics: Statistics, device: torch.device
+    ) -> None:
         self._key = key
         self._stages = [
             (index, stage)
@@ -30,8 +32,9 @@ class Preprocessor:
         self._means, self._deviations = dict[int, Tensor](), dict[int, Tensor]()
         for index, stage in self._stages:
             if isinstance(stage, NormalizeStage):
-                self._means[index] = torch.tensor(statistics[f"{index}.mean.{key}"])
-                self._deviations[index] = torch.tensor(np.sqrt(statistics[f"{index}.var.{key}"] + stage.epsilon))
+                mean, variance = statistics[f"{index}.mean.{key}"], statistics[f"{index}.var.{key}"]
+                self._means[index] = torch.tensor(mean, device=device)
+                self._deviations[index] = torch.tensor(np.sqrt(variance + stage.epsilon), device=device)
 
     def __call__(self, rows: Tensor, memory: Memory, next_memory: Memory) -> Tensor:
         """Also adds the frames of any stacks to `next_memory`."""

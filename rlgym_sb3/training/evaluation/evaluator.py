@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
@@ -35,6 +36,7 @@ from rlgym_sb3.twins.rewards import success_metrics
 Env = Task | Factory | str
 """Text is a Gymnasium id."""
 
+_CPU = torch.device("cpu")
 _MOST_PYTHON_ENVS = 16
 _MOST_PYTHON_ENVS_BESIDE_A_TRAINING = 8
 
@@ -50,6 +52,7 @@ class Evaluator:
     :param open_backend: Opens matches whose cars any player can drive, whatever it was trained on. Without it, an
         agent's policy acts on the observations of `open_env`.
     :param checks_spaces: Whether an agent must have been trained on exactly the spaces of that env.
+    :param device: Where the players' networks run.
     """
 
     def __init__(
@@ -61,8 +64,9 @@ class Evaluator:
         open_env: Callable[[], AbstractContextManager[VecEnv]] | None = None,
         open_backend: Callable[[], DrivableBackend] | None = None,
         checks_spaces: bool = False,
+        device: torch.device = _CPU,
     ) -> None:
-        self.count = count
+        self.count, self.device = count, device
         self.game = DuelGame(rules, physics, env_spec) if rules and rules.duel_shapes() else None
         self._open_env, self._open_backend = open_env, open_backend
         self._checks_spaces = checks_spaces
@@ -79,6 +83,7 @@ class Evaluator:
         task: Task | None = None,
         env_spec: EnvSpec | None = None,
         with_trained_weights: bool = False,
+        device: torch.device = _CPU,
     ) -> "Evaluator":
         """For a model that is training, in new matches of the same kind as its own.
 
@@ -90,14 +95,14 @@ class Evaluator:
         """
         training = training_env.unwrapped
         if eval_env is not None:
-            return cls(count, None, open_env=lambda: nullcontext(eval_env))
+            return cls(count, None, open_env=lambda: nullcontext(eval_env), device=device)
         if not isinstance(training, RLGymVecEnv):
-            return cls(count, None)
+            return cls(count, None, device=device)
         origin = training._origin
         rules = GameRules.of_task(task) if task else origin.shape and rules_in(origin)
         env_spec = env_spec or origin.env_spec
         open_env = partial(_env_like, training, count, task or origin.task, env_spec, with_trained_weights)
-        return cls(count, rules, env_spec, open_env=open_env)
+        return cls(count, rules, env_spec, open_env=open_env, device=device)
 
     @classmethod
     def of_env(
@@ -128,6 +133,7 @@ class Evaluator:
 
     def episodes(self, player: Player, seed: int | Sequence[int]) -> EpisodeResults:
         """The same seed gives every player the same starts."""
+        player = player.to(self.device)
         rng, drives_cars = np.random.default_rng(seed), not isinstance(player, Agent) or player.training_spec.game
         if self._open_backend is not None and drives_cars:
             with closing(self._open_backend()) as backend:

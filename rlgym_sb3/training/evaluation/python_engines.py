@@ -1,5 +1,6 @@
 """Arenas whose physics runs in Python: RLGym's engine, and an env's own."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -26,8 +27,8 @@ class RLGymEngines:
 
     def __init__(self, shape: TeamSize, count: int, rules: GameRules) -> None:
         self._agents = agents_of(*shape)
-        self._engines = [RocketSimEngine(rules.rlbot_delay) for _ in range(count)]
-        self._delayed = [ControlDelays() for _ in range(count)]
+        self._engines: dict[int, Any] = defaultdict(lambda: RocketSimEngine(rules.rlbot_delay))
+        self._delayed: dict[int, ControlDelays] = defaultdict(ControlDelays)
 
     def place(self, number: int, record: bytes, seed: int) -> None:
         """RLGym's engine takes no seed."""
@@ -41,6 +42,9 @@ class RLGymEngines:
             state = self._delayed[number].step(self._engines[number], plans, delays[number].tolist(), {})
             records += _core.record_of(state, self._agents)
         return np.frombuffer(records, np.uint8)
+
+    def close(self) -> None:
+        self._engines.clear()
 
 
 class EnvEngines:

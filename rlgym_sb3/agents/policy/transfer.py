@@ -1,0 +1,32 @@
+"""Moves several arrays to or from a device in one copy. For a few rows, each copy costs as much as the network."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlgym_sb3.backends.buffers import Array
+
+
+def upload(arrays: Sequence[Array], device: torch.device) -> list[Tensor]:
+    """Copies, even on the CPU, as an env may write over what it has returned."""
+    return _moved([torch.from_numpy(np.array(array, order="C")) for array in arrays], device)
+
+
+def download(tensors: Sequence[Tensor]) -> list[Tensor]:
+    return _moved(list(tensors), torch.device("cpu"))
+
+
+def _moved(tensors: list[Tensor], device: torch.device) -> list[Tensor]:
+    if tensors[0].is_cpu and device.type == "cpu":
+        return tensors
+    # With the widest types first, each part begins at a multiple of its own width.
+    order = sorted(range(len(tensors)), key=lambda index: -tensors[index].element_size())
+    parts = [tensors[index].contiguous().view(-1).view(torch.uint8) for index in order]
+    joined = torch.cat(parts).to(device)
+    moved = list(tensors)
+    for index, part, end in zip(order, parts, accumulate(map(len, parts)), strict=True):
+        moved[index] = joined[end - len(part) : end].view(tensors[index].dtype).view(tensors[index].shape)
+    return moved
