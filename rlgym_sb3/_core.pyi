@@ -10,6 +10,7 @@ from rlgym_sb3.backends.buffers import Buffers
 
 __all__ = [
     "OPTIMISED",
+    "PLAY_TOTALS",
     "REPLAY_VERSION",
     "Arenas",
     "Engine",
@@ -44,6 +45,7 @@ __all__ = [
 ]
 
 OPTIMISED: bool
+PLAY_TOTALS: list[str]
 REPLAY_VERSION: int
 
 _Tables = Sequence[tuple[tuple[int, int], bytes]]

@@ -10,6 +10,7 @@ pub mod field;
 pub mod game;
 pub mod panics;
 pub mod physics;
+pub mod play_statistics;
 pub mod record;
 pub mod replay;
 pub mod rows;

@@ -61,6 +61,9 @@ mod core {
     #[pymodule_export]
     const REPLAY_VERSION: u32 = crate::replay::VERSION;
 
+    #[pymodule_export]
+    const PLAY_TOTALS: &[&str] = crate::play_statistics::TOTAL_NAMES;
+
     #[pymodule_init]
     #[expect(clippy::unnecessary_wraps, reason = "PyO3's signature")]
     fn init(_module: &Bound<PyModule>) -> PyResult<()> {

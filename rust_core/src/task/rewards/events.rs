@@ -26,6 +26,8 @@ struct LastTouch {
     /// 0 until the car has touched the ball.
     contacts: u32,
     seconds_ago: f32,
+    /// The most that any earlier step expected `seconds_ago` to be after the next.
+    foreseen_age: f32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -62,7 +64,7 @@ pub fn goal(step: &Step, memory: &mut Memory, seconds: f32) -> Option<Credit> {
     let touches = memory.of_cars(step.state.cars.len());
     note_touches(step, touches);
     let team = step.state.scorer_since(step.previous)?;
-    credit(step.state, touches, team, seconds).map(|(credit, _)| credit)
+    credit(step.state, touches, team, seconds)
 }
 
 /// A shot must be due at the goal within `seconds`.
@@ -77,38 +79,46 @@ pub fn shots(step: &Step, memory: &mut Memory, seconds: f32) -> ShotEvents {
     if in_flight.team != 0 {
         if likely_scorer(state, seconds).is_none() {
             let defenders = [Team::Orange, Team::Blue][in_flight.team as usize - 1];
-            events.save = credit(state, touches, defenders, 0.0).map(|(credit, _)| credit);
+            events.save = credit(state, touches, defenders, 0.0);
             in_flight.team = 0;
         }
     } else if in_flight.cooldown > 0.0 {
         in_flight.cooldown -= step.seconds();
     } else if state.ball.linear_velocity.length() >= SHOT_SPEED
         && let Some(team) = likely_scorer(state, seconds)
-        && let Some((shot, seconds_ago)) = credit(state, touches, team, SHOT_DELAY + 1e-4)
-        && seconds_ago + step.seconds() > SHOT_DELAY + 1e-4
+        && let Some(shot) = credit(state, touches, team, f32::INFINITY)
+        && is_due(&touches[shot.car], step)
     {
         events.shot = Some(shot);
         (in_flight.team, in_flight.cooldown) = (team as u32 + 1, SHOT_COOLDOWN);
     }
+    for touch in touches {
+        touch.foreseen_age = touch.foreseen_age.max(touch.seconds_ago + step.seconds());
+    }
     events
+}
+
+/// A touch is judged once, as soon as another step like this one would take it past the delay.
+/// That holds for steps of any mix of lengths.
+fn is_due(touch: &LastTouch, step: &Step) -> bool {
+    const DUE: f32 = SHOT_DELAY + 1e-4;
+    touch.foreseen_age <= DUE && touch.seconds_ago + step.seconds() > DUE
 }
 
 fn note_touches(step: &Step, touches: &mut [LastTouch]) {
     for (touch, car) in touches.iter_mut().zip(&step.state.cars) {
         touch.seconds_ago += step.seconds();
         if car.ball_touches > 0 {
-            (touch.contacts, touch.seconds_ago) = (car.ball_touches, 0.0);
+            *touch = LastTouch {
+                contacts: car.ball_touches,
+                ..LastTouch::zeroed()
+            };
         }
     }
 }
 
-/// The last of `team` to touch the ball, if that was within `seconds`, and how long ago it was.
-fn credit(
-    state: &GameState,
-    touches: &[LastTouch],
-    team: Team,
-    seconds: f32,
-) -> Option<(Credit, f32)> {
+/// The last of `team` to touch the ball, if that was within `seconds`.
+fn credit(state: &GameState, touches: &[LastTouch], team: Team, seconds: f32) -> Option<Credit> {
     let latest_but = |left_out: Option<usize>| {
         (touches.iter().enumerate())
             .filter(|&(car, touch)| {
@@ -119,7 +129,7 @@ fn credit(
     };
     let (car, seconds_ago) = latest_but(None).filter(|&(_, ago)| ago <= seconds)?;
     let passer = latest_but(Some(car)).map(|(passer, ago)| (passer, ago - seconds_ago));
-    Some((Credit { car, passer }, seconds_ago))
+    Some(Credit { car, passer })
 }
 
 /// The team that scores within `seconds` if the ball flies on freely. It errs towards a goal.

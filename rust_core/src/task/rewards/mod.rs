@@ -3,7 +3,7 @@
 mod approach;
 mod ball_progress;
 mod bumps;
-mod events;
+pub mod events;
 mod mechanics;
 mod memory;
 
