@@ -8,14 +8,14 @@ from importlib.metadata import version
 _COMMANDS = {
     name: name for name in ("train", "evaluate", "tune", "enjoy", "plot", "export", "push_to_hub", "benchmark")
 }
-_COMMANDS |= {"convert": "convert", "import": "import_checkpoint", "list": "listing"}
+_COMMANDS |= {"convert": "convert", "import": "import_checkpoint", "list": "listing", "download-bots": "download_bots"}
 
 
 class _Parser(argparse.ArgumentParser):
     def format_help(self) -> str:
         """Only the help imports every command, for the sentence that says what it does."""
         purposes = {name: import_module(f"rlgym_sb3.{module}").__doc__ for name, module in _COMMANDS.items()}
-        commands = "".join(f"  {name:13}{purpose}\n" for name, purpose in purposes.items())
+        commands = "".join(f"  {name:15}{purpose}\n" for name, purpose in purposes.items())
         return f"{super().format_help()}\ncommands:\n{commands}"
 
 
