@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import random
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -54,9 +55,8 @@ def heat_image(seconds: NDArray[np.floating[Any]], side: str) -> str:
 
 
 def sample_of(goals: Sequence[Goal]) -> list[Goal]:
-    """Evenly spread over the list, whose beginning may have only one team size, or only the quickest goals."""
-    count = min(len(goals), MOST_GOALS_DRAWN)
-    return [goals[index * len(goals) // count] for index in range(count)]
+    """At random, since every nth duel may have the same start or team size. The seed keeps a report's page the same."""
+    return random.Random(0).sample(goals, min(len(goals), MOST_GOALS_DRAWN))
 
 
 def first_games(goals: Sequence[Goal], n_games: int) -> list[list[Goal]]:

@@ -2,9 +2,9 @@
 
 import hashlib
 import os
+import re
 import secrets
 import shutil
-import unicodedata
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -25,6 +25,8 @@ from rlgym_sb3.tools.html_report import drawings
 MOST_PAIRS_IN_FULL = 15
 MOST_PAIRS_LISTED = 200
 _LONGEST_NAME = 120
+# Control characters, those that turn the text after them round, and the surrogates that stand for a file name's bytes.
+_UNSEEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def check_destination(file: Path) -> None:
@@ -107,8 +109,7 @@ def _shown_names(names: Sequence[str]) -> dict[str, str]:
 
 
 def _visible(text: str) -> str:
-    """Spells out control characters, and the surrogates that stand for a file name's bytes, which UTF-8 cannot hold."""
-    return "".join(ascii(sign)[1:-1] if unicodedata.category(sign) in ("Cc", "Cs") else sign for sign in text)
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def _shortened(name: str) -> str:
