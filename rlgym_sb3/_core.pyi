@@ -18,6 +18,7 @@ __all__ = [
     "GameCounter",
     "Matches",
     "Observer",
+    "PublicBotMatches",
     "Segment",
     "Streams",
     "SumTree",
@@ -121,6 +122,17 @@ class Matches:
     def starts(self, numbers: Sequence[int]) -> list[int]: ...
     def records(self, numbers: Sequence[int]) -> NDArray[Any]: ...
     def set_records(self, numbers: Sequence[int], records: bytes, buffers: Buffers) -> None: ...
+
+@final
+class PublicBotMatches:
+    def __new__(cls, bot: str, n_matches: int, n_cars: int) -> Self: ...
+    def begin(self, matches: Sequence[int]) -> None: ...
+    def observe(
+        self, matches: NDArray[Any], records: NDArray[Any], cars: NDArray[Any], previous: NDArray[Any]
+    ) -> NDArray[Any]: ...
+    def follow_scripts(
+        self, matches: NDArray[Any], records: NDArray[Any], cars: NDArray[Any], held: NDArray[Any]
+    ) -> tuple[NDArray[Any], NDArray[Any]]: ...
 
 @final
 class Arenas:

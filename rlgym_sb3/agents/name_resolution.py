@@ -5,6 +5,7 @@
 
 import os
 import re
+import warnings
 import zipfile
 from collections.abc import Callable
 from enum import Enum, auto
@@ -15,6 +16,7 @@ from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.agents.players.bot import Bot
 from rlgym_sb3.agents.players.built_in import BUILT_IN_BOTS, BuiltInBot
 from rlgym_sb3.agents.players.python_bot import PythonBot
+from rlgym_sb3.agents.public_bots.names import PUBLIC_BOTS, has_public_form, parse_name
 from rlgym_sb3.agents.storage import checkpoints
 from rlgym_sb3.common import hub
 from rlgym_sb3.common.errors import UsageError, unknown_name
@@ -45,8 +47,13 @@ def is_built_in(name: Any) -> bool:
     return isinstance(name, str) and name in BUILT_IN_BOTS
 
 
+def is_public_bot(name: Any) -> bool:
+    """Whether the name stands for Element, Necto or Nexto. A model of the user's own that has the name comes first."""
+    return has_public_form(name) and not ((path := _existing_path(name)) and _is_model(path))
+
+
 def resolve(name: Any, checkpoint: int | str | None = None) -> ResolvedModel | None:
-    """The saved model of this name. None for a built-in bot, and for whatever else names no file or folder.
+    """The saved model of this name. None for a built-in or public bot, and for whatever names no file or folder.
 
     :param name: A zoo name, `hf://user/name`, or the path of a run, an agent or a zip file.
     :param checkpoint: For a run: a step count, "best" or "last". By default it is the last or, in a run that has no
@@ -54,7 +61,7 @@ def resolve(name: Any, checkpoint: int | str | None = None) -> ResolvedModel | N
     """
     named = path_of(name)
     if checkpoint is not None:
-        if named is None and isinstance(name, str | os.PathLike) and not is_built_in(name):
+        if named is None and isinstance(name, str | os.PathLike) and not (is_built_in(name) or is_public_bot(name)):
             raise unknown_model("run", name)
         if named is None or not named.is_dir():
             raise UsageError(f"only a run has checkpoints to choose from, and {name} is none")
@@ -68,15 +75,25 @@ def resolve(name: Any, checkpoint: int | str | None = None) -> ResolvedModel | N
 
 def path_of(name: Any) -> Path | None:
     """As in SB3, a zip file's suffix may be left out. An agent on the Hub is downloaded."""
-    if is_built_in(name) or not isinstance(name, str | os.PathLike):
+    if is_built_in(name) or is_public_bot(name) or not isinstance(name, str | os.PathLike):
         return None
     if (text := os.fspath(name)).startswith(hub.SCHEME):
         return hub.download(text)
+    return _existing_path(text)
+
+
+def _existing_path(text: str) -> Path | None:
     try:
         places = [locate(text), locate(f"{text}.zip"), Path(text).expanduser().absolute(), shipped_folder("zoo") / text]
         return next((path for path in places if text and path.exists()), None)
     except (OSError, ValueError, RuntimeError):  # no possible path
         return None
+
+
+def _is_model(path: Path) -> bool:
+    if path.is_dir():
+        return (path / _AGENT_FILE).exists() or any(path.glob("*/run.yml"))
+    return path.suffix == ".zip" or zipfile.is_zipfile(path)
 
 
 def numbered_run(folder: Path | None, algo: str, env_id: str, exp_id: int, *, or_in_the_zoo: bool) -> Path:
@@ -96,7 +113,7 @@ def numbered_run(folder: Path | None, algo: str, env_id: str, exp_id: int, *, or
 
 def unknown_model(what: str, name: str | os.PathLike[str], *other_names: str) -> UsageError:
     zoo = [f"{folder.parent.name}/{folder.name}" for folder in shipped_folder("zoo").glob("*/*/")]
-    known = unknown_name(what, os.fspath(name), [*BUILT_IN_BOTS, *zoo, *other_names])
+    known = unknown_name(what, os.fspath(name), [*BUILT_IN_BOTS, *PUBLIC_BOTS, *zoo, *other_names])
     return UsageError(f"{known}; or give the path of a run, an agent or a zip file.")
 
 
@@ -136,7 +153,7 @@ def load_bot(
     seed: int | None = None,
     read_zip: ZipReader | None = None,
 ) -> Bot:
-    """A built-in bot or an agent. The public `load_agent` is this with checked arguments and an env."""
+    """A built-in bot, a public bot or an agent. The public `load_agent` is this with checked arguments and an env."""
     if (bot := _bot_named(name, deterministic, seed, read_zip)) is None:
         raise unknown_model("agent", name)
     return bot
@@ -167,8 +184,20 @@ def find_player(
 def _bot_named(name: Any, deterministic: bool | None, seed: int | None, read_zip: ZipReader | None) -> Bot | None:
     if is_built_in(name):
         return BuiltInBot(name, seed)
+    if is_public_bot(name):
+        return _public_bot(name, deterministic, seed)
     if (model := resolve(name)) is None:
         return None
+    if name in PUBLIC_BOTS:
+        warnings.warn(f"{name} is your own model at {model.named}. For the public bot, write {name}@0.", stacklevel=2)
     from rlgym_sb3.agents.storage.models import open_agent  # The built-in bots need no torch.
 
     return open_agent(model.path, os.fspath(name), deterministic, seed, read_zip)
+
+
+def _public_bot(name: str, deterministic: bool | None, seed: int | None) -> Bot:
+    """A temperature in the name always holds. A bot without one that is told to sample is named for that."""
+    parse_name(name)  # A mistake is reported before torch is loaded.
+    from rlgym_sb3.agents.public_bots.player import PublicBot
+
+    return PublicBot(f"{name}@1" if deterministic is False and name in PUBLIC_BOTS else name, seed)

@@ -11,6 +11,7 @@ pub mod game;
 pub mod panics;
 pub mod physics;
 pub mod play_statistics;
+pub mod public_bots;
 pub mod record;
 pub mod replay;
 pub mod rows;

@@ -11,6 +11,7 @@ mod game_counter;
 mod game_state;
 mod native;
 mod players;
+mod public_bots;
 mod starts;
 mod streams;
 mod sum_tree;
@@ -46,6 +47,7 @@ mod core {
         game_state::{game_state_of, record_of},
         native::{Matches, first_flaw, load_meshes, record_layout},
         players::{Arenas, bot_controls, controls_of, count_scores, masks_of, observations_of},
+        public_bots::PublicBotMatches,
         starts::{draw_start, mirrored, read_replay, rows_of},
         streams::Streams,
         sum_tree::SumTree,
