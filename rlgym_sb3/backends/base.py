@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from rlgym_sb3.backends.buffers import Array, Buffers
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.game.play_statistics import TOTALS
 from rlgym_sb3.game.team_sizes import TeamSize
 
 T = TypeVar("T")
@@ -97,6 +98,15 @@ class DrivableBackend(Backend):
     @abstractmethod
     def lead_in(self, actions: Array) -> None:
         """Play the coming step of each match in which a hold will run out, until it does. Others wait."""
+
+    @abstractmethod
+    def play_totals(self, matches: Sequence[int]) -> Array:
+        """The `TOTALS` so far of some matches in rising order, as (matches, blue and orange, columns)."""
+
+    def game_counts(self) -> Array:
+        totals = self.play_totals(range(len(self.rows_per_match)))
+        ticks, touches, goals = (totals[:, :, TOTALS.index(name)] for name in ("ticks", "touches", "goals"))
+        return np.column_stack([ticks[:, 0], touches.sum(axis=1), goals]).astype(np.int64)
 
 
 class EpisodeTotals:

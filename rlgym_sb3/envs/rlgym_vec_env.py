@@ -15,6 +15,7 @@ from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP
 from rlgym_sb3.backends import attributes
 from rlgym_sb3.backends.base import Backend, Mix, T
 from rlgym_sb3.backends.buffers import Array, Observations, map_arrays
+from rlgym_sb3.backends.learner_totals import LearnerTotals
 from rlgym_sb3.backends.workers.env_spec import RewardReducer
 from rlgym_sb3.backends.workers.values import MaskFunction, MetricsFunction
 from rlgym_sb3.common.errors import MatchError, MissingAttributeError, UsageError
@@ -122,6 +123,7 @@ class RLGymVecEnv(VecEnv):
         self._open_backend: Backend | None = backend
         self._past = backend.past if isinstance(backend, OpponentsBackend) else None
         self._origin = EnvOrigin(cars)
+        self._learner_totals = LearnerTotals(cars, backend)
         self._core_sharing = CoreSharing(backend.n_workers)
         self._phase = _Phase.NEEDS_RESET
         self._rows = [range(*ends) for ends in pairwise(backend.first_rows().tolist())]
@@ -240,6 +242,8 @@ class RLGymVecEnv(VecEnv):
         checked = self._check_actions(actions)
         self._core_sharing.renew()
         try:
+            if isinstance(backend, OpponentsBackend):
+                self._learner_totals.take_sides(backend._is_orange)
             backend.start_step(checked)
         except BaseException:
             if not backend.steps_alone:  # Some opponents may have decided, and some matches begun.
@@ -267,6 +271,7 @@ class RLGymVecEnv(VecEnv):
             if self._rendering is not None:
                 self._rendering.close()
             backend.close()
+            del self._learner_totals  # which would keep the back end
 
     def __enter__(self) -> "RLGymVecEnv":
         return self
@@ -338,6 +343,11 @@ class RLGymVecEnv(VecEnv):
         distinct = list(dict.fromkeys(matches))
         results = dict(zip(distinct, self._settled_backend().call(function, distinct), strict=True))
         return [results[match] for match in matches]
+
+    def _play_totals(self) -> Array:
+        """The `TOTALS` of the teams that have rows, since this env was made."""
+        self._settled_backend()
+        return self._learner_totals.totals()
 
     def _has_masks(self) -> bool:
         return bool(self._backend.buffers.action_masks.size)

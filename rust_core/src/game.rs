@@ -7,6 +7,7 @@ use fastrand::Rng;
 
 use crate::{
     physics::{Physics, RLBOT_DELAY},
+    play_statistics::PlayCounter,
     record,
     rows::{Rows, row_of},
     state::{GameState, Team},
@@ -20,11 +21,8 @@ use crate::{
     },
 };
 
-/// A match's running totals: ticks, touches, blue's goals and orange's.
-pub type GameCounts = [u64; 4];
-
 pub struct Match {
-    pub counts: GameCounts,
+    pub counter: PlayCounter,
     /// The index of the start that opened this episode.
     pub start: usize,
     physics: Physics,
@@ -45,7 +43,7 @@ impl Match {
     pub fn new(task: &Task, blank: GameState, seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let mut game = Self {
-            counts: GameCounts::default(),
+            counter: PlayCounter::default(),
             start: 0,
             physics: Physics::new(task.boost_rules, rng.u64(..)),
             rng,
@@ -62,10 +60,9 @@ impl Match {
 
     /// Forgets everything but the running totals.
     pub fn reseed(&mut self, task: &Task, seed: u64) {
-        *self = Self {
-            counts: self.counts,
-            ..Self::new(task, GameState::blank(self.state.teams()), seed)
-        };
+        let totals = self.counter.totals;
+        *self = Self::new(task, GameState::blank(self.state.teams()), seed);
+        self.counter.totals = totals;
     }
 
     pub fn state(&self) -> &GameState {
@@ -130,7 +127,10 @@ impl Match {
         self.ticks_played = 0;
         self.state.scoreboard = self.state.scoreboard.after(&self.previous, &self.state);
         self.clock.advance(task.tick_skip, &self.state);
-        self.count(task.tick_skip);
+        self.counter.count(&self.previous, &self.state);
+        if let Some(scorer) = self.state.scorer_since(&self.previous) {
+            self.lead += if scorer == Team::Blue { 1 } else { -1 };
+        }
 
         let (previous, state) = (&self.previous, &self.state);
         let ends_by = |truncates| {
@@ -228,19 +228,7 @@ impl Match {
         self.memories.iter_mut().for_each(Memory::forget);
         state.tidy();
         self.physics.set_state(&state);
+        self.counter.jump_to(&state);
         self.state = state;
-    }
-
-    fn count(&mut self, ticks: u32) {
-        let (previous, state) = (&self.previous, &self.state);
-        let [all_ticks, touches, goals @ ..] = &mut self.counts;
-        *all_ticks += u64::from(ticks);
-        for (before, now) in previous.cars.iter().zip(&state.cars) {
-            *touches += u64::from(now.ball_touches > 0 && before.ball_touches == 0);
-        }
-        if let Some(scorer) = state.scorer_since(previous) {
-            goals[usize::from(scorer != Team::Blue)] += 1;
-            self.lead += if scorer == Team::Blue { 1 } else { -1 };
-        }
     }
 }

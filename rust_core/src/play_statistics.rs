@@ -2,8 +2,6 @@
 //!
 //! Time is counted in ticks and never in steps, so that a total hardly depends on how long the steps are.
 
-use glam::Vec3A;
-
 use crate::{
     field::{BACK_WALL_Y, BALL_RADIUS, BIG_PADS, CEILING_Z, TICKS_PER_SECOND, pad_position},
     state::{Car, GameState, Team},
@@ -168,13 +166,8 @@ impl PlayCounter {
             if car.is_demoed() {
                 continue;
             }
-            let third = match forward_of(team, body.position.y) {
-                y if y < -BACK_WALL_Y / 3.0 => Total::DefensiveTicks,
-                y if y > BACK_WALL_Y / 3.0 => Total::AttackingTicks,
-                _ => Total::MiddleTicks,
-            };
             let speed = body.linear_velocity.length();
-            self.add(team, third, ticks);
+            self.add(team, third_of(car), ticks);
             self.add(team, Total::CarTicks, ticks);
             self.add(team, Total::Boost, f64::from(car.boost_amount) * ticks);
             self.add(team, Total::Speed, f64::from(speed) * ticks);
@@ -279,18 +272,22 @@ fn forward_of(team: Team, y: f32) -> f32 {
     if team == Team::Blue { y } else { -y }
 }
 
-/// Whether the ball lies on or near the centre spot, with two teams that stand still in their own halves.
+/// Whether the ball lies still on or near the centre spot, with each of two teams in its own third.
 fn is_kickoff(state: &GameState) -> bool {
-    let is_still = |velocity: Vec3A| velocity.truncate().length() < 1.0;
-    let is_waiting = |car: &Car| {
-        is_still(car.physics.linear_velocity) && forward_of(car.team, car.physics.position.y) < 0.0
-    };
     let ball = &state.ball;
     ball.position.truncate().abs().max_element() <= KICKOFF_SHIFT
         && ball.position.z < 2.0 * BALL_RADIUS
-        && is_still(ball.linear_velocity)
-        && state.cars.iter().all(is_waiting)
+        && ball.linear_velocity.truncate().length() < 1.0
+        && (state.cars.iter()).all(|car| matches!(third_of(car), Total::DefensiveTicks))
         && TEAMS.iter().all(|&team| state.team_size(team) > 0)
+}
+
+fn third_of(car: &Car) -> Total {
+    match forward_of(car.team, car.physics.position.y) {
+        y if y < -BACK_WALL_Y / 3.0 => Total::DefensiveTicks,
+        y if y > BACK_WALL_Y / 3.0 => Total::AttackingTicks,
+        _ => Total::MiddleTicks,
+    }
 }
 
 /// The car that passed nearest to a pad. Of several within its reach, one whose tank has filled goes first.

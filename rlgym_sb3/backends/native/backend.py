@@ -115,8 +115,8 @@ class NativeBackend(DrivableBackend):
             group.take_arguments(task)
         self._core.set_task(_task_json(self.task, self._observation_sizes))
 
-    def game_counts(self) -> Array:
-        return np.array(self._core.game_counts())
+    def play_totals(self, matches: Sequence[int]) -> Array:
+        return self._core.play_totals(matches).reshape(len(matches), 2, -1)
 
     def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
         return [function(self._matches[number]) for number in matches]

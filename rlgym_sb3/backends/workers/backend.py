@@ -120,8 +120,8 @@ class WorkerBackend(DrivableBackend):
     def set_weights(self, mix: Mix, weights: Mapping[str, float]) -> None:
         self._ask_all(methodcaller("set_weights", mix, weights))
 
-    def game_counts(self) -> Array:
-        return np.concatenate(self._ask_all(MatchGroup.game_counts))
+    def play_totals(self, matches: Sequence[int]) -> Array:
+        return np.concatenate(self._ask_about(matches, "play_totals")).reshape(len(matches), 2, -1)
 
     def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
         results = dict(chain.from_iterable(self._ask_about(matches, "call", function)))

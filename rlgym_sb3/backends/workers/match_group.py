@@ -161,8 +161,8 @@ class MatchGroup:
     def metric_names(self) -> list[str]:
         return list(self._columns.by_name)
 
-    def game_counts(self) -> list[tuple[int, int, int, int]]:
-        return [match.counter.counts() for match in self._matches.values()]
+    def play_totals(self, numbers: Sequence[int]) -> Array:
+        return np.stack([self._matches[number].counter.totals() for number in numbers])
 
     def call(self, numbers: Sequence[int], function: Callable[[Any], T]) -> list[tuple[int, T]]:
         def apply(match: RLGymMatch) -> tuple[int, T]:

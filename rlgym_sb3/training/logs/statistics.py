@@ -17,6 +17,7 @@ from rlgym_sb3.envs.reward_terms_callback import RewardTermsCallback
 from rlgym_sb3.envs.rlgym_vec_env import GameTotals, RLGymVecEnv
 from rlgym_sb3.game.batch_state import BatchState
 from rlgym_sb3.game.hooks import Hook, HookError
+from rlgym_sb3.game.play_statistics import TOTALS, figures_of
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.config.references import resolve
 from rlgym_sb3.training.logs.log_files import COLLECTED_KEY, OVERALL_KEY, REGULAR_KEY, is_stub
@@ -30,7 +31,7 @@ class PlayTotals(NamedTuple):
     """One env's, since its training began."""
 
     totals: Array
-    """As in `GameTotals`."""
+    """The fields of `GameTotals`, which are of all cars, and then the `TOTALS` of the learner's teams."""
     last_success: Array
     episode_ends: list[tuple[int, dict[str, Any] | None, bool | None]]
     """The step count, the `episode` and the `is_success` of each that has ended in the latest rollout."""
@@ -53,12 +54,10 @@ class StatisticsCallback(BaseCallback):
         """Since the last line that had figures."""
 
     def play(self) -> PlayTotals:
-        return PlayTotals(
-            np.subtract(self._game_totals(), self._totals_at_start), self._last_success, self._episode_ends
-        )
+        return PlayTotals(self._totals() - self._totals_at_start, self._last_success, self._episode_ends)
 
     def _on_training_start(self) -> None:
-        self._steps_before, self._totals_at_start = self.model.num_timesteps, self._game_totals()
+        self._steps_before, self._totals_at_start = self.model.num_timesteps, self._totals()
         self._totals_before = np.zeros(len(self._totals_at_start))
         self._last_success = np.full(self.training_env.num_envs, np.nan)
         self._log.before_each_line = self._record
@@ -83,9 +82,11 @@ class StatisticsCallback(BaseCallback):
             self._seconds_collecting += now - self._rollout_start
             self._rollout_start = now
 
-    def _game_totals(self) -> GameTotals:
+    def _totals(self) -> Array:
         env = self.training_env.unwrapped
-        return env.game_totals() if isinstance(env, RLGymVecEnv) else GameTotals(0, 0, 0)
+        if not isinstance(env, RLGymVecEnv):
+            return np.zeros(len(GameTotals._fields) + len(TOTALS))
+        return np.concatenate([env.game_totals(), env._play_totals()])
 
     def _record(self) -> None:
         if (steps := self.model.num_timesteps - self._steps_before) <= 0:
@@ -100,10 +101,12 @@ class StatisticsCallback(BaseCallback):
         record(COLLECTED_KEY, steps / self._seconds_collecting)
         if self._last_line_time is not None:  # The first rollout has had no update before it.
             record(OVERALL_KEY, steps / (now - self._last_line_time))
-        minutes, touches, goals = (totals - self._totals_before).tolist()
+        minutes, touches, goals, *of_learner = (totals - self._totals_before).tolist()
         if minutes:
-            record("game/touches_per_minute", touches / minutes)
-            record("game/goals_per_minute", goals / minutes)
+            of_all_cars = {"touches_per_minute": touches / minutes, "goals_per_minute": goals / minutes}
+            for key, figure in (figures_of(of_learner) | of_all_cars).items():
+                if figure is not None:
+                    record(f"game/{key}", figure)
         # Over each row's latest episode. Those since the last line would mislead, as timeouts come in waves.
         if not np.isnan(last_success).any():
             record("game/success_rate", float(last_success.mean()))

@@ -8,7 +8,6 @@ use pyo3::{exceptions::PyOSError, prelude::*};
 use super::{invalid, parse, starts};
 use crate::{
     batch::{Batch, Fault},
-    game::GameCounts,
     physics, record,
     rows::{Rows, Widths},
     state_check::check,
@@ -157,8 +156,10 @@ impl Matches {
         Ok(py.detach(|| self.0.settle(rows))?)
     }
 
-    fn game_counts(&self) -> Vec<GameCounts> {
-        self.0.matches().iter().map(|game| game.counts).collect()
+    /// Blue's totals and then orange's, for each of these matches.
+    fn play_totals<'py>(&self, py: Python<'py>, numbers: Vec<usize>) -> Bound<'py, PyArray1<f64>> {
+        let totals = |&number: &usize| self.0.matches()[number].counter.totals;
+        PyArray1::from_iter(py, numbers.iter().flat_map(totals).flatten())
     }
 
     /// The index of the start that opened each of these matches' episodes.

@@ -110,7 +110,7 @@ impl Turn {
         };
         overhear(py, &parts.taps, &parts.agents, terms)?;
         let state = parts.env.bind(py).getattr(intern!(py, "state"))?;
-        parts.counter.try_borrow_mut(py)?.count_step(&state)?;
+        parts.counter.try_borrow_mut(py)?.count_step(&state);
         if parts.has_metrics {
             game.call_method0(intern!(py, "write_metrics"))?;
         }
