@@ -17,6 +17,7 @@ nav:
   - Reference:
       - reference/settings.md
       - reference/observations.md
+      - reference/statistics.md
       - reference/files.md
       - reference/api.md
   - About:

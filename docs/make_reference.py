@@ -1,6 +1,7 @@
-"""Writes docs/reference/settings.md from the declarations in the code: python -m docs.make_reference"""
+"""Writes docs/reference/settings.md and the table of statistics.md from the code: python -m docs.make_reference"""
 
 import inspect
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -10,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from rlgym_sb3.game.batch_state import BatchState, GameConfigs, Mirrored
 from rlgym_sb3.game.bodies import Bodies, Cars
+from rlgym_sb3.game.play_statistics import STATISTICS
 from rlgym_sb3.tasks import actions, ends, observations, rewards, starts
 from rlgym_sb3.tasks.part import Hooked, Part
 from rlgym_sb3.tasks.rules import Mutators
@@ -22,6 +24,7 @@ from rlgym_sb3.training.config.schedules import Schedule, ScheduleField
 from rlgym_sb3.training.config.settings import Normalize, RunSettings, Stage, Until
 
 FILE = Path(__file__).parent / "reference" / "settings.md"
+STATISTICS_FILE = FILE.with_name("statistics.md")
 NO_REAL_LIMIT = 1e6
 """A bound of this size only keeps the arithmetic finite, and would clutter every row."""
 FAMILIES: tuple[type[Part], ...] = (rewards.Reward, observations.Observation, actions.Action, starts.Start, ends.End)
@@ -36,6 +39,12 @@ VIEWS = {
 
 def page() -> str:
     return "\n\n".join(_blocks()) + "\n"
+
+
+def statistics_page() -> str:
+    """The page as it is, with its table brought up to date."""
+    table = _table(("Key", "Meaning"), ((f"`{key}`", statistic.meaning) for key, statistic in STATISTICS.items()))
+    return re.sub(r"(?m)(^\|.*\n)+", lambda _: table + "\n", STATISTICS_FILE.read_text(encoding="utf-8"), count=1)
 
 
 def _blocks() -> Iterator[str]:
@@ -164,3 +173,4 @@ def _meaning(field: FieldInfo) -> str:
 
 if __name__ == "__main__":
     FILE.write_text(page(), encoding="utf-8")
+    STATISTICS_FILE.write_text(statistics_page(), encoding="utf-8")

@@ -40,7 +40,7 @@ class GameTotals(NamedTuple):
     minutes: float
     """The game time that has been played."""
     touches: int
-    """The ball touches of all cars. Contact over several steps in a row counts once."""
+    """The ball touches of all cars. Unbroken contact counts once."""
     goals: int
     """The goals of both teams."""
 

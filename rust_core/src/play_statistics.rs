@@ -312,3 +312,45 @@ fn taker_of(pad: usize, previous: &GameState, state: &GameState) -> Option<usize
         .min_by(|(_, a), (_, b)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)))
         .map(|(index, _)| index)
 }
+
+#[cfg(test)]
+mod tests {
+    use glam::Vec3A;
+
+    use super::*;
+
+    /// Plays steps of these lengths in turn. In those for which `touches` holds, blue touches a ball that
+    /// flies at orange's goal.
+    fn blues_totals(lengths: &[u64], touches: impl Fn(u64) -> bool) -> [f64; TOTALS] {
+        let mut state = GameState::with_teams(1, 1);
+        state.ball.position = Vec3A::new(0.0, 2000.0, 300.0);
+        state.ball.linear_velocity = Vec3A::Y * 3000.0;
+        let mut counter = PlayCounter::default();
+        counter.jump_to(&state);
+        for ticks in lengths.iter().cycle() {
+            let previous = state.clone();
+            state.tick_count += ticks;
+            let is_touching = (previous.tick_count..state.tick_count).any(&touches);
+            state.cars[0].ball_touches = is_touching.into();
+            counter.count(&previous, &state);
+            if state.tick_count >= 100 {
+                break;
+            }
+        }
+        counter.totals[0]
+    }
+
+    #[test]
+    fn steps_of_any_mix_of_lengths_count_the_same_events() {
+        for lengths in (0..512).map(|mix| [mix % 8 + 1, mix / 8 % 8 + 1, mix / 64 + 1]) {
+            let count = |total: Total, touches: fn(u64) -> bool| {
+                blues_totals(&lengths, touches)[total as usize].to_string()
+            };
+            assert_eq!(count(Total::Shots, |tick| tick == 0), "1", "{lengths:?}");
+            let rolling = |tick| tick < 50 && tick % 5 == 0;
+            assert_eq!(count(Total::Touches, rolling), "1", "{lengths:?}");
+            let twice = |tick| tick == 0 || tick == 24;
+            assert_eq!(count(Total::Touches, twice), "2", "{lengths:?}");
+        }
+    }
+}

@@ -27,6 +27,7 @@ WHOLE = (
     f"n_timesteps: 768, metrics: '{USERS}:rank_number', snapshot_freq: 128, pool_size: 2, {STAGES}, "
     "eval_freq: 512, eval_episodes: 1, eval_opponents: idle"
 )
+FIXED_BOOST = "{boost_consumption: 0, boost_pads: false}"
 MASTER = "logs/whole/ppo/task_1"
 
 
@@ -45,6 +46,7 @@ COMMANDS = {
     "no_run": Command(flags=("--resume", "nowhere")),
     "uneven": Command("n_envs: 1", ("--env", f"{USERS}:build_uneven")),
     "masked": Command("n_timesteps: 256", ("--algo", "ppo_mask")),
+    "boost": Command(f"n_timesteps: 256, env_kwargs: {{starts: '{USERS}:boost_by_rank', mutators: {FIXED_BOOST}}}"),
     "factory": Command("n_timesteps: 128, n_envs: 5", ("--env", f"{USERS}:build_mixed")),
     "gymnasium": Command("n_timesteps: 256, use_sde: true", ("--env", "Pendulum-v1")),
     "early_stop": Command("n_timesteps: 256, n_epochs: 50, learning_rate: 0.01, target_kl: 0.02"),
@@ -141,6 +143,11 @@ def check_logs_cover_every_rank(folder):
         episodes.r[episodes.steps <= 256].mean(), abs=1e-5
     )
     assert len(runs.column(run, "eval/rating")) == 2
+
+
+def check_the_figures_of_play_are_those_of_all_ranks(folder):
+    outcome(folder, "boost")
+    assert runs.column(run_of(folder, "boost"), "game/boost_held") == [40, 40]
 
 
 def check_other_algorithms_envs_and_beginnings(folder):

@@ -13,6 +13,10 @@ def rank_number(state):
     return {"rank": np.full(len(state.matches), int(os.environ["RANK"]))}
 
 
+def boost_by_rank(state):
+    state.cars.boost_amount = 80 * int(os.environ["RANK"])
+
+
 def near_ball(state):
     return np.exp(-np.linalg.norm(state.ball.position[:, None] - state.cars.position, axis=-1) / 1000)
 
