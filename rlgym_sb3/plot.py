@@ -31,8 +31,8 @@ def plot(
     :param runs: Runs, or folders of runs. By default it is `logs`.
     :param output: The picture's file, whose name ends in `.png` or `.svg`.
     :param x_axis: What the curves are drawn against.
-    :param y_axis: The charts: `reward`, `success`, `length`, `rating`, `play`, `terms`, `speed`, or keys of the log,
-        such as `train/*`.
+    :param y_axis: The charts: `reward`, `success`, `length`, `rating`, `opponents`, `learning`, `play`, `eval_play`,
+        `terms`, `metrics`, `speed`, a learning figure such as `entropy`, or keys of the log such as `train/*`.
     :param algo: Only the runs of this algorithm are drawn.
     :param env: Only the runs on this env are drawn.
     :param labels: A label for each run or folder. Those with the same label form a band.

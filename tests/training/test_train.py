@@ -110,7 +110,7 @@ def test_a_file_with_another_game_trains(users_file, small, capsys):
     main(["train", "--env", f"{users_file}:build", "-n", "64", "-f", str(users_file.parent), "-conf", str(small)])
     output = capsys.readouterr().out
     assert str(users_file.parent / "ppo" / "my_env-build_1" / "my_env-build.zip") in output
-    assert "a game-minute" not in output
+    assert "touches a minute" not in output
 
 
 def test_a_fault_in_the_env_saves_first(users_file, tmp_path, small, capsys):

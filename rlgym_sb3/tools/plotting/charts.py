@@ -1,28 +1,69 @@
 """Chooses the charts of a plot, and turns the points of one or several seeds into a line and a band for each."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
 
 from rlgym_sb3.common.errors import UsageError, unknown_name
+from rlgym_sb3.game.play_statistics import STATISTICS
 from rlgym_sb3.game.records import Array
+from rlgym_sb3.tools.plotting.marks import SHARES_PATTERN, Event, Mark, events_in, marks_of
 from rlgym_sb3.tools.plotting.runs import ProgressLog, Run
+from rlgym_sb3.training.logs.watched_figures import (
+    LEARNING,
+    MAIN_STATISTICS,
+    TERM_PREFIX,
+    TERM_SIZE_PREFIX,
+    gained_and_lost,
+    learning_figures,
+    statistic_label,
+)
 
-# The titles and patterns of each name that -y takes. The first three names are rl-zoo's.
+
+class Subject(NamedTuple):
+    """What a chart is of."""
+
+    title: str
+    pattern: str
+    """A key of the log, a pattern of keys, or a name of `LEARNING`."""
+    is_share: bool = False
+
+
+def _statistics(names: Iterable[str], group: str = "game", suffix: str = "") -> list[Subject]:
+    return [
+        Subject(statistic_label(group, name) + suffix, f"{group}/{name}", STATISTICS[name].form.endswith("%"))
+        for name in names
+    ]
+
+
+_TERMS = Subject("reward terms", f"{TERM_PREFIX}*")
+# What -y takes. The first three names are rl-zoo's.
 TOPICS = {
-    "reward": {"episode reward": "rollout/ep_rew_mean", "evaluated reward": "eval/mean_reward"},
-    "success": {"success in training": "game/success_rate", "evaluated success": "eval/success_rate"},
-    "length": {"episode length": "rollout/ep_len_mean"},
-    "rating": {"rating": "eval/rating", "score": "eval/vs_*"},
-    "play": {"touches a game-minute": "game/touches_per_minute", "goals a game-minute": "game/goals_per_minute"},
-    "terms": {"reward terms": "reward/*"},
-    "speed": {"steps a second": "time/*_steps_per_second"},
+    "reward": [Subject("episode reward", "rollout/ep_rew_mean"), Subject("evaluated reward", "eval/mean_reward")],
+    "success": [
+        Subject("success in training", "game/success_rate", is_share=True),
+        Subject("evaluated success", "eval/success_rate", is_share=True),
+    ],
+    "length": [Subject("episode length", "rollout/ep_len_mean")],
+    "rating": [Subject("rating", "eval/rating"), Subject("score", "eval/vs_*")],
+    "opponents": [Subject("score in training", "opponents/*")],
+    "learning": [Subject(figure.label, name) for name, figure in LEARNING.items()],
+    **{name: [Subject(figure.label, name)] for name, figure in LEARNING.items()},
+    "play": _statistics(STATISTICS),
+    "eval_play": _statistics(STATISTICS, "eval_game", ", evaluated"),
+    "terms": [_TERMS],
+    "metrics": [Subject("metrics", "metrics/*")],
+    "speed": [Subject("steps a second", "time/*_steps_per_second")],
 }
-USUAL_TOPICS = ("reward", "success", "rating", "play", "terms", "speed")
-_MOST_CHARTS = 48
+_USUAL = [
+    *(subject for topic in ("reward", "success", "rating", "speed", "learning") for subject in TOPICS[topic]),
+    *_statistics(MAIN_STATISTICS),
+    _TERMS,
+]
+_MOST_CHARTS = 64
 
 
 class Curve(NamedTuple):
@@ -70,66 +111,118 @@ class Chart(NamedTuple):
     title: str
     curves: dict[str, Curve]
     """By group, or by key where there is one group."""
+    losses: dict[str, Curve]
+    """The negative part of each reward term that also has a positive one, which is in `curves`."""
+    is_share: bool
 
 
 class ChartData(NamedTuple):
     charts: list[Chart]
     seeds: dict[str, int]
     """How many runs of each group have been drawn."""
+    marks: list[Mark]
+
+
+class _Lines(NamedTuple):
+    """What is drawn of one run."""
+
+    x: Array
+    columns: dict[str, Array]
+    events: list[Event]
 
 
 def read_charts(
     groups: Mapping[str, Sequence[Run]], topics: Sequence[str], is_by_time: bool, most_steps: float, n_points: int
 ) -> ChartData:
     """:param topics: Names of `TOPICS`, or keys of the log, or patterns of them."""
-    by_topic = {topic: TOPICS.get(topic, {topic: topic}) for topic in topics or USUAL_TOPICS}
-    patterns = {title: pattern for titled in by_topic.values() for title, pattern in titled.items()}
+    by_topic = {topic: TOPICS.get(topic, [Subject(topic, topic)]) for topic in topics}
+    subjects = list(dict.fromkeys(subject for chosen in by_topic.values() for subject in chosen)) or _USUAL
+    patterns = [SHARES_PATTERN, *(pattern for subject in subjects for pattern in _read_for(subject))]
     logs = {
-        label: [ProgressLog.read(run.path, lambda key: _matches(key, *patterns.values())) for run in runs]
+        label: [ProgressLog.read(run.path, lambda key: _matches(key, *patterns)) for run in runs]
         for label, runs in groups.items()
     }
     if not any(len(log.steps) for group in logs.values() for log in group):
         first, *others = (run.path for runs in groups.values() for run in runs)
         raise UsageError(f"{first} has logged nothing yet" + (", nor have the others" if others else ""))
-    lines: dict[str, list[tuple[Array, dict[str, Array]]]] = {}
+    lines: dict[str, list[_Lines]] = {}
     for label, runs in groups.items():
         for run, log in zip(runs, logs[label], strict=True):
-            first_step = run.record.first_step if run.record else 0
-            x = log.seconds(first_step) if is_by_time else log.steps
-            if x is None or not len(x):
-                lack = "no speed to tell the time by" if len(log.steps) else "nothing yet"
-                warnings.warn(f"{run.path} has logged {lack}, and is left out.", stacklevel=1)
-                continue
-            kept = log.steps <= most_steps
-            columns = {key: column[kept] for key, column in log.without_stubs(first_step).items()}
-            lines.setdefault(label, []).append((x[kept], columns))
+            if (run_lines := _lines_of(run, log, is_by_time, most_steps)) is not None:
+                lines.setdefault(label, []).append(run_lines)
     keys = list(dict.fromkeys(key for group in logs.values() for log in group for key in log.keys))
-    for topic in topics:
-        if not any(_matches(key, *by_topic[topic].values()) for key in keys):
+    learned = {name for group in logs.values() for log in group for name in learning_figures(log.columns)}
+
+    def keys_of(subject: Subject) -> list[str]:
+        if subject.pattern in learned:
+            return [subject.pattern]
+        return [key for key in keys if _matches(key, subject.pattern)]
+
+    for topic, chosen in by_topic.items():
+        if not any(map(keys_of, chosen)):
             unknown = unknown_name("key", topic, [*keys, *TOPICS])
             raise UsageError(f"these runs have logged no {topic}" if topic in TOPICS else unknown)
-
-    def curves(key: str) -> dict[str, Curve]:
-        found = {
-            label: curve_of([(x, columns[key]) for x, columns in seeds if key in columns], n_points)
-            for label, seeds in lines.items()
-        }
-        return {label: curve for label, curve in found.items() if curve}
-
-    charts = []
-    for title, pattern in patterns.items():
-        by_key = {_name(key, pattern): curves(key) for key in keys if _matches(key, pattern)}
-        if len(lines) == 1:
-            charts.append(
-                Chart(title, {name: curve for name, by_group in by_key.items() for curve in by_group.values()})
-            )
-        else:
-            charts += [Chart(f"{title}: {name}" if name else title, by_group) for name, by_group in by_key.items()]
+    charts = [chart for subject in subjects for chart in _charts_of(subject, keys_of(subject), lines, n_points)]
     if not (charts := [chart for chart in charts if chart.curves]):
         raise UsageError("these runs have no numbers to draw yet, within the steps and keys that were asked for")
     if len(charts) > _MOST_CHARTS:
         raise UsageError(f"that makes {len(charts)} charts, and a plot holds {_MOST_CHARTS}: choose some with -y")
-    return ChartData(charts, {label: len(seeds) for label, seeds in lines.items()})
+    x = np.concatenate([curve.x for chart in charts for curve in chart.curves.values()])
+    events = {label: [event for seed in seeds for event in seed.events] for label, seeds in lines.items()}
+    return ChartData(charts, {label: len(seeds) for label, seeds in lines.items()}, marks_of(events, float(np.ptp(x))))
+
+
+def _read_for(subject: Subject) -> list[str]:
+    """The patterns of the columns that its chart is made from."""
+    if subject.pattern in LEARNING:  # What one of those keys means depends on which others there are.
+        return [subject.pattern, *(key for figure in LEARNING.values() for key in figure.keys)]
+    return [subject.pattern, *[f"{TERM_SIZE_PREFIX}*"] * (subject == _TERMS)]
+
+
+def _lines_of(run: Run, log: ProgressLog, is_by_time: bool, most_steps: float) -> _Lines | None:
+    first_step = run.record.first_step if run.record else 0
+    x = log.seconds(first_step) if is_by_time else log.steps
+    if x is None or not len(x):
+        lack = "no speed to tell the time by" if len(log.steps) else "nothing yet"
+        warnings.warn(f"{run.path} has logged {lack}, and is left out.", stacklevel=1)
+        return None
+    kept = log.steps <= most_steps
+    columns = {key: column[kept] for key, column in log.without_stubs(first_step).items()}
+    events = [each._replace(x=float(np.interp(each.x, log.steps, x))) for each in events_in(log) if each.x < most_steps]
+    return _Lines(x[kept], columns | learning_figures(columns), events)
+
+
+def _charts_of(
+    subject: Subject, keys: Sequence[str], lines: Mapping[str, Sequence[_Lines]], n_points: int
+) -> list[Chart]:
+    """One group has all the keys in one chart. Several have a chart for each key."""
+    charts: dict[str, Chart] = {}
+    for key in keys:
+        name = _name(key, subject.pattern)
+        title = f"{subject.title}: {name}" if name and len(lines) > 1 else subject.title
+        chart = charts.setdefault(title, Chart(title, {}, {}, subject.is_share))
+        for label, seeds in lines.items():
+            having = [seed for seed in seeds if key in seed.columns]
+            if subject == _TERMS:
+                curves = _gained_and_lost(name, having, n_points)
+            else:
+                curves = [curve_of([(seed.x, seed.columns[key]) for seed in having], n_points)]
+            for place, curve in zip((chart.curves, chart.losses), curves, strict=False):
+                if curve is not None:
+                    place[label if len(lines) > 1 else name] = curve
+    return list(charts.values())
+
+
+def _gained_and_lost(term: str, seeds: Sequence[_Lines], n_points: int) -> list[Curve | None]:
+    """Without a part that is always 0, unless both are."""
+    gains, losses = [], []
+    for x, columns, _ in seeds:
+        mean = columns[TERM_PREFIX + term]
+        gained, lost = gained_and_lost(mean, columns.get(TERM_SIZE_PREFIX + term, mean))
+        gains.append((x, gained))
+        losses.append((x, lost))
+    parts = [curve_of(gains, n_points), curve_of(losses, n_points)]
+    return [part for part in parts if part is not None and part.mean.any()] or parts[:1]
 
 
 def _matches(key: str, *patterns: str) -> bool:

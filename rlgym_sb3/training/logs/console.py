@@ -4,105 +4,144 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
+from numbers import Real
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.table import Column
 from stable_baselines3.common.logger import KVWriter
 
 from rlgym_sb3.algorithms.distillation import distill
-from rlgym_sb3.training.logs.log_files import COLLECTED_KEY, OVERALL_KEY
+from rlgym_sb3.common.printable import printable
+from rlgym_sb3.training.logs.console_table import Section, evaluation_sections, table, training_sections
+from rlgym_sb3.training.logs.log_files import COLLECTED_KEY
 
-_SECONDS_BETWEEN_LINES = 10.0
-_FIGURES = {
-    COLLECTED_KEY: " | steps/s: {:,.0f} collected",
-    OVERALL_KEY: ", {:,.0f} overall",
-    "rollout/ep_rew_mean": " | episode reward: {:,.2f}",
-    "game/touches_per_minute": " | a game-minute: {:.1f} touches",
-    "game/goals_per_minute": ", {:.2f} goals",
-    "game/success_rate": " | success: {:.0%}",
-}
-# In self-play, the plain mean of a goal or of any zero-sum term is always 0.
-_GROUPS_IN_FULL = {"metrics": "metrics", "opponents": "score against", "reward_size": "reward sizes"}
+_SECONDS_BETWEEN_TABLES = 10.0
+# Without a terminal, the output is likely to be a file that grows for weeks.
+_MOST_SECONDS_BETWEEN_TABLES = 300.0
+_SHARE_OF_THE_TIME_BETWEEN_TABLES = 0.1
+_SECONDS_WITH_EVERY_EVALUATION = 3600.0
 
 
 class TrainingConsole(KVWriter):
-    """Lines of figures every few seconds, above a progress bar that moves wherever there is a terminal."""
+    """Tables of the latest figures, above a progress bar that moves wherever there is a terminal."""
 
     def __init__(self, is_quiet: bool = False) -> None:
         # Paths and names are the user's text, not rich's markup.
         self._console = Console(markup=False, emoji=False, highlight=False, quiet=is_quiet)
         self._progress: Progress | None = None
-        self._last_line_time = -math.inf
-        self._unshown: tuple[int, dict[str, Any]] | None = None
+        self._steps, self._end = 0, math.inf
+        self._status = ""
+        self._started_at = time.monotonic()
+        self._table_at = self._evaluation_at = self._distillation_at = -math.inf
+        self._shown: dict[str, float] = {}
+        self._unshown: dict[str, float] = {}
+        """Gathered over lines, as an update's losses go into whichever line comes next."""
+        self._unshown_evaluation: tuple[int, list[Section]] | None = None
 
     def open_bar(self, steps: int, end: float) -> None:
-        counts = TextColumn(
-            "{task.completed:,} steps" if end == math.inf else "{task.completed:,} of {task.total:,} steps"
-        )
-        columns = (BarColumn(), TaskProgressColumn(), counts, TimeElapsedColumn(), TimeRemainingColumn())
-        status = TextColumn("{task.description}", markup=False)
+        self._steps, self._end = steps, end
+        # Where room is short, rich would end a column with an ellipsis, which some code pages lack.
+        text, share, elapsed, left = (Column(no_wrap=True, overflow="crop") for _ in range(4))
         self._progress = Progress(
-            *columns, status, console=self._console, refresh_per_second=2, speed_estimate_period=300
+            BarColumn(),
+            TaskProgressColumn(table_column=share),
+            TextColumn("{task.description}", markup=False, table_column=text),
+            TimeElapsedColumn(elapsed),
+            TimeRemainingColumn(table_column=left),
+            console=self._console,
+            refresh_per_second=2,
+            speed_estimate_period=300,
         )
-        self._bar = self._progress.add_task("", total=None if end == math.inf else end, completed=steps)
+        self._bar = self._progress.add_task(self._count(), total=None if end == math.inf else end, completed=steps)
         self._progress.start()
 
     def say(self, text: str) -> None:
-        self._console.print(text, soft_wrap=True)
+        lines = (printable(line, self._console.encoding) for line in text.split("\n"))
+        self._console.print("\n".join(lines), soft_wrap=True)
 
     @contextmanager
     def status(self, text: str) -> Iterator[None]:
-        """Says what goes on while the steps stand still: beside the bar on a terminal, and as a line elsewhere."""
-        progress = self._progress
-        if progress is None or not self._console.is_interactive:
+        """Says that an evaluation is running: beside the bar on a terminal, and as a line elsewhere."""
+        if (self._progress is None or not self._console.is_interactive) and self._is_evaluation_due():
             self.say(text)
-            yield
-            return
-        progress.update(self._bar, description=text, refresh=True)
+        self._status = printable(text, self._console.encoding)
         try:
+            self._update_bar(at_once=True)
             yield
         finally:
-            progress.update(self._bar, description="", refresh=True)
+            self._status = ""
+            self._update_bar(at_once=True)
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
-        if self._progress is not None:
-            self._progress.update(self._bar, completed=step)
-        if COLLECTED_KEY in key_values:
-            self._unshown = (step, dict(key_values))
-            if time.monotonic() - self._last_line_time >= _SECONDS_BETWEEN_LINES:
-                self._show_figures()
-        if evaluation := _listed("eval", key_values):
-            self.say(f"{step:>11,} steps | evaluation: {evaluation}")
+        self._steps = max(self._steps, step)
+        self._update_bar()
+        figures = {key: float(value) for key, value in key_values.items() if isinstance(value, Real)}
+        self._unshown |= figures
+        evaluation = evaluation_sections(figures)
+        # The last table waits for the last update's losses, and comes before the last evaluation.
+        if step >= self._end:
+            if evaluation:
+                self._show_table(is_last=True)
+        elif COLLECTED_KEY in figures and self._is_due(self._table_at):
+            self._show_table()
+        if evaluation:
+            self._unshown_evaluation = step, evaluation
+            if self._is_evaluation_due():
+                self._show_evaluation()
 
     def report_distillation(self, progress: distill.DistillationProgress, total: int) -> None:
-        if progress.steps >= total or time.monotonic() - self._last_line_time >= _SECONDS_BETWEEN_LINES:
+        if progress.steps >= total or self._is_due(self._distillation_at):
             figures = f"agreement: {progress.agreement:.0%} | loss: {progress.loss:.3g}"
             figures += f" | explained variance: {progress.explained_variance:.2f}"
             self.say(f"Distilling: {progress.steps:,} of {total:,} steps | {figures}")
-            self._last_line_time = time.monotonic()
+            self._distillation_at = time.monotonic()
 
     def close(self) -> None:
-        self._show_figures()
+        self._show_table(is_last=True)
+        self._show_evaluation()
         progress, self._progress = self._progress, None
         if progress is not None:
             progress.stop()
 
-    def _show_figures(self) -> None:
-        if self._unshown is None:
-            return
-        (steps, figures), self._unshown = self._unshown, None
+    def _count(self) -> str:
+        return f"{self._steps:,} steps" if self._end == math.inf else f"{self._steps:,} of {self._end:,} steps"
+
+    def _update_bar(self, at_once: bool = False) -> None:
+        if self._progress is not None:
+            # The status takes the place of the count, since 80 columns have no room for both.
+            text = self._status or self._count()
+            self._progress.update(self._bar, completed=self._steps, description=text, refresh=at_once)
+
+    def _is_due(self, last_shown_at: float) -> bool:
+        now = time.monotonic()
+        share = 0 if self._console.is_terminal else _SHARE_OF_THE_TIME_BETWEEN_TABLES
+        gap = min(max(share * (now - self._started_at), _SECONDS_BETWEEN_TABLES), _MOST_SECONDS_BETWEEN_TABLES)
+        return now - last_shown_at >= gap
+
+    def _is_evaluation_due(self) -> bool:
+        is_early = time.monotonic() - self._started_at < _SECONDS_WITH_EVERY_EVALUATION
+        return self._console.is_terminal or is_early or self._is_due(self._evaluation_at)
+
+    def _show_table(self, is_last: bool = False) -> None:
+        """:param is_last: Whether what is new may be only an update's losses, which the table before then completes."""
+        if training_sections(self._unshown):
+            is_whole = not is_last or COLLECTED_KEY in self._unshown
+            self._shown, self._unshown = self._unshown if is_whole else self._shown | self._unshown, {}
+            self._print(self._count(), training_sections(self._shown))
+            self._table_at = time.monotonic()
+
+    def _show_evaluation(self) -> None:
+        if self._unshown_evaluation is not None:
+            (steps, sections), self._unshown_evaluation = self._unshown_evaluation, None
+            self._print(f"Evaluation at {steps:,} steps", sections)
+            self._evaluation_at = time.monotonic()
+
+    def _print(self, title: str, sections: list[Section]) -> None:
         self.say(
-            f"{steps:>11,} steps"
-            + "".join(form.format(figures[key]) for key, form in _FIGURES.items() if key in figures)
+            table(
+                f"{title} == {datetime.now():%Y-%m-%d %H:%M:%S}", sections, self._console.width, self._console.encoding
+            )
         )
-        for group, title in _GROUPS_IN_FULL.items():
-            if listed := _listed(group, figures):
-                self.say(f"{'':>17} | {title}: {listed}")
-        self._last_line_time = time.monotonic()
-
-
-def _listed(group: str, figures: dict[str, Any]) -> str:
-    members = {key.removeprefix(f"{group}/"): value for key, value in figures.items() if key.startswith(f"{group}/")}
-    numbers = {name: value for name, value in members.items() if isinstance(value, int | float)}
-    return ", ".join(f"{name} {value:{',.0f' if abs(value) >= 100 else '.3g'}}" for name, value in numbers.items())

@@ -1,19 +1,23 @@
 import shutil
+from itertools import combinations
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from PIL import Image
+from stable_baselines3.common.callbacks import BaseCallback
 
 from rlgym_sb3.__main__ import main
+from rlgym_sb3.game.play_statistics import STATISTICS
 from rlgym_sb3.plot import plot
 from rlgym_sb3.tools.plotting import figure
 from rlgym_sb3.tools.plotting.charts import curve_of
 from rlgym_sb3.tools.plotting.runs import _label
 from rlgym_sb3.train import train
-from tests.training.runs import column, start
+from tests.training.runs import OFF_POLICY, SMALL, column, start
 
 HEADER = "time/total_timesteps,rollout/ep_rew_mean,time/collected_steps_per_second,time/overall_steps_per_second\n"
 
@@ -30,17 +34,23 @@ def logs(tmp_path_factory, short_probe, brief_duels):
 
 
 @pytest.fixture
-def drawn(monkeypatch, tmp_path):
-    """The curves that a plot is given, by chart and by label."""
+def data_of(monkeypatch):
+    """What a plot is given to draw."""
 
     def read(*runs, **arguments):
         readings = []
         with monkeypatch.context() as patch:
             patch.setattr(figure, "draw", lambda reading, *_: readings.append(reading))
             plot(*runs, **arguments)
-        return {chart.title: chart.curves for chart in readings[0].charts}
+        return readings[0]
 
     return read
+
+
+@pytest.fixture
+def drawn(data_of):
+    """The curves, by chart and by label."""
+    return lambda *runs, **arguments: {chart.title: chart.curves for chart in data_of(*runs, **arguments).charts}
 
 
 def log_in(folder, text):
@@ -51,11 +61,100 @@ def log_in(folder, text):
 
 def test_one_run_has_its_rewards_rating_terms_and_speed_as_logged(logs, drawn):
     charts = drawn(run := logs / "ppo/Soccar1v1-v0_1")
-    assert {"episode reward", "rating", "score", "touches a game-minute"} < charts.keys()
+    assert {"episode reward", "rating", "score", "all touches a minute"} < charts.keys()
     assert list(charts["steps a second"]) == ["collected", "overall"]
     assert charts["reward terms"]["face_ball"].x.tolist() == [64, 128, 192, 256]
-    assert charts["reward terms"]["face_ball"].mean.tolist() == column(run, "reward/face_ball")
+    assert charts["reward terms"]["boost_kept"].mean.any()
+    assert charts["entropy"][""].mean[0] == pytest.approx(np.log(90), abs=0.01)
+    for title, key in {"value loss": "value_loss", "explained variance": "explained_variance"}.items():
+        assert charts[title][""].mean[0] == pytest.approx(np.mean(column(run, f"train/{key}")[:2]))
+    assert charts.keys() & {"KL divergence", "clip fraction", "Q loss"} == {"KL divergence", "clip fraction"}
     assert charts["rating"][""].mean.tolist() == column(run, "eval/rating")
+
+
+def test_a_penalty_is_below_zero_and_a_zero_sum_term_on_both_sides(tmp_path, data_of):
+    keys = ",".join(f"reward/{term},reward_size/{term}" for term in ("bonus", "penalty", "goal", "unpaid"))
+    [chart] = data_of(log_in(tmp_path, f"time/total_timesteps,{keys}\n100,2,2,-3,3,0,8,0,0\n")).charts
+    assert {term: curve.mean[0] for term, curve in chart.curves.items()} == {
+        "bonus": 2,
+        "penalty": -3,
+        "goal": 4,
+        "unpaid": 0,
+    }
+    assert {term: curve.mean[0] for term, curve in chart.losses.items()} == {"goal": -4}
+
+
+def test_play_and_the_losses_of_each_algorithm_have_names(tmp_path, drawn):
+    keys = ",".join(f"{group}/{name}" for group in ("game", "eval_game") for name in STATISTICS)
+    run = log_in(tmp_path / "dqn", f"time/total_timesteps,train/loss,{keys}\n100,7{',1' * 2 * len(STATISTICS)}\n")
+    assert {"shots a minute", "boost held", "Q loss"} < drawn(run).keys()
+    assert [len(drawn(run, y_axis=topic)) for topic in ("play", "eval_play")] == [len(STATISTICS)] * 2
+    log_in(tmp_path / "ppo", "time/total_timesteps,train/loss,train/value_loss\n100,1,2\n")
+    assert [curve.mean[0] for curve in drawn(tmp_path, y_axis="q_loss")["Q loss"].values()] == [7]
+
+
+class StopAt128(BaseCallback):
+    def _on_step(self):
+        return self.num_timesteps != 128
+
+
+@pytest.mark.parametrize(("algo", "base"), [("ppo", SMALL), ("dqn", OFF_POLICY)], ids=["ppo", "dqn"])
+def test_resumes_edits_and_stages_are_marked_and_a_rebuild_is_not(tmp_path, data_of, algo, base):
+    settings = (
+        f"n_timesteps: 384, eval_freq: 0, callback: '{__name__}:StopAt128', log_interval: 1, "
+        "env_kwargs: {ends: {timeout: 0.5}}, opponents: {idle: {300: 0, 301: 0.5}}, "
+        "stages: [{until: {steps: 256}}, {name: $late$, gamma: 0.9}]"
+    )
+    run = start(tmp_path, settings, base=base, algo=algo, verbose=0)
+    train(resume=run, verbose=0)
+    end = column(run, "time/total_timesteps")[-1]
+    train(resume=run, n_timesteps=512, verbose=0)
+    assert len(list(run.glob("*.monitor.csv"))) == 4  # three starts and the rebuild
+    assert [mark[:3] for mark in data_of(run).marks] == [
+        (128, "resume", ""),
+        (256, "stage", "stage 2 of 2, $late$"),
+        (end, "edit", "n_timesteps: 384 -> 512"),
+    ]
+    assert [mark.kind for mark in data_of(run, max_timesteps=200).marks] == ["resume"]
+
+
+def test_a_mark_is_at_its_time_and_is_shared_by_the_runs_that_have_it(tmp_path, data_of):
+    for name, event in (("a", "Changed: x"), ("b", "")):
+        rows = f",100,1,50,\n,200,2,50,20\n{event},200\n,300,3,100,\nNow in stage 2,300\n,400,4,100,10\n"
+        log_in(tmp_path / name, f"run/event,{HEADER}{rows}")
+    marks = data_of(tmp_path / "a", tmp_path / "b", labels=["a", "b"], x_axis="time").marks
+    assert marks == [(7, "edit", "x", ("a",)), (7, "resume", "", ("b",)), (8, "stage", "stage 2", ("a", "b"))]
+
+
+@pytest.mark.parametrize(("n_runs", "size"), [(1, None), (1, (3, 2)), (3, (12, 1))])
+def test_no_legend_lies_on_a_chart_or_outside_the_picture(tmp_path, monkeypatch, n_runs, size):
+    terms = [f"reward/$\\{'W' * 5 * number}$" for number in range(1, 13 if n_runs == 1 else 3)]
+    rows = [
+        f"Changed: $\\odd{{ \x1b {'W' * steps}$,{steps},1,1,1{',-1' * len(terms)}\n" for steps in range(10, 200, 10)
+    ]
+    for number in range(n_runs):
+        log_in(tmp_path / f"{number}", f"run/event,{HEADER[:-1]},{','.join(terms)}\n{''.join(rows)}")
+    figures, save = [], Figure.savefig
+    monkeypatch.setattr(
+        Figure, "savefig", lambda self, *args, **kwargs: (figures.append(self), save(self, *args, **kwargs))
+    )
+    runs, labels = sorted(tmp_path.iterdir()), [f"{number} {'W' * 250}" for number in range(n_runs)]
+    file = plot(*runs, labels=labels, figsize=size, output=tmp_path / ("a.png" if n_runs == 1 else "a.svg"))
+
+    [picture] = figures
+    with figure.chart_style():
+        picture.canvas.draw()
+        legends = [*picture.legends, *(axes.get_legend() for axes in picture.axes if axes.get_legend())]
+        boxes = [each.get_window_extent() for each in (*legends, *picture.axes, *(axes.title for axes in picture.axes))]
+    assert len(legends) == (3 if n_runs == 1 else 1)
+    assert not [pair for pair in combinations(boxes, 2) if pair[0].overlaps(pair[1])]
+    assert all(picture.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    if n_runs > 1:
+        assert r"resumed with $\odd{ \x1b" in file.read_text("utf-8")
+        assert ElementTree.parse(file).getroot().get("width") == "864pt"
+    elif size:
+        with Image.open(file) as image:
+            assert image.size == (330, 220)
 
 
 def test_seeds_form_a_band_and_other_settings_another_line(logs, drawn):
