@@ -49,7 +49,8 @@ def enjoy(
 ) -> dict[str, Any]:
     """Watch an agent or a bot play in a window, or record it.
 
-    :param agent: The blue player: a zoo name, run, checkpoint, agent, built-in bot, `file.py:bot` or, in Python, a bot.
+    :param agent: The blue player: a zoo name, run, checkpoint, agent, built-in or public bot, `file.py:bot` or, in
+        Python, a bot.
     :param opponent: The orange player. By default it is the agent again.
     :param algo: With `env` and no agent, this finds a run as rl-zoo does. By default it is `ppo`.
     :param env: A task, `file.py:factory` or a Gymnasium id. By default it is the agent's own.

@@ -45,6 +45,7 @@ def _algorithms() -> Rows:
 
 def _agents() -> Rows:
     from rlgym_sb3.agents.players.built_in import BUILT_IN_BOTS
+    from rlgym_sb3.agents.public_bots.pack import BOTS, has_weights
     from rlgym_sb3.tools.zoo.card import names_in, read_card
 
     yield "agent", "steps", "results"
@@ -53,6 +54,9 @@ def _agents() -> Rows:
         results = ", ".join(f"{result.measure} {result.value:.2f}" for result in card.evaluation.results)
         yield name, f"{card.training.steps:,}", results
     yield from ((name, "scripted", "") for name in BUILT_IN_BOTS)
+    for name, bot in BOTS.items():
+        lack = "" if has_weights(name) else ". To get it, run rlgym-sb3 download-bots"
+        yield name, "public bot", f"by {bot.authors}, under the licence {bot.licence.name}{lack}"
 
 
 _LISTS: dict[str, Callable[[], Rows]] = {

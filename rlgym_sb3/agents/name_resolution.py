@@ -16,7 +16,7 @@ from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.agents.players.bot import Bot
 from rlgym_sb3.agents.players.built_in import BUILT_IN_BOTS, BuiltInBot
 from rlgym_sb3.agents.players.python_bot import PythonBot
-from rlgym_sb3.agents.public_bots.names import PUBLIC_BOTS, has_public_form, parse_name
+from rlgym_sb3.agents.public_bots.names import PUBLIC_BOTS, has_public_form
 from rlgym_sb3.agents.storage import checkpoints
 from rlgym_sb3.common import hub
 from rlgym_sb3.common.errors import UsageError, unknown_name
@@ -50,6 +50,18 @@ def is_built_in(name: Any) -> bool:
 def is_public_bot(name: Any) -> bool:
     """Whether the name stands for Element, Necto or Nexto. A model of the user's own that has the name comes first."""
     return has_public_form(name) and not ((path := _existing_path(name)) and _is_model(path))
+
+
+def refuse_public_bot(name: Any, deed: str) -> None:
+    """For the commands that need a model of this package's.
+
+    :param deed: What cannot be done with a public bot, such as "exported".
+    """
+    if is_public_bot(name):
+        raise UsageError(
+            f"{name} is a public bot, which cannot be {deed}: it is not a Stable-Baselines3 model, and it has its "
+            f"authors' licence. To teach a model of your own to play like it, use train --distill {name}"
+        )
 
 
 def resolve(name: Any, checkpoint: int | str | None = None) -> ResolvedModel | None:
@@ -197,7 +209,6 @@ def _bot_named(name: Any, deterministic: bool | None, seed: int | None, read_zip
 
 def _public_bot(name: str, deterministic: bool | None, seed: int | None) -> Bot:
     """A temperature in the name always holds. A bot without one that is told to sample is named for that."""
-    parse_name(name)  # A mistake is reported before torch is loaded.
-    from rlgym_sb3.agents.public_bots.player import PublicBot
+    from rlgym_sb3.agents.public_bots.player import PublicBot  # The built-in bots need no torch.
 
     return PublicBot(f"{name}@1" if deterministic is False and name in PUBLIC_BOTS else name, seed)

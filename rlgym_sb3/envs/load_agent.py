@@ -25,8 +25,8 @@ def load_agent(
 ) -> Bot:
     """Load a bot that plays in any RLGym env. Calling it as `bot(agent_id, game_state)` returns a car's 8 controls.
 
-    :param name: A built-in bot, a zoo name, `hf://user/name`, or the path of a run, an agent, a checkpoint or an SB3
-        zip file. Given a run, it loads the undamaged checkpoint with the most steps.
+    :param name: A built-in bot, a public bot such as `nexto`, a zoo name, `hf://user/name`, or the path of a run, an
+        agent, a checkpoint or an SB3 zip file. Given a run, it loads the undamaged checkpoint with the most steps.
     :param deterministic: Whether the agent takes its best action or samples one. By default it does as it was saved.
     :param seed: The seed of the agent's own random generator.
     :param trust: Whether an agent or a zip file from elsewhere may run the code that it brings.

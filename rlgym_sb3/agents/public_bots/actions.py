@@ -18,8 +18,6 @@ class ActionTable(NamedTuple):
 
     heads: tuple[int, ...]
     """How many choices each has."""
-    choices: Array
-    """(actions, heads)."""
     observed: Array
     """(actions, 8): each as the bot sees it in its next observation."""
     controls: Array
@@ -33,6 +31,14 @@ class ActionTable(NamedTuple):
             # The largest of these sums is a sample. Scaling the noise, and not the logits, suits any temperature.
             logits = logits + temperature * rng.gumbel(size=logits.shape)
         return np.asarray(np.ravel_multi_index([head.argmax(axis=1) for head in self._split(logits)], self.heads))
+
+    def probabilities(self, logits: Array, temperature: float) -> Array:
+        """(rows, actions)."""
+        joint = np.ones((len(logits), 1))
+        for head in self._split(logits.astype(float)):
+            weights = np.exp((head - head.max(axis=1, keepdims=True)) / temperature)
+            joint = (joint[:, :, None] * weights[:, None]).reshape(len(logits), -1)
+        return np.asarray(joint / joint.sum(axis=1, keepdims=True), np.float32)
 
     def _split(self, logits: Array) -> list[Array]:
         ends = itertools.accumulate(self.heads)
@@ -50,7 +56,7 @@ def _element() -> ActionTable:
     observed = (choices - [1, 1, 1, 1, 1, 0, 0, 0]).astype(np.float32)
     controls = observed.copy()
     controls[controls[:, _JUMP] == 1, _YAW] = 0
-    return ActionTable(heads, choices, observed, controls, delay=7)
+    return ActionTable(heads, observed, controls, delay=7)
 
 
 def _necto() -> ActionTable:
@@ -60,13 +66,12 @@ def _necto() -> ActionTable:
     ahead, aside, jump, boost, handbrake = (choices - [1, 1, 0, 0, 0]).T
     columns = [ahead, aside, ahead, aside * (1 - handbrake), aside * handbrake, jump, boost, handbrake]
     controls = np.stack(columns, axis=1).astype(np.float32)
-    return ActionTable(heads, choices, controls, controls, delay=8)
+    return ActionTable(heads, controls, controls, delay=8)
 
 
 def _nexto() -> ActionTable:
     controls = LookupTableAction.make_lookup_table().astype(np.float32)
-    heads = (len(controls),)
-    return ActionTable(heads, _combinations(heads), controls, controls, delay=7)
+    return ActionTable((len(controls),), controls, controls, delay=7)
 
 
 _TABLES: dict[str, Callable[[], ActionTable]] = {"element": _element, "necto": _necto, "nexto": _nexto}

@@ -1,5 +1,6 @@
 """The public bots' networks, rearranged to give the same logits for less work."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -15,7 +16,7 @@ Tensors = dict[str, Tensor]
 
 _QUERY_SIZE, _ENTITY_SIZE, _HEADS = 32, 24, 4
 # So many cars' entities stay within the processor's cache from one layer to the next.
-_CARS_AT_ONCE = 64
+_CARS_AT_ONCE = 80
 
 
 @cache
@@ -107,8 +108,8 @@ class _Perceiver(nn.Module):
         self.head = head
 
     def forward(self, observations: Tensor) -> Tensor:
-        if observations.is_cpu and len(observations) >= 2 * _CARS_AT_ONCE:
-            return torch.cat([self(part) for part in observations.tensor_split(len(observations) // _CARS_AT_ONCE)])
+        if observations.is_cpu and (n_parts := math.ceil(len(observations) / _CARS_AT_ONCE)) > 1:
+            return torch.cat([self(part) for part in observations.tensor_split(n_parts)])
         state = self.query(observations[:, :_QUERY_SIZE])
         entities = self.entities(observations[:, _QUERY_SIZE:].reshape(-1, _ENTITY_SIZE))
         entities = _normed(entities, self._is_normed).unflatten(0, (len(observations), -1))

@@ -3,12 +3,13 @@
 import copy
 import json
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 import torch
 
 from rlgym_sb3 import _core
-from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP, Driver, Player, PlayerError
+from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP, Driver, PlayerError
 from rlgym_sb3.agents.players.bot import Bot
 from rlgym_sb3.agents.public_bots.actions import action_table
 from rlgym_sb3.agents.public_bots.names import parse_name
@@ -39,9 +40,13 @@ class PublicBot(Bot):
         self._file, self._device = weights_file(self.bot), torch.device("cpu")
         self._network = network_of(self.bot, self._file, self._device)
 
-    def to(self, device: torch.device) -> Player:
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy begins a new episode, since Rust holds what the bot remembers of this one."""
+        return vars(self) | {"_cars": {}}
+
+    def to(self, device: torch.device) -> "PublicBot":
         moved = copy.copy(self)
-        moved._device, moved._network, moved._cars = device, network_of(self.bot, self._file, device), {}
+        moved._device, moved._network = device, network_of(self.bot, self._file, device)
         return moved
 
     def driver(self, shape: TeamSize, n_matches: int, rng: np.random.Generator) -> Driver:
@@ -57,7 +62,7 @@ class PublicBot(Bot):
 
     def logits(self, observations: Array) -> Array:
         """Those of all its heads, side by side."""
-        with torch.no_grad(), torch_threads(1) if len(observations) < _ROWS_WORTH_THREADS else nullcontext():
+        with torch.inference_mode(), torch_threads(1) if len(observations) < _ROWS_WORTH_THREADS else nullcontext():
             logits: torch.Tensor = self._network(torch.from_numpy(observations).to(self._device))
         return logits.cpu().numpy()
 

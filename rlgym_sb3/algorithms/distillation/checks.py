@@ -10,9 +10,11 @@ from rlgym_sb3.agents.agent import Agent, GameSpec
 from rlgym_sb3.agents.components.fingerprint import Fingerprint
 from rlgym_sb3.agents.components.from_env import fitted
 from rlgym_sb3.agents.components.from_task import TaskComponents
-from rlgym_sb3.agents.players.base import PlayerError
+from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP, Player, PlayerError
 from rlgym_sb3.agents.players.checks import try_out
 from rlgym_sb3.agents.policy.module import PolicyModule
+from rlgym_sb3.agents.public_bots.player import PublicBot
+from rlgym_sb3.algorithms.distillation.action_matching import ActionMatcher
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.agent_capture import training_spec_in
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
@@ -36,29 +38,49 @@ def check_student(model: Any) -> None:
 
 def check_teacher(teacher: Any, env: VecEnv) -> None:
     """:param env: The student's."""
-    if not isinstance(teacher, Agent):
-        raise UsageError(f"The teacher must be a trained agent, as load_agent gives for a run, not {teacher!r:.200}")
-    game, base = teacher.training_spec.game, env.unwrapped
+    if not isinstance(teacher, Agent | PublicBot):
+        raise UsageError(f"The teacher must be a trained agent or a public bot, from load_agent, not {teacher!r:.200}")
+    base = env.unwrapped
     shapes = base._origin.cars.shapes if isinstance(base, RLGymVecEnv) else [None]
-    if game is not None and not all(shapes):
+    if (isinstance(teacher, PublicBot) or teacher.training_spec.game is not None) and not all(shapes):
         raise UsageError(
             f"The teacher {teacher.name} plays Rocket League, and the student's env is not an RLGymVecEnv of that game."
         )
-    if game is None and any(shapes):
+    teams = list(filter(None, dict.fromkeys(shapes)))
+    if isinstance(teacher, PublicBot):
+        _check_public_bot(teacher, game_of(env), teams)
+        return
+    if (game := teacher.training_spec.game) is None and teams:
         other_game = teacher.training_spec.gymnasium_id or "another game"
         raise UsageError(f"The teacher {teacher.name} was trained on {other_game}, and cannot drive a car.")
     _check_same(teacher, "action space", teacher.training_spec.spaces.action, env.action_space)
     if game is not None:
-        _check_play(teacher, game, env, list(filter(None, dict.fromkeys(shapes))))
+        _check_play(teacher, game, game_of(env), teams)
         return
     _check_same(teacher, "env's observation space", teacher.training_spec.spaces.observation, base.observation_space)
     if teacher.policy.is_masked and not base.has_attr("action_masks"):
         raise UsageError(f"The teacher {teacher.name} needs action masks, and the student's env has none.")
 
 
-def _check_play(teacher: Agent, game: GameSpec, env: VecEnv, shapes: list[TeamSize]) -> None:
-    students = training_spec_in(env, is_masked=False).game
-    assert students is not None
+def game_of(env: VecEnv) -> GameSpec:
+    """How a student plays in an env that is known to be Rocket League."""
+    game = training_spec_in(env, is_masked=False).game
+    assert game is not None
+    return game
+
+
+def _check_public_bot(teacher: PublicBot, students: GameSpec, shapes: list[TeamSize]) -> None:
+    """The student may have other actions, which are matched to the bot's, and another action delay."""
+    _check_same(teacher, "tick skip", USUAL_TICK_SKIP, students.tick_skip)
+    ActionMatcher(students)
+    try:
+        for shape in shapes:
+            try_out(teacher, shape)
+    except UsageError as error:
+        raise UsageError(f"The teacher {error}") from error.__cause__
+
+
+def _check_play(teacher: Agent, game: GameSpec, students: GameSpec, shapes: list[TeamSize]) -> None:
     _check_same(teacher, "tick skip", game.tick_skip, students.tick_skip)
     if isinstance(game.components, TaskComponents) and isinstance(students.components, TaskComponents):
         if game.parser_delay != students.parser_delay:
@@ -90,7 +112,7 @@ def _check_play(teacher: Agent, game: GameSpec, env: VecEnv, shapes: list[TeamSi
         )
 
 
-def _check_same(teacher: Agent, what: str, teachers: object, students: object) -> None:
+def _check_same(teacher: Player, what: str, teachers: object, students: object) -> None:
     if teachers != students:
         raise UsageError(
             f"The student's {what} must be that of the teacher {teacher.name}, which is {teachers}, not {students}."

@@ -1,6 +1,7 @@
 """Teaches a model to play as a trained agent does, by collecting rollouts and learning from each in turn."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -15,9 +16,11 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.policy.distributions import ActionDistribution
 from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.policy.module import PolicyModule
-from rlgym_sb3.algorithms.distillation.checks import check_student, check_teacher
+from rlgym_sb3.agents.public_bots.player import PublicBot
+from rlgym_sb3.algorithms.distillation.checks import check_student, check_teacher, game_of
+from rlgym_sb3.algorithms.distillation.public_teacher import PublicTeacher, licence_notice
 from rlgym_sb3.algorithms.distillation.rollout import Collector, Rollout
-from rlgym_sb3.algorithms.distillation.teacher import Teacher, observer_for
+from rlgym_sb3.algorithms.distillation.teacher import AgentTeacher, Teacher, observer_for
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.validation import whole_number
 from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
@@ -47,13 +50,17 @@ class DistillationProgress(NamedTuple):
 
 
 def distill(
-    teacher: Agent, model: BaseAlgorithm, n_steps: int, report: Callable[[DistillationProgress], bool] | None = None
+    teacher: Agent | PublicBot,
+    model: BaseAlgorithm,
+    n_steps: int,
+    report: Callable[[DistillationProgress], bool] | None = None,
 ) -> None:
     """Teach `model` to choose as `teacher` does in the model's own env, and fit its critic. Call it before `learn()`.
 
     Go on at a low learning rate, such as 1e-4: one that suits a new model can undo some of what was taught.
 
-    :param teacher: A trained agent, as `load_agent` returns it. Its observation and its network may be of any kind.
+    :param teacher: A trained agent or a public bot, as `load_agent` returns it. Its observation and its network may be
+        of any kind.
     :param model: The student, which is an on-policy model such as PPO, with an env.
     :param n_steps: How many steps to learn for, counted over all rows and rounded up to a whole step of the env. They
         are not added to `model.num_timesteps`.
@@ -70,8 +77,12 @@ def distill(
     length = min(max(_ROLLOUT_STEPS // n_rows, _SHORTEST_ROLLOUT), _LONGEST_ROLLOUT)
     total = math.ceil(n_steps / n_rows)
     model._last_obs = None  # Makes learn() reset the env, even if it is told to go on.
-    observer = observer_for(teacher, model.env, rng)
-    collector = Collector(model.env, observer, Teacher(teacher.policy, n_rows, rng), student, model.gamma, rng)
+    if isinstance(teacher, PublicBot):
+        warnings.warn(licence_notice(teacher), stacklevel=2)
+        teaching: Teacher = PublicTeacher(teacher.to(model.device), game_of(model.env))
+    else:
+        teaching = AgentTeacher(teacher, n_rows, rng)
+    collector = Collector(model.env, observer_for(teaching, model.env, rng), teaching, student, model.gamma, rng)
     optimizer = torch.optim.Adam(student.network.parameters())
     with _past_played_by(model) as renew_past:
         for start in range(0, total, length):

@@ -1,6 +1,7 @@
 """What the teacher observes of each row of the student's env, and what it would do there."""
 
 import dataclasses
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -14,7 +15,6 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.components.base import Components
 from rlgym_sb3.agents.players.base import PlayerError
 from rlgym_sb3.agents.policy.distributions import distribution_over
-from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.backends.buffers import Array, Observations
 from rlgym_sb3.common.errors import MatchError
 from rlgym_sb3.envs.opponents.backend import OpponentsBackend
@@ -27,13 +27,51 @@ class TeacherInput(NamedTuple):
     masks: Array | None
 
 
+class Teacher(ABC):
+    """:param components: Those through which it sees the game. Without any, it takes the env's own observations."""
+
+    def __init__(self, name: str, components: Components | None, is_masked: bool) -> None:
+        self.name = name
+        self.components = components
+        self.is_masked = is_masked
+
+    def advise(self, inputs: Sequence[TeacherInput], is_new: Array) -> torch.Tensor:
+        """The parameters of its distribution. Call it once for each step, as the teacher remembers what it has seen."""
+        advice = torch.cat([self._advice_on(group) for group in inputs])
+        return advice[torch.as_tensor(np.concatenate([group.rows for group in inputs]).argsort())]
+
+    @abstractmethod
+    def _advice_on(self, group: TeacherInput) -> torch.Tensor: ...
+
+
+class AgentTeacher(Teacher):
+    """One that was trained on samples teaches its whole distribution, and any other its best action."""
+
+    def __init__(self, agent: Agent, n_rows: int, rng: np.random.Generator) -> None:
+        policy, game = agent.policy, agent.training_spec.game
+        super().__init__(agent.name, game.components if game else None, policy.is_masked)
+        self._is_soft = policy.design.is_trained_on_samples
+        self._policy = dataclasses.replace(policy, samples=False).in_play(n_rows, rng)
+        self._distribution = distribution_over(policy.design.action_space)
+
+    def advise(self, inputs: Sequence[TeacherInput], is_new: Array) -> torch.Tensor:
+        self._policy.forget(np.flatnonzero(is_new))
+        return super().advise(inputs, is_new)
+
+    def _advice_on(self, group: TeacherInput) -> torch.Tensor:
+        output = self._policy.step(*group)
+        if self._is_soft and output.parameters is not None:
+            return output.parameters
+        return self._distribution.certain(output.action.numpy())
+
+
 class TeacherObservation(VecEnvWrapper):
     """Lies under all of the student's wrappers, and changes nothing that passes through it."""
 
     seen: list[TeacherInput]
     """Covers each row once, as of the last reset or step."""
 
-    def __init__(self, venv: VecEnv, teacher: Agent) -> None:
+    def __init__(self, venv: VecEnv, teacher: Teacher) -> None:
         super().__init__(venv)
         self._teacher = teacher
 
@@ -64,22 +102,22 @@ class TeacherObservation(VecEnvWrapper):
 
     def _look(self, observations: Any, is_new: Array) -> list[TeacherInput]:
         """A teacher that has no game takes the env's own observations."""
-        masks = np.array(self.venv.env_method("action_masks")) if self._teacher.policy.is_masked else None
+        masks = np.array(self.venv.env_method("action_masks")) if self._teacher.is_masked else None
         return [TeacherInput(np.arange(self.num_envs), observations, masks)]
 
 
-def observer_for(teacher: Agent, env: VecEnv, rng: np.random.Generator) -> TeacherObservation:
-    base, game = env.unwrapped, teacher.training_spec.game
-    if game is None:
+def observer_for(teacher: Teacher, env: VecEnv, rng: np.random.Generator) -> TeacherObservation:
+    base = env.unwrapped
+    if teacher.components is None:
         return TeacherObservation(base, teacher)
     assert isinstance(base, RLGymVecEnv)
-    return _FromGameState(base, teacher, game.components, rng)
+    return _FromGameState(base, teacher, teacher.components, rng)
 
 
 class _FromGameState(TeacherObservation):
     """The game's state through the teacher's components, one team shape at a time."""
 
-    def __init__(self, venv: RLGymVecEnv, teacher: Agent, components: Components, rng: np.random.Generator) -> None:
+    def __init__(self, venv: RLGymVecEnv, teacher: Teacher, components: Components, rng: np.random.Generator) -> None:
         super().__init__(venv, teacher)
         self._backend, self._cars = venv._backend, venv._origin.cars
         shapes = self._cars.shapes
@@ -108,7 +146,7 @@ class _FromGameState(TeacherObservation):
             with self._naming_the_match(matches):
                 components.begin(np.flatnonzero(is_new[rows.max(axis=1)]))
                 observations = components.observe(*view)
-                masks = components.masks(*view) if self._teacher.policy.is_masked else None
+                masks = components.masks(*view) if self._teacher.is_masked else None
             seen.append(TeacherInput(rows[rows >= 0], observations, masks))
         return seen
 
@@ -126,24 +164,3 @@ class _FromGameState(TeacherObservation):
         except PlayerError as error:
             cause = f"the teacher {self._teacher.name} {error}"
             raise MatchError(int(matches[error.match]), cause) from error.__cause__
-
-
-class Teacher:
-    """One that was trained on samples teaches its whole distribution, and any other its best action."""
-
-    def __init__(self, policy: FrozenPolicy, n_rows: int, rng: np.random.Generator) -> None:
-        self._is_soft = policy.design.is_trained_on_samples
-        self._policy = dataclasses.replace(policy, samples=False).in_play(n_rows, rng)
-        self._distribution = distribution_over(policy.design.action_space)
-
-    def advise(self, inputs: Sequence[TeacherInput], is_new: Array) -> torch.Tensor:
-        """The parameters of its distribution. Call it once for each step, as the teacher remembers what it has seen."""
-        self._policy.forget(np.flatnonzero(is_new))
-        advice = torch.cat([self._advice_on(group) for group in inputs])
-        return advice[torch.as_tensor(np.concatenate([group.rows for group in inputs]).argsort())]
-
-    def _advice_on(self, group: TeacherInput) -> torch.Tensor:
-        output = self._policy.step(*group)
-        if self._is_soft and output.parameters is not None:
-            return output.parameters
-        return self._distribution.certain(output.action.numpy())
