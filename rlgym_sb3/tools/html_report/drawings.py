@@ -59,11 +59,15 @@ def sample_of(goals: Sequence[Goal]) -> list[Goal]:
     return random.Random(0).sample(goals, min(len(goals), MOST_GOALS_DRAWN))
 
 
-def first_games(goals: Sequence[Goal], n_games: int) -> list[list[Goal]]:
-    """The goals of each game that gets a timeline."""
-    games: list[list[Goal]] = [[] for _ in range(min(n_games, MOST_GAMES_DRAWN))]
+def first_games(goals: Sequence[Goal], n_games: int, has_every_goal: bool) -> dict[int, list[Goal]]:
+    """The goals of each game that gets a timeline, by its number.
+
+    :param has_every_goal: A long evaluation keeps only some. A game without a goal in the list may then have had many.
+    """
+    numbers = range(n_games) if has_every_goal else sorted({goal["number"] for goal in goals})
+    games: dict[int, list[Goal]] = {number: [] for number in numbers[:MOST_GAMES_DRAWN]}
     for goal in goals:
-        if goal["number"] < len(games):
+        if goal["number"] in games:
             games[goal["number"]].append(goal)
     return games
 

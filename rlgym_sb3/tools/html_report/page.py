@@ -86,7 +86,9 @@ def _render(report: Mapping[str, Any]) -> str:
     if "team_size" not in report:
         return templates.get_template("episodes.html").render()
     unit = "game" if "games" in report["results"][0] else "duel"
-    return templates.get_template("pairs.html").render(unit=unit, ranked=_ranked(report), scores=_scores(report))
+    judged = list(dict.fromkeys(pair["player"] for pair in report["results"]))
+    page = templates.get_template("pairs.html")
+    return page.render(unit=unit, judged=judged, ranked=_ranked(report), scores=_scores(report))
 
 
 def _ranked(report: Mapping[str, Any]) -> list[str]:
