@@ -19,6 +19,7 @@ __all__ = [
     "Matches",
     "Observer",
     "PublicBotMatches",
+    "Referees",
     "Segment",
     "Streams",
     "SumTree",
@@ -139,6 +140,17 @@ class Arenas:
     def __new__(cls, count: int, boost_rules: str, threads: int) -> Self: ...
     def place(self, number: int, record: bytes, seed: int) -> None: ...
     def advance(self, ticks: NDArray[Any], controls: NDArray[Any], delays: NDArray[Any]) -> NDArray[Any]: ...
+
+_Goal = tuple[int, bool, float, list[float] | None, list[float], float]
+
+@final
+class Referees:
+    def __new__(cls, count: int, game_seconds: float | None, most_ticks: int, keeps_maps: bool) -> Self: ...
+    def start_from(self, arena: int, record: NDArray[Any]) -> None: ...
+    def follow(
+        self, ticks: NDArray[Any], controls: NDArray[Any], records: NDArray[Any], goals: NDArray[Any] | None
+    ) -> tuple[list[int], list[int]]: ...
+    def finish(self, arena: int) -> tuple[int, bool, NDArray[Any], list[_Goal], NDArray[Any] | None]: ...
 
 @final
 class SumTree:

@@ -30,8 +30,8 @@ from rlgym_sb3.training.config.values import Flag, Section
 
 # A study decides by itself when a trial is evaluated, and what it saves and logs.
 _SETTINGS_WITH_FLAGS = (
-    *("n_timesteps", "env_kwargs", "gym_packages", "eval_episodes", "n_eval_envs", "eval_env_kwargs"),
-    *("device", "num_threads", "vec_env"),
+    *("n_timesteps", "env_kwargs", "gym_packages", "eval_episodes", "eval_opponents", "eval_start"),
+    *("n_eval_envs", "eval_env_kwargs", "device", "num_threads", "vec_env"),
 )
 
 

@@ -10,7 +10,6 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from sb3_contrib import RecurrentPPO
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -22,6 +21,7 @@ from rlgym_sb3.agents.policy.layers import EXPANSION
 from rlgym_sb3.algorithms.ppo.algorithm import PPO, MaskablePPO
 from rlgym_sb3.algorithms.q_learning.algorithm import DQN, QRDQN
 from rlgym_sb3.backends.base import available_memory
+from rlgym_sb3.common.devices import torch_device
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.training.config import algorithm_settings as schemas
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, OffPolicySettings, OnPolicySettings
@@ -73,7 +73,7 @@ class Algorithm(NamedTuple):
                 warnings.filterwarnings("ignore", "You are trying to run .* on the GPU")  # true only of few rows
                 if _evens_batches(settings):
                     warnings.filterwarnings("ignore", "You have specified a mini-batch size")
-                model = model_class(env=env, seed=seed, device=_device(settings.device), **arguments)
+                model = model_class(env=env, seed=seed, device=torch_device(settings.device), **arguments)
         except (AssertionError, TypeError, ValueError) as error:  # how SB3 refuses its arguments
             raise UsageError(f"{model_class.__name__} cannot train this env with these settings: {error}") from error
         model._stats_window_size = settings.stats_window_size or max(100, env.num_envs)  # DDPG has no argument for it.
@@ -165,15 +165,6 @@ def _suitable_policy(model_class: type[BaseAlgorithm], observations: spaces.Spac
         kind = "Cnn"
     aliases = model_class.policy_aliases
     return next((alias for alias in aliases if alias.startswith(kind)), next(iter(aliases)))
-
-
-def _device(name: str) -> str:
-    """SB3 would fall back to the CPU without a word."""
-    if name not in ("auto", "cpu"):
-        device = torch.device(name)
-        if (device.index or 0) >= getattr(torch, device.type).device_count():
-            raise UsageError(f"device: torch finds no {name} here. Use cpu, or auto.")
-    return name
 
 
 def _check_spaces(model_class: type[BaseAlgorithm], kinds: tuple[type, ...], env: VecEnv) -> None:

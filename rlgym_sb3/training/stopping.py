@@ -8,11 +8,13 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from rlgym_sb3.common.interrupts import set_stopping
 from rlgym_sb3.common.processes import HANG_UP, STOP_SIGNALS
 
 
 class StopOnSignal:
     """While it is entered, SIGINT, SIGTERM or a hang-up sets `requested`, which a loop looks at after each step.
+    Work that is `abandonable`, such as an evaluation, ends at once.
 
     A further SIGINT or SIGTERM raises KeyboardInterrupt. A hang-up does not, as a closing terminal often sends two.
 
@@ -37,6 +39,7 @@ class StopOnSignal:
         return self
 
     def __exit__(self, kind: object, *exception: object) -> None:
+        set_stopping(False)
         if self._is_a_rank and kind is not None:
             self._previous_handlers.pop(signal.SIGTERM, None)
         for number, handler in self._previous_handlers.items():
@@ -49,6 +52,7 @@ class StopOnSignal:
             self.may_interrupt = False
             raise KeyboardInterrupt
         self.requested = self._has_had_a_signal = True
+        set_stopping(True)
 
 
 def _discard_output_to_closed_terminal() -> None:

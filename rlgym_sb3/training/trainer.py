@@ -297,15 +297,16 @@ class Trainer:
                 raise UsageError(f"eval_freq: evaluation needs an agent. {self.why_no_agent}")
             config.notes.append(f"This run has no agent, and so no evaluation. {self.why_no_agent}")
         elif settings.eval_freq != 0:
-            return RunEvaluationCallback(config, self.model, self.curriculum, self._write, self._note_evaluation)
+            hooks = (self._write, self._note_evaluation)
+            return RunEvaluationCallback(config, self.model, self.curriculum, *hooks, self._console)
         if settings.eval_clip:
             config.notes.append("eval_clip: this run has no evaluation, and so no clips.")
         for stage in settings.stages[self.curriculum.progress.stage :]:
-            if stage.until and (metric := stage.until.metric or "").startswith("eval/"):
+            if stage.until and (metric := stage.until.metric or "").startswith(("eval/", "eval_game/")):
                 raise UsageError(f"stages: one waits for {metric}, and this run has no evaluation")
         return None
 
-    def _note_evaluation(self, steps: int) -> None:
+    def _note_evaluation(self, steps: int | None) -> None:
         self._state.evaluated_at = steps
 
     def _make_users_callbacks(self) -> list[BaseCallback]:

@@ -13,6 +13,7 @@ pub mod physics;
 pub mod play_statistics;
 pub mod public_bots;
 pub mod record;
+pub mod referee;
 pub mod replay;
 pub mod rows;
 pub mod scoreboard;

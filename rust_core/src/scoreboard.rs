@@ -62,9 +62,26 @@ impl Scoreboard {
         }
     }
 
+    pub fn is_clock_running(self) -> bool {
+        self.kickoff_ticks_left == 0 && (self.ticks_left > 0 || self.is_overtime)
+    }
+
     /// The scoreboard once play has led from `previous` to `state`.
     #[must_use]
-    pub fn after(mut self, previous: &GameState, state: &GameState) -> Self {
+    pub fn after(self, previous: &GameState, state: &GameState) -> Self {
+        let mut board = self.after_step(previous, state, state.scorer_since(previous));
+        board.is_kickoff_due |= state.scoring_team().is_some();
+        board
+    }
+
+    /// As `after`, where the caller knows better who has scored.
+    #[must_use]
+    pub fn after_step(
+        mut self,
+        previous: &GameState,
+        state: &GameState,
+        scorer: Option<Team>,
+    ) -> Self {
         let ticks = state.tick_count.saturating_sub(previous.tick_count);
         let ticks = i32::try_from(ticks).unwrap_or(i32::MAX);
         if self.kickoff_ticks_left > 0 && state.ball.position.y == 0.0 {
@@ -73,11 +90,10 @@ impl Scoreboard {
             self.kickoff_ticks_left = 0;
             self.ticks_left = (self.ticks_left - ticks).max(0);
         }
-        let scorer = state.scorer_since(previous);
         if let Some(team) = scorer {
             self.score[usize::from(team != Team::Blue)] += 1;
         }
-        self.is_kickoff_due = state.scoring_team().is_some();
+        self.is_kickoff_due = scorer.is_some();
         let is_ball_dead =
             || scorer.is_some() || (!self.is_overtime && ball_landed(previous, state));
         if self.is_timed && self.ticks_left == 0 && is_ball_dead() {

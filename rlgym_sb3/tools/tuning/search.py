@@ -8,6 +8,7 @@ from typing import Any
 
 from optuna.trial import FixedTrial, FrozenTrial
 
+from rlgym_sb3.common.defaults import DuelStart
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.installation import shipped_folder
 from rlgym_sb3.common.yaml_file import read_yaml
@@ -99,6 +100,12 @@ class Search:
         for key, choices in self.space.items():
             if isinstance(choices, ChoiceDimension):
                 self.space[key] = replace(choices, params=numbered_if_secret(key, choices.params))
+
+    def keep_start(self, start: DuelStart) -> None:
+        """Trials must be judged as the study's earlier ones were."""
+        if self.flags.get("eval_start", start) != start:
+            raise UsageError(f"eval_start: this study's duels begin from {start} starts. Give another --study-name.")
+        self._local["eval_start"] = start
 
     def plan(self, entry: Changes, seed: int, changes: Changes | None = None) -> RunConfig:
         record, stored = self.current.record, Entry("the trial's settings", dict(entry))

@@ -21,7 +21,7 @@ _LONGEST_KEY = 200
 _MOST_CHOICES = 20
 _LONGEST_CHOICE = 2000
 _LARGEST_END = 1e15
-_OF_THE_EVALUATION = ("n_timesteps", "eval_episodes", "eval_opponents", "eval_env_kwargs")
+_OF_THE_EVALUATION = ("n_timesteps", "eval_episodes", "eval_opponents", "eval_start", "eval_env_kwargs")
 
 Param = bool | int | float | str | None
 """What Optuna can store."""

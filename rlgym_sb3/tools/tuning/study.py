@@ -29,7 +29,7 @@ from rlgym_sb3.training.config.edits import differences
 from rlgym_sb3.training.config.settings import displaced_by
 from rlgym_sb3.training.runs.folder import as_yaml
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ATTRIBUTE = "rlgym_sb3"
 _MOST_DIFFERENCES_SHOWN = 3
 TRIALS, CONFIRMATIONS, SAMPLER = range(3)
@@ -39,8 +39,8 @@ TRIALS, CONFIRMATIONS, SAMPLER = range(3)
 class StudyDefinition(BaseModel):
     """What a study is a study of. It is stored with the study, and every command that goes on with it must agree."""
 
-    format_version: Literal[1, 2] = 2
-    """Version 1 stored credentials as they were given, and no signatures."""
+    format_version: Literal[1, 2, 3] = 3
+    """Version 1 stored credentials as they were given, and no signatures. Up to 2, duels began from shifted starts."""
     algo: str
     env: str
     """As it was typed."""
@@ -73,7 +73,7 @@ class StudyDefinition(BaseModel):
         content, name = study.user_attrs.get(ATTRIBUTE), study.study_name
         if not isinstance(content, dict):
             raise UsageError(f"the study {name!r} is not one that tune has made. Give another --study-name.")
-        if (version := content.get("format_version")) != 1:
+        if (version := content.get("format_version")) not in (1, 2):
             require_version(f"the study {name!r}", version, FORMAT_VERSION)
         try:
             return cls.model_validate(content)

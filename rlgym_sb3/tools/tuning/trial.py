@@ -7,7 +7,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,6 +26,7 @@ from rlgym_sb3.common.errors import MatchError, TrainingError, UsageError, Worke
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.envs.agent_capture import agent_of
+from rlgym_sb3.game.play_statistics import figures_of
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tools.tuning.jobs import Outcome, Report
 from rlgym_sb3.tools.tuning.objective import PLAYED, RETURN, SCORE, SUCCESS, Objective, TrialEvaluation, squashed
@@ -35,9 +36,10 @@ from rlgym_sb3.training.config.algorithm_settings import QLearningSettings
 from rlgym_sb3.training.config.values import MOST_STEPS
 from rlgym_sb3.training.env_names import EnvSource, import_packages
 from rlgym_sb3.training.evaluation.callback import USUAL_EPISODES
-from rlgym_sb3.training.evaluation.duel_game import DuelGame
-from rlgym_sb3.training.evaluation.duels import duel_figures
+from rlgym_sb3.training.evaluation.duel_game import DuelGame, Pairing
+from rlgym_sb3.training.evaluation.duels import DuelFormat
 from rlgym_sb3.training.evaluation.evaluator import Evaluator
+from rlgym_sb3.training.evaluation.results import duel_figures
 from rlgym_sb3.training.evaluation.run_callback import evaluation_env, evaluation_opponents
 from rlgym_sb3.training.launch import LaunchOptions, start_run
 from rlgym_sb3.training.logs.console import TrainingConsole
@@ -89,7 +91,8 @@ class TrialEvaluator:
         agent = agent_of(model)
         with callers_streams_kept(), self._evaluator(model, self._n_episodes) as evaluator:
             if evaluator.game:
-                return self._duels(agent, evaluator.game, np.random.default_rng(seed))
+                game = replace(evaluator.game, form=DuelFormat(self._settings.eval_start), device=model.device)
+                return self._duels(agent, game, np.random.default_rng(seed))
             figures = evaluator.episodes(agent, seed).figures()
         tie_break = 0.0 if objective == RETURN else squashed(figures[RETURN]) / self._n_episodes / 2
         return TrialScore(figures.pop(objective, 0.0), tie_break, figures)
@@ -107,9 +110,9 @@ class TrialEvaluator:
     def _duels(self, agent: Agent, game: DuelGame, rng: np.random.Generator) -> TrialScore:
         opponents = list(map(find_player, self._settings.eval_opponents))
         n_duels = self._settings.eval_episodes or USUAL_EPISODES
-        results = [game.play(agent, opponent, n_duels, rng) for opponent in opponents]
+        results = game.play_all([Pairing(agent, opponent, n_duels) for opponent in opponents], rng)
         figures = duel_figures(dict(zip(numbered(opponent.name for opponent in opponents), results, strict=True)))
-        distance = sum(part.distance_by_ticks for part in results) / sum(part.ticks for part in results)
+        distance = figures_of(sum(part.totals[0] for part in results))["ball_distance"] or 0.0
         tie_break = _USUAL_DISTANCE / (_USUAL_DISTANCE + distance) / (n_duels * len(opponents)) / 4
         score = float(np.mean([part.score for part in results]))
         return TrialScore(score, tie_break, figures | {"ball_distance": distance})

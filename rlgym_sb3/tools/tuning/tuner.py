@@ -58,6 +58,8 @@ def run_study(search: Search, options: StudyOptions, address: Address, console: 
             study = Study.open(storage, name, StudyDefinition.of(search, goal, seed), options.n_best, options.n_seeds)
             if study.definition.format_version > 1:  # Optuna refuses a change to a study's choices.
                 search.hide_credentials()
+            if study.definition.format_version < 3:
+                search.keep_start("shifted")
             console.say(_announcement(study, search))
             tuner = Tuner(study, search, options, jobs, stop, console)
             try:

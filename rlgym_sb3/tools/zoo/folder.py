@@ -33,7 +33,8 @@ from rlgym_sb3.tools.zoo.card import (
     names_in,
     read_card,
 )
-from rlgym_sb3.training.evaluation.tournament import Results, Tournament
+from rlgym_sb3.training.evaluation.report import Report
+from rlgym_sb3.training.evaluation.tournament import Tournament
 from rlgym_sb3.training.runs.folder import RunFolder
 
 LEADERBOARD_FILE = "benchmark.md"
@@ -133,7 +134,7 @@ def judge(agent: Agent, duels: int, episodes: int, physics: str, seed: int) -> C
     return CardEvaluation(teams=teams, count=duels, physics=physics, seed=seed, results=results)
 
 
-def _of_episodes(report: Results) -> CardResult:
+def _of_episodes(report: Report) -> CardResult:
     if report["success_rate"] is None:
         return CardResult(measure="return", value=report["mean_return"], interval=report["return_interval"])
     return CardResult(measure="success", value=report["success_rate"], interval=report["success_interval"])

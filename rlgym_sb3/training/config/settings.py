@@ -9,7 +9,15 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from rlgym_sb3.common.defaults import USUAL_DISTILL_STEPS, USUAL_LADDER, USUAL_POOL_SIZE, USUAL_SNAPSHOT_FREQ
+from rlgym_sb3.common.defaults import (
+    DEVICE_PATTERN,
+    USUAL_DISTILL_STEPS,
+    USUAL_LADDER,
+    USUAL_POOL_SIZE,
+    USUAL_SNAPSHOT_FREQ,
+    USUAL_START,
+    DuelStart,
+)
 from rlgym_sb3.common.errors import unknown_name
 from rlgym_sb3.common.validation import Whole, describe
 from rlgym_sb3.training.config.schedules import (
@@ -140,7 +148,7 @@ class RunSettings(Settings):
     """The discount, for the algorithm and for reward normalisation."""
     half_life: ScheduledOrNone = None
     """In place of `gamma`: the seconds after which a reward counts half."""
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|(cuda|mps|xpu)(:\d+)?)$"), Flag(Section.MACHINE)] = "auto"
+    device: Annotated[str, Field(pattern=DEVICE_PATTERN), Flag(Section.MACHINE)] = "auto"
     """`cpu`, `cuda`, `cuda:N`, or `auto`, which takes a CUDA GPU if there is one."""
     num_threads: Annotated[Annotated[Count, Field(le=1024)] | None, Flag(Section.MACHINE)] = None
     """torch's threads. By default torch chooses."""
@@ -198,11 +206,16 @@ class RunSettings(Settings):
     """The steps that `--distill` takes."""
 
     eval_freq: Annotated[Interval | None, Flag(Section.EVALUATION, "STEPS")] = None
-    """Steps between two evaluations; 0 is never. By default 2 million, or 25,000 for a Gymnasium env."""
+    """Steps between two evaluations; 0 is never. By default 2 million, where any is skipped that would take evaluation
+    past 5% of the time. For a Gymnasium env it is 25,000."""
     eval_episodes: Annotated[Count | None, Flag(Section.EVALUATION)] = None
     """An evaluation's episodes, or its duels against each opponent. By default 64, or 5 for a Gymnasium env."""
-    eval_opponents: Annotated[Names, Field(min_length=1)] = Field(default=list(USUAL_LADDER))
+    eval_opponents: Annotated[Names, Field(min_length=1), Flag(Section.EVALUATION, "NAME")] = Field(
+        default=list(USUAL_LADDER)
+    )
     """The fixed opponents that each evaluation plays against."""
+    eval_start: Annotated[DuelStart, Flag(Section.EVALUATION)] = USUAL_START
+    """Where an evaluation's duels begin. `mixed` is half `exact` kickoffs and half `open` play."""
     eval_clip: Annotated[Number, Field(le=600), Flag(Section.EVALUATION, "SECONDS")] = 0
     """Seconds of play to record at each evaluation, for the run's `clips/`, TensorBoard and W&B."""
     n_eval_envs: Annotated[Count, Flag(Section.EVALUATION)] = 1

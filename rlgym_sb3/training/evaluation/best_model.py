@@ -27,7 +27,7 @@ from rlgym_sb3.common.credentials import masked
 from rlgym_sb3.common.errors import UntrustedCodeError, UsageError
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
-from rlgym_sb3.training.evaluation.duel_game import DuelGame
+from rlgym_sb3.training.evaluation.duel_game import DuelGame, Pairing
 from rlgym_sb3.training.evaluation.episodes import EpisodeResults
 from rlgym_sb3.training.evaluation.evaluator import Evaluator
 from rlgym_sb3.training.evaluation.intervals import mean_interval
@@ -39,8 +39,9 @@ _RECORD = "best_model.json"
 
 WriteModel = Callable[[Path, Path], None]
 """Takes the places of the model and of its VecNormalize."""
-_LEAST_DUELS_OF_A_ROUND = 32
 _MOST_ROUNDS = 2
+# Rounds of very few duels go on until there are this many, or no lead could be clear.
+_DUELS_FOR_A_CLEAR_LEAD = 16
 # In standard errors. A model that is no better has such a lead after one round in ten.
 _CLEAR_LEAD = 1.28
 # An env's own code may change its rewards as a training goes on.
@@ -102,6 +103,7 @@ def _plain(value: Any) -> Any:
 class BestModelRecord(BaseModel):
     """best_model.json"""
 
+    format_version: int = 2
     steps: int
     merit: list[float] = []
     """The rating, or any success rate and then the return. Empty where it is not known."""
@@ -200,17 +202,16 @@ class BestModel:
         return Path(self._folder, f".next.{name}")
 
 
-def _wins_duels(challenger: Agent, best: Agent, game: DuelGame, n_duels: int, rng: np.random.Generator) -> bool:
-    """Head to head. Only a lead that is not yet clear is worth another round."""
-    wins = losses = 0
-    for _ in range(_MOST_ROUNDS):
-        results = game.play(challenger, best, max(n_duels, _LEAST_DUELS_OF_A_ROUND), rng)
-        wins, losses = wins + results.wins, losses + results.losses
-        if wins <= losses:
-            return False
+def _wins_duels(first_round: Pairing, game: DuelGame, rng: np.random.Generator) -> bool:
+    """Head to head, once that round has been played. Only a lead that is not yet clear is worth another."""
+    results, most = first_round.results, max(_MOST_ROUNDS * first_round.count, _DUELS_FOR_A_CLEAR_LEAD)
+    while results.wins > results.losses:
         # Less one, as counts are whole. Where most duels are drawn, 2 to 0 is one chance in four.
-        if wins - losses - 1 >= _CLEAR_LEAD * math.sqrt(wins + losses):
+        if results.wins - results.losses - 1 >= _CLEAR_LEAD * math.sqrt(results.wins + results.losses):
             return True
+        if results.duels >= most:
+            break
+        game.play_all([first_round], rng)
     return False
 
 
@@ -265,16 +266,22 @@ class BestSelection:
             best.update_record(conditions=conditions)
         return changes
 
-    def by_duels(self, agent: Agent, rating: float, game: DuelGame, rng: np.random.Generator) -> None:
-        """Ratings play no part: they are too noisy, and the best model may be older than the ladder."""
+    def first_round(self, agent: Agent, game: DuelGame) -> Pairing | None:
+        """The duels that must be played before `by_duels`. None if there is no best model to beat."""
         best = self._best
         if best.agent is not None:
             try:
                 game.try_out(best.agent)
             except UsageError:
                 best.set_aside("it cannot play this game")
-        if best.agent is None or _wins_duels(agent, best.agent, game, self._n_duels, rng):
-            best.replace(agent, self._write_model, merit=[rating], conditions=self._conditions)
+        return best.agent and Pairing(agent, best.agent, self._n_duels)
+
+    def by_duels(
+        self, agent: Agent, rating: float, first_round: Pairing | None, game: DuelGame, rng: np.random.Generator
+    ) -> None:
+        """Ratings play no part: they are too noisy, and the best model may be older than the ladder."""
+        if first_round is None or _wins_duels(first_round, game, rng):
+            self._best.replace(agent, self._write_model, merit=[rating], conditions=self._conditions)
 
     def by_episodes(self, agent: Agent, new: Measurement, evaluator: Evaluator) -> None:
         best = self._best

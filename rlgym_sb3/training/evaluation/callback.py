@@ -4,8 +4,10 @@ import math
 import os
 import secrets
 import sys
+import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.name_resolution import find_player
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.common.atomic_files import SetAside, write_whole
-from rlgym_sb3.common.defaults import USUAL_LADDER
+from rlgym_sb3.common.defaults import USUAL_LADDER, USUAL_START, DuelStart
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.log_keys import record_mean
 from rlgym_sb3.common.random_state import callers_streams_kept
@@ -27,13 +29,15 @@ from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.training.evaluation.best_model import BestModel, BestSelection, Conditions, Measurement, settings_of
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
-from rlgym_sb3.training.evaluation.duels import duel_figures
+from rlgym_sb3.training.evaluation.duels import DuelFormat
 from rlgym_sb3.training.evaluation.episodes import EpisodeResults
 from rlgym_sb3.training.evaluation.evaluator import Evaluator
 from rlgym_sb3.training.evaluation.ladder import Ladder
+from rlgym_sb3.training.evaluation.results import duel_figures
 
 USUAL_EVAL_FREQ = 2_000_000
 USUAL_EPISODES = 64
+EVALUATION_SECONDS_KEY = "time/evaluation_seconds"
 
 
 class EvaluationCallback(BaseCallback):
@@ -46,8 +50,10 @@ class EvaluationCallback(BaseCallback):
         goes on with them, and sets the best model aside when it finds a better one. By default nothing is saved.
     :param eval_freq: The number of steps between two evaluations, counted over all cars or envs.
     :param n_episodes: The number of episodes in one evaluation, or of duels against each opponent.
-    :param opponents: The ladder's fixed opponents. Each is a bot, or a name that `load_agent` takes. The first is
-        rated 0.
+    :param opponents: The ladder's fixed opponents. Each is a bot, or a name that `load_agent` takes. In standard
+        1v1 Soccar, ratings are on the fixed scale. In any other game, the first opponent is rated 0.
+    :param start: Where the duels begin: from "exact" kickoffs, "shifted" ones or "open" play. By default they are
+        "mixed", which is half exact and half open.
     :param eval_env: The env to play episodes in, in place of duels. It must not be wrapped in VecNormalize,
         VecFrameStack or VecTransposeImage, which the model brings along. A model on an `RLGymVecEnv` needs none.
     :param trust: Whether opponents, champions and a best model from elsewhere may run the code that they bring.
@@ -60,6 +66,7 @@ class EvaluationCallback(BaseCallback):
         n_episodes: int = USUAL_EPISODES,
         *,
         opponents: Sequence[Any] = USUAL_LADDER,
+        start: DuelStart = USUAL_START,
         eval_env: VecEnv | None = None,
         trust: bool = False,
     ) -> None:
@@ -71,6 +78,7 @@ class EvaluationCallback(BaseCallback):
         self._folder: os.PathLike[str] | None = Path(folder).expanduser() if isinstance(folder, str | Path) else folder
         self._eval_freq = whole_number("eval_freq", eval_freq, least=1) or USUAL_EVAL_FREQ
         self._n_episodes = whole_number("n_episodes", n_episodes, least=1) or USUAL_EPISODES
+        self._form = DuelFormat(start)
         self._trust = bool(flag("trust", trust))
         with trusting(self._trust):
             self._opponents = [find_player(opponent) for opponent in opponents]
@@ -79,6 +87,7 @@ class EvaluationCallback(BaseCallback):
         self._selection: BestSelection | None = None
         self._evaluated_at: int | None = None
         self._n_trainings = 0
+        self._seconds_of_the_last = 0.0
         self._changed_in: int | None = None
         """The stage of the last evaluation, if that found the conditions changed."""
 
@@ -122,12 +131,17 @@ class EvaluationCallback(BaseCallback):
     def _evaluate(self) -> None:
         steps = self._evaluated_at = self.model.num_timesteps
         self._due_at = self._due_after(steps)
-        agent, seed = agent_of(self.model), [self.model.seed or 0, steps]
+        started, agent, seed = time.perf_counter(), agent_of(self.model), [self.model.seed or 0, steps]
         with trusting(self._trust), callers_streams_kept(), closing(self._evaluator()) as evaluator:
-            if evaluator.game:
-                self._play_duels(agent, evaluator.game, np.random.default_rng(seed))
-            else:
-                self._play_episodes(agent, evaluator, seed)
+            size = "duels against each opponent" if evaluator.game else "episodes"
+            with self._saying(f"Evaluating: {self._n_episodes:,} {size}"):
+                if evaluator.game:
+                    game = replace(evaluator.game, form=self._form, device=evaluator.device)
+                    self._play_duels(agent, game, np.random.default_rng(seed))
+                else:
+                    self._play_episodes(agent, evaluator, seed)
+        self._seconds_of_the_last = time.perf_counter() - started
+        self.logger.record(EVALUATION_SECONDS_KEY, self._seconds_of_the_last)
 
     def _evaluator(self) -> Evaluator:
         """Made anew each time, since the env's rules and weights may change as it trains."""
@@ -137,16 +151,22 @@ class EvaluationCallback(BaseCallback):
             eval_env=self._eval_env,
             env_spec=self._env_spec(),
             with_trained_weights=True,
+            device=self.model.device,
         )
 
     def _play_duels(self, agent: Agent, game: DuelGame, rng: np.random.Generator) -> None:
         self._follow(Conditions(rules=game.rules))
-        rating, by_opponent = self._ladder.rate(agent, game, rng)
+        for_the_best = self._selection and self._selection.first_round(agent, game)
+        rating, by_opponent = self._ladder.rate(agent, game, rng, [for_the_best] if for_the_best else [])
         own_goals = float(np.mean([results.own_goals[0] / results.duels for results in by_opponent.values()]))
-        figures = {"own_goals": own_goals, "champions": len(self._ladder.champions)}
-        self._report(agent, {"rating": rating} | duel_figures(by_opponent) | figures)
+        figures = {"rating": rating.mu, "rating_margin": rating.interval[1] - rating.mu} | duel_figures(by_opponent)
+        # Against one opponent, since how a bot plays depends on whom it plays.
+        for name, value in list(by_opponent.values())[-1].statistics(0).items():
+            if value is not None:
+                self.logger.record(f"eval_game/{name}", value)
+        self._report(agent, figures | {"own_goals": own_goals, "champions": len(self._ladder.champions)})
         if self._selection is not None:
-            self._selection.by_duels(agent, rating, game, rng)
+            self._selection.by_duels(agent, rating.mu, for_the_best, game, rng)
 
     def _play_episodes(self, agent: Agent, evaluator: Evaluator, seed: list[int]) -> None:
         self._follow(Conditions.of_episodes(self._episode_settings(evaluator.env)))
@@ -182,6 +202,11 @@ class EvaluationCallback(BaseCallback):
         self.logger.dump(agent.steps)
 
     # A run's evaluation knows more than a model does, and extends what follows.
+
+    def _saying(self, status: str) -> AbstractContextManager[None]:
+        if self.model.verbose:
+            print(status)
+        return nullcontext()
 
     def _stage(self) -> int:
         """A change from one call of `learn` to the next is the caller's own, and no schedule's."""

@@ -1,174 +1,184 @@
-"""Plays two players against each other. A duel runs from a kickoff to the first goal, or is drawn after a minute."""
+"""Plays several pairs of players at once, so that each network makes one pass for all its cars.
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+A duel runs from its start to the first goal. A whole game is a duel with a clock, which goes on after each goal.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple, get_args
 
 import numpy as np
 from rlgym.rocket_league.common_values import TICKS_PER_SECOND
 
+from rlgym_sb3 import _core
 from rlgym_sb3.agents.players.action_repeat import ActionRepeat
-from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP, Player, PlayerError
-from rlgym_sb3.agents.players.checks import try_out
-from rlgym_sb3.common.errors import MatchError
-from rlgym_sb3.game.records import Array, fields_of, record_type
-from rlgym_sb3.game.team_sizes import TeamSize
+from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP, Driver, Player, PlayerError
+from rlgym_sb3.agents.players.duel_starts import start_of_duel
+from rlgym_sb3.common.defaults import USUAL_START, DuelStart
+from rlgym_sb3.common.errors import MatchError, UsageError
+from rlgym_sb3.game.records import Array, record_type
+from rlgym_sb3.game.team_sizes import TeamSize, name_of
 from rlgym_sb3.training.evaluation.arenas import DuelArenas
-from rlgym_sb3.training.evaluation.intervals import Interval, share_interval
+from rlgym_sb3.training.evaluation.results import DuelResults, Goal
 
 DUEL_TICKS = 60 * TICKS_PER_SECOND
+GAME_SECONDS = 300
+# Two players that never score must come to an end.
+_LONGEST_GAME = 3
+"""In lengths of its clock."""
 
 
-@dataclass
-class DuelResults:
-    """From the first player's side. Each list has the first player's count and then the second's."""
+@dataclass(frozen=True)
+class DuelFormat:
+    start: DuelStart = USUAL_START
+    is_whole_game: bool = False
+    keeps_details: bool = False
+    """The heat maps and the goals."""
+    on_end: Callable[[], None] = lambda: None
+    """Is called after each duel."""
 
-    wins: int = 0
-    losses: int = 0
-    draws: int = 0
-    own_goals: list[int] = field(default_factory=lambda: [0, 0])
-    """Goals conceded where the loser's team alone touched the ball last."""
-    touches: list[int] = field(default_factory=lambda: [0, 0])
-    """Contact that goes on counts once."""
-    ticks: int = 0
-    distance_by_ticks: float = 0.0
-    """From the ball to the first player's nearest car, summed over the ticks."""
-    by_team_size: dict[str, "DuelResults"] = field(default_factory=dict)
-    """The parts that this is the sum of."""
-
-    def add(self, team_size: str, part: "DuelResults") -> None:
-        self.by_team_size[team_size] = part
-        for name in ("wins", "losses", "draws", "ticks", "distance_by_ticks"):
-            setattr(self, name, getattr(self, name) + getattr(part, name))
-        for side in (0, 1):
-            self.own_goals[side] += part.own_goals[side]
-            self.touches[side] += part.touches[side]
-
-    @property
-    def duels(self) -> int:
-        return self.wins + self.losses + self.draws
-
-    @property
-    def score(self) -> float:
-        return (self.wins + self.draws / 2) / self.duels
-
-    @property
-    def interval(self) -> Interval:
-        return share_interval(self.wins, self.draws, self.losses)
+    def __post_init__(self) -> None:
+        if self.start not in (known := get_args(DuelStart)):
+            raise UsageError(f"the start is one of {', '.join(known)}, not {self.start!r:.200}")
 
 
-def duel_figures(by_opponent: Mapping[str, DuelResults]) -> dict[str, float]:
-    """One player's score against each opponent, and its touches in a duel."""
-    touches = sum(results.touches[0] for results in by_opponent.values())
-    scores = {f"vs_{name}": results.score for name, results in by_opponent.items()}
-    return scores | {"touches": touches / sum(results.duels for results in by_opponent.values())}
+class Series(NamedTuple):
+    """The first player is blue in the duels with even numbers. Exactly those begin, and all are played out."""
+
+    players: tuple[Player, Player]
+    numbers: range
+    results: DuelResults
+    """Each duel is added to them."""
 
 
 def play_duels(
-    first: Player, second: Player, numbers: range, shape: TeamSize, arenas: DuelArenas, rng: np.random.Generator
-) -> DuelResults:
-    """The first player is blue in the duels with even numbers. Exactly those begin, and all are played out."""
-    for player in (first, second):
-        try_out(player, shape)
-    return _Duels((first, second), numbers, shape, arenas, rng).play()
+    series: Sequence[Series], shape: TeamSize, arenas: DuelArenas, form: DuelFormat, rng: np.random.Generator
+) -> None:
+    """There must be an arena for each duel, unless there is only one series."""
+    with ExitStack() as drivers:
+        _Duels(series, shape, arenas, form, rng, drivers).play()
+
+
+class _Seat:
+    """One player on one side of its series. Its driver numbers their arenas from 0."""
+
+    def __init__(self, name: str, side: int, has_arena: Array, driver: Driver, n_cars: int) -> None:
+        self.name, self.side, self.has_arena = name, side, has_arena
+        self.arenas, self.match_of = np.flatnonzero(has_arena), np.cumsum(has_arena) - 1
+        self.action_repeat = ActionRepeat(driver, len(self.arenas), n_cars)
 
 
 class _Duels:
-    """`which` is the numbers of some arenas."""
+    """`which` is the numbers of some arenas, in rising order."""
 
     def __init__(
         self,
-        players: tuple[Player, Player],
-        numbers: range,
+        series: Sequence[Series],
         shape: TeamSize,
         arenas: DuelArenas,
+        form: DuelFormat,
         rng: np.random.Generator,
+        drivers: ExitStack,
     ) -> None:
-        count, self._n_cars = arenas.count, sum(shape)
-        self._players, self._unbegun, self._shape, self._rng = players, numbers, shape, rng
-        self._arenas = arenas
-        self._action_repeats = [
-            ActionRepeat(player.driver(shape, count, rng), count, self._n_cars) for player in players
-        ]
-        self._results = DuelResults()
+        count, n_cars = arenas.count, sum(shape)
+        self._series, self._shape, self._arenas, self._format, self._rng = series, shape, arenas, form, rng
+        self._unbegun = [iter(each.numbers) for each in series]
+        self._series_of = np.repeat(np.arange(len(series)), [min(len(each.numbers), count) for each in series])
         self._duel = np.zeros(count, int)
         self._is_playing = np.zeros(count, bool)
-        self._ticks = np.zeros(count, int)
-        # Ticks, rather than steps, so that a count does not depend on how often the players decide.
-        self._last_touch = np.zeros((count, self._n_cars), int)
+        self._controls = np.zeros((2, count, n_cars, 8), np.float32)
+        self._holds = np.zeros((2, count), np.uint32)
+        self._delays = np.zeros((count, n_cars), int)
+        most_ticks = _LONGEST_GAME * GAME_SECONDS * TICKS_PER_SECOND if form.is_whole_game else DUEL_TICKS
+        seconds = GAME_SECONDS if form.is_whole_game else None
+        self._referees = _core.Referees(count, seconds, most_ticks, form.keeps_details)
+        self._seats = []
+        for side in (0, 1):
+            for player in dict.fromkeys(each.players[side] for each in series):
+                has_arena = np.array([each.players[side] is player for each in series])[self._series_of]
+                driver = drivers.enter_context(closing(player.driver(shape, int(has_arena.sum()), rng)))
+                self._seats.append(_Seat(player.name, side, has_arena, driver, n_cars))
 
-    def play(self) -> DuelResults:
-        first, second = self._action_repeats
-        self._begin(np.arange(len(self._duel)))
+    def play(self) -> None:
+        self._start([arena for arena in range(len(self._duel)) if self._take_next_duel(arena)])
         while len(which := np.flatnonzero(self._is_playing)):
             # No longer than usual, or a ball could bounce out of the goal unseen.
-            ticks = np.minimum(first.holds, second.holds).clip(max=USUAL_TICK_SKIP)
-            ticks = np.minimum(ticks, DUEL_TICKS - self._ticks) * self._is_playing
-            controls = first.controls + second.controls
-            delays = np.where(first.cars, first.action_delay, second.action_delay)
-            records, is_goal = self._arenas.advance(ticks.astype(np.uint32), controls, delays)
-            states = fields_of(records, self._n_cars)
-            states["cars"]["controls"] = controls[which]  # RLGym's engine does not keep them.
-            self._ticks += ticks
-            is_over = self._count_step(which, states, is_goal, ticks[which])
-            self._follow(which[~is_over], records[~is_over], ticks[which[~is_over]])
-            if is_over.any():
-                self._is_playing[which[is_over]] = False
-                self._begin(which[is_over][: len(self._unbegun)])
-        return self._results
+            ticks = np.minimum(np.minimum(*self._holds), USUAL_TICK_SKIP) * self._is_playing
+            controls = np.add(*self._controls)
+            records, goals = self._arenas.advance(ticks, controls, self._delays)
+            restarting, over = self._referees.follow(ticks, controls, records, goals)
+            if restarting or over:
+                goes_on = ~np.isin(which, restarting + over)
+                which, records = which[goes_on], records[goes_on]
+                for arena in over:
+                    self._count(arena)
+                self._start(sorted([*restarting, *filter(self._take_next_duel, over)]))
+            self._follow(which, records, ticks)
 
-    def _begin(self, which: Array) -> None:
-        self._duel[which] = self._unbegun.start + np.arange(len(which))
-        self._unbegun = self._unbegun[len(which) :]
-        self._is_playing[which], self._ticks[which], self._last_touch[which] = True, 0, -DUEL_TICKS
-        records = np.zeros((len(which), record_type(self._n_cars).itemsize), np.uint8)
-        for number, record in zip(which.tolist(), records, strict=True):
-            record[:] = self._arenas.begin(number, self._rng)
-        is_orange = np.arange(self._n_cars) >= self._shape[0]
-        for side, action_repeat in enumerate(self._action_repeats):
-            with self._naming(side):
-                action_repeat.begin(which, is_orange == ((self._duel[which, None] + side) % 2 == 1))
-        self._follow(which, records, 0)
+    def _take_next_duel(self, arena: int) -> bool:
+        self._duel[arena] = number = next(self._unbegun[self._series_of[arena]], -1)
+        self._is_playing[arena] = number >= 0
+        return number >= 0
 
-    def _follow(self, which: Array, records: Array, ticks: Array | int) -> None:
-        for side, action_repeat in enumerate(self._action_repeats):
-            with self._naming(side):
-                action_repeat.follow(which, records, ticks)
-
-    def _count_step(self, which: Array, states: Array, is_goal: Array, ticks: Array) -> Array:
-        """Count what has happened, and return which duels are over."""
-        is_touching, now, last = states["cars"]["ball_touches"] > 0, self._ticks[which, None], self._last_touch[which]
-        if is_touching.any():
-            is_new = is_touching & (now - ticks[:, None] - last >= USUAL_TICK_SKIP)
-            for side, action_repeat in enumerate(self._action_repeats):
-                self._results.touches[side] += int((is_new & action_repeat.cars[which]).sum())
-            self._last_touch[which] = np.where(is_touching, now, last)
-        distances = np.linalg.norm(states["cars"]["position"] - states["position"][:, None], axis=-1)
-        self._results.distance_by_ticks += float(
-            distances.min(1, where=self._action_repeats[0].cars[which], initial=np.inf) @ ticks
-        )
-        ball_y = np.where(is_goal, states["position"][:, 1], 0)
-        is_over: Array = is_goal | (now[:, 0] >= DUEL_TICKS)
-        for number, y in zip(which[is_over].tolist(), ball_y[is_over].tolist(), strict=True):
-            self._count_result(number, y)
-        return is_over
-
-    def _count_result(self, number: int, ball_y: float) -> None:
-        """:param ball_y: That of the goal, or 0 without one."""
-        results = self._results
-        results.ticks += int(self._ticks[number])
-        if not ball_y:
-            results.draws += 1
+    def _start(self, arenas: list[int]) -> None:
+        """To the players, each kickoff of a whole game opens an episode."""
+        if not arenas:
             return
-        first_has_won = (ball_y > 0) == (self._duel[number] % 2 == 0)
-        loser = int(first_has_won)
-        results.wins, results.losses = results.wins + loser, results.losses + 1 - loser
-        last, has_lost = self._last_touch[number], self._action_repeats[loser].cars[number]
-        results.own_goals[loser] += bool(last[has_lost].max() > last[~has_lost].max())
+        which, n_cars = np.array(arenas), sum(self._shape)
+        records = np.zeros((len(which), record_type(n_cars).itemsize), np.uint8)
+        for arena, record in zip(arenas, records, strict=True):
+            record[:] = self._arenas.begin(arena, self._start_in(arena), self._rng)
+            self._referees.start_from(arena, record)
+        is_orange = np.arange(n_cars) >= self._shape[0]
+        for seat in self._seats:
+            if len(its := which[seat.has_arena[which]]):
+                cars = is_orange == ((self._duel[its, None] + seat.side) % 2 == 1)
+                self._delays[its] = np.where(cars, seat.action_repeat.action_delay, self._delays[its])
+                with self._naming(seat):
+                    seat.action_repeat.begin(seat.match_of[its], cars)
+        self._follow(which, records, np.zeros(len(self._duel), np.uint32))
+
+    def _start_in(self, arena: int) -> DuelStart:
+        return start_of_duel(self._format.start, int(self._duel[arena]))
+
+    def _follow(self, which: Array, records: Array, ticks: Array) -> None:
+        for seat in self._seats:
+            if len(its := which[is_its := seat.has_arena[which]]):
+                matches, action_repeat = seat.match_of[its], seat.action_repeat
+                with self._naming(seat):
+                    action_repeat.follow(matches, records[is_its], ticks[its])
+                self._controls[seat.side, its] = action_repeat.controls[matches]
+                self._holds[seat.side, its] = action_repeat.holds[matches]
+
+    def _count(self, arena: int) -> None:
+        ticks, had_overtime, totals, goals, maps = self._referees.finish(arena)
+        number = int(self._duel[arena])
+        team = number % 2  # the first player's
+        sides, turn = [team, 1 - team], (-1, -1, 1) if team else (1, 1, 1)
+        ours, theirs = (sum(scorer == side for scorer, *_ in goals) for side in sides)
+        own_goals = [sum(is_own for scorer, is_own, *_ in goals if scorer != side) for side in sides]
+        outcome = (int(ours > theirs), int(ours < theirs), int(ours == theirs))
+        duel = DuelResults(*outcome, Counter([(ours, theirs)]), int(had_overtime), ticks, own_goals, totals[sides])
+        if maps is not None:
+            duel.heat_maps = maps[[*sides, 2], :: turn[1], :: turn[0]]
+            duel.goals = [
+                Goal(number, seconds, scorer ^ team, is_own, touch and _turned(touch, turn), _turned(end, turn), speed)
+                for scorer, is_own, seconds, touch, end, speed in goals
+            ]
+        results, start = self._series[self._series_of[arena]].results, self._arenas.name_of(self._start_in(arena))
+        results.add(duel, by_team_size=name_of(self._shape), by_start=start)
+        self._format.on_end()
 
     @contextmanager
-    def _naming(self, side: int) -> Iterator[None]:
+    def _naming(self, seat: _Seat) -> Iterator[None]:
         try:
             yield
         except PlayerError as error:
-            raise MatchError(int(self._duel[error.match]), f"{self._players[side].name} {error}") from error.__cause__
+            number = int(self._duel[seat.arenas[error.match]])
+            raise MatchError(number, f"{seat.name} {error}") from error.__cause__
+
+
+def _turned(point: Sequence[float], turn: tuple[int, int, int]) -> tuple[float, float, float]:
+    return point[0] * turn[0], point[1] * turn[1], point[2]

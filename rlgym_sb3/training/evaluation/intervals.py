@@ -1,4 +1,4 @@
-"""95% confidence intervals."""
+"""95% confidence intervals, and a test at the same level."""
 
 import math
 from collections.abc import Sequence
@@ -10,6 +10,20 @@ _Z = 1.96
 _T_OF_FEW = (12.71, 4.30, 3.18, 2.78)
 
 Interval = tuple[float, float]
+
+
+def normal_interval(mean: float, standard_error: float) -> Interval:
+    return mean - _Z * standard_error, mean + _Z * standard_error
+
+
+def is_lead_clear(wins: int, losses: int) -> bool:
+    """Between equal players it is ever true with a chance of at most 5%, however often it is asked as they play.
+
+    It compares the results' likelihood under a uniform prior on the chance of a win with that under a chance of a half.
+    By Ville's inequality, that ratio reaches 20 at most one time in 20.
+    """
+    log_beta = math.lgamma(wins + 1) + math.lgamma(losses + 1) - math.lgamma(wins + losses + 2)
+    return log_beta + (wins + losses) * math.log(2) >= math.log(20)
 
 
 def share_interval(ones: float, halves: float, zeros: float) -> Interval:
@@ -28,3 +42,14 @@ def mean_interval(values: Sequence[float]) -> Interval | None:
     t = _T_OF_FEW[freedom - 1] if freedom <= len(_T_OF_FEW) else expansion
     mean, margin = np.mean(values), t * np.std(values, ddof=1) / math.sqrt(len(values))
     return float(mean - margin), float(mean + margin)
+
+
+def count_interval(counts: Sequence[int]) -> Interval:
+    """For the mean of counts, such as a game's goals.
+
+    A few games can have the same count by chance, so it is never narrower than Wilson's interval for Poisson's counts.
+    """
+    total, n = sum(counts), len(counts)
+    middle, margin = (total + _Z**2 / 2) / n, _Z * math.sqrt(total + _Z**2 / 4) / n
+    low, high = mean_interval(counts) or (middle, middle)
+    return max(0.0, min(low, middle - margin)), max(high, middle + margin)

@@ -11,12 +11,11 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.validation import is_whole
 
 M = TypeVar("M", bound=BaseModel)
-
-_FORMAT_VERSION = 2
+"""A schema whose `format_version` has the latest as its default."""
 
 
 def read_json(file: Path, schema: type[M]) -> M | None:
-    """None if it is missing or damaged. Version 1 has fewer keys, and needs no more than the schema's defaults."""
+    """None if it is missing or damaged. Earlier versions have fewer keys, and need only the schema's defaults."""
     try:
         content = json.loads(file.read_bytes())
     except (FileNotFoundError, IsADirectoryError, ValueError, RecursionError):
@@ -24,8 +23,8 @@ def read_json(file: Path, schema: type[M]) -> M | None:
     version = content.pop("format_version", None) if isinstance(content, dict) else None
     if not is_whole(version):
         return None
-    if version not in (1, _FORMAT_VERSION):
-        raise UsageError(f"{file} has format_version {version}, and this release reads up to {_FORMAT_VERSION}")
+    if not 1 <= version <= (latest := schema.model_fields["format_version"].default):
+        raise UsageError(f"{file} has format_version {version}, and this release reads up to {latest}")
     try:
         return schema.model_validate(content)
     except ValueError:
@@ -33,6 +32,5 @@ def read_json(file: Path, schema: type[M]) -> M | None:
 
 
 def write_json(file: Path, stored: BaseModel) -> None:
-    content = {"format_version": _FORMAT_VERSION, **stored.model_dump(mode="json")}
     with write_whole(file) as draft:
-        draft.write_text(json.dumps(content, indent=2), "utf-8")
+        draft.write_text(json.dumps(stored.model_dump(mode="json"), indent=2), "utf-8")

@@ -1,8 +1,8 @@
-"""A lasting scale for one run: fixed opponents, and the run's own champions once it has outgrown them."""
+"""A lasting scale for one run: its fixed opponents, the zoo's rated agents, and the run's own champions."""
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,22 +17,27 @@ from rlgym_sb3.agents.storage.writing import write_agent
 from rlgym_sb3.common.atomic_files import SetAside
 from rlgym_sb3.common.errors import UntrustedCodeError, UsageError
 from rlgym_sb3.common.unique_names import numbered
-from rlgym_sb3.training.evaluation.duel_game import DuelGame
-from rlgym_sb3.training.evaluation.duels import DuelResults
+from rlgym_sb3.training.evaluation import scale
+from rlgym_sb3.training.evaluation.duel_game import DuelGame, Pairing
 from rlgym_sb3.training.evaluation.json_files import read_json, write_json
-from rlgym_sb3.training.evaluation.ratings import performance_rating
+from rlgym_sb3.training.evaluation.ratings import Rating, nearest, search_rating
+from rlgym_sb3.training.evaluation.results import DuelResults
 
 _FOLDER = "ladder"
 _FILE = "ladder.json"
 
 _CHAMPIONS_PLAYED = 3
-# A far weaker opponent tells little, and its flukes would hold the rating down.
-_OPPONENTS_THAT_RATE = 3
-# Against the latest champion: about 110 points.
-_SCORE_FOR_A_CHAMPION = 0.65
-_LEAST_DUELS_TO_RATE_AN_OPPONENT = 100
+# These three are in rating points. The first is a score of 0.65.
+_LEAD_OF_A_CHAMPION = 110
+# Errors add up from one champion to the next, so an opponent within this is preferred to any of them.
+_NEAR_ENOUGH = 200
+_OUTGROWN = 400
+_SHARE_OF_DUELS_WHEN_OUTGROWN = 1 / 4
+# A rating that is kept shifts all that are measured against it.
+_ROUNDS_FOR_A_LASTING_RATING = 2
 
-RatedPlayer = tuple[float, Player]
+Reference = tuple[str, str] | int
+"""A fixed opponent as ("opponent", name), one of the scale's as ("rung", name), or the number of a champion."""
 
 
 class Champion(BaseModel):
@@ -44,22 +49,27 @@ class Champion(BaseModel):
 class _LadderRecord(BaseModel):
     """ladder.json"""
 
+    format_version: int = 3
     rules: GameRules | None = None
     """Those in which the opponents were rated. In version 1 they are Soccar's, at the champions' main team size."""
+    start: str | None = None
+    """That of those duels. Versions 1 and 2 have none, so their players are rated again."""
+    is_on_fixed_scale: bool = False
     opponents: dict[str, FiniteFloat] = {}
     opponent_steps: dict[str, int] = {}
     """Of those that are agents, as they were rated. A name may be that of a run which has gone on training."""
     champions: list[Champion] = []
+    latest_rating: FiniteFloat | None = None
 
 
 class Standing(NamedTuple):
-    rating: float
+    rating: Rating
     by_opponent: dict[str, DuelResults]
     """Against each fixed opponent."""
 
 
 class Ladder:
-    """Ratings are Elo's, with the first opponent at 0. An opponent's never changes, so a run's ratings are comparable.
+    """Ratings are Elo's: on the fixed scale in the game that has one, and else with the first opponent at 0.
 
     :param run: The folder in whose `ladder/` it is kept from one process to the next.
     """
@@ -69,7 +79,8 @@ class Ladder:
         self._n_duels = n_duels
         self._run = run
         self._stored = _LadderRecord()
-        self._loaded: dict[int, Agent] = {}
+        self._champions: dict[int, Agent] = {}
+        self._rungs: dict[str, Player] = {}
 
     @property
     def champions(self) -> Sequence[Champion]:
@@ -84,7 +95,8 @@ class Ladder:
         """Goes on with the ladder that is there. Champions whose ratings are lost are set aside."""
         if (stored := read_json(self._path(_FILE), _LadderRecord)) is not None:
             self._stored = stored
-            for _, champion in self._latest_champions():
+            self._load_champions()
+            for champion in self._champions.values():
                 if stored.rules is None and champion.training_spec.game:
                     stored.rules = GameRules().with_shapes({champion.training_spec.game.shape: 1})
         elif any(self._path().glob("[!.]*")):
@@ -96,7 +108,7 @@ class Ladder:
     def set_aside(self, aside: SetAside | None) -> Path | None:
         """Begins a new one. Returns the place of the old one, if that was stored."""
         place = aside.move(self._path()) if aside is not None and self._path().exists() else None
-        self._stored, self._loaded = _LadderRecord(), {}
+        self._stored, self._champions = _LadderRecord(), {}
         return place
 
     def follow(self, rules: GameRules | None) -> None:
@@ -104,53 +116,126 @@ class Ladder:
         self._stored.rules = rules
         self._store()
 
-    def rate(self, agent: Agent, game: DuelGame, rng: np.random.Generator) -> Standing:
-        """Also makes the agent a champion if it clearly beats the latest."""
-        self._stored.rules = self._stored.rules or game.rules
-        self._rate_new_opponents(game)
-        fixed = [(self._stored.opponents[name], player) for name, player in self._opponents.items()]
-        rated = [*fixed, *self._latest_champions()]
-        results = [(rating, game.play(agent, opponent, self._n_duels, rng)) for rating, opponent in rated]
-        rough = performance_rating(results)
-        nearest = sorted(range(len(rated)), key=lambda index: abs(rated[index][0] - rough))[:_OPPONENTS_THAT_RATE]
-        if len(rated) == len(fixed) or results[-1][1].score >= _SCORE_FOR_A_CHAMPION:
-            # Afresh, since the results that made it a champion are more often lucky ones.
-            self._add_champion(agent, self._rate_opponent(agent, [rated[index] for index in nearest], game, rng))
-        by_opponent = {name: duels for name, (_, duels) in zip(self._opponents, results, strict=False)}
-        return Standing(performance_rating([results[index] for index in nearest]), by_opponent)
+    def rate(self, agent: Agent, game: DuelGame, rng: np.random.Generator, beside: Sequence[Pairing] = ()) -> Standing:
+        """Also makes the agent a champion if it is clearly better than the latest.
 
-    def _rate_opponent(
-        self, player: Player, rated: Sequence[RatedPlayer], game: DuelGame, rng: np.random.Generator
-    ) -> float:
-        n_duels = max(self._n_duels, _LEAST_DUELS_TO_RATE_AN_OPPONENT)
-        return performance_rating([(rating, game.play(player, opponent, n_duels, rng)) for rating, opponent in rated])
+        :param beside: Other duels of the agent's, which cost less when they are played with these.
+        """
+        self._load_champions()
+        self._rate_references(game)
+        ratings, guess = self._ratings(), self._stored.latest_rating
+        counts: dict[Reference, int] = {("opponent", name): self._n_duels for name in self._opponents}
+        if guess is not None:
+            for outgrown in [each for each in counts if guess - ratings[each] >= _OUTGROWN]:
+                counts[outgrown] = int(np.ceil(self._n_duels * _SHARE_OF_DUELS_WHEN_OUTGROWN))
+            counts[_suited(ratings, guess)] = self._n_duels
+        pairings = [Pairing(agent, self._player(each), count) for each, count in counts.items()]
+        results = dict(zip(counts, game.play_all([*pairings, *beside], rng), strict=False))
+        rating = self._search(agent, game, rng, self._n_duels, results)
 
-    def _rate_new_opponents(self, game: DuelGame) -> None:
+        latest = [champion.rating for champion in self._stored.champions if champion.number in self._champions]
+        if not latest or rating.mu >= latest[-1] + _LEAD_OF_A_CHAMPION:
+            lasting = rating.mu
+            # If it will rate others, it plays afresh, since the results that made it a champion are more often lucky.
+            if not any(not isinstance(each, int) and 0 < ratings[each] - lasting <= _OUTGROWN for each in ratings):
+                lasting = self._lasting_rating(agent, game, rng, rating.mu)
+            self._add_champion(agent, lasting)
+        self._stored.latest_rating = rating.mu
+        self._store()
+        return Standing(rating, {name: results["opponent", name] for name in self._opponents})
+
+    def _ratings(self) -> dict[Reference, float]:
+        """Of those that can be played."""
+        stored = self._stored
+        ratings: dict[Reference, float] = {
+            ("opponent", name): stored.opponents[name] for name in self._opponents if name in stored.opponents
+        }
+        if stored.is_on_fixed_scale:
+            named = {player.name for player in self._opponents.values() if scale.published_rating(player)}
+            ratings |= {("rung", name): rating for name, rating in scale.shipped_rungs().items() if name not in named}
+        return ratings | {each.number: each.rating for each in stored.champions if each.number in self._champions}
+
+    def _player(self, reference: Reference) -> Player:
+        if isinstance(reference, int):
+            return self._champions[reference]
+        kind, name = reference
+        if kind == "rung" and name not in self._rungs:
+            self._rungs[name] = scale.load_rung(name)
+        return (self._rungs if kind == "rung" else self._opponents)[name]
+
+    def _search(
+        self,
+        player: Player,
+        game: DuelGame,
+        rng: np.random.Generator,
+        n_duels: int,
+        results: dict[Reference, DuelResults],
+        guess: float = 0.0,
+    ) -> Rating:
+        """Plays a reference near its level, unless `results` has one."""
+        ratings = self._ratings()
+
+        def choose(level: float) -> list[Reference]:
+            played = {each: ratings[each] for each in results if results[each].duels >= n_duels}
+            is_settled = any(abs(rating - level) <= _NEAR_ENOUGH for rating in played.values())
+            return [] if is_settled else [_suited(ratings, level)]
+
+        def play(references: Sequence[Reference]) -> list[DuelResults]:
+            return game.play_all([Pairing(player, self._player(each), n_duels) for each in references], rng)
+
+        return search_rating(results, ratings, choose, play, guess)
+
+    def _lasting_rating(self, player: Player, game: DuelGame, rng: np.random.Generator, guess: float) -> float:
+        return self._search(player, game, rng, _ROUNDS_FOR_A_LASTING_RATING * self._n_duels, {}, guess).mu
+
+    def _rate_references(self, game: DuelGame) -> None:
+        """Each once, and from one seed, so that runs with the same opponents have the same ratings for them."""
+        before, champions = self._stored, self._champions
+        self._stored = stored = before.model_copy(deep=True)
+        stored.rules = stored.rules or game.rules
+        if is_new_scale := stored.start != game.start:
+            stored.start, stored.is_on_fixed_scale = game.start, scale.applies_to(game)
+            stored.opponents, stored.latest_rating, self._champions = {}, None, {}
+        try:
+            self._rate_opponents(game)
+            if is_new_scale and champions:
+                # The others keep their distances from the latest.
+                latest = next(each for each in reversed(stored.champions) if each.number in champions)
+                rating = self._lasting_rating(champions[latest.number], game, np.random.default_rng(0), latest.rating)
+                shift = rating - latest.rating
+                for champion in stored.champions:
+                    champion.rating += shift
+        except BaseException:
+            self._stored = before
+            raise
+        finally:
+            self._champions = champions
+
+    def _rate_opponents(self, game: DuelGame) -> None:
         ratings, steps = self._stored.opponents, self._stored.opponent_steps
         for name, player in self._opponents.items():
             if isinstance(player, Agent):
                 if steps.get(name, player.steps) != player.steps:
                     ratings.pop(name, None)
                 steps[name] = player.steps
+            if self._stored.is_on_fixed_scale and (published := scale.published_rating(player)):
+                ratings[name] = published.mu
         for name, player in self._opponents.items():
             if name not in ratings:
-                known = [(ratings[other], opponent) for other, opponent in self._opponents.items() if other in ratings]
-                rated = (known or self._latest_champions())[-_OPPONENTS_THAT_RATE:]
-                # One seed, so that runs with the same opponents have the same scale.
-                ratings[name] = self._rate_opponent(player, rated, game, np.random.default_rng(0)) if rated else 0.0
-                self._store()
+                known = list(self._ratings().values())
+                guess = float(np.median(known or [0]))
+                ratings[name] = self._lasting_rating(player, game, np.random.default_rng(0), guess) if known else 0.0
 
-    def _latest_champions(self) -> list[tuple[float, Agent]]:
-        latest, loaded = self._stored.champions[-_CHAMPIONS_PLAYED:], {}
-        for number in (champion.number for champion in latest):
+    def _load_champions(self) -> None:
+        loaded = {}
+        for number in (champion.number for champion in self._stored.champions[-_CHAMPIONS_PLAYED:]):
             try:
-                loaded[number] = self._loaded.get(number) or read_agent(self._path(_name_of(number)))
+                loaded[number] = self._champions.get(number) or read_agent(self._path(_name_of(number)))
             except UntrustedCodeError:
                 raise
             except UsageError as error:
                 warnings.warn(f"The ladder goes on without one of its champions: {error}", stacklevel=2)
-        self._loaded = loaded
-        return [(champion.rating, loaded[champion.number]) for champion in latest if champion.number in loaded]
+        self._champions = loaded
 
     def _add_champion(self, agent: Agent, rating: float) -> None:
         number = max((champion.number for champion in self._stored.champions), default=0) + 1
@@ -158,9 +243,8 @@ class Ladder:
             while self._path(_name_of(number)).exists():  # One that ladder.json does not list.
                 number += 1
             write_agent(agent, self._path(_name_of(number)))
-        self._loaded[number] = agent
+        self._champions[number] = agent
         self._stored.champions.append(Champion(number=number, steps=agent.steps, rating=rating))
-        self._store()
 
     def _path(self, *names: str) -> Path:
         assert self._run is not None
@@ -169,6 +253,16 @@ class Ladder:
     def _store(self) -> None:
         if self._run is not None:
             write_json(self._path(_FILE), self._stored)
+
+
+def _suited(ratings: Mapping[Reference, float], level: float) -> Reference:
+    """The reference that tells the most about a player of this level."""
+    near = {
+        each: rating
+        for each, rating in ratings.items()
+        if not isinstance(each, int) and abs(rating - level) <= _NEAR_ENOUGH
+    }
+    return nearest(near or ratings, level, 1)[0]
 
 
 def champions_in(run: Path) -> list[Path]:

@@ -1,41 +1,84 @@
-"""Turns the results of duels into ratings: Elo's for a run's ladder, and openskill's for a tournament."""
+"""Turns the results of duels into Elo ratings."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from openskill.models import BradleyTerryFull, BradleyTerryFullRating
 
-from rlgym_sb3.training.evaluation.duels import DuelResults
+from rlgym_sb3.training.evaluation.intervals import Interval, normal_interval
+from rlgym_sb3.training.evaluation.results import DuelResults
 
-_ELO_FOR_TEN_TO_ONE = 400
+K = TypeVar("K", bound=Hashable)
+
+_ELO_OF_A_LOGIT = 400 / math.log(10)
+# A player that is further off wins or loses nearly always, and its flukes would pull the rating towards it.
+_REACH = 300
 
 
-def performance_rating(results: Sequence[tuple[float, DuelResults]]) -> float:
-    """The Elo rating at which these results against opponents of these ratings are the ones to expect.
+class Rating(NamedTuple):
+    mu: float
+    """A lead of 400 is odds of ten to one."""
+    sigma: float = 0.0
+    """The standard error."""
 
-    One more draw against each keeps it finite after a clean sweep.
+    @property
+    def interval(self) -> Interval:
+        return normal_interval(self.mu, self.sigma)
+
+
+def fit_ratings(by_pair: Mapping[tuple[K, K], DuelResults], known: Mapping[K, Rating]) -> dict[K, Rating]:
+    """The likeliest ratings under Bradley and Terry's model. Where none is known, they average 0.
+
+    One more draw for each pair keeps them finite after a clean sweep.
     """
-    ratings = np.array([rating for rating, _ in results])
-    duels = np.array([part.duels + 1 for _, part in results])
-    points = sum(part.score * part.duels + 0.5 for _, part in results)
-    low, high = ratings.min() - 10 * _ELO_FOR_TEN_TO_ONE, ratings.max() + 10 * _ELO_FOR_TEN_TO_ONE
-    while high - low > 0.01:
-        middle = (low + high) / 2
-        expected = duels @ (1 / (1 + 10 ** ((ratings - middle) / _ELO_FOR_TEN_TO_ONE)))
-        low, high = (middle, high) if expected < points else (low, middle)
-    return float(low + high) / 2
+    players = list(dict.fromkeys(player for pair in by_pair for player in pair))
+    signs = np.array([[(player == first) - (player == second) for player in players] for first, second in by_pair])
+    duels = np.array([results.duels + 1 for results in by_pair.values()])
+    points = np.array([results.wins + results.draws / 2 + 0.5 for results in by_pair.values()])
+    is_free = np.array([player not in known for player in players])
+    middle = np.mean([known[player].mu for player in players if player in known] or [0])
+    logits = np.array([known.get(player, Rating(middle)).mu for player in players]) / _ELO_OF_A_LOGIT
+    free, covariance, step = signs[:, is_free], np.zeros((0, 0)), np.ones(is_free.sum())
+    while np.abs(step).max(initial=0) > 1e-6:
+        chances = 1 / (1 + np.exp(-signs @ logits))
+        covariance = np.linalg.pinv((free.T * duels * chances * (1 - chances)) @ free, 1e-12, hermitian=True)
+        step = covariance @ free.T @ (points - duels * chances)
+        logits[is_free] += step / max(1, np.abs(step).max())  # Newton's whole step overshoots from afar.
+    fitted = map(Rating, *(_ELO_OF_A_LOGIT * np.array([logits[is_free], np.sqrt(covariance.diagonal())])).tolist())
+    return {player: known[player] if player in known else next(fitted) for player in players}
 
 
-def rate_players(n_players: int, by_pair: Mapping[tuple[int, int], DuelResults]) -> list[BradleyTerryFullRating]:
-    """openskill's ratings, for players that do not change. Order matters to it, so each outcome is spread evenly."""
-    model = BradleyTerryFull(tau=0)
-    ratings = [model.rating() for _ in range(n_players)]
-    games = [
-        ((index + 0.5) / count, pair, ranks)
-        for pair, part in by_pair.items()
-        for ranks, count in (([0.0, 1.0], part.wins), ([1.0, 0.0], part.losses), ([0.0, 0.0], part.draws))
-        for index in range(count)
-    ]
-    for _, (first, second), ranks in sorted(games):
-        [ratings[first]], [ratings[second]] = model.rate([[ratings[first]], [ratings[second]]], list(ranks))
-    return ratings
+def performance(results: Mapping[K, DuelResults], ratings: Mapping[K, float]) -> Rating:
+    """One player's rating, from its results against those of these opponents that are near its level."""
+
+    def against(opponents: Sequence[K]) -> Rating:
+        by_pair: dict[tuple[K | None, K | None], DuelResults] = {(None, each): results[each] for each in opponents}
+        return fit_ratings(by_pair, {each: Rating(ratings[each]) for each in opponents})[None]
+
+    rough = against(list(results)).mu
+    reach = max(_REACH, min(abs(ratings[each] - rough) for each in results))
+    return against([each for each in results if abs(ratings[each] - rough) <= reach])
+
+
+def search_rating(
+    results: dict[K, DuelResults],
+    ratings: Mapping[K, float],
+    choose: Callable[[float], Sequence[K]],
+    play: Callable[[Sequence[K]], Sequence[DuelResults]],
+    guess: float,
+) -> Rating:
+    """Plays the opponents that suit a player's level, until it has met those that suit the level that it shows.
+
+    :param results: Those so far. The new ones are added.
+    :param choose: Gives the opponents for a level.
+    """
+    rating = performance(results, ratings) if results else Rating(guess)
+    while unplayed := [opponent for opponent in choose(rating.mu) if opponent not in results]:
+        results.update(zip(unplayed, play(unplayed), strict=True))
+        rating = performance(results, ratings)
+    return rating
+
+
+def nearest(ratings: Mapping[K, float], level: float, count: int) -> list[K]:
+    return sorted(ratings, key=lambda key: abs(ratings[key] - level))[:count]

@@ -4,9 +4,10 @@ import copy
 import dataclasses
 import os
 import tempfile
+import time
 import warnings
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.published_info import build_with
 from rlgym_sb3.common.atomic_files import SetAside
 from rlgym_sb3.common.errors import CannotWriteError, MatchError, UntrustedCodeError, UsageError
+from rlgym_sb3.common.interrupts import Abandoned, abandonable
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.envs.backend_choice import open_backend
@@ -39,6 +41,7 @@ from rlgym_sb3.training.evaluation.episodes import MOST_MATCHES_OF_A_TASK, Episo
 from rlgym_sb3.training.evaluation.evaluator import Evaluator
 from rlgym_sb3.training.evaluation.history import EvaluationHistory
 from rlgym_sb3.training.evaluation.ladder import champions_in
+from rlgym_sb3.training.logs.console import TrainingConsole
 from rlgym_sb3.training.logs.log_files import Clip
 from rlgym_sb3.training.runs.folder import RunFolder
 from rlgym_sb3.training.runs.run_config import RunConfig
@@ -46,6 +49,8 @@ from rlgym_sb3.training.runs.run_config import RunConfig
 # rl-zoo's.
 _GYMNASIUM_FREQ = 25_000
 _GYMNASIUM_EPISODES = 5
+# So that evaluation stays under 5% of the time, however fast the training is.
+_LEAST_TRAINING_FOR_EACH_SECOND = 20
 
 _SETTINGS_OF_EPISODES = {"env_kwargs", "eval_env_kwargs", "env_wrapper", "vec_env_wrapper", "reward_reducer"}
 
@@ -64,14 +69,20 @@ class RunEvaluationCallback(EvaluationCallback):
         model: BaseAlgorithm,
         curriculum: Curriculum,
         write_checkpoint: Callable[[Path], None],
-        on_evaluation: Callable[[int], None],
+        on_evaluation: Callable[[int | None], None],
+        console: TrainingConsole,
     ) -> None:
         assert model.env is not None
         source, settings = config.source, config.settings
         is_gymnasium = isinstance(source, str)
         freq = settings.eval_freq or (_GYMNASIUM_FREQ if is_gymnasium else USUAL_EVAL_FREQ)
         episodes = settings.eval_episodes or (_GYMNASIUM_EPISODES if is_gymnasium else USUAL_EPISODES)
-        super().__init__(None, freq, episodes, opponents=evaluation_opponents(model.env, settings))
+        opponents = evaluation_opponents(model.env, settings)
+        super().__init__(None, freq, episodes, opponents=opponents, start=settings.eval_start)
+        # What a training learns must not depend on the clock.
+        waits = any(stage.until and (stage.until.metric or "").startswith("eval") for stage in settings.stages)
+        self._may_skip = settings.eval_freq is None and not is_gymnasium and not waits
+        self._console, self._skips_until = console, 0.0
         if config.checkpoint and (run := RunFolder.holding(config.checkpoint.file)):
             _require_trust_for_saved_opponents(Path(run))
         self._eval_env = evaluation_env(source, settings, episodes)
@@ -101,11 +112,21 @@ class RunEvaluationCallback(EvaluationCallback):
         last = self._record.first_step if self._evaluated_at is None else self._evaluated_at
         self._due_at = self._due_after(last)
 
+    def _on_rollout_start(self) -> None:
+        steps = self.model.num_timesteps
+        if self._may_skip and steps >= self._due_at and time.monotonic() < self._skips_until:
+            self._due_at = self._due_after(steps)
+        super()._on_rollout_start()
+
     def _evaluate(self) -> None:
         require_finite(self.model)
+        before = self._evaluated_at
         self._on_evaluation(self.model.num_timesteps)
         try:
             super()._evaluate()
+            self._skips_until = time.monotonic() + _LEAST_TRAINING_FOR_EACH_SECOND * self._seconds_of_the_last
+        except Abandoned:
+            self._on_evaluation(before)  # A resume makes up for it.
         except (OSError, CannotWriteError) as error:  # A full disk may be cleared before the next one.
             warnings.warn(f"The evaluation at {self.model.num_timesteps:,} steps was not saved: {error}", stacklevel=1)
 
@@ -122,7 +143,7 @@ class RunEvaluationCallback(EvaluationCallback):
         """Every clip has the same seed, so that they differ by what has been learned."""
         agent, file = copy.copy(agent), folder / f"{agent.steps}_steps.gif"
         agent.name = f"{agent.steps:,} steps"
-        with closing(self._open_playback(agent)) as playback:
+        with abandonable(), closing(self._open_playback(agent)) as playback:
             size = playback.picture(0).size
             record(playback, partial(playback.frame_times, seconds=seconds), file)
         return Clip(file, size)
@@ -139,6 +160,9 @@ class RunEvaluationCallback(EvaluationCallback):
             assert origin.task is not None
             backend = open_backend(as_a_game(origin.task), 1, 0, 0)
         return MatchPlayback(backend, agent, self._opponents[-1] if origin.shape and min(origin.shape) else None, 0)
+
+    def _saying(self, status: str) -> AbstractContextManager[None]:
+        return self._console.status(status)
 
     def _stage(self) -> int:
         return self._curriculum.progress.stage

@@ -12,6 +12,7 @@ mod game_state;
 mod native;
 mod players;
 mod public_bots;
+mod referees;
 mod starts;
 mod streams;
 mod sum_tree;
@@ -48,6 +49,7 @@ mod core {
         native::{Matches, first_flaw, load_meshes, record_layout},
         players::{Arenas, bot_controls, controls_of, count_scores, masks_of, observations_of},
         public_bots::PublicBotMatches,
+        referees::Referees,
         starts::{draw_start, mirrored, read_replay, rows_of},
         streams::Streams,
         sum_tree::SumTree,

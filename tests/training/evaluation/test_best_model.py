@@ -18,7 +18,7 @@ from rlgym_sb3 import EvaluationCallback, Task, load_agent
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.common.errors import CannotWriteError, UntrustedCodeError
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
-from rlgym_sb3.training.evaluation.duels import DuelResults
+from rlgym_sb3.training.evaluation.results import DuelResults
 from tests.agents.models import lively
 
 pytestmark = pytest.mark.usefixtures("short_probe")

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlgym_sb3.training.evaluation.duels import DuelResults
-from rlgym_sb3.training.evaluation.intervals import mean_interval, share_interval
-from rlgym_sb3.training.evaluation.ratings import performance_rating, rate_players
+from rlgym_sb3.training.evaluation.intervals import count_interval, is_lead_clear, mean_interval, share_interval
+from rlgym_sb3.training.evaluation.ratings import Rating, fit_ratings, performance
+from rlgym_sb3.training.evaluation.results import DuelResults
 
 COUNTS = st.integers(0, 5000)
 
@@ -50,23 +50,46 @@ def expected_tally(lead, duels):
     return DuelResults(wins, duels - wins)
 
 
-@pytest.mark.parametrize("duels", [20, 200])
 @pytest.mark.parametrize("strengths", [[0, 100, 200, 300], [300, 0, 900, 200, 100]])
-def test_openskill_puts_players_in_the_order_of_their_strength(strengths, duels):
+@pytest.mark.parametrize("is_anchored", [False, True])
+def test_ratings_are_those_that_explain_the_results(strengths, is_anchored):
     pairs = combinations(range(len(strengths)), 2)
-    skills = rate_players(
-        len(strengths), {(a, b): expected_tally(strengths[a] - strengths[b], duels) for a, b in pairs}
-    )
-    assert list(np.argsort([skill.mu for skill in skills])) == list(np.argsort(strengths))
+    by_pair = {(a, b): expected_tally(strengths[a] - strengths[b], 100_000) for a, b in pairs}
+    ratings = fit_ratings(by_pair, {1: Rating(strengths[1] + 5000)} if is_anchored else {})
+    expected = np.add(strengths, 5000 if is_anchored else -np.mean(strengths))
+    assert [rating.mu for rating in ratings.values()] == pytest.approx(expected, abs=1)
 
 
-def test_equal_players_get_equal_ratings_whatever_their_places():
-    skills = rate_players(3, dict.fromkeys(combinations(range(3), 2), DuelResults(80, 80, 40)))
-    assert np.ptp([skill.mu for skill in skills]) < skills[0].sigma / 2
+def test_a_ratings_interval_covers_the_truth_95_times_in_100():
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(400):
+        wins = rng.binomial(64, [1 / (1 + 10 ** (-lead / 400)) for lead in (100, 150)]).tolist()
+        by_pair = {pair: DuelResults(won, 64 - won) for pair, won in zip([(1, 0), (2, 1)], wins, strict=True)}
+        low, high = fit_ratings(by_pair, {0: Rating(0)})[2].interval
+        covered += low < 250 < high
+    assert covered / 400 == pytest.approx(0.95, abs=0.03)
 
 
-def test_a_performance_is_the_elo_rating_that_explains_the_results():
-    assert performance_rating(
-        [(rating, expected_tally(250 - rating, 10_000)) for rating in (0, 200, 500)]
-    ) == pytest.approx(250, abs=1)
-    assert 500 < performance_rating([(0, DuelResults(64))]) < performance_rating([(0, DuelResults(640))]) < 1500
+def test_a_performance_comes_from_near_opponents_and_is_finite_after_a_sweep():
+    results = {rating: expected_tally(250 - rating, 10_000) for rating in (0, 200, 500)}
+    results[-2000] = DuelResults(9900, 100)  # own goals
+    assert performance(results, {rating: rating for rating in results}).mu == pytest.approx(250, abs=1)
+    assert 500 < performance({0: DuelResults(64)}, {0: 0}).mu < performance({0: DuelResults(640)}, {0: 0}).mu < 1500
+
+
+def test_between_equals_a_lead_is_seldom_ever_clear_and_between_others_it_soon_is():
+    def duels_until_clear(chance, rng):
+        wins = np.cumsum(rng.random(300) < chance).tolist()
+        return next((count for count, won in enumerate(wins, 1) if is_lead_clear(won, count - won)), np.inf)
+
+    rng = np.random.default_rng(0)
+    assert 0.01 < np.isfinite([duels_until_clear(0.5, rng) for _ in range(600)]).mean() <= 0.05
+    assert np.median([duels_until_clear(0.25, rng) for _ in range(200)]) < 40
+
+
+@pytest.mark.parametrize("games", [1, 2, 5, 50])
+@pytest.mark.parametrize("mean", [0.3, 2, 15])
+def test_the_interval_of_a_games_goals_covers_the_truth(games, mean):
+    low, high = np.transpose(list(map(count_interval, np.random.default_rng(0).poisson(mean, (400, games)).tolist())))
+    assert np.mean((low <= mean) & (mean <= high)) >= 0.92
+    assert low.min() >= 0
