@@ -145,10 +145,10 @@ def test_past_acts_as_late_as_the_learner(make):
 @pytest.mark.parametrize(("physics", "engine"), [("rust", drop_ins.RocketSimEngine), ("rlgym", RocketSimEngine)])
 @pytest.mark.parametrize("timings", [TIMINGS[:2], TIMINGS[2:]])
 def test_so_does_each_player_of_a_duel(trained, monkeypatch, physics, engine, timings):
-    records, begin, advance = [], arenas.Kickoffs.begin, arenas.Kickoffs.advance
-    monkeypatch.setattr(arenas.Kickoffs, "begin", lambda *given: records.append(begin(*given)) or records[-1])
+    records, begin, advance = [], arenas.SoccarArenas.begin, arenas.SoccarArenas.advance
+    monkeypatch.setattr(arenas.SoccarArenas, "begin", lambda *given: records.append(begin(*given)) or records[-1])
     monkeypatch.setattr(
-        arenas.Kickoffs, "advance", lambda *given: records.append((result := advance(*given))[0][0]) or result
+        arenas.SoccarArenas, "advance", lambda *given: records.append((result := advance(*given))[0][0]) or result
     )
     monkeypatch.setattr(duels, "DUEL_TICKS", 120)
     DuelGame(physics=physics).play(*(find_player(trained[key][1]) for key in timings), 1, np.random.default_rng(0))

@@ -39,9 +39,9 @@ _RECORD = "best_model.json"
 
 WriteModel = Callable[[Path, Path], None]
 """Takes the places of the model and of its VecNormalize."""
+# In fewer, hardly any lead could be clear.
+_LEAST_DUELS_OF_A_ROUND = 8
 _MOST_ROUNDS = 2
-# Rounds of very few duels go on until there are this many, or no lead could be clear.
-_DUELS_FOR_A_CLEAR_LEAD = 16
 # In standard errors. A model that is no better has such a lead after one round in ten.
 _CLEAR_LEAD = 1.28
 # An env's own code may change its rewards as a training goes on.
@@ -204,7 +204,7 @@ class BestModel:
 
 def _wins_duels(first_round: Pairing, game: DuelGame, rng: np.random.Generator) -> bool:
     """Head to head, once that round has been played. Only a lead that is not yet clear is worth another."""
-    results, most = first_round.results, max(_MOST_ROUNDS * first_round.count, _DUELS_FOR_A_CLEAR_LEAD)
+    results, most = first_round.results, _MOST_ROUNDS * first_round.count
     while results.wins > results.losses:
         # Less one, as counts are whole. Where most duels are drawn, 2 to 0 is one chance in four.
         if results.wins - results.losses - 1 >= _CLEAR_LEAD * math.sqrt(results.wins + results.losses):
@@ -274,7 +274,7 @@ class BestSelection:
                 game.try_out(best.agent)
             except UsageError:
                 best.set_aside("it cannot play this game")
-        return best.agent and Pairing(agent, best.agent, self._n_duels)
+        return best.agent and Pairing(agent, best.agent, max(self._n_duels, _LEAST_DUELS_OF_A_ROUND))
 
     def by_duels(
         self, agent: Agent, rating: float, first_round: Pairing | None, game: DuelGame, rng: np.random.Generator

@@ -15,8 +15,8 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from rlgym_sb3 import EvaluationCallback, Task, load_agent
-from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.common.errors import CannotWriteError, UntrustedCodeError
+from rlgym_sb3.training.evaluation import scale
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
 from rlgym_sb3.training.evaluation.results import DuelResults
 from tests.agents.models import lively
@@ -184,13 +184,19 @@ def drawn_duels(monkeypatch):
     """Each point of skill is worth 100 of rating. Returns the list of the duels between two agents."""
     between_agents = []
 
-    def play(game, first, second, n_duels, rng):
-        ours, theirs = (skill_of(side.policy.network) if isinstance(side, Agent) else 0 for side in (first, second))
-        wins = int(rng.binomial(n_duels, 1 / (1 + 10 ** ((theirs - ours) / 4))))
-        between_agents.extend([n_duels] * isinstance(second, Agent))
-        return DuelResults(wins, n_duels - wins)
+    def skill(player):
+        if rated := scale.published_rating(player):
+            return rated.mu / 100
+        return skill_of(player.policy.network)
 
-    monkeypatch.setattr(DuelGame, "play", play)
+    def play_all(game, pairings, rng):
+        for each in pairings:
+            wins = int(rng.binomial(each.count, 1 / (1 + 10 ** ((skill(each.second) - skill(each.first)) / 4))))
+            between_agents.extend([each.count] * (scale.published_rating(each.second) is None))
+            each.results.add(DuelResults(wins, each.count - wins))
+        return [each.results for each in pairings]
+
+    monkeypatch.setattr(DuelGame, "play_all", play_all)
     return between_agents
 
 
@@ -200,9 +206,10 @@ def test_a_higher_rating_is_not_enough_without_a_win_over_the_best_model(make, t
         training.evaluate(skill)
         ratings.append(training.callback.latest["rating"])
     assert max(ratings) > ratings[0]
-    assert (best_in(tmp_path), drawn_duels.count(32)) == (4, 12)
-    training.evaluate(7)
-    assert (best_in(tmp_path), kept_in(tmp_path)) == (7, [])
+    assert best_in(tmp_path) == 4
+    assert 12 <= drawn_duels.count(8) < 16  # A lucky first round gets a second.
+    training.evaluate(9)
+    assert (best_in(tmp_path), kept_in(tmp_path)) == (9, [])
 
 
 @pytest.mark.parametrize(
@@ -210,8 +217,14 @@ def test_a_higher_rating_is_not_enough_without_a_win_over_the_best_model(make, t
 )
 def test_a_lead_in_few_decided_duels_is_not_clear(make, tmp_path, monkeypatch, wins, losses, is_clear):
     """Each round ends alike. A lead is clear where a fair coin gives one as large at most once in ten times."""
-    monkeypatch.setattr(DuelGame, "play", lambda *_: DuelResults(wins, losses, 32 - wins - losses))
-    training = Training(tmp_path, make(Task(), 1))
+
+    def play_all(game, pairings, rng):
+        for each in pairings:
+            each.results.add(DuelResults(wins, losses, 32 - wins - losses))
+        return [each.results for each in pairings]
+
+    monkeypatch.setattr(DuelGame, "play_all", play_all)
+    training = Training(tmp_path, make(Task(), 1), n_episodes=32)
     training.evaluate(1)
     training.evaluate(2)
     assert best_in(tmp_path) == (2 if is_clear else 1)
@@ -266,4 +279,5 @@ def test_champions_from_another_machine_play_with_trust_and_are_refused_without(
     training.start_again(trust=True, opponents=["idle", tmp_path / "run/ladder/champion_1.agent"], n_episodes=3)
     with pytest.warns(UserWarning, match="there is no best_model"):
         training.evaluate(2)
-    assert drawn_duels.count(3) == 2
+    assert "vs_champion_1.agent" in " ".join(training.callback.latest)
+    assert (3 in drawn_duels, training.callback.latest["champions"]) == (True, 1)

@@ -1,4 +1,5 @@
 import csv
+import json
 
 import gymnasium
 import numpy as np
@@ -10,7 +11,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from rlgym_sb3 import EvaluationCallback, Task, load_agent, load_task
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.train import train
-from rlgym_sb3.training.evaluation import duels
+from rlgym_sb3.training.evaluation import duels, run_callback
 from tests.agents.models import lively
 from tests.toys import walk_env
 
@@ -41,7 +42,7 @@ def test_rating_does_not_change_what_is_learned(make, tmp_path, algorithm):
 
     callback = EvaluationCallback(tmp_path, 64, 2, opponents=["idle", lambda agent, state: np.random.rand(8)])
     np.testing.assert_array_equal(learned(callback), learned(None))
-    assert callback.latest.keys() == {"rating", "vs_idle", "vs_<lambda>", "own_goals", "touches", "champions"}
+    assert " ".join(callback.latest) == "rating rating_margin vs_idle vs_<lambda> touches own_goals champions"
     assert (tmp_path / "ladder/champion_1.agent/agent.yml").exists()
 
 
@@ -97,3 +98,58 @@ def test_a_run_trains_against_its_yamls_opponents_and_is_an_agent(tmp_path):
     assert logged(run, "eval/vs_idle") == {48: 0.5, 96: 0.5}
     assert max(logged(run, "past/snapshots").values()) == 2
     assert load_agent(run).steps == 96
+
+
+SMALL_RUN = {"n_envs": 2, "n_steps": 8, "batch_size": 32, "n_epochs": 1, "eval_episodes": 2}
+
+
+def small_run(tmp_path, **settings):
+    (tmp_path / "small.yml").write_text(json.dumps({"default": SMALL_RUN | settings}))
+    return train(env="Quickstart1v1-v0", log_folder=tmp_path, conf_file=tmp_path / "small.yml", seed=0)
+
+
+def test_a_run_says_that_it_evaluates_and_logs_how_it_played(tmp_path, capsys):
+    run = small_run(tmp_path, n_timesteps=64, eval_freq=32, eval_start="open")
+    assert capsys.readouterr().out.count("Evaluating: 2 duels") == 2
+    assert logged(run, "eval_game/time_in_attacking_third") == {32: 0, 64: 0}
+    assert min(logged(run, "eval_game/speed").values()) > 0
+    assert len(logged(run, "time/evaluation_seconds")) >= 1
+    assert json.loads((run / "ladder/ladder.json").read_text())["start"] == "open"
+
+
+INTERRUPTING_BOT = """
+import signal
+from pathlib import Path
+
+def bot(agent, state):
+    if state.tick_count and not (mark := Path(__file__).with_suffix(".mark")).exists():
+        mark.touch()
+        signal.raise_signal(signal.SIGINT)
+        raise AssertionError("the evaluation has gone on")
+    return [0] * 8
+"""
+
+
+def test_ctrl_c_abandons_an_evaluation_at_once_and_a_resume_makes_up_for_it(tmp_path):
+    (tmp_path / "interrupting.py").write_text(INTERRUPTING_BOT)
+    run = small_run(tmp_path, n_timesteps=160, eval_freq=64, eval_opponents=[f"{tmp_path / 'interrupting.py'}:bot"])
+    stopped_at = load_agent(run).steps
+    assert (64 <= stopped_at < 96, logged(run, "eval/rating")) == (True, {})
+    train(resume=run)
+    assert min(logged(run, "eval/rating")) == stopped_at
+
+
+@pytest.mark.parametrize(
+    ("settings", "evaluated"),
+    [
+        ({}, [32, 128]),
+        ({"eval_freq": 32}, [32, 64, 96, 128]),
+        ({"stages": [{"until": {"metric": "eval/rating", "above": 9999}}, {}]}, [32, 64, 96, 128]),
+    ],
+    ids=["by default", "as asked", "for a stage"],
+)
+def test_only_evaluations_that_nobody_asked_for_give_way_to_the_training(tmp_path, monkeypatch, settings, evaluated):
+    monkeypatch.setattr(run_callback, "USUAL_EVAL_FREQ", 32)
+    monkeypatch.setattr(run_callback, "_LEAST_TRAINING_FOR_EACH_SECOND", 1e9)
+    run = small_run(tmp_path, n_timesteps=128, eval_opponents=["idle"], **settings)
+    assert list(logged(run, "eval/rating")) == evaluated

@@ -19,7 +19,7 @@ from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.envs.rules_probe import rules_in
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.tools.zoo.folder import judge
-from rlgym_sb3.training.evaluation import duels, ladder
+from rlgym_sb3.training.evaluation import duels
 from tests.agents.models import lively
 from tests.training.runs import start
 
@@ -31,7 +31,6 @@ MOON = Task(mutators={"gravity": 0.25, "boost_consumption": 0}, hitbox="merc")
 @pytest.fixture(autouse=True)
 def short_duels(monkeypatch):
     monkeypatch.setattr(duels, "DUEL_TICKS", 40)
-    monkeypatch.setattr(ladder, "_LEAST_DUELS_TO_RATE_AN_OPPONENT", 1)
 
 
 class Onlooker:

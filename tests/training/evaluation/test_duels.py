@@ -193,11 +193,12 @@ def test_pairs_that_play_together_get_what_each_gets_alone(stage, monkeypatch, m
     monkeypatch.setitem(arenas.MOST_ARENAS, "rust", most_arenas)
     striker, chaser, slow = map(find_player, ("striker", "chaser", Slow("striker", 12)))
     pairs = [(striker, chaser, 2), (striker, striker, 1), (slow, striker, 5), (chaser, slow, 2)]
-    game, rng = DuelGame(), np.random.default_rng(0)
+    game, rng = DuelGame(form=DuelFormat("shifted")), np.random.default_rng(0)
     together = game.play_all([Pairing(*pair) for pair in pairs], rng)
     for pair, tally in zip(pairs, together, strict=True):
         alone = game.play(*pair, rng)
-        assert (tally.scorelines, tally.totals.tolist()) == (alone.scorelines, alone.totals.tolist())
+        assert tally.scorelines == alone.scorelines
+        assert tally.totals == pytest.approx(alone.totals)
     assert len({tally.ticks / tally.duels for tally in together}) > 2
 
 

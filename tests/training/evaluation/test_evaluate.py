@@ -11,7 +11,7 @@ from rlgym_sb3.__main__ import main
 from rlgym_sb3.agents.players.built_in import BUILT_IN_BOTS
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.evaluate import evaluate
-from rlgym_sb3.training.evaluation import duels
+from rlgym_sb3.training.evaluation import duels, scale
 from tests.agents.models import lively
 from tests.toys import walk_env
 
@@ -71,7 +71,8 @@ def test_the_module_prints_only_json_whatever_a_bot_prints(folder):
 
 
 def test_several_players_get_a_cross_table_and_ratings(command):
-    report, text = command("idle striker random -n 30 --json"), command("idle striker random -n 30")
+    line = "idle striker random -n 30 --start shifted"
+    report, text = command(f"{line} --json"), command(line)
     assert [(result["player"], result["opponent"]) for result in report["results"]] == [
         ("idle", "striker"),
         ("idle", "random"),
@@ -89,7 +90,48 @@ def test_several_players_get_a_cross_table_and_ratings(command):
         assert re.search(" +".join(map(str, [*cells, f"{result['score']:.3f}"])), text)
     best = report["ratings"]["striker"]
     assert best["mu"] == max(rating["mu"] for rating in report["ratings"].values())
-    assert re.search(rf"1 +striker .*{1 - report['results'][0]['score']:.2f} .*{best['mu']:.1f}", text)
+    assert re.search(rf"1 +striker .*{1 - report['results'][0]['score']:.2f} .*{best['mu']:.0f}", text)
+    assert (report["rating_scale"], report["start"]) == ("relative", "shifted")
+
+
+def test_whole_games_report_their_goals_and_how_each_side_plays(command, monkeypatch):
+    monkeypatch.setattr(duels, "GAME_SECONDS", 40)
+    report, text = command("sweeper idle --games 4 --json"), command("sweeper idle --games 4")
+    assert (report["games"], report["wins"], report["start"], "duels" in report) == (4, 4, "kickoff", False)
+    assert report["goals_for"] == 4 * report["goals_for_per_game"] > 4 + report["goals_against"]
+    assert report["goals_for_interval"][0] < report["goals_for_per_game"] < report["goals_for_interval"][1]
+    ours, theirs = report["statistics"], report["opponent_statistics"]
+    assert ours["goals_per_minute"] == pytest.approx(60 * report["goals_for_per_game"] / report["seconds_per_game"])
+    assert (ours["possession"] > 0.9, ours["kickoffs_won"] > 0.5, theirs["speed"] < 100 < ours["speed"]) == (True,) * 3
+    assert re.search(rf"sweeper +idle +4 +0 +0 .* {report['goals_for_per_game']:.1f} \(", text)
+    assert re.search(rf"speed +{ours['speed']:.0f} +{theirs['speed']:.0f}", text)
+
+
+def test_a_page_changes_nothing_in_the_report(command, tmp_path):
+    line = "sweeper idle -n 4 --json"
+    assert command(f"{line} --report {tmp_path / 'report.html'}") == command(line)
+    assert "sweeper" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_pair_stops_once_its_better_player_is_clear(command):
+    results = command("idle sweeper idle -n 20 --stop-early --json")["results"]
+    assert [(result["duels"], result["stopped_early"]) for result in results][1] == (20, False)
+    for result in results[::2]:
+        assert (result["duels"] in (8, 16), result["stopped_early"]) == (True, True)
+        assert sum(part["duels"] for part in result["by_start"].values()) == result["duels"]
+
+
+def test_a_player_is_rated_against_the_nearest_of_the_scale(monkeypatch):
+    def unknown(agent, state):
+        return [0] * 8
+
+    monkeypatch.setattr(duels, "DUEL_TICKS", 8)  # All are drawn, so it is as good as those that it meets first.
+    report = evaluate(unknown, rate=True, duels=2)
+    met = [scale.rungs()[result["opponent"]].rating for result in report["results"]]
+    assert report["rating_scale"] == "fixed"
+    assert [report["ratings"][result["opponent"]]["mu"] for result in report["results"]] == met
+    assert len(met) >= 3
+    assert min(met) < report["ratings"]["unknown"]["mu"] < max(met)
 
 
 def test_one_player_meets_every_built_in_bot_at_its_own_team_size(command, short_duels):
@@ -140,6 +182,15 @@ def test_other_games_have_a_return_and_no_success_rate(command, folder):
         ("past idle", "unknown player 'past'"),
         ("idle idle -n 0", "1 or more"),
         ("idle idle -n 1e9", "at most 1,000,000"),
+        ("idle idle --games 0", "1 or more"),
+        ("idle idle --games 2 -n 2", "not both"),
+        ("idle idle --games 2 --start open", "the game's own kickoffs"),
+        ("idle --rate --stop-early", "needs all its duels"),
+        ("idle --rate --team-size 2", "standard 1v1 Soccar"),
+        ("idle --rate --games 2", "duels from mixed starts"),
+        ("idle --env Save-v0 --games 2", "--games is for duels"),
+        ("idle idle --report report.txt", "ends in .html"),
+        ("idle idle --device gpu", "give auto, cpu, cuda"),
         ("idle idle --seed -1", "the seed must be"),
         ("idle idle --team-size 6", "at most 5"),
         ("idle idle --team-size 1v0", "needs two teams"),
@@ -179,6 +230,8 @@ def test_a_fault_in_a_bot_exits_with_status_1_and_its_traceback(command, capsys)
         ([], {}, "name from 1 to"),
         (["idle"], {"physics": "unreal"}, "one of rust, rlgym"),
         (["idle"], {"team_size": ["1v1", "2v0"]}, "needs two teams"),
+        (["idle"], {"start": "random"}, "one of mixed, exact, open, shifted"),
+        (["idle"], {"report": True}, "the path of an HTML file"),
         (["idle"], {"env": 3}, "is no function"),
     ],
 )

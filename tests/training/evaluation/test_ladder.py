@@ -33,7 +33,7 @@ def played(monkeypatch):
     played = []
 
     def strength(game, player):
-        if player.name == "agent":
+        if player.name.endswith("agent"):
             return player.steps
         return scale.rungs()[player.name].rating if game.team_sizes == "1v1" else STRENGTHS[player.name]
 
@@ -174,7 +174,7 @@ def test_another_player_with_a_rated_ones_name_is_not_taken_for_it(agent_as_stro
 
 def test_the_duels_follow_the_flag_and_an_outgrown_opponent_gets_few(rate, played):
     ladder = ladder_of(duels=8)
-    for strength in (0, 200, 400, 600, 800, 800):
+    for strength in (0, 200, 400, 600, 800, 1000, 1200, 1200):
         played.clear()
         rate(ladder, strength)
         assert max(count for _, count in played) <= 16
