@@ -30,7 +30,7 @@ def benchmark(
     :param add: Runs whose agents join the zoo. A checkpoint joins as a snapshot.
     :param replace: Whether `add` may set aside an agent of the same name.
     :param log_dir: The zoo's folder. By default it is the checkout's `zoo/`.
-    :param duels: The number of duels against each scripted bot.
+    :param duels: The number of duels against each scripted bot, and each public bot that this machine has.
     :param episodes: The number of episodes of a drill or a Gymnasium env.
     :param physics: The engine that plays the duels.
     :param seed: The random seed. By default it is 0.

@@ -44,6 +44,8 @@ class CardEvaluation(BaseModel):
 
     teams: str | None
     """None for episodes without an opponent."""
+    start: str | None = "shifted"
+    """That of the duels. Version 1 had no other."""
     count: int
     physics: str | None
     seed: int
@@ -51,7 +53,7 @@ class CardEvaluation(BaseModel):
 
 
 class Card(BaseModel):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     training: TrainingRecord
     evaluation: CardEvaluation
 
@@ -66,7 +68,8 @@ def read_card(agent: Path) -> Card:
     try:
         return Card.model_validate(read_yaml(agent / CARD_FILE))
     except ValidationError as error:
-        raise UsageError(f"{agent / CARD_FILE} is not a card of format_version 1: {describe(error, Card)}") from None
+        causes = describe(error, Card)
+        raise UsageError(f"{agent / CARD_FILE} is not a card of format_version 1 or 2: {causes}") from None
 
 
 def agents_page(name: str, card: Card, design: str) -> str:
@@ -101,7 +104,7 @@ def leaderboard(cards: Mapping[str, Card]) -> str:
         "command and hardware.",
     ]
     for (heading, *measures), members in groups.items():
-        members.sort(key=lambda item: -item[1].evaluation.results[-1].value)
+        members.sort(key=lambda item: -sum(result.value for result in item[1].evaluation.results))
         rows = (
             [f"[{_text(name)}]({name})", f"{card.training.steps:,}", _time(card.training)]
             + [_figure(result) for result in card.evaluation.results]
@@ -112,7 +115,8 @@ def leaderboard(cards: Mapping[str, Card]) -> str:
 
 
 def _method(evaluation: CardEvaluation) -> str:
-    played = f"{evaluation.teams} duels against each scripted bot" if evaluation.teams else "episodes"
+    starts = "exact and open starts" if evaluation.start == "mixed" else f"{evaluation.start} starts"
+    played = f"{evaluation.teams} duels against each bot, from {starts}," if evaluation.teams else "episodes"
     return f"{evaluation.count:,} {played}{_PHYSICS.get(evaluation.physics or '', '')}"
 
 

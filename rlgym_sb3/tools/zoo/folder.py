@@ -12,7 +12,8 @@ import yaml
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.name_resolution import load_bot
-from rlgym_sb3.agents.players.built_in import BuiltInBot
+from rlgym_sb3.agents.public_bots.names import PUBLIC_BOTS
+from rlgym_sb3.agents.public_bots.pack import has_weights, weights_file
 from rlgym_sb3.agents.storage.readme import design_table
 from rlgym_sb3.agents.storage.sharing import SharedAgent, shared
 from rlgym_sb3.agents.storage.writing import LAYOUT, PAGE_FILE, fill
@@ -33,12 +34,13 @@ from rlgym_sb3.tools.zoo.card import (
     names_in,
     read_card,
 )
+from rlgym_sb3.training.evaluation.arenas import Physics
 from rlgym_sb3.training.evaluation.report import Report
 from rlgym_sb3.training.evaluation.tournament import Tournament
 from rlgym_sb3.training.runs.folder import RunFolder
 
 LEADERBOARD_FILE = "benchmark.md"
-_OPPONENTS = ("idle", "striker", "sweeper")
+_SCRIPTED_OPPONENTS = ("idle", "striker", "sweeper")
 # What stands before the flags holds the paths of the trainer's machine.
 _TRAIN = re.compile(r"^.*?(?:rlgym-sb3(?:\.exe)?'? |-m rlgym_sb3[. ])train\b")
 _FROM_PYTHON = "# rlgym_sb3.train.train(), called from Python"
@@ -77,6 +79,9 @@ class ZooFolder:
     def judge_again(self, name: str) -> None:
         folder = self.zoo / name
         agent, former = _load(folder), self._cards()
+        for result in former[name].evaluation.results:
+            if result.measure in PUBLIC_BOTS:
+                weights_file(result.measure)  # The card must not lose that figure.
         training = former[name].training
         training = training.model_copy(update={"commands": list(map(command_for_others, training.commands))})
         pages = _pages(name, agent, Card(training=training, evaluation=self.judge(agent)))
@@ -109,17 +114,17 @@ def _pages(name: str, agent: Agent, card: Card) -> dict[str, bytes]:
     return {CARD_FILE: stored.encode(), PAGE_FILE: agents_page(name, card, design_table(agent)).encode()}
 
 
-def judge(agent: Agent, duels: int, episodes: int, physics: str, seed: int) -> CardEvaluation:
+def judge(agent: Agent, duels: int, episodes: int, physics: Physics, seed: int) -> CardEvaluation:
     """Plays what a card reports. Duels are in `physics`. A drill is played as it was trained."""
     game = agent.training_spec.game
     if game is None or not game.rules.duel_shapes():
-        result = _of_episodes(Tournament([agent], episodes, "rust", seed).play())
-        return CardEvaluation(
-            teams=None, count=episodes, physics=game.engine.physics if game else None, seed=seed, results=[result]
-        )
+        results = [_of_episodes(Tournament([agent], episodes, "rust", seed).play())]
+        engine = game.engine.physics if game else None
+        return CardEvaluation(teams=None, start=None, count=episodes, physics=engine, seed=seed, results=results)
     if game.rules.own_engine:
         raise UsageError(f"{agent.name} can have no card: only its env can play {game.rules.own_engine}")
-    reports = [Tournament([agent, BuiltInBot(opponent)], duels, physics, seed).play() for opponent in _OPPONENTS]
+    opponents = map(load_bot, (*_SCRIPTED_OPPONENTS, *filter(has_weights, PUBLIC_BOTS)))
+    reports = [Tournament([agent, opponent], duels, physics, seed).play() for opponent in opponents]
     results = [
         CardResult(
             measure=report["opponent"],
@@ -131,7 +136,9 @@ def judge(agent: Agent, duels: int, episodes: int, physics: str, seed: int) -> C
     ]
     # The leaderboard puts together only those whose teams read alike.
     teams = reports[0]["team_size"] + "".join(f" ({rule})" for rule in reports[0]["rules"])
-    return CardEvaluation(teams=teams, count=duels, physics=physics, seed=seed, results=results)
+    return CardEvaluation(
+        teams=teams, start=reports[0]["start"], count=duels, physics=physics, seed=seed, results=results
+    )
 
 
 def _of_episodes(report: Report) -> CardResult:

@@ -14,7 +14,7 @@ from rlgym_sb3.game.control_delays import ENGINE_DELAY
 from rlgym_sb3.game.meshes import load_meshes
 from rlgym_sb3.game.records import Array, fields_of
 from rlgym_sb3.game.team_sizes import TeamSize
-from rlgym_sb3.tasks.rules import HITBOXES
+from rlgym_sb3.tasks.rules import HITBOXES, Mutators
 from rlgym_sb3.training.evaluation.python_engines import EnvEngines, RLGymEngines
 
 Physics = Literal["rust", "rlgym"]
@@ -29,8 +29,11 @@ class DuelArenas(Protocol):
     def name_of(self, start: DuelStart) -> str:
         """What that start is here."""
 
-    def begin(self, number: int, start: DuelStart, rng: np.random.Generator) -> Array:
-        """Places the ball and the cars in that arena, and returns its record."""
+    def begin(self, number: int, start: DuelStart, rng: np.random.Generator, is_new: bool = True) -> Array:
+        """Places the ball and the cars in that arena, and returns its record.
+
+        :param is_new: False for a later kickoff of the same game.
+        """
 
     def advance(self, ticks: Array, controls: Array, delays: Array) -> tuple[Array, Array | None]:
         """Takes (arenas,), (arenas, cars, 8) and (arenas, cars).
@@ -53,18 +56,21 @@ class SoccarArenas:
             if physics == "rlgym"
             else _core.Arenas(count, boost_rules, _core.usable_cores())
         )
+        self._drawn: dict[int, tuple[Mutators, Array]] = {}
 
     def name_of(self, start: DuelStart) -> str:
         return start
 
-    def begin(self, number: int, start: DuelStart, rng: np.random.Generator) -> Array:
+    def begin(self, number: int, start: DuelStart, rng: np.random.Generator, is_new: bool = True) -> Array:
         records, rules = draw_start(start, self._shape, rng), self._rules
         [state] = fields_of(records, sum(self._shape))
-        mutators = rules.mutators[rng.integers(len(rules.mutators))]
+        if is_new:
+            hitboxes = rng.integers(len(rules.hitboxes), size=sum(self._shape))
+            self._drawn[number] = rules.mutators[rng.integers(len(rules.mutators))], hitboxes
+        mutators, hitboxes = self._drawn[number]
         for name in STATE_RULES:
             state[name] = getattr(mutators, name)
-        drawn = rng.integers(len(rules.hitboxes), size=sum(self._shape))
-        state["cars"]["hitbox_type"] = [HITBOXES.index(rules.hitboxes[index]) for index in drawn]
+        state["cars"]["hitbox_type"] = [HITBOXES.index(rules.hitboxes[index]) for index in hitboxes]
         self._engines.place(number, records.tobytes(), int(rng.integers(2**63)))
         return np.asarray(records[0])
 
@@ -87,7 +93,7 @@ class EnvArenas:
     def name_of(self, start: DuelStart) -> str:
         return "env"
 
-    def begin(self, number: int, start: DuelStart, rng: np.random.Generator) -> Array:
+    def begin(self, number: int, start: DuelStart, rng: np.random.Generator, is_new: bool = True) -> Array:
         return self._engines.begin(number, rng)
 
 

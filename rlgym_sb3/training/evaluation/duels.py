@@ -4,7 +4,7 @@ A duel runs from its start to the first goal. A whole game is a duel with a cloc
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, get_args
@@ -114,7 +114,7 @@ class _Duels:
                 which, records = which[goes_on], records[goes_on]
                 for arena in over:
                     self._count(arena)
-                self._start(sorted([*restarting, *filter(self._take_next_duel, over)]))
+                self._start(sorted([*restarting, *filter(self._take_next_duel, over)]), going_on=restarting)
             self._follow(which, records, ticks)
 
     def _take_next_duel(self, arena: int) -> bool:
@@ -122,14 +122,14 @@ class _Duels:
         self._is_playing[arena] = number >= 0
         return number >= 0
 
-    def _start(self, arenas: list[int]) -> None:
+    def _start(self, arenas: list[int], going_on: Collection[int] = ()) -> None:
         """To the players, each kickoff of a whole game opens an episode."""
         if not arenas:
             return
         which, n_cars = np.array(arenas), sum(self._shape)
         records = np.zeros((len(which), record_type(n_cars).itemsize), np.uint8)
         for arena, record in zip(arenas, records, strict=True):
-            record[:] = self._arenas.begin(arena, self._start_in(arena), self._rng)
+            record[:] = self._arenas.begin(arena, self._start_in(arena), self._rng, arena not in going_on)
             self._referees.start_from(arena, record)
         is_orange = np.arange(n_cars) >= self._shape[0]
         for seat in self._seats:

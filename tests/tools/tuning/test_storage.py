@@ -23,6 +23,7 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tools.tuning import storage as storage_module
 from rlgym_sb3.tools.tuning.storage import Address, open_storage
 from rlgym_sb3.tools.tuning.study import TrialStore
+from rlgym_sb3.tools.tuning.tuner import Tuner
 from rlgym_sb3.train import train
 from tests.tools.tuning.envs import DIAL
 from tests.tools.tuning.studies import (
@@ -106,21 +107,30 @@ def test_another_programs_study_and_a_file_that_is_no_storage_are_left_alone(tmp
         assert (tmp_path / name).read_text() == text
 
 
-def test_a_study_of_format_1_goes_on_and_a_newer_one_is_refused(tmp_path):
+def test_a_study_of_format_1_goes_on_and_a_newer_one_is_refused(tmp_path, monkeypatch):
+    def noting_the_start(tuner, *arguments):
+        starts.append(arguments[1].plan(arguments[1].entry_with({}), 0).settings.eval_start)
+        make_tuner(tuner, *arguments)
+
+    starts, make_tuner = [], Tuner.__init__
+    monkeypatch.setattr(Tuner, "__init__", noting_the_start)
     storage = shutil.copy(FORMAT_1, tmp_path)
     arguments = {"settings": {"env_kwargs": {"pay": 0.5}}, "storage": storage, "n_seeds": 1, "n_best": 1}
     report = study(tmp_path, max_total_trials=3, **arguments)
     assert [row["state"] for row in table(report, "history")] == ["complete"] * 3
+    assert set(starts) == {"shifted"}  # as its earlier trials were judged
+    with pytest.raises(UsageError, match="duels begin from shifted starts"):
+        study(tmp_path, eval_start="open", **arguments)
     run = train(env=DIAL, trial_id=1, storage=storage, log_folder=tmp_path)
     assert (
         latest(run).state.settings["env_kwargs"]["pay"] == float(table(report, "history")[1]["env_kwargs.pay"]) != 0.5
     )
 
     with opened(tmp_path, storage=storage) as stored:
-        stored.set_user_attr("rlgym_sb3", {"format_version": 3})
-    with pytest.raises(UsageError, match="has format_version 3, and this release reads 2"):
+        stored.set_user_attr("rlgym_sb3", {"format_version": 4})
+    with pytest.raises(UsageError, match="has format_version 4, and this release reads 3"):
         study(tmp_path, **arguments)
-    with pytest.raises(UsageError, match="has format_version 3"):
+    with pytest.raises(UsageError, match="has format_version 4"):
         train(env=DIAL, trial_id=1, storage=storage, log_folder=tmp_path)
 
 

@@ -129,5 +129,5 @@ def test_mistakes_are_named_and_change_nothing(zoo, runs, tmp_path, refused):
     assert "has env_kwargs" in refused("benchmark", "--log-dir", zoo, "--add", changed)
     assert "has no agent" in refused("benchmark", "--log-dir", tmp_path)
     assert {file: file.read_bytes() for file in zoo.rglob("*.*")} == before
-    (shutil.copytree(zoo, tmp_path / "zoo") / "ppo/CartPole-v1/card.yml").write_text("format_version: 2")
+    (shutil.copytree(zoo, tmp_path / "zoo") / "ppo/CartPole-v1/card.yml").write_text("format_version: 3")
     assert "not a card of format_version 1" in refused("benchmark", "--log-dir", tmp_path / "zoo")

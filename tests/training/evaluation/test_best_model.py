@@ -279,5 +279,5 @@ def test_champions_from_another_machine_play_with_trust_and_are_refused_without(
     training.start_again(trust=True, opponents=["idle", tmp_path / "run/ladder/champion_1.agent"], n_episodes=3)
     with pytest.warns(UserWarning, match="there is no best_model"):
         training.evaluate(2)
-    assert "vs_champion_1.agent" in " ".join(training.callback.latest)
+    assert f"vs_{tmp_path / 'run/ladder/champion_1.agent'}" in training.callback.latest
     assert (3 in drawn_duels, training.callback.latest["champions"]) == (True, 1)

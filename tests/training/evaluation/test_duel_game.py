@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 """A bot is judged in the game that it trains in. A bot that looks on tells which game that was."""
 
 import shutil
@@ -13,13 +15,15 @@ from rlgym.rocket_league.state_mutators import MutatorSequence
 
 from rlgym_sb3 import EvaluationCallback, Task, drop_ins, load_agent, save_agent
 from rlgym_sb3.__main__ import main
+from rlgym_sb3.agents.players.duel_starts import draw_start
 from rlgym_sb3.agents.storage.readme import design_table
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.envs.rules_probe import rules_in
 from rlgym_sb3.evaluate import evaluate
+from rlgym_sb3.game.records import fields_of
 from rlgym_sb3.tools.zoo.folder import judge
-from rlgym_sb3.training.evaluation import duels
+from rlgym_sb3.training.evaluation import arenas, duels
 from tests.agents.models import lively
 from tests.training.runs import start
 
@@ -56,13 +60,13 @@ class Onlooker:
 
 
 def judged_in_training(env):
-    callback = EvaluationCallback(None, 1, 4, opponents=[onlooker := Onlooker()])
+    callback = EvaluationCallback(None, 1, 4, opponents=[onlooker := Onlooker()], start="shifted")
     lively(env, n_steps=2, batch_size=2 * env.num_envs, n_epochs=1).learn(1, callback)
     return onlooker, callback.latest
 
 
 def judged(*players, **arguments):
-    report = evaluate(*players, onlooker := Onlooker(), **{"duels": 2, **arguments})
+    report = evaluate(*players, onlooker := Onlooker(), **{"duels": 2, "start": "shifted", **arguments})
     return onlooker, report
 
 
@@ -152,7 +156,7 @@ def heatseeker():
 
 def test_heatseeker_is_played_in_the_envs_own_engine(make, monkeypatch):
     onlooker, _ = judged_in_training(make(heatseeker, 1, n_workers=0))
-    assert [state.ball.linear_velocity[0] < -100 for state, _ in onlooker.seen] == [True] * 8
+    assert [state.ball.linear_velocity[0] < -100 for state, _ in onlooker.seen] == [True] * (4 + 8)  # and a champion's
     monkeypatch.setattr(duels, "DUEL_TICKS", 720)
     report = evaluate("idle", "idle", env=heatseeker, duels=3)
     assert (report["wins"], report["losses"]) == (1, 2)
@@ -200,3 +204,19 @@ def test_rules_that_are_drawn_at_random_are_all_played_and_are_no_change(make, n
     assert (before != after, after.changes_since(before)) == (True, [])
     gravities, _, hitboxes = map(set, zip(*judged_in_training(env)[0].rules(), strict=True))
     assert (len(gravities) > 2, hitboxes) == (True, {2, 5})
+
+
+def test_a_whole_game_keeps_its_cars_from_one_kickoff_to_the_next(monkeypatch):
+    def scoring(start, shape, rng):
+        fields_of(records := draw_start(start, shape, rng), 2)["position"][0, 1] = 5300
+        return records
+
+    def noting(agent, state):
+        hitboxes[agent].append(tuple(car.hitbox_type for car in state.cars.values()))
+        return np.zeros(8)
+
+    monkeypatch.setattr(arenas, "draw_start", scoring)
+    monkeypatch.setattr(duels, "GAME_SECONDS", 1)
+    hitboxes = defaultdict(list)
+    evaluate(noting, "idle", games=1, env=Task(hitbox=["octane", "dominus", "plank", "merc"]))
+    assert (len(hitboxes["blue-0"][-15:]), len(set(hitboxes["blue-0"][-15:]))) == (15, 1)
