@@ -49,11 +49,9 @@ def report(by_pair: ByPair, ratings: Mapping[str, Rating]) -> None:
     misses = []
     for (first, second), results in by_pair.items():
         predicted = 1 / (1 + 10 ** ((ratings[second].mu - ratings[first].mu) / 400))
-        misses.append(results.score - predicted)
+        misses.append(abs(results.score - predicted))
         print(f"{first} against {second}: {results.score:.3f}, predicted {predicted:.3f}")
-    print(
-        f"The ratings miss a score by {np.mean(np.abs(misses)):.3f} on average, and {np.abs(misses).max():.3f} at most."
-    )
+    print(f"The ratings miss a score by {np.mean(misses):.3f} on average, and {max(misses):.3f} at most.")
     for name, rating in sorted(ratings.items(), key=lambda item: item[1]):
         print(f"{name}: {rating.mu:.0f} ± {rating.sigma:.0f}")
 

@@ -1,9 +1,7 @@
-from collections import defaultdict
-
 """A bot is judged in the game that it trains in. A bot that looks on tells which game that was."""
 
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
