@@ -14,13 +14,15 @@ from rlgym_sb3.game.batch_state import BatchState, Scene
 from rlgym_sb3.game.hook_memory import Memory
 from rlgym_sb3.game.hooks import HookError, RunningHook
 from rlgym_sb3.game.records import agents_of, fields_of, record_type
-from rlgym_sb3.game.reflection import reflected_records, sees_reflection
+from rlgym_sb3.game.reflection import SIDEWAYS, reflected_records, sees_reflection
 from rlgym_sb3.game.scoreboard import SCOREBOARD_FIELDS, ticks_in
 from rlgym_sb3.game.state_fields import read_only
 from rlgym_sb3.game.team_sizes import TeamSize
 from rlgym_sb3.tasks.actions import Action
-from rlgym_sb3.tasks.observations import Hook, Observation, Scoreboard, reflects_all, with_reflection
-from rlgym_sb3.twins.actions import reflection
+from rlgym_sb3.tasks.observations import Compact, Default, Hook, Observation, Scoreboard, reflects_all, with_reflection
+
+_SIGNS = np.stack([np.ones_like(SIDEWAYS), SIDEWAYS])
+"""Multiply the controls of a car that sees the pitch as it is, and of one that sees its reflection."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class TaskComponents(Components):
     @property
     def may_read_clock(self) -> bool:
         return any(isinstance(part, Hook | Scoreboard) for part in self.observation)
+
+    @property
+    def may_read_controls(self) -> bool:
+        return not all(isinstance(part, Compact | Default) for part in self.observation)
 
     @property
     def is_symmetric(self) -> bool:
@@ -71,9 +77,11 @@ class _InPlay(ComponentRunner):
         self._previous = np.zeros((n_matches, record_type(sum(shape)).itemsize), np.uint8)
         self._is_new = np.ones(n_matches, bool)
         self._is_symmetric = components.is_symmetric
-        self._reflections = np.ones((n_matches, sum(shape), 8), np.float32)
+        self._reads_clock = components.may_read_clock
+        self._reads_controls = components.may_read_controls
+        self._is_reflected = np.zeros((n_matches, sum(shape)), bool)
         self._delay_ticks, self._game_seconds = components.delay_ticks, components.game_seconds
-        self._chosen = np.zeros_like(self._reflections)
+        self._chosen = np.zeros((n_matches, sum(shape), 8), np.float32)
 
     def begin(self, matches: Array) -> None:
         self._is_new[matches], self._chosen[matches] = True, 0
@@ -82,11 +90,15 @@ class _InPlay(ComponentRunner):
             hook.forget(matches)
 
     def observe(self, matches: Array, records: Array, cars: Array) -> Array:
-        records, previous = self._completed(matches, records, cars)
-        state = self._batch_state(matches, records, previous) if self._hooks else None
+        records, state = records.copy(), None
+        if self._reads_controls:
+            controls = fields_of(records, cars.shape[1])["cars"]["controls"]
+            np.copyto(controls, self._chosen.take(matches, axis=0), where=cars[..., None])
+        if self._reads_clock:
+            previous = self._follow_game(matches, records)
+            state = self._batch_state(matches, records, previous) if self._hooks else None
         if self._is_symmetric:
-            seen = fields_of(records, sum(self._shape))["cars"]
-            self._reflections[matches] = reflection(seen["position"][..., 0], seen["team_num"])
+            self._is_reflected[matches] = sees_reflection(records, cars.shape[1])
         features = []
         for part in self._parts:
             if isinstance(part, str):
@@ -106,25 +118,29 @@ class _InPlay(ComponentRunner):
 
     def parse(self, matches: Array, cars: Array, actions: Array) -> Array:
         rows = np.ascontiguousarray(actions.reshape(len(actions), -1), np.float32)
-        controls: Array = _core.controls_of(self._parser, rows) * self._reflections[matches][cars]
+        controls = _core.controls_of(self._parser, rows)
         index, car = cars.nonzero()
-        before, self._chosen[matches[index], car] = self._chosen[matches[index], car], controls
-        return np.stack([before] * self._delay_ticks + [controls], axis=1)
+        driven = matches[index], car
+        if self._is_symmetric:
+            controls *= _SIGNS.take(self._is_reflected[driven], axis=0)
+        plans = np.empty((len(controls), self._delay_ticks + 1, 8), np.float32)
+        if self._delay_ticks:
+            plans[:, :-1] = self._chosen[driven][:, None]
+        plans[:, -1] = self._chosen[driven] = controls
+        return plans
 
-    def _completed(self, matches: Array, records: Array, cars: Array) -> tuple[Array, Array]:
-        """The records with what their source may not know, and those of the decision before."""
-        records = records.copy()
-        states = fields_of(records, cars.shape[1])
+    def _follow_game(self, matches: Array, records: Array) -> Array:
+        """Writes in the score and the clock, which the source may not know. Returns the last decision's records."""
+        states = fields_of(records, sum(self._shape))
         if self._game_seconds is not None:
             states["ticks_left"][self._is_new[matches] & ~states["is_timed"]] = ticks_in(self._game_seconds)
-        np.copyto(states["cars"]["controls"], self._chosen[matches], where=cars[..., None])
         previous = np.where(self._is_new[matches, None], records, self._previous[matches])
         # A goal can come and go between two of its decisions, and then only the source has counted it.
         known_score = states["score"].copy()
         _core.count_scores(previous, records)
         np.maximum(states["score"], known_score, out=states["score"])
         self._previous[matches], self._is_new[matches] = records, False
-        return records, previous
+        return previous
 
     def _built_in(self, part: str, records: Array, cars: Array) -> Array:
         features, n_cars = _core.observations_of(part, records, cars), sum(self._shape)

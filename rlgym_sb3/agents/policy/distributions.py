@@ -95,6 +95,13 @@ class Categorical(ActionDistribution):
             choices.append((cumulative < quantile * cumulative[:, -1:]).sum(1, keepdim=True))
         return _joined(choices)
 
+    def choices(self, logits: Tensor, noise: Array | None) -> Array:
+        """What `sample` or `mode` gives for an action of one part on the CPU, with NumPy's cheaper calls."""
+        if noise is None:
+            return np.asarray(logits.numpy().argmax(1))
+        cumulative = logits.softmax(1).cumsum(1).numpy()
+        return np.asarray((cumulative < (1 - noise).astype(np.float32) * cumulative[:, -1:]).sum(1))
+
     def probabilities(self, parameters: Tensor) -> Tensor:
         return _joined([logits.softmax(1) for logits in self._parts(parameters)])
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 
+from rlgym_sb3.agents.policy.layers import EntityAttention
 from rlgym_sb3.agents.policy.module import PolicyModule, PolicyOutput
 from rlgym_sb3.agents.policy.spec import PolicySpec
 from rlgym_sb3.agents.policy.transfer import download
@@ -20,8 +21,10 @@ from rlgym_sb3.backends.buffers import Array, Observations, map_arrays
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.torch_threads import torch_threads
 
-# Torch shares even one row among its threads, and on a busy machine each layer then waits for a free core.
-_ROWS_WORTH_THREADS = 16
+# Rows times weights. Torch would share even one row among its threads: each layer then waits for a free core, and
+# afterwards the threads spin on the cores that the matches need.
+_WORK_WORTH_THREADS = 40_000_000
+_ROWS_OF_IMAGES_OR_ENTITIES_WORTH_THREADS = 16
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,7 @@ class PolicyRunner:
         network = policy.network if self._is_on_cpu else copy.deepcopy(policy.network).to(policy.device)
         self._module = PolicyModule(network, policy.stages, policy.statistics)
         self._n_slots = n_slots
+        self._rows_worth_threads = _rows_worth_threads(network) if self._is_on_cpu else 0
         self._rng = rng if policy.really_samples else None
         self._values = values
         self._memory: dict[str, Array] = {}
@@ -99,12 +103,15 @@ class PolicyRunner:
             part[slots] = 0
 
     def act(self, slots: Array, observations: Observations, masks: Array | None) -> Array:
+        if self._module.has_quick_actions and self._values is None and not isinstance(observations, dict):
+            with self._threads_for(slots):
+                return self._module.quick_actions(observations, masks, self._rng)
         return self.step(slots, observations, masks).action.numpy()
 
     def step(self, slots: Array, observations: Observations, masks: Array | None) -> PolicyOutput:
         """As `act`, with all that the policy gives. Only the parameters are left on its device."""
         memory = {name: part[slots] for name, part in self._memory.items()}
-        with torch_threads(1) if len(slots) < _ROWS_WORTH_THREADS else nullcontext():
+        with self._threads_for(slots):
             output = self._module.decide(observations, masks, memory, self._rng, with_value=self._values is not None)
         if not self._is_on_cpu:
             output = _downloaded(output)
@@ -116,6 +123,17 @@ class PolicyRunner:
         if self._values is not None and output.value is not None:
             self._values[slots] = output.value.numpy()
         return output
+
+    def _threads_for(self, slots: Array) -> AbstractContextManager[None]:
+        has_too_many = len(slots) < self._rows_worth_threads and torch.get_num_threads() > 1
+        return torch_threads(1) if has_too_many else nullcontext()
+
+
+def _rows_worth_threads(network: BasePolicy) -> float:
+    """Convolutions and attention use each weight many times for one row."""
+    if any(isinstance(layer, torch.nn.Conv2d | EntityAttention) for layer in network.modules()):
+        return _ROWS_OF_IMAGES_OR_ENTITIES_WORTH_THREADS
+    return _WORK_WORTH_THREADS / max(1, sum(weights.numel() for weights in network.parameters()))
 
 
 def _downloaded(output: PolicyOutput) -> PolicyOutput:

@@ -4,7 +4,7 @@ Agents, opponents, teachers, students and idle learners all call `PolicyModule`,
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from torch import Tensor
 
-from rlgym_sb3.agents.policy.distributions import distribution_over
+from rlgym_sb3.agents.policy.distributions import Categorical, distribution_over
 from rlgym_sb3.agents.policy.networks import MaskableMlpPolicy, MlpPolicy
 from rlgym_sb3.agents.policy.preprocessing import Memory, Preprocessor
 from rlgym_sb3.agents.policy.transfer import upload
@@ -83,6 +83,8 @@ class PolicyModule(torch.nn.Module):
         parts = space.spaces if isinstance(space, spaces.Dict) else {PLAIN: space}
         self._preprocessors = {key: Preprocessor(key, stages, statistics or {}, self.device) for key in parts}
         self._image_shapes = {key: part.shape for key, part in parts.items() if is_image_space(part)}
+        is_plain = bool(self._plain_layers) and isinstance(actions, spaces.Discrete) and not self.has_users_code
+        self.has_quick_actions = is_plain and not stages and self.device.type == "cpu"
 
     def forward(
         self,
@@ -154,6 +156,17 @@ class PolicyModule(torch.nn.Module):
         if self.has_users_code:
             return output._replace(action=self._predict(tensors, masks, remembered, rng, episode_starts, n_rows))
         return output
+
+    def quick_actions(self, observations: Array, masks: Array | None, rng: np.random.Generator | None) -> Array:
+        """The actions of `decide`, where `has_quick_actions`. For a few rows, each call of torch's is what counts."""
+        assert isinstance(self.distribution, Categorical)
+        logits = torch.from_numpy(np.array(observations, np.float32, order="C"))
+        for layer in self._plain_layers:
+            logits = layer(logits)
+        if masks is not None:
+            logits = self.distribution.masked(logits, torch.from_numpy(np.array(masks, bool).reshape(logits.shape)))
+        noise = None if rng is None else self.distribution.draw_noise(len(observations), rng)
+        return self.distribution.choices(logits, noise)
 
     def sample(self, parameters: Tensor, noise: Tensor) -> Tensor:
         """The actions that `noise` picks, as the env takes them."""
@@ -273,7 +286,11 @@ def _plain_categorical_layers(network: Any) -> list[Callable[[Tensor], Tensor]]:
         return []
     hidden = [*getattr(network.mlp_extractor, "shared_net", ()), *network.mlp_extractor.policy_net]
     # For a few rows, looking for a hidden layer's hooks takes as long as running it.
-    return [*(layer.forward for layer in hidden), network.action_net]
+    layers: list[Callable[[Tensor], Tensor]] = [layer.forward for layer in hidden]
+    for index, pair in enumerate(pairwise(hidden), 1):
+        if tuple(map(type, pair)) == (torch.nn.Linear, torch.nn.ReLU):
+            layers[index] = torch.relu_  # Nothing else needs the linear layer's output.
+    return [*layers, network.action_net]
 
 
 def _chooses_with_users_code(network: BasePolicy) -> bool:
