@@ -2,22 +2,24 @@
 
 import copy
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import torch
 
 from rlgym_sb3.agents.code.saved_code import SavedCode
-from rlgym_sb3.agents.components.base import Components, EngineSpec, Spaces
+from rlgym_sb3.agents.components.base import ComponentRunner, Components, EngineSpec, Spaces
 from rlgym_sb3.agents.components.fingerprint import Fingerprint, stride_of
-from rlgym_sb3.agents.components.from_env import fitted
+from rlgym_sb3.agents.components.from_env import EnvComponents, fitted
 from rlgym_sb3.agents.components.from_task import TaskComponents
+from rlgym_sb3.agents.components.in_workers import ShardedRunner
 from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP, Driver, PlayerError
 from rlgym_sb3.agents.players.bot import Bot
 from rlgym_sb3.agents.players.random_isolation import RandomIsolation
 from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.backends.buffers import Array
+from rlgym_sb3.backends.workers.shards import MATCHES_WORTH_WORKERS
 from rlgym_sb3.game.team_sizes import TeamSize
 from rlgym_sb3.tasks.task import Task
 
@@ -87,7 +89,14 @@ class Agent(Bot):
             raise PlayerError(
                 f"was trained on {self.training_spec.gymnasium_id or 'another game'}, and cannot drive a car"
             )
-        make_driver = partial(_AgentDriver, self, game, shape, n_matches, rng)
+        if isinstance(game.components, EnvComponents) and game.code and n_matches >= MATCHES_WORTH_WORKERS:
+            sharded = ShardedRunner(game.components.spaces, game.code, shape, n_matches, rng)
+            return _AgentDriver(self.policy, game, sharded, shape, n_matches, rng)
+
+        def make_driver() -> Driver:
+            runner = game.components.in_play(shape, n_matches, rng)
+            return _AgentDriver(self.policy, game, runner, shape, n_matches, rng)
+
         return RandomIsolation(make_driver, rng) if game.components.runs_users_code else make_driver()
 
     def to(self, device: torch.device) -> "Agent":
@@ -99,13 +108,21 @@ class Agent(Bot):
 
 
 class _AgentDriver(Driver):
-    def __init__(self, agent: Agent, game: GameSpec, shape: TeamSize, n_matches: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        policy: FrozenPolicy,
+        game: GameSpec,
+        components: ComponentRunner,
+        shape: TeamSize,
+        n_matches: int,
+        rng: np.random.Generator,
+    ) -> None:
         self.tick_skip, self.action_delay = game.tick_skip, game.action_delay
         self._is_steady = isinstance(game.components, TaskComponents)
-        self._is_masked = agent.policy.is_masked
-        self.components = game.components.in_play(shape, n_matches, rng)
+        self._is_masked = policy.is_masked
+        self.components = components
         self._slots = np.arange(n_matches * sum(shape)).reshape(n_matches, -1)
-        self._policy = agent.policy.in_play(self._slots.size, rng)
+        self._policy = policy.in_play(self._slots.size, rng)
 
     def begin(self, matches: Array) -> None:
         self.components.begin(matches)
@@ -114,8 +131,11 @@ class _AgentDriver(Driver):
     def decide(self, matches: Array, records: Array, cars: Array) -> Array:
         observations = self.components.observe(matches, records, cars)
         masks = self.components.masks(matches, records, cars) if self._is_masked else None
-        actions = self._policy.act(self._slots[matches][cars], observations, masks)
-        if not np.isfinite(actions).all():
+        actions = self._policy.act(self._slots.take(matches, axis=0)[cars], observations, masks)
+        if actions.dtype.kind == "f" and not np.isfinite(actions).all():
             raise PlayerError("chose an action that is not finite", matches[0])
         plans = self.components.parse(matches, cars, actions)
         return plans[:, -1] if self._is_steady else fitted(plans, self.tick_skip)
+
+    def close(self) -> None:
+        self.components.close()

@@ -15,20 +15,27 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from typing import IO, Any
 
 from rlgym_sb3 import _core
 
 CLOSE = b"close"
 """The last request that a child gets."""
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+"""The environment variables of a worker that has one core."""
+SECONDS_TO_CLOSE_PROMPTLY = 0.5
 
 _SECONDS_BETWEEN_POLLS = 0.01
 _SECONDS_FOR_THREADS_TO_END = 0.1
 _SECONDS_TO_CLOSE_AS_AN_ORPHAN = 1.0
 
 _lifelines: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
+_most_patience: ContextVar[float] = ContextVar("most_patience", default=math.inf)
 
 
 if sys.platform == "win32":
@@ -124,6 +131,16 @@ class ChildDiedError(Exception):
         self.index, self.how = index, how
 
 
+@contextmanager
+def closing_promptly() -> Iterator[None]:
+    """Children that start meanwhile have nothing to save, so a stop will not wait long for one that is busy."""
+    token = _most_patience.set(SECONDS_TO_CLOSE_PROMPTLY)
+    try:
+        yield
+    finally:
+        _most_patience.reset(token)
+
+
 class ChildProcesses:
     """Children that are asked, and waited for, together. `board` sends their requests and holds their replies.
 
@@ -145,6 +162,7 @@ class ChildProcesses:
         inherited: Sequence[int] = (),
     ) -> None:
         self._owner = os.getpid()
+        self._most_patience = _most_patience.get()
         self.processes: list[subprocess.Popen[bytes]] = []
         with ExitStack() as passed_on, ExitStack() as kept:
             childrens_lifeline, lifeline = pipe()
@@ -181,7 +199,7 @@ class ChildProcesses:
             return
         with self._kept:
             self.board.send([CLOSE] * len(self.processes))
-            for _ in range(math.ceil(patience / _SECONDS_BETWEEN_POLLS)):
+            for _ in range(math.ceil(min(patience, self._most_patience) / _SECONDS_BETWEEN_POLLS)):
                 if len(self.dead()) == len(self.processes):
                     break
                 time.sleep(_SECONDS_BETWEEN_POLLS)

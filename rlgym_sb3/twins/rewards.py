@@ -1,7 +1,7 @@
 """A task's reward terms as RLGym reward functions. They call the same Rust as a native match."""
 
 import json
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -112,3 +112,9 @@ class JudgedReward(CombinedReward):  # type: ignore[misc]
 def success_metrics(state: Any, shared_info: dict[str, Any]) -> dict[str, Any]:
     """For `RLGymVecEnv(metrics=)`: passes on `is_success`, where the env keeps it as `JudgedReward` does."""
     return {"is_success": shared_info["is_success"]} if "is_success" in shared_info else {}
+
+
+def with_success_metrics(
+    metrics: Callable[[Any, dict[str, Any]], Mapping[str, Any] | None], state: Any, shared_info: dict[str, Any]
+) -> dict[str, Any]:
+    return {**success_metrics(state, shared_info), **(metrics(state, shared_info) or {})}

@@ -8,7 +8,7 @@ import pytest
 from rlgym.api import SharedInfoProvider
 
 from rlgym_sb3 import load_agent
-from rlgym_sb3.agents.components.from_env import _InPlay
+from rlgym_sb3.agents.components.from_env import EnvRunner
 from rlgym_sb3.backends.workers.published_info import build_with, publish
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.training.evaluation.arenas import MOST_ARENAS
@@ -43,9 +43,9 @@ class UnpicklableScoreboard(ScoreboardProvider):
 @pytest.fixture
 def seen(monkeypatch):
     """The last three features of each row that an agent observes."""
-    rows, observe = [], _InPlay.observe
+    rows, observe = [], EnvRunner.observe
     monkeypatch.setattr(
-        _InPlay, "observe", lambda *own: rows.extend((found := observe(*own))[:, -3:].tolist()) or found
+        EnvRunner, "observe", lambda *own: rows.extend((found := observe(*own))[:, -3:].tolist()) or found
     )
     return rows
 

@@ -13,7 +13,7 @@ from sb3_contrib import MaskablePPO
 
 from examples.quickstart_env import build_env
 from rlgym_sb3 import Task, _core, drop_ins, load_task, save_agent
-from rlgym_sb3.agents.components.fingerprint import fixed_episode
+from rlgym_sb3.agents.components.fixed_episode import fixed_episode
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.export import export
 from rlgym_sb3.game.records import agents_of

@@ -42,6 +42,9 @@ class ComponentRunner(ABC):
     def parse(self, matches: Array, cars: Array, actions: Array) -> Array:
         """(rows, ticks, 8). The last controls stand for the rest of the step. Follows `observe`."""
 
+    def close(self) -> None:  # noqa: B027
+        """Lets go of any workers."""
+
 
 class Components(ABC):
     spaces: Spaces

@@ -2,7 +2,7 @@
 
 import copy
 import random
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,6 +14,8 @@ from rlgym_sb3.backends.workers.values import write_masks
 from rlgym_sb3.game.factories import open_env
 from rlgym_sb3.game.scoreboard import NEW_GAME, Score, put_score, scoreboard_in
 from rlgym_sb3.twins.shared_info import note_controls
+
+PARTS = ("obs_builder", "action_parser", "shared_info_provider", "shared_info")
 
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
@@ -33,14 +35,18 @@ class ComponentCalls:
         self._generators: dict[int, Any] = {}
         self._open()
 
+    @property
+    def parts(self) -> dict[str, Any]:
+        return {name: getattr(self._env, name) for name in PARTS}
+
     def begin_game(self) -> None:
         """The next state opens an episode, and nothing is left in `shared_info` or its provider of those before."""
         self.is_new, self.score = True, None
         if self._has_played and (self._env.shared_info_provider is not None or self._env.shared_info):
             self._open()
 
-    def observe(self, state: Any, only: Hashable = None) -> Any:
-        """:param only: The one agent to observe for, where the builder is known not to mind."""
+    def observe(self, state: Any, only: Sequence[Hashable] | None = None) -> Any:
+        """:param only: The agents to observe for, where the builder is known not to mind."""
         env, agents, provider = self._env, self.agents, self._env.shared_info_provider
         self._engine.state, self._has_played = state, True
         if self.is_new:
@@ -60,7 +66,7 @@ class ComponentCalls:
             if provider is not None:
                 set_on_env(env, "shared_info", provider.step(agents, state, env.shared_info))
         self._take_score()
-        return env.obs_builder.build_obs(agents if only is None else [only], state, env.shared_info)
+        return env.obs_builder.build_obs(agents if only is None else list(only), state, env.shared_info)
 
     def write_masks(self, table: Array) -> None:
         if self._masks is not None:
@@ -68,9 +74,9 @@ class ComponentCalls:
         elif self._own_masks is not None:
             write_masks(self._own_masks(), self.agents, table)
 
-    def parse(self, actions: Array, only: Hashable = None) -> Any:
+    def parse(self, actions: Array, only: Sequence[Hashable] | None = None) -> Any:
         by_agent = dict(zip(self.agents, actions[:, None] if actions.ndim == 1 else actions, strict=True))
-        by_agent = by_agent if only is None else {only: by_agent[only]}
+        by_agent = by_agent if only is None else {agent: by_agent[agent] for agent in only}
         return self._env.action_parser.parse_actions(by_agent, self._engine.state, self._env.shared_info)
 
     def _open(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from rlgym_sb3.agents.components.from_env import PARTS
+from rlgym_sb3.agents.components.calls import PARTS
 from rlgym_sb3.backends.workers.match import RLGymMatch
 from rlgym_sb3.backends.workers.published_info import PublishingProvider
 from rlgym_sb3.common.random_state import callers_streams_kept, streams_of

@@ -44,7 +44,7 @@ class ExportedAgent:
             self._calls = ComponentCalls(self.objects, tuple(state.cars))
             self.reset()
         calls, car = self._calls, list(state.cars).index(agent)
-        only = agent if self.design["observes_alone"] else None
+        only = [agent] if self.design["observes_alone"] else None
         calls.score = score
         calls.others_controls = {name: held for name, held in (controls or {}).items() if name != agent}
         self.observation = calls.observe(state, only)[agent]

@@ -20,6 +20,7 @@ from rlgym_sb3.common.errors import MatchError, MissingAttributeError, UsageErro
 from rlgym_sb3.common.pickling import CloudpickleWrapper, OpeningError
 from rlgym_sb3.common.processes import (
     CLOSE,
+    ONE_THREAD,
     ChildDiedError,
     ChildProcesses,
     adopt,
@@ -28,10 +29,6 @@ from rlgym_sb3.common.processes import (
     leave_to_parent,
 )
 from rlgym_sb3.common.random_state import callers_streams_kept
-
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
 
 _SECONDS_BETWEEN_CHECKS = 0.1
 _SECONDS_TO_CLOSE = 3.0
@@ -105,7 +102,7 @@ class ProcessHost:
         self._close_segment = weakref.finalize(self, self._segment_file.close)
         segment = [handle_of(self._segment_file)]
         self._workers = ChildProcesses(
-            serve, len(matches), segment, {**os.environ, **_ONE_THREAD}, sys.argv, inherited=segment
+            serve, len(matches), segment, {**os.environ, **ONE_THREAD}, sys.argv, inherited=segment
         )
         self._finalizer = weakref.finalize(self, self._workers.close, _SECONDS_TO_CLOSE)
 

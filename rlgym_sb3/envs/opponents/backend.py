@@ -105,6 +105,7 @@ class OpponentsBackend(Backend):
         return self._cars.call(function, matches)
 
     def close(self) -> None:
+        self._driving.close()
         self._cars.close()
         vars(self).clear()
 

@@ -11,6 +11,7 @@ from rlgym_sb3.agents.players.checks import try_out
 from rlgym_sb3.backends.base import DrivableBackend
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.backends.spaces import bounds_of
+from rlgym_sb3.backends.workers.shards import worker_count
 from rlgym_sb3.common.errors import MatchError
 from rlgym_sb3.game.records import fields_of
 from rlgym_sb3.game.team_sizes import TeamSize
@@ -56,6 +57,10 @@ class OpponentDrivers:
                 break
         backend.start_step(self.actions)
 
+    def close(self) -> None:
+        for group in self._groups:
+            group.driver.close()
+
 
 class _PlayerMatches:
     """One player's matches of one shape. `which` is some indices into them."""
@@ -67,7 +72,9 @@ class _PlayerMatches:
         self.player = player
         self._matches = matches
         self._cars = backend.first_rows()[matches, None] + np.arange(sum(shape))
-        self._action_repeat = ActionRepeat(player.driver(shape, len(matches), rng), *self._cars.shape)
+        with worker_count(backend.n_workers):
+            self.driver = player.driver(shape, len(matches), rng)
+        self._action_repeat = ActionRepeat(self.driver, *self._cars.shape)
         self._touches_followed = np.zeros(self._cars.shape, np.int32)
 
     def begin(self, is_new: Array, is_driven: Array) -> None:

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from rlgym_sb3 import _core
-from rlgym_sb3.agents.components.fingerprint import Fingerprint, fixed_episode
+from rlgym_sb3.agents.components.fingerprint import Fingerprint
+from rlgym_sb3.agents.components.fixed_episode import fixed_episode
 from rlgym_sb3.agents.components.from_env import EnvComponents, fitted
 from rlgym_sb3.agents.runtime.core_stand_in import LAYOUT_FILE
 from rlgym_sb3.common.errors import UsageError

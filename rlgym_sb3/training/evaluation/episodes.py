@@ -1,6 +1,7 @@
 """Plays episodes of a drill, or of any env in which there is nobody to beat."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -110,13 +111,13 @@ def drive_episodes(
     counter, everyone = _EpisodeCounter(n_episodes, len(buffers.rewards)), np.ones(len(buffers.rewards), bool)
     first_rows = backend.first_rows()[:-1]
     backend.hold_teams(range(n_matches))
-    driving = OpponentDrivers(backend, {player: range(n_matches)}, rng)
-    backend.reset(match_seeds(int(rng.integers(2**63)), n_matches), [{}] * n_matches)
-    has_ended = everyone
-    while counter.is_counted.any():
-        driving.begin(has_ended[first_rows], everyone)
-        driving.start_step()
-        backend.finish_step()
-        has_ended = buffers.terminated | buffers.truncated
-        counter.add_step(buffers.rewards, has_ended, backend.infos())
+    with closing(OpponentDrivers(backend, {player: range(n_matches)}, rng)) as driving:
+        backend.reset(match_seeds(int(rng.integers(2**63)), n_matches), [{}] * n_matches)
+        has_ended = everyone
+        while counter.is_counted.any():
+            driving.begin(has_ended[first_rows], everyone)
+            driving.start_step()
+            backend.finish_step()
+            has_ended = buffers.terminated | buffers.truncated
+            counter.add_step(buffers.rewards, has_ended, backend.infos())
     return counter.episodes()

@@ -1,9 +1,9 @@
 """Decides how players are judged in an env, and plays them there: by duels if it has two teams, or else by episodes."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,10 +12,13 @@ from stable_baselines3.common.vec_env import VecEnv
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.players.base import Player
-from rlgym_sb3.backends.base import DrivableBackend
+from rlgym_sb3.backends.base import Backend, DrivableBackend
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
-from rlgym_sb3.backends.workers.values import MetricsFunction
+from rlgym_sb3.backends.workers.loaded_sources import as_loaded
+from rlgym_sb3.backends.workers.pool import PoolLease
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.interrupts import abandonable
+from rlgym_sb3.common.processes import closing_promptly
 from rlgym_sb3.envs.agent_from_zip import plain_gymnasium
 from rlgym_sb3.envs.backend_choice import open_backend
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
@@ -31,20 +34,25 @@ from rlgym_sb3.training.evaluation.episodes import (
     observe_episodes,
     with_timeout,
 )
-from rlgym_sb3.twins.rewards import success_metrics
+from rlgym_sb3.training.evaluation.python_engines import CallersEnvSpec
+from rlgym_sb3.twins.rewards import success_metrics, with_success_metrics
 
 Env = Task | Factory | str
 """Text is a Gymnasium id."""
 
 _CPU = torch.device("cpu")
-_MOST_PYTHON_ENVS = 16
-_MOST_PYTHON_ENVS_BESIDE_A_TRAINING = 8
+_USUAL_PYTHON_ENVS = 16
+_MOST_PYTHON_ENVS = 64
+_EPISODES_OF_A_FURTHER_ENV = 4
+
+_leases: weakref.WeakKeyDictionary[Backend, PoolLease] = weakref.WeakKeyDictionary()
+"""Keeps the workers from one evaluation to the next, until the training's env closes."""
 
 
 class Evaluator:
     """`game` plays the duels of an env with two teams. Where that is None, `episodes` plays the env.
 
-    The env is opened for the first episodes, and serves until `close`.
+    The env is opened for the first episodes, and serves until `close`. So do any workers that the duels start.
 
     :param count: The episodes that one call plays.
     :param rules: None where the env is not Rocket League, or is to be played by episodes whatever its teams.
@@ -72,6 +80,7 @@ class Evaluator:
         self._checks_spaces = checks_spaces
         self._env: VecEnv | None = None
         self._opened = ExitStack()
+        self._lease = PoolLease()
 
     @classmethod
     def of_training(
@@ -101,6 +110,10 @@ class Evaluator:
         origin = training._origin
         rules = GameRules.of_task(task) if task else origin.shape and rules_in(origin)
         env_spec = env_spec or origin.env_spec
+        if env_spec is not None and not training.n_workers:
+            env_spec = CallersEnvSpec(**vars(env_spec))
+        if (backend := training._open_backend) is not None:
+            _leases[backend] = PoolLease()
         open_env = partial(_env_like, training, count, task or origin.task, env_spec, with_trained_weights)
         return cls(count, rules, env_spec, open_env=open_env, device=device)
 
@@ -109,10 +122,10 @@ class Evaluator:
         cls, env: Env, count: int, physics: Physics, open_gymnasium: Callable[[str, int], VecEnv] = plain_gymnasium
     ) -> "Evaluator":
         """For any players, whatever they were trained on."""
-        few = min(count, _MOST_PYTHON_ENVS)
+        few = _python_envs_for(count)
         if isinstance(env, str):
             return cls(count, None, open_env=lambda: closing(open_gymnasium(env, few)), checks_spaces=True)
-        with RLGymVecEnv(env, _MOST_PYTHON_ENVS, n_workers=0, seed=0) as probe:
+        with RLGymVecEnv(env, _USUAL_PYTHON_ENVS, n_workers=0, seed=0) as probe:
             probe.reset()
             rules, env_spec = probe._origin.shape and rules_in(probe._origin), probe._origin.env_spec
         if isinstance(env, Task) and physics == "rust":
@@ -128,7 +141,8 @@ class Evaluator:
     def env(self) -> VecEnv:
         if self._env is None:
             assert self._open_env is not None
-            self._env = self._opened.enter_context(self._open_env())
+            with abandonable(), closing_promptly():
+                self._env = self._opened.enter_context(self._open_env())
         return self._env
 
     def episodes(self, player: Player, seed: int | Sequence[int]) -> EpisodeResults:
@@ -136,7 +150,9 @@ class Evaluator:
         player = player.to(self.device)
         rng, drives_cars = np.random.default_rng(seed), not isinstance(player, Agent) or player.training_spec.game
         if self._open_backend is not None and drives_cars:
-            with closing(self._open_backend()) as backend:
+            # It closes once the work can no longer be abandoned.
+            with ExitStack() as opened, abandonable(), closing_promptly():
+                backend = opened.enter_context(closing(self._open_backend()))
                 return drive_episodes(player, backend, self.count, rng)
         if not isinstance(player, Agent):
             raise UsageError(f"{player.name} drives cars, and this env is not Rocket League")
@@ -146,11 +162,18 @@ class Evaluator:
                 f"{player.name} takes {observations} and gives {actions}, but the env has "
                 f"{self.env.observation_space} and {self.env.action_space}"
             )
-        return observe_episodes(player.policy, self.env, self.count, rng)
+        with abandonable():
+            return observe_episodes(player.policy, self.env, self.count, rng)
 
     def close(self) -> None:
         self._env = None
         self._opened.close()
+        self._lease.close()
+
+
+def _python_envs_for(n_episodes: int) -> int:
+    """All play on until the last episode ends, so more are wasteful. Results must not depend on the cores."""
+    return min(n_episodes, max(_USUAL_PYTHON_ENVS, n_episodes // _EPISODES_OF_A_FURTHER_ENV), _MOST_PYTHON_ENVS)
 
 
 def _env_like(
@@ -159,25 +182,31 @@ def _env_like(
     if task is not None:
         return RLGymVecEnv(with_timeout(task), min(n_episodes, MOST_MATCHES_OF_A_TASK))
     assert env_spec is not None
+    has_workers = n_episodes > 1 and not isinstance(env_spec, CallersEnvSpec)
     env = RLGymVecEnv(
-        env_spec.factory,
-        min(n_episodes, _MOST_PYTHON_ENVS_BESIDE_A_TRAINING),
-        n_workers=0,
+        as_loaded(env_spec.factory) if has_workers else env_spec.factory,
+        _python_envs_for(n_episodes),
+        n_workers=None if has_workers else 0,
+        timeout=None,
         observation_space=training.observation_space,
         action_space=training.action_space,
         reward_reducer=env_spec.reward_reducer,
-        metrics=partial(_with_success, env_spec.metrics) if env_spec.metrics else success_metrics,
+        metrics=partial(with_success_metrics, env_spec.metrics) if env_spec.metrics else success_metrics,
         action_masks=env_spec.action_masks,
     )
-    if with_trained_weights:
-        for trained, built, change in (
-            (training.reward_weights(), env.reward_weights(), env.set_reward_weights),
-            (training.start_weights(), env.start_weights(), env.set_start_weights),
-        ):
-            if changed := {label: weight for label, weight in trained.items() if built.get(label, weight) != weight}:
-                change(changed)
+    try:
+        if with_trained_weights:
+            _copy_weights(training, env)
+    except BaseException:
+        env.close()
+        raise
     return env
 
 
-def _with_success(metrics: MetricsFunction, state: Any, shared_info: dict[str, Any]) -> dict[str, Any]:
-    return {**success_metrics(state, shared_info), **(metrics(state, shared_info) or {})}
+def _copy_weights(training: RLGymVecEnv, env: RLGymVecEnv) -> None:
+    for trained, built, change in (
+        (training.reward_weights(), env.reward_weights(), env.set_reward_weights),
+        (training.start_weights(), env.start_weights(), env.set_start_weights),
+    ):
+        if changed := {label: weight for label, weight in trained.items() if built.get(label, weight) != weight}:
+            change(changed)
