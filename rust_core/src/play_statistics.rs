@@ -226,7 +226,7 @@ impl PlayCounter {
     fn count_pads(&mut self, previous: &GameState, state: &GameState) {
         let timers = || (previous.boost_pad_timers.iter()).zip(&state.boost_pad_timers);
         // Without an early exit, the compiler checks several pads at once.
-        if !timers().fold(false, |any, (before, now)| any | (now > before)) {
+        if timers().filter(|(before, now)| now > before).count() == 0 {
             return;
         }
         let mut offered = vec![0.0_f32; state.cars.len()];

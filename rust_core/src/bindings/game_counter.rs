@@ -125,8 +125,9 @@ impl GameCounter {
             car.ball_touches = flag(&object, intern!(py, "ball_touches")).into();
             if ball.and_then(|_| read_motion(&object, car)).is_none() {
                 // It is off the field, like a wreck, and was so before, as nobody has demolished it.
-                for car in [Some(car), self.previous.cars.get_mut(index)] {
-                    car.into_iter().for_each(|car| car.demo_respawn_timer = 1.0);
+                car.demo_respawn_timer = 1.0;
+                if let Some(before) = self.previous.cars.get_mut(index) {
+                    before.demo_respawn_timer = 1.0;
                 }
             }
         }
