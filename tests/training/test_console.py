@@ -1,3 +1,4 @@
+import errno
 import io
 import math
 import re
@@ -142,6 +143,16 @@ def test_a_status_is_in_the_bar_of_a_terminal_and_a_line_elsewhere(screen, is_te
     assert (text in latest, "100%" in latest) == (True, is_terminal)
     console.close()
     assert "299,000,000 of 300,000,000 steps" in output().rpartition(text)[2]
+
+
+def test_a_status_that_cannot_be_written_stops_nothing(screen):
+    def fail(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    console, _ = screen()
+    sys.stdout.write = fail
+    with pytest.warns(UserWarning, match="No space left"), console.status("Evaluating"):
+        pass
 
 
 def test_the_losses_in_the_line_of_an_event_reach_the_next_table(screen):

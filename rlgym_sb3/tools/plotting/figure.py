@@ -263,8 +263,8 @@ def _marks_in_words(marks: Sequence[Mark], looks: Mapping[str, Look] | None, uni
     if earlier := sum(bool(mark.text) for mark in marks) - len(listed):
         entries.append((_NO_LINE, f"Earlier edits and stages, which have no number: {earlier:,}"))
     for number, mark in enumerate(listed, 1):
-        what = "resumed with " * (mark.kind == "edit") + mark.text
-        entries.append((_look_of(mark, looks), f"{number}. At {_short_number(mark.x, 3)} {unit}: {what}"))
+        when = f"{'Changed at' if mark.kind == 'edit' else 'From'} {_short_number(mark.x, 3)} {unit}"
+        entries.append((_look_of(mark, looks), f"{number}. {when}: {mark.text}"))
     return entries
 
 

@@ -16,7 +16,7 @@ from stable_baselines3.common.logger import KVWriter
 from rlgym_sb3.algorithms.distillation import distill
 from rlgym_sb3.common.printable import printable
 from rlgym_sb3.training.logs.console_table import Section, evaluation_sections, table, training_sections
-from rlgym_sb3.training.logs.log_files import COLLECTED_KEY
+from rlgym_sb3.training.logs.log_files import COLLECTED_KEY, waiting_for_room
 
 _SECONDS_BETWEEN_TABLES = 10.0
 # Without a terminal, the output is likely to be a file that grows for weeks.
@@ -65,15 +65,11 @@ class TrainingConsole(KVWriter):
     @contextmanager
     def status(self, text: str) -> Iterator[None]:
         """Says that an evaluation is running: beside the bar on a terminal, and as a line elsewhere."""
-        if (self._progress is None or not self._console.is_interactive) and self._is_evaluation_due():
-            self.say(text)
-        self._status = printable(text, self._console.encoding)
         try:
-            self._update_bar(at_once=True)
+            self._show_status(text)
             yield
         finally:
-            self._status = ""
-            self._update_bar(at_once=True)
+            self._show_status("")
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
         self._steps = max(self._steps, step)
@@ -108,6 +104,14 @@ class TrainingConsole(KVWriter):
 
     def _count(self) -> str:
         return f"{self._steps:,} steps" if self._end == math.inf else f"{self._steps:,} of {self._end:,} steps"
+
+    def _show_status(self, text: str) -> None:
+        self._status = printable(text, self._console.encoding)
+        with waiting_for_room():  # The output may be a file on a full disk, which must not cost the evaluation.
+            if self._progress is not None and self._console.is_interactive:
+                self._update_bar(at_once=True)
+            elif text and self._is_evaluation_due():
+                self.say(text)
 
     def _update_bar(self, at_once: bool = False) -> None:
         if self._progress is not None:

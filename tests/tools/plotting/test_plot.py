@@ -150,7 +150,7 @@ def test_no_legend_lies_on_a_chart_or_outside_the_picture(tmp_path, monkeypatch,
     assert not [pair for pair in combinations(boxes, 2) if pair[0].overlaps(pair[1])]
     assert all(picture.bbox.contains(*corner) for box in boxes for corner in box.corners())
     if n_runs > 1:
-        assert r"resumed with $\odd{ \x1b" in file.read_text("utf-8")
+        assert r"Changed at 50 steps: $\odd{ \x1b" in file.read_text("utf-8")
         assert ElementTree.parse(file).getroot().get("width") == "864pt"
     elif size:
         with Image.open(file) as image:
