@@ -11,6 +11,7 @@ nav:
       - guides/opponents.md
       - guides/faster_training.md
       - Evaluating: guides/evaluating.md
+      - Plotting: guides/plotting.md
       - guides/tuning.md
       - Using a bot: guides/using_a_bot.md
       - guides/migrating.md
