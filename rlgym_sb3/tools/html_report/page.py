@@ -94,7 +94,7 @@ def _render(report: Mapping[str, Any]) -> str:
 def _ranked(report: Mapping[str, Any]) -> list[str]:
     """The best first, and those without a rating last."""
     ratings = report.get("ratings") or {}
-    rated = sorted(ratings, key=lambda name: -ratings[name]["rating"])
+    rated = sorted(ratings, key=lambda name: -ratings[name]["mu"])
     return rated + [name for name in report["players"] if name not in ratings]
 
 
