@@ -11,6 +11,7 @@ nav:
       - guides/opponents.md
       - guides/faster_training.md
       - Evaluating: guides/evaluating.md
+      - Watching: guides/watching.md
       - Plotting: guides/plotting.md
       - guides/tuning.md
       - Using a bot: guides/using_a_bot.md
@@ -19,6 +20,7 @@ nav:
       - reference/settings.md
       - reference/observations.md
       - reference/statistics.md
+      - reference/ratings.md
       - reference/files.md
       - reference/api.md
   - About:

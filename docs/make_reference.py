@@ -1,4 +1,4 @@
-"""Writes docs/reference/settings.md and the table of statistics.md from the code: python -m docs.make_reference"""
+"""Writes docs/reference/settings.md and the tables of two more pages from the code: python -m docs.make_reference"""
 
 import inspect
 import re
@@ -22,9 +22,11 @@ from rlgym_sb3.tools.tuning.space import Range
 from rlgym_sb3.training.algorithms import ALGORITHMS
 from rlgym_sb3.training.config.schedules import Schedule, ScheduleField
 from rlgym_sb3.training.config.settings import Normalize, RunSettings, Stage, Until
+from rlgym_sb3.training.evaluation.scale import rungs
 
 FILE = Path(__file__).parent / "reference" / "settings.md"
 STATISTICS_FILE = FILE.with_name("statistics.md")
+RATINGS_FILE = FILE.with_name("ratings.md")
 NO_REAL_LIMIT = 1e6
 """A bound of this size only keeps the arithmetic finite, and would clutter every row."""
 FAMILIES: tuple[type[Part], ...] = (rewards.Reward, observations.Observation, actions.Action, starts.Start, ends.End)
@@ -42,9 +44,19 @@ def page() -> str:
 
 
 def statistics_page() -> str:
-    """The page as it is, with its table brought up to date."""
-    table = _table(("Key", "Meaning"), ((f"`{key}`", statistic.meaning) for key, statistic in STATISTICS.items()))
-    return re.sub(r"(?m)(^\|.*\n)+", lambda _: table + "\n", STATISTICS_FILE.read_text(encoding="utf-8"), count=1)
+    rows = ((f"`{key}`", statistic.meaning) for key, statistic in STATISTICS.items())
+    return _with_table(STATISTICS_FILE, _table(("Key", "Meaning"), rows))
+
+
+def ratings_page() -> str:
+    ranked = sorted(rungs().items(), key=lambda item: -item[1].rating)
+    rows = ((f"`{name}`", f"{rung.rating:.0f}", f"{rung.sigma:.0f}") for name, rung in ranked)
+    return _with_table(RATINGS_FILE, _table(("Player", "Rating", "Standard error"), rows))
+
+
+def _with_table(file: Path, table: str) -> str:
+    """The page as it is, with its first table brought up to date."""
+    return re.sub(r"(?m)(^\|.*\n)+", lambda _: table + "\n", file.read_text(encoding="utf-8"), count=1)
 
 
 def _blocks() -> Iterator[str]:
@@ -174,3 +186,4 @@ def _meaning(field: FieldInfo) -> str:
 if __name__ == "__main__":
     FILE.write_text(page(), encoding="utf-8")
     STATISTICS_FILE.write_text(statistics_page(), encoding="utf-8")
+    RATINGS_FILE.write_text(ratings_page(), encoding="utf-8")

@@ -143,6 +143,6 @@ impl Referee {
     reason = "the cast saturates, and there are few cells"
 )]
 fn cell(coordinate: f32, axis: usize) -> usize {
-    let share = (coordinate / MAP_REACH[axis] + 1.0) / 2.0;
+    let share = f32::midpoint(coordinate / MAP_REACH[axis], 1.0);
     ((share * MAP_SHAPE[axis] as f32) as usize).min(MAP_SHAPE[axis] - 1)
 }

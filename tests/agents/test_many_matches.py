@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 import torch
 from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
+from rlgym_sb3.agents.players.kickoffs import varied_kickoff
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 
 from rlgym_sb3.agents.components.from_env import EnvComponents
 from rlgym_sb3.agents.components.own_cars import Shortcuts
 from rlgym_sb3.agents.players.base import PlayerError
-from rlgym_sb3.agents.players.kickoffs import varied_kickoff
 from rlgym_sb3.backends.workers.pool import PoolLease
 from rlgym_sb3.backends.workers.shards import worker_count
 from rlgym_sb3.envs.agent_capture import agent_of

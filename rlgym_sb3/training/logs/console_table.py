@@ -36,7 +36,6 @@ _RESULTS = {
     "eval/touches": ("touches a duel", ".1f"),
     "eval/own_goals": ("own goals a duel", ".2f"),
     "eval/champions": ("champions", ".0f"),
-    "eval/seconds": ("seconds taken", ",.1f"),
 }
 _RATING, _MARGIN, _SCORE_PREFIX = "eval/rating", "eval/rating_margin", "eval/vs_"
 _EVALUATED_STATISTICS = ("possession", "kickoffs_won", *MAIN_STATISTICS)

@@ -8,9 +8,9 @@ from contextlib import closing
 import numpy as np
 import psutil
 import pytest
+from rlgym_sb3.agents.players.kickoffs import varied_kickoff
 
 from rlgym_sb3.agents.game_rules import GameRules
-from rlgym_sb3.agents.players.kickoffs import varied_kickoff
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.pool import PoolLease
 from rlgym_sb3.backends.workers.shards import worker_count

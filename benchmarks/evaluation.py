@@ -1,0 +1,62 @@
+"""The share of the README's training that evaluation takes, and how well its duels choose the best model."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measuring import Target, judge, run_for
+from rlgym_sb3.evaluate import evaluate
+from rlgym_sb3.tools.plotting.runs import ProgressLog
+from rlgym_sb3.training.evaluation.callback import EVALUATION_SECONDS_KEY, USUAL_EPISODES, USUAL_EVAL_FREQ
+from rlgym_sb3.training.evaluation.intervals import share_interval
+
+CLOSE_PAIR = ("ppo/Soccar1v1-v0-120M", "ppo/Soccar1v1-v0-50M")
+
+
+def share_of_training(seconds: float, folder: Path) -> float:
+    """The frequency is the default's. It is given all the same, so that no evaluation is skipped."""
+    flags = ["--algo", "ppo", "--seed", "0", "--verbose", "0", "--eval-freq", str(USUAL_EVAL_FREQ), "-f", str(folder)]
+    run_for([sys.executable, "-m", "rlgym_sb3.train", *flags], seconds)
+    run = max(folder.glob("ppo/*"), key=lambda run: run.stat().st_mtime)
+    log = ProgressLog.read(run, lambda key: key == EVALUATION_SECONDS_KEY)
+    column, elapsed = log.columns[EVALUATION_SECONDS_KEY], log.seconds(0)
+    assert elapsed is not None
+    # Up to the last evaluation, since the steps after it have not had theirs.
+    rows = np.flatnonzero(~np.isnan(column))
+    print(f"{log.steps[rows[-1]]:,.0f} steps in {elapsed[rows[-1]]:.0f} s. Evaluations: {column[rows].round(1)} s.")
+    return float(column[rows].sum() / elapsed[rows[-1]])
+
+
+def width_of_a_round(start: str) -> float:
+    """The interval on the share of the decided duels that a challenger wins, which is what the choice goes by.
+
+    It is taken at an even split, where the choice is hardest, and so depends on how many of a round's duels are decided.
+    """
+    report = evaluate(*CLOSE_PAIR, duels=1000, start=start)
+    decided = USUAL_EPISODES * (1 - report["draws"] / report["duels"])
+    low, high = share_interval(decided / 2, 0, decided / 2)
+    print(
+        f"From {start} starts, {decided:.1f} of a round's {USUAL_EPISODES} duels are decided: ±{(high - low) / 2:.4f}."
+    )
+    return high - low
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--log-folder", type=Path, help="keeps the run")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        share = share_of_training(arguments.seconds, arguments.log_folder or Path(folder))
+    ratio = width_of_a_round("mixed") / width_of_a_round("shifted")
+    judge(
+        Target("evaluation's share of the training's time", share, "<", 0.05),
+        Target("the best model's interval, over that from shifted starts", round(ratio, 2), "<=", 1),
+    )
+
+
+if __name__ == "__main__":
+    main()
