@@ -9,6 +9,7 @@ nav:
       - guides/training.md
       - guides/long_runs.md
       - guides/opponents.md
+      - guides/public_bots.md
       - guides/faster_training.md
       - Evaluating: guides/evaluating.md
       - Watching: guides/watching.md

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from rlgym_sb3.agents.public_bots.pack import BOTS
+from rlgym_sb3.agents.public_bots.pack import BOTS, VARIABLE, download_folder
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.records import Array
 
@@ -67,8 +67,8 @@ def digest_of(weights: Weights) -> str:
 
 def _refusal(bot: str, file: Path, fault: str) -> UsageError:
     return UsageError(
-        f"{file} does not hold {BOTS[bot].title}'s published weights: it {fault}. Delete it and run "
-        "`rlgym-sb3 download-bots`, or set RLGYM_SB3_BOTPACK to the folder of a sound copy of the pack"
+        f"{file} does not hold {BOTS[bot].title}'s published weights: it {fault}. Run `rlgym-sb3 download-bots` for a "
+        f"sound copy. If this file is still chosen after that, set {VARIABLE} to {download_folder()}"
     )
 
 

@@ -180,6 +180,15 @@ def test_a_kickoff_that_follows_a_goal_is_flipped_on_time(engine):
         state = engine.step(dict(zip(state.cars, plans.astype(float), strict=True)), {})
 
 
+@pytest.mark.parametrize(("name", "index"), [("element", 75), ("nexto", 21)])
+def test_a_demolished_car_is_seen_as_such(engine, name, index):
+    state, seen = kickoff(engine, [BACK], [BACK]), []
+    for state.cars["blue-0"].demo_respawn_timer in (0.0, 2.0):
+        matches, cars = load_agent(name).in_matches((1, 1), 1), np.array([[True, False]])
+        seen.append(matches.observe(THE_MATCH, records_of(state), cars, np.zeros((1, 8), np.float32))[0, index])
+    assert seen == [0, 1]
+
+
 def test_element_sees_the_opponent_of_its_own_rank(engine):
     def observation(blue, orange, car):
         state = kickoff(engine, blue, orange)
