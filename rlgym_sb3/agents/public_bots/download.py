@@ -20,9 +20,9 @@ _SECONDS_OF_SILENCE = 30
 
 
 class _Redirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, request: urllib.request.Request, body: IO[bytes], *rest: Any, **named: Any) -> Any:
-        body.close()  # or urllib would read all of it, however long
-        return super().redirect_request(request, body, *rest, **named)
+    def redirect_request(self, req: urllib.request.Request, fp: IO[bytes], *rest: Any, **named: Any) -> Any:
+        fp.close()  # or urllib would read all of the body, however long
+        return super().redirect_request(req, fp, *rest, **named)
 
 
 def read_url(url: str) -> str:

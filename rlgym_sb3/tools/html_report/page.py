@@ -66,7 +66,7 @@ def _stamped(page: bytes) -> bytes:
 
 def _render(report: Mapping[str, Any]) -> str:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
+        loader=jinja2.PackageLoader("rlgym_sb3.tools.html_report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
