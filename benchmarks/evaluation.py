@@ -33,7 +33,7 @@ def share_of_training(seconds: float, folder: Path) -> float:
 def width_of_a_round(start: str) -> float:
     """The interval on the share of the decided duels that a challenger wins, which is what the choice goes by.
 
-    It is taken at an even split, where the choice is hardest, and so depends on how many of a round's duels are decided.
+    It is taken at an even split, where the choice is hardest, and so depends on how many duels are decided.
     """
     report = evaluate(*CLOSE_PAIR, duels=1000, start=start)
     decided = USUAL_EPISODES * (1 - report["draws"] / report["duels"])

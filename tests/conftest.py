@@ -41,11 +41,13 @@ def pytest_sessionfinish():
 
 @pytest.fixture(scope="session", autouse=True)
 def own_signing_key(tmp_path_factory):
-    """Keeps the tests, and the programs that they start, away from the user's real key."""
+    """Keeps the tests, and the programs that they start, away from the user's real key and public bots."""
     folder = tmp_path_factory.mktemp("data")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_DATA_HOME", str(folder))
         patch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", str(folder))
+        patch.setenv("LOCALAPPDATA", str(folder))
+        patch.delenv("RLGYM_SB3_BOTPACK", raising=False)
         yield
 
 

@@ -56,7 +56,8 @@ class DuelResults:
         self._add_counts(more)
         if more.heat_maps is not None:
             self.heat_maps = more.heat_maps + (0 if self.heat_maps is None else self.heat_maps)
-        self.goals += more.goals[: _MOST_GOALS_KEPT - len(self.goals)]
+        if len(self.goals) < _MOST_GOALS_KEPT:  # A game has all its goals or none.
+            self.goals += more.goals
         for split, parts in (more.parts | {split: {label: more} for split, label in labels.items()}).items():
             for label, part in parts.items():
                 self.parts.setdefault(split, {}).setdefault(label, DuelResults())._add_counts(part)
