@@ -38,6 +38,7 @@ def benchmark(
     :return: The leaderboard's file.
     """
     # Imported here so that --help and a mistyped flag need not wait for torch.
+    from rlgym_sb3.agents.name_resolution import refuse_public_bot
     from rlgym_sb3.tools.zoo.card import names_in
     from rlgym_sb3.tools.zoo.folder import LEADERBOARD_FILE, ZooFolder, judge
 
@@ -45,6 +46,8 @@ def benchmark(
         raise UsageError("the installed zoo is not yours to change: name a folder for your own with --log-dir")
     zoo = shipped_folder("zoo") if log_dir is None else Path(log_dir).expanduser()
     sources, known = [add] if isinstance(add, str | PathLike) else add, names_in(zoo)
+    for source in sources:
+        refuse_public_bot(str(source), "added to a zoo")
     if unknown := [name for name in names if name not in known]:
         raise UsageError(f"{zoo}: {unknown_name('agent', unknown[0], known)}")
     if not known and not sources:

@@ -58,11 +58,13 @@ def export(
 def _write(agent: Location, path: Path, format: str, name: str | None, env: Any, deterministic: bool | None) -> None:
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
+    from rlgym_sb3.agents.name_resolution import refuse_public_bot
     from rlgym_sb3.envs.load_agent import load_agent
     from rlgym_sb3.tools.exporters.onnx import standalone_graph
     from rlgym_sb3.tools.exporters.rlbot import write_bot
     from rlgym_sb3.training.env_names import resolve_env
 
+    refuse_public_bot(agent, "exported")
     source = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
     loaded = load_agent(agent, deterministic=deterministic, env=source)
     try:

@@ -43,10 +43,11 @@ def push_to_hub(
     """
     # Imported here so that --help and a mistyped flag need not wait for torch.
     from rlgym_sb3.agents.agent import Agent
-    from rlgym_sb3.agents.name_resolution import load_bot, path_of
+    from rlgym_sb3.agents.name_resolution import load_bot, path_of, refuse_public_bot
     from rlgym_sb3.agents.storage.sharing import shared
     from rlgym_sb3.agents.storage.writing import CODE_FOLDER, PAGE_FILE, SETTINGS_FILE, fill
 
+    refuse_public_bot(agent, "pushed")
     repository, revision = hub.read_name(repository)
     if revision is not None:
         raise UsageError(f"an agent is pushed to the main branch: leave out @{revision}")

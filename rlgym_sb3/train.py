@@ -71,7 +71,8 @@ def train(
     :param resume: A run to go on with. Whatever has been edited since it stopped takes effect.
     :param rollback: With `resume`, the step count of the checkpoint to go on from, or `best`.
     :param trained_agent: A zoo name, run, checkpoint, agent or SB3 zip from which a new run starts.
-    :param distill: An agent that a new run begins by imitating. It may have another observation or network.
+    :param distill: An agent or a public bot that a new run begins by imitating. It may have another observation or
+        network.
     :param trial_id: The number of a study's trial, whose settings the new run takes.
     :param study_name: The study's name. By default it is `<algo>-<env>`.
     :param storage: The file or the `postgresql://user@host/database` that holds the study. By default it is

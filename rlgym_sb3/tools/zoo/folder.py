@@ -12,8 +12,10 @@ import yaml
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.name_resolution import load_bot
+from rlgym_sb3.agents.players.built_in import BuiltInBot
 from rlgym_sb3.agents.public_bots.names import PUBLIC_BOTS
 from rlgym_sb3.agents.public_bots.pack import has_weights, weights_file
+from rlgym_sb3.agents.public_bots.player import PublicBot
 from rlgym_sb3.agents.storage.readme import design_table
 from rlgym_sb3.agents.storage.sharing import SharedAgent, shared
 from rlgym_sb3.agents.storage.writing import LAYOUT, PAGE_FILE, fill
@@ -123,7 +125,7 @@ def judge(agent: Agent, duels: int, episodes: int, physics: Physics, seed: int) 
         return CardEvaluation(teams=None, start=None, count=episodes, physics=engine, seed=seed, results=results)
     if game.rules.own_engine:
         raise UsageError(f"{agent.name} can have no card: only its env can play {game.rules.own_engine}")
-    opponents = map(load_bot, (*_SCRIPTED_OPPONENTS, *filter(has_weights, PUBLIC_BOTS)))
+    opponents = [*map(BuiltInBot, _SCRIPTED_OPPONENTS), *map(PublicBot, filter(has_weights, PUBLIC_BOTS))]
     reports = [Tournament([agent, opponent], duels, physics, seed).play() for opponent in opponents]
     results = [
         CardResult(

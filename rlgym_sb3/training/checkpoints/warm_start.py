@@ -11,7 +11,7 @@ from stable_baselines3.common.policies import BasePolicy
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.components.fingerprint import Fingerprint
 from rlgym_sb3.agents.components.from_task import TaskComponents
-from rlgym_sb3.agents.name_resolution import ModelKind, resolve
+from rlgym_sb3.agents.name_resolution import ModelKind, refuse_public_bot, resolve
 from rlgym_sb3.agents.policy.spec import PolicySpec
 from rlgym_sb3.agents.policy.wrappers import FrameStackStage, NormalizeStage
 from rlgym_sb3.agents.storage.reading import read_agent
@@ -44,6 +44,7 @@ class WarmStart:
         self._weights: dict[str, Any] = {}
         self._statistics: dict[str, Array] = {}
         self._layers: dict[str, str] = {}
+        refuse_public_bot(name, "trained further")
         if (model := resolve(name)) is None:
             raise UsageError(f"-i: there is no run, checkpoint or agent {name}")
         self.path = model.named

@@ -11,8 +11,9 @@ from rlgym_sb3.agents.name_resolution import load_bot
 from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.agents.players.bot import Bot
 from rlgym_sb3.agents.players.built_in import BUILT_IN_BOTS
-from rlgym_sb3.agents.public_bots.names import parse_name
+from rlgym_sb3.agents.public_bots.names import has_public_form, parse_name
 from rlgym_sb3.agents.public_bots.pack import has_weights
+from rlgym_sb3.agents.public_bots.player import PublicBot
 from rlgym_sb3.common.installation import shipped_folder
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.training.evaluation.duel_game import DuelGame
@@ -69,7 +70,9 @@ def available_rungs() -> dict[str, float]:
 
 
 def load_rung(name: str) -> Bot:
-    """The zoo's own agent, whatever the working folder holds."""
+    """The scale's own player, whatever the working folder holds."""
+    if has_public_form(name):
+        return PublicBot(name)
     player = load_bot(shipped_folder("zoo") / name if rungs()[name].steps else name)
     player.name = name
     return player

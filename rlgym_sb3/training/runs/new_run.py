@@ -8,6 +8,7 @@ from typing import Any
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.policy.networks import NetworkOptions
+from rlgym_sb3.agents.public_bots.player import PublicBot
 from rlgym_sb3.agents.storage.training_state import TRAINING_FOLDER
 from rlgym_sb3.common.credentials import require_credentials
 from rlgym_sb3.common.errors import UsageError
@@ -111,11 +112,11 @@ def plan_new_run(
     return config
 
 
-def find_teacher(name: str | None) -> Agent | None:
+def find_teacher(name: str | None) -> Agent | PublicBot | None:
     if name is None:
         return None
-    if not isinstance(teacher := load_agent(name), Agent):
-        raise UsageError(f"--distill takes a trained agent, and {name} is a scripted bot")
+    if not isinstance(teacher := load_agent(name), Agent | PublicBot):
+        raise UsageError(f"--distill takes a trained agent or a public bot, and {name} is a scripted bot")
     return teacher
 
 

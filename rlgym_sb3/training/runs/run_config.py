@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.public_bots.player import PublicBot
 from rlgym_sb3.tasks.saving import stored_task
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, CheckpointState
@@ -30,7 +31,7 @@ class RunConfig:
     settings: AlgorithmSettings
     checkpoint: Checkpoint | None = None
     warm_start: WarmStart | None = None
-    teacher: Agent | None = None
+    teacher: Agent | PublicBot | None = None
     notes: list[str] = field(default_factory=list)
     carried: dict[str, Any] = field(default_factory=dict)
     """What the user's task or an imported agent has changed in the record's entry, as flags."""

@@ -1,0 +1,31 @@
+"""What the commands that need a model do with a public bot's name."""
+
+import pytest
+
+from rlgym_sb3.__main__ import main
+from tests.agents.public_bots.made_up_pack import made_up_pack
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "export nexto",
+        "push_to_hub nexto@2 someone/bot",
+        "train --env Soccar1v1-v0 -i necto",
+        "benchmark --add element --log-dir zoo",
+    ],
+)
+def test_it_is_refused_with_the_reason(refused, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    assert "is a public bot, which cannot be" in refused(*command.split())
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_run_can_begin_by_distilling_one(tmp_path, monkeypatch, capsys, recwarn):
+    monkeypatch.chdir(tmp_path)
+    settings = "n_envs:2 n_steps:16 batch_size:32 distill_steps:32 policy_kwargs.net_arch:[8]"
+    with made_up_pack(tmp_path / "pack"):
+        main(f"train --env TouchBall-v0 --distill nexto -n 32 --eval-freq -1 -params {settings}".split())
+    said = "".join([*capsys.readouterr(), *(str(warning.message) for warning in recwarn)])
+    assert said.count("The student learns from Nexto") == 1
+    assert "Distilling: 32 of 32 steps" in said
