@@ -29,13 +29,15 @@ ONE_THREAD = dict.fromkeys(
 )
 """The environment variables of a worker that has one core."""
 SECONDS_TO_CLOSE_PROMPTLY = 0.5
+SECONDS_TO_FINISH_PROMPTLY = 0.1
+"""For a request that is under way."""
 
 _SECONDS_BETWEEN_POLLS = 0.01
 _SECONDS_FOR_THREADS_TO_END = 0.1
 _SECONDS_TO_CLOSE_AS_AN_ORPHAN = 1.0
 
 _lifelines: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
-_most_patience: ContextVar[float] = ContextVar("most_patience", default=math.inf)
+_closes_promptly: ContextVar[bool] = ContextVar("closes_promptly", default=False)
 
 
 if sys.platform == "win32":
@@ -134,11 +136,11 @@ class ChildDiedError(Exception):
 @contextmanager
 def closing_promptly() -> Iterator[None]:
     """Children that start meanwhile have nothing to save, so a stop will not wait long for one that is busy."""
-    token = _most_patience.set(SECONDS_TO_CLOSE_PROMPTLY)
+    token = _closes_promptly.set(True)
     try:
         yield
     finally:
-        _most_patience.reset(token)
+        _closes_promptly.reset(token)
 
 
 class ChildProcesses:
@@ -162,7 +164,7 @@ class ChildProcesses:
         inherited: Sequence[int] = (),
     ) -> None:
         self._owner = os.getpid()
-        self._most_patience = _most_patience.get()
+        self._closes_promptly = _closes_promptly.get()
         self.processes: list[subprocess.Popen[bytes]] = []
         with ExitStack() as passed_on, ExitStack() as kept:
             childrens_lifeline, lifeline = pipe()
@@ -198,8 +200,11 @@ class ChildProcesses:
         if os.getpid() != self._owner:
             return
         with self._kept:
+            if self._closes_promptly and patience:
+                is_idle = self.board.wait(SECONDS_TO_FINISH_PROMPTLY)
+                patience = min(patience, SECONDS_TO_CLOSE_PROMPTLY) if is_idle else 0
             self.board.send([CLOSE] * len(self.processes))
-            for _ in range(math.ceil(min(patience, self._most_patience) / _SECONDS_BETWEEN_POLLS)):
+            for _ in range(math.ceil(patience / _SECONDS_BETWEEN_POLLS)):
                 if len(self.dead()) == len(self.processes):
                     break
                 time.sleep(_SECONDS_BETWEEN_POLLS)

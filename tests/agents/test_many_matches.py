@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 import torch
 from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
-from rlgym_sb3.agents.players.kickoffs import varied_kickoff
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 
 from rlgym_sb3.agents.components.from_env import EnvComponents
 from rlgym_sb3.agents.components.own_cars import Shortcuts
 from rlgym_sb3.agents.players.base import PlayerError
+from rlgym_sb3.agents.players.duel_starts import draw_start
 from rlgym_sb3.backends.workers.pool import PoolLease
 from rlgym_sb3.backends.workers.shards import worker_count
 from rlgym_sb3.envs.agent_capture import agent_of
@@ -43,7 +43,7 @@ def play(agent, n_workers, n_matches=9):
         driver.begin(np.arange(n_matches))
         for step in range(6):
             matches = rng.permutation(n_matches)[step:]
-            records = np.concatenate([varied_kickoff((1, 1), rng) for _ in matches])
+            records = np.concatenate([draw_start("shifted", (1, 1), rng) for _ in matches])
             decisions += driver.decide(matches, records, cars[matches]).tolist()
             driver.begin(matches[:1])
     return decisions
@@ -98,7 +98,7 @@ def test_a_builder_is_asked_only_for_the_driven_car(make, capsys):
     driver, match, rng = agent.driver((1, 1), 1, np.random.default_rng(0)), np.zeros(1, int), np.random.default_rng(0)
     for _ in range(2):
         capsys.readouterr()
-        driver.decide(match, varied_kickoff((1, 1), rng), np.array([[False, True]]))
+        driver.decide(match, draw_start("shifted", (1, 1), rng), np.array([[False, True]]))
     assert capsys.readouterr().out == "orange-0\n"
 
 
@@ -125,7 +125,7 @@ def test_an_error_in_a_worker_has_its_match_and_its_traceback(make):
         return [random.random()]
 
     agent, rng = agent_of(lively(make(lambda: soccar(ExtraObs(fussy)), 1, n_workers=0))), np.random.default_rng(0)
-    matches, records = np.arange(8), np.concatenate([varied_kickoff((1, 1), rng)] * 8)
+    matches, records = np.arange(8), np.concatenate([draw_start("shifted", (1, 1), rng)] * 8)
     fields_of(records, 2)["tick_count"][5] = 77
     with worker_count(2), closing(agent.driver((1, 1), 8, rng)) as driver:
         driver.begin(matches)

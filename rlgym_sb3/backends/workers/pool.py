@@ -19,13 +19,13 @@ from rlgym_sb3.common.processes import (
     CLOSE,
     ONE_THREAD,
     SECONDS_TO_CLOSE_PROMPTLY,
+    SECONDS_TO_FINISH_PROMPTLY,
     ChildDiedError,
     ChildProcesses,
     leave_to_parent,
 )
 
 _SECONDS_BETWEEN_CHECKS = 0.1
-_SECONDS_AFTER_AN_INTERRUPT = 0.25
 
 Request = tuple[Callable[..., Any], tuple[Any, ...]]
 """An importable function and its arguments. A worker calls it with the dict of its objects before those."""
@@ -132,7 +132,7 @@ class WorkerPool:
                 for worker in requests:
                     worker.wait()
             except BaseException:
-                deadline = time.monotonic() + _SECONDS_AFTER_AN_INTERRUPT
+                deadline = time.monotonic() + SECONDS_TO_FINISH_PROMPTLY
                 for worker in requests:
                     worker.end_if_stuck(max(0, deadline - time.monotonic()))
                 raise

@@ -22,7 +22,6 @@ from rlgym_sb3.game.control_delays import ControlDelays
 from rlgym_sb3.game.records import Array, agents_of, blue_first, shape_of
 from rlgym_sb3.game.team_sizes import TeamSize, name_of
 
-_MOST_ENVS = 32
 _MOST_RESETS_FOR_A_TEAM_SIZE = 10_000
 
 
@@ -56,8 +55,8 @@ class RLGymEngines:
 class EnvEngines:
     """Copies of a user's env. Only it knows its pitch, so it deals the starts and says what a goal is."""
 
-    def __init__(self, shape: TeamSize, n_duels: int, env_spec: EnvSpec) -> None:
-        self.count = min(n_duels, _MOST_ENVS)
+    def __init__(self, shape: TeamSize, count: int, env_spec: EnvSpec) -> None:
+        self.count = count
         if self.count >= MATCHES_WORTH_WORKERS and not isinstance(env_spec, CallersEnvSpec):
             with suppress(Exception):  # A factory that cannot be pickled can still be called here.
                 packed = pack_for_worker(env_spec, is_for_each_match=True)

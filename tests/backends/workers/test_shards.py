@@ -64,7 +64,7 @@ def test_after_an_interrupt_a_stuck_worker_is_ended_and_no_stale_answer_is_read(
     with closing(begun()) as shards, closing(begun()) as other:
         workers = processes(shards)
         with monkeypatch.context() as patch:
-            patch.setattr(pool, "_SECONDS_AFTER_AN_INTERRUPT", 30)
+            patch.setattr(pool, "SECONDS_TO_FINISH_PROMPTLY", 30)
             with pytest.raises(KeyboardInterrupt):
                 shards.call(Tallies.interrupt_parent, MATCHES[:1], np.array([0.15]))
         assert (add(shards, [2, 3]), processes(other)) == ([2, 3], workers)

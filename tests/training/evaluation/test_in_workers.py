@@ -8,9 +8,9 @@ from contextlib import closing
 import numpy as np
 import psutil
 import pytest
-from rlgym_sb3.agents.players.kickoffs import varied_kickoff
 
 from rlgym_sb3.agents.game_rules import GameRules
+from rlgym_sb3.agents.players.duel_starts import draw_start
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.pool import PoolLease
 from rlgym_sb3.backends.workers.shards import worker_count
@@ -53,7 +53,7 @@ def steps_of(engines, begin, n_workers):
     [
         (
             lambda: RLGymEngines((1, 1), 8, GameRules()),
-            lambda arenas, number, rng: arenas.place(number, varied_kickoff((1, 1), rng).tobytes(), 0),
+            lambda arenas, number, rng: arenas.place(number, draw_start("shifted", (1, 1), rng).tobytes(), 0),
         ),
         (lambda: EnvEngines((1, 1), 8, EnvSpec(soccar)), EnvEngines.begin),
     ],
