@@ -8,14 +8,13 @@ import numpy as np
 from rlgym_sb3 import _core
 from rlgym_sb3.agents.game_rules import STATE_RULES, GameRules
 from rlgym_sb3.agents.players.duel_starts import draw_start
-from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.common.defaults import DuelStart
 from rlgym_sb3.game.control_delays import ENGINE_DELAY
 from rlgym_sb3.game.meshes import load_meshes
 from rlgym_sb3.game.records import Array, fields_of
 from rlgym_sb3.game.team_sizes import TeamSize
 from rlgym_sb3.tasks.rules import HITBOXES, Mutators
-from rlgym_sb3.training.evaluation.python_engines import EnvEngines, RLGymEngines
+from rlgym_sb3.training.evaluation.python_engines import RLGymEngines
 
 Physics = Literal["rust", "rlgym"]
 
@@ -81,20 +80,6 @@ class SoccarArenas:
     def close(self) -> None:
         if isinstance(self._engines, RLGymEngines):
             self._engines.close()
-
-
-class EnvArenas:
-    MOST = 16
-
-    def __init__(self, shape: TeamSize, count: int, env_spec: EnvSpec) -> None:
-        self._engines = EnvEngines(shape, count, env_spec)
-        self.count, self.advance, self.close = self._engines.count, self._engines.advance, self._engines.close
-
-    def name_of(self, start: DuelStart) -> str:
-        return "env"
-
-    def begin(self, number: int, start: DuelStart, rng: np.random.Generator, is_new: bool = True) -> Array:
-        return self._engines.begin(number, rng)
 
 
 def engine_rules(rules: GameRules) -> dict[str, Any]:

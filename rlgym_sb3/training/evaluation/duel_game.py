@@ -16,8 +16,9 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.interrupts import abandonable
 from rlgym_sb3.envs.core_sharing import CoreSharing
 from rlgym_sb3.game.team_sizes import TeamSize, apportion, name_of
-from rlgym_sb3.training.evaluation.arenas import MOST_ARENAS, DuelArenas, EnvArenas, Physics, SoccarArenas, engine_rules
+from rlgym_sb3.training.evaluation.arenas import MOST_ARENAS, DuelArenas, Physics, SoccarArenas, engine_rules
 from rlgym_sb3.training.evaluation.duels import DuelFormat, Series, play_duels
+from rlgym_sb3.training.evaluation.python_engines import MOST_ENVS, EnvEngines
 from rlgym_sb3.training.evaluation.results import DuelResults
 
 
@@ -105,11 +106,11 @@ class DuelGame:
 
     @property
     def _most_arenas(self) -> int:
-        return EnvArenas.MOST if self.rules.own_engine else MOST_ARENAS[self.physics]
+        return MOST_ENVS if self.rules.own_engine else MOST_ARENAS[self.physics]
 
     def _open(self, shape: TeamSize, n_duels: int) -> DuelArenas:
         count = min(n_duels, self._most_arenas)
         if self.rules.own_engine is None:
             return SoccarArenas(shape, count, self.physics, self.rules)
         assert self.env_spec is not None
-        return EnvArenas(shape, count, self.env_spec)
+        return EnvEngines(shape, count, self.env_spec)

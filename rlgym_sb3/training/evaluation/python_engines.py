@@ -15,6 +15,7 @@ from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.match import RLGymMatch
 from rlgym_sb3.backends.workers.pickling import pack_for_worker
 from rlgym_sb3.backends.workers.shards import MATCHES_WORTH_WORKERS, Shards, worker_count
+from rlgym_sb3.common.defaults import DuelStart
 from rlgym_sb3.common.errors import MatchError, UsageError, with_traceback
 from rlgym_sb3.common.pickling import CloudpickleWrapper
 from rlgym_sb3.common.random_state import streams_of
@@ -22,6 +23,7 @@ from rlgym_sb3.game.control_delays import ControlDelays
 from rlgym_sb3.game.records import Array, agents_of, blue_first, shape_of
 from rlgym_sb3.game.team_sizes import TeamSize, name_of
 
+MOST_ENVS = 32
 _MOST_RESETS_FOR_A_TEAM_SIZE = 10_000
 
 
@@ -65,7 +67,10 @@ class EnvEngines:
         with worker_count(0):
             self._shards = Shards(partial(_EnvShard, shape, env_spec), self.count)
 
-    def begin(self, number: int, rng: np.random.Generator) -> Array:
+    def name_of(self, start: DuelStart) -> str:
+        return "env"
+
+    def begin(self, number: int, start: DuelStart, rng: np.random.Generator, is_new: bool = True) -> Array:
         [record] = self._shards.begin(_EnvShard.begin, np.array([number]), np.array([rng.integers(2**63)])).results
         return np.frombuffer(record, np.uint8)
 

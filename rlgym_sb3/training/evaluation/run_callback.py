@@ -25,6 +25,7 @@ from rlgym_sb3.backends.workers.published_info import build_with
 from rlgym_sb3.common.atomic_files import SetAside
 from rlgym_sb3.common.errors import CannotWriteError, MatchError, UntrustedCodeError, UsageError
 from rlgym_sb3.common.interrupts import Abandoned, abandonable
+from rlgym_sb3.common.processes import closing_promptly
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.envs.backend_choice import open_backend
@@ -224,7 +225,8 @@ def evaluation_env(source: EnvSource, settings: RunSettings, episodes: int) -> V
     n_envs = settings.n_eval_envs
     if isinstance(changed, Task):
         changed, n_envs = with_timeout(changed), min(episodes, MOST_MATCHES_OF_A_TASK)
-    return env_building.open_matches(changed, settings.model_copy(update={"n_envs": n_envs}), {}, {}, 0)
+    with closing_promptly():
+        return env_building.open_matches(changed, settings.model_copy(update={"n_envs": n_envs}), {}, {}, 0)
 
 
 def _gymnasium_env(env_id: str, settings: RunSettings) -> VecEnv:

@@ -35,8 +35,8 @@ def test_the_distance_from_the_ball_is_the_first_players(monkeypatch):
     monkeypatch.setattr(duels, "DUEL_TICKS", 200)
     distances = []
     for pair in (("chaser", "idle"), ("idle", "chaser")):
-        tally = DuelGame().play(*map(find_player, pair), 4, np.random.default_rng(0))
-        distances.append(tally.distance_by_ticks / tally.ticks)
+        tally = DuelGame(form=duels.DuelFormat("shifted")).play(*map(find_player, pair), 4, np.random.default_rng(0))
+        distances.append(tally.statistics(0)["ball_distance"])
     assert distances[0] + 500 < distances[1]
     assert 3000 < distances[1] < 5000  # where kickoffs are
 
@@ -59,5 +59,6 @@ def test_a_trial_is_judged_with_its_own_senses():
 def test_a_trial_is_judged_in_the_standards_game(monkeypatch):
     monkeypatch.setattr(duels, "DUEL_TICKS", 80)
     rocket = TASKS["Soccar1v1-v0"].replace(mutators={"boost_strength": 20})
-    usual, boosted = (read("Soccar1v1-v0", "score", standard=task, eval_opponents=["idle"]) for task in (None, rocket))
+    settings = {"eval_opponents": ["idle"], "eval_start": "shifted"}  # where the cars face the ball
+    usual, boosted = (read("Soccar1v1-v0", "score", standard=task, **settings) for task in (None, rocket))
     assert boosted.figures["ball_distance"] < usual.figures["ball_distance"] - 50

@@ -55,7 +55,10 @@ def steps_of(engines, begin, n_workers):
             lambda: RLGymEngines((1, 1), 8, GameRules()),
             lambda arenas, number, rng: arenas.place(number, draw_start("shifted", (1, 1), rng).tobytes(), 0),
         ),
-        (lambda: EnvEngines((1, 1), 8, EnvSpec(soccar)), EnvEngines.begin),
+        (
+            lambda: EnvEngines((1, 1), 8, EnvSpec(soccar)),
+            lambda arenas, number, rng: arenas.begin(number, "exact", rng),
+        ),
     ],
     ids=["rlgym", "own"],
 )
@@ -70,7 +73,7 @@ def test_an_envs_error_in_a_worker_has_its_arena_and_its_traceback():
         closing(EnvEngines((1, 1), 8, EnvSpec(lambda: 1 / 0))) as arenas,
         pytest.raises(MatchError, match=r"(?s)match 6: in a duel, the env raised ZeroDivisionError.*1 / 0"),
     ):
-        arenas.begin(6, np.random.default_rng(0))
+        arenas.begin(6, "exact", np.random.default_rng(0))
 
 
 DRILL = """
