@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measuring import Target, judge, run_for
+from rlgym_sb3.common.defaults import DuelStart
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.tools.plotting.runs import ProgressLog
 from rlgym_sb3.training.evaluation.callback import EVALUATION_SECONDS_KEY, USUAL_EPISODES, USUAL_EVAL_FREQ
@@ -30,7 +31,7 @@ def share_of_training(seconds: float, folder: Path) -> float:
     return float(column[rows].sum() / elapsed[rows[-1]])
 
 
-def width_of_a_round(start: str) -> float:
+def width_of_a_round(start: DuelStart) -> float:
     """The interval on the share of the decided duels that a challenger wins, which is what the choice goes by.
 
     It is taken at an even split, where the choice is hardest, and so depends on how many duels are decided.

@@ -7,6 +7,7 @@ import time
 
 from benchmarks.measuring import Target, judge
 from rlgym_sb3.evaluate import evaluate
+from rlgym_sb3.training.evaluation.arenas import Physics
 from rlgym_sb3.training.evaluation.intervals import share_interval
 
 FLAGSHIP = "ppo/Soccar1v1-v0"
@@ -19,7 +20,7 @@ REFERENCE = {
 }
 
 
-def agreement(bot: str, duels: int, physics: str) -> list[Target]:
+def agreement(bot: str, duels: int, physics: Physics) -> list[Target]:
     """Two intervals overlap where the gap between them is not above 0."""
     targets = []
     for start, part in evaluate(FLAGSHIP, bot, duels=2 * duels, physics=physics)["by_start"].items():

@@ -76,10 +76,10 @@ class _Block(nn.Module):
         to_query, to_key, to_value = zip(*projections, strict=True)
         self.query = _Affine(*after("norm1", *to_query))
         # The keys' bias adds the same to every score, which softmax ignores.
-        keys = after("norm2", *to_key)[0].unflatten(0, (_HEADS, -1))
+        keys = torch.unflatten(after("norm2", *to_key)[0], 0, (_HEADS, -1))
         self.register_buffer("keys", (keys / keys.shape[1] ** 0.5).float())
         values, values_bias = after("norm2", *to_value)
-        self.register_buffer("values", values.unflatten(0, (_HEADS, -1)).mT.float().contiguous())
+        self.register_buffer("values", torch.unflatten(values, 0, (_HEADS, -1)).mT.float().contiguous())
         out, out_bias = _layer(weights, "attention.out_proj")
         self.out = _Affine(out, out_bias + out @ values_bias)
         self.widen = _Affine(*after("norm3", *_layer(weights, "linear1")))
@@ -112,7 +112,7 @@ class _Perceiver(nn.Module):
             return torch.cat([self(part) for part in observations.tensor_split(n_parts)])
         state = self.query(observations[:, :_QUERY_SIZE])
         entities = self.entities(observations[:, _QUERY_SIZE:].reshape(-1, _ENTITY_SIZE))
-        entities = _normed(entities, self._is_normed).unflatten(0, (len(observations), -1))
+        entities = torch.unflatten(_normed(entities, self._is_normed), 0, (len(observations), -1))
         for block in self.blocks:
             state = block(state, entities)
         logits: Tensor = self.head(state.relu_())

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlgym_sb3.agents.agent import GameSpec
-from rlgym_sb3.agents.components.fingerprint import fixed_episode
+from rlgym_sb3.agents.components.fixed_episode import fixed_episode
 from rlgym_sb3.agents.components.from_task import TaskComponents
 from rlgym_sb3.agents.players.base import PlayerError
 from rlgym_sb3.backends.buffers import Array

@@ -121,7 +121,7 @@ class WorkerBackend(DrivableBackend):
         self._ask_all(methodcaller("set_weights", mix, weights))
 
     def play_totals(self, matches: Sequence[int]) -> Array:
-        return np.concatenate(self._ask_about(matches, "play_totals")).reshape(len(matches), 2, -1)
+        return np.reshape(np.concatenate(self._ask_about(matches, "play_totals")), (len(matches), 2, -1))
 
     def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
         results = dict(chain.from_iterable(self._ask_about(matches, "call", function)))

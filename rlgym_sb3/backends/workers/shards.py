@@ -54,7 +54,7 @@ class Replies(NamedTuple):
     def joined(self, parts: Sequence[Array], rows_per_match: Array | None = None) -> Array:
         """Puts the rows of an array from each shard in the order in which the matches were asked for."""
         places = self.order if rows_per_match is None else self.order.repeat(rows_per_match[self.order])
-        return np.concatenate(parts)[places.argsort(kind="stable")]
+        return np.concatenate(parts).take(places.argsort(kind="stable"), axis=0)
 
 
 class Shards:

@@ -112,7 +112,7 @@ class TrialEvaluator:
         n_duels = self._settings.eval_episodes or USUAL_EPISODES
         results = game.play_all([Pairing(agent, opponent, n_duels) for opponent in opponents], rng)
         figures = duel_figures(dict(zip(numbered(opponent.name for opponent in opponents), results, strict=True)))
-        distance = figures_of(sum(part.totals[0] for part in results))["ball_distance"] or 0.0
+        distance = figures_of(np.sum([part.totals[0] for part in results], axis=0))["ball_distance"] or 0.0
         tie_break = _USUAL_DISTANCE / (_USUAL_DISTANCE + distance) / (n_duels * len(opponents)) / 4
         score = float(np.mean([part.score for part in results]))
         return TrialScore(score, tie_break, figures | {"ball_distance": distance})

@@ -274,7 +274,7 @@ class BestSelection:
                 game.try_out(best.agent)
             except UsageError:
                 best.set_aside("it cannot play this game")
-        return best.agent and Pairing(agent, best.agent, max(self._n_duels, _LEAST_DUELS_OF_A_ROUND))
+        return Pairing(agent, best.agent, max(self._n_duels, _LEAST_DUELS_OF_A_ROUND)) if best.agent else None
 
     def by_duels(
         self, agent: Agent, rating: float, first_round: Pairing | None, game: DuelGame, rng: np.random.Generator

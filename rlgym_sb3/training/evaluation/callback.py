@@ -156,7 +156,7 @@ class EvaluationCallback(BaseCallback):
 
     def _play_duels(self, agent: Agent, game: DuelGame, rng: np.random.Generator) -> None:
         self._follow(Conditions(rules=game.rules))
-        for_the_best = self._selection and self._selection.first_round(agent, game)
+        for_the_best = self._selection.first_round(agent, game) if self._selection else None
         rating, by_opponent = self._ladder.rate(agent, game, rng, [for_the_best] if for_the_best else [])
         own_goals = float(np.mean([results.own_goals[0] / results.duels for results in by_opponent.values()]))
         figures = {"rating": rating.mu, "rating_margin": rating.interval[1] - rating.mu} | duel_figures(by_opponent)

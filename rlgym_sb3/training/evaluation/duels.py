@@ -164,7 +164,15 @@ class _Duels:
         if maps is not None:
             duel.heat_maps = maps[[*sides, 2], :: turn[1], :: turn[0]]
             duel.goals = [
-                Goal(number, seconds, scorer ^ team, is_own, touch and _turned(touch, turn), _turned(end, turn), speed)
+                Goal(
+                    number,
+                    seconds,
+                    scorer ^ team,
+                    is_own,
+                    _turned(touch, turn) if touch else None,
+                    _turned(end, turn),
+                    speed,
+                )
                 for scorer, is_own, seconds, touch, end, speed in goals
             ]
         results, start = self._series[self._series_of[arena]].results, self._arenas.name_of(self._start_in(arena))

@@ -21,7 +21,7 @@ def read_json(file: Path, schema: type[M]) -> M | None:
     except (FileNotFoundError, IsADirectoryError, ValueError, RecursionError):
         return None
     version = content.pop("format_version", None) if isinstance(content, dict) else None
-    if not is_whole(version):
+    if version is None or not is_whole(version):
         return None
     if not 1 <= version <= (latest := schema.model_fields["format_version"].default):
         raise UsageError(f"{file} has format_version {version}, and this release reads up to {latest}")

@@ -257,7 +257,7 @@ class Ladder:
 
 def _suited(ratings: Mapping[Reference, float], level: float) -> Reference:
     """The reference that tells the most about a player of this level."""
-    near = {
+    near: dict[Reference, float] = {
         each: rating
         for each, rating in ratings.items()
         if not isinstance(each, int) and abs(rating - level) <= _NEAR_ENOUGH

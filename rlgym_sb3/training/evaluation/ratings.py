@@ -37,7 +37,7 @@ def fit_ratings(by_pair: Mapping[tuple[K, K], DuelResults], known: Mapping[K, Ra
     duels = np.array([results.duels + 1 for results in by_pair.values()])
     points = np.array([results.wins + results.draws / 2 + 0.5 for results in by_pair.values()])
     is_free = np.array([player not in known for player in players])
-    middle = np.mean([known[player].mu for player in players if player in known] or [0])
+    middle = float(np.mean([known[player].mu for player in players if player in known] or [0]))
     logits = np.array([known.get(player, Rating(middle)).mu for player in players]) / _ELO_OF_A_LOGIT
     free, covariance, step = signs[:, is_free], np.zeros((0, 0)), np.ones(is_free.sum())
     while np.abs(step).max(initial=0) > 1e-6:

@@ -168,7 +168,8 @@ class Tournament:
         self, players: list[Player], game: DuelGame, rng: np.random.Generator
     ) -> tuple[dict[tuple[int, int], DuelResults], dict[int, Rating]]:
         """The scale's players that take part are added to `players`."""
-        rungs, places, by_pair, ratings = scale.available_rungs(), {}, {}, {}
+        rungs, places, ratings = scale.available_rungs(), {}, {}
+        by_pair: dict[tuple[int, int], DuelResults] = {}
 
         def place_of(name: str) -> int:
             if name not in places:
