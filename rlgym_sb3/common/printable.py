@@ -1,4 +1,4 @@
-"""Keeps a user's text from acting on a terminal, or from breaking an SVG file."""
+"""Keeps a user's text from acting on a terminal, or from breaking a picture or a page."""
 
 import re
 
@@ -10,3 +10,9 @@ def printable(text: str, encoding: str = "utf-8") -> str:
     """One line, with Python's escapes for what cannot be shown and for what the encoding lacks."""
     text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
     return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def shortened(text: str, length: int) -> str:
+    """`printable`, and cut in the middle, since names such as those of a run's checkpoints can differ at either end."""
+    text, end = printable(text), (length - 1) // 2
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[-end:]}"

@@ -243,7 +243,7 @@ class RLGymVecEnv(VecEnv):
         self._core_sharing.renew()
         try:
             if isinstance(backend, OpponentsBackend):
-                self._learner_totals.take_sides(backend._is_orange)
+                self._learner_totals.take_sides(backend.is_orange)
             backend.start_step(checked)
         except BaseException:
             if not backend.steps_alone:  # Some opponents may have decided, and some matches begun.

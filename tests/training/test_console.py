@@ -14,7 +14,7 @@ from rich.cells import cell_len
 from rlgym_sb3.game.play_statistics import STATISTICS
 from rlgym_sb3.training.logs import console as console_module
 from rlgym_sb3.training.logs.console import TrainingConsole
-from rlgym_sb3.training.logs.console_table import table, training_sections
+from rlgym_sb3.training.logs.console_table import evaluation_sections, table, training_sections
 from rlgym_sb3.training.logs.watched_figures import gained_and_lost
 from tests.training.runs import OFF_POLICY, column, start
 
@@ -132,6 +132,17 @@ def test_an_evaluation_is_a_table_of_its_own(screen):
     for shown in (r"Evaluation at 2,000,000 steps", r"rating +1234 \+/- 56", r"nexto +0\.05", "possession +40%"):
         assert re.search(shown, output())
     assert last_shown(output(), "mine") == [7]
+
+
+def test_an_evaluations_play_names_the_opponent_that_it_was_against():
+    def shown(*opponents):
+        figures = {f"eval/vs_{name}": 0.5 for name in opponents} | {"eval/rating": 0, "eval_game/possession": 0.4}
+        return table("", evaluation_sections(figures), 80, "utf-8")
+
+    assert re.search("Result.*Score against.*Play against nexto -", shown("sweeper", "nexto"))
+    odd = shown("idle", "\x1b" + "ボット" * 30)
+    assert r"Play against \x1bボット" in odd
+    assert max(map(cell_len, odd.splitlines())) <= 80
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

@@ -31,7 +31,8 @@ class OpponentsBackend(Backend):
                 self._labels[match], self._teams[match] = label, cars.shapes[match]
                 self._opens_as_orange[match] = turn % 2
         self._swaps = self._teams[:, 0] == self._teams[:, 1]
-        self._is_orange = self._swaps & ~self._opens_as_orange
+        self.is_orange = self._swaps & ~self._opens_as_orange
+        """The learner's side in each match's present episode."""
         self._first_cars = cars.first_rows()[:-1]
         self._match_of_car = np.repeat(np.arange(n_matches), cars.rows_per_match)
         self._car_is_orange = np.concatenate([np.repeat([False, True], teams) for teams in self._teams])
@@ -51,7 +52,7 @@ class OpponentsBackend(Backend):
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
         if seeds is not None:
             self._rng.bit_generator.state = np.random.default_rng(seeds).bit_generator.state
-            self._is_orange = self._swaps & ~self._opens_as_orange
+            self.is_orange = self._swaps & ~self._opens_as_orange
         self._cars.reset(seeds, options)
         self._begin(np.ones(len(self._labels), bool))
         self._gather("observations")
@@ -73,7 +74,7 @@ class OpponentsBackend(Backend):
             for match in np.flatnonzero(has_ended).tolist():
                 if self._labels[match]:
                     lead = int(of_cars.leads[self._first_cars[match]])
-                    self._leads[match] = -lead if self._is_orange[match] else lead
+                    self._leads[match] = -lead if self.is_orange[match] else lead
             if self.past is not None:
                 self.past.take_results(self._leads)
             self._begin(has_ended)
@@ -110,8 +111,8 @@ class OpponentsBackend(Backend):
         vars(self).clear()
 
     def _begin(self, is_new: Array) -> None:
-        self._is_orange ^= is_new & self._swaps
-        is_opponent = self._car_is_orange != self._is_orange[self._match_of_car]
+        self.is_orange ^= is_new & self._swaps
+        is_opponent = self._car_is_orange != self.is_orange[self._match_of_car]
         self._car_of_row = np.flatnonzero(~is_opponent)
         self._driving.begin(is_new, is_opponent)
         if self.past is not None:

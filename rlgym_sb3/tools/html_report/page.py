@@ -1,8 +1,6 @@
 """Chooses what the page shows of a report, fills its templates, and writes it."""
 
-import hashlib
 import os
-import re
 import secrets
 import shutil
 from collections.abc import Mapping, Sequence
@@ -13,10 +11,11 @@ from typing import Any
 import jinja2
 from rlgym.rocket_league import common_values
 
-from rlgym_sb3.common.atomic_files import SetAside, write_whole, writing
-from rlgym_sb3.common.atomic_folders import rewrite
+from rlgym_sb3.common.atomic_files import write_whole, writing
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.printable import printable, shortened
 from rlgym_sb3.common.privacy import for_others
+from rlgym_sb3.common.stamped_files import write_stamped
 from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.game.play_statistics import STATISTICS
 from rlgym_sb3.tools.html_report import drawings
@@ -25,8 +24,6 @@ from rlgym_sb3.tools.html_report import drawings
 MOST_PAIRS_IN_FULL = 15
 MOST_PAIRS_LISTED = 200
 _LONGEST_NAME = 120
-# Control characters, those that turn the text after them round, and the surrogates that stand for a file name's bytes.
-_UNSEEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def check_destination(file: Path) -> None:
@@ -49,19 +46,9 @@ def check_destination(file: Path) -> None:
 def write_report(file: Path, report: Mapping[str, Any]) -> None:
     """Replaces an earlier page, and sets aside any other file of its name.
 
-    A page ends with a digest of the rest of itself, so one that has been edited is told apart without a second file.
-
     :param report: As `evaluate` returns it, with `heat_maps` and `goals` in the results of each pair.
     """
-    file, page = file.expanduser(), _render(report).encode()
-    with writing(file):
-        former = file.read_bytes() if file.is_file() else b""
-        is_as_written = former == _stamped(former[: -len(_stamped(b""))])
-        rewrite({file: _stamped(page)}, SetAside(file.parent), [former] * is_as_written)
-
-
-def _stamped(page: bytes) -> bytes:
-    return b"%s<!-- sha256 %s -->\n" % (page, hashlib.sha256(page).hexdigest().encode())
+    write_stamped(file.expanduser(), _render(report).encode())
 
 
 def _render(report: Mapping[str, Any]) -> str:
@@ -72,7 +59,7 @@ def _render(report: Mapping[str, Any]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"formatted": format, "clock": _clock, "visible": _visible}
+    templates.filters |= {"formatted": format, "clock": _clock, "printable": printable}
     templates.globals |= {
         "report": report,
         "names": _shown_names(report["players"]),
@@ -106,18 +93,8 @@ def _scores(report: Mapping[str, Any]) -> dict[tuple[str, str], float]:
 
 def _shown_names(names: Sequence[str]) -> dict[str, str]:
     """A page is made to be passed on, so it shows neither the user's folders nor a credential."""
-    shown = (_shortened(_visible(for_others(name))) for name in names)
+    shown = (shortened(for_others(name), _LONGEST_NAME) for name in names)
     return dict(zip(names, numbered(shown), strict=True))
-
-
-def _visible(text: str) -> str:
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def _shortened(name: str) -> str:
-    """In the middle, since the checkpoints of a run differ at the end."""
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
 
 
 def _clock(seconds: float) -> str:

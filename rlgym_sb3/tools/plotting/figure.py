@@ -3,13 +3,11 @@
 Each legend is measured and then given room of its own, so that none lies on a chart, whatever the names and the size.
 """
 
-import hashlib
 import io
 import math
 import re
 import textwrap
 import warnings
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -26,9 +24,8 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from rlgym_sb3.common.atomic_files import SetAside, writing
-from rlgym_sb3.common.atomic_folders import rewrite
-from rlgym_sb3.common.printable import printable
+from rlgym_sb3.common.printable import shortened
+from rlgym_sb3.common.stamped_files import write_stamped
 from rlgym_sb3.tools.plotting.charts import Chart, ChartData
 from rlgym_sb3.tools.plotting.marks import Mark
 
@@ -77,7 +74,6 @@ _FEW_CURVES = 4
 _FEW_MARKS = 15
 """More would hide the curves, so they are drawn as ticks, and only so many are listed."""
 _LONGEST_NAME, _LONGEST_LABEL = 40, 300
-_PNG_END_BYTES = 12
 
 
 @contextmanager
@@ -109,7 +105,7 @@ def draw(reading: ChartData, is_by_time: bool, file: Path, size: Sequence[float]
     if size and not is_png:
         sides = b'width="%gpt" height="%gpt"' % (size[0] * _POINTS_AN_INCH, size[1] * _POINTS_AN_INCH)
         picture = re.sub(rb'width="[\d.]+pt" height="[\d.]+pt"', sides, picture, count=1)
-    _write_picture(file, picture)
+    write_stamped(file, picture)
 
 
 def _figure_of(reading: ChartData, is_by_time: bool, size: Sequence[float] | None) -> Figure:
@@ -131,7 +127,7 @@ def _figure_of(reading: ChartData, is_by_time: bool, size: Sequence[float] | Non
         room = span * width / columns - _LEFT - _RIGHT
         _draw_chart(axes, chart, looks, _TIME_UNITS.get(unit, 1))
         header = _NUMBERS * has_numbers + (0 if looks else _name_curves(axes, list(chart.curves), room))
-        title = _cut(chart.title, int(room * _LETTERS_AN_INCH))
+        title = shortened(chart.title, int(room * _LETTERS_AN_INCH))
         axes.set_title(title, y=1, pad=4 + header * _POINTS_AN_INCH, fontsize=9.5)
         cells.append(_Cell(axes, row, column, span, header))
     marks = [mark._replace(x=mark.x / _TIME_UNITS.get(unit, 1)) for mark in marks]
@@ -146,7 +142,7 @@ def _figure_of(reading: ChartData, is_by_time: bool, size: Sequence[float] | Non
     entries += _marks_in_words(marks, looks, unit)
     entries += [(_NO_LINE, _GAINS_AND_LOSSES)] * any(chart.losses for chart in charts)
     key = _add_key(figure, entries)
-    title = "" if looks else _cut(names[0], int(width * _LETTERS_AN_INCH * 0.8))
+    title = "" if looks else shortened(names[0], int(width * _LETTERS_AN_INCH * 0.8))
     _arrange(figure, cells, columns, title, key, size)
     for cell in cells:
         if (legend := cell.axes.get_legend()) is not None:
@@ -211,7 +207,7 @@ def _name_curves(axes: Axes, names: Sequence[str], room: float) -> float:
     """Adds a legend above the chart, in as many columns as `room` inches hold, and returns its height."""
     if not any(names):
         return 0
-    texts = [_cut(name, min(_LONGEST_NAME, int((room - 0.4) * _LETTERS_AN_INCH))) for name in names]
+    texts = [shortened(name, min(_LONGEST_NAME, int((room - 0.4) * _LETTERS_AN_INCH))) for name in names]
     for columns in range(min(len(texts), _MOST_COLUMNS), 0, -1):
         legend = axes.legend(axes.lines[: len(texts)], texts, loc="lower center", ncols=columns, fontsize=7.5)
         width, height = _inches(legend)
@@ -276,7 +272,7 @@ def _add_key(figure: Figure, entries: Sequence[tuple[Look, str]]) -> Legend | No
     room = figure.get_figwidth() - 0.2
     letters = int((room - 0.6) * _LETTERS_AN_INCH * 1.2)
     while True:  # Some letters are much wider than others.
-        texts = [textwrap.fill(_cut(text, _LONGEST_LABEL), letters) for _, text in entries]
+        texts = [textwrap.fill(shortened(text, _LONGEST_LABEL), letters) for _, text in entries]
         legend = figure.legend(lines, texts, loc="lower center", borderaxespad=0.3)
         if _inches(legend)[0] <= room or letters <= _LETTERS_AN_INCH:
             return legend
@@ -300,39 +296,3 @@ def _short_number(value: float, digits: int) -> str:
     value = float(f"{value:.{digits}g}")
     letter = next((letter for letter, multiple in _MULTIPLES.items() if abs(value) >= multiple), "")
     return f"{value / _MULTIPLES.get(letter, 1):g}{letter}"
-
-
-def _cut(text: str, length: int) -> str:
-    """In the middle, since names can differ at either end."""
-    text, half = printable(text), (length - 1) // 2
-    return text if len(text) <= length else f"{text[:half]}…{text[-half:]}"
-
-
-def _write_picture(file: Path, picture: bytes) -> None:
-    """Replaces an earlier plot, and sets aside any other file of its name.
-
-    A plot holds a digest of the rest of itself, so one that has been edited is told apart without a second file.
-    """
-    is_png = file.suffix.lower() == ".png"
-    with writing(file):
-        former = file.read_bytes() if file.is_file() else b""
-        is_as_drawn = former == _stamped(_unstamped(former, is_png), is_png)
-        rewrite({file: _stamped(picture, is_png)}, SetAside(file.parent), [former] * is_as_drawn)
-
-
-def _stamp(picture: bytes, is_png: bool) -> bytes:
-    digest = hashlib.sha256(picture).hexdigest().encode()
-    if not is_png:
-        return b"<!-- sha256 %s -->\n" % digest
-    chunk = b"tEXtsha256\0" + digest
-    return (len(chunk) - 4).to_bytes(4, "big") + chunk + zlib.crc32(chunk).to_bytes(4, "big")
-
-
-def _stamped(picture: bytes, is_png: bool) -> bytes:
-    at = len(picture) - _PNG_END_BYTES * is_png
-    return picture[:at] + _stamp(picture, is_png) + picture[at:]
-
-
-def _unstamped(content: bytes, is_png: bool) -> bytes:
-    at = len(content) - _PNG_END_BYTES * is_png
-    return content[: at - len(_stamp(b"", is_png))] + content[at:]

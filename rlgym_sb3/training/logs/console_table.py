@@ -78,9 +78,10 @@ def evaluation_sections(figures: Figures) -> list[Section]:
     known = {*_RESULTS, _RATING, _MARGIN}
     others = {key: value for key, value in figures.items() if key not in known and not key.startswith(_SCORE_PREFIX)}
     rows += [(name, _number(value)) for name, value in _under("eval/", others).items()]
-    return _with_rows(
-        Section("Result", rows), _scores(_SCORE_PREFIX, figures), _play("eval_game", _EVALUATED_STATISTICS, figures)
-    )
+    scores, play = _scores(_SCORE_PREFIX, figures), _play("eval_game", _EVALUATED_STATISTICS, figures)
+    if scores.rows:  # The statistics are those against the last opponent alone.
+        play = play._replace(title=f"Play against {scores.rows[-1][0]}")
+    return _with_rows(Section("Result", rows), scores, play)
 
 
 def table(title: str, sections: Sequence[Section], width: int, encoding: str) -> str:
@@ -89,7 +90,7 @@ def table(title: str, sections: Sequence[Section], width: int, encoding: str) ->
     for section in sections:
         for start in range(0, len(section.rows), _MOST_ROWS):
             rows = [(printable(name, encoding), *values) for name, *values in section.rows[start : start + _MOST_ROWS]]
-            block = _block(section._replace(rows=rows), width)
+            block = _block(Section(printable(section.title, encoding), rows, section.headings), width)
             if (band := next((band for band in bands if _width([*band, block]) <= width), None)) is None:
                 bands.append(band := [])
             band.append(block)
@@ -118,9 +119,10 @@ def _block(section: Section, most_width: int) -> list[str]:
         values, heading = [f" {row[1]}" for row in rows], ""
     names = [_cut(row[0], most_width - len(value)) for row, value in zip(rows, values, strict=True)]
     lines = list(zip(names, values, strict=True))
-    width = max(_USUAL_WIDTH, len(title) + 1 + len(heading), *(cell_len(name) + len(value) for name, value in lines))
+    title = f"{_cut(title, most_width - 1)} "
+    width = max(_USUAL_WIDTH, cell_len(title + heading), *(cell_len(name) + len(value) for name, value in lines))
     return [
-        f"{title} ".ljust(width - len(heading), "-") + heading,
+        title + "-" * (width - cell_len(title + heading)) + heading,
         *(set_cell_size(name, width - len(value)) + value for name, value in lines),
     ]
 
