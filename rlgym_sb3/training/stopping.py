@@ -24,11 +24,20 @@ class StopOnSignal:
 
     def __init__(self, is_a_rank: bool = False) -> None:
         self._is_a_rank = is_a_rank
-        self.requested = False
-        """Something other than a signal may set it too."""
+        self._is_requested = False
         self.may_interrupt = True
         self._has_had_a_signal = False
         self._previous_handlers: dict[int, Any] = {}
+
+    @property
+    def requested(self) -> bool:
+        """Something other than a signal may set it too."""
+        return self._is_requested
+
+    @requested.setter
+    def requested(self, is_requested: bool) -> None:
+        self._is_requested = is_requested
+        set_stopping(is_requested)
 
     def __enter__(self) -> "StopOnSignal":
         if threading.current_thread() is threading.main_thread():  # Python allows handlers nowhere else
@@ -39,11 +48,11 @@ class StopOnSignal:
         return self
 
     def __exit__(self, kind: object, *exception: object) -> None:
-        set_stopping(False)
         if self._is_a_rank and kind is not None:
             self._previous_handlers.pop(signal.SIGTERM, None)
         for number, handler in self._previous_handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        set_stopping(False)  # Last, so that no signal can leave it set for whatever this process does next.
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         if number == HANG_UP:
@@ -51,8 +60,8 @@ class StopOnSignal:
         elif self._has_had_a_signal and self.may_interrupt:
             self.may_interrupt = False
             raise KeyboardInterrupt
-        self.requested = self._has_had_a_signal = True
-        set_stopping(True)
+        self._has_had_a_signal = True
+        self.requested = True
 
 
 def _discard_output_to_closed_terminal() -> None:

@@ -153,7 +153,8 @@ class Trainer:
                 self._checkpoints.save_if_due(steps)
 
                 # Collect, log and update. As in SB3, an update's losses are in the next rollout's line.
-                if not collect_rollout(model, callback, log_interval):
+                # A stop comes first, since it may have ended workers that an evaluation shared with the opponents.
+                if self._stop.requested or not collect_rollout(model, callback, log_interval):
                     break
                 iteration += 1
                 log_rollout(model, iteration, log_interval)

@@ -7,6 +7,7 @@ import psutil
 import pytest
 from stable_baselines3 import PPO
 
+from rlgym_sb3.common.interrupts import Abandoned, abandonable
 from rlgym_sb3.common.processes import HANG_UP
 from rlgym_sb3.training.stopping import StopOnSignal
 
@@ -25,6 +26,15 @@ def test_hang_ups_ask_for_a_stop_unless_they_are_ignored(on_hang_up, handler, st
         signal.raise_signal(HANG_UP)
         signal.raise_signal(HANG_UP)
     assert (stop.requested, stop.may_interrupt, signal.getsignal(HANG_UP)) == (stops, True, handler)
+
+
+def test_a_stop_that_another_rank_asks_for_abandons_work_until_the_training_ends():
+    with StopOnSignal() as stop:
+        stop.requested = True
+        with pytest.raises(Abandoned), abandonable():
+            pass
+    with abandonable():
+        assert stop.requested
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")

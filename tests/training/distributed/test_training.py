@@ -174,7 +174,7 @@ def check_a_signal_to_either_rank_stops_both(folder):
     for name in ("stop_0", "stop_1"):
         outcome(folder, name)
         saved, last = runs.latest(run_of(folder, name)), jobs.updates(folder / name)[-1]
-        assert saved.state.steps == {"stop_0": 168, "stop_1": 264}[name]
+        assert saved.state.steps == {"stop_0": 168, "stop_1": 256}[name]
         assert spy.digest(own for _, own in sorted(saved.statistics().items())) == last["statistics"]
 
 

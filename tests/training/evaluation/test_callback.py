@@ -134,7 +134,7 @@ def test_ctrl_c_abandons_an_evaluation_at_once_and_a_resume_makes_up_for_it(tmp_
     (tmp_path / "interrupting.py").write_text(INTERRUPTING_BOT)
     run = small_run(tmp_path, n_timesteps=160, eval_freq=64, eval_opponents=[f"{tmp_path / 'interrupting.py'}:bot"])
     stopped_at = load_agent(run).steps
-    assert (64 <= stopped_at < 96, logged(run, "eval/rating")) == (True, {})
+    assert (stopped_at, logged(run, "eval/rating")) == (64, {})  # The stop may have ended its opponents' workers.
     train(resume=run)
     assert min(logged(run, "eval/rating")) == stopped_at
 
