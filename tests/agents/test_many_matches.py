@@ -63,6 +63,28 @@ class NotesRareEvents(ExtraObs):
         return super()._build_obs(agent, state, shared_info) * (1 + self.has_flown)
 
 
+class NotesInSharedInfo(ExtraObs):
+    def reset(self, agents, initial_state, shared_info):
+        shared_info["has_flown"] = False
+
+    def _build_obs(self, agent, state, shared_info):
+        shared_info["has_flown"] |= bool(state.cars[agent].physics.position[2] > 1500)
+        return super()._build_obs(agent, state, shared_info) * (1 + shared_info["has_flown"])
+
+
+def decorated(method):
+    return lambda *arguments: method(*arguments)
+
+
+class HidesItsReset(ExtraObs):
+    reset = decorated(NotesInSharedInfo.reset)
+
+
+class CallsItsParent(ExtraObs):
+    def reset(self, agents, initial_state, shared_info):
+        super().reset(agents, initial_state, shared_info)
+
+
 def leave_a_note(agent, state, shared_info):
     shared_info[agent] = state.cars[agent].boost_amount
     return [0]
@@ -81,6 +103,9 @@ class SumsActions(RepeatAction):
         (delayed_env, (True, False)),
         (lambda: soccar(CountsAgents(lambda *_: [1])), (False, False)),
         (lambda: soccar(NotesRareEvents(lambda *_: [1])), (False, True)),
+        (lambda: soccar(NotesInSharedInfo(lambda *_: [1])), (False, True)),
+        (lambda: soccar(HidesItsReset(lambda *_: [1])), (False, True)),
+        (lambda: soccar(CallsItsParent(lambda *_: [1])), (True, True)),
         (lambda: soccar(ExtraObs(leave_a_note)), (False, False)),
         (noisy_env, (False, False)),
     ],

@@ -4,6 +4,7 @@ RLGym's env gives them all cars, and some count on that: a builder may list the 
 who touched the ball as it observes for them.
 """
 
+import dis
 import io
 import pickle
 from collections.abc import Hashable, Mapping, Sequence
@@ -27,7 +28,9 @@ from rlgym_sb3.game.records import agents_of
 from rlgym_sb3.game.team_sizes import TeamSize
 
 # RLGym's DefaultObs keeps the latest state as `_state`, and so do the many builders that began as a copy of it.
-_NAMES_IN_AN_EMPTY_RESET = {"super", "reset", "_state", "NotImplementedError"}
+_NAMES_IN_AN_EMPTY_RESET = {"super", "__class__", "reset", "_state", "NotImplementedError"}
+# Such as `shared_info["touches"] = 0`, which uses no name.
+_CHANGES_OF_AN_ITEM = {"STORE_SUBSCR", "DELETE_SUBSCR"}
 
 
 class Shortcuts(NamedTuple):
@@ -61,9 +64,12 @@ def shortcuts_for(
 def _has_no_memory(part: Any) -> bool:
     """Whether its `reset` has nothing to forget. What a part notes only on rare occasions would not show in a trial."""
     inner = {name: value for name, value in vars(part).items() if isinstance(value, ObsBuilder | ActionParser)}
-    resets = [vars(base)["reset"] for base in type(part).__mro__ if "reset" in vars(base)]
-    names = {name for reset in resets for name in reset.__code__.co_names}
-    return names <= _NAMES_IN_AN_EMPTY_RESET | inner.keys() and all(map(_has_no_memory, inner.values()))
+    resets = [vars(base)["reset"].__code__ for base in type(part).__mro__ if "reset" in vars(base)]
+    # A decorator's wrapper has the real method as a free variable.
+    names = {name for reset in resets for name in (*reset.co_names, *reset.co_freevars)}
+    operations = {instruction.opname for reset in resets for instruction in dis.get_instructions(reset)}
+    is_empty = names <= _NAMES_IN_AN_EMPTY_RESET | inner.keys() and not operations & _CHANGES_OF_AN_ITEM
+    return is_empty and all(map(_has_no_memory, inner.values()))
 
 
 def _play(
