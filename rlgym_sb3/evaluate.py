@@ -59,6 +59,7 @@ def evaluate(
     from rlgym_sb3.agents.name_resolution import find_player, path_of
     from rlgym_sb3.common.console import counting
     from rlgym_sb3.common.devices import torch_device
+    from rlgym_sb3.common.hub import SCHEME
     from rlgym_sb3.common.trust import trusting
     from rlgym_sb3.envs.load_agent import zip_reader
     from rlgym_sb3.tools.html_report.page import check_destination, write_report
@@ -84,7 +85,8 @@ def evaluate(
         form = DuelFormat(usual_start if start is None else start, games is not None, report is not None, count_one)
         tournament = Tournament(found, count, physics, seed, form, torch_device(device), stop_early, rate, options)
         opener = []
-        if isinstance(found[0], Agent) and (path := path_of(players[0])):
+        # An agent on the Hub has no run, and looking for one would download it again.
+        if isinstance(found[0], Agent) and not found[0].name.startswith(SCHEME) and (path := path_of(players[0])):
             game, env_id = found[0].training_spec.game, found[0].training_spec.gymnasium_id
             if env_id:
                 opener.append(opener_for(path, env_id))

@@ -2,6 +2,7 @@ import shutil
 import sys
 import threading
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ import torch
 from rlgym_sb3 import RLGymVecEnv, Task, load_agent, save_agent
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.hub import download
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.push_to_hub import push_to_hub
 from tests.agents.envs import delayed_env, kickoff
@@ -67,14 +69,15 @@ def files_of(hub, name):
     return [*hub.commits[name].values()][-1]
 
 
-def test_a_run_that_is_pushed_plays_and_trains_by_its_name_there(hub, tmp_path, capsys):
+def test_a_run_that_is_pushed_plays_and_trains_by_its_name_there(hub, tmp_path, capsys, monkeypatch):
     run = start(tmp_path, "eval_freq: 0")
     main(["push_to_hub", str(run), "me/bot"])
     assert "hf://me/bot" in capsys.readouterr().out
     assert files_of(hub, "me/bot").keys() == {"agent.yml", "weights.safetensors", "task.yml", "README.md"}
     assert files_of(hub, "me/bot")["README.md"].startswith(b"---\nlibrary_name: rlgym-sb3\n")
     assert_same(run, "hf://me/bot")
-    assert evaluate("hf://me/bot", "idle", duels=1)["player"] == "hf://me/bot"
+    monkeypatch.setattr("rlgym_sb3.common.hub.download", downloads := Mock(wraps=download))
+    assert (evaluate("hf://me/bot", "idle", duels=1)["player"], downloads.call_count) == ("hf://me/bot", 1)
     later = start(tmp_path, "eval_freq: 0", "opponents: {'hf://me/bot': 0.5}", trained_agent="hf://me/bot")
     assert load_agent(later).steps > 128
 
