@@ -91,7 +91,7 @@ class TrialEvaluator:
         agent = agent_of(model)
         with callers_streams_kept(), self._evaluator(model, self._n_episodes) as evaluator:
             if evaluator.game:
-                game = replace(evaluator.game, form=DuelFormat(self._settings.eval_start), device=model.device)
+                game = replace(evaluator.game, form=DuelFormat(self._settings.eval_start))
                 return self._duels(agent, game, np.random.default_rng(seed))
             figures = evaluator.episodes(agent, seed).figures()
         tie_break = 0.0 if objective == RETURN else squashed(figures[RETURN]) / self._n_episodes / 2
@@ -101,11 +101,12 @@ class TrialEvaluator:
     def _evaluator(self, model: BaseAlgorithm, n_episodes: int) -> Iterator[Evaluator]:
         assert model.env is not None
         eval_env = None if self._task else evaluation_env(self._source, self._settings, n_episodes)
-        with (
-            closing(eval_env) if eval_env else nullcontext(),
-            closing(Evaluator.of_training(model.env, n_episodes, eval_env=eval_env, task=self._task)) as evaluator,
-        ):
-            yield evaluator
+        with closing(eval_env) if eval_env else nullcontext():
+            evaluator = Evaluator.of_training(
+                model.env, n_episodes, eval_env=eval_env, task=self._task, device=model.device
+            )
+            with closing(evaluator):
+                yield evaluator
 
     def _duels(self, agent: Agent, game: DuelGame, rng: np.random.Generator) -> TrialScore:
         opponents = list(map(find_player, self._settings.eval_opponents))

@@ -136,7 +136,7 @@ class EvaluationCallback(BaseCallback):
             size = "duels against each opponent" if evaluator.game else "episodes"
             with self._saying(f"Evaluating: {self._n_episodes:,} {size}"):
                 if evaluator.game:
-                    game = replace(evaluator.game, form=self._form, device=evaluator.device)
+                    game = replace(evaluator.game, form=self._form)
                     self._play_duels(agent, game, np.random.default_rng(seed))
                 else:
                     self._play_episodes(agent, evaluator, seed)

@@ -75,7 +75,7 @@ class Evaluator:
         device: torch.device = _CPU,
     ) -> None:
         self.count, self.device = count, device
-        self.game = DuelGame(rules, physics, env_spec) if rules and rules.duel_shapes() else None
+        self.game = DuelGame(rules, physics, env_spec, device=device) if rules and rules.duel_shapes() else None
         self._open_env, self._open_backend = open_env, open_backend
         self._checks_spaces = checks_spaces
         self._env: VecEnv | None = None

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -193,8 +194,9 @@ class Ladder:
         before, champions = self._stored, self._champions
         self._stored = stored = before.model_copy(deep=True)
         stored.rules = stored.rules or game.rules
-        if is_new_scale := stored.start != game.start:
-            stored.start, stored.is_on_fixed_scale = game.start, scale.applies_to(game)
+        conditions = game.start, scale.applies_to(replace(game, rules=stored.rules))
+        if is_new_scale := conditions != (stored.start, stored.is_on_fixed_scale):
+            stored.start, stored.is_on_fixed_scale = conditions
             stored.opponents, stored.latest_rating, self._champions = {}, None, {}
         try:
             self._rate_opponents(game)

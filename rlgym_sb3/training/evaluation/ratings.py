@@ -49,16 +49,22 @@ def fit_ratings(by_pair: Mapping[tuple[K, K], DuelResults], known: Mapping[K, Ra
     return {player: known[player] if player in known else next(fitted) for player in players}
 
 
+def place_on_scale(by_pair: Mapping[tuple[K, K], DuelResults], known: Mapping[K, Rating]) -> dict[K, Rating]:
+    """As `fit_ratings`, from the pairs that are near in level, and the nearest that tie each player to a known one."""
+    rough = fit_ratings(by_pair, known)
+    gaps = {pair: abs(rough[pair[0]].mu - rough[pair[1]].mu) for pair in by_pair}
+    tied, ties = set(known), set()
+    while untied := [pair for pair in by_pair if (pair[0] in tied) != (pair[1] in tied)]:
+        ties.add(pair := min(untied, key=gaps.__getitem__))
+        tied.update(pair)
+    near = {pair: results for pair, results in by_pair.items() if gaps[pair] <= _REACH or pair in ties}
+    return rough | fit_ratings(near, known) if near else rough
+
+
 def performance(results: Mapping[K, DuelResults], ratings: Mapping[K, float]) -> Rating:
     """One player's rating, from its results against those of these opponents that are near its level."""
-
-    def against(opponents: Sequence[K]) -> Rating:
-        by_pair: dict[tuple[K | None, K | None], DuelResults] = {(None, each): results[each] for each in opponents}
-        return fit_ratings(by_pair, {each: Rating(ratings[each]) for each in opponents})[None]
-
-    rough = against(list(results)).mu
-    reach = max(_REACH, min(abs(ratings[each] - rough) for each in results))
-    return against([each for each in results if abs(ratings[each] - rough) <= reach])
+    by_pair: dict[tuple[K | None, K | None], DuelResults] = {(None, each): results[each] for each in results}
+    return place_on_scale(by_pair, {each: Rating(ratings[each]) for each in results})[None]
 
 
 def search_rating(

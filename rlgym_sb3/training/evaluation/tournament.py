@@ -27,7 +27,7 @@ from rlgym_sb3.training.evaluation.duel_game import DuelGame, Pairing
 from rlgym_sb3.training.evaluation.duels import DuelFormat
 from rlgym_sb3.training.evaluation.evaluator import Env, Evaluator
 from rlgym_sb3.training.evaluation.intervals import is_lead_clear
-from rlgym_sb3.training.evaluation.ratings import Rating, fit_ratings, nearest, search_rating
+from rlgym_sb3.training.evaluation.ratings import Rating, fit_ratings, nearest, place_on_scale, search_rating
 from rlgym_sb3.training.evaluation.report import Report, duel_entry, episode_entry, rating_entry
 from rlgym_sb3.training.evaluation.results import DuelResults
 
@@ -132,7 +132,8 @@ class Tournament:
             by_pair = dict(zip(pairs, self._play([(players[a], players[b]) for a, b in pairs], game, rng), strict=True))
             if scale.applies_to(game):
                 known = {index: rated for index, each in enumerate(players) if (rated := scale.published_rating(each))}
-            ratings = fit_ratings(by_pair, known) if len(self.players) > 2 else {}
+            fit = place_on_scale if known else fit_ratings
+            ratings = fit(by_pair, known) if len(self.players) > 2 else {}
 
         names = numbered(player.name for player in players)
         results = [

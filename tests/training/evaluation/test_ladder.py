@@ -155,6 +155,14 @@ def test_in_standard_soccar_the_rating_is_on_the_fixed_scale_whatever_the_oppone
     assert [rate(ladder, strength, DuelGame()) for strength in beyond] == pytest.approx(beyond, abs=60)
 
 
+def test_a_game_that_slides_into_standard_soccar_comes_onto_the_fixed_scale(rate):
+    ladder, light = ladder_of(opponents=["sweeper"]), DuelGame(GameRules.of_task(Task(mutators={"gravity": 0.9})))
+    strength = int(scale.rungs()["sweeper"].rating)
+    assert rate(ladder, strength, light) == pytest.approx(0, abs=40)
+    ladder.follow(GameRules())
+    assert rate(ladder, strength, DuelGame()) == pytest.approx(strength, abs=40)
+
+
 def test_a_strong_first_model_finds_its_level(rate):
     strength = int(max(scale.shipped_rungs().values()))
     assert rate(ladder_of(), strength, DuelGame()) == pytest.approx(strength, abs=40)

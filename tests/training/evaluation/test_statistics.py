@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlgym_sb3.training.evaluation.intervals import count_interval, is_lead_clear, mean_interval, share_interval
-from rlgym_sb3.training.evaluation.ratings import Rating, fit_ratings, performance
+from rlgym_sb3.training.evaluation.ratings import Rating, fit_ratings, performance, place_on_scale
 from rlgym_sb3.training.evaluation.results import DuelResults
 
 COUNTS = st.integers(0, 5000)
@@ -75,6 +75,14 @@ def test_a_performance_comes_from_near_opponents_and_is_finite_after_a_sweep():
     results[-2000] = DuelResults(9900, 100)  # own goals
     assert performance(results, {rating: rating for rating in results}).mu == pytest.approx(250, abs=1)
     assert 500 < performance({0: DuelResults(64)}, {0: 0}).mu < performance({0: DuelResults(640)}, {0: 0}).mu < 1500
+
+
+def test_flukes_against_a_far_weaker_player_do_not_pull_a_rating_on_the_scale():
+    strengths = {"idle": 0, "rung": 800, "near": 900, "far": 1400, "further": 1450}
+    by_pair = {(a, b): expected_tally(strengths[a] - strengths[b], 100_000) for a, b in combinations(strengths, 2)}
+    by_pair |= {pair: DuelResults(3_000, 97_000) for pair in by_pair if pair[0] == "idle"}  # own goals
+    ratings = place_on_scale(by_pair, {name: Rating(strengths[name]) for name in ("idle", "rung")})
+    assert {name: rating.mu for name, rating in ratings.items()} == pytest.approx(strengths, abs=1)
 
 
 def test_between_equals_a_lead_is_seldom_ever_clear_and_between_others_it_soon_is():
