@@ -27,9 +27,11 @@ def print_tables(report: Report) -> None:
     rules = f" ({', '.join(report['rules'])})" if report["rules"] else ""
     unit, start = "games" if are_games else "duels", _STARTS.get(report["start"], f"{report['start']} kickoffs")
     console.print(f"{report['team_size']} {unit} from {start}, in {_PHYSICS[report['physics']]} physics{rules}:")
-    goals = ("goals for a game (95%)", "against (95%)") if are_games else ()
-    heads = ("player", "opponent", "wins", "losses", "draws", "score (95%)", *goals, "own goals")
-    console.print(_table(heads, (_duel_row(row) for result in results for row in _with_parts(result, len(results)))))
+    rows = [row for result in results for row in _with_parts(result, len(results))]
+    heads = ("player", "opponent", "wins", "losses", "draws", "score (95%)", "own goals")
+    console.print(_table(heads, map(_duel_row, rows)))
+    if are_games:
+        console.print(_table(("player", "opponent", "goals for a game (95%)", "against (95%)"), map(_goals_row, rows)))
     for result in results:
         if result["stopped_early"]:
             better = result["player" if result["score"] > 0.5 else "opponent"]
@@ -44,7 +46,7 @@ def print_tables(report: Report) -> None:
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     columns = (Column(head, justify="left" if head in _OF_NAMES else "right", overflow="fold") for head in heads)
-    table = Table(*columns, box=box.SIMPLE_HEAD)
+    table = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
     for row in rows:
         table.add_row(*row)
     return table
@@ -57,15 +59,19 @@ def _with_parts(result: Report, n_pairs: int) -> list[Report]:
 
 
 def _duel_row(result: Report) -> list[str]:
-    names = ("goals_for", "goals_against") if "games" in result else ()
     return [
         result["player"],
         result["opponent"],
         *(f"{result[name]:,}" for name in ("wins", "losses", "draws")),
         _with_interval(result["score"], result["interval"], ".3f"),
-        *(_with_interval(result[f"{name}_per_game"], result[f"{name}_interval"], ".1f") for name in names),
         f"{result['own_goals']:,} : {result['opponent_own_goals']:,}",
     ]
+
+
+def _goals_row(result: Report) -> list[str]:
+    names = ("goals_for", "goals_against")
+    goals = (_with_interval(result[f"{name}_per_game"], result[f"{name}_interval"], ".1f") for name in names)
+    return [result["player"], result["opponent"], *goals]
 
 
 def _statistics_table(result: Report) -> Table:

@@ -103,7 +103,8 @@ def test_whole_games_report_their_goals_and_how_each_side_plays(command, monkeyp
     ours, theirs = report["statistics"], report["opponent_statistics"]
     assert ours["goals_per_minute"] == pytest.approx(60 * report["goals_for_per_game"] / report["seconds_per_game"])
     assert (ours["possession"] > 0.9, ours["kickoffs_won"] > 0.5, theirs["speed"] < 100 < ours["speed"]) == (True,) * 3
-    assert re.search(rf"sweeper +idle +4 +0 +0 .* {report['goals_for_per_game']:.1f} \(", text)
+    assert re.search(rf"(?s)sweeper +idle +4 +0 +0 .*sweeper +idle +{report['goals_for_per_game']:.1f} \(", text)
+    assert max(len(line.rstrip()) for line in text.splitlines()) <= 80
     assert re.search(rf"speed +{ours['speed']:.0f} +{theirs['speed']:.0f}", text)
 
 
