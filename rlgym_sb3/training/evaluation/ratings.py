@@ -53,7 +53,7 @@ def place_on_scale(by_pair: Mapping[tuple[K, K], DuelResults], known: Mapping[K,
     """As `fit_ratings`, from the pairs that are near in level, and the nearest that tie each player to a known one."""
     rough = fit_ratings(by_pair, known)
     gaps = {pair: abs(rough[pair[0]].mu - rough[pair[1]].mu) for pair in by_pair}
-    tied, ties = set(known), set()
+    tied, ties = set(known), set[tuple[K, K]]()
     while untied := [pair for pair in by_pair if (pair[0] in tied) != (pair[1] in tied)]:
         ties.add(pair := min(untied, key=gaps.__getitem__))
         tied.update(pair)
