@@ -19,32 +19,46 @@ class ActionRepeat:
         """Whoever plays the controls must hold them back by this."""
         self._driver = driver
         self._due_in = np.zeros(n_matches, np.int64)
-        self._unseen_touches = np.zeros((n_matches, n_cars), np.int32)
+        self._unseen_touches: Array | None = None
+        """None for as long as the driver has decided at every state."""
         self._plans: Array | None = None
 
     def begin(self, matches: Array, cars: Array) -> None:
         self.cars[matches] = cars
-        self.holds[matches] = self._due_in[matches] = self._unseen_touches[matches] = 0
+        self.holds[matches] = self._due_in[matches] = 0
+        if self._unseen_touches is not None:
+            self._unseen_touches[matches] = 0
         self._driver.begin(matches)
 
     def follow(self, matches: Array, records: Array, ticks: Array | int) -> None:
         """Catch up with matches that have played `ticks` since they were last followed, with these records' touches."""
-        self._due_in[matches] -= ticks
-        self._unseen_touches[matches] += self._touches_in(records)
-        is_due = self._due_in[matches] <= 0
-        if is_due.any():
-            self._decide(matches[is_due], records[is_due])
+        due_in = self._due_in[matches] - ticks
+        is_due = due_in <= 0
+        if self._unseen_touches is None and is_due.all():
+            self._decide(matches, records)
+        else:
+            self._decide(matches[is_due], self._with_unseen_touches(matches, records, is_due))
+        due_in[is_due] = self._driver.tick_skip
+        self._due_in[matches] = due_in
         if self._plans is None:
-            self.holds[matches] = self._due_in[matches]
+            self.holds[matches] = due_in
         else:
             self._follow_plans(matches, self._plans[matches])
 
+    def _with_unseen_touches(self, matches: Array, records: Array, is_due: Array) -> Array:
+        """The records that are due."""
+        if self._unseen_touches is None:
+            self._unseen_touches = np.zeros(self.cars.shape, np.int32)
+        touches, due = self._unseen_touches[matches] + self._touches_in(records), records[is_due]
+        self._touches_in(due)[:] = touches[is_due]
+        self._unseen_touches[matches] = touches * ~is_due[:, None]
+        return due
+
     def _decide(self, matches: Array, records: Array) -> None:
-        self._touches_in(records)[:] = self._unseen_touches[matches]
-        self._unseen_touches[matches] = 0
-        cars = self.cars[matches]
+        if not len(matches):
+            return
+        cars = self.cars.take(matches, axis=0)
         decided = self._driver.decide(matches, records, cars)
-        self._due_in[matches] = self._driver.tick_skip
         by_car = np.zeros((*cars.shape, *decided.shape[1:]), np.float32)
         by_car[cars] = decided
         if decided.ndim == 3 and self._plans is None:
