@@ -63,6 +63,8 @@ class TrainingSpec:
     task: Task | None = None
     """None if it had none, or if loading it would run code."""
     gymnasium_id: str | None = None
+    public_teacher: str | None = None
+    """The public bot that taught it or a model that it came from, and whose licence it therefore has."""
 
 
 class Agent(Bot):

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
@@ -289,7 +290,8 @@ class Trainer:
         return None
 
     def _read_training_spec(self) -> TrainingSpec:
-        return training_spec_in(self.env, isinstance(self.config.settings, schemas.MaskablePPOSettings))
+        spec = training_spec_in(self.env, isinstance(self.config.settings, schemas.MaskablePPOSettings))
+        return replace(spec, public_teacher=self.config.record.public_teacher)
 
     def _make_evaluation(self) -> RunEvaluationCallback | None:
         config, settings = self.config, self.config.settings

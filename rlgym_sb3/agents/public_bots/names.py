@@ -1,12 +1,16 @@
 """The public bots' names: `nexto` takes its best action, and `nexto@2` samples at a temperature of 2."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import Field
 
 from rlgym_sb3.agents.public_bots.pack import BOTS
 from rlgym_sb3.common.errors import UsageError
 
 PUBLIC_BOTS = tuple(BOTS)
+PublicBotName = Annotated[str, Field(pattern=f"^({'|'.join(BOTS)})$")]
+"""For a stored file. It has no temperature."""
 
 
 class PublicName(NamedTuple):

@@ -34,6 +34,13 @@ class PackBot(NamedTuple):
     licence: Licence
     weights: PackFile
 
+    def students_terms(self) -> str:
+        """The words after "It learned from", for a model that did."""
+        return (
+            f"{self.title}, by {self.authors}, so treat it as being under {self.title}'s licence, "
+            f"{self.licence.name}. {self.licence.summary} See {self.licence.address}"
+        )
+
 
 _MIT = Licence(
     "MIT",

@@ -72,7 +72,7 @@ class _AgentReader:
         policy = FrozenPolicy(design, design.build(weights), settings.inputs, arrays, settings.samples)
         policy.check(self._spaces.observation)
         game = self._game(settings.game, design.is_masked) if settings.game else None
-        training_spec = TrainingSpec(self._spaces, game, self._task(), settings.gymnasium_id)
+        training_spec = TrainingSpec(self._spaces, game, self._task(), settings.gymnasium_id, settings.public_teacher)
         return Agent(self._folder.name, policy, training_spec, settings.algo, settings.steps)
 
     def _design(self) -> PolicySpec:

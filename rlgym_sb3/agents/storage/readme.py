@@ -2,6 +2,7 @@
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.components.from_task import TaskComponents
+from rlgym_sb3.agents.public_bots.pack import BOTS
 
 
 def page_of(agent: Agent, has_code: bool) -> str:
@@ -14,6 +15,12 @@ def page_of(agent: Agent, has_code: bool) -> str:
         f"# An rlgym_sb3 agent\n\n{design_table(agent)}\n"
         f"Give this folder to `rlgym_sb3.load_agent` or to `rlgym-sb3 evaluate`. {safety}\n"
     )
+
+
+def licence_of(agent: Agent) -> str:
+    """Empty unless it is a public bot's student."""
+    teacher = agent.training_spec.public_teacher
+    return f"It learned from {BOTS[teacher].students_terms()}" if teacher else ""
 
 
 def design_table(agent: Agent) -> str:
@@ -35,4 +42,6 @@ def design_table(agent: Agent) -> str:
     facts["actions"] = ("sampled" if policy.really_samples else "deterministic") + (
         ", masked" if policy.is_masked else ""
     )
+    if licence := licence_of(agent):
+        facts["licence"] = licence
     return "| | |\n| --- | --- |\n" + "".join(f"| {name} | {value} |\n" for name, value in facts.items())

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field, model_validator
 from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.policy.spec import STOCK_CLASSES, PolicySpec
 from rlgym_sb3.agents.policy.wrappers import PreprocessingStage
+from rlgym_sb3.agents.public_bots.names import PublicBotName
 from rlgym_sb3.backends.spaces import bounds_of
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.validation import Whole
@@ -134,6 +135,7 @@ class AgentSettings(Model):
     game: GameSettings | None = None
     gymnasium_id: Annotated[str, Field(pattern=r"^[^:]*$")] | None = None
     """Gymnasium would import what comes before a colon."""
+    public_teacher: PublicBotName | None = None
     versions: dict[str, str]
 
     @classmethod

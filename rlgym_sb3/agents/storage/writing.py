@@ -86,6 +86,7 @@ def fill(agent: Agent, folder: Path, keepers: Mapping[str, Keeper] | None = None
         network=network,
         game=game,
         gymnasium_id=training_spec.gymnasium_id,
+        public_teacher=training_spec.public_teacher,
         versions=package_versions(),
     )
     (folder / WEIGHTS_FILE).write_bytes(safetensors.torch.save(_tensors(agent)))

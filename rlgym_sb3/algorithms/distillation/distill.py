@@ -16,9 +16,10 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.policy.distributions import ActionDistribution
 from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.policy.module import PolicyModule
+from rlgym_sb3.agents.public_bots.pack import BOTS
 from rlgym_sb3.agents.public_bots.player import PublicBot
 from rlgym_sb3.algorithms.distillation.checks import check_student, check_teacher, game_of
-from rlgym_sb3.algorithms.distillation.public_teacher import PublicTeacher, licence_notice
+from rlgym_sb3.algorithms.distillation.public_teacher import PublicTeacher
 from rlgym_sb3.algorithms.distillation.rollout import Collector, Rollout
 from rlgym_sb3.algorithms.distillation.teacher import AgentTeacher, Teacher, observer_for
 from rlgym_sb3.common.errors import UsageError
@@ -78,7 +79,7 @@ def distill(
     total = math.ceil(n_steps / n_rows)
     model._last_obs = None  # Makes learn() reset the env, even if it is told to go on.
     if isinstance(teacher, PublicBot):
-        warnings.warn(licence_notice(teacher), stacklevel=2)
+        warnings.warn(f"The student learns from {BOTS[teacher.bot].students_terms()}", stacklevel=2)
         teaching: Teacher = PublicTeacher(teacher.to(model.device), game_of(model.env))
     else:
         teaching = AgentTeacher(teacher, n_rows, rng)

@@ -9,7 +9,6 @@ from rlgym_sb3 import _core
 from rlgym_sb3.agents.agent import GameSpec
 from rlgym_sb3.agents.components.base import ComponentRunner, Components, Spaces
 from rlgym_sb3.agents.policy.distributions import Categorical, distribution_over
-from rlgym_sb3.agents.public_bots.pack import BOTS
 from rlgym_sb3.agents.public_bots.player import PublicBot
 from rlgym_sb3.algorithms.distillation.action_matching import ActionMatcher
 from rlgym_sb3.algorithms.distillation.teacher import Teacher, TeacherInput
@@ -20,14 +19,6 @@ from rlgym_sb3.game.team_sizes import TeamSize
 
 _LEAST_PROBABILITY = 1e-30
 _WHEELS_ON_GROUND = 3
-
-
-def licence_notice(bot: PublicBot) -> str:
-    facts = BOTS[bot.bot]
-    return (
-        f"The student learns from {facts.title}, by {facts.authors}, so treat it as being under {facts.title}'s "
-        f"licence, {facts.licence.name}. {facts.licence.summary} See {facts.licence.address}"
-    )
 
 
 class PublicTeacher(Teacher):

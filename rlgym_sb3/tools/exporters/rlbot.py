@@ -16,6 +16,7 @@ from rlgym_sb3.agents.code.saved_code import SavedCode
 from rlgym_sb3.agents.components.from_env import EnvComponents
 from rlgym_sb3.agents.components.from_task import TaskComponents
 from rlgym_sb3.agents.runtime.agent import COMPONENTS_FOLDER, DESIGN_FILE, POLICY_FILE
+from rlgym_sb3.agents.storage.readme import licence_of
 from rlgym_sb3.agents.storage.sharing import shared
 from rlgym_sb3.backends.spaces import bounds_of, mask_size
 from rlgym_sb3.common.atomic_files import writing
@@ -110,6 +111,8 @@ def _fill(agent: Agent, game: GameSpec, folder: Path, name: str) -> None:
         )
     packages = run_self_test(folder, components, game.shape, agent.policy.is_masked)
     description = f"{agent.algo}, trained on {name_of(game.shape)} for {agent.steps:,} steps."
+    if licence := licence_of(agent):
+        description = f"{licence}\n\n{description}"
     texts = {
         "bot.py": _SCRIPT,
         _CONFIG: _config(name, agent_id),

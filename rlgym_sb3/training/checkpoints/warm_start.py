@@ -38,6 +38,7 @@ class WarmStart:
         self.fingerprint: Fingerprint | None = None
         self.timing: dict[str, int] = {}
         """The `tick_skip` and `action_delay` of its task, if it had one."""
+        self.public_teacher: str | None = None
         self.checkpoint: Checkpoint | None = None
         self.training_state: TrainingState | None = None
         self._zip: Path | None = None
@@ -77,6 +78,7 @@ class WarmStart:
 
     def _read_checkpoint(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
+        self.public_teacher = checkpoint.state.run.public_teacher if checkpoint.state.run else None
         self._zip, self.steps = checkpoint.file, checkpoint.state.steps
         self._statistics, self.fingerprint = checkpoint.statistics(), checkpoint.fingerprint()
         if task := checkpoint.state.task:
@@ -87,6 +89,7 @@ class WarmStart:
     def _read_agent(self, agent: Agent) -> None:
         policy, game = agent.policy, agent.training_spec.game
         self.steps, self._weights = agent.steps, policy.network.state_dict()
+        self.public_teacher = agent.training_spec.public_teacher
         self.fingerprint = game.fingerprint if game else None
         if game and isinstance(game.components, TaskComponents):
             self.timing = {"tick_skip": game.tick_skip, "action_delay": game.action_delay}

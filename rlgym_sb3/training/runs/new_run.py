@@ -85,6 +85,7 @@ def plan_new_run(
     if first_step and (schedules := settings.by_step_count()):
         for names, start in ((shipped, "go on from that step"), (schedules.keys() - shipped.keys(), "count from here")):
             notes += [f"The schedules of {', '.join(sorted(names))} {start}."] if names else []
+    teaching = find_teacher(teacher)
     record = RunRecord(
         algo=algo,
         env=env,
@@ -96,6 +97,7 @@ def plan_new_run(
         shipped_schedules=shipped,
         trained_agent=trained_agent,
         teacher=teacher,
+        public_teacher=_public_teacher(teaching, warm_start),
         # An installed file changes only with an upgrade, which is no edit of the user's.
         conf_file=conf_file or (str(file) if is_checkout() and not stored else None),
         bases=list(named.bases),
@@ -106,10 +108,16 @@ def plan_new_run(
         env_summary=summary_of_task(task, settings.items_of("task_parameters")) if task else None,
         versions=package_versions(),
     )
-    config = RunConfig(record, named.env_id, source, settings, None, warm_start, find_teacher(teacher), notes, carried)
+    config = RunConfig(record, named.env_id, source, settings, None, warm_start, teaching, notes, carried)
     stretch_learning_rate(config, is_budget_new=bool(warm_start) or "n_timesteps" in flags)
     require_credentials(config.record.settings, "Give it in the file, or with a flag.")
     return config
+
+
+def _public_teacher(teacher: Agent | PublicBot | None, warm_start: WarmStart | None) -> str | None:
+    if teacher is None:
+        return warm_start.public_teacher if warm_start else None
+    return teacher.bot if isinstance(teacher, PublicBot) else teacher.training_spec.public_teacher
 
 
 def find_teacher(name: str | None) -> Agent | PublicBot | None:

@@ -9,6 +9,7 @@ from typing import Any, Final, Literal
 
 from pydantic import BaseModel
 
+from rlgym_sb3.agents.public_bots.names import PublicBotName
 from rlgym_sb3.common.importing import is_users_own, locate, searching
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.tasks.files import names_a_file
@@ -42,6 +43,8 @@ class RunRecord(BaseModel):
     """Those that came with the package. They count from step 0, so that they go on after `-i`."""
     trained_agent: str | None = None
     teacher: str | None = None
+    public_teacher: PublicBotName | None = None
+    """The public bot behind `teacher` or `trained_agent`, whose licence the run's agents have."""
     conf_file: str | None = None
     """None where edits to it are not followed."""
     bases: list[str] = []
