@@ -18,17 +18,21 @@ CLOSE_PAIR = ("ppo/Soccar1v1-v0-120M", "ppo/Soccar1v1-v0-50M")
 
 
 def share_of_training(seconds: float, folder: Path) -> float:
-    """The frequency is the default's. It is given all the same, so that no evaluation is skipped."""
-    flags = ["--algo", "ppo", "--seed", "0", "--verbose", "0", "--eval-freq", str(USUAL_EVAL_FREQ), "-f", str(folder)]
+    flags = ["--algo", "ppo", "--seed", "0", "--verbose", "0", "-f", str(folder)]
     run_for([sys.executable, "-m", "rlgym_sb3.train", *flags], seconds)
     run = max(folder.glob("ppo/*"), key=lambda run: run.stat().st_mtime)
     log = ProgressLog.read(run, lambda key: key == EVALUATION_SECONDS_KEY)
     column, elapsed = log.columns[EVALUATION_SECONDS_KEY], log.seconds(0)
     assert elapsed is not None
-    # Up to the last evaluation, since the steps after it have not had theirs.
-    rows = np.flatnonzero(~np.isnan(column))
-    print(f"{log.steps[rows[-1]]:,.0f} steps in {elapsed[rows[-1]]:.0f} s. Evaluations: {column[rows].round(1)} s.")
-    return float(column[rows].sum() / elapsed[rows[-1]])
+    each, steps = column[~np.isnan(column)], log.steps[-1]
+    print(f"{steps:,.0f} steps in {elapsed[-1]:.0f} s. The evaluations' seconds: {each.round(1)}.")
+    # `train` skips an evaluation that would take too large a share, which must not hide how long one takes.
+    between = (elapsed[-1] - each.sum()) / steps * USUAL_EVAL_FREQ
+    share_of_all = each.mean() / (each.mean() + between)
+    print(
+        f"{steps // USUAL_EVAL_FREQ - len(each):.0f} were skipped. With none skipped, the share is {share_of_all:.3f}."
+    )
+    return float(each.sum() / elapsed[-1])
 
 
 def width_of_a_round(start: DuelStart) -> float:

@@ -1,5 +1,6 @@
 """A lasting scale for one run: its fixed opponents, the zoo's rated agents, and the run's own champions."""
 
+import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -21,19 +22,19 @@ from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.training.evaluation import scale
 from rlgym_sb3.training.evaluation.duel_game import DuelGame, Pairing
 from rlgym_sb3.training.evaluation.json_files import read_json, write_json
-from rlgym_sb3.training.evaluation.ratings import Rating, nearest, search_rating
+from rlgym_sb3.training.evaluation.ratings import REACH, Rating, nearest, search_rating
 from rlgym_sb3.training.evaluation.results import DuelResults
 
 _FOLDER = "ladder"
 _FILE = "ladder.json"
 
 _CHAMPIONS_PLAYED = 3
-# These three are in rating points. The first is a score of 0.65.
+# These two are in rating points. The first is a score of 0.65.
 _LEAD_OF_A_CHAMPION = 110
-# Errors add up from one champion to the next, so an opponent within this is preferred to any of them.
+# An opponent this near tells as much as any other would.
 _NEAR_ENOUGH = 200
-_OUTGROWN = 400
-_SHARE_OF_DUELS_WHEN_OUTGROWN = 1 / 4
+# Of the duels, for a fixed opponent that is too far off to rate the bot.
+_SHARE_WHEN_FAR = 1 / 4
 # A rating that is kept shifts all that are measured against it.
 _ROUNDS_FOR_A_LASTING_RATING = 2
 
@@ -124,12 +125,8 @@ class Ladder:
         """
         self._load_champions()
         self._rate_references(game)
-        ratings, guess = self._ratings(), self._stored.latest_rating
-        counts: dict[Reference, int] = {("opponent", name): self._n_duels for name in self._opponents}
-        if guess is not None:
-            for outgrown in [each for each in counts if guess - ratings[each] >= _OUTGROWN]:
-                counts[outgrown] = int(np.ceil(self._n_duels * _SHARE_OF_DUELS_WHEN_OUTGROWN))
-            counts[_suited(ratings, guess)] = self._n_duels
+        ratings = self._ratings()
+        counts = self._first_duels(ratings)
         pairings = [Pairing(agent, self._player(each), count) for each, count in counts.items()]
         results = dict(zip(counts, game.play_all([*pairings, *beside], rng), strict=False))
         rating = self._search(agent, game, rng, self._n_duels, results)
@@ -138,12 +135,23 @@ class Ladder:
         if not latest or rating.mu >= latest[-1] + _LEAD_OF_A_CHAMPION:
             lasting = rating.mu
             # If it will rate others, it plays afresh, since the results that made it a champion are more often lucky.
-            if not any(not isinstance(each, int) and 0 < ratings[each] - lasting <= _OUTGROWN for each in ratings):
+            if not any(
+                not isinstance(each, int) and 0 < ratings[each] - lasting <= 2 * _NEAR_ENOUGH for each in ratings
+            ):
                 lasting = self._lasting_rating(agent, game, rng, rating.mu)
             self._add_champion(agent, lasting)
         self._stored.latest_rating = rating.mu
         self._store()
         return Standing(rating, {name: results["opponent", name] for name in self._opponents})
+
+    def _first_duels(self, ratings: Mapping[Reference, float]) -> dict[Reference, int]:
+        """Against each fixed opponent, and against one more if none of them was near the last model's level."""
+        fixed: list[Reference] = [("opponent", name) for name in self._opponents]
+        if (guess := self._stored.latest_rating) is None:
+            return dict.fromkeys(fixed, self._n_duels)
+        gaps, few = {each: abs(ratings[each] - guess) for each in fixed}, math.ceil(self._n_duels * _SHARE_WHEN_FAR)
+        counts = {each: self._n_duels if gap <= REACH else few for each, gap in gaps.items()}
+        return counts if min(gaps.values()) <= _NEAR_ENOUGH else counts | {_suited(ratings, guess): self._n_duels}
 
     def _ratings(self) -> dict[Reference, float]:
         """Of those that can be played."""
@@ -258,11 +266,9 @@ class Ladder:
 
 
 def _suited(ratings: Mapping[Reference, float], level: float) -> Reference:
-    """The reference that tells the most about a player of this level."""
+    """The nearest reference. Errors add up from one champion to the next, so any other within reach comes first."""
     near: dict[Reference, float] = {
-        each: rating
-        for each, rating in ratings.items()
-        if not isinstance(each, int) and abs(rating - level) <= _NEAR_ENOUGH
+        each: rating for each, rating in ratings.items() if not isinstance(each, int) and abs(rating - level) <= REACH
     }
     return nearest(near or ratings, level, 1)[0]
 

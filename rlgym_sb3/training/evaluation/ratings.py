@@ -13,7 +13,7 @@ K = TypeVar("K", bound=Hashable)
 
 _ELO_OF_A_LOGIT = 400 / math.log(10)
 # A player that is further off wins or loses nearly always, and its flukes would pull the rating towards it.
-_REACH = 300
+REACH = 300
 
 
 class Rating(NamedTuple):
@@ -57,7 +57,7 @@ def place_on_scale(by_pair: Mapping[tuple[K, K], DuelResults], known: Mapping[K,
     while untied := [pair for pair in by_pair if (pair[0] in tied) != (pair[1] in tied)]:
         ties.add(pair := min(untied, key=gaps.__getitem__))
         tied.update(pair)
-    near = {pair: results for pair, results in by_pair.items() if gaps[pair] <= _REACH or pair in ties}
+    near = {pair: results for pair, results in by_pair.items() if gaps[pair] <= REACH or pair in ties}
     return rough | fit_ratings(near, known) if near else rough
 
 
