@@ -26,7 +26,9 @@ def judge_run(run: Path, seed: int) -> list[Target]:
     assert isinstance(agent, Agent)
     striker, sweeper = (evaluate(agent, own, duels=DUELS, physics="rlgym") for own in ("striker", "sweeper"))
     scores = ("{:.3f} ({:.3f} to {:.3f})".format(own["score"], *own["interval"]) for own in (striker, sweeper))
-    print(f"| {seed} | {agent.steps:,} | {' | '.join(scores)} |")
+    rating = evaluate(agent, rate=True)["ratings"][agent.name]
+    rated = "{:.0f} ({:.0f} to {:.0f})".format(rating["mu"], *rating["interval"])
+    print(f"| {seed} | {agent.steps:,} | {' | '.join(scores)} | {rated} |")
     itself = evaluate(agent, agent, duels=DUELS)
     touches = 60 * (itself["touches_per_duel"] + itself["opponent_touches_per_duel"]) / itself["seconds_per_duel"]
     return [
@@ -45,8 +47,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         runs = {own: train_for(arguments.seconds, own, arguments.log_folder or Path(folder)) for own in arguments.seeds}
         if arguments.curve:
-            plot(*runs.values(), output=arguments.curve, x_axis="time", y_axis=["eval/vs_striker", "eval/vs_sweeper"])
-        print("| seed | steps | against striker | against sweeper |\n| --- | --- | --- | --- |")
+            plot(*runs.values(), output=arguments.curve, x_axis="time", y_axis=["eval/rating", "eval/vs_sweeper"])
+        print("| seed | steps | against striker | against sweeper | rating |\n| --- | --- | --- | --- | --- |")
         judge(*(target for seed, run in runs.items() for target in judge_run(run, seed)))
 
 

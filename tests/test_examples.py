@@ -80,6 +80,7 @@ def test_the_v1_ports_bot_beats_one_that_stands_still():
 
 def test_the_reference_is_up_to_date():
     assert make_reference.FILE.read_text(encoding="utf-8") == make_reference.page()
+    assert make_reference.RATINGS_FILE.read_text(encoding="utf-8") == make_reference.ratings_page()
 
 
 @pytest.mark.parametrize("page", sorted(page.as_posix() for page in Path("docs").rglob("*.md")))

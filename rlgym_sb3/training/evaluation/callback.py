@@ -157,7 +157,8 @@ class EvaluationCallback(BaseCallback):
     def _play_duels(self, agent: Agent, game: DuelGame, rng: np.random.Generator) -> None:
         self._follow(Conditions(rules=game.rules))
         for_the_best = self._selection.first_round(agent, game) if self._selection else None
-        rating, by_opponent = self._ladder.rate(agent, game, rng, [for_the_best] if for_the_best else [])
+        beside = [for_the_best] if for_the_best else []
+        rating, by_opponent = self._ladder.rate(agent, game, rng, beside, self._is_watched)
         own_goals = float(np.mean([results.own_goals[0] / results.duels for results in by_opponent.values()]))
         figures = {"rating": rating.mu, "rating_margin": rating.interval[1] - rating.mu} | duel_figures(by_opponent)
         # Against one opponent, since how a bot plays depends on whom it plays.
@@ -207,6 +208,10 @@ class EvaluationCallback(BaseCallback):
         if self.model.verbose:
             print(status)
         return nullcontext()
+
+    def _is_watched(self, opponent: str) -> bool:
+        """Whether anything waits for the score against it."""
+        return False
 
     def _stage(self) -> int:
         """A change from one call of `learn` to the next is the caller's own, and no schedule's."""

@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -118,15 +118,24 @@ class Ladder:
         self._stored.rules = rules
         self._store()
 
-    def rate(self, agent: Agent, game: DuelGame, rng: np.random.Generator, beside: Sequence[Pairing] = ()) -> Standing:
+    def rate(
+        self,
+        agent: Agent,
+        game: DuelGame,
+        rng: np.random.Generator,
+        beside: Sequence[Pairing] = (),
+        is_watched: Callable[[str], bool] = lambda _: False,
+    ) -> Standing:
         """Also makes the agent a champion if it is clearly better than the latest.
 
         :param beside: Other duels of the agent's, which cost less when they are played with these.
+        :param is_watched: Whether anything waits for the score against an opponent, which then gets all its duels.
         """
         self._load_champions()
         self._rate_references(game)
         ratings = self._ratings()
         counts = self._first_duels(ratings)
+        counts |= {("opponent", name): self._n_duels for name in filter(is_watched, self._opponents)}
         pairings = [Pairing(agent, self._player(each), count) for each, count in counts.items()]
         results = dict(zip(counts, game.play_all([*pairings, *beside], rng), strict=False))
         rating = self._search(agent, game, rng, self._n_duels, results)

@@ -165,6 +165,10 @@ class RunEvaluationCallback(EvaluationCallback):
     def _saying(self, status: str) -> AbstractContextManager[None]:
         return self._console.status(status)
 
+    def _is_watched(self, opponent: str) -> bool:
+        until = self._curriculum.until
+        return until is not None and until.metric == f"eval/vs_{opponent}"
+
     def _stage(self) -> int:
         return self._curriculum.progress.stage
 

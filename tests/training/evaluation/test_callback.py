@@ -12,6 +12,8 @@ from rlgym_sb3 import EvaluationCallback, Task, load_agent, load_task
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.train import train
 from rlgym_sb3.training.evaluation import duels, run_callback
+from rlgym_sb3.training.evaluation.duel_game import DuelGame
+from rlgym_sb3.training.evaluation.results import DuelResults
 from tests.agents.models import lively
 from tests.toys import walk_env
 
@@ -153,3 +155,16 @@ def test_only_evaluations_that_nobody_asked_for_give_way_to_the_training(tmp_pat
     monkeypatch.setattr(run_callback, "_LEAST_TRAINING_FOR_EACH_SECOND", 1e9)
     run = small_run(tmp_path, n_timesteps=128, eval_opponents=["idle"], **settings)
     assert list(logged(run, "eval/rating")) == evaluated
+
+
+def test_an_opponent_that_a_stage_waits_for_gets_all_its_duels_however_far_off(tmp_path, monkeypatch):
+    def sweep(game, pairings, rng):
+        for each in pairings:
+            each.results.add(DuelResults(each.count))
+        batches.append({each.second.name: each.count for each in pairings})
+        return [each.results for each in pairings]
+
+    batches, stages = [], [{"until": {"metric": "eval/vs_striker", "above": 2}}, {}]
+    monkeypatch.setattr(DuelGame, "play_all", sweep)
+    small_run(tmp_path, n_timesteps=64, eval_freq=32, eval_episodes=8, stages=stages)
+    assert [(batch["idle"], batch["striker"]) for batch in batches if "idle" in batch] == [(8, 8), (2, 8)]
