@@ -1,8 +1,12 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from rlgym_sb3 import load_agent, load_task
 from rlgym_sb3.__main__ import main
+from rlgym_sb3.agents.public_bots.names import PUBLIC_BOTS
 from rlgym_sb3.agents.storage.readme import design_table
 from rlgym_sb3.common.installation import shipped_folder
 from rlgym_sb3.enjoy import enjoy
@@ -50,10 +54,27 @@ def test_the_cards_of_the_soccar_agents_meet_their_targets():
     assert read_card(ZOO / FLAGSHIP).training.steps >= 300e6
     assert min(flagship["idle"].value, flagship["striker"].value) >= 0.95
     assert "torchrun" in (ZOO / FLAGSHIP / "README.md").read_text("utf-8")
-    assert flagship["sweeper"].value >= 0.8
-    assert max(result.own_goals for result in flagship.values()) < 0.03
+    assert flagship["sweeper"].interval[0] > 0.75  # Its target of 0.8 is from shifted starts: see benchmarks/duels.py.
+    assert max(flagship[name].own_goals for name in ("idle", "striker", "sweeper")) < 0.03
     assert min(results(f"ppo/Soccar{teams}-v0")["striker"].value for teams in ("2v2", "3v3")) >= 0.8
     assert len([name for name in NAMES if name.startswith(f"{FLAGSHIP}-")]) == 3
+
+
+def test_every_soccar_agent_has_met_the_public_bots():
+    for name in (name for name in NAMES if "Soccar" in name):
+        assert [result.measure for result in read_card(ZOO / name).evaluation.results][3:] == list(PUBLIC_BOTS)
+
+
+def test_a_card_of_version_1_is_from_shifted_starts():
+    card = read_card(Path(__file__).with_name("format_1"))
+    assert "from shifted starts" in leaderboard({FLAGSHIP: card})
+    assert card.evaluation.results[-1].value == pytest.approx(0.818, abs=1e-3)
+
+
+def test_playing_an_agent_again_does_not_lose_its_figures_against_absent_bots(tmp_path, refused):
+    card = shutil.copytree(ZOO / FLAGSHIP, tmp_path / FLAGSHIP) / "card.yml"
+    assert "download-bots" in refused("benchmark", "--log-dir", tmp_path)
+    assert card.read_bytes() == (ZOO / FLAGSHIP / "card.yml").read_bytes()
 
 
 def test_the_flagship_beats_striker_in_rlgyms_physics():

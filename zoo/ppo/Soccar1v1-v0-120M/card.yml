@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 training:
   algo: ppo
   env: Soccar1v1-v0
@@ -15,6 +15,7 @@ training:
   - 2 cores of Intel Xeon 2.00GHz, 2 ranks, Linux
 evaluation:
   teams: 1v1
+  start: mixed
   count: 400
   physics: rlgym
   seed: 0
@@ -26,14 +27,32 @@ evaluation:
     - 1.0
     own_goals: 0.0
   - measure: striker
-    value: 0.99125
+    value: 0.9725
     interval:
-    - 0.975349544363796
-    - 0.9974227328639268
-    own_goals: 0.0
+    - 0.9506132400825602
+    - 0.9850303242738754
+    own_goals: 0.0025
   - measure: sweeper
-    value: 0.7975
+    value: 0.7575
     interval:
-    - 0.7559103069345307
-    - 0.8331986039565585
-    own_goals: 0.0125
+    - 0.7132897948982573
+    - 0.7966111952007526
+    own_goals: 0.0175
+  - measure: element
+    value: 0.3475
+    interval:
+    - 0.30316667677068143
+    - 0.39485312520951654
+    own_goals: 0.01
+  - measure: necto
+    value: 0.23625
+    interval:
+    - 0.19821304006052867
+    - 0.27950973221669906
+    own_goals: 0.03
+  - measure: nexto
+    value: 0.0375
+    interval:
+    - 0.022501404346143093
+    - 0.061657011495441075
+    own_goals: 0.0025

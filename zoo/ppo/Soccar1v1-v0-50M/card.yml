@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 training:
   algo: ppo
   env: Soccar1v1-v0
@@ -12,25 +12,44 @@ training:
   - 2 cores of AMD EPYC, 2 ranks, Linux
 evaluation:
   teams: 1v1
+  start: mixed
   count: 400
   physics: rlgym
   seed: 0
   results:
   - measure: idle
-    value: 0.99625
+    value: 0.99875
     interval:
-    - 0.9833358326784489
-    - 0.9993374346482837
+    - 0.9865597145898599
+    - 1.0
     own_goals: 0.0
   - measure: striker
-    value: 0.9775
+    value: 0.93
     interval:
-    - 0.9576620270327905
-    - 0.987882527422655
-    own_goals: 0.0025
+    - 0.9006400518747025
+    - 0.950845096640149
+    own_goals: 0.015
   - measure: sweeper
-    value: 0.6875
+    value: 0.575
     interval:
-    - 0.6410265856572734
-    - 0.730260543055598
-    own_goals: 0.0225
+    - 0.5267791855470164
+    - 0.621735665938132
+    own_goals: 0.0425
+  - measure: element
+    value: 0.23125
+    interval:
+    - 0.19313375558234402
+    - 0.2746880265958738
+    own_goals: 0.0525
+  - measure: necto
+    value: 0.13
+    interval:
+    - 0.10083699091307244
+    - 0.1664897417601949
+    own_goals: 0.0375
+  - measure: nexto
+    value: 0.0175
+    interval:
+    - 0.007885801811752769
+    - 0.036668653633791785
+    own_goals: 0.005

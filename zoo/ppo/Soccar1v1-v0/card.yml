@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 training:
   algo: ppo
   env: Soccar1v1-v0
@@ -20,6 +20,7 @@ training:
   - 2 cores of Intel Xeon 2.00GHz, 2 ranks, Linux
 evaluation:
   teams: 1v1
+  start: mixed
   count: 400
   physics: rlgym
   seed: 0
@@ -31,14 +32,32 @@ evaluation:
     - 1.0
     own_goals: 0.0
   - measure: striker
-    value: 0.99
+    value: 0.97625
     interval:
-    - 0.9733534268642379
-    - 0.9969436028387324
+    - 0.9555007713774695
+    - 0.9875685355532235
     own_goals: 0.0025
   - measure: sweeper
-    value: 0.8175
+    value: 0.795
     interval:
-    - 0.7764413008448539
-    - 0.8522715704422748
-    own_goals: 0.01
+    - 0.752655210494301
+    - 0.8315032053472833
+    own_goals: 0.0075
+  - measure: element
+    value: 0.48
+    interval:
+    - 0.4318431468165136
+    - 0.5285528927874468
+    own_goals: 0.0225
+  - measure: necto
+    value: 0.355
+    interval:
+    - 0.3102385834372163
+    - 0.40263270369149656
+    own_goals: 0.0325
+  - measure: nexto
+    value: 0.0575
+    interval:
+    - 0.03838628638166567
+    - 0.0853760898559581
+    own_goals: 0.02
