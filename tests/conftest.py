@@ -112,6 +112,7 @@ def brief_duels():
     """For modules that need evaluations, whatever their results."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("rlgym_sb3.training.evaluation.duels.DUEL_TICKS", 16)
+        patch.setattr("rlgym_sb3.training.evaluation.duels.GAME_SECONDS", 0.1)
         yield
 
 

@@ -22,6 +22,7 @@ from rlgym_sb3.__main__ import main
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.train import train
 from rlgym_sb3.training.evaluation import duels
+from tests.agents.public_bots.made_up_pack import made_up_pack
 from tests.playing import record
 from tests.training.runs import column, start
 from tests.training.test_train import SMALL
@@ -102,14 +103,21 @@ def commands_in(*scripts):
 TINY_RUN = {"n_envs": 5, "n_workers": 0, "rollout_steps": 40, "batch_size": 40, "eval_freq": 0}
 
 
+def briefly_evaluating(arguments):
+    return ["--games" if "--games" in arguments else "-n", "2"]
+
+
 def follow(commands):
-    """Runs the commands in order, on small budgets. It leaves out `tune`, which takes minutes at its smallest."""
+    """Runs the commands in order, on small budgets.
+
+    It leaves out `tune`, which takes minutes at its smallest, and `download-bots`, which needs the network.
+    """
     budget = 16
-    for command, *arguments in (line for line in commands if line[0] != "tune"):
+    for command, *arguments in (line for line in commands if line[0] not in ("tune", "download-bots")):
         budget += 64
         briefly = {
             "train": ["-n", budget, "-params", *(f"{key}:{value}" for key, value in TINY_RUN.items())],
-            "evaluate": ["-n", 2],
+            "evaluate": briefly_evaluating(arguments),
             "enjoy": ["--seconds", 0.2, *["--no-render"] * ("--video" not in arguments)],
         }
         main([command, *arguments, *map(str, briefly.get(command, []))])
@@ -121,7 +129,9 @@ def test_the_readmes_commands_follow_each_other(tmp_path, monkeypatch, request, 
     monkeypatch.chdir(tmp_path)
     request.addfinalizer(lambda: sys.modules.pop("my_env", None))
     run = train(n_timesteps=16, **TINY_RUN)
-    follow(commands)
+    with made_up_pack(tmp_path / "pack"):
+        follow(commands)
+    assert "nexto" in Path("nexto.html").read_text("utf-8")
     assert (column(run, "reward_weights/touch")[-1], column(run, "past/snapshots")[-1]) == (0.5, 1)
     assert all(Path(own).exists() for own in ("logs/ppo/my_env-build_env_1", "match.mp4", "my_bot/bot.toml"))
 
@@ -232,18 +242,23 @@ def test_the_opponents_page_trains_from_python_and_from_yaml(run_page, tmp_path)
     assert column(train(n_timesteps=1, conf_file="page.yml"), "past/snapshots")[0] == 1
 
 
-def test_the_evaluating_page_runs_and_names_every_key(run_page, tmp_path, capsys):
+def test_the_evaluating_page_runs_and_names_every_key(run_page, capsys, monkeypatch):
+    monkeypatch.setattr(duels, "GAME_SECONDS", 0.1)
     page = Path("docs/guides/evaluating.md").read_text(encoding="utf-8")
     commands = commands_in(blocks("docs/guides/evaluating.md", "sh")[0])
     names = run_page("docs/guides/evaluating.md")
     keys = {*names["report"], *evaluate("idle", env="Save-v0", duels=1)}
     assert [key for key in keys if f"`{key}`" not in page] == []
     assert load_agent("my_run/best_model.agent").steps == 1024
-    assert [own.suffix for own in (tmp_path / "videos").iterdir()] == [".mp4"]
     assert commands
     for arguments in commands:
-        main([*arguments, "-n", "2"])
+        main([*arguments, *briefly_evaluating(arguments)])
         assert "(95%)" in capsys.readouterr().out
+
+
+def test_the_watching_page_records_a_video(run_page, tmp_path):
+    run_page("docs/guides/watching.md")
+    assert [own.suffix for own in (tmp_path / "videos").iterdir()] == [".mp4"]
 
 
 def test_the_page_on_faster_training_saves_a_model_that_stock_sb3_loads(run_page):

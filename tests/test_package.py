@@ -47,6 +47,7 @@ def test_a_repeated_flag_keeps_all_of_its_values(command, monkeypatch):
         with pytest.raises(SystemExit):
             main([command, "--help"])
     [parser] = parsers
+    assert "%%" not in parser.format_help()
     for flag in (own for own in parser._actions if own.option_strings and own.nargs in ("+", "*")):
         arguments = argparse.Namespace()
         flag(parser, arguments, ["a", "b"])

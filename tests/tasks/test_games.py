@@ -213,7 +213,7 @@ def test_an_agent_reads_the_scoreboard_of_rlgym_tools(agent_and_its_view):
 def test_a_duel_is_a_new_game_of_the_length_of_its_training(agent_and_its_view, monkeypatch):
     bot, seen = agent_and_its_view
     monkeypatch.setattr("rlgym_sb3.training.evaluation.duels.DUEL_TICKS", 24)
-    evaluate(bot, "idle", duels=1, physics="rust")
+    evaluate(bot, "idle", duels=1, start="shifted")  # At an exact kickoff, the clock waits.
     np.testing.assert_allclose(seen[-3:], [[0, 0, 120 - step / 15, 0] for step in range(3)])
 
 

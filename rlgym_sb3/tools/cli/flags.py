@@ -135,7 +135,8 @@ def _add_flag(add: Callable[..., object], name: str, field: FieldInfo, flag: Fla
 def _help(field: FieldInfo) -> str:
     meaning = " ".join((field.description or "").replace("`", "").split())
     has_default = field.default and isinstance(field.default, str | int | float | Path)
-    return f"{meaning} (default: {field.default})" if has_default else meaning
+    text = f"{meaning} (default: {field.default})" if has_default else meaning
+    return text.replace("%", "%%")  # argparse takes it for a format.
 
 
 def _parsing_of(annotation: Any) -> dict[str, Any]:

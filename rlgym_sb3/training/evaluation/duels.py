@@ -91,7 +91,7 @@ class _Duels:
         self._controls = np.zeros((2, count, n_cars, 8), np.float32)
         self._holds = np.zeros((2, count), np.uint32)
         self._delays = np.zeros((count, n_cars), int)
-        most_ticks = _LONGEST_GAME * GAME_SECONDS * TICKS_PER_SECOND if form.is_whole_game else DUEL_TICKS
+        most_ticks = round(_LONGEST_GAME * GAME_SECONDS * TICKS_PER_SECOND) if form.is_whole_game else DUEL_TICKS
         seconds = GAME_SECONDS if form.is_whole_game else None
         self._referees = _core.Referees(count, seconds, most_ticks, form.keeps_details)
         self._seats = []
