@@ -1,4 +1,4 @@
-"""The ceiling for a worker: a process that steps quick-start envs and tells nobody.
+"""The ceiling for a worker: a process that steps a job's envs and tells nobody.
 
 For each number of seconds on standard input, it plays at least that long, and prints its steps and their seconds.
 """
@@ -9,11 +9,12 @@ import time
 import numpy as np
 
 from benchmarks.plain_loop import step_randomly
-from examples.quickstart_env import build_env
+from benchmarks.rivals.envs import build_env
+from benchmarks.rivals.jobs import JOBS
 
 
-def main(n_matches: int) -> None:
-    envs = [build_env() for _ in range(n_matches)]
+def main(n_matches: int, job: str = "1v1") -> None:
+    envs = [build_env(JOBS[job]) for _ in range(n_matches)]
     for env in envs:
         env.reset()
     rng = np.random.default_rng()
@@ -26,4 +27,4 @@ def main(n_matches: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), *sys.argv[2:])

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from benchmarks.measuring import Target, judge
 from rlgym_sb3 import PPO, RLGymVecEnv
-from rlgym_sb3.algorithms.ppo.forward import has_bfloat16
+from rlgym_sb3.algorithms.ppo.precision import has_bfloat16
 
 ROWS, STEPS_A_ROLLOUT, ROLLOUTS = 512, 16_384, 32
 STRETCHES = 4

@@ -3,7 +3,7 @@
 # Set by judgement, from the trainings in docs/performance.md. A study of the first stage found nothing clearly better.
 Soccar1v1-v0: &soccar
   n_timesteps: 300_000_000
-  n_envs: 256
+  min_envs: 256
   rollout_steps: 16_384
   batch_size: 2048
   n_epochs: 2
@@ -29,17 +29,17 @@ Soccar1v1-v0: &soccar
     - {name: refine, rollout_steps: 65_536, batch_size: 4096}
   milestone_freq: 10_000_000
 
-# Carried over from Soccar1v1-v0, with n_envs set by judgement.
+# Carried over from Soccar1v1-v0, with min_envs set by judgement.
 # The zoo's agent starts from the 1v1 bot, with the flags on its card.
 Soccar2v2-v0:
   <<: *soccar
-  n_envs: 128
+  min_envs: 128
 
-# Carried over from Soccar1v1-v0, with n_envs set by judgement.
+# Carried over from Soccar1v1-v0, with min_envs set by judgement.
 # The zoo's agent starts from the 1v1 bot, with the flags on its card.
 Soccar3v3-v0:
   <<: *soccar
-  n_envs: 86
+  min_envs: 86
 
 # Study 'ppo-TouchBall-v0', 30 trials of 50 seconds: trial 24. Mean seconds to success_rate 0.8 on 3 fresh seeds: 7.561.
 # The settings before it: 28.61.
@@ -87,7 +87,7 @@ Aerial-v0:
 # Set by judgement. For the Quickstart tasks and for your own tasks and RLGym envs.
 default:
   n_timesteps: 100_000_000
-  n_envs: 64
+  min_envs: 64
   rollout_steps: 32_768
   batch_size: 4096
   n_epochs: 2

@@ -28,7 +28,7 @@ Aerial-v0: *long_drill
 # Set by judgement.
 Soccar1v1-v0: &soccar
   n_timesteps: 20_000_000
-  n_envs: 256
+  min_envs: 256
   rollout_steps: 32_768
   batch_size: 2048
   n_epochs: 2
@@ -38,22 +38,22 @@ Soccar1v1-v0: &soccar
   normalize: {norm_obs: false, norm_reward: true}
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
 
-# Carried over from Soccar1v1-v0, with n_envs set by judgement.
+# Carried over from Soccar1v1-v0, with min_envs set by judgement.
 Soccar2v2-v0:
   <<: *soccar
-  n_envs: 128
+  min_envs: 128
 
-# Carried over from Soccar1v1-v0, with n_envs set by judgement.
+# Carried over from Soccar1v1-v0, with min_envs set by judgement.
 Soccar3v3-v0:
   <<: *soccar
-  n_envs: 86
+  min_envs: 86
 
 # Set by judgement, after GigaLearn's example, for examples/gigalearn_bot.yml. Its entropy scale of 0.035 is divided by ln 90.
 # GigaLearn has one minibatch a rollout, a learning rate of 1.5e-4, a gae_lambda of 0.95 and raw advantages. With those,
 # the first millions of steps show no progress.
 gigalearn_bot:
   n_timesteps: 100_000_000
-  n_envs: 256
+  min_envs: 256
   rollout_steps: 50_176
   batch_size: 1792
   n_epochs: 1
@@ -70,11 +70,11 @@ gigalearn_bot:
     ortho_init: false
     optimizer_kwargs: {eps: 1e-8}
 
-# Carried over from Soccar1v1-v0, with n_timesteps and n_envs set by judgement. For your own tasks and RLGym envs.
+# Carried over from Soccar1v1-v0, with n_timesteps and min_envs set by judgement. For your own tasks and RLGym envs.
 default:
   <<: *soccar
   n_timesteps: 100_000_000
-  n_envs: 64
+  min_envs: 64
 
 # Set by judgement. For any other Gymnasium env: mostly the defaults of SB3.
 gymnasium:

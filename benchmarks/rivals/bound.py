@@ -13,7 +13,7 @@ from benchmarks.plain_loop import N_ACTIONS
 from benchmarks.rivals.envs import sample_observation
 from benchmarks.rivals.jobs import Job
 from rlgym_sb3.algorithms.ppo.dense import PREFERS_ONEDNN, run_layers
-from rlgym_sb3.algorithms.ppo.forward import has_bfloat16
+from rlgym_sb3.algorithms.ppo.precision import has_bfloat16
 from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool, thread_pool_size
 
 _SECONDS_A_TURN = 0.1

@@ -121,7 +121,7 @@ class _AgentDriver(Driver):
     ) -> None:
         self.tick_skip, self.action_delay = game.tick_skip, game.action_delay
         self._is_steady = isinstance(game.components, TaskComponents)
-        self._is_masked = policy.is_masked
+        self._is_masked, self._observation_space = policy.is_masked, game.components.spaces.observation
         self.components = components
         self._slots = np.arange(n_matches * sum(shape)).reshape(n_matches, -1)
         self._policy = policy.in_play(self._slots.size, rng)
@@ -138,6 +138,9 @@ class _AgentDriver(Driver):
             raise PlayerError("chose an action that is not finite", matches[0])
         plans = self.components.parse(matches, cars, actions)
         return plans[:, -1] if self._is_steady else fitted(plans, self.tick_skip)
+
+    def move_to(self, device: torch.device) -> None:
+        self._policy.move_to(device, self._observation_space)
 
     def close(self) -> None:
         self.components.close()

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -10,6 +11,7 @@ import psutil
 from gymnasium import spaces
 
 from rlgym_sb3.backends.buffers import Array, Buffers
+from rlgym_sb3.backends.groups import ALL, Group, Members
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.game.play_statistics import TOTALS
 from rlgym_sb3.game.team_sizes import TeamSize
@@ -22,9 +24,14 @@ _CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/mem
 
 
 class Backend(ABC):
-    """Matches that step together. Each resets itself when its episode ends. A fault in one is a `MatchError`."""
+    """Matches that step together, or in groups. Each resets itself when its episode ends.
+
+    A fault in one is a `MatchError`. While a group is in a step, its rows of the buffers are not the caller's.
+    """
 
     rows_per_match: Sequence[int]
+    runs: Sequence[range]
+    """The matches, cut into runs that each group has a share of."""
     n_workers: int
     steps_alone: bool
     """Whether a step that has begun is finished even if the caller is interrupted."""
@@ -38,25 +45,39 @@ class Backend(ABC):
         """That of each match, and then the number of rows."""
         return np.cumsum([0, *self.rows_per_match])
 
+    def members(self, group: Group) -> Members:
+        if group not in self._members:
+            self._members[group] = Members.of(group, self.runs, self.first_rows())
+        return self._members[group]
+
+    @cached_property
+    def _members(self) -> dict[Group, Members]:
+        return {}
+
+    @cached_property
+    def opponent_of_row(self) -> Array:
+        """Its name, or None. Against an opponent, `buffers.leads` are the row's own."""
+        return np.full(sum(self.rows_per_match), None)
+
     @abstractmethod
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
         """Open a new episode in every match, and write the observations. Both arguments have one entry a match."""
 
     @abstractmethod
-    def start_step(self, actions: Array) -> None:
-        """Begin a step with actions that have been checked."""
+    def start_step(self, actions: Array, group: Group = ALL) -> None:
+        """Begin a step with the actions of the group's rows, which have been checked."""
 
     @abstractmethod
-    def finish_step(self) -> None:
-        """Return once the step's results are in the buffers."""
+    def finish_step(self, group: Group = ALL) -> None:
+        """Return once the step's results are in the buffers. Groups are finished in the order in which they began."""
+
+    def metrics(self, group: Group) -> dict[str, Array]:
+        """What the last step measured, for each of the group's rows. NaN where a row has no value."""
+        return {}
 
     @abstractmethod
-    def infos(self) -> list[dict[str, Any]]:
-        """A new dict for each row, with whatever the last step measured. Call it once for each step."""
-
-    @abstractmethod
-    def action_masks(self) -> Array:
-        """`buffers.action_masks`, brought up to date. It has no columns where the env has no masks."""
+    def action_masks(self, group: Group = ALL) -> Array:
+        """`buffers.action_masks`, with the group's rows up to date. It has no columns where the env has no masks."""
 
     @abstractmethod
     def weights(self, mix: Mix) -> dict[str, float]:
@@ -96,7 +117,7 @@ class DrivableBackend(Backend):
         """Those of held matches of one shape, in rising order. Touches count from the start of the step."""
 
     @abstractmethod
-    def lead_in(self, actions: Array) -> None:
+    def lead_in(self, actions: Array, group: Group = ALL) -> None:
         """Play the coming step of each match in which a hold will run out, until it does. Others wait."""
 
     @abstractmethod
@@ -107,35 +128,6 @@ class DrivableBackend(Backend):
         totals = self.play_totals(range(len(self.rows_per_match)))
         ticks, touches, goals = (totals[:, :, TOTALS.index(name)] for name in ("ticks", "touches", "goals"))
         return np.column_stack([ticks[:, 0], touches.sum(axis=1), goals]).astype(np.int64)
-
-
-class EpisodeTotals:
-    """Adds up each row's reward terms over its episode.
-
-    :param names: Those of the first columns of `reward_terms`. Any further columns judge success.
-    """
-
-    def __init__(self, buffers: Buffers, names: Sequence[str]) -> None:
-        self._buffers = buffers
-        self._names = names
-        self._totals = np.zeros(buffers.reward_terms.shape)
-
-    def clear(self) -> None:
-        self._totals[:] = 0
-
-    def add_step(self, infos: list[dict[str, Any]]) -> None:
-        """Count the step that is in the buffers, and put the totals of each finished episode in its row's info."""
-        if not self._totals.size:
-            return
-        self._totals += self._buffers.reward_terms
-        [rows], paid = (self._buffers.terminated | self._buffers.truncated).nonzero(), len(self._names)
-        if not len(rows):
-            return
-        for row, totals in zip(rows.tolist(), self._totals[rows].tolist(), strict=True):
-            infos[row]["reward_terms"] = dict(zip(self._names, totals, strict=False))
-            if totals[paid:]:
-                infos[row]["is_success"] = sum(totals[paid:]) > 0
-        self._totals[rows] = 0
 
 
 def available_memory() -> int:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,14 @@ Array = NDArray[Any]
 Observations = Array | dict[str, Array]
 
 _CACHE_LINE = 64
+
+
+class Report(IntEnum):
+    """What a worker writes only for those who read it, so that nobody else pays for it."""
+
+    ACTION_MASKS = 0
+    RECORD = 1
+    PLAY_TOTALS = 2
 
 
 class BufferField(NamedTuple):
@@ -32,6 +41,8 @@ class BufferLayout:
     mask_size: int = 0
     n_metrics: int = 0
     n_workers: int = 0
+    record_size: int = 0
+    n_totals: int = 0
 
     @property
     def size(self) -> int:
@@ -52,6 +63,10 @@ class BufferLayout:
             "truncated": BufferField((), "bool"),
             "leads": BufferField((), "int32"),
             "metrics": BufferField((self.n_metrics,), "float64"),
+            "records": BufferField((self.record_size,), "uint8"),
+            "play_totals": BufferField((2, self.n_totals), "float64"),
+            "is_wanted": BufferField((len(Report),), "bool"),
+            "is_reported": BufferField((len(Report),), "bool"),
         }
         for name in ("observations", "terminal_observations"):
             if isinstance(self.observation, dict):
@@ -62,6 +77,7 @@ class BufferLayout:
             **{name: BufferField((self.n_rows, *field.shape), field.dtype) for name, field in each_row.items()},
             "running_match": BufferField((self.n_workers,), "int64"),
             "metrics_in_use": BufferField((self.n_workers,), "int64"),
+            "longest_step": BufferField((self.n_workers,), "int64"),
         }
 
 
@@ -91,10 +107,20 @@ class Buffers:
     """Blue's goals less orange's. Valid only on rows whose episode has just ended."""
     metrics: Array
     """NaN where a row has no value. Each worker names its own columns."""
+    records: Array
+    """A worker's match has its record at the start of its rows."""
+    play_totals: Array
+    """A worker's match has them in its first row, as it has the two flags below."""
+    is_wanted: Array
+    """For each `Report`, whether it has been read since the last step. The worker then writes it after the next."""
+    is_reported: Array
+    """For each `Report`, whether it is up to date."""
     running_match: Array
     """The match that each worker is in, or -1: all that a dead or stuck worker can still tell."""
     metrics_in_use: Array
     """How many columns of `metrics` each worker has named."""
+    longest_step: Array
+    """The ticks of the longest step that each worker has seen in a match whose record it has written."""
 
     @classmethod
     def lay_out(cls, layout: BufferLayout, memory: Array | None = None) -> "Buffers":

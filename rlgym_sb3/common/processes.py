@@ -184,9 +184,12 @@ class ChildProcesses:
             self.board = _core.Switchboard(pipes)
             self._kept = kept.pop_all()
 
-    def wait(self, seconds: float) -> bool:
-        """Return whether all have answered within `seconds`. Raise `ChildDiedError` if one has gone."""
-        has_answered = self.board.wait(seconds)
+    def wait(self, seconds: float, left: int = 0) -> bool:
+        """Return whether all have answered within `seconds`. Raise `ChildDiedError` if one has gone.
+
+        :param left: How many of the latest requests need no answer yet.
+        """
+        has_answered = self.board.wait(seconds, left)
         # The pipe of a dead child stays open if something that it forked still holds it.
         for index in self.board.gone() if has_answered else self.dead():
             raise ChildDiedError(index, _how_it_ended(self.processes[index]))

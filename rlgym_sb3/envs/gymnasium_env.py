@@ -9,6 +9,7 @@ from rlgym.rocket_league.common_values import TICKS_PER_SECOND
 
 from rlgym_sb3.backends.buffers import Array, arrays_of
 from rlgym_sb3.backends.native.backend import NativeBackend
+from rlgym_sb3.backends.steps import StepReader
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.random_state import match_seeds
 from rlgym_sb3.envs.argument_checks import ActionChecker
@@ -38,6 +39,7 @@ class GymnasiumEnv(gymnasium.Env[Array, Any]):
         self._backend = NativeBackend(self.task, n_matches=1, n_workers=0, seed=None)
         self.observation_space, self.action_space = self._backend.observation_space, self._backend.action_space
         self._check_actions = ActionChecker(self.action_space, np.zeros(1, int))
+        self._reader = StepReader(self._backend)
         self._is_playing = False
         self.render_mode = render_mode
         self._last_in_play: Any = None
@@ -47,6 +49,7 @@ class GymnasiumEnv(gymnasium.Env[Array, Any]):
         super().reset(seed=seed)
         self._is_playing = False
         self._backend.reset(None if seed is None else match_seeds(seed, 1), [options or {}])
+        self._reader.clear()
         self._is_playing = True
         return arrays_of(self._backend.buffers.observations)[0][0].copy(), {}
 
@@ -62,7 +65,10 @@ class GymnasiumEnv(gymnasium.Env[Array, Any]):
         terminated, truncated = bool(buffers.terminated[0]), bool(buffers.truncated[0])
         self._is_playing = not (terminated or truncated)
         [observations] = arrays_of(buffers.observations if self._is_playing else buffers.terminal_observations)
-        return observations[0].copy(), float(buffers.rewards[0]), terminated, truncated, backend.infos()[0]
+        [info] = self._reader.read_all().infos()
+        for key in ("terminal_observation", "TimeLimit.truncated"):  # These are a VecEnv's.
+            info.pop(key, None)
+        return observations[0].copy(), float(buffers.rewards[0]), terminated, truncated, info
 
     def render(self) -> Any:
         if self.render_mode is None:

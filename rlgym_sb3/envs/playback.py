@@ -24,6 +24,7 @@ from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy, PolicyRunner
 from rlgym_sb3.backends import attributes
 from rlgym_sb3.backends.base import DrivableBackend
 from rlgym_sb3.backends.buffers import Array
+from rlgym_sb3.backends.steps import StepReader
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.random_state import match_seeds
 from rlgym_sb3.envs.opponents.driving import OpponentDrivers
@@ -139,6 +140,7 @@ class MatchPlayback(Playback):
     ) -> None:
         super().__init__()
         self._backend, self._orange, self._rng = backend, orange, np.random.default_rng(seed)
+        self._reader = StepReader(backend)
         self._shows_values, self._shows_rewards = shows_values, shows_rewards
         self._panel = Panel() if shows_values or shows_rewards else None
         try:
@@ -180,7 +182,7 @@ class MatchPlayback(Playback):
         if self._now.seconds <= self._before.seconds:
             raise UsageError("the env's tick_count does not rise with a step, so its play has no speed to be shown at")
         self.seconds, self._has_ended = self._now.seconds, bool(buffers.terminated[0] or buffers.truncated[0])
-        self._count_step(float(buffers.rewards[0]), self._has_ended, self._backend.infos()[0])
+        self._count_step(float(buffers.rewards[0]), self._has_ended, self._reader.read_all().infos()[0])
         if self._now.score != self._before.score:
             self._scorer, self._scored_at = int(self._now.score[1] > self._before.score[1]), self.seconds
         self._chart(has_played=True)

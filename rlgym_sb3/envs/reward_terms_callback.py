@@ -1,15 +1,16 @@
 """Logs what each reward term contributes."""
 
 import numpy as np
-from stable_baselines3.common.callbacks import BaseCallback
 
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.log_keys import record_mean
+from rlgym_sb3.envs.passive_callback import PassiveCallback
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.envs.split_env import GroupEnv
+from rlgym_sb3.envs.step_infos import LazyInfos
 
 
-class RewardTermsCallback(BaseCallback):
+class RewardTermsCallback(PassiveCallback):
     """Logs the mean that each reward term pays in a step as `reward/<term>`, before any normalisation.
 
     Pass it to `learn()` of a model whose env is an `RLGymVecEnv`. It logs once for each rollout.
@@ -27,9 +28,12 @@ class RewardTermsCallback(BaseCallback):
 
     def _on_step(self) -> bool:
         if self._names:
-            terms = np.array(list(self._env.reward_terms().values()))
-            self._sums += terms.sum(axis=1), np.abs(terms).sum(axis=1)
-            self._steps += terms.shape[1]
+            if isinstance(infos := self.locals.get("infos"), LazyInfos):  # Some matches may be a step further.
+                terms = infos.step.reward_terms[:, : len(self._names)]
+            else:
+                terms = np.column_stack(list(self._env.reward_terms().values()))
+            self._sums += np.einsum("ij->j", terms), np.einsum("ij->j", np.abs(terms))  # `sum` is slow along this axis
+            self._steps += len(terms)
         return True
 
     def _on_rollout_end(self) -> None:

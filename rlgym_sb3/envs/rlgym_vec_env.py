@@ -1,34 +1,34 @@
 """Every agent of every match as one row of an SB3 VecEnv."""
 
 from collections.abc import Callable, Mapping, Sequence
-from enum import Enum, auto
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+import torch
 from rlgym.rocket_league.common_values import TICKS_PER_SECOND
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP
 from rlgym_sb3.backends import attributes
 from rlgym_sb3.backends.base import Backend, Mix, T
-from rlgym_sb3.backends.buffers import Array, Observations, map_arrays
-from rlgym_sb3.backends.learner_totals import LearnerTotals
+from rlgym_sb3.backends.buffers import Array, map_arrays
+from rlgym_sb3.backends.groups import ALL
 from rlgym_sb3.backends.workers.env_spec import RewardReducer
 from rlgym_sb3.backends.workers.values import MaskFunction, MetricsFunction
-from rlgym_sb3.common.errors import MatchError, MissingAttributeError, UsageError
+from rlgym_sb3.common.errors import MissingAttributeError, UsageError
 from rlgym_sb3.common.random_state import match_seeds
 from rlgym_sb3.common.trust import trusting
 from rlgym_sb3.common.validation import whole_number
 from rlgym_sb3.envs.argument_checks import ActionChecker, checked_rows
 from rlgym_sb3.envs.backend_choice import MatchSource, open_backend
-from rlgym_sb3.envs.core_sharing import CoreSharing
 from rlgym_sb3.envs.opponents.assignment import OpponentAssignment, Opponents
 from rlgym_sb3.envs.opponents.backend import OpponentsBackend
 from rlgym_sb3.envs.origin import EnvOrigin
 from rlgym_sb3.envs.rendering import Rendering
+from rlgym_sb3.envs.stepper import Stepper
 from rlgym_sb3.envs.weights import checked_weights
 from rlgym_sb3.tasks.parameters import parameters_of, with_parameters
 from rlgym_sb3.tasks.task import Task
@@ -43,13 +43,6 @@ class GameTotals(NamedTuple):
     """The ball touches of all cars. Unbroken contact counts once."""
     goals: int
     """The goals of both teams."""
-
-
-class _Phase(Enum):
-    NEEDS_RESET = auto()
-    READY = auto()
-    STEPPING = auto()
-    STEPPED = auto()
 
 
 class RLGymVecEnv(VecEnv):
@@ -123,9 +116,7 @@ class RLGymVecEnv(VecEnv):
         self._open_backend: Backend | None = backend
         self._past = backend.past if isinstance(backend, OpponentsBackend) else None
         self._origin = EnvOrigin(cars)
-        self._learner_totals = LearnerTotals(cars, backend)
-        self._core_sharing = CoreSharing(backend.n_workers)
-        self._phase = _Phase.NEEDS_RESET
+        self._stepper = Stepper(cars, backend)
         self._rows = [range(*ends) for ends in pairwise(backend.first_rows().tolist())]
         self._match_of_row = np.repeat(np.arange(len(self._rows)), backend.rows_per_match)
         self._check_actions = ActionChecker(backend.action_space, self._match_of_row)
@@ -203,7 +194,7 @@ class RLGymVecEnv(VecEnv):
                 "This env has no action masks. A task has them if its actions are discrete; "
                 "for an env from a factory, pass action_masks=."
             )
-        if self._phase is _Phase.NEEDS_RESET:
+        if self._stepper.needs_reset:
             raise RuntimeError("Call reset() before asking for action masks.")
         return backend.action_masks().copy()
 
@@ -223,55 +214,36 @@ class RLGymVecEnv(VecEnv):
     def reset(self) -> VecEnvObs:
         backend, seed = self._backend, self._seeds[0]
         options = [next((dict(self._options[row]) for row in rows if self._options[row]), {}) for rows in self._rows]
-        self._phase = _Phase.NEEDS_RESET
+        self._stepper.forget_steps()
         self._reset_seeds()
         self._reset_options()
         backend.reset(None if seed is None else match_seeds(seed, self.n_matches), options)
-        self._phase = _Phase.READY
+        self._stepper.needs_reset = False
         if self._rendering is not None:
             self._rendering.restart_clocks(backend)
         self.reset_infos = [{} for _ in range(self.num_envs)]
         return map_arrays(np.ndarray.copy, backend.buffers.observations)
 
     def step_async(self, actions: Array) -> None:
-        backend = self._backend
-        if self._phase is _Phase.NEEDS_RESET:
-            raise RuntimeError("Call reset() before the first step, and again after one that failed.")
-        if self._phase is not _Phase.READY:
-            raise RuntimeError("A step is already under way: call step_wait() or reset() first.")
-        checked = self._check_actions(actions)
-        self._core_sharing.renew()
-        try:
-            if isinstance(backend, OpponentsBackend):
-                self._learner_totals.take_sides(backend.is_orange)
-            backend.start_step(checked)
-        except BaseException:
-            if not backend.steps_alone:  # Some opponents may have decided, and some matches begun.
-                self._phase = _Phase.NEEDS_RESET
-            raise
-        self._phase = _Phase.STEPPING
+        stepper = self._open_stepper
+        stepper.require_rest()
+        stepper.start(ALL, self._check_actions(actions))
 
     def step_wait(self) -> VecEnvStepReturn:
-        backend = self._settled_backend()
-        if self._phase is not _Phase.STEPPED:
+        stepper = self._open_stepper
+        stepper.settle()
+        if not stepper.is_in_a_step:
             raise RuntimeError("No step is under way: call step_async() first.")
-        self._phase = _Phase.READY
-        self._core_sharing.lapse_soon()
-        buffers, infos = backend.buffers, backend.infos()
-        dones = buffers.terminated | buffers.truncated
-        for row in np.flatnonzero(dones).tolist():
-            infos[row]["terminal_observation"] = _copy_row(buffers.terminal_observations, row)
-            infos[row]["TimeLimit.truncated"] = bool(buffers.truncated[row])
-        return map_arrays(np.ndarray.copy, buffers.observations), buffers.rewards.copy(), dones, infos
+        step = stepper.take()
+        return step.observations, step.rewards, step.dones, step.infos()
 
     def close(self) -> None:
         backend, self._open_backend = self._open_backend, None
         if backend is not None:
-            self._core_sharing.close()
+            self._stepper.close()
             if self._rendering is not None:
                 self._rendering.close()
             backend.close()
-            del self._learner_totals  # which would keep the back end
 
     def __enter__(self) -> "RLGymVecEnv":
         return self
@@ -319,23 +291,22 @@ class RLGymVecEnv(VecEnv):
 
     @property
     def _backend(self) -> Backend:
+        return self._open_stepper.backend
+
+    @property
+    def _open_stepper(self) -> Stepper:
         if self._open_backend is None:
             raise RuntimeError("This RLGymVecEnv is closed.")
-        return self._open_backend
+        return self._stepper
 
     def _settled_backend(self) -> Backend:
-        """The back end, once a step that is under way has finished. Its results stay there for `step_wait`."""
-        backend = self._backend
-        if self._phase is _Phase.STEPPING:
-            try:
-                backend.finish_step()
-            except BaseException as error:
-                # Workers finish their step despite Ctrl-C, so a notebook can go on. Dead ones repeat their error.
-                is_half_done = isinstance(error, MatchError) or not backend.steps_alone
-                self._phase = _Phase.NEEDS_RESET if is_half_done else _Phase.READY
-                raise
-            self._phase = _Phase.STEPPED
-        return backend
+        """The back end, once a step that is under way has finished. Its results are kept for `step_wait`."""
+        self._open_stepper.settle()
+        return self._backend
+
+    def _move_opponents(self, device: torch.device) -> None:
+        if isinstance(backend := self._backend, OpponentsBackend):
+            backend.move_to(device)
 
     def _call(self, function: Callable[[Any], T], indices: VecEnvIndices) -> list[T]:
         """One result a row, though a match runs `function` once however many of its rows are named."""
@@ -347,7 +318,7 @@ class RLGymVecEnv(VecEnv):
     def _play_totals(self) -> Array:
         """The `TOTALS` of the teams that have rows, since this env was made."""
         self._settled_backend()
-        return self._learner_totals.totals()
+        return self._stepper.learner_totals.totals()
 
     def _has_masks(self) -> bool:
         return bool(self._backend.buffers.action_masks.size)
@@ -372,10 +343,6 @@ class RLGymVecEnv(VecEnv):
         if self._origin.task is not None:
             return self._origin.task.tick_skip
         return self._backend.call(attributes.repeats, [0])[0] or USUAL_TICK_SKIP
-
-
-def _copy_row(observations: Observations, row: int) -> Observations:
-    return map_arrays(lambda rows: np.array(rows[row]), observations)
 
 
 def _equal(first: Any, second: Any) -> bool:

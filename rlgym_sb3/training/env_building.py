@@ -11,8 +11,10 @@ from gymnasium import spaces
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack, VecMonitor, VecNormalize
 
+from rlgym_sb3 import _core
 from rlgym_sb3.backends.workers.published_info import build_with
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.envs.backend_choice import MATCHES_A_CORE
 from rlgym_sb3.envs.opponents.snapshot_pool import SnapshotPool
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.game.factories import Factory, takes_match_number
@@ -22,6 +24,7 @@ from rlgym_sb3.training.config.settings import Normalize, RunSettings
 from rlgym_sb3.training.curriculum import Curriculum
 from rlgym_sb3.training.distributed.rank import Rank
 from rlgym_sb3.training.env_names import EnvSource, import_packages
+from rlgym_sb3.training.match_count import match_count
 from rlgym_sb3.training.runs.run_config import RunConfig
 
 _MOST_GYMNASIUM_ENVS = 4096
@@ -39,9 +42,12 @@ def build_env(config: RunConfig, curriculum: Curriculum, steps: int, rank: Rank 
     for stage in curriculum.by_stage:
         _check_keys_apply(source, stage)
     if rank is not None:
-        settings = rank.share_of(settings, has_matches=not isinstance(source, str))
+        settings = rank.share_of(settings)
     if isinstance(source, str):
         return open_gymnasium(source, settings)
+    usual, n_ranks = (rank.usual_matches, rank.size) if rank else (MATCHES_A_CORE * _core.usable_cores(), 1)
+    # By all stages, so that a rebuild or a resume in a later one has as many.
+    settings = settings.model_copy(update={"n_envs": match_count(config.settings, source, usual, n_ranks)})
     shared_info = curriculum.shared_info(values, steps)
     return open_matches(source, settings, values.opponents, shared_info, config.seed_at(steps, rank), rank)
 
@@ -79,7 +85,7 @@ def open_matches(
 ) -> RLGymVecEnv:
     functions: dict[str, Any] = {}
     if not isinstance(source, Task):
-        first_match = 0 if rank is None else rank.first_match(settings)
+        first_match = 0 if rank is None else rank.first_match(settings.n_envs or rank.usual_matches)
         source = partial(build_with, source, shared_info, first_match)
         names = {key: getattr(settings, key) for key in ("metrics", "action_masks", "reward_reducer")}
         functions = {key: resolve(name, key) for key, name in names.items() if name}
@@ -95,7 +101,7 @@ def open_matches(
 
 
 def open_gymnasium(env_id: str, settings: RunSettings, for_evaluation: bool = False) -> VecEnv:
-    n_envs = settings.n_eval_envs if for_evaluation else settings.n_envs or 1
+    n_envs = settings.n_eval_envs if for_evaluation else settings.n_envs or settings.min_envs or 1
     if n_envs > _MOST_GYMNASIUM_ENVS:
         raise UsageError(f"there can be at most {_MOST_GYMNASIUM_ENVS:,} Gymnasium envs, not {n_envs:,}")
     kwargs = settings.env_kwargs | (settings.eval_env_kwargs if for_evaluation else {})

@@ -137,8 +137,9 @@ def _train(options: LaunchOptions, config: RunConfig, open_folder: Callable[[], 
     with ExitStack() as stack:
         if connection is not None:
             stack.enter_context(connection.rank.sharing_cores(settings.num_threads))
-        elif settings.num_threads:
-            stack.enter_context(torch_threads(settings.num_threads))
+        else:  # torch itself counts the machine's cores, and not those that a container allows.
+            usual = min(torch.get_num_threads(), _core.usable_cores())
+            stack.enter_context(torch_threads(settings.num_threads or usual))
         trainer = stack.enter_context(closing(Trainer(config, connection)))
         if options.reset_reward_norm:
             trainer.reset_reward_norm()

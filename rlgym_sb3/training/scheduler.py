@@ -64,8 +64,8 @@ class Scheduler:
     @property
     def stages(self) -> list[AlgorithmSettings]:
         """This rank's settings, in the present stage and in those to come."""
-        stages, has_matches = self.curriculum.remaining, isinstance(self._env, RLGymVecEnv)
-        return [self._rank.share_of(settings, has_matches) for settings in stages] if self._rank else stages
+        stages = self.curriculum.remaining
+        return [self._rank.share_of(settings) for settings in stages] if self._rank else stages
 
     def is_due(self, steps: int) -> bool:
         """Whether to apply new values before the rollout that begins now."""

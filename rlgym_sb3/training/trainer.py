@@ -8,7 +8,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
@@ -16,10 +17,13 @@ from rlgym_sb3.agents.agent import Agent, TrainingSpec
 from rlgym_sb3.agents.policy.spec import STOCK_CLASSES
 from rlgym_sb3.agents.storage.writing import write_agent
 from rlgym_sb3.algorithms.distillation.distill import DistillationProgress, distill
+from rlgym_sb3.algorithms.ppo.algorithm import PPO, MaskablePPO
+from rlgym_sb3.algorithms.ppo.precision import precision_on
 from rlgym_sb3.common.atomic_files import writing
 from rlgym_sb3.common.errors import TrainingError, UsageError
 from rlgym_sb3.envs.agent_capture import agent_of, training_spec_in
 from rlgym_sb3.envs.opponents.callback import OpponentsCallback
+from rlgym_sb3.envs.passive_callback import PassiveCallback
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, write_checkpoint
@@ -38,6 +42,7 @@ from rlgym_sb3.training.logs.csv_logs import EpisodeLog
 from rlgym_sb3.training.logs.log_files import MARK_KEY
 from rlgym_sb3.training.logs.logger import open_log
 from rlgym_sb3.training.logs.statistics import StatisticsCallback, metrics_callbacks
+from rlgym_sb3.training.logs.time_split import TimeSplit
 from rlgym_sb3.training.model_building import build_model, load_starting_state
 from rlgym_sb3.training.runs.env_summary import summary_of_matches
 from rlgym_sb3.training.runs.folder import RunFolder
@@ -88,7 +93,7 @@ class Trainer:
         :param open_folder: Gives the run's folder, locked. It is called last, so that a mistake changes no folder.
         :param callbacks: They are called after those that the settings name.
         """
-        config, self._console = self.config, console
+        config, self._console, self._time_split = self.config, console, TimeSplit(console.say)
         with ExitStack() as stack:
             self._evaluation = self._make_evaluation()
             if self._evaluation is not None:
@@ -159,7 +164,8 @@ class Trainer:
                     break
                 iteration += 1
                 log_rollout(model, iteration, log_interval)
-                update_model(model, steps, end, self._state.critic_warm_up_end)
+                with self._time_split.updating():
+                    update_model(model, steps, end, self._state.critic_warm_up_end)
                 if self._connection is not None:
                     self._connection.is_updating = False
 
@@ -176,8 +182,8 @@ class Trainer:
         if past := past_of(self.env):
             past.pool = self._pool
         episodes = EpisodeLog(self._folder, config.env_id, settings.monitor_kwargs.get("info_keywords", ()))
-        statistics = StatisticsCallback(self._log)
-        callbacks: list[BaseCallback] = [ConvertCallback(lambda *_: self._after_step())]
+        statistics = StatisticsCallback(self._log, self._time_split)
+        callbacks: list[BaseCallback] = [_AfterStep(self._after_step)]
         if self.curriculum.settings.opponents:
             callbacks.append(OpponentsCallback(settings.snapshot_freq, settings.pool_size))
         callbacks += [episodes, *metrics_callbacks(self.env, config), *self._users_callbacks]
@@ -330,11 +336,17 @@ class Trainer:
             size = f"{env.n_matches} matches, {env.num_envs} rows, {env.n_workers} workers"
         if self._connection is not None:
             size = f"{self._connection.size} ranks, each with {size}"
+        learner = f"{(model := self.model).device}"
+        if model.device.type == "cpu":
+            learner += f" with {torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}"
+        if isinstance(model, PPO | MaskablePPO) and model.env is not None:
+            learner += f", {precision_on(model.device, model.precision)}"
+            learner += f", {n_groups} groups" if (n_groups := model.groups_in(model.env)) > 1 else ""
         for note in config.notes:
             self._console.say(note)
         self._console.say(
             f"Training {config.record.algo} on {config.env_id} with seed {config.record.seed}: {size}, "
-            f"{self.model.device}. Ctrl-C stops and saves.\nRun folder: {self._folder.path}"
+            f"{learner}. Ctrl-C stops and saves.\nRun folder: {self._folder.path}"
         )
         parts = self.model.policy, self.model.policy.features_extractor
         is_stock = all(type(part) in STOCK_CLASSES.values() for part in parts)
@@ -355,3 +367,14 @@ class Trainer:
     def _report_distillation(self, progress: DistillationProgress) -> bool:
         self._console.report_distillation(progress, self.config.settings.distill_steps)
         return not self._stop.requested
+
+
+class _AfterStep(PassiveCallback):
+    """:param function: Returns whether to go on."""
+
+    def __init__(self, function: Callable[[], bool]) -> None:
+        super().__init__()
+        self._function = function
+
+    def _on_step(self) -> bool:
+        return self._function()

@@ -1,17 +1,17 @@
 //! Many native matches, stepped by several threads. Matches share nothing, so results do not depend
 //! on which thread plays which.
+//!
+//! A job takes some of the matches through one phase. It runs while the caller does other things,
+//! and the threads go from one job to the next without waiting for each other.
 
-use std::sync::Mutex;
+use std::sync::{
+    Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
-use crate::{
-    game::Match,
-    panics::without_panic,
-    rows::{Rows, Widths},
-    state::GameState,
-    task::Task,
-};
+use crate::{game::Match, panics::without_panic, rows::Rows, state::GameState, task::Task};
 
 /// Few enough that threads finish together, and enough that they rarely meet at the queue.
 const MATCHES_A_TURN: usize = 2;
@@ -22,144 +22,209 @@ pub struct Fault {
     pub cause: String,
 }
 
+/// Where the matches' rows are.
+pub trait RowSource: Send + Sync + 'static {
+    fn with_rows<T>(&self, number: usize, job: impl FnOnce(&mut Rows) -> T) -> T;
+}
+
+pub enum Phase {
+    /// Opens a new episode. With a seed for every match, nothing of the past is kept.
+    Reset(Option<Vec<u64>>),
+    LeadIn,
+    Play,
+    Settle,
+    /// `Play` and `Settle` in one pass, for a task with no hooks but starts.
+    Step,
+}
+
+impl Phase {
+    fn run(
+        &self,
+        number: usize,
+        game: &mut Match,
+        task: &Task,
+        rows: &mut Rows,
+    ) -> Result<(), String> {
+        match self {
+            Self::Reset(seeds) => {
+                match seeds {
+                    Some(seeds) => game.reseed(task, seeds[number]),
+                    None => game.start_episode(task),
+                }
+                game.observe(task, rows)
+            }
+            Self::LeadIn => {
+                game.lead_in(task, rows);
+                Ok(())
+            }
+            Self::Play => game.play(task, rows),
+            Self::Settle => game.settle(task, rows),
+            Self::Step => game.play(task, rows).and_then(|()| game.settle(task, rows)),
+        }
+    }
+}
+
+/// A panic in a match is caught before it could poison a lock.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Games {
+    task: RwLock<Task>,
+    matches: Vec<Mutex<Match>>,
+}
+
+impl Games {
+    fn task(&self) -> RwLockReadGuard<'_, Task> {
+        self.task.read().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 pub struct Batch {
-    /// May be replaced between steps by a task for the same cars.
-    pub task: Task,
-    matches: Vec<Match>,
-    /// The threads that work beside the caller.
-    helpers: Option<ThreadPool>,
+    games: Arc<Games>,
+    /// Without any, a job is done by whoever finishes it.
+    threads: Option<ThreadPool>,
 }
 
 impl Batch {
-    /// A match for each `(blue cars, orange cars, seed)`. The caller counts as one of the `threads`.
+    /// A match for each `(blue cars, orange cars, seed)`.
     pub fn new(
         task: Task,
         matches: &[(usize, usize, u64)],
         threads: usize,
     ) -> Result<Self, ThreadPoolBuildError> {
-        let helpers = (threads > 1).then(|| {
+        let threads = (threads > 0).then(|| {
             ThreadPoolBuilder::new()
-                .num_threads(threads - 1)
+                .num_threads(threads)
                 .thread_name(|index| format!("rlgym-sb3-{index}"))
                 .build()
         });
-        let open =
-            |&(blue, orange, seed)| Match::new(&task, GameState::with_teams(blue, orange), seed);
-        Ok(Self {
-            helpers: helpers.transpose()?,
-            matches: matches.iter().map(open).collect(),
-            task,
-        })
-    }
-
-    pub fn matches(&self) -> &[Match] {
-        &self.matches
-    }
-
-    pub fn widths(&self) -> Widths {
-        self.task.widths(self.matches[0].state())
-    }
-
-    /// Opens a new episode in every match. With `seeds`, nothing of the past is kept.
-    pub fn reset(&mut self, seeds: Option<&[u64]>, rows: Rows) -> Result<(), Fault> {
-        self.for_each_match(rows, |number, game, task, rows| {
-            match seeds {
-                Some(seeds) => game.reseed(task, seeds[number]),
-                None => game.start_episode(task),
-            }
-            game.observe(task, rows)
-        })
-    }
-
-    /// `play` and `settle` in one pass, for a task with no hooks but starts.
-    pub fn step(&mut self, rows: Rows) -> Result<(), Fault> {
-        self.for_each_match(rows, |_, game, task, rows| {
-            game.play(task, rows)?;
-            game.settle(task, rows)
-        })
-    }
-
-    pub fn lead_in(&mut self, rows: Rows) -> Result<(), Fault> {
-        self.for_each_match(rows, |_, game, task, rows| {
-            game.lead_in(task, rows);
-            Ok(())
-        })
-    }
-
-    pub fn play(&mut self, rows: Rows) -> Result<(), Fault> {
-        self.for_each_match(rows, |_, game, task, rows| game.play(task, rows))
-    }
-
-    pub fn settle(&mut self, rows: Rows) -> Result<(), Fault> {
-        self.for_each_match(rows, |_, game, task, rows| game.settle(task, rows))
-    }
-
-    /// Moves each of these matches, in rising order, to its state, and observes it there.
-    pub fn set_states(
-        &mut self,
-        states: Vec<(usize, GameState)>,
-        mut rows: Rows,
-    ) -> Result<(), Fault> {
-        let mut states = states.into_iter().peekable();
-        for (match_number, game) in self.matches.iter_mut().enumerate() {
-            let mut match_rows = rows.split_off_match(game.state().cars.len());
-            if let Some((_, state)) = states.next_if(|&(number, _)| number == match_number) {
-                without_panic(|| {
-                    game.set_state(state)?;
-                    game.observe(&self.task, &mut match_rows)
-                })
-                .map_err(|cause| Fault {
-                    match_number,
-                    cause,
-                })?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Runs `job` on every match, and returns the fault of the first that has one.
-    fn for_each_match(
-        &mut self,
-        mut rows: Rows,
-        job: impl Fn(usize, &mut Match, &Task, &mut Rows) -> Result<(), String> + Sync,
-    ) -> Result<(), Fault> {
-        let task = &self.task;
-        // A queue, not fixed shares: torch's threads may hold a core for part of a step.
-        let queue = Mutex::new(self.matches.iter_mut().enumerate().map(|(number, game)| {
-            let match_rows = rows.split_off_match(game.state().cars.len());
-            (number, game, match_rows)
-        }));
-        let faults = Mutex::new(Vec::new());
-        let work = || {
-            loop {
-                let turn: [_; MATCHES_A_TURN] = {
-                    let mut queue = queue.lock().expect("no job runs under this lock");
-                    std::array::from_fn(|_| queue.next())
-                };
-                if turn[0].is_none() {
-                    return;
-                }
-                for (match_number, game, mut rows) in turn.into_iter().flatten() {
-                    if let Err(cause) = without_panic(|| job(match_number, game, task, &mut rows)) {
-                        let mut faults = faults.lock().expect("no job runs under this lock");
-                        faults.push(Fault {
-                            match_number,
-                            cause,
-                        });
-                    }
-                }
-            }
+        let open = |&(blue, orange, seed)| {
+            Mutex::new(Match::new(&task, GameState::with_teams(blue, orange), seed))
         };
-        match &self.helpers {
-            Some(helpers) => helpers.in_place_scope(|scope| {
-                for _ in 0..helpers.current_num_threads() {
-                    scope.spawn(|_| work());
-                }
-                work();
+        Ok(Self {
+            threads: threads.transpose()?,
+            games: Arc::new(Games {
+                matches: matches.iter().map(open).collect(),
+                task: RwLock::new(task),
             }),
-            None => work(),
+        })
+    }
+
+    pub fn n_matches(&self) -> usize {
+        self.games.matches.len()
+    }
+
+    pub fn game(&self, number: usize) -> MutexGuard<'_, Match> {
+        locked(&self.games.matches[number])
+    }
+
+    pub fn task(&self) -> RwLockReadGuard<'_, Task> {
+        self.games.task()
+    }
+
+    /// For use between jobs. The task must stay one for the same cars.
+    pub fn edit_task(&self, edit: impl FnOnce(&mut Task)) {
+        edit(&mut (self.games.task.write()).unwrap_or_else(PoisonError::into_inner));
+    }
+
+    pub fn start<R: RowSource>(
+        &self,
+        phase: Phase,
+        numbers: Vec<usize>,
+        rows: Arc<R>,
+    ) -> Arc<Job<R>> {
+        let threads = (self.threads.as_ref()).map_or(0, ThreadPool::current_num_threads);
+        let seats = threads.min(numbers.len().div_ceil(MATCHES_A_TURN));
+        let job = Arc::new(Job {
+            games: Arc::clone(&self.games),
+            rows,
+            phase,
+            seats: seats.max(1),
+            arrivals: AtomicUsize::new(0),
+            next: AtomicUsize::new(0),
+            outcome: Mutex::new((numbers.len(), None)),
+            is_done: Condvar::new(),
+            numbers,
+        });
+        for threads in std::iter::repeat_n(&self.threads, seats).flatten() {
+            let job = Arc::clone(&job);
+            threads.spawn_fifo(move || job.work());
         }
-        let faults = faults.into_inner().expect("no job runs under this lock");
-        faults.into_iter().min().map_or(Ok(()), Err)
+        job
+    }
+
+    /// Moves a match to a state, and observes it there.
+    pub fn set_state(
+        &self,
+        match_number: usize,
+        state: GameState,
+        rows: &impl RowSource,
+    ) -> Result<(), Fault> {
+        let mut game = self.game(match_number);
+        let observe = |rows: &mut Rows| {
+            game.set_state(state)?;
+            game.observe(&self.task(), rows)
+        };
+        without_panic(|| rows.with_rows(match_number, observe)).map_err(|cause| Fault {
+            match_number,
+            cause,
+        })
+    }
+}
+
+pub struct Job<R> {
+    games: Arc<Games>,
+    rows: Arc<R>,
+    phase: Phase,
+    numbers: Vec<usize>,
+    /// The most that work on it. A caller that comes before a sleeping thread takes that one's seat.
+    seats: usize,
+    arrivals: AtomicUsize,
+    /// A queue, not fixed shares: torch's threads may hold a core for part of a step.
+    next: AtomicUsize,
+    /// The matches that are left, and the fault of the first that has one.
+    outcome: Mutex<(usize, Option<Fault>)>,
+    is_done: Condvar,
+}
+
+impl<R: RowSource> Job<R> {
+    pub fn finish(&self) -> Result<(), Fault> {
+        self.work();
+        let outcome = (self.is_done).wait_while(locked(&self.outcome), |(left, _)| *left > 0);
+        let fault = outcome.unwrap_or_else(PoisonError::into_inner).1.take();
+        fault.map_or(Ok(()), Err)
+    }
+
+    fn work(&self) {
+        if self.arrivals.fetch_add(1, Relaxed) >= self.seats {
+            return;
+        }
+        let (task, mut played, mut faults) = (self.games.task(), 0, Vec::new());
+        while let Some(turn) = self.take_turn() {
+            for &match_number in turn {
+                let mut game = locked(&self.games.matches[match_number]);
+                let run = |rows: &mut Rows| self.phase.run(match_number, &mut game, &task, rows);
+                if let Err(cause) = without_panic(|| self.rows.with_rows(match_number, run)) {
+                    faults.push(Fault {
+                        match_number,
+                        cause,
+                    });
+                }
+            }
+            played += turn.len();
+        }
+        drop(task);
+        let (left, fault) = &mut *locked(&self.outcome);
+        *left -= played;
+        *fault = faults.into_iter().chain(fault.take()).min();
+        if *left == 0 {
+            self.is_done.notify_all();
+        }
+    }
+
+    fn take_turn(&self) -> Option<&[usize]> {
+        let turn = self.next.fetch_add(1, Relaxed);
+        self.numbers.chunks(MATCHES_A_TURN).nth(turn)
     }
 }

@@ -8,7 +8,6 @@ use fastrand::Rng;
 use crate::{
     physics::{Physics, RLBOT_DELAY},
     play_statistics::PlayCounter,
-    record,
     rows::{Rows, row_of},
     state::{GameState, Team},
     state_check::check,
@@ -67,6 +66,11 @@ impl Match {
 
     pub fn state(&self) -> &GameState {
         &self.state
+    }
+
+    /// The state at the start of the last step.
+    pub fn previous(&self) -> &GameState {
+        &self.previous
     }
 
     /// Moves everything to a state from outside. As in RLGym, the episode's timeouts keep running.
@@ -139,11 +143,6 @@ impl Match {
         };
         rows.terminated.fill(ends_by(false));
         rows.truncated.fill(ends_by(true));
-        if let Some(records) = &mut rows.records {
-            let (now, before) = records.split_at_mut(records.len() / 2);
-            record::write(state, now);
-            record::write(previous, before);
-        }
         self.observe(task, rows)
     }
 

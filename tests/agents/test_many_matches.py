@@ -165,7 +165,7 @@ def test_opponents_play_alike_in_workers_and_in_the_caller(make):
         env = make("Soccar1v1-v0", 8, n_workers=n_workers, seed=0, opponents={agent: 1})
         env.reset()
         seen.append([env.step(np.zeros(8, int))[0] for _ in range(10)])
-        assert len(env._backend._driving._groups[0].driver.components._shards._workers) == n_workers
+        assert len(env._backend._driving._parts[0].driver.components._shards._workers) == n_workers
     np.testing.assert_array_equal(*seen)
 
 

@@ -56,6 +56,9 @@ class Driver(ABC):
     def decide(self, matches: Array, records: Array, cars: Array) -> Array:
         """For each flag that is set, 8 controls, or (tick_skip, 8) if they change before the next decision."""
 
+    def move_to(self, device: "torch.device") -> None:  # noqa: B027
+        """Go on with any network on that device."""
+
     def close(self) -> None:  # noqa: B027
         """Ends any processes that it has started."""
 

@@ -1,13 +1,16 @@
 """Keeps a user's code that draws from `random` or `np.random` off the learner's streams, and makes a seed repeat it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rlgym_sb3.agents.players.base import Driver
 from rlgym_sb3.common.random_state import callers_streams_kept, streams_of
 from rlgym_sb3.game.records import Array
+
+if TYPE_CHECKING:
+    import torch
 
 
 class RandomIsolation(Driver):
@@ -34,6 +37,9 @@ class RandomIsolation(Driver):
     def decide(self, matches: Array, records: Array, cars: Array) -> Array:
         with callers_streams_kept(), self._streams:
             return self._driver.decide(matches, records, cars)
+
+    def move_to(self, device: "torch.device") -> None:
+        self._driver.move_to(device)
 
     def close(self) -> None:
         self._driver.close()

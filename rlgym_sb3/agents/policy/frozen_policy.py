@@ -89,14 +89,16 @@ class PolicyRunner:
     def __init__(
         self, policy: FrozenPolicy, n_slots: int, rng: np.random.Generator, values: Array | None = None
     ) -> None:
-        self._is_on_cpu = policy.device.type == "cpu"
-        network = policy.network if self._is_on_cpu else copy.deepcopy(policy.network).to(policy.device)
-        self._module = PolicyModule(network, policy.stages, policy.statistics)
         self._n_slots = n_slots
-        self._rows_worth_threads = _rows_worth_threads(network) if self._is_on_cpu else 0
         self._rng = rng if policy.really_samples else None
         self._values = values
         self._memory: dict[str, Array] = {}
+        self._play(policy)
+
+    def move_to(self, device: torch.device, observation_space: spaces.Space[Any]) -> None:
+        """Go on with the same memory, on that device if the policy can play there."""
+        if (moved := self._policy.to(device, observation_space)) is not self._policy:
+            self._play(moved)
 
     def forget(self, slots: Array) -> None:
         for part in self._memory.values():
@@ -123,6 +125,12 @@ class PolicyRunner:
         if self._values is not None and output.value is not None:
             self._values[slots] = output.value.numpy()
         return output
+
+    def _play(self, policy: FrozenPolicy) -> None:
+        self._policy, self._is_on_cpu = policy, policy.device.type == "cpu"
+        network = policy.network if self._is_on_cpu else copy.deepcopy(policy.network).to(policy.device)
+        self._module = PolicyModule(network, policy.stages, policy.statistics)
+        self._rows_worth_threads = _rows_worth_threads(network) if self._is_on_cpu else 0
 
     def _threads_for(self, slots: Array) -> AbstractContextManager[None]:
         has_too_many = len(slots) < self._rows_worth_threads and torch.get_num_threads() > 1

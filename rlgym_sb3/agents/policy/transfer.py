@@ -10,6 +10,13 @@ from torch import Tensor
 from rlgym_sb3.backends.buffers import Array
 
 
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """From the CPU, without waiting for what a CUDA device is doing. The tensor may be changed afterwards."""
+    if device.type != "cuda":
+        return tensor.to(device)
+    return torch.empty(tensor.shape, dtype=tensor.dtype, device=device).copy_(tensor, non_blocking=True)
+
+
 def upload(arrays: Sequence[Array], device: torch.device) -> list[Tensor]:
     """Copies, even on the CPU, as an env may write over what it has returned."""
     return _moved([torch.from_numpy(np.array(array, order="C")) for array in arrays], device)
@@ -25,7 +32,7 @@ def _moved(tensors: list[Tensor], device: torch.device) -> list[Tensor]:
     # With the widest types first, each part begins at a multiple of its own width.
     order = sorted(range(len(tensors)), key=lambda index: -tensors[index].element_size())
     parts = [tensors[index].contiguous().view(-1).view(torch.uint8) for index in order]
-    joined = torch.cat(parts).to(device)
+    joined = to_device(torch.cat(parts), device) if tensors[0].is_cpu else torch.cat(parts).to(device)
     moved = list(tensors)
     for index, part, end in zip(order, parts, accumulate(map(len, parts)), strict=True):
         moved[index] = joined[end - len(part) : end].view(tensors[index].dtype).view(tensors[index].shape)

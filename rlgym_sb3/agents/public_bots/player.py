@@ -11,6 +11,7 @@ import torch
 from rlgym_sb3 import _core
 from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP, Driver, PlayerError
 from rlgym_sb3.agents.players.bot import Bot
+from rlgym_sb3.agents.policy.transfer import to_device
 from rlgym_sb3.agents.public_bots.actions import action_table
 from rlgym_sb3.agents.public_bots.names import parse_name
 from rlgym_sb3.agents.public_bots.networks import network_of
@@ -45,6 +46,8 @@ class PublicBot(Bot):
         return vars(self) | {"_cars": {}}
 
     def to(self, device: torch.device) -> "PublicBot":
+        if device == self._device:
+            return self
         moved = copy.copy(self)
         moved._device, moved._network = device, network_of(self.bot, self._file, device)
         return moved
@@ -63,7 +66,7 @@ class PublicBot(Bot):
     def logits(self, observations: Array) -> Array:
         """Those of all its heads, side by side."""
         with torch.inference_mode(), torch_threads(1) if len(observations) < _ROWS_WORTH_THREADS else nullcontext():
-            logits: torch.Tensor = self._network(torch.from_numpy(observations).to(self._device))
+            logits: torch.Tensor = self._network(to_device(torch.from_numpy(observations), self._device))
         return logits.cpu().numpy()
 
 
@@ -87,6 +90,9 @@ class _PublicDriver(Driver):
     def begin(self, matches: Array) -> None:
         self._matches.begin(matches.tolist())
         self._held[matches] = self._previous[matches] = 0
+
+    def move_to(self, device: torch.device) -> None:
+        self._bot = self._bot.to(device)
 
     def decide(self, matches: Array, records: Array, cars: Array) -> Array:
         batch = np.ascontiguousarray(matches, np.int64), np.ascontiguousarray(records), np.ascontiguousarray(cars)

@@ -78,11 +78,13 @@ def distill(
     length = min(max(_ROLLOUT_STEPS // n_rows, _SHORTEST_ROLLOUT), _LONGEST_ROLLOUT)
     total = math.ceil(n_steps / n_rows)
     model._last_obs = None  # Makes learn() reset the env, even if it is told to go on.
+    if isinstance(base := model.env.unwrapped, RLGymVecEnv):
+        base._move_opponents(model.device)
     if isinstance(teacher, PublicBot):
         warnings.warn(f"The student learns from {BOTS[teacher.bot].students_terms()}", stacklevel=2)
         teaching: Teacher = PublicTeacher(teacher.to(model.device), game_of(model.env))
     else:
-        teaching = AgentTeacher(teacher, n_rows, rng)
+        teaching = AgentTeacher(teacher.to(model.device), n_rows, rng)
     collector = Collector(model.env, observer_for(teaching, model.env, rng), teaching, student, model.gamma, rng)
     optimizer = torch.optim.Adam(student.network.parameters())
     with _past_played_by(model) as renew_past:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from numbers import Real
 from typing import Any, get_args
@@ -15,23 +16,38 @@ from sb3_contrib.common.maskable.utils import is_masking_supported
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import Schedule
-from stable_baselines3.common.utils import explained_variance, obs_as_tensor
+from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv
 
+from rlgym_sb3.agents.policy.transfer import to_device
 from rlgym_sb3.algorithms.critic_parameters import critic_parameters
 from rlgym_sb3.algorithms.ppo import minibatches
-from rlgym_sb3.algorithms.ppo.forward import Decision, PolicyForward, Precision, fastest_forward
+from rlgym_sb3.algorithms.ppo.actor import Actor, Decision, DeviceActor
+from rlgym_sb3.algorithms.ppo.collector import Collector, GroupCollector, Transition, takes_groups
+from rlgym_sb3.algorithms.ppo.cuda_graphs import GraphPool
+from rlgym_sb3.algorithms.ppo.forward import PolicyForward, fastest_forward
 from rlgym_sb3.algorithms.ppo.gradient import METRICS, Gradient, PPOLoss, ProcessGroup
 from rlgym_sb3.algorithms.ppo.minibatches import Minibatch, Samples
 from rlgym_sb3.algorithms.ppo.optimizer_step import CriticSettings, OptimizerStep
 from rlgym_sb3.algorithms.ppo.policy_choice import choose_policy, keep_entities_unnormalized, warn_of_ignored_layers
-from rlgym_sb3.backends.buffers import Array
+from rlgym_sb3.algorithms.ppo.precision import Precision, matrix_products_in
+from rlgym_sb3.algorithms.ppo.rollout_buffer import ON_DEVICE, DeviceRollout
+from rlgym_sb3.algorithms.ppo.timeouts import TimeoutBootstrap
+from rlgym_sb3.algorithms.ppo.update import KL, MinibatchStep
+from rlgym_sb3.backends.buffers import Array, map_arrays
+from rlgym_sb3.backends.groups import MAX_GROUPS
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.validation import whole_number
+from rlgym_sb3.envs.passive_callback import is_passive
+from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
+from rlgym_sb3.envs.step_infos import unread_step
 
 # SB3 stops an update at this multiple of `target_kl`.
 _KL_MARGIN = 1.5
-_KL = METRICS.index("approx_kl")
+# Recording a graph takes as long as a few minibatches do without one.
+_MINIBATCHES_WORTH_A_GRAPH = 6
+# With fewer in a group, a worker's share takes less time than the policy's pass does.
+_LEAST_MATCHES_A_WORKER = 4
 
 
 class _FastPPO(OnPolicyAlgorithm):
@@ -44,6 +60,10 @@ class _FastPPO(OnPolicyAlgorithm):
     normalize_advantage: bool
     target_kl: float | None
     process_group: ProcessGroup | None = None
+    seconds_acting = 0.0
+    """The time that this object has spent on choosing actions."""
+    _actor: Actor | None = None
+    _update_graphs: GraphPool | None = None
     _earlier_rollouts: list[Samples]
     _rollouts_to_keep: list[Samples]
 
@@ -54,7 +74,8 @@ class _FastPPO(OnPolicyAlgorithm):
         critic_max_grad_norm: float | None = None,
         n_rollouts: int = 1,
         micro_batch_size: int | None = None,
-        precision: Precision = "float32",
+        n_groups: int | None = None,
+        precision: Precision = "auto",
         precondition: bool = False,
         _init_setup_model: bool = True,
         **kwargs: Any,
@@ -63,6 +84,7 @@ class _FastPPO(OnPolicyAlgorithm):
         self.critic_max_grad_norm = critic_max_grad_norm
         self.n_rollouts = n_rollouts
         self.micro_batch_size = micro_batch_size
+        self.n_groups = n_groups
         self.precision = precision
         self.precondition = precondition
         super().__init__(*args, _init_setup_model=False, **kwargs)  # type: ignore[misc]
@@ -77,6 +99,18 @@ class _FastPPO(OnPolicyAlgorithm):
         """Why this model's policy misses some of the optimisations, or None if it gets all that its device has."""
         return fastest_forward(self.policy, self.precision).slow_path_reason
 
+    def groups_in(self, env: VecEnv) -> int:
+        """The number of groups that take turns in that env."""
+        if self.use_sde or not takes_groups(env):  # gSDE's noise is for all rows together.
+            return 1
+        base: Any = env.unwrapped
+        if self.n_groups is not None:
+            return min(self.n_groups, int(base.n_matches))
+        # A policy with a forward() of its own may count on being given every row.
+        is_stock = type(fastest_forward(self.policy, self.precision)) is not PolicyForward
+        has_enough = base.n_workers and base.n_matches >= 2 * _LEAST_MATCHES_A_WORKER * base.n_workers
+        return 2 if self.device.type != "cpu" and is_stock and has_enough else 1
+
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int, use_masking: bool = False
     ) -> bool:
@@ -89,31 +123,30 @@ class _FastPPO(OnPolicyAlgorithm):
         if self.use_sde:
             self.policy.reset_noise(env.num_envs)
         callback.on_rollout_start()
-        forward = fastest_forward(self.policy, self.precision)
+        is_watched = not is_passive(callback)
+        bootstrap = TimeoutBootstrap(self._values_of, self.gamma, rollout_buffer)
         n_steps = 0
-        while n_steps < n_rollout_steps:
-            if self.use_sde and self.sde_sample_freq > 0 and n_steps % self.sde_sample_freq == 0:
-                self.policy.reset_noise(env.num_envs)
-            obs_tensor = obs_as_tensor(self._last_obs, self.device)  # type: ignore[arg-type]
-            action_masks = np.array(env.env_method("action_masks")) if use_masking else None
-            decision = self._act(forward, obs_tensor, action_masks)
-            actions, log_probs = decision.actions.cpu().numpy(), decision.log_probs
-            clipped_actions = self._within_bounds(actions)
-            new_obs, rewards, dones, infos = env.step(clipped_actions)
-            values = decision.wait_for_values()
-            self.num_timesteps += env.num_envs * (self.process_group.size if self.process_group else 1)
-            callback.update_locals(locals())
-            if not callback.on_step():
-                return False
-            self._update_info_buffer(infos, dones)
-            n_steps += 1
-            if isinstance(self.action_space, spaces.Discrete):
-                actions = actions.reshape(-1, 1)
-            self._bootstrap_timeouts(rewards, dones, infos)
-            masks = {"action_masks": action_masks} if use_masking else {}
-            rollout_buffer.add(self._last_obs, actions, rewards, self._last_episode_starts, values, log_probs, **masks)
-            self._last_obs, self._last_episode_starts = new_obs, dones  # type: ignore[assignment]
-        values = self._values_of(obs_as_tensor(new_obs, self.device))  # type: ignore[arg-type]
+        with closing(self._collector(env, rollout_buffer, use_masking, is_watched)) as collector:
+            while n_steps < n_rollout_steps:
+                if self.use_sde and self.sde_sample_freq > 0 and n_steps % self.sde_sample_freq == 0:
+                    self.policy.reset_noise(env.num_envs)
+                last_obs: Any = self._last_obs
+                transition = collector.step(last_obs, rollout_buffer.pos, is_last=n_steps + 1 == n_rollout_steps)
+                action_masks, actions, clipped_actions, *_, (new_obs, rewards, dones, infos) = transition
+                if is_watched:
+                    obs_tensor, log_probs, values = self._as_tensors(last_obs, transition)
+                self.num_timesteps += env.num_envs * (self.process_group.size if self.process_group else 1)
+                self.seconds_acting, collector.seconds_acting = self.seconds_acting + collector.seconds_acting, 0.0
+                callback.update_locals(locals())
+                if not callback.on_step():
+                    return False
+                self._update_info_buffer(infos, dones)
+                n_steps += 1
+                bootstrap.add(rewards, dones, infos)
+                self._add_to(rollout_buffer, transition)
+                self._last_obs, self._last_episode_starts = new_obs, dones
+        bootstrap.finish()
+        values = self._values_of(new_obs)
         rollout_buffer.compute_returns_and_advantage(last_values=values, dones=dones)
         callback.update_locals(locals())
         callback.on_rollout_end()
@@ -139,19 +172,19 @@ class _FastPPO(OnPolicyAlgorithm):
             self.micro_batch_size,
             self.process_group,
         )
+        max_kl = None if self.target_kl is None else _KL_MARGIN * self.target_kl
+        take_step = MinibatchStep(gradient, optimizer_step, max_kl, self._graphs_for(forward, optimizer_step))
         epochs: list[list[torch.Tensor]] = []
-        has_stopped = False
-        while len(epochs) < self.n_epochs and not has_stopped:
-            epochs.append([])
-            for batch in epoch_of_batches():
-                optimizer_step.zero_grad()
-                epochs[-1].append(metrics := gradient.accumulate(batch))
-                if has_stopped := self.target_kl is not None and bool(metrics[_KL] > _KL_MARGIN * self.target_kl):
-                    if self.verbose:
-                        print(f"Stopping in epoch {len(epochs)}, where the KL divergence is {metrics[_KL]:.2f}")
-                    break
-                optimizer_step.step()
-            self._n_updates += 1
+        with matrix_products_in(forward.precision):
+            while len(epochs) < self.n_epochs and not take_step.has_stopped:
+                epochs.append([])
+                for batch in epoch_of_batches():
+                    epochs[-1].append(metrics := take_step(batch))
+                    if take_step.has_stopped:
+                        if self.verbose:
+                            print(f"Stopping in epoch {len(epochs)}, where the KL divergence is {metrics[KL]:.2f}")
+                        break
+                self._n_updates += 1
         self._record(epochs, objective, critic_settings)
         # Or `learn` could return a ruined model. Ranks leave an update together, and rank 0 finds this as it goes on.
         if not self.process_group and torch.stack([weight.isnan().any() for weight in optimizer_step.parameters]).any():
@@ -160,36 +193,78 @@ class _FastPPO(OnPolicyAlgorithm):
                 "observation is not finite, or training has diverged: lower the learning rate."
             )
 
-    @torch.no_grad()
-    def _act(self, forward: PolicyForward, observations: Any, masks: Array | None) -> Decision:
-        decision = forward.act(observations, masks)
-        if decision.log_probs.isnan().any():  # A ValueError, as from torch's own distributions.
+    def _collector(self, env: VecEnv, buffer: Any, use_masking: bool, is_watched: bool) -> Collector:
+        n_groups, actor = self.groups_in(env), self._actor
+        if self.device.type == "cpu":
+            actor = Actor()
+        elif not (
+            isinstance(actor, DeviceActor) and (actor.device, actor.is_overlapped) == (self.device, n_groups > 1)
+        ):
+            actor = self._actor = DeviceActor(self.device, is_overlapped=n_groups > 1)
+        actor.use(fastest_forward(self.policy, self.precision))
+        if not takes_groups(env):
+            return Collector(env, actor, buffer, use_masking, self._for_env)
+        return GroupCollector(env, actor, buffer, use_masking, self._for_env, n_groups=n_groups, is_watched=is_watched)
+
+    def _for_env(self, decision: Decision) -> Array:
+        if np.isnan(decision.log_probs).any():  # A ValueError, as from torch's own distributions.
             raise ValueError(
                 f"At step {self.num_timesteps:,}, the policy's probabilities are NaN. Either an observation is not "
                 "finite, or training has diverged: lower the learning rate."
             )
-        return decision
-
-    @torch.no_grad()
-    def _values_of(self, observations: Any) -> torch.Tensor:
-        return self.policy.predict_values(observations)
-
-    def _within_bounds(self, actions: Array) -> Array:
+        actions = decision.actions
         if not isinstance(space := self.action_space, spaces.Box):
             return actions
         return self.policy.unscale_action(actions) if self.policy.squash_output else actions.clip(space.low, space.high)
 
-    def _bootstrap_timeouts(self, rewards: Array, dones: Array, infos: list[dict[str, Any]]) -> None:
-        """In one pass, where SB3 makes one for each row."""
-        rows = [
-            row
-            for row in np.flatnonzero(dones).tolist()
-            if infos[row].get("TimeLimit.truncated") and infos[row].get("terminal_observation") is not None
-        ]
-        if rows:
-            last = _stacked([infos[row]["terminal_observation"] for row in rows])
-            values = self._values_of(self.policy.obs_to_tensor(last)[0])
-            rewards[rows] += self.gamma * values.cpu().numpy().ravel()
+    def _as_tensors(self, observations: Any, transition: Transition) -> tuple[Any, torch.Tensor, torch.Tensor]:
+        """The observations, log-probabilities and values, as SB3 has them on the device."""
+        return self._on_device(observations), *map(self._on_device, (transition.log_probs, transition.values[:, None]))  # type: ignore[return-value]
+
+    def _on_device(self, arrays: Any) -> Any:
+        return map_arrays(lambda array: to_device(torch.as_tensor(array), self.device), arrays)  # type: ignore[arg-type, return-value]
+
+    @torch.no_grad()
+    def _values_of(self, observations: Any) -> torch.Tensor:
+        return self.policy.predict_values(self._on_device(observations))
+
+    def _add_to(self, buffer: Any, transition: Transition) -> None:
+        masks, actions, _, log_probs, values, (_, rewards, _, _) = transition
+        observations: Any = self._last_obs
+        starts: Any = self._last_episode_starts
+        if isinstance(buffer, DeviceRollout):
+            buffer.add_results(
+                observations, masks, actions, rewards=rewards, episode_starts=starts, values=values, log_probs=log_probs
+            )
+            return
+        actions = actions.reshape(-1, 1) if isinstance(self.action_space, spaces.Discrete) else actions
+        tensors = map(self._on_device, (values[:, None], log_probs))
+        buffer.add(
+            observations, actions, rewards, starts, *tensors, **({} if masks is None else {"action_masks": masks})
+        )
+
+    def _update_info_buffer(self, infos: list[dict[str, Any]], dones: Array | None = None) -> None:
+        if (step := unread_step(infos)) is None:
+            super()._update_info_buffer(infos, dones)
+            return
+        assert self.ep_info_buffer is not None
+        assert self.ep_success_buffer is not None
+        self.ep_info_buffer.extend(filter(None, step.ends.episodes))
+        self.ep_success_buffer.extend(is_success for is_success in step.ends.successes if is_success is not None)
+
+    def _graphs_for(self, forward: PolicyForward, optimizer_step: OptimizerStep) -> GraphPool | None:
+        """None unless a minibatch's whole step can be replayed. `target_kl` and other ranks have a say within each."""
+        buffer = self.rollout_buffer
+        if self.target_kl is not None or self.process_group or not isinstance(buffer, DeviceRollout):
+            return None
+        n_minibatches = self.n_epochs * buffer.returns.size / (self.batch_size or buffer.returns.size)
+        if n_minibatches < _MINIBATCHES_WORTH_A_GRAPH or not (
+            forward.graph_fingerprint() and optimizer_step.can_be_captured
+        ):
+            return None
+        if self._update_graphs is None or self._update_graphs.device != self.device:
+            self._update_graphs = GraphPool(self.device, "updating")
+        return self._update_graphs
 
     def _current_value(self, value: float | Schedule | None) -> Any:
         if value is None:
@@ -198,7 +273,7 @@ class _FastPPO(OnPolicyAlgorithm):
 
     def _epochs(self) -> Callable[[], Iterator[Minibatch]]:
         buffer = self.rollout_buffer
-        if type(buffer) not in minibatches.STOCK_BUFFERS:
+        if not isinstance(buffer, DeviceRollout):
             return partial(minibatches.from_custom_buffer, buffer, self.batch_size)
         rollouts = [*self._earlier_rollouts, minibatches.samples_in(buffer)][-self.n_rollouts :]
         self._rollouts_to_keep = rollouts[1:] if len(rollouts) == self.n_rollouts else rollouts
@@ -211,7 +286,7 @@ class _FastPPO(OnPolicyAlgorithm):
         values = {
             **dict(zip(METRICS, batches.mean(dim=0).tolist(), strict=True)),
             "loss": batches[-1, 0].item(),
-            "approx_kl": batches[-len(epochs[-1]) :, _KL].mean().item(),
+            "approx_kl": batches[-len(epochs[-1]) :, KL].mean().item(),
             "explained_variance": explained_variance(buffer.values.flatten(), buffer.returns.flatten()),
             "std": self.policy.log_std.exp().mean().item() if hasattr(self.policy, "log_std") else None,
             "clip_range": objective.clip_range,
@@ -227,7 +302,11 @@ class _FastPPO(OnPolicyAlgorithm):
         # Here and not in the constructor, which `load` bypasses.
         self._check_settings()
         super()._setup_model()
-        if self.n_rollouts > 1 and type(self.rollout_buffer) not in minibatches.STOCK_BUFFERS:
+        # Not through `rollout_buffer_class`, which is saved, and which stock SB3 must be able to load.
+        if on_device := ON_DEVICE.get(type(self.rollout_buffer)):
+            self.rollout_buffer.__class__ = on_device
+            self.rollout_buffer.reset()
+        elif self.n_rollouts > 1:
             raise UsageError("n_rollouts must be 1 with a rollout_buffer_class, which draws its own batches")
         if self.precondition and not _is_plain_adam(self.policy.optimizer):
             raise UsageError(
@@ -244,6 +323,8 @@ class _FastPPO(OnPolicyAlgorithm):
         if reset_num_timesteps or self._last_obs is None:
             self._forget_rollouts()
         keep_entities_unnormalized(self.policy, self.env)  # The env may be another by now.
+        if self.env is not None and isinstance(base := self.env.unwrapped, RLGymVecEnv):
+            base._move_opponents(self.device)
         return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args, **kwargs)
 
     def _forget_rollouts(self) -> None:
@@ -253,12 +334,15 @@ class _FastPPO(OnPolicyAlgorithm):
         """SB3's advice against a GPU is for a few rows and small batches."""
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "process_group", "_earlier_rollouts", "_rollouts_to_keep"]
+        ours = ("process_group", "seconds_acting", "_actor", "_update_graphs", "_earlier_rollouts", "_rollouts_to_keep")
+        return [*super()._excluded_save_params(), *ours]
 
     def _check_settings(self) -> None:
         if whole_number("n_rollouts", self.n_rollouts, least=1) is None:
             raise UsageError("n_rollouts must be a whole number, 1 or more, not None")
         whole_number("micro_batch_size", self.micro_batch_size, least=1)
+        if (whole_number("n_groups", self.n_groups, least=1) or 0) > MAX_GROUPS:
+            raise UsageError(f"n_groups can be at most {MAX_GROUPS}, not {self.n_groups}. Two are usually fastest.")
         if self.precision not in get_args(Precision):
             raise UsageError(unknown_name("precision", self.precision, get_args(Precision)))
         if not isinstance(self.precondition, bool):
@@ -268,12 +352,6 @@ class _FastPPO(OnPolicyAlgorithm):
             raise UsageError(f"critic_learning_rate must be a schedule or a finite number, 0 or more, not {rate!r}")
         if not (limit is None or (isinstance(limit, Real) and float(limit) > 0)):
             raise UsageError(f"critic_max_grad_norm must be a number above 0, not {limit!r}")
-
-
-def _stacked(observations: list[Any]) -> Any:
-    if isinstance(observations[0], dict):
-        return {key: np.stack([observation[key] for observation in observations]) for key in observations[0]}
-    return np.stack(observations)
 
 
 def _is_plain_adam(optimizer: torch.optim.Optimizer) -> bool:
@@ -295,8 +373,10 @@ class PPO(_FastPPO, stable_baselines3.PPO):
         advantages that it was collected with.
     :param micro_batch_size: The most samples that go through the networks at once. The gradient of a larger batch is
         accumulated, which saves memory.
-    :param precision: With "bfloat16", the hidden layers compute in that type where the hardware has it. The weights
-        stay in float32.
+    :param n_groups: The groups of matches that take turns, so that the physics plays one while the policy decides for
+        another. The default is 2 on a GPU and 1 on a CPU. It needs an `RLGymVecEnv`.
+    :param precision: The type in which the hidden layers compute: "float32", "tf32" or "bfloat16". The weights stay in
+        float32. "auto" is "tf32" on a GPU that has it, and otherwise "float32".
     :param precondition: Whether Adam works along the principal axes of each weight matrix's gradients, as in the SOAP
         optimiser.
     """

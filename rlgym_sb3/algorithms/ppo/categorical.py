@@ -20,9 +20,14 @@ class Categoricals:
         """The random numbers for `sample` on a CPU. They are drawn apart, so that any thread may use them."""
         return torch.rand(rows, len(self._sizes))
 
-    def sample(self, logits: Tensor, masks: Tensor | None, uniform: Tensor) -> tuple[Tensor, Tensor]:
+    def empty_noise(self, rows: int, device: torch.device) -> Tensor:
+        """Room for the random numbers for `sample` on a GPU, which are exponentially distributed."""
+        return torch.empty(rows, sum(self._sizes), device=device)
+
+    def sample(self, logits: Tensor, masks: Tensor | None, noise: Tensor) -> tuple[Tensor, Tensor]:
         """(rows, distributions) actions, and each row's log-probability."""
-        actions, log_probs = zip(*map(_sample, self._split(logits, masks), uniform.t()), strict=True)
+        noises = noise.t() if logits.is_cpu else self._split(noise, None)
+        actions, log_probs = zip(*map(_sample, self._split(logits, masks), noises), strict=True)
         return torch.cat(actions, dim=1), _total(log_probs)
 
     def log_prob_and_entropy(self, logits: Tensor, masks: Tensor | None, actions: Tensor) -> tuple[Tensor, Tensor]:
@@ -32,7 +37,7 @@ class Categoricals:
 
     def _split(self, logits: Tensor, masks: Tensor | None) -> Sequence[Tensor]:
         if masks is not None:
-            logits = torch.where(masks.bool().reshape(logits.shape), logits, _MASKED_LOGIT)
+            logits = logits.masked_fill(masks.logical_not().reshape(logits.shape), _MASKED_LOGIT)
         return torch.split(logits, self._sizes, dim=1) if len(self._sizes) > 1 else [logits]
 
 
@@ -40,15 +45,14 @@ def _total(parts: Sequence[Tensor]) -> Tensor:
     return sum(parts[1:], parts[0])
 
 
-def _sample(logits: Tensor, uniform: Tensor) -> tuple[Tensor, Tensor]:
+def _sample(logits: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     probabilities = logits.softmax(dim=1)
     if logits.is_cpu:  # One random number a row, where torch.multinomial takes one a logit.
         cumulative = probabilities.cumsum(dim=1)
-        thresholds = (uniform * cumulative[:, -1]).unsqueeze(1)
+        thresholds = (noise * cumulative[:, -1]).unsqueeze(1)
         actions = torch.searchsorted(cumulative, thresholds, right=True).clamp_(max=logits.shape[1] - 1)
     else:  # A GPU's parallel sum could give a masked action a sliver of the range.
-        noise = torch.empty_like(probabilities).exponential_().clamp_(min=torch.finfo(logits.dtype).tiny)
-        actions = (probabilities / noise).argmax(dim=1, keepdim=True)
+        actions = (probabilities / noise.clamp(min=torch.finfo(noise.dtype).tiny)).argmax(dim=1, keepdim=True)
     return actions, probabilities.gather(1, actions).log_().squeeze(1)
 
 

@@ -4,12 +4,11 @@ Each class here is faster than the one before it, and fits fewer policies. `fast
 """
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -22,13 +21,13 @@ from torch import Tensor, nn
 
 from rlgym_sb3.agents.policy.networks import TrunkAndHeads
 from rlgym_sb3.algorithms.ppo.categorical import Categoricals
-from rlgym_sb3.algorithms.ppo.dense import is_hooked, linear_layers_in_onednn, run_layers
+from rlgym_sb3.algorithms.ppo.cuda_graphs import can_capture
+from rlgym_sb3.algorithms.ppo.dense import has_gradient_hook, is_hooked, linear_layers_in_onednn, run_layers
+from rlgym_sb3.algorithms.ppo.precision import Precision, precision_on
 from rlgym_sb3.algorithms.ppo.splitting import obstacle_to_splitting
 from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool, thread_pool_size
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
-
-Precision = Literal["float32", "bfloat16"]
 
 _BYPASSED_METHODS = ("forward", "evaluate_actions", "_get_action_dist_from_latent", "extract_features")
 # A layer's outputs for one chunk of a batch then stay in the processor's cache.
@@ -38,7 +37,7 @@ _LEAST_CHUNK_SIZE = 1024
 _WORTH_A_THREAD = 1 << 23
 
 
-class Decision(NamedTuple):
+class PolicyOutputs(NamedTuple):
     actions: Tensor
     log_probs: Tensor
     wait_for_values: Callable[[], Tensor]
@@ -54,20 +53,29 @@ class Chunking(NamedTuple):
 class PolicyForward:
     """Calls the policy's own methods, which suits any policy.
 
+    :param precision: One that the policy's device has.
     :param slow_path_reason: What keeps the policy from the fastest class that its device has.
     """
 
-    def __init__(self, policy: Any, slow_path_reason: str | None) -> None:
-        self._policy = policy
+    def __init__(self, policy: Any, precision: Precision, slow_path_reason: str | None = None) -> None:
+        self._policy, self.device, self.precision = policy, policy.device, precision
         self.slow_path_reason = slow_path_reason
+
+    def graph_fingerprint(self) -> Any:
+        """All that a CUDA graph of a pass would record as constants. None if there can be no such graph."""
+        return None
+
+    def empty_noise(self, rows: int) -> Tensor | None:
+        """On a GPU, room for exponentially distributed numbers, if `act` draws by them."""
+        return None
 
     def chunking(self, count: int, micro_batch_size: int | None) -> Chunking:
         return Chunking(math.ceil(count / (micro_batch_size or count)))
 
-    def act(self, observations: PyTorchObs, masks: Array | None) -> Decision:
+    def act(self, observations: PyTorchObs, masks: Array | None, noise: Tensor | None = None) -> PolicyOutputs:
         keywords = {} if masks is None else {"action_masks": masks}
         actions, values, log_probs = self._policy(observations, **keywords)
-        return Decision(actions, log_probs, lambda: values)
+        return PolicyOutputs(actions, log_probs, lambda: values)
 
     def evaluate_actions(
         self, observations: PyTorchObs, actions: Tensor, masks: Tensor | None
@@ -83,9 +91,9 @@ class PolicyForward:
 class DirectForward(PolicyForward):
     """Does what SB3's methods do, with the policy's own modules. The last layers are always in float32."""
 
-    def __init__(self, policy: Any, dtype: torch.dtype, slow_path_reason: str | None = None) -> None:
-        super().__init__(policy, slow_path_reason)
-        self._dtype = dtype
+    def __init__(self, policy: Any, precision: Precision, slow_path_reason: str | None = None) -> None:
+        super().__init__(policy, precision, slow_path_reason)
+        self._dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
         self._categoricals = _categoricals_of(policy)
         networks = policy.mlp_extractor
         self._has_heads = type(networks) in (MlpExtractor, TrunkAndHeads) and not is_hooked(networks)
@@ -95,7 +103,22 @@ class DirectForward(PolicyForward):
         extractors = policy.features_extractor, policy.pi_features_extractor, policy.vf_features_extractor
         self._extractors_have_weights = any(list(extractor.parameters()) for extractor in extractors)
 
-    def act(self, observations: PyTorchObs, masks: Array | None) -> Decision:
+    def graph_fingerprint(self) -> Any:
+        policy = self._policy
+        layers, tensors = list(policy.modules())[1:], [*policy.parameters(), *policy.buffers()]
+        space = policy.observation_space
+        # SB3's one-hot observations may wait for the GPU, and its own distributions do, to check their values.
+        is_real = all(isinstance(part, spaces.Box) for part in getattr(space, "spaces", {"": space}).values())
+        if self.device.type != "cuda" or self._categoricals is None or not is_real:
+            return None
+        if not can_capture(layers) or any(map(is_hooked, layers)) or any(map(has_gradient_hook, tensors)):
+            return None
+        return self.precision, layers, [(tensor.data_ptr(), tensor.shape) for tensor in tensors]
+
+    def empty_noise(self, rows: int) -> Tensor | None:
+        return self._categoricals and self._categoricals.empty_noise(rows, self.device)
+
+    def act(self, observations: PyTorchObs, masks: Array | None, noise: Tensor | None = None) -> PolicyOutputs:
         latent, values = self._latent_and_values(observations)
         allowed = None if masks is None else torch.as_tensor(masks, device=latent.device)
         if self._categoricals is None:
@@ -103,9 +126,9 @@ class DirectForward(PolicyForward):
             actions = distribution.get_actions()
             log_probs = distribution.log_prob(actions)
         else:
-            uniform = self._categoricals.uniform_noise(len(latent))
-            actions, log_probs = self._categoricals.sample(self._logits(latent), allowed, uniform)
-        return Decision(actions.reshape(-1, *self._policy.action_space.shape), log_probs, lambda: values)
+            noise = self._categoricals.uniform_noise(len(latent)) if noise is None else noise
+            actions, log_probs = self._categoricals.sample(self._logits(latent), allowed, noise)
+        return PolicyOutputs(actions.reshape(-1, *self._policy.action_space.shape), log_probs, lambda: values)
 
     def evaluate_actions(
         self, observations: PyTorchObs, actions: Tensor, masks: Tensor | None
@@ -151,7 +174,9 @@ class DirectForward(PolicyForward):
         return run_layers([self._policy.action_net], latent)
 
     def _autocast(self) -> AbstractContextManager[Any]:
-        return nullcontext() if self._dtype == torch.float32 else torch.autocast(self._policy.device.type, self._dtype)
+        if self._dtype == torch.float32:
+            return nullcontext()
+        return torch.autocast(self.device.type, self._dtype, cache_enabled=False)  # A graph cannot use the cache.
 
     def _distribution(self, latent: Tensor, masks: Tensor | None) -> Any:
         distribution = self._policy._get_action_dist_from_latent(latent)
@@ -168,8 +193,8 @@ class ChunkedForward(DirectForward):
 
     _categoricals: Categoricals
 
-    def __init__(self, policy: Any, dtype: torch.dtype) -> None:
-        super().__init__(policy, dtype)
+    def __init__(self, policy: Any, precision: Precision) -> None:
+        super().__init__(policy, precision)
         widest = max((layer.out_features for layer in policy.modules() if isinstance(layer, nn.Linear)), default=1)
         self._best_chunk_size = max(_LEAST_CHUNK_SIZE, _OUTPUTS_IN_CACHE // widest)
         self._n_weights = sum(parameter.numel() for parameter in policy.parameters())
@@ -184,7 +209,7 @@ class ChunkedForward(DirectForward):
         chunk_size = min(self._best_chunk_size, most // threads) if count > most else self._best_chunk_size
         return Chunking(min(count, math.ceil(count / chunk_size / busy) * busy), is_parallel=True)
 
-    def act(self, observations: PyTorchObs, masks: Array | None) -> Decision:
+    def act(self, observations: PyTorchObs, masks: Array | None, noise: Tensor | None = None) -> PolicyOutputs:
         """The critic is left to work while the env steps, so it fills the gaps in which a core would wait."""
         n_rows = len(next(iter(observations.values())) if isinstance(observations, dict) else observations)
         n_chunks, is_parallel = self.chunking(n_rows, None)
@@ -194,7 +219,7 @@ class ChunkedForward(DirectForward):
         uniform, pool = self._categoricals.uniform_noise(n_rows).tensor_split(n_chunks), thread_pool()
         chunks = pool.map(partial(self._act_on_chunk, pool), _split(observations, n_chunks), allowed, uniform)
         actions, log_probs, values = zip(*chunks, strict=True)
-        return Decision(
+        return PolicyOutputs(
             torch.cat(actions).reshape(-1, *self._policy.action_space.shape),
             torch.cat(log_probs),
             lambda: torch.cat([chunk.result() for chunk in values]),
@@ -220,19 +245,19 @@ def fastest_forward(policy: Any, precision: Precision) -> PolicyForward:
     overridden = [name for name in _BYPASSED_METHODS if _function_of(policy, name) is not getattr(stock, name)]
     if overridden or is_hooked(policy):
         cause = f"its own {overridden[0]}()" if overridden else "a hook"
-        if precision != "float32":
-            raise UsageError(f"precision must be float32 for {type(policy).__name__}, which has {cause}")
-        return PolicyForward(policy, f"the policy has {cause}")
-    if precision == "bfloat16" and not has_bfloat16(policy.device):
-        warnings.warn(f"This {policy.device.type} has no bfloat16 arithmetic, so float32 is used.", stacklevel=2)
-        precision = "float32"
-    dtype = getattr(torch, precision)
+        if precision == "bfloat16":
+            raise UsageError(f"precision cannot be bfloat16 for {type(policy).__name__}, which has {cause}")
+        return PolicyForward(policy, precision_on(policy.device, precision), f"the policy has {cause}")
+    precision = precision_on(policy.device, precision)
     if _categoricals_of(policy) is None:
-        return DirectForward(policy, dtype, "its actions do not come from SB3's categorical distributions")
+        return DirectForward(policy, precision, "its actions do not come from SB3's categorical distributions")
     if policy.device.type != "cpu":
-        return DirectForward(policy, dtype)
+        forward = DirectForward(policy, precision)
+        if policy.device.type == "cuda" and forward.graph_fingerprint() is None:
+            forward.slow_path_reason = "CUDA graphs need Box observations, and stock layers without hooks or dropout"
+        return forward
     obstacle = obstacle_to_splitting(policy)
-    return DirectForward(policy, dtype, obstacle) if obstacle else ChunkedForward(policy, dtype)
+    return DirectForward(policy, precision, obstacle) if obstacle else ChunkedForward(policy, precision)
 
 
 def _layers_of(network: nn.Module) -> list[nn.Module]:
@@ -248,13 +273,6 @@ def _split(observations: PyTorchObs, n_chunks: int) -> Sequence[PyTorchObs]:
 
 def _function_of(owner: object, name: str) -> Any:
     return getattr(getattr(owner, name), "__func__", None)
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """torch would emulate it, more slowly than float32."""
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def _categoricals_of(policy: Any) -> Categoricals | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from rlgym_sb3.agents.policy.transfer import to_device
 from rlgym_sb3.algorithms.ppo.forward import PolicyForward
 from rlgym_sb3.algorithms.ppo.minibatches import Minibatch, Samples
 from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool
@@ -134,7 +135,7 @@ def _add_to(parameter: Tensor, gradient: Tensor) -> None:
 
 def _all_reduce_gradients(process_group: ProcessGroup, means: Tensor, trainable: list[Tensor]) -> None:
     """In one exchange, which is alike in every rank even if a network that branches has reached other parameters."""
-    is_reached = means.new_tensor([parameter.grad is not None for parameter in trainable])
+    is_reached = to_device(torch.tensor([float(parameter.grad is not None) for parameter in trainable]), means.device)
     gradients = [torch.zeros_like(parameter) if parameter.grad is None else parameter.grad for parameter in trainable]
     parts = [means, is_reached, *gradients]
     flat = torch.cat([part.flatten() for part in parts])

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from sb3_contrib.common.maskable.buffers import MaskableDictRolloutBuffer, MaskableRolloutBuffer
-from stable_baselines3.common.buffers import DictRolloutBuffer, RolloutBuffer
+from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import Tensor
 
-STOCK_BUFFERS = (RolloutBuffer, DictRolloutBuffer, MaskableRolloutBuffer, MaskableDictRolloutBuffer)
+from rlgym_sb3.agents.policy.transfer import to_device
+from rlgym_sb3.algorithms.ppo.rollout_buffer import DeviceRollout
 
 
 class Samples(NamedTuple):
@@ -36,25 +36,18 @@ class Minibatch(NamedTuple):
     rows: Tensor
 
 
-def samples_in(buffer: Any) -> Samples:
-    """On a CPU they share the buffer's memory, which it never reuses."""
-
-    def flat(array: Any, dtype: torch.dtype | None = None) -> Tensor:
-        steps = array if buffer.generator_ready else array.reshape(-1, *array.shape[2:])
-        return torch.as_tensor(steps, dtype=dtype, device=buffer.device)
-
-    observations, is_masked = buffer.observations, hasattr(buffer, "action_masks")
-    return Samples(
-        {key: flat(array) for key, array in observations.items()}
-        if isinstance(observations, dict)
-        else flat(observations),
-        flat(buffer.actions, None if is_masked else torch.float32),  # The types that `buffer.get` gives.
-        flat(buffer.values).flatten(),
-        flat(buffer.log_probs).flatten(),
-        flat(buffer.advantages).flatten(),
-        flat(buffer.returns).flatten(),
-        flat(buffer.action_masks, torch.bool) if is_masked else None,
-    )
+def samples_in(buffer: DeviceRollout) -> Samples:
+    """They share the buffer's memory, which it never reuses."""
+    masks = buffer.on_device("action_masks", torch.bool)
+    samples = Samples(
+        buffer.on_device("observations"),
+        buffer.on_device("actions", torch.float32 if masks is None else None),  # The types that `buffer.get` gives.
+        *(buffer.on_device(name).flatten() for name in ("values", "log_probs", "advantages", "returns")),
+        masks,
+    )  # type: ignore[call-arg]
+    if buffer.generator_ready:
+        return samples
+    return _map_fields(lambda field: field.flatten(0, 1) if field.dim() > 1 else field, samples)
 
 
 def concatenated(rollouts: Sequence[Samples]) -> Samples:
@@ -68,7 +61,7 @@ def shuffled(samples: Samples, buffer: RolloutBuffer, batch_size: int | None) ->
     if not buffer.generator_ready:
         row, step = np.divmod(order, count // buffer.n_envs)
         order = step * buffer.n_envs + row
-    rows = torch.as_tensor(order, device=buffer.device)
+    rows = to_device(torch.from_numpy(order), buffer.device)
     return map(partial(Minibatch, samples), torch.split(rows, batch_size or count))
 
 

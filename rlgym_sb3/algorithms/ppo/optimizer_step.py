@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rlgym_sb3.algorithms.ppo.preconditioning import is_preconditioned, soap_step
+from rlgym_sb3.algorithms.ppo.preconditioning import Matrix, Soap, is_preconditioned
 
 
 class CriticSettings(NamedTuple):
@@ -29,6 +29,7 @@ class OptimizerStep:
     ) -> None:
         self._optimizer: torch.optim.Optimizer = policy.optimizer
         self.parameters: list[Tensor] = list(policy.parameters())
+        self._buffers: list[Tensor] = list(policy.buffers())
         self._critic = critic
         self._limits = [(self.parameters, max_grad_norm)]
         if critic_settings.max_grad_norm is not None:
@@ -37,34 +38,56 @@ class OptimizerStep:
             )
             self._limits = [(parameters, limit) for parameters, limit in limits if parameters]
         self._groups = list(self._groups_for_a_step(critic_settings.learning_rate))
-        self._matrices: list[tuple[Tensor, dict[str, Any]]] = []
-        if precondition:
-            self._set_matrices_apart()
+        self._soap = Soap(self._set_matrices_apart() if precondition else [], self._optimizer.state)
+
+    @property
+    def can_be_captured(self) -> bool:
+        """In a CUDA graph. Fused Adam never waits for the GPU, and a hook would run only once."""
+        hooks = self._optimizer._optimizer_step_pre_hooks or self._optimizer._optimizer_step_post_hooks
+        return self._can_fuse() and not hooks
+
+    @property
+    def is_next_routine(self) -> bool:
+        return self._soap.is_next_routine
+
+    def state(self) -> list[Tensor]:
+        """All that a step changes."""
+        return [
+            *self.parameters,
+            *self._buffers,
+            *(part for state in self._optimizer.state.values() for part in state.values()),
+        ]
 
     def zero_grad(self) -> None:
         self._optimizer.zero_grad()
 
     def step(self) -> None:
+        """Follow it with `count_step`, which a replay of this needs too."""
         for parameters, limit in self._limits:
             torch.nn.utils.clip_grad_norm_(parameters, limit, foreach=parameters[0].is_cpu or None)
         optimizer, as_made = self._optimizer, self._optimizer.param_groups
         optimizer.param_groups = self._groups or as_made
+        if self.parameters[0].is_cuda and torch.cuda.is_current_stream_capturing():
+            optimizer.param_groups = [{**group, "capturable": True} for group in optimizer.param_groups]
         try:
             optimizer.step()
         finally:
             optimizer.param_groups = as_made
-        for matrix, group in self._matrices:
-            if matrix.grad is not None:
-                soap_step(matrix, optimizer.state[matrix], group["lr"], momentum=group["betas"][0])
+        self._soap.step()
 
-    def _set_matrices_apart(self) -> None:
+    def count_step(self) -> None:
+        self._soap.count_step()
+
+    def _set_matrices_apart(self) -> list[Matrix]:
         """Adam goes on keeping their moments, and no longer moves them."""
         groups, self._groups = self._groups or self._optimizer.param_groups, []
+        apart = []
         for group in groups:
             matrices = [parameter for parameter in group["params"] if is_preconditioned(parameter)]
             others = [parameter for parameter in group["params"] if not is_preconditioned(parameter)]
             self._groups += [{**group, "params": others}, {**group, "params": matrices, "lr": 0.0}]
-            self._matrices += [(matrix, group) for matrix in matrices]
+            apart += [Matrix(matrix, group["lr"], group["betas"][0]) for matrix in matrices]
+        return apart
 
     def _groups_for_a_step(self, critic_learning_rate: float | None) -> Iterator[dict[str, Any]]:
         """Nothing, where they are the optimiser's own: some optimisers keep their state in their groups."""

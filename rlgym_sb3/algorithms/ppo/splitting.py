@@ -15,7 +15,7 @@ from stable_baselines3.common.utils import obs_as_tensor
 from torch import Tensor, nn
 
 from rlgym_sb3.agents.policy.made_up import made_up_observations
-from rlgym_sb3.algorithms.ppo.dense import is_hooked
+from rlgym_sb3.algorithms.ppo.dense import has_gradient_hook, is_hooked
 from rlgym_sb3.backends.buffers import map_arrays
 from rlgym_sb3.common.random_state import callers_streams_kept
 
@@ -38,7 +38,7 @@ def obstacle_to_splitting(policy: Any) -> str | None:
             return f"its layer {name} is compiled"
     for name, parameter in policy.named_parameters():
         # It would see each chunk's gradient, and not the batch's.
-        if parameter._backward_hooks or parameter._post_accumulate_grad_hooks:
+        if has_gradient_hook(parameter):
             return f"its parameter {name} has a hook"
     if policy not in _trials or _trials[policy][0] != list(layers.values()):
         try:

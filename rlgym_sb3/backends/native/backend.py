@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -11,10 +12,12 @@ from gymnasium import spaces
 from rlgym.rocket_league.api import GameState
 
 from rlgym_sb3 import _core
-from rlgym_sb3.backends.base import DrivableBackend, EpisodeTotals, Mix, T, require_memory
+from rlgym_sb3.backends.base import DrivableBackend, Mix, T, require_memory
 from rlgym_sb3.backends.buffers import Array, BufferField, BufferLayout, Buffers, arrays_of
+from rlgym_sb3.backends.groups import ALL, Group
 from rlgym_sb3.backends.native.hooked_matches import HookedMatches
 from rlgym_sb3.backends.native.match import NativeMatch
+from rlgym_sb3.common.errors import MatchError
 from rlgym_sb3.common.random_state import match_seeds
 from rlgym_sb3.game.hooks import Hook
 from rlgym_sb3.game.meshes import load_meshes
@@ -48,31 +51,33 @@ class NativeBackend(DrivableBackend):
             [start.tables(task.shapes()) for start in task.starts.values()],
         )
         self._matches = [NativeMatch(self, number, agents_of(*shape)) for number, shape in enumerate(shapes)]
-        runs = [range(*ends) for ends in pairwise([0, *accumulate(counts.values())])]
-        self._groups = [HookedMatches(task, self._core, shape, run) for shape, run in zip(counts, runs, strict=True)]
-        self._hooked = self._groups if self._groups[0].has_hooks else []
+        self.runs = runs = [range(*ends) for ends in pairwise([0, *accumulate(counts.values())])]
+        self._by_shape = [HookedMatches(task, self._core, shape, run) for shape, run in zip(counts, runs, strict=True)]
+        self._hooked = self._by_shape if self._by_shape[0].has_hooks else []
         self.steps_alone = not self._hooked
+        self._jobs: dict[Group, _core.Job] = {}
         self._seed_hooks(seeds)
         self._lay_out([self._first_rows[run.start] for run in runs])
 
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
         if any(options):
             warnings.warn("A task's starts read no reset options, so these have no effect.", stacklevel=3)
-        self._core.reset(seeds, self.buffers)
-        self._totals.clear()
+        self._drop_jobs()
+        self._core.reset(seeds).finish()
         if seeds is not None:
             self._seed_hooks(seeds)
-        for group in self._hooked:
-            group.open_all()
+        for hooked in self._hooked:
+            hooked.open_all()
 
     def watch(self, hook: Hook) -> None:
         """Show `hook` each step as a reward hook sees it, in place of any that was watching. It may raise HookError."""
-        for group in self._groups:
-            group.watch(hook)
-        self._hooked, self.steps_alone = self._groups, False
+        for hooked in self._by_shape:
+            hooked.watch(hook)
+        self._hooked, self.steps_alone = self._by_shape, False
 
-    def start_step(self, actions: Array) -> None:
-        self.buffers.actions[:] = actions
+    def start_step(self, actions: Array, group: Group = ALL) -> None:
+        start = self._core.play if self._has_step_hooks() else self._core.step
+        self._jobs[group] = start(self._take_actions(actions, group))
 
     def hold_teams(self, matches: Sequence[int]) -> None:
         """They always are."""
@@ -80,24 +85,20 @@ class NativeBackend(DrivableBackend):
     def records(self, matches: Sequence[int]) -> Array:
         return self._core.records(matches).reshape(len(matches), -1)
 
-    def lead_in(self, actions: Array) -> None:
-        self.buffers.actions[:] = actions
-        self._core.lead_in(self.buffers)
+    def lead_in(self, actions: Array, group: Group = ALL) -> None:
+        self._core.lead_in(self._take_actions(actions, group)).finish()
 
-    def finish_step(self) -> None:
-        if self._hooked and self._hooked[0].has_step_hooks:
-            self._play_with_hooks()
-        else:
-            self._core.step(self.buffers)
-        for group in self._hooked:
-            group.open_ended()
+    def finish_step(self, group: Group = ALL) -> None:
+        self._jobs[group].finish()
+        del self._jobs[group]
+        if self._has_step_hooks():
+            for hooked in self._hooked:
+                hooked.finish_play(group)
+            self._core.settle(self.members(group).matches.view(np.uintp)).finish()
+        for hooked in self._hooked:
+            hooked.open_ended(group)
 
-    def infos(self) -> list[dict[str, Any]]:
-        infos: list[dict[str, Any]] = [{} for _ in range(len(self.buffers.rewards))]
-        self._totals.add_step(infos)
-        return infos
-
-    def action_masks(self) -> Array:
+    def action_masks(self, group: Group = ALL) -> Array:
         return self.buffers.action_masks
 
     def weights(self, mix: Mix) -> dict[str, float]:
@@ -111,8 +112,8 @@ class NativeBackend(DrivableBackend):
     def set_task(self, task: Task) -> None:
         """Go on with a task that differs only in its parts' numbers."""
         self.task = task
-        for group in self._groups:
-            group.take_arguments(task)
+        for hooked in self._by_shape:
+            hooked.take_arguments(task)
         self._core.set_task(_task_json(self.task, self._observation_sizes))
 
     def play_totals(self, matches: Sequence[int]) -> Array:
@@ -126,19 +127,20 @@ class NativeBackend(DrivableBackend):
 
     def set_record(self, number: int, record: bytes) -> Array:
         """Move a match to a state, and return its observations."""
-        self._core.set_records([number], record, self.buffers)
-        for group in self._hooked:
-            group.observe_again(number)
+        self._core.set_records([number], record)
+        for hooked in self._hooked:
+            hooked.observe_again(number)
         [observations] = arrays_of(self.buffers.observations)
         return observations[self._first_rows[number] : self._first_rows[number + 1]].copy()
 
     def close(self) -> None:
+        self._drop_jobs()
         vars(self).clear()  # as the other back ends do, which is how a closed one is told
 
     def _lay_out(self, first_rows: Sequence[int]) -> None:
         task, sizes = self.task, self._core.observation_sizes()
-        for group in self._hooked:
-            group.measure(sizes)
+        for hooked in self._hooked:
+            hooked.measure(sizes)
         self._observation_sizes = sizes
         self._core.set_task(_task_json(task, sizes))
         self.observation_space = spaces.Box(-np.inf, np.inf, (sum(sizes),), np.float32)
@@ -152,22 +154,28 @@ class NativeBackend(DrivableBackend):
         )
         require_memory(layout.size, f"The observations of {layout.n_rows:,} rows")
         self.buffers = Buffers.lay_out(layout)
-        self._totals = EpisodeTotals(self.buffers, self.term_names)
-        for group, first_row in zip(self._groups, first_rows, strict=True):
-            group.take_rows(self.buffers, first_row, sizes)
+        self._core.take_buffers(self.buffers)
+        for hooked, first_row in zip(self._by_shape, first_rows, strict=True):
+            hooked.take_rows(self.buffers, first_row, sizes)
 
-    def _play_with_hooks(self) -> None:
-        # New memory for each step, so that a hook may keep what it is given.
-        records = np.empty(sum(group.record_bytes for group in self._hooked), np.uint8)
-        self._core.play(self.buffers, records)
-        for group in self._hooked:
-            of_group, records = records[: group.record_bytes], records[group.record_bytes :]
-            group.finish_play(of_group)
-        self._core.settle(self.buffers)
+    def _has_step_hooks(self) -> bool:
+        return self._by_shape[0].has_step_hooks
+
+    def _take_actions(self, actions: Array, group: Group) -> Array:
+        """Returns the group's matches, as the core takes them."""
+        matches, rows = self.members(group)
+        self.buffers.actions[rows] = actions
+        return matches.view(np.uintp)
+
+    def _drop_jobs(self) -> None:
+        for job in getattr(self, "_jobs", {}).values():
+            with suppress(MatchError):
+                job.finish()
+        self._jobs = {}
 
     def _seed_hooks(self, seeds: Sequence[int]) -> None:
-        for index, group in enumerate(self._hooked):
-            group.rng = np.random.default_rng([seeds[0], index])
+        for index, hooked in enumerate(self._hooked):
+            hooked.rng = np.random.default_rng([seeds[0], index])
 
 
 def _task_json(task: Task, observation_sizes: Sequence[int]) -> str:

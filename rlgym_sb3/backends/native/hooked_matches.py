@@ -9,11 +9,12 @@ import numpy as np
 
 from rlgym_sb3 import _core
 from rlgym_sb3.backends.buffers import Array, Buffers, arrays_of
+from rlgym_sb3.backends.groups import ALL, Group
 from rlgym_sb3.common.errors import MatchError
 from rlgym_sb3.game.batch_state import BatchState, Scene
 from rlgym_sb3.game.hook_memory import Memory
 from rlgym_sb3.game.hooks import Hook, HookError, RunningHook
-from rlgym_sb3.game.records import agents_of, record_type
+from rlgym_sb3.game.records import agents_of
 from rlgym_sb3.game.state_fields import read_only
 from rlgym_sb3.game.team_sizes import TeamSize
 from rlgym_sb3.tasks.observations import reflects_all
@@ -30,7 +31,7 @@ class HookedMatches:
     def __init__(self, task: Task, core: _core.Matches, shape: TeamSize, numbers: range) -> None:
         self._core = core
         self._agents = agents_of(*shape)
-        self._numbers = read_only(np.array(numbers))
+        self._range, self._numbers = numbers, read_only(np.array(numbers))
         self._truncates = [end.truncates for end in task.ends]
         # Each hook is under its part's index in the task.
         is_symmetric = reflects_all(task.padded_observation())
@@ -47,7 +48,6 @@ class HookedMatches:
         self._shared_memory = Memory(len(numbers))
         self.has_hooks = bool(self._hooks)
         self.has_step_hooks = len(self._hooks) > len(self._starts)
-        self.record_bytes = 2 * len(numbers) * record_type(len(self._agents)).itemsize
         self.rng = np.random.default_rng()
 
     def take_arguments(self, task: Task) -> None:
@@ -71,7 +71,6 @@ class HookedMatches:
     def take_rows(self, buffers: Buffers, first_row: int, sizes: Sequence[int]) -> None:
         shape = (len(self._numbers), len(self._agents))
         rows = slice(first_row, first_row + shape[0] * shape[1])
-        self._buffers = buffers
         self._observations, self._reward_terms, self._terminated, self._truncated = (
             array[rows].reshape(*shape, *array.shape[1:])
             for array in (*arrays_of(buffers.observations), buffers.reward_terms, buffers.terminated, buffers.truncated)
@@ -86,26 +85,33 @@ class HookedMatches:
         RunningHook(hook, size).watch(BatchState(records, records, scene))
         self._watcher, self.has_step_hooks = RunningHook(hook, size), True
 
-    def finish_play(self, records: Array) -> None:
-        """Add the hooks' results to those of the native parts. `records` is this step's and stays unchanged."""
-        now, before = records.reshape(len(self._numbers), 2, -1).swapaxes(0, 1)
-        state = BatchState(now, before, self._scene(None))
+    def finish_play(self, group: Group) -> None:
+        """Add the hooks' results to those of the native parts, in the group's matches."""
+        share = self._share_of(group)
+        if not len(numbers := self._numbers[share]):
+            return
+        # In new memory for each step, so that a hook may keep what it is given.
+        records = self._core.records(numbers.tolist(), with_previous=True)
+        now, before = records.reshape(len(numbers), 2, -1).swapaxes(0, 1)
+        state = BatchState(now, before, self._scene(None if group == ALL else np.arange(share.start, share.stop)))
+        terminated, truncated = self._terminated[share], self._truncated[share]
         with _naming_the_match():
-            self._observe(state, slice(None))
+            self._observe(state, share)
             for index, hook in self._ends.items():
-                flags = self._truncated if self._truncates[index] else self._terminated
+                flags = truncated if self._truncates[index] else terminated
                 flags |= hook.end(state)
-            state._scene.done_flags = (read_only(self._terminated.copy()), read_only(self._truncated.copy()))
+            state._scene.done_flags = (read_only(terminated.copy()), read_only(truncated.copy()))
             for index, hook in self._terms.items():
-                self._reward_terms[..., index] = hook.reward(state)
+                self._reward_terms[share, :, index] = hook.reward(state)
             if self._watcher is not None:
                 self._watcher.watch(BatchState(now, before, replace(state._scene, rng=self._watchers_rng)))
 
-    def open_ended(self) -> None:
-        """Follow the core into the episodes that it has opened during a step."""
-        which = np.flatnonzero(self._terminated[:, 0] | self._truncated[:, 0])
+    def open_ended(self, group: Group) -> None:
+        """Follow the core into the episodes that it has opened during the group's step."""
+        share = self._share_of(group)
+        which = np.flatnonzero(self._terminated[share, 0] | self._truncated[share, 0])
         if len(which):
-            self._open(which)
+            self._open(share.start + which)
 
     def open_all(self) -> None:
         self._open(np.arange(len(self._numbers)))
@@ -113,6 +119,10 @@ class HookedMatches:
     def observe_again(self, number: int) -> None:
         """After a match's state has been set."""
         self._observe_afresh(np.flatnonzero(self._numbers == number))
+
+    def _share_of(self, group: Group) -> slice:
+        share = group.share_of(self._range)
+        return slice(share.start - self._range.start, share.stop - self._range.start)
 
     def _open(self, which: Array) -> None:
         self._shared_memory.forget(which)
@@ -125,7 +135,7 @@ class HookedMatches:
                     records = self._records(chosen)
                     with _naming_the_match():
                         hook.start(BatchState(records, None, self._scene(chosen), is_writable=True))
-                    self._core.set_records(self._numbers[chosen].tolist(), records.tobytes(), self._buffers)
+                    self._core.set_records(self._numbers[chosen].tolist(), records.tobytes())
         self._observe_afresh(which)
 
     def _observe_afresh(self, which: Array) -> None:

@@ -4,7 +4,7 @@ import math
 import reprlib
 import statistics
 import warnings
-from collections import ChainMap, Counter
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, pairwise
 from operator import methodcaller
@@ -13,16 +13,19 @@ from typing import Any
 import numpy as np
 
 from rlgym_sb3.backends import spaces
-from rlgym_sb3.backends.base import DrivableBackend, EpisodeTotals, Mix, T, require_memory
-from rlgym_sb3.backends.buffers import Array, BufferLayout
+from rlgym_sb3.backends.base import DrivableBackend, Mix, T, require_memory
+from rlgym_sb3.backends.buffers import Array, BufferLayout, Report
+from rlgym_sb3.backends.groups import ALL, Group
 from rlgym_sb3.backends.workers.env_probe import EnvProbe, ProbeSettings, allot, draws_allowed, matches_that_begin_alike
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.hosts import CallerHost, ProcessHost, Request, pack_env_spec
 from rlgym_sb3.backends.workers.match import RLGymMatch
-from rlgym_sb3.backends.workers.match_group import MatchGroup
 from rlgym_sb3.backends.workers.reward_terms import OTHER
-from rlgym_sb3.backends.workers.values import MAX_METRICS, read_metrics
+from rlgym_sb3.backends.workers.values import MAX_METRICS
+from rlgym_sb3.backends.workers.worker_matches import WorkerMatches
 from rlgym_sb3.common.random_state import match_seeds
+from rlgym_sb3.game.play_statistics import TOTALS
+from rlgym_sb3.game.records import record_type
 from rlgym_sb3.game.team_sizes import TeamSize
 
 _PROBE_RESETS = 512
@@ -57,14 +60,14 @@ class WorkerBackend(DrivableBackend):
         self.n_workers = n_workers
         self.steps_alone = n_workers > 0
         self.step_ticks = math.inf
-        n_groups = max(n_workers, 1)
-        self._groups = [range(*ends) for ends in pairwise(n_matches * i // n_groups for i in range(n_groups + 1))]
-        self._metric_names: list[list[str]] = [[] for _ in self._groups]
-        self._host = ProcessHost(self._groups, timeout) if n_workers else CallerHost()
+        n_runs = max(n_workers, 1)
+        self.runs = [range(*ends) for ends in pairwise(n_matches * i // n_runs for i in range(n_runs + 1))]
+        self._metric_names: list[list[str]] = [[] for _ in self.runs]
+        self._host = ProcessHost(self.runs, timeout) if n_workers else CallerHost()
         try:
             settings = ProbeSettings(
                 resets=max(2, math.ceil(_PROBE_RESETS / n_matches)),
-                seconds=_PROBE_SECONDS * n_groups / n_matches,
+                seconds=_PROBE_SECONDS * n_runs / n_matches,
                 ask_observation_space=observation_space is None,
                 ask_action_space=action_space is None,
             )
@@ -76,14 +79,13 @@ class WorkerBackend(DrivableBackend):
             raise
 
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
-        slices = [slice(group.start, group.stop) for group in self._groups]
+        self._host.forget_steps()
+        slices = [slice(run.start, run.stop) for run in self.runs]
         self._host.ask([methodcaller("reset", seeds and seeds[matches], options[matches]) for matches in slices])
-        self._totals.clear()
 
-    def start_step(self, actions: Array) -> None:
-        self._host.settle()
-        self.buffers.actions[:] = actions
-        self._host.start_step()
+    def start_step(self, actions: Array, group: Group = ALL) -> None:
+        self._take_actions(actions, group)
+        self._host.start_step(group)
 
     def hold_teams(self, matches: Sequence[int]) -> None:
         frequency = {shape: count / self._shapes_seen.total() for shape, count in self._shapes_seen.items()}
@@ -91,27 +93,34 @@ class WorkerBackend(DrivableBackend):
         self._ask_all(methodcaller("hold_teams", teams))
 
     def records(self, matches: Sequence[int]) -> Array:
-        records, ticks = zip(*self._ask_about(matches, "records"), strict=True)
-        if max(ticks):
-            self.step_ticks = max(*ticks, 0 if self.step_ticks == math.inf else self.step_ticks)
-        return np.frombuffer(bytearray().join(records), np.uint8).reshape(len(matches), -1)
+        first_rows = self._report(Report.RECORD, np.asarray(matches))
+        self.step_ticks = int(self.buffers.longest_step.max()) or math.inf
+        rows = first_rows[:, None] + np.arange(n_cars := self.rows_per_match[matches[0]])
+        return self.buffers.records[rows].reshape(len(matches), -1)[:, : record_type(n_cars).itemsize].copy()
 
-    def lead_in(self, actions: Array) -> None:
-        self._host.settle()
-        self.buffers.actions[:] = actions
-        self._ask_all(MatchGroup.lead_in)
+    def lead_in(self, actions: Array, group: Group = ALL) -> None:
+        self._take_actions(actions, group)
+        self._ask_all(methodcaller("lead_in", group))
 
-    def finish_step(self) -> None:
+    def finish_step(self, group: Group = ALL) -> None:
         self._host.finish_step()
 
-    def infos(self) -> list[dict[str, Any]]:
-        infos = self._metrics()
-        self._totals.add_step(infos)
-        return infos
+    def metrics(self, group: Group) -> dict[str, Array]:
+        in_use = self.buffers.metrics_in_use.tolist()
+        if not any(in_use):
+            return {}
+        if in_use != [len(names) for names in self._metric_names]:
+            self._metric_names = self._ask_all(WorkerMatches.metric_names)
+        metrics: defaultdict[str, Array] = defaultdict(lambda: np.full(len(self.buffers.rewards), np.nan))
+        for run, names in zip(self.runs, self._metric_names, strict=True):
+            share = group.share_of(run)
+            rows = slice(self._first_rows[share.start], self._first_rows[share.stop])
+            for column, name in enumerate(names):
+                metrics[name][rows] = self.buffers.metrics[rows, column]
+        return {name: values[self.members(group).rows] for name, values in metrics.items()}
 
-    def action_masks(self) -> Array:
-        """Worked out only when asked for, so that an algorithm without masks pays nothing for them."""
-        self._ask_all(MatchGroup.write_masks)
+    def action_masks(self, group: Group = ALL) -> Array:
+        self._report(Report.ACTION_MASKS, self.members(group).matches)
         return self.buffers.action_masks
 
     def weights(self, mix: Mix) -> dict[str, float]:
@@ -121,7 +130,8 @@ class WorkerBackend(DrivableBackend):
         self._ask_all(methodcaller("set_weights", mix, weights))
 
     def play_totals(self, matches: Sequence[int]) -> Array:
-        return np.reshape(np.concatenate(self._ask_about(matches, "play_totals")), (len(matches), 2, -1))
+        totals: Array = self.buffers.play_totals[self._report(Report.PLAY_TOTALS, np.asarray(matches))]
+        return totals
 
     def call(self, function: Callable[[Any], T], matches: Sequence[int]) -> list[T]:
         results = dict(chain.from_iterable(self._ask_about(matches, "call", function)))
@@ -129,7 +139,7 @@ class WorkerBackend(DrivableBackend):
 
     def inspect_first(self, function: Callable[[RLGymMatch], T]) -> T:
         """Apply `function` to the first match itself, where `call` reaches only its env."""
-        result: T = self._host.ask([methodcaller("inspect_first", function), *[None] * (len(self._groups) - 1)])[0]
+        result: T = self._host.ask([methodcaller("inspect_first", function), *[None] * (len(self.runs) - 1)])[0]
         return result
 
     def close(self) -> None:
@@ -138,43 +148,47 @@ class WorkerBackend(DrivableBackend):
         vars(self).clear()
 
     def _ask_all(self, request: Request) -> list[Any]:
-        return self._host.ask([request] * len(self._groups))
+        return self._host.ask([request] * len(self.runs))
 
     def _ask_about(self, matches: Sequence[int], method: str, *arguments: Any) -> list[Any]:
-        """The answers of the groups that have any of `matches`, each of which is given its share of them."""
-        shares = ([number for number in matches if number in group] for group in self._groups)
+        """The answers of the workers that have any of `matches`, each of which is given its share of them."""
+        shares = ([number for number in matches if number in run] for run in self.runs)
         replies = self._host.ask([methodcaller(method, share, *arguments) if share else None for share in shares])
         return [reply for reply in replies if reply is not None]
 
-    def _metrics(self) -> list[dict[str, Any]]:
-        in_use = self.buffers.metrics_in_use.tolist()
-        if not any(in_use):
-            return [{} for _ in range(len(self.buffers.rewards))]
-        if in_use != [len(names) for names in self._metric_names]:
-            self._metric_names = self._ask_all(MatchGroup.metric_names)
-        tables = (self.buffers.metrics[rows] for rows in self._rows_of_group)
-        return [info for pair in zip(self._metric_names, tables, strict=True) for info in read_metrics(*pair)]
+    def _take_actions(self, actions: Array, group: Group) -> None:
+        self._host.settle_forgotten()
+        self.buffers.actions[self.members(group).rows] = actions
+
+    def _report(self, report: Report, matches: Array) -> Array:
+        """Have the workers write it, unless they did at the end of their step. Returns the matches' first rows."""
+        self._host.settle_forgotten()
+        rows: Array = self._first_rows[matches]
+        self.buffers.is_wanted[rows, report] = True
+        if len(missing := matches[~self.buffers.is_reported[rows, report]]):
+            self._ask_about(missing.tolist(), "report", report)
+        return rows
 
     def _build(self, env_specs: Sequence[EnvSpec], seeds: Sequence[int], settings: ProbeSettings) -> list[EnvProbe]:
         """Build one match a worker at a time, so that a timeout and a lack of memory both show early."""
         distinct = {id(spec.factory): spec for spec in env_specs}
         packed = {key: pack_env_spec(spec) if self.n_workers else spec for key, spec in distinct.items()}
         sent = [packed[id(spec.factory)] for spec in env_specs]
-        shares = [{number: sent[number % len(sent)] for number in group} for group in self._groups]
+        shares = [{number: sent[number % len(sent)] for number in run} for run in self.runs]
         self._host.ask([methodcaller("take_env_specs", share) for share in shares])
 
-        by_group: list[list[EnvProbe]] = [[] for _ in self._groups]
-        for turn in range(max(map(len, self._groups))):
+        by_worker: list[list[EnvProbe]] = [[] for _ in self.runs]
+        for turn in range(max(map(len, self.runs))):
             requests = [
-                methodcaller("build", group[turn], seeds[group[turn]], settings) if turn < len(group) else None
-                for group in self._groups
+                methodcaller("build", run[turn], seeds[run[turn]], settings) if turn < len(run) else None
+                for run in self.runs
             ]
-            for probes, probe in zip(by_group, self._host.ask(requests), strict=True):
+            for probes, probe in zip(by_worker, self._host.ask(requests), strict=True):
                 if probe is not None:
                     probes.append(probe)
-            _require_memory_for_more(by_group[0], len(seeds) - sum(map(len, by_group)))
+            _require_memory_for_more(by_worker[0], len(seeds) - sum(map(len, by_worker)))
 
-        all_probes = [probe for probes in by_group for probe in probes]
+        all_probes = [probe for probes in by_worker for probe in probes]
         for message in {message: None for probe in all_probes for message in probe.warnings}:
             warnings.warn(message, stacklevel=5)
         if alike := matches_that_begin_alike([probe.starts for probe in all_probes], self._next_starts):
@@ -210,8 +224,8 @@ class WorkerBackend(DrivableBackend):
         self.observation_space = spaces.common_observation_space(samples, observation_space)
         self.action_space = spaces.common_action_space(samples, action_space)
 
-        first_rows = self.first_rows().tolist()
-        self._rows_of_group = [slice(first_rows[group.start], first_rows[group.stop]) for group in self._groups]
+        self._first_rows = self.first_rows()
+        first_rows = self._first_rows.tolist()
         self.term_names = list({label: None for probe in probes for label in probe.terms})
         if self.term_names and not all(probe.terms_are_whole for probe in probes):
             self.term_names.append(OTHER)
@@ -222,12 +236,13 @@ class WorkerBackend(DrivableBackend):
             n_terms=len(self.term_names),
             mask_size=spaces.mask_size(self.action_space) if any(probe.has_masks for probe in probes) else 0,
             n_metrics=n_metrics,
-            n_workers=len(self._groups),
+            n_workers=len(self.runs),
+            record_size=record_type(1).itemsize,  # A match's rows then have room for its record.
+            n_totals=len(TOTALS),
         )
         require_memory(layout.size, f"The observations of {layout.n_rows:,} rows")
         self.buffers = self._host.allocate(layout)
-        self._totals = EpisodeTotals(self.buffers, self.term_names)
-        shares = [(first_rows[group.start], agent_counts[group.start : group.stop]) for group in self._groups]
+        shares = [(first_rows[run.start], agent_counts[run.start : run.stop]) for run in self.runs]
         common = (layout, self.term_names, spaces.discrete_ranges(self.observation_space))
         self._host.ask([methodcaller("take_rows", worker, *share, *common) for worker, share in enumerate(shares)])
 

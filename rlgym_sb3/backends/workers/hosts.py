@@ -1,4 +1,4 @@
-"""Where match groups run: in the caller's process, or one in each worker process."""
+"""Where RLGym envs run: in the caller's process, or shared among worker processes."""
 
 import os
 import pickle
@@ -6,16 +6,19 @@ import sys
 import traceback
 import warnings
 import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
+from operator import methodcaller
 from typing import IO, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from rlgym_sb3 import _core
 from rlgym_sb3.backends.buffers import Array, BufferLayout, Buffers
+from rlgym_sb3.backends.groups import Group
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
-from rlgym_sb3.backends.workers.match_group import MatchGroup
 from rlgym_sb3.backends.workers.pickling import ToParentPickler, pack_for_worker
+from rlgym_sb3.backends.workers.worker_matches import WorkerMatches
 from rlgym_sb3.common.errors import MatchError, MissingAttributeError, UsageError, WorkerError
 from rlgym_sb3.common.pickling import CloudpickleWrapper, OpeningError
 from rlgym_sb3.common.processes import (
@@ -40,10 +43,10 @@ _TORCH_WARNING = (
     "Unless the env needs it, move the factory and all that it uses to modules that import neither torch nor SB3."
 )
 
-Request = Callable[[MatchGroup], Any]
+Request = Callable[[WorkerMatches], Any]
 
-# Any other message but CLOSE is a pickled Request or Reply.
-_STEP = _STEPPED = b""
+# The first is followed by the two numbers of a group. Any other message but CLOSE is a pickled Request or Reply.
+_STEP, _STEPPED = b"s", b""
 
 
 class Reply(NamedTuple):
@@ -57,34 +60,39 @@ _NO_REPLY = Reply()
 
 
 class CallerHost:
-    """One group in the caller's own process, where debuggers and profilers can see it. See `ProcessHost`."""
+    """All matches in the caller's own process, where debuggers and profilers can see them. See `ProcessHost`."""
 
     def __init__(self) -> None:
-        self._group = MatchGroup(lambda layout: self._buffers)
+        self._matches = WorkerMatches(lambda layout: self._buffers)
+        self._under_way: deque[Group] = deque()
 
     def ask(self, requests: Sequence[Request | None]) -> list[Any]:
         with callers_streams_kept():
-            return [request(self._group) if request else None for request in requests]
+            return [request(self._matches) if request else None for request in requests]
 
     def allocate(self, layout: BufferLayout) -> Buffers:
         self._buffers: Buffers = Buffers.lay_out(layout)
         return self._buffers
 
-    def settle(self) -> None:
+    def settle_forgotten(self) -> None:
         """Nothing runs between calls."""
 
-    def start_step(self) -> None:
+    def start_step(self, group: Group) -> None:
         """There is nobody to work while the caller does not."""
+        self._under_way.append(group)
 
     def finish_step(self) -> None:
-        self.ask([MatchGroup.step])
+        self.ask([methodcaller("step", self._under_way.popleft())])
+
+    def forget_steps(self) -> None:
+        self._under_way.clear()
 
     def close(self) -> None:
-        self._group.close()
+        self._matches.close()
 
 
 class ProcessHost:
-    """One match group in each worker process.
+    """A run of matches in each worker process. A worker plays its share of each group in the order that they began.
 
     :param matches: Each worker's match numbers, for error messages.
     :param timeout: Seconds that a worker may take over one request.
@@ -95,8 +103,10 @@ class ProcessHost:
         self._timeout = timeout
         self._running_match: Array | None = None
         self._failure: str | None = None
-        self._unread: Sequence[bytes | None] = ()
-        self._step_messages = [_STEP] * len(matches)
+        self._has_unread_replies = self._is_last_a_step = False
+        self._steps_under_way = 0
+        self._step_fault: Exception | None = None
+        """One that a request has come upon, and that `finish_step` has yet to raise."""
         self._has_warned_of_torch = False
         self._segment_file = anonymous_file()
         self._close_segment = weakref.finalize(self, self._segment_file.close)
@@ -107,22 +117,60 @@ class ProcessHost:
         self._finalizer = weakref.finalize(self, self._workers.close, _SECONDS_TO_CLOSE)
 
     def ask(self, requests: Sequence[Request | None]) -> list[Any]:
-        """Apply each request to its group, and return the results. A group without a request gives None."""
+        """Apply each request to its worker's matches, and return the results. No request gives None."""
         messages = [None if request is None else pack_for_worker(request).payload for request in requests]
-        self.settle()
+        self._wait()
+        if self._steps_under_way and self._is_last_a_step:
+            self._step_fault = self._step_fault or _first_error(self._read_replies())
         self._warn_of_unread_faults()
-        self._unread = messages
-        self._workers.board.send(messages)
+        self._send(messages, is_step=False)
         return self._collect()
 
     def allocate(self, layout: BufferLayout) -> Buffers:
-        """Make the arrays that the groups will map."""
+        """Make the arrays that the workers will map."""
         buffers = _map_buffers(self._segment_file, layout)
         self._running_match = buffers.running_match
         return buffers
 
-    def settle(self) -> None:
-        """Return once no group is using the arrays, as one may be after an interrupted wait."""
+    def settle_forgotten(self) -> None:
+        """Return once the workers have only the steps that are under way, as they may not after an interrupted wait."""
+        self._wait(self._steps_under_way if self._is_last_a_step else 0)
+
+    def start_step(self, group: Group) -> None:
+        if not self._is_last_a_step:  # A step that failed needs no warning, since the next one repeats its fault.
+            self._warn_of_unread_faults()
+        self._send([_STEP + bytes(group)] * len(self._matches), is_step=True)
+        self._steps_under_way += 1
+
+    def finish_step(self) -> None:
+        """Wait for the step that began first. A worker repeats a fault, so its latest reply tells of any."""
+        self._steps_under_way -= 1
+        fault, self._step_fault = self._step_fault, None
+        if fault is not None:
+            raise fault
+        if self._is_last_a_step:
+            self._collect(self._steps_under_way)
+        else:  # A request has waited for it.
+            self._wait()
+
+    def forget_steps(self) -> None:
+        self._steps_under_way, self._step_fault = 0, None
+
+    def close(self) -> None:
+        try:
+            if self._finalizer.alive and self._has_unread_replies:
+                self._workers.board.wait(0)
+                self._warn_of_unread_faults()
+        finally:
+            self._finalizer()
+            self._close_segment()
+
+    def _send(self, messages: Sequence[bytes | None], is_step: bool) -> None:
+        self._has_unread_replies, self._is_last_a_step = True, is_step
+        self._workers.board.send(messages)
+
+    def _wait(self, left: int = 0) -> None:
+        """:param left: How many requests each worker may still have to answer."""
         if self._failure:
             raise WorkerError(self._failure)
         timeout = self._timeout
@@ -131,51 +179,32 @@ class ProcessHost:
         # Counted rather than timed, since the clock goes on while this process is suspended.
         waits = 0
         try:
-            while not self._workers.wait(_SECONDS_BETWEEN_CHECKS):
+            while not self._workers.wait(_SECONDS_BETWEEN_CHECKS, left):
                 waits += 1
                 if timeout is not None and waits * _SECONDS_BETWEEN_CHECKS >= timeout:
-                    stuck = self._workers.board.busy()[0]
+                    stuck = self._workers.board.busy(left)[0]
                     self._fail(stuck, f"did not answer within the timeout of {timeout:g} s", "timeout=")
         except ChildDiedError as death:
             self._fail(death.index, death.how)
 
-    def start_step(self) -> None:
-        if any(self._unread):  # A step that failed needs no warning, since the next one repeats its fault.
-            self._warn_of_unread_faults()
-        self._unread = self._step_messages
-        self._workers.board.send(self._step_messages)
-
-    def finish_step(self) -> None:
-        self._collect()
-
-    def close(self) -> None:
-        try:
-            if self._finalizer.alive and self._unread:
-                self._workers.board.wait(0)
-                self._warn_of_unread_faults()
-        finally:
-            self._finalizer()
-            self._close_segment()
-
-    def _collect(self) -> list[Any]:
-        self.settle()
+    def _collect(self, left: int = 0) -> list[Any]:
+        self._wait(left)
         replies = self._read_replies()
         if not self._has_warned_of_torch and any(reply.has_torch for reply in replies):
             self._has_warned_of_torch = True
             warnings.warn(_TORCH_WARNING, stacklevel=2)
-        for reply in replies:
-            if reply.error is not None:
-                raise reply.error
+        if error := _first_error(replies):
+            raise error
         return [pickle.loads(reply.result) if reply.result else None for reply in replies]
 
     def _read_replies(self) -> list[Reply]:
         replies = [pickle.loads(reply) if reply else _NO_REPLY for reply in self._workers.board.replies()]
-        self._unread = ()
+        self._has_unread_replies = False
         return replies
 
     def _warn_of_unread_faults(self) -> None:
         """Not raised, so that the call that finds them, which may be the `reset` that mends them, still works."""
-        for reply in self._read_replies() if self._unread else ():
+        for reply in self._read_replies() if self._has_unread_replies else ():
             if reply.error is not None:
                 warnings.warn(f"A call that was not waited for has failed: {reply.error}", RuntimeWarning, stacklevel=2)
 
@@ -193,6 +222,10 @@ class ProcessHost:
         self._workers.close(patience=0.5)
         self._close_segment()
         raise WorkerError(self._failure) from None
+
+
+def _first_error(replies: Sequence[Reply]) -> Exception | None:
+    return next((reply.error for reply in replies if reply.error is not None), None)
 
 
 def pack_env_spec(env_spec: EnvSpec) -> CloudpickleWrapper[EnvSpec]:
@@ -213,20 +246,20 @@ def serve(connection: _core.WorkerLine, segment: int) -> None:
     """Answer requests until told to close or until the parent has gone. `segment` is the shared memory's handle."""
     leave_to_parent()
     with adopt(segment) as segment_file:
-        group = MatchGroup(lambda layout: _map_buffers(segment_file, layout))
+        matches = WorkerMatches(lambda layout: _map_buffers(segment_file, layout))
         while (request := connection.receive()) is not None and request != CLOSE:
-            if not connection.reply(_answer(group, request)):
+            if not connection.reply(_answer(matches, request)):
                 break
-        group.close()
+        matches.close()
 
 
-def _answer(group: MatchGroup, request: bytes) -> bytes:
+def _answer(matches: WorkerMatches, request: bytes) -> bytes:
     result, failure = b"", None
     try:
-        if request == _STEP:
-            group.step()
+        if request.startswith(_STEP):
+            matches.step(Group(*request[len(_STEP) :]))
             return _STEPPED
-        result = ToParentPickler().pack(pickle.loads(request)(group)).payload
+        result = ToParentPickler().pack(pickle.loads(request)(matches)).payload
     except (MatchError, MissingAttributeError) as error:
         failure = _explained(error)
     except Exception:

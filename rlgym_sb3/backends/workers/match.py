@@ -120,9 +120,13 @@ class RLGymMatch:
         except BadValueError as error:
             self.fail(f"the action mask function {error}")
 
-    def record(self) -> bytes:
+    def write_record(self) -> None:
         assert self.control_override is not None
-        return self.control_override.record(self.agents)
+        record = self.control_override.record(self.agents)
+        self._buffers.records[self.rows].reshape(-1)[: len(record)] = np.frombuffer(record, np.uint8)
+
+    def write_play_totals(self) -> None:
+        self._buffers.play_totals[self.rows.start] = np.reshape(self.counter.totals(), (2, -1))
 
     def catch_up(self) -> None:
         """Follow a change that a method such as `set_state` has made between steps."""
@@ -177,32 +181,33 @@ class TermTable:
     :param names: Those of the columns. A match has zeros under the terms that it lacks.
     """
 
-    def __init__(self, buffers: Buffers, rows: slice, names: Sequence[str]) -> None:
-        self._table, self._rewards = buffers.reward_terms[rows], buffers.rewards[rows]
+    def __init__(self, buffers: Buffers, names: Sequence[str]) -> None:
+        self._table, self._rewards = buffers.reward_terms, buffers.rewards
         self._has_other = OTHER in names
-        self._names, self._first_row = names, rows.start
+        self._names = names
         self._cells_of_match: dict[int, list[int]] = {}
-        self._cells = np.zeros(0, np.intp)
+        self._cells: dict[range, Array] = {}
 
     def listen_to(self, matches: Iterable[RLGymMatch]) -> None:
-        """Tap these matches' terms as they are now. The first call names every match, in order."""
-        names, have_moved = self._names, False
+        """Tap these matches' terms as they are now. The first call names every match."""
+        names = self._names
         for match in matches:
             taps = match.terms.listen(names)
             match.taps = list(taps.values())
-            rows = range(match.rows.start - self._first_row, match.rows.stop - self._first_row)
+            rows = range(match.rows.start, match.rows.stop)
             cells = [row * len(names) + names.index(label) for label in taps for row in rows]
-            have_moved |= cells != self._cells_of_match.get(match.number)
-            self._cells_of_match[match.number] = cells
-        if have_moved:
-            self._cells = np.array([cell for cells in self._cells_of_match.values() for cell in cells], np.intp)
+            if cells != self._cells_of_match.get(match.number):
+                self._cells_of_match[match.number] = cells
+                self._cells.clear()
 
-    def write(self, values: Array) -> None:
-        """Take what the matches' taps heard, in their order, once the rewards have been written."""
-        self._table[:] = 0
-        self._table.put(self._cells, values)
+    def write(self, numbers: range, rows: slice, values: Array) -> None:
+        """Take what the taps of these matches heard, in their order, once the rewards have been written."""
+        if numbers not in self._cells:
+            self._cells[numbers] = np.array([cell for n in numbers for cell in self._cells_of_match[n]], np.intp)
+        self._table[rows] = 0
+        self._table.put(self._cells[numbers], values)
         if self._has_other:
-            self._table[:, -1] = self._rewards - self._table.sum(axis=1)
+            self._table[rows, -1] = self._rewards[rows] - self._table[rows].sum(axis=1)
 
 
 class _MutatorWithOptions:

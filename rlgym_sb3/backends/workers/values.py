@@ -161,12 +161,6 @@ class MetricColumns:
         return self.by_name[name]
 
 
-def read_metrics(names: Sequence[str], table: Array) -> list[dict[str, Any]]:
-    """The values that each of one worker's rows has."""
-    rows = table[:, : len(names)].tolist()
-    return [{name: value for name, value in zip(names, row, strict=True) if value == value} for row in rows]
-
-
 def _number(name: str, value: Any) -> float:
     try:
         return one_number(value)

@@ -1,16 +1,20 @@
 """Shows the learner only its own cars of a back end."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rlgym_sb3.backends.base import Backend, DrivableBackend, Mix, T
 from rlgym_sb3.backends.buffers import Array, arrays_of
+from rlgym_sb3.backends.groups import ALL, Group, Rows
 from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.envs.opponents.assignment import PAST, Opponent, label_of
 from rlgym_sb3.envs.opponents.driving import OpponentDrivers
 from rlgym_sb3.envs.opponents.snapshot_pool import SnapshotPool
+
+if TYPE_CHECKING:
+    import torch
 
 
 class OpponentsBackend(Backend):
@@ -23,7 +27,7 @@ class OpponentsBackend(Backend):
         self._cars = cars
         self._rng = np.random.default_rng(seed)
         n_matches = len(cars.rows_per_match)
-        self._labels: list[str | None] = [None] * n_matches
+        self._labels = np.full(n_matches, None)
         self._teams = np.array([(size, 0) for size in cars.rows_per_match])
         self._opens_as_orange = np.zeros(n_matches, bool)
         for label, matches in zip(numbered(map(label_of, matches_of)), matches_of.values(), strict=True):
@@ -43,11 +47,17 @@ class OpponentsBackend(Backend):
         self.past = SnapshotPool(cars, matches_of[PAST], self._rng) if PAST in matches_of else None
 
         self.rows_per_match = self._teams[:, 0].tolist()
-        self.n_workers, self.term_names = cars.n_workers, cars.term_names
+        self.n_workers, self.term_names, self.runs = cars.n_workers, cars.term_names, cars.runs
         self.observation_space, self.action_space = cars.observation_space, cars.action_space
         self.buffers = cars.buffers.with_rows(sum(self.rows_per_match))
-        self._first_rows = self.first_rows().tolist()
-        self._leads: dict[int, int] = {}
+        self.opponent_of_row = self._labels.repeat(self.rows_per_match)
+        self._car_in_last_step = np.zeros(len(self.opponent_of_row), np.intp)
+
+    def move_to(self, device: "torch.device") -> None:
+        """Have the opponents' networks run there."""
+        self._driving.move_to(device)
+        if self.past is not None:
+            self.past.move_to(device)
 
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
         if seeds is not None:
@@ -55,42 +65,41 @@ class OpponentsBackend(Backend):
             self.is_orange = self._swaps & ~self._opens_as_orange
         self._cars.reset(seeds, options)
         self._begin(np.ones(len(self._labels), bool))
-        self._gather("observations")
+        self._gather(slice(None), "observations")
 
-    def start_step(self, actions: Array) -> None:
-        self._driving.actions[self._car_of_row] = actions
+    def start_step(self, actions: Array, group: Group = ALL) -> None:
+        self._driving.actions[self._car_of_row[self.members(group).rows]] = actions
         if self.past is not None:
-            self.past.act(self._driving.actions)
-        self._driving.start_step()
+            self.past.act(self._driving.actions, group)
+        self._driving.start_step(group)
 
-    def finish_step(self) -> None:
-        self._cars.finish_step()
-        self._gather("rewards", "reward_terms", "terminated", "truncated")
-        self._cars_of_step, self._leads = self._car_of_row, {}
-        of_cars = self._cars.buffers
-        has_ended = (of_cars.terminated | of_cars.truncated)[self._first_cars]
-        if has_ended.any():
-            self._gather("terminal_observations")
-            for match in np.flatnonzero(has_ended).tolist():
-                if self._labels[match]:
-                    lead = int(of_cars.leads[self._first_cars[match]])
-                    self._leads[match] = -lead if self.is_orange[match] else lead
+    def finish_step(self, group: Group = ALL) -> None:
+        self._cars.finish_step(group)
+        (matches, rows), of_cars = self.members(group), self._cars.buffers
+        self._gather(rows, "rewards", "reward_terms", "terminated", "truncated")
+        self._car_in_last_step[rows] = self._car_of_row[rows]
+        has_ended, first_cars = np.zeros(len(self._labels), bool), self._first_cars[matches]
+        has_ended[matches] = of_cars.terminated[first_cars] | of_cars.truncated[first_cars]
+        if len(ended := np.flatnonzero(has_ended)):
+            ended_rows = np.flatnonzero(has_ended.repeat(self._teams[:, 0]))
+            self._gather(ended_rows, "terminal_observations")
+            leads = of_cars.leads[self._first_cars[ended]] * np.where(self.is_orange[ended], -1, 1)
+            self.buffers.leads[ended_rows] = leads.repeat(self._teams[ended, 0])
             if self.past is not None:
-                self.past.take_results(self._leads)
+                self.past.take_results(dict(zip(ended.tolist(), leads.tolist(), strict=True)))
             self._begin(has_ended)
-        self._gather("observations")
+        self._gather(rows, "observations")
 
-    def infos(self) -> list[dict[str, Any]]:
-        of_cars = self._cars.infos()
-        infos = [of_cars[car] for car in self._cars_of_step.tolist()]
-        for match, lead in self._leads.items():
-            for info in infos[self._first_rows[match] : self._first_rows[match + 1]]:
-                info.update(opponent=self._labels[match], goal_difference=lead)
-        return infos
+    def metrics(self, group: Group) -> dict[str, Array]:
+        if not (metrics := self._cars.metrics(group)):
+            return {}
+        cars = np.arange(len(self._match_of_car))[self._cars.members(group).rows]
+        places = cars.searchsorted(self._car_in_last_step[self.members(group).rows])
+        return {name: values[places] for name, values in metrics.items()}
 
-    def action_masks(self) -> Array:
-        self._cars.action_masks()
-        self._gather("action_masks")
+    def action_masks(self, group: Group = ALL) -> Array:
+        self._cars.action_masks(group)
+        self._gather(self.members(group).rows, "action_masks")
         return self.buffers.action_masks
 
     def weights(self, mix: Mix) -> dict[str, float]:
@@ -118,10 +127,14 @@ class OpponentsBackend(Backend):
         if self.past is not None:
             self.past.begin(is_new, is_opponent)
 
-    def _gather(self, *names: str) -> None:
+    def _gather(self, rows: Rows, *names: str) -> None:
+        cars = self._car_of_row[rows]
         for name in names:
             pairs = zip(
                 *(arrays_of(getattr(buffers, name)) for buffers in (self._cars.buffers, self.buffers)), strict=True
             )
             for of_cars, of_rows in pairs:
-                np.take(of_cars, self._car_of_row, axis=0, out=of_rows, mode="clip")  # "raise" would copy twice
+                if isinstance(rows, slice):
+                    np.take(of_cars, cars, axis=0, out=of_rows[rows], mode="clip")  # "raise" would copy twice
+                else:
+                    of_rows[rows] = of_cars[cars]

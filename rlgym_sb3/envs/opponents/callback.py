@@ -1,7 +1,6 @@
 """Feeds the opponent "past", and logs how the learner fares against each opponent."""
 
 import numpy as np
-from stable_baselines3.common.callbacks import BaseCallback
 
 from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.common.defaults import USUAL_POOL_SIZE, USUAL_SNAPSHOT_FREQ
@@ -9,10 +8,12 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.log_keys import record_mean
 from rlgym_sb3.common.validation import whole_number
 from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
+from rlgym_sb3.envs.passive_callback import PassiveCallback
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
+from rlgym_sb3.envs.step_infos import episode_ends
 
 
-class OpponentsCallback(BaseCallback):
+class OpponentsCallback(PassiveCallback):
     """Takes the snapshots of the model that the opponent "past" plays, and logs the results against each opponent.
 
     `opponents/<name>` is the share of the episodes against that opponent that the model won, with a draw as half a win.
@@ -31,7 +32,8 @@ class OpponentsCallback(BaseCallback):
         if not isinstance(env, RLGymVecEnv):
             raise UsageError(f"OpponentsCallback needs an RLGymVecEnv, not {type(env).__name__}")
         self._past = env._past
-        self._first_rows = np.array([env.rows_of(match)[0] for match in range(env.n_matches)])
+        self._first_rows = {env.rows_of(match)[0] for match in range(env.n_matches)}
+        env._move_opponents(self.model.device)
 
     def _on_rollout_start(self) -> None:
         if self._past is None:
@@ -43,7 +45,8 @@ class OpponentsCallback(BaseCallback):
         self.logger.record("past/snapshots", len(pool))
 
     def _on_step(self) -> bool:
-        for row in self._first_rows[self.locals["dones"][self._first_rows]]:
-            if "opponent" in (info := self.locals["infos"][row]):
-                record_mean(self.logger, "opponents", info["opponent"], (np.sign(info["goal_difference"]) + 1) / 2)
+        ends = episode_ends(self.locals["dones"], self.locals["infos"])
+        for row, opponent, lead in zip(ends.rows.tolist(), ends.opponents, ends.goal_differences, strict=True):
+            if opponent is not None and row in self._first_rows:
+                record_mean(self.logger, "opponents", opponent, (np.sign(lead) + 1) / 2)
         return True

@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 
+from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy, PolicyRunner
 from rlgym_sb3.backends.base import DrivableBackend
 from rlgym_sb3.backends.buffers import Array, map_arrays
+from rlgym_sb3.backends.groups import ALL, Group
 from rlgym_sb3.common.errors import UsageError
-
-if TYPE_CHECKING:
-    from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy, PolicyRunner
 
 # A score follows about this many of the latest episodes, as the learner keeps changing.
 _EPISODES_REMEMBERED = 50
@@ -23,7 +22,7 @@ _LEAST_WEIGHT = 0.01
 
 @dataclass(eq=False)
 class Snapshot:
-    policy: "FrozenPolicy"
+    policy: FrozenPolicy
     steps: int
     score: float = 0.5
     """The learner's, lately."""
@@ -46,12 +45,21 @@ class SnapshotPool:
         self.pool: list[Snapshot] = []
         self._backend = backend
         self._rng = rng
-        first_cars = backend.first_rows()
-        self._cars_of = {match: np.arange(first_cars[match], first_cars[match + 1]) for match in matches}
-        self._waiting: dict[int, Array] = {}
-        self._playing: dict[int, tuple[Snapshot, Array]] = {}
-        self._in_play: dict[Snapshot, tuple[PolicyRunner, Array]] = {}
+        self._device = torch.device("cpu")
+        n_matches = len(backend.rows_per_match)
+        self._match_of_car = np.repeat(np.arange(n_matches), backend.rows_per_match)
+        self._has_match = np.isin(np.arange(n_matches), matches)
+        self._has_car = np.zeros(len(self._match_of_car), bool)
+        self._is_waiting = np.zeros(n_matches, bool)
+        self._key_of_match = np.full(n_matches, -1)
+        """That of its snapshot in `_in_play`."""
+        self._in_play: dict[int, tuple[Snapshot, PolicyRunner]] = {}
         self._drawn: list[Snapshot] = []
+
+    def move_to(self, device: torch.device) -> None:
+        self._device = device
+        for _, runner in self._in_play.values():
+            runner.move_to(device, self._backend.observation_space)
 
     def add(self, snapshot: Snapshot, pool_size: int) -> None:
         """To make room, those that the learner beats most surely leave. They finish their episodes."""
@@ -63,45 +71,50 @@ class SnapshotPool:
     def begin(self, is_new: Array, is_opponent: Array) -> None:
         if is_new.all():
             self._drawn.clear()  # so that a seeded reset repeats
-        for match, cars in self._cars_of.items():
-            if is_new[match]:
-                self._waiting[match] = cars[is_opponent[cars]]
+        self._is_waiting |= is_new & self._has_match
+        self._has_car = is_opponent & self._has_match[self._match_of_car]
 
     def take_results(self, leads: Mapping[int, int]) -> None:
-        for match in leads.keys() & self._playing.keys():
-            self._playing[match][0].count(leads[match])
+        for match, lead in leads.items():
+            if self._has_match[match]:
+                self._in_play[self._key_of_match[match]][0].count(lead)
 
-    def act(self, actions: Array) -> None:
-        """Write the action of each of its cars."""
-        if self._waiting:
-            self._assign_snapshots()
-        is_masked = any(snapshot.policy.is_masked for snapshot in self._in_play)
-        masks = self._backend.action_masks() if is_masked else None
-        for policy, cars in self._in_play.values():
-            observations = map_arrays(itemgetter(cars), self._backend.buffers.observations)
-            actions[cars] = policy.act(cars, observations, None if masks is None else masks[cars])
+    def act(self, actions: Array, group: Group = ALL) -> None:
+        """Write the action of each of its cars in the group."""
+        matches, rows = self._backend.members(group)
+        all_cars = np.arange(len(self._has_car))[rows][self._has_car[rows]]
+        is_new = self._is_waiting[self._match_of_car[all_cars]]
+        if is_new.any():
+            self._assign_snapshots(matches[self._is_waiting[matches]])
+        keys = self._key_of_match[self._match_of_car[all_cars]]
+        is_masked = any(snapshot.policy.is_masked for snapshot, _ in self._in_play.values())
+        masks = self._backend.action_masks(group) if is_masked else None
+        for key, (_, runner) in self._in_play.items():
+            if len(cars := all_cars[is_its := keys == key]):
+                runner.forget(cars[is_new[is_its]])
+                observations = map_arrays(itemgetter(cars), self._backend.buffers.observations)
+                actions[cars] = runner.act(cars, observations, None if masks is None else masks[cars])
 
-    def _assign_snapshots(self) -> None:
+    def _assign_snapshots(self, matches: Array) -> None:
         """Only at an episode's first step: SB3 resets the env before a callback can add the first snapshot."""
         if not self.pool:
             raise UsageError('The opponent "past" has no snapshot. Pass callback=OpponentsCallback() to learn().')
-        policies = {snapshot: policy for snapshot, (policy, _) in self._in_play.items()}
-        for match, cars in self._waiting.items():
-            snapshot = self._draw()
-            if snapshot not in policies:
-                policies[snapshot] = snapshot.policy.in_play(len(self._backend.buffers.rewards), self._rng)
-            policies[snapshot].forget(cars)
-            self._playing[match] = (snapshot, cars)
-        self._waiting.clear()
-        cars_of: dict[Snapshot, list[Array]] = {}
-        for snapshot, cars in self._playing.values():
-            cars_of.setdefault(snapshot, []).append(cars)
-        self._in_play = {snapshot: (policies[snapshot], np.concatenate(cars)) for snapshot, cars in cars_of.items()}
+        keys = {snapshot: key for key, (snapshot, _) in self._in_play.items()}
+        for match in matches.tolist():
+            if (snapshot := self._draw()) not in keys:
+                keys[snapshot] = max(keys.values(), default=0) + 1
+                policy = snapshot.policy.to(self._device, self._backend.observation_space)
+                self._in_play[keys[snapshot]] = snapshot, policy.in_play(len(self._has_car), self._rng)
+            self._key_of_match[match] = keys[snapshot]
+        self._is_waiting[matches] = False
+        # In the order of their first matches, so that a seeded reset repeats the order of their draws.
+        kept, first_matches = np.unique(self._key_of_match, return_index=True)
+        self._in_play = {key: self._in_play[key] for key in kept[first_matches.argsort()].tolist() if key >= 0}
 
     def _draw(self) -> Snapshot:
         """Each snapshot in play costs a pass through its network, so one draw serves an episode for every match."""
         if not self._drawn:
             weights = np.array([snapshot.weight for snapshot in self.pool])
             chosen = self.pool[self._rng.choice(len(weights), p=weights / weights.sum())]
-            self._drawn = [chosen] * len(self._cars_of)
+            self._drawn = [chosen] * int(self._has_match.sum())
         return self._drawn.pop()

@@ -16,7 +16,6 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter
 from stable_baselines3.common.utils import LinearSchedule
 
@@ -26,6 +25,7 @@ from rlgym_sb3.common.errors import MatchError, TrainingError, UsageError, Worke
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.envs.agent_capture import agent_of
+from rlgym_sb3.envs.passive_callback import PassiveCallback
 from rlgym_sb3.game.play_statistics import figures_of
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tools.tuning.jobs import Outcome, Report
@@ -140,7 +140,7 @@ class LogReader(KVWriter):
         return self._latest
 
 
-class TrialEvalCallback(BaseCallback):
+class TrialEvalCallback(PassiveCallback):
     """Holds a trial to its budget, and evaluates it along the way."""
 
     def __init__(

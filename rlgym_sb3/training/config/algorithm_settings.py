@@ -10,7 +10,8 @@ from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from rlgym_sb3.agents.policy.networks import NetworkOptions
-from rlgym_sb3.algorithms.ppo.forward import Precision
+from rlgym_sb3.algorithms.ppo.precision import Precision
+from rlgym_sb3.backends.groups import MAX_GROUPS
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.validation import Whole
 from rlgym_sb3.training.config.references import resolve
@@ -131,8 +132,10 @@ class FastPPOSettings(_CustomBuffer, _ClippedSettings):
     """Each update trains on this many of the latest rollouts."""
     micro_batch_size: Count | None = None
     """The most samples in memory at once. A larger batch's gradient is accumulated."""
-    precision: Precision = "float32"
-    """With `bfloat16`, hidden layers compute in that where the hardware has it."""
+    n_groups: Annotated[Count, Field(le=MAX_GROUPS)] | None = None
+    """Groups of matches that take turns in the physics and the policy. By default 2 on a GPU, and 1 on a CPU."""
+    precision: Precision = "auto"
+    """The type that hidden layers compute in, where the hardware has it. `auto` is `tf32` on a GPU, or `float32`."""
     precondition: bool = False
     """Adam works along the principal axes of each weight matrix's gradients. It suits three times the learning rate."""
 

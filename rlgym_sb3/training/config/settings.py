@@ -51,6 +51,7 @@ S = TypeVar("S", bound="RunSettings")
 MIXES = ("reward_weights", "start_weights", "task_parameters", "opponents", "shared_info")
 """The settings that are dicts of schedules."""
 ALTERNATIVES = {
+    "min_envs": "n_envs",
     "half_life": "gamma",
     "rollout_steps": "n_steps",
     "update_ratio": "gradient_steps",
@@ -151,10 +152,12 @@ class RunSettings(Settings):
     device: Annotated[str, Field(pattern=DEVICE_PATTERN), Flag(Section.MACHINE)] = "auto"
     """`cpu`, `cuda`, `cuda:N`, or `auto`, which takes a CUDA GPU if there is one."""
     num_threads: Annotated[Annotated[Count, Field(le=1024)] | None, Flag(Section.MACHINE)] = None
-    """torch's threads. By default torch chooses."""
+    """torch's threads. By default one for each physical core that this process may use."""
 
     n_envs: Count | None = None
     """The number of matches, or of Gymnasium envs. By default 32 matches a core, or one env."""
+    min_envs: Count | None = None
+    """In place of `n_envs`: the fewest matches. More cores get 32 each, while a row keeps 16 of `rollout_steps`."""
     env_kwargs: Annotated[Arguments, Flag(Section.SUBJECT)] = Field(default={})
     """Changes to a task's settings, or the arguments of a factory or a Gymnasium env."""
     normalize: Normalize = Normalize(norm_obs=False, norm_reward=False)

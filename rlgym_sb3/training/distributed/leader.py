@@ -7,11 +7,11 @@ from typing import Any, cast
 
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback
 
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
+from rlgym_sb3.envs.passive_callback import PassiveCallback
 from rlgym_sb3.training.checkpoints.checkpoint import PoolEntry, statistics_of, tensors_of
 from rlgym_sb3.training.checkpoints.restoring import load_statistics
 from rlgym_sb3.training.curriculum import Curriculum
@@ -45,7 +45,7 @@ def build_other_ranks(connection: Connection, config: RunConfig, curriculum: Cur
             raise UsageError(f"rank {index} has built another network than rank 0. Give every machine the same code.")
 
 
-class LeaderCallback(BaseCallback):
+class LeaderCallback(PassiveCallback):
     """It goes after the user's callbacks, so that the other ranks follow what those have changed.
 
     :param say: Prints a line.

@@ -16,7 +16,6 @@ from rlgym_sb3.common.torch_threads import torch_threads
 from rlgym_sb3.envs.backend_choice import MATCHES_A_CORE
 from rlgym_sb3.envs.core_sharing import CoreSharing
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, FastPPOSettings
-from rlgym_sb3.training.config.settings import RunSettings
 
 _VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
 # SB3's.
@@ -48,11 +47,11 @@ class Rank:
         """Rank 0 keeps the one that a single process would have."""
         return int(np.random.SeedSequence([common, self.index]).generate_state(1)[0] // 2) if self.index else common
 
-    def first_match(self, settings: RunSettings) -> int:
+    def first_match(self, n_matches: int) -> int:
         """The matches of all ranks are numbered in one series."""
-        return self.index * (settings.n_envs or self.usual_matches)
+        return self.index * n_matches
 
-    def share_of(self, settings: AlgorithmSettings, has_matches: bool) -> AlgorithmSettings:
+    def share_of(self, settings: AlgorithmSettings) -> AlgorithmSettings:
         """The settings for this rank's own env and model."""
         if not isinstance(settings, FastPPOSettings):
             name = settings.STOCK.__name__
@@ -65,7 +64,6 @@ class Rank:
         share: dict[str, Any] = {
             "batch_size": math.ceil(settings.batch_size / self.size),
             "rollout_steps": settings.rollout_steps and math.ceil(settings.rollout_steps / self.size),
-            "n_envs": settings.n_envs or (self.usual_matches if has_matches else None),
             "n_workers": _cores_each(self.local_size) if settings.n_workers is None else settings.n_workers,
             "device": self._device(settings.device),
         }

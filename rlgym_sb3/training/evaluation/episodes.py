@@ -13,6 +13,7 @@ from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.backends.base import DrivableBackend
 from rlgym_sb3.backends.buffers import Array
+from rlgym_sb3.backends.steps import StepReader
 from rlgym_sb3.common.random_state import match_seeds
 from rlgym_sb3.envs.opponents.driving import OpponentDrivers
 from rlgym_sb3.tasks.ends import Timeout
@@ -109,7 +110,7 @@ def drive_episodes(
     """The player drives every car from the game's state, so it need not have been trained on this env."""
     n_matches, buffers = len(backend.rows_per_match), backend.buffers
     counter, everyone = _EpisodeCounter(n_episodes, len(buffers.rewards)), np.ones(len(buffers.rewards), bool)
-    first_rows = backend.first_rows()[:-1]
+    first_rows, reader = backend.first_rows()[:-1], StepReader(backend)
     backend.hold_teams(range(n_matches))
     with closing(OpponentDrivers(backend, {player: range(n_matches)}, rng)) as driving:
         backend.reset(match_seeds(int(rng.integers(2**63)), n_matches), [{}] * n_matches)
@@ -118,6 +119,6 @@ def drive_episodes(
             driving.begin(has_ended[first_rows], everyone)
             driving.start_step()
             backend.finish_step()
-            has_ended = buffers.terminated | buffers.truncated
-            counter.add_step(buffers.rewards, has_ended, backend.infos())
+            step = reader.read_all()
+            counter.add_step(step.rewards, has_ended := step.dones, step.infos())
     return counter.episodes()

@@ -9,7 +9,7 @@ from rich.cells import cell_len, set_cell_size
 
 from rlgym_sb3.common.printable import printable
 from rlgym_sb3.game.play_statistics import STATISTICS
-from rlgym_sb3.training.logs.log_files import COLLECTED_KEY, OVERALL_KEY
+from rlgym_sb3.training.logs.log_files import COLLECTED_KEY, OVERALL_KEY, TIME_KEYS
 from rlgym_sb3.training.logs.watched_figures import (
     LEARNING,
     MAIN_STATISTICS,
@@ -65,6 +65,7 @@ def training_sections(figures: Figures) -> list[Section]:
         Section("Learning", learning),
         _play("game", MAIN_STATISTICS, figures),
         Section("Reward a step", _term_rows(figures), ("mean", "gained", "lost")),
+        Section("Time", _time_rows(figures)),
         _scores("opponents/", figures),
         Section("Metrics", [(name, _number(value)) for name, value in _under("metrics/", figures).items()]),
     )
@@ -133,6 +134,11 @@ def _cut(name: str, width: int) -> str:
         return name
     half = (width - 3) // 2
     return f"{set_cell_size(name, half)}...{set_cell_size(name[::-1], half)[::-1]}"
+
+
+def _time_rows(figures: Figures) -> list[tuple[str, str]]:
+    parts = {name: figures[key] for name, key in TIME_KEYS.items() if key in figures}
+    return [(name, f"{part / sum(parts.values()):.0%}") for name, part in parts.items()]
 
 
 def _with_rows(*sections: Section) -> list[Section]:

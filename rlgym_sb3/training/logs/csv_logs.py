@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter, filter_excluded_keys
 
 from rlgym_sb3.common.atomic_files import SetAside, write_whole
 from rlgym_sb3.common.log_keys import record_mean
+from rlgym_sb3.envs.passive_callback import PassiveCallback
+from rlgym_sb3.envs.step_infos import episode_ends
 from rlgym_sb3.training.logs.log_files import (
     SPEED_KEYS,
     STEPS_KEY,
@@ -102,7 +103,7 @@ class CsvLog(KVWriter):
         self._file.accept_as_it_is()
 
 
-class EpisodeLog(BaseCallback):
+class EpisodeLog(PassiveCallback):
     """Logs each episode. Each start or rebuild takes the next `<n>.monitor.csv`, and readers join those by time.
 
     :param keywords: Monitor's `info_keywords`.
@@ -118,9 +119,8 @@ class EpisodeLog(BaseCallback):
         self._unwritten: list[list[object]] = []
 
     def _on_step(self) -> bool:
-        for row in np.flatnonzero(self.locals["dones"]):
-            if episode := self.locals["infos"][row].get("episode"):
-                self.add(episode, self.model.num_timesteps)
+        for episode in filter(None, episode_ends(self.locals["dones"], self.locals["infos"]).episodes):
+            self.add(episode, self.model.num_timesteps)
         if time.time() - self._written_at > _SECONDS_BETWEEN_WRITES:
             with suppress(OSError):  # The rows wait for the next try.
                 self._write()

@@ -16,6 +16,8 @@ from typing import Any, NamedTuple, TextIO
 STEPS_KEY = "time/total_timesteps"
 MARK_KEY = "run/event"
 COLLECTED_KEY, OVERALL_KEY = SPEED_KEYS = ("time/collected_steps_per_second", "time/overall_steps_per_second")
+TIME_KEYS = {part: f"time/{part}_microseconds" for part in ("physics", "acting", "updating", "waiting")}
+"""Each part of the time of a step."""
 REGULAR_KEY = "time/fps"
 """Only the lines that SB3 logs at each `log_interval` have it."""
 _HEAD_BYTES = 4096

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,10 @@ from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.backends.native.backend import NativeBackend
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.log_keys import record_mean
+from rlgym_sb3.envs.passive_callback import PassiveCallback
 from rlgym_sb3.envs.reward_terms_callback import RewardTermsCallback
 from rlgym_sb3.envs.rlgym_vec_env import GameTotals, RLGymVecEnv
+from rlgym_sb3.envs.step_infos import episode_ends, unread_step
 from rlgym_sb3.game.batch_state import BatchState
 from rlgym_sb3.game.hooks import Hook, HookError
 from rlgym_sb3.game.play_statistics import TOTALS, figures_of
@@ -22,6 +25,7 @@ from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.config.references import resolve
 from rlgym_sb3.training.logs.log_files import COLLECTED_KEY, OVERALL_KEY, REGULAR_KEY, is_stub
 from rlgym_sb3.training.logs.logger import RunLogger
+from rlgym_sb3.training.logs.time_split import TimeSplit
 from rlgym_sb3.training.runs.run_config import RunConfig
 
 _NOT_METRICS = {"TimeLimit.truncated", "goal_difference"}
@@ -37,11 +41,12 @@ class PlayTotals(NamedTuple):
     """The step count, the `episode` and the `is_success` of each that has ended in the latest rollout."""
 
 
-class StatisticsCallback(BaseCallback):
+class StatisticsCallback(PassiveCallback):
     """Adds the speed and the play since the last line to each line of the log."""
 
-    def __init__(self, log: RunLogger) -> None:
+    def __init__(self, log: RunLogger, time_split: TimeSplit | None = None) -> None:
         super().__init__()
+        self._time_split = time_split
         self.elsewhere: list[PlayTotals] = []
         """That of the other ranks."""
         self._log = log
@@ -61,15 +66,16 @@ class StatisticsCallback(BaseCallback):
         self._totals_before = np.zeros(len(self._totals_at_start))
         self._last_success = np.full(self.training_env.num_envs, np.nan)
         self._log.before_each_line = self._record
+        if self._time_split is not None:
+            self._time_split.begin(self.model)
 
     def _on_rollout_start(self) -> None:
         self._rollout_start, self._episode_ends = time.perf_counter(), []
 
     def _on_step(self) -> bool:
-        for row in np.flatnonzero(self.locals["dones"]):
-            info = self.locals["infos"][row]
-            self._last_success[row] = info.get("is_success", np.nan)
-            self._episode_ends.append((self.model.num_timesteps, info.get("episode"), info.get("is_success")))
+        ends, steps = episode_ends(self.locals["dones"], self.locals["infos"]), self.model.num_timesteps
+        self._last_success[ends.rows] = np.array(ends.successes, float)
+        self._episode_ends += zip(repeat(steps), ends.episodes, ends.successes, strict=False)
         return True
 
     def _on_rollout_end(self) -> None:
@@ -99,8 +105,12 @@ class StatisticsCallback(BaseCallback):
         totals = np.sum([play.totals for play in plays], axis=0)
         last_success = np.concatenate([play.last_success for play in plays])
         record(COLLECTED_KEY, steps / self._seconds_collecting)
-        if self._last_line_time is not None:  # The first rollout has had no update before it.
-            record(OVERALL_KEY, steps / (now - self._last_line_time))
+        seconds = self._last_line_time and now - self._last_line_time  # The first rollout has had no update before it.
+        if seconds:
+            record(OVERALL_KEY, steps / seconds)
+        if self._time_split is not None:
+            for key, microseconds in self._time_split.take(steps, seconds, self._seconds_collecting).items():
+                record(key, microseconds)
         minutes, touches, goals, *of_learner = (totals - self._totals_before).tolist()
         if minutes:
             of_all_cars = {"touches_per_minute": touches / minutes, "goals_per_minute": goals / minutes}
@@ -125,7 +135,7 @@ def metrics_callbacks(env: VecEnv, config: RunConfig) -> list[BaseCallback]:
     return [RewardTermsCallback(), _MetricsCallback(env, function)]
 
 
-class _MetricsCallback(BaseCallback):
+class _MetricsCallback(PassiveCallback):
     """Logs the mean of all the values that each name had during a rollout.
 
     :param function: For a task, it sees each step as a reward hook does, and returns a dict of arrays. For a factory's
@@ -153,7 +163,12 @@ class _MetricsCallback(BaseCallback):
         self._counts.clear()
 
     def _on_step(self) -> bool:
-        for info in self.locals["infos"] if self._reads_infos else ():
+        if not self._reads_infos:
+            return True
+        if step := unread_step(self.locals["infos"]):
+            self._add_arrays({name: values for name, values in step.metrics.items() if name not in _NOT_METRICS})
+            return True
+        for info in self.locals["infos"]:
             for name, value in info.items():
                 if isinstance(value, float | int) and name not in _NOT_METRICS:
                     self._sums[name] += value

@@ -46,7 +46,7 @@ mod core {
         drop_ins::{Engine, Observer},
         game_counter::GameCounter,
         game_state::{game_state_of, record_of},
-        native::{Matches, first_flaw, load_meshes, record_layout},
+        native::{Job, Matches, first_flaw, load_meshes, record_layout},
         players::{Arenas, bot_controls, controls_of, count_scores, masks_of, observations_of},
         public_bots::PublicBotMatches,
         referees::Referees,

@@ -1,15 +1,16 @@
 //! Native matches, for Python. Tasks cross as JSON, states as records, and steps in NumPy arrays.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
-use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArrayDyn, PyReadwriteArray1, PyReadwriteArray2};
+use numpy::{PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::{exceptions::PyOSError, prelude::*};
 
 use super::{invalid, parse, starts};
 use crate::{
-    batch::{Batch, Fault},
+    batch::{self, Batch, Fault, Phase},
     physics, record,
-    rows::{Rows, Widths},
+    rows::Widths,
+    shared_memory::shared_rows::SharedRows,
     state_check::check,
     task::{Task, starts::pass_on_tables},
 };
@@ -38,52 +39,47 @@ pub fn first_flaw(records: &[u8], cars: usize) -> Option<(usize, String)> {
     records.find_map(|(index, record)| Some((index, flaw(record)?)))
 }
 
-/// The arrays of Python's `Buffers`.
-#[derive(FromPyObject)]
-struct Buffers<'py> {
-    actions: PyReadonlyArrayDyn<'py, f32>,
-    controls: PyReadonlyArrayDyn<'py, f32>,
-    holds: PyReadwriteArray1<'py, u32>,
-    delays: PyReadonlyArray1<'py, i32>,
-    observations: PyReadwriteArray2<'py, f32>,
-    terminal_observations: PyReadwriteArray2<'py, f32>,
-    action_masks: PyReadwriteArray2<'py, bool>,
-    reward_terms: PyReadwriteArray2<'py, f32>,
-    rewards: PyReadwriteArray1<'py, f32>,
-    terminated: PyReadwriteArray1<'py, bool>,
-    truncated: PyReadwriteArray1<'py, bool>,
-    leads: PyReadwriteArray1<'py, i32>,
-}
-
-impl Buffers<'_> {
-    fn rows(&mut self, widths: Widths) -> PyResult<Rows<'_>> {
-        Ok(Rows {
-            widths,
-            actions: self.actions.as_slice()?,
-            controls: self.controls.as_slice()?.as_chunks().0,
-            holds: self.holds.as_slice_mut()?,
-            delays: self.delays.as_slice()?,
-            observations: self.observations.as_slice_mut()?,
-            terminal_observations: self.terminal_observations.as_slice_mut()?,
-            action_masks: self.action_masks.as_slice_mut()?,
-            reward_terms: self.reward_terms.as_slice_mut()?,
-            rewards: self.rewards.as_slice_mut()?,
-            terminated: self.terminated.as_slice_mut()?,
-            truncated: self.truncated.as_slice_mut()?,
-            leads: self.leads.as_slice_mut()?,
-            records: None,
-        })
-    }
-}
-
 impl From<Fault> for PyErr {
     fn from(fault: Fault) -> Self {
         MatchError::new_err((fault.match_number, fault.cause))
     }
 }
 
+/// Work on some matches that has been started. Their rows are the threads' until it is finished.
+#[pyclass(module = "rlgym_sb3._core", frozen)]
+pub struct Job(Arc<batch::Job<SharedRows>>);
+
+#[pymethods]
+impl Job {
+    /// Waits for it. Only the first call raises a match's fault.
+    fn finish(&self, py: Python) -> PyResult<()> {
+        Ok(py.detach(|| self.0.finish())?)
+    }
+}
+
 #[pyclass(module = "rlgym_sb3._core")]
-pub struct Matches(Batch);
+pub struct Matches {
+    batch: Batch,
+    rows: Option<Arc<SharedRows>>,
+}
+
+impl Matches {
+    fn rows(&self) -> PyResult<&Arc<SharedRows>> {
+        (self.rows.as_ref()).ok_or_else(|| invalid("the matches have no buffers yet"))
+    }
+
+    fn start(&self, phase: Phase, numbers: Vec<usize>) -> PyResult<Job> {
+        if (numbers.iter()).any(|&number| number >= self.batch.n_matches()) {
+            return Err(invalid("there is no such match"));
+        }
+        let rows = Arc::clone(self.rows()?);
+        Ok(Job(self.batch.start(phase, numbers, rows)))
+    }
+
+    fn widths(&self) -> Widths {
+        self.batch.task().widths(self.batch.game(0).state())
+    }
+}
 
 #[pymethods]
 impl Matches {
@@ -98,108 +94,105 @@ impl Matches {
         let mut task: Task = parse(task)?;
         starts::lend(&mut task.starts, tables);
         py.detach(|| Batch::new(task, &matches, threads))
-            .map(Self)
+            .map(|batch| Self { batch, rows: None })
             .map_err(|error| PyOSError::new_err(format!("cannot start {threads} threads: {error}")))
     }
 
-    fn set_task(&mut self, task: &str) -> PyResult<()> {
-        let mut before = std::mem::replace(&mut self.0.task, parse(task)?);
-        pass_on_tables(&mut before.starts, &mut self.0.task.starts);
+    fn set_task(&self, task: &str) -> PyResult<()> {
+        let mut new: Task = parse(task)?;
+        self.batch.edit_task(|task| {
+            pass_on_tables(&mut task.starts, &mut new.starts);
+            *task = new;
+        });
+        Ok(())
+    }
+
+    /// Every job from now on uses these arrays.
+    fn take_buffers(&mut self, buffers: &Bound<PyAny>) -> PyResult<()> {
+        let cars = |number| self.batch.game(number).state().cars.len();
+        let cars: Vec<_> = (0..self.batch.n_matches()).map(cars).collect();
+        self.rows = Some(Arc::new(SharedRows::new(buffers, self.widths(), &cars)?));
         Ok(())
     }
 
     /// The size of each part of the observation.
     fn observation_sizes(&self) -> Vec<usize> {
-        let state = self.0.matches()[0].state();
-        self.0
-            .task
-            .observations
-            .iter()
-            .map(|part| part.size(state, 0))
-            .collect()
+        let (task, game) = (self.batch.task(), self.batch.game(0));
+        let parts = task.observations.iter();
+        parts.map(|part| part.size(game.state(), 0)).collect()
     }
 
     fn mask_size(&self) -> usize {
-        self.0.widths().mask
+        self.widths().mask
     }
 
-    fn reset(&mut self, py: Python, seeds: Option<Vec<u64>>, mut buffers: Buffers) -> PyResult<()> {
-        let rows = buffers.rows(self.0.widths())?;
-        Ok(py.detach(|| self.0.reset(seeds.as_deref(), rows))?)
+    fn reset(&self, seeds: Option<Vec<u64>>) -> PyResult<Job> {
+        self.start(Phase::Reset(seeds), (0..self.batch.n_matches()).collect())
     }
 
-    fn step(&mut self, py: Python, mut buffers: Buffers) -> PyResult<()> {
-        let rows = buffers.rows(self.0.widths())?;
-        Ok(py.detach(|| self.0.step(rows))?)
+    fn step(&self, numbers: PyReadonlyArray1<usize>) -> PyResult<Job> {
+        self.start(Phase::Step, numbers.to_vec()?)
     }
 
-    fn lead_in(&mut self, py: Python, mut buffers: Buffers) -> PyResult<()> {
-        let rows = buffers.rows(self.0.widths())?;
-        Ok(py.detach(|| self.0.lead_in(rows))?)
+    fn lead_in(&self, numbers: PyReadonlyArray1<usize>) -> PyResult<Job> {
+        self.start(Phase::LeadIn, numbers.to_vec()?)
     }
 
-    fn play(
-        &mut self,
-        py: Python,
-        mut buffers: Buffers,
-        mut records: PyReadwriteArray1<u8>,
-    ) -> PyResult<()> {
-        let rows = Rows {
-            records: Some(records.as_slice_mut()?),
-            ..buffers.rows(self.0.widths())?
-        };
-        Ok(py.detach(|| self.0.play(rows))?)
+    fn play(&self, numbers: PyReadonlyArray1<usize>) -> PyResult<Job> {
+        self.start(Phase::Play, numbers.to_vec()?)
     }
 
-    fn settle(&mut self, py: Python, mut buffers: Buffers) -> PyResult<()> {
-        let rows = buffers.rows(self.0.widths())?;
-        Ok(py.detach(|| self.0.settle(rows))?)
+    fn settle(&self, numbers: PyReadonlyArray1<usize>) -> PyResult<Job> {
+        self.start(Phase::Settle, numbers.to_vec()?)
     }
 
     /// Blue's totals and then orange's, for each of these matches.
     fn play_totals<'py>(&self, py: Python<'py>, numbers: Vec<usize>) -> Bound<'py, PyArray1<f64>> {
-        let totals = |&number: &usize| self.0.matches()[number].counter.totals;
+        let totals = |&number: &usize| self.batch.game(number).counter.totals;
         PyArray1::from_iter(py, numbers.iter().flat_map(totals).flatten())
     }
 
     /// The index of the start that opened each of these matches' episodes.
     fn starts(&self, numbers: Vec<usize>) -> Vec<usize> {
-        numbers
-            .iter()
-            .map(|&number| self.0.matches()[number].start)
-            .collect()
+        let start = |&number: &usize| self.batch.game(number).start;
+        numbers.iter().map(start).collect()
     }
 
-    fn records<'py>(&self, py: Python<'py>, numbers: Vec<usize>) -> Bound<'py, PyArray1<u8>> {
-        let states = numbers
-            .iter()
-            .map(|&number| self.0.matches()[number].state());
-        PyArray1::from_vec(
-            py,
-            states.map(record::to_bytes).collect::<Vec<_>>().concat(),
-        )
-    }
-
-    /// Takes records of one size, for matches in rising order.
-    fn set_records(
-        &mut self,
+    /// With `with_previous`, each is followed by that of the state at the start of the step.
+    #[pyo3(signature = (numbers, with_previous = false))]
+    fn records<'py>(
+        &self,
+        py: Python<'py>,
         numbers: Vec<usize>,
-        records: &[u8],
-        mut buffers: Buffers,
-    ) -> PyResult<()> {
+        with_previous: bool,
+    ) -> Bound<'py, PyArray1<u8>> {
+        let (mut records, count) = (Vec::new(), 1 + usize::from(with_previous));
+        for (index, &number) in numbers.iter().enumerate() {
+            let game = self.batch.game(number);
+            let size = record::size(game.state().cars.len());
+            records.reserve(size * count * (numbers.len() - index));
+            for state in &[game.state(), game.previous()][..count] {
+                let start = records.len();
+                records.resize(start + size, 0);
+                record::write(state, &mut records[start..]);
+            }
+        }
+        PyArray1::from_vec(py, records)
+    }
+
+    /// Takes records of one size.
+    fn set_records(&self, numbers: Vec<usize>, records: &[u8]) -> PyResult<()> {
         let size = records
             .len()
             .checked_div(numbers.len())
             .ok_or_else(|| invalid("no matches"))?;
-        let read = |(match_number, bytes)| match record::read(bytes) {
-            Ok(state) => Ok((match_number, state)),
-            Err(cause) => Err(Fault {
+        for (match_number, bytes) in numbers.into_iter().zip(records.chunks(size)) {
+            let state = record::read(bytes).map_err(|cause| Fault {
                 match_number,
                 cause,
-            }),
-        };
-        let states = numbers.into_iter().zip(records.chunks(size)).map(read);
-        let rows = buffers.rows(self.0.widths())?;
-        Ok(self.0.set_states(states.collect::<Result<_, _>>()?, rows)?)
+            })?;
+            self.batch.set_state(match_number, state, &**self.rows()?)?;
+        }
+        Ok(())
     }
 }

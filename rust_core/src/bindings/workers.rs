@@ -65,12 +65,13 @@ impl Switchboard {
         py.detach(|| self.board().send(&requests));
     }
 
-    fn wait(&self, py: Python, seconds: f64) -> bool {
-        py.detach(|| self.board().wait(Duration::from_secs_f64(seconds)))
+    #[pyo3(signature = (seconds, left = 0))]
+    fn wait(&self, py: Python, seconds: f64, left: usize) -> bool {
+        py.detach(|| self.board().wait(Duration::from_secs_f64(seconds), left))
     }
 
-    fn busy(&self) -> Vec<usize> {
-        self.board().busy()
+    fn busy(&self, left: usize) -> Vec<usize> {
+        self.board().busy(left)
     }
 
     fn gone(&self) -> Vec<usize> {

@@ -4,4 +4,6 @@
 pub mod handle;
 pub mod lifeline;
 pub mod segment;
+#[cfg(feature = "python")]
+pub mod shared_rows;
 pub mod signals;

@@ -1,6 +1,6 @@
 //! Requests and replies over pipes. A message hands over the turn to use the shared memory, and the
-//! system calls that carry it order the two sides' reads and writes. An ordinary step is an empty
-//! message each way. Nobody spins, so a waiting worker leaves its core to the learner.
+//! system calls that carry it order the two sides' reads and writes. An ordinary step is a few
+//! bytes each way. Nobody spins, so a waiting worker leaves its core to the learner.
 
 use std::{
     io::{self, Read, Write},
@@ -28,12 +28,15 @@ pub fn receive(pipe: &mut impl Read) -> Option<Vec<u8>> {
     (message.len() as u64 == length).then_some(message)
 }
 
-#[derive(Debug, PartialEq, Eq)]
-enum Status {
-    Idle,
-    Busy,
-    Replied(Vec<u8>),
-    Gone,
+/// So short a message fits into the empty pipe of any system.
+const SHORT: usize = 64;
+
+#[derive(Default)]
+struct Status {
+    /// The requests that have yet to be answered.
+    pending: usize,
+    latest_reply: Option<Vec<u8>>,
+    is_gone: bool,
 }
 
 /// The writing end of a pipe whose reader may be stuck. Sending never blocks.
@@ -53,9 +56,9 @@ impl<W: Write + Send + 'static> Outbox<W> {
     }
 
     /// Returns false if the pipe is known to be broken. `is_drained` says that all earlier messages
-    /// have been read, in which case an empty one is sure to fit, and is spared the thread.
+    /// have been read, in which case a short one is sure to fit, and is spared the thread.
     fn send(&self, message: &[u8], is_drained: bool) -> bool {
-        if is_drained && message.is_empty() {
+        if is_drained && message.len() <= SHORT {
             Self::write(&self.pipe, message).is_ok()
         } else {
             self.queue.send(message.to_vec()).is_ok()
@@ -72,7 +75,8 @@ impl<W: Write + Send + 'static> Outbox<W> {
 pub struct Switchboard<W> {
     requests: Vec<Outbox<W>>,
     statuses: Vec<Status>,
-    changes: Receiver<(usize, Status)>,
+    /// A worker's reply, or `None` once it has gone.
+    changes: Receiver<(usize, Option<Vec<u8>>)>,
 }
 
 impl<W: Write + Send + 'static> Switchboard<W> {
@@ -85,10 +89,10 @@ impl<W: Write + Send + 'static> Switchboard<W> {
             // Reports go unheard only once the switchboard has been dropped.
             let listen = move || {
                 while let Some(reply) = receive(&mut reply_pipe) {
-                    let _ = report.send((worker, Status::Replied(reply)));
+                    let _ = report.send((worker, Some(reply)));
                 }
                 drop(reply_pipe);
-                let _ = report.send((worker, Status::Gone));
+                let _ = report.send((worker, None));
             };
             let name = format!("rlgym-sb3-reply-{worker}");
             thread::Builder::new().name(name).spawn(listen)?;
@@ -96,59 +100,59 @@ impl<W: Write + Send + 'static> Switchboard<W> {
             requests.push(Outbox::new(request_pipe, name)?);
         }
         Ok(Self {
-            statuses: requests.iter().map(|_| Status::Idle).collect(),
+            statuses: requests.iter().map(|_| Status::default()).collect(),
             requests,
             changes,
         })
     }
 
-    /// Sends each worker its request, if it has one, and forgets all earlier replies.
+    /// Sends each worker its request, if it has one, to follow any that it has yet to answer.
+    /// All earlier replies are forgotten.
     pub fn send(&mut self, requests: &[Option<&[u8]>]) {
         let workers = self.requests.iter().zip(&mut self.statuses);
         for ((outbox, status), request) in workers.zip(requests) {
-            if *status != Status::Gone {
-                let is_busy = *status == Status::Busy;
-                *status = match request.map(|request| outbox.send(request, !is_busy)) {
-                    None if !is_busy => Status::Idle,
-                    None | Some(true) => Status::Busy,
-                    Some(false) => Status::Gone,
-                };
+            status.latest_reply = None;
+            if let (Some(request), false) = (request, status.is_gone) {
+                status.is_gone = !outbox.send(request, status.pending == 0);
+                status.pending += 1;
             }
         }
     }
 
-    /// Waits until no worker is busy, or for `limit`. Returns whether none is.
-    pub fn wait(&mut self, limit: Duration) -> bool {
+    /// Waits until no worker has more than `left` requests to answer, or for `limit`. Returns
+    /// whether none has.
+    pub fn wait(&mut self, limit: Duration, left: usize) -> bool {
         let deadline = Instant::now() + limit;
-        while self.statuses.contains(&Status::Busy) {
-            let left = deadline.saturating_duration_since(Instant::now());
-            match self.changes.recv_timeout(left) {
-                Ok((worker, status)) => self.statuses[worker] = status,
-                Err(_) => return false,
-            }
+        while !self.busy(left).is_empty() {
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            let Ok((worker, reply)) = self.changes.recv_timeout(time_left) else {
+                return false;
+            };
+            let status = &mut self.statuses[worker];
+            status.is_gone |= reply.is_none();
+            status.pending = status.pending.saturating_sub(1);
+            status.latest_reply = reply;
         }
         true
     }
 
-    pub fn busy(&self) -> Vec<usize> {
-        self.workers_that_are(&Status::Busy)
+    /// Those that have more than `left` requests to answer.
+    pub fn busy(&self, left: usize) -> Vec<usize> {
+        self.workers_that(|status| !status.is_gone && status.pending > left)
     }
 
     pub fn gone(&self) -> Vec<usize> {
-        self.workers_that_are(&Status::Gone)
+        self.workers_that(|status| status.is_gone)
     }
 
-    /// Each worker's reply to the last request, if it has made one.
+    /// Each worker's latest reply since the last `send`, if it has made one.
     pub fn replies(&self) -> impl Iterator<Item = Option<&[u8]>> {
-        self.statuses.iter().map(|status| match status {
-            Status::Replied(reply) => Some(reply.as_slice()),
-            _ => None,
-        })
+        (self.statuses.iter()).map(|status| status.latest_reply.as_deref())
     }
 
-    fn workers_that_are(&self, status: &Status) -> Vec<usize> {
+    fn workers_that(&self, is_such: impl Fn(&Status) -> bool) -> Vec<usize> {
         let workers = 0..self.statuses.len();
-        workers.filter(|&w| self.statuses[w] == *status).collect()
+        workers.filter(|&w| is_such(&self.statuses[w])).collect()
     }
 }
 
@@ -190,7 +194,7 @@ mod tests {
             });
             let requests = messages.each_ref().map(Option::as_deref);
             board.send(&requests);
-            assert!(board.wait(PATIENCE));
+            assert!(board.wait(PATIENCE, 0));
             assert!(board.replies().eq(requests));
         }
     }
@@ -199,12 +203,12 @@ mod tests {
     fn a_silent_worker_stays_busy_and_a_closed_one_is_gone() {
         let (mut board, mut workers) = connect(2);
         board.send(&[Some(&[]), Some(&[])]);
-        assert!(!board.wait(Duration::from_millis(20)));
-        assert_eq!(board.busy(), [0, 1]);
+        assert!(!board.wait(Duration::from_millis(20), 0));
+        assert_eq!(board.busy(0), [0, 1]);
 
         workers.pop();
         send(&mut workers[0].1, b"late").unwrap();
-        assert!(board.wait(PATIENCE));
+        assert!(board.wait(PATIENCE, 0));
         assert_eq!(board.gone(), [1]);
         assert!(board.replies().eq([Some(&b"late"[..]), None]));
     }
@@ -216,10 +220,26 @@ mod tests {
         for message in &messages {
             board.send(&[Some(message)]);
         }
-        assert!(!board.wait(Duration::from_millis(20)));
+        assert!(!board.wait(Duration::from_millis(20), 0));
         for message in messages {
             assert_eq!(receive(&mut workers[0].0), Some(message));
         }
+    }
+
+    #[test]
+    fn a_wait_may_leave_later_requests_unanswered() {
+        let (mut board, mut workers) = connect(2);
+        for request in [b"a", b"b"] {
+            board.send(&[Some(request), Some(request)]);
+        }
+        send(&mut workers[0].1, b"a").unwrap();
+        send(&mut workers[0].1, b"b").unwrap();
+        assert!(!board.wait(Duration::from_millis(20), 1));
+        assert_eq!(board.busy(1), [1]);
+
+        send(&mut workers[1].1, b"a").unwrap();
+        assert!(board.wait(PATIENCE, 1));
+        assert_eq!(board.busy(0), [1]);
     }
 
     #[test]

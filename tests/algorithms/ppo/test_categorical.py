@@ -16,7 +16,10 @@ def test_draws_follow_the_probabilities_and_never_break_a_mask(device):
     flat = torch.tensor([*chances[0], *chances[1]], device=device)
     logits = torch.where(flat > 0, flat.log() + 3, 9).expand(rows, -1)
     categoricals = Categoricals([6, 2])
-    actions, log_probs = categoricals.sample(logits, (flat > 0).expand(rows, -1), categoricals.uniform_noise(rows))
+    noise = (
+        categoricals.uniform_noise(rows) if device == "cpu" else categoricals.empty_noise(rows, device).exponential_()
+    )
+    actions, log_probs = categoricals.sample(logits, (flat > 0).expand(rows, -1), noise)
     first, second = actions.cpu().numpy().T
     joint = np.outer(*chances)
     counts = np.bincount(first * 2 + second, minlength=12).reshape(6, 2)

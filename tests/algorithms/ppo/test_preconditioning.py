@@ -4,11 +4,17 @@ import torch
 
 from rlgym_sb3 import PPO
 from rlgym_sb3.algorithms.ppo import preconditioning
-from rlgym_sb3.algorithms.ppo.preconditioning import soap_step
+from rlgym_sb3.algorithms.ppo.preconditioning import Matrix, Soap
 from tests.algorithms.ppo.models import build, collect, noise, update, weights
 from tests.algorithms.ppo.test_settings import layers_that_move
 
 pytestmark = pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
+
+
+def take_step(adam, weight, rate, precondition):
+    soap = Soap([Matrix(weight, rate, momentum=0.9)] if precondition else [], adam.state)
+    adam.step()
+    soap.step()
 
 
 def minimise(gradient_at, shape, steps, rate, precondition=True):
@@ -16,9 +22,7 @@ def minimise(gradient_at, shape, steps, rate, precondition=True):
     adam = torch.optim.Adam([weight], lr=0 if precondition else rate, betas=(0.9, 0.99))
     for _ in range(steps):
         weight.grad = gradient_at(weight.detach())
-        adam.step()
-        if precondition:
-            soap_step(weight, adam.state[weight], rate, momentum=0.9)
+        take_step(adam, weight, rate, precondition)
     return weight.detach(), adam.state[weight]
 
 
@@ -115,9 +119,7 @@ def test_turned_off_and_on_again_it_forgets_the_gradients_of_before():
     adam = torch.optim.Adam([weight], lr=0)
     for size, precondition in [(0.01, True)] * 50 + [(1.0, False)] * 50 + [(0.01, True)]:
         before, weight.grad = weight.detach().clone(), torch.full((2, 3), size)
-        adam.step()
-        if precondition:
-            soap_step(weight, adam.state[weight], 0.1, momentum=0.9)
+        take_step(adam, weight, 0.1, precondition)
     assert 0 < (weight - before).abs().max() < 0.1
 
 

@@ -12,7 +12,7 @@ import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 
 from rlgym_sb3 import PPO, MaskablePPO
-from rlgym_sb3.algorithms.ppo import forward
+from rlgym_sb3.algorithms.ppo import precision
 from rlgym_sb3.algorithms.ppo.gradient import Gradient
 from rlgym_sb3.common.errors import UsageError
 from tests.algorithms.ppo.models import ROWS, STEPS, build, collect, collect_alike, noise, pair, update, weights
@@ -128,7 +128,7 @@ def test_no_more_than_a_micro_batch_is_in_the_network_at_once():
     assert (sum(sizes), max(sizes)) == (ROWS * STEPS, 10)
 
 
-@pytest.mark.skipif(not forward.has_bfloat16(torch.device("cpu")), reason="needs a processor with bfloat16")
+@pytest.mark.skipif(not precision.has_bfloat16(torch.device("cpu")), reason="needs a processor with bfloat16")
 def test_bfloat16_takes_nearly_the_same_step_and_keeps_float32_weights():
     ours, stock = pair(precision="bfloat16", policy_kwargs=PLAIN_DESCENT, **ONE_STEP)
     before = weights(stock)
@@ -141,7 +141,7 @@ def test_bfloat16_takes_nearly_the_same_step_and_keeps_float32_weights():
 
 
 def test_without_the_hardware_bfloat16_warns_and_is_float32(monkeypatch):
-    monkeypatch.setattr(forward, "has_bfloat16", lambda device: False)
+    monkeypatch.setattr(precision, "has_bfloat16", lambda device: False)
     with pytest.warns(UserWarning, match="no bfloat16"):
         model = build(PPO, precision="bfloat16").learn(1)
     np.testing.assert_array_equal(weights(model), weights(build(PPO).learn(1)))

@@ -71,10 +71,9 @@ def test_a_schedulers_variables_are_not_torchruns(monkeypatch):
 
 def test_the_job_divides_its_sizes_and_a_machine_its_cores(as_rank):
     rank, settings = as_rank(5, 8, 4), PPOSettings(n_timesteps=1, rollout_steps=32_768, batch_size=8192, device="cpu")
-    own = rank.share_of(settings, has_matches=True)
-    assert (own.rollout_steps, own.batch_size, own.n_envs, own.n_workers) == (4096, 1024, 64, 2)
-    assert rank.share_of(settings, has_matches=False).n_envs is None
-    own = rank.share_of(settings.model_copy(update={"n_envs": 7, "n_workers": 0}), has_matches=True)
+    own = rank.share_of(settings)
+    assert (own.rollout_steps, own.batch_size, rank.usual_matches, own.n_workers) == (4096, 1024, 64, 2)
+    own = rank.share_of(settings.model_copy(update={"n_envs": 7, "n_workers": 0}))
     assert (own.n_envs, own.n_workers) == (7, 0)
 
 
@@ -90,9 +89,9 @@ def test_threads_are_a_share_of_the_cores_unless_the_user_has_chosen(as_rank, mo
 def test_each_rank_takes_the_gpu_of_its_local_rank(as_rank, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    assert as_rank(3, 4, 2).share_of(PPOSettings(n_timesteps=1), has_matches=True).device == "cuda:1"
+    assert as_rank(3, 4, 2).share_of(PPOSettings(n_timesteps=1)).device == "cuda:1"
     with pytest.raises(UsageError, match="4 ranks needs a GPU of its own, and torch finds 2"):
-        as_rank(2, 4, 4).share_of(PPOSettings(n_timesteps=1), has_matches=True)
+        as_rank(2, 4, 4).share_of(PPOSettings(n_timesteps=1))
 
 
 def test_a_restart_does_not_roll_back_again(tmp_path, restart):

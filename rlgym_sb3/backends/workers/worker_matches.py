@@ -3,13 +3,15 @@
 import traceback
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 import psutil
 
 from rlgym_sb3 import _core
-from rlgym_sb3.backends.buffers import Array, BufferLayout, Buffers, arrays_of
+from rlgym_sb3.backends.buffers import Array, BufferLayout, Buffers, Report, arrays_of
+from rlgym_sb3.backends.groups import Group
 from rlgym_sb3.backends.workers.env_probe import AgentCount, EnvProbe, ProbeSettings, numbers_of_start
 from rlgym_sb3.backends.workers.env_spec import EnvSpec
 from rlgym_sb3.backends.workers.match import RLGymMatch, TermTable
@@ -37,7 +39,7 @@ class LoopArrays(NamedTuple):
     rewards: Array
 
 
-class MatchGroup:
+class WorkerMatches:
     """Its methods are the requests that a worker serves, in the order in which they first come.
 
     :param map_buffers: Gives this process's view of the back end's arrays.
@@ -102,29 +104,35 @@ class MatchGroup:
             match.take_rows(row, agent_count, self._buffers, self._columns)
             row = match.rows.stop
         self._rows = slice(first_row, row)
+        self._numbers = range(min(self._matches), max(self._matches) + 1)
         self._term_names = term_names
-        self._term_table = TermTable(self._buffers, self._rows, term_names)
+        self._term_table = TermTable(self._buffers, term_names)
         remember_sources()
         self._listen(self._matches)
 
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
         self._fault = None
+        self._buffers.is_reported[self._rows] = False
         for index, (number, match) in enumerate(self._matches.items()):
             if seeds is not None:
                 self._seed(number, seeds[index])
             self._run(number, self._streams[number], match.reset, options[index])
         self._renew_turns(self._matches)
-        self._check_observations("observation")
+        self._check_observations("observation", self._rows)
 
-    def step(self) -> None:
+    def step(self, group: Group) -> None:
         """A fault is repeated until the next reset, as a parent that was interrupted has not seen it."""
         if self._fault is not None:
             raise self._fault
+        if not (numbers := group.share_of(self._numbers)):
+            return
         try:
-            self._step()
+            self._step(numbers)
         except MatchError as fault:
             self._fault = fault
             raise
+        self._report_wanted(numbers)
+        self._buffers.is_wanted[self._rows_of(numbers)] = False
 
     def hold_teams(self, teams: Mapping[int, tuple[TeamSize, int]]) -> None:
         for number, match in self._matches.items():
@@ -132,23 +140,23 @@ class MatchGroup:
                 match.hold_teams(*teams[number])
         self._renew_turns(self._matches)
 
-    def records(self, numbers: Sequence[int]) -> tuple[bytes, int]:
-        """With the ticks of the longest step that those matches have played."""
-        matches = [self._matches[number] for number in numbers]
-        records = [self._run(match.number, self._call_streams[match.number], match.record) for match in matches]
-        return b"".join(records), max(
-            match.control_override.longest_step for match in matches if match.control_override
-        )
-
-    def lead_in(self) -> None:
-        for number, match in self._matches.items():
+    def lead_in(self, group: Group) -> None:
+        numbers = group.share_of(self._numbers)
+        for match in map(self._matches.__getitem__, numbers):
             if match.control_override is not None:
                 actions = dict(zip(match.agents, self._actions(match.rows), strict=True))
-                self._run(number, self._streams[number], match.control_override.lead_in, actions)
+                self._run(match.number, self._streams[match.number], match.control_override.lead_in, actions)
+                self._buffers.is_reported[match.rows] = False
+        self.report([number for number in numbers if self._is_due(number, Report.RECORD)], Report.RECORD)
 
-    def write_masks(self) -> None:
-        for number, match in self._matches.items():
-            self._run(number, self._call_streams[number], match.write_masks)
+    def report(self, numbers: Sequence[int], report: Report) -> None:
+        for match in map(self._matches.__getitem__, numbers):
+            write = (match.write_masks, match.write_record, match.write_play_totals)[report]
+            self._run(match.number, self._call_streams[match.number], write)
+            self._buffers.is_reported[match.rows.start, report] = True
+            if report is Report.RECORD and match.control_override:
+                ticks = self._buffers.longest_step
+                ticks[self._worker] = max(ticks[self._worker], match.control_override.longest_step)
 
     def weights(self, mix: str) -> dict[str, float]:
         """Where matches differ, the first one's."""
@@ -160,9 +168,6 @@ class MatchGroup:
 
     def metric_names(self) -> list[str]:
         return list(self._columns.by_name)
-
-    def play_totals(self, numbers: Sequence[int]) -> Array:
-        return np.stack([self._matches[number].counter.totals() for number in numbers])
 
     def call(self, numbers: Sequence[int], function: Callable[[Any], T]) -> list[tuple[int, T]]:
         def apply(match: RLGymMatch) -> tuple[int, T]:
@@ -177,6 +182,7 @@ class MatchGroup:
         finally:
             for number in numbers:  # The call may have given a match another reward function.
                 self._matches[number].terms = RewardTerms(self._matches[number].env.reward_fn)
+                self._buffers.is_reported[self._matches[number].rows] = False
             self._listen(numbers)
 
     def inspect_first(self, function: Callable[[RLGymMatch], T]) -> T:
@@ -192,17 +198,32 @@ class MatchGroup:
         self._matches.clear()
         self._turns.clear()
 
-    def _step(self) -> None:
-        buffers, rows, turns = self._buffers, self._rows, list(self._turns.values())
-        buffers.terminated[rows] = buffers.truncated[rows] = False
+    def _step(self, numbers: range) -> None:
+        buffers, rows, turns = self._buffers, self._rows_of(numbers), [self._turns[number] for number in numbers]
+        buffers.terminated[rows] = buffers.truncated[rows] = buffers.is_reported[rows] = False
         try:
             unusual, terms = _core.step_matches(turns, iter(self._actions(rows)), self._loop_arrays)
         except (Exception, SystemExit) as error:
             _blame(int(self._running_match[0]), error)
-        self._term_table.write(terms)
+        self._term_table.write(numbers, rows, terms)
         buffers.metrics_in_use[self._worker] = len(self._columns.by_name)
         if unusual:
-            self._check_and_reset([match for match, is_over in unusual if is_over])
+            self._check_and_reset([match for match, is_over in unusual if is_over], rows)
+
+    def _report_wanted(self, numbers: range) -> None:
+        """What was read before this step is likely to be read after it, which then takes no request."""
+        # The totals are the exception: they are read when the learner changes sides, and for the log.
+        for report in (Report.ACTION_MASKS, Report.RECORD):
+            if self._buffers.is_wanted[self._rows_of(numbers), report].any():
+                with suppress(MatchError):  # Whoever asks for it will meet the fault.
+                    self.report([number for number in numbers if self._is_due(number, report)], report)
+
+    def _is_due(self, number: int, report: Report) -> bool:
+        cell = self._matches[number].rows.start, report
+        return bool(self._buffers.is_wanted[cell] and not self._buffers.is_reported[cell])
+
+    def _rows_of(self, numbers: range) -> slice:
+        return slice(self._matches[numbers[0]].rows.start, self._matches[numbers[-1]].rows.stop)
 
     def _open_match(self, number: int) -> RLGymMatch:
         spec = self._env_specs.pop(number)
@@ -244,11 +265,11 @@ class MatchGroup:
             for number, match in self._matches.items()
         }
 
-    def _check_and_reset(self, ended: Sequence[RLGymMatch]) -> None:
+    def _check_and_reset(self, ended: Sequence[RLGymMatch], rows: slice) -> None:
         buffers = self._buffers
         # Checked before the resets, which may give the rows other agents.
-        self._check_observations("observation")
-        self._check_rewards()
+        self._check_observations("observation", rows)
+        self._check_rewards(rows)
         for match in ended:
             pairs = zip(arrays_of(buffers.terminal_observations), arrays_of(buffers.observations), strict=True)
             for terminal, last in pairs:
@@ -256,16 +277,18 @@ class MatchGroup:
             buffers.leads[match.rows] = match.counter.lead
             self._run(match.number, self._streams[match.number], match.reset)
             self._renew_turns([match.number])
+            if match.control_override is not None:
+                self.report([match.number], Report.PLAY_TOTALS)
         if ended:
-            self._check_observations("first observation")
+            self._check_observations("first observation", rows)
 
-    def _check_observations(self, name: str) -> None:
-        observations, rows = self._buffers.observations, self._rows
+    def _check_observations(self, name: str, rows: slice) -> None:
+        observations = self._buffers.observations
         if found := find_non_finite(observations, rows) or find_out_of_range(observations, rows, self._ranges):
             self._refuse(name, *found)
 
-    def _check_rewards(self) -> None:
-        if found := find_non_finite(self._buffers.rewards, self._rows):
+    def _check_rewards(self, rows: slice) -> None:
+        if found := find_non_finite(self._buffers.rewards, rows):
             row, description = found
             terms = zip(self._term_names, self._buffers.reward_terms[row], strict=True)
             names = [name for name, value in terms if name != OTHER and not np.isfinite(value)]
