@@ -12,6 +12,8 @@ import sys
 import threading
 import time
 import weakref
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 import torch
 
@@ -50,6 +52,14 @@ class CoreSharing:
         self._finalizer()
         for sleeper in self._sleepers:
             sleeper.join()
+
+
+@contextmanager
+def without_spinning(n_workers: int) -> Iterator[None]:
+    """For a time in which that many threads or processes have other work than torch's team."""
+    with closing(CoreSharing(n_workers)) as sharing:
+        sharing.renew()
+        yield
 
 
 class _Deadline:

@@ -18,6 +18,8 @@ pub mod replay;
 pub mod rows;
 pub mod scoreboard;
 pub mod shared_memory;
+#[cfg(target_arch = "x86_64")]
+pub mod sparse_product;
 pub mod state;
 pub mod state_check;
 pub mod sum_tree;

@@ -32,12 +32,14 @@ from rlgym_sb3.algorithms.ppo.optimizer_step import CriticSettings, OptimizerSte
 from rlgym_sb3.algorithms.ppo.policy_choice import choose_policy, keep_entities_unnormalized, warn_of_ignored_layers
 from rlgym_sb3.algorithms.ppo.precision import Precision, matrix_products_in
 from rlgym_sb3.algorithms.ppo.rollout_buffer import ON_DEVICE, DeviceRollout
+from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool_size
 from rlgym_sb3.algorithms.ppo.timeouts import TimeoutBootstrap
 from rlgym_sb3.algorithms.ppo.update import KL, MinibatchStep
 from rlgym_sb3.backends.buffers import Array, map_arrays
 from rlgym_sb3.backends.groups import MAX_GROUPS
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.validation import whole_number
+from rlgym_sb3.envs.core_sharing import without_spinning
 from rlgym_sb3.envs.passive_callback import is_passive
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.envs.step_infos import unread_step
@@ -175,7 +177,10 @@ class _FastPPO(OnPolicyAlgorithm):
         max_kl = None if self.target_kl is None else _KL_MARGIN * self.target_kl
         take_step = MinibatchStep(gradient, optimizer_step, max_kl, self._graphs_for(forward, optimizer_step))
         epochs: list[list[torch.Tensor]] = []
-        with matrix_products_in(forward.precision):
+        is_in_pool = forward.chunking(
+            self.batch_size or self.rollout_buffer.returns.size, self.micro_batch_size
+        ).is_parallel
+        with matrix_products_in(forward.precision), without_spinning(thread_pool_size() if is_in_pool else 0):
             while len(epochs) < self.n_epochs and not take_step.has_stopped:
                 epochs.append([])
                 for batch in epoch_of_batches():
@@ -275,6 +280,8 @@ class _FastPPO(OnPolicyAlgorithm):
         buffer = self.rollout_buffer
         if not isinstance(buffer, DeviceRollout):
             return partial(minibatches.from_custom_buffer, buffer, self.batch_size)
+        if self.n_rollouts > 1:
+            buffer.leave_to_reader()
         rollouts = [*self._earlier_rollouts, minibatches.samples_in(buffer)][-self.n_rollouts :]
         self._rollouts_to_keep = rollouts[1:] if len(rollouts) == self.n_rollouts else rollouts
         return partial(minibatches.shuffled, minibatches.concatenated(rollouts), buffer, self.batch_size)

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from rlgym_sb3.algorithms.ppo import sparse
+
 _HAS_ONEDNN = (
     torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
@@ -42,6 +44,11 @@ def run_layers(layers: Iterable[nn.Module], inputs: Tensor) -> Tensor:
                 inputs = _dense(inputs, layer.weight, layer.bias, _FUSED[type(remaining.pop(0))])
                 continue
             inputs = _dense(inputs, layer.weight, layer.bias, "none")
+        elif is_open and type(layer) is nn.Linear and sparse.suits(inputs, layer, activation is nn.ReLU):
+            inputs = sparse.linear(inputs, layer, activation is nn.ReLU)
+            if activation is nn.ReLU:
+                remaining.pop(0)
+                continue
         else:
             with linear_layers_in_onednn(bool(layer._modules)):
                 inputs = layer(inputs)

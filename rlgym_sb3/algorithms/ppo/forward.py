@@ -28,6 +28,7 @@ from rlgym_sb3.algorithms.ppo.splitting import obstacle_to_splitting
 from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool, thread_pool_size
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.torch_threads import torch_threads
 
 _BYPASSED_METHODS = ("forward", "evaluate_actions", "_get_action_dist_from_latent", "extract_features")
 # A layer's outputs for one chunk of a batch then stay in the processor's cache.
@@ -214,7 +215,8 @@ class ChunkedForward(DirectForward):
         n_rows = len(next(iter(observations.values())) if isinstance(observations, dict) else observations)
         n_chunks, is_parallel = self.chunking(n_rows, None)
         if not is_parallel:
-            return super().act(observations, masks)
+            with torch_threads(1):  # For so little, each operation would wait for a core that the matches have.
+                return super().act(observations, masks)
         allowed = [None] * n_chunks if masks is None else torch.as_tensor(masks).tensor_split(n_chunks)
         uniform, pool = self._categoricals.uniform_noise(n_rows).tensor_split(n_chunks), thread_pool()
         chunks = pool.map(partial(self._act_on_chunk, pool), _split(observations, n_chunks), allowed, uniform)

@@ -37,7 +37,7 @@ class Minibatch(NamedTuple):
 
 
 def samples_in(buffer: DeviceRollout) -> Samples:
-    """They share the buffer's memory, which it never reuses."""
+    """They share the buffer's memory."""
     masks = buffer.on_device("action_masks", torch.bool)
     samples = Samples(
         buffer.on_device("observations"),

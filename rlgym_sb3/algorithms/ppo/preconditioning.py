@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from rlgym_sb3.agents.policy.transfer import download, upload
+from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool, thread_pool_size
 
 _DECAY = 0.99
 _EPSILON = 1e-8
@@ -123,7 +124,8 @@ def _update_eigenbases(states: Sequence[dict[str, Tensor]]) -> None:
             state[name].masked_fill_(state[name].abs() < _LEAST_MEAN, 0)
     # On the CPU, since not every GPU has doubles.
     products = [state[name] for state in states for name in ("row_products", "column_products")]
-    axes = upload([_eigenvectors(each).numpy() for each in download(products)], products[0].device)
+    apply = thread_pool().map if thread_pool_size() > 1 else map
+    axes = upload([each.numpy() for each in apply(_eigenvectors, download(products))], products[0].device)
     for state, rows, columns in zip(states, axes[::2], axes[1::2], strict=True):
         row_change, column_change = (rows.T @ state["row_axes"]).square_(), (state["column_axes"].T @ columns).square_()
         state["turned_squares"].copy_(row_change @ state["turned_squares"] @ column_change)

@@ -25,11 +25,29 @@ class DeviceRollout(buffers.RolloutBuffer):
     Until the next rollout, that array is then what the update trains on, since its reader may change it.
     """
 
+    _layout: tuple[int, int, torch.device] | None = None
+
     def reset(self) -> None:
+        shape = (self.buffer_size, self.n_envs)
+        readers_arrays = [vars(self).pop(name) for name in _LARGE if name in vars(self)]
+        # Filling new memory takes four times as long, so the same serves again unless someone may have kept it.
+        if readers_arrays or self._layout != (*shape, self.device):
+            self._allocate()
+        if "action_masks" in self._tensors:
+            self._tensors["action_masks"].fill_(True)
+        self.actions = np.zeros((*shape, self.action_dim), self.action_space.dtype)
+        for name in _OF_A_STEP:
+            setattr(self, name, np.zeros(shape, np.float32))
+        self.pos, self.full, self.generator_ready = 0, False, False
+
+    def leave_to_reader(self) -> None:
+        """The next rollout will not write over this one's tensors."""
+        self._layout = None
+
+    def _allocate(self) -> None:
         shape, space = (self.buffer_size, self.n_envs), self.observation_space
-        for name in _LARGE:
-            vars(self).pop(name, None)
         self._tensors: dict[str, Any] = {}  # First, so that the last rollout's memory is free for this one.
+        self._layout = (*shape, self.device)
 
         def empty(row: tuple[int, ...], dtype: Any) -> Tensor:
             if self.device.type == "cpu":  # NumPy asks for huge pages, which take fewer faults to fill.
@@ -42,11 +60,7 @@ class DeviceRollout(buffers.RolloutBuffer):
             self._tensors["observations"] = empty(rows, space.dtype)
         if isinstance(self, maskable.MaskableRolloutBuffer | maskable.MaskableDictRolloutBuffer):
             self.mask_dims = mask_size(self.action_space)
-            self._tensors["action_masks"] = empty((self.mask_dims,), bool).fill_(True)
-        self.actions = np.zeros((*shape, self.action_dim), self.action_space.dtype)
-        for name in _OF_A_STEP:
-            setattr(self, name, np.zeros(shape, np.float32))
-        self.pos, self.full, self.generator_ready = 0, False, False
+            self._tensors["action_masks"] = empty((self.mask_dims,), bool)
 
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("_tensors", ()):

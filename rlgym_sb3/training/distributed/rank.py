@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from rlgym_sb3 import _core
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.torch_threads import torch_threads
 from rlgym_sb3.envs.backend_choice import MATCHES_A_CORE
-from rlgym_sb3.envs.core_sharing import CoreSharing
+from rlgym_sb3.envs.core_sharing import without_spinning
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, FastPPOSettings
 
 _VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
@@ -79,9 +79,8 @@ class Rank:
         with (
             torch_threads(num_threads or torch.get_num_threads()),
             # An env counts only its own workers, and the other ranks' take the rest of the cores.
-            closing(CoreSharing(_core.usable_cores() if is_shared else 0)) as sharing,
+            without_spinning(_core.usable_cores() if is_shared else 0),
         ):
-            sharing.renew()
             yield
 
     def _device(self, name: str) -> str:

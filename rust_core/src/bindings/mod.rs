@@ -13,6 +13,7 @@ mod native;
 mod players;
 mod public_bots;
 mod referees;
+mod sparse_product;
 mod starts;
 mod streams;
 mod sum_tree;
@@ -50,6 +51,7 @@ mod core {
         players::{Arenas, bot_controls, controls_of, count_scores, masks_of, observations_of},
         public_bots::PublicBotMatches,
         referees::Referees,
+        sparse_product::{has_sparse_product, sparse_product},
         starts::{draw_start, mirrored, read_replay, rows_of},
         streams::Streams,
         sum_tree::SumTree,
