@@ -12,17 +12,20 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 
 from benchmarks.collection import bare_speed
-from benchmarks.measuring import Target, collection_speed, judge, median_ratio, take_turns
+from benchmarks.measuring import Target, collection_speed, judge, median_ratio, play_randomly, take_turns
 from benchmarks.plain_loop import N_ACTIONS
 from benchmarks.rivals.envs import build_env
 from benchmarks.rivals.jobs import JOBS
 from rlgym_sb3 import PPO, RLGymVecEnv
+from rlgym_sb3.algorithms.ppo.forward import ChunkedForward
+from rlgym_sb3.backends.native.backend import NativeBackend
 from rlgym_sb3.common.processes import ONE_THREAD
 from rlgym_sb3.train import train
 from rlgym_sb3.training import trainer
@@ -31,6 +34,7 @@ from rlgym_sb3.training.sb3_loop import collect_rollout, prepare_to_learn, start
 TASK, MATCHES, STEPS_A_ROW = "Soccar1v1-v0", 2048, 32
 # Until then, the matches' episodes are too young to end as often as they do in a training.
 STEPS_TO_AGE = 300
+PHYSICS_AND_NETWORKS = (NativeBackend, "finish_step"), (ChunkedForward, "act"), (ActorCriticPolicy, "predict_values")
 
 
 class WaitingPolicy(ActorCriticPolicy):
@@ -88,6 +92,9 @@ def with_slow_resets(rounds: int, n_matches: int, n_groups: int) -> list[Target]
         ]
         n_steps = job.rollout // env.num_envs
 
+        for _ in range(3):  # The matches' first steps are slow.
+            bare_speed(bare, 0)
+
         def mean_speed() -> float:
             """The sleep follows the mean so far, since one turn has too few resets to tell it."""
             speeds.append(bare_speed(bare, 4))
@@ -112,11 +119,30 @@ def between_rollouts(function: Callable[[Any, Any], None]) -> Iterator[None]:
         function(model, callback)
         return False
 
-    usual, trainer.collect_rollout = trainer.collect_rollout, instead  # type: ignore[attr-defined, assignment]
-    try:
+    with patch.object(trainer, "collect_rollout", instead):
         yield
-    finally:
-        trainer.collect_rollout = usual  # type: ignore[attr-defined]
+
+
+@contextmanager
+def python_thread_time(seconds_a_step: list[float], steps: int) -> Iterator[None]:
+    """Notes the processor time of this thread, less that in which it plays matches or runs the policy."""
+    start = time.thread_time()
+
+    def left_out(function: Callable[..., Any]) -> Callable[..., Any]:
+        def timed(*arguments: Any) -> Any:
+            nonlocal start
+            before = time.thread_time()
+            result = function(*arguments)
+            start += time.thread_time() - before
+            return result
+
+        return timed
+
+    with ExitStack() as stack:
+        for owner, name in PHYSICS_AND_NETWORKS:
+            stack.enter_context(patch.object(owner, name, left_out(getattr(owner, name))))
+        yield
+    seconds_a_step.append((time.thread_time() - start) / steps)
 
 
 def in_train(rounds: int, n_groups: int | None) -> list[Target]:
@@ -128,18 +154,17 @@ def in_train(rounds: int, n_groups: int | None) -> list[Target]:
         rest: list[float] = []
 
         def collection() -> float:
-            before, start = env._stepper.seconds + model.seconds_acting, time.perf_counter()
-            collect_rollout(model, callback)
-            model.dump_logs(1)
-            seconds, steps = time.perf_counter() - start, model.n_steps * env.num_envs
-            rest.append((seconds - (env._stepper.seconds + model.seconds_acting - before)) / steps)
-            return steps / seconds  # type: ignore[no-any-return]
+            start, steps = time.perf_counter(), model.n_steps * env.num_envs
+            with python_thread_time(rest, steps):
+                collect_rollout(model, callback)
+                model.dump_logs(1)
+            return steps / (time.perf_counter() - start)  # type: ignore[no-any-return]
 
         for _ in range(STEPS_TO_AGE // model.n_steps):
             collection()
         with RLGymVecEnv(TASK, MATCHES // 2, n_workers=1, seed=0) as one_core:
             one_core.reset()
-            collection_speed(one_core, 3, rng)
+            play_randomly(one_core, STEPS_TO_AGE * one_core.num_envs, rng)
             contenders: dict[str, Callable[[], float]] = {
                 "the task alone": partial(collection_speed, env, 0.8, rng),
                 "train's collection": collection,

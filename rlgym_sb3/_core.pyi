@@ -52,6 +52,7 @@ REPLAY_VERSION: int
 
 _Tables = Sequence[tuple[tuple[int, int], bytes]]
 
+def pick_choices(probabilities: NDArray[Any], uniform: NDArray[Any]) -> NDArray[Any]: ...
 def has_sparse_product() -> bool: ...
 def sparse_product(
     left: NDArray[Any], right: NDArray[Any], bias: NDArray[Any] | None, relu: bool, out: NDArray[Any]

@@ -125,9 +125,12 @@ class DrivableBackend(Backend):
         """The `TOTALS` so far of some matches in rising order, as (matches, blue and orange, columns)."""
 
     def game_counts(self) -> Array:
-        totals = self.play_totals(range(len(self.rows_per_match)))
-        ticks, touches, goals = (totals[:, :, TOTALS.index(name)] for name in ("ticks", "touches", "goals"))
-        return np.column_stack([ticks[:, 0], touches.sum(axis=1), goals]).astype(np.int64)
+        return game_counts_in(self.play_totals(range(len(self.rows_per_match))))
+
+
+def game_counts_in(totals: Array) -> Array:
+    ticks, touches, goals = (totals[:, :, TOTALS.index(name)] for name in ("ticks", "touches", "goals"))
+    return np.column_stack([ticks[:, 0], touches.sum(axis=1), goals]).astype(np.int64)
 
 
 def available_memory() -> int:

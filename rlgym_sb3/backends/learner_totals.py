@@ -31,10 +31,13 @@ class LearnerTotals:
             self._catch_up(changed)
             self._is_orange = is_orange.copy()
 
-    def totals(self) -> Array:
-        """One row of `TOTALS`. Possession and kickoffs are those of the matches against opponents alone."""
+    def totals(self) -> tuple[Array, Array]:
+        """One row of `TOTALS`, and those of both teams of each match.
+
+        In the first, possession and kickoffs are those of the matches against opponents alone.
+        """
         self._catch_up(np.arange(len(self._seen)))
-        return self._sum.copy()
+        return self._sum.copy(), self._seen.copy()
 
     def _catch_up(self, matches: Array) -> None:
         totals = self._cars.play_totals(matches.tolist())

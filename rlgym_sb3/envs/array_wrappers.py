@@ -29,13 +29,17 @@ class ArrayWrappers:
             and not any(wrapper.info_keywords for wrapper in wrappers if isinstance(wrapper, VecMonitor))
         )
 
+    @property
+    def keeps_observations(self) -> bool:
+        return self._normalizer is None or not self._normalizer.norm_obs
+
     def observe(self, observations: Observations, rows: Rows) -> Observations:
         """Some rows of a step that is not yet whole. Either all of a step's rows are observed so, or none.
 
         They are normalised by the statistics of the steps before, since this one's are not yet known.
         """
         seen: Any = map_arrays(itemgetter(rows), observations)
-        if self._normalizer is not None and self._normalizer.norm_obs:
+        if self._normalizer is not None and not self.keeps_observations:
             seen, n_rows = self._normalizer.normalize_obs(seen), self._normalizer.num_envs
             if self._normalized is None:
                 self._normalized = map_arrays(lambda part: np.empty((n_rows, *part.shape[1:]), part.dtype), seen)
@@ -63,7 +67,10 @@ class ArrayWrappers:
             step.observations = wrapper.normalize_obs(step.observations) if normalized is None else normalized
             step.terminal_observations = wrapper.normalize_obs(step.terminal_observations)
         if wrapper.training:
-            wrapper._update_reward(step.rewards)
+            # `np.mean` and `np.var` spend most of their time in Python.
+            wrapper.returns = returns = wrapper.returns * wrapper.gamma + step.rewards
+            mean = np.add.reduce(returns) / len(returns)
+            wrapper.ret_rms.update_from_moments(mean, np.add.reduce((returns - mean) ** 2) / len(returns), len(returns))
         step.rewards = wrapper.normalize_reward(step.rewards)
         wrapper.returns[step.ends.rows] = 0
 

@@ -24,7 +24,7 @@ class RewardTermsCallback(PassiveCallback):
             raise UsageError(f"RewardTermsCallback needs an RLGymVecEnv, not {type(env).__name__}")
         self._env = env
         self._names = list(env.reward_terms())
-        self._sums, self._steps = np.zeros((2, len(self._names))), 0
+        self._sums, self._steps = np.zeros((2, env.num_envs, len(self._names)), np.float32), 0
 
     def _on_step(self) -> bool:
         if self._names:
@@ -32,14 +32,16 @@ class RewardTermsCallback(PassiveCallback):
                 terms = infos.step.reward_terms[:, : len(self._names)]
             else:
                 terms = np.column_stack(list(self._env.reward_terms().values()))
-            self._sums += np.einsum("ij->j", terms), np.einsum("ij->j", np.abs(terms))  # `sum` is slow along this axis
+            self._sums[0] += terms
+            self._sums[1] += np.abs(terms)
             self._steps += len(terms)
         return True
 
     def _on_rollout_end(self) -> None:
         if not self._steps:
             return
-        for group, means in zip(("reward", "reward_size"), (self._sums / self._steps).tolist(), strict=True):
+        sums = self._sums.sum(axis=1, dtype=float)
+        for group, means in zip(("reward", "reward_size"), sums / self._steps, strict=True):
             for name, mean in zip(self._names, means, strict=True):
                 record_mean(self.logger, group, name, mean)
         self._sums[:], self._steps = 0, 0

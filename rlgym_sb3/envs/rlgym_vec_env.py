@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 
 from rlgym_sb3.agents.players.base import USUAL_TICK_SKIP
 from rlgym_sb3.backends import attributes
-from rlgym_sb3.backends.base import Backend, Mix, T
+from rlgym_sb3.backends.base import Backend, Mix, T, game_counts_in
 from rlgym_sb3.backends.buffers import Array, map_arrays
 from rlgym_sb3.backends.groups import ALL
 from rlgym_sb3.backends.workers.env_spec import RewardReducer
@@ -138,8 +138,7 @@ class RLGymVecEnv(VecEnv):
 
     def game_totals(self) -> GameTotals:
         """Return the totals since this env was made. They are all zero for an engine that is not Rocket League."""
-        ticks, touches, *goals = self._settled_backend().game_counts().sum(axis=0).tolist()
-        return GameTotals(ticks / TICKS_PER_SECOND / 60, touches, sum(goals))
+        return self._play_totals()[0]
 
     def reward_terms(self) -> dict[str, Array]:
         """Return what each reward term added to each row's reward in the last step, by the term's name.
@@ -315,10 +314,12 @@ class RLGymVecEnv(VecEnv):
         results = dict(zip(distinct, self._settled_backend().call(function, distinct), strict=True))
         return [results[match] for match in matches]
 
-    def _play_totals(self) -> Array:
-        """The `TOTALS` of the teams that have rows, since this env was made."""
+    def _play_totals(self) -> tuple[GameTotals, Array]:
+        """Those of all cars, and the `TOTALS` of the teams that have rows, since this env was made."""
         self._settled_backend()
-        return self._stepper.learner_totals.totals()
+        of_learner, of_matches = self._stepper.learner_totals.totals()
+        ticks, touches, *goals = game_counts_in(of_matches).sum(axis=0).tolist()
+        return GameTotals(ticks / TICKS_PER_SECOND / 60, touches, sum(goals)), of_learner
 
     def _has_masks(self) -> bool:
         return bool(self._backend.buffers.action_masks.size)

@@ -276,7 +276,7 @@ def test_the_learners_totals_follow_it_from_side_to_side(open_task):
     env.step(np.array([STRAIGHT_BOOST, STRAIGHT_BOOST, IDLE, IDLE]))
     env.reset()
     play(env, 50, STRAIGHT_BOOST, STRAIGHT_BOOST, IDLE, IDLE)
-    learner = dict(zip(TOTALS, env._play_totals(), strict=True))
+    learner = dict(zip(TOTALS, env._play_totals()[1], strict=True))
     assert learner["car_ticks"] == 4 * 51 * 8
     assert learner["speed"] == pytest.approx(sum(totals(env, "speed")), rel=0.02)
     assert min(totals(env, "speed")) > 0.3 * learner["speed"]

@@ -50,6 +50,9 @@ _KL_MARGIN = 1.5
 _MINIBATCHES_WORTH_A_GRAPH = 6
 # With fewer in a group, a worker's share takes less time than the policy's pass does.
 _LEAST_MATCHES_A_WORKER = 4
+# With fewer, the second pass through the policy costs a CPU more than it gains by keeping its cores busy.
+_ROWS_WORTH_GROUPS_ON_A_CPU = 4096
+_LARGEST_BLOCK_KEPT = 30 << 20
 
 
 class _FastPPO(OnPolicyAlgorithm):
@@ -111,7 +114,8 @@ class _FastPPO(OnPolicyAlgorithm):
         # A policy with a forward() of its own may count on being given every row.
         is_stock = type(fastest_forward(self.policy, self.precision)) is not PolicyForward
         has_enough = base.n_workers and base.n_matches >= 2 * _LEAST_MATCHES_A_WORKER * base.n_workers
-        return 2 if self.device.type != "cpu" and is_stock and has_enough else 1
+        gains = self.device.type != "cpu" or env.num_envs >= _ROWS_WORTH_GROUPS_ON_A_CPU
+        return 2 if is_stock and has_enough and gains else 1
 
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int, use_masking: bool = False
@@ -177,9 +181,8 @@ class _FastPPO(OnPolicyAlgorithm):
         max_kl = None if self.target_kl is None else _KL_MARGIN * self.target_kl
         take_step = MinibatchStep(gradient, optimizer_step, max_kl, self._graphs_for(forward, optimizer_step))
         epochs: list[list[torch.Tensor]] = []
-        is_in_pool = forward.chunking(
-            self.batch_size or self.rollout_buffer.returns.size, self.micro_batch_size
-        ).is_parallel
+        batch_size = self.batch_size or self.n_steps * self.n_envs
+        is_in_pool = forward.chunking(batch_size, self.micro_batch_size).is_parallel
         with matrix_products_in(forward.precision), without_spinning(thread_pool_size() if is_in_pool else 0):
             while len(epochs) < self.n_epochs and not take_step.has_stopped:
                 epochs.append([])
@@ -308,6 +311,9 @@ class _FastPPO(OnPolicyAlgorithm):
     def _setup_model(self) -> None:
         # Here and not in the constructor, which `load` bypasses.
         self._check_settings()
+        # glibc returns freed memory to the system until it has seen a larger block freed, so each pass through the
+        # network would fault its tensors in again. This block is never touched.
+        np.empty(_LARGEST_BLOCK_KEPT, np.uint8)
         super()._setup_model()
         # Not through `rollout_buffer_class`, which is saved, and which stock SB3 must be able to load.
         if on_device := ON_DEVICE.get(type(self.rollout_buffer)):

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from rlgym_sb3 import _core
 
 # MaskablePPO's value. With an infinite one, the entropy would multiply it by zero.
 _MASKED_LOGIT = -1e8
@@ -18,7 +21,7 @@ class Categoricals:
 
     def uniform_noise(self, rows: int) -> Tensor:
         """The random numbers for `sample` on a CPU. They are drawn apart, so that any thread may use them."""
-        return torch.rand(rows, len(self._sizes))
+        return torch.rand(rows, len(self._sizes), dtype=torch.float32)
 
     def empty_noise(self, rows: int, device: torch.device) -> Tensor:
         """Room for the random numbers for `sample` on a GPU, which are exponentially distributed."""
@@ -48,9 +51,8 @@ def _total(parts: Sequence[Tensor]) -> Tensor:
 def _sample(logits: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     probabilities = logits.softmax(dim=1)
     if logits.is_cpu:  # One random number a row, where torch.multinomial takes one a logit.
-        cumulative = probabilities.cumsum(dim=1)
-        thresholds = (noise * cumulative[:, -1]).unsqueeze(1)
-        actions = torch.searchsorted(cumulative, thresholds, right=True).clamp_(max=logits.shape[1] - 1)
+        choices = _core.pick_choices(probabilities.float().numpy(), noise.numpy())
+        actions = torch.from_numpy(choices.astype(np.int64)[:, None])
     else:  # A GPU's parallel sum could give a masked action a sliver of the range.
         actions = (probabilities / noise.clamp(min=torch.finfo(noise.dtype).tiny)).argmax(dim=1, keepdim=True)
     return actions, probabilities.gather(1, actions).log_().squeeze(1)

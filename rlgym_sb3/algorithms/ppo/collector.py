@@ -150,9 +150,15 @@ class GroupCollector(Collector):
         else:
             step = self._wrappers.apply(self._stepper.take())
             results = step.observations, step.rewards, step.dones, LazyInfos(step)
+            if self._runs_ahead and self._wrappers.keeps_observations and isinstance(self._buffer, DeviceRollout):
+                place = self._buffer.place_for(index + 2, step.observations)
+                if place is not None and not is_last:
+                    self._stepper.reader.observations = place
         return self._transition(choices, [part.rows for part in self._groups], results)
 
     def close(self) -> None:
+        if isinstance(self._buffer, DeviceRollout) and not self._buffer.full:
+            self._buffer.leave_to_reader()  # The env's latest observations may be in it.
         if self._base._open_backend is not None:
             self._stepper.abandon()
 
@@ -181,7 +187,10 @@ class GroupCollector(Collector):
             self._start(part, choice)
 
     def _start(self, part: _GroupRows, choice: _Choice) -> None:
-        self._stepper.start(part.group, part.check_actions(choice.clipped_actions))
+        actions = choice.clipped_actions
+        self._stepper.start(
+            part.group, actions if self._actor.forward.has_valid_actions else part.check_actions(actions)
+        )
 
     def _masks_of(self, part: _GroupRows) -> Array | None:
         if not (self._use_masking and self._base._has_masks()):

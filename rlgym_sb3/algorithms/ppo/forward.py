@@ -58,6 +58,9 @@ class PolicyForward:
     :param slow_path_reason: What keeps the policy from the fastest class that its device has.
     """
 
+    has_valid_actions = False
+    """Whether they are sure to be in the action space."""
+
     def __init__(self, policy: Any, precision: Precision, slow_path_reason: str | None = None) -> None:
         self._policy, self.device, self.precision = policy, policy.device, precision
         self.slow_path_reason = slow_path_reason
@@ -96,6 +99,7 @@ class DirectForward(PolicyForward):
         super().__init__(policy, precision, slow_path_reason)
         self._dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
         self._categoricals = _categoricals_of(policy)
+        self.has_valid_actions = self._categoricals is not None and not np.any(policy.action_space.start)
         networks = policy.mlp_extractor
         self._has_heads = type(networks) in (MlpExtractor, TrunkAndHeads) and not is_hooked(networks)
         self._actor_layers = _layers_of(networks.policy_net) if self._has_heads else []
@@ -212,7 +216,7 @@ class ChunkedForward(DirectForward):
 
     def act(self, observations: PyTorchObs, masks: Array | None, noise: Tensor | None = None) -> PolicyOutputs:
         """The critic is left to work while the env steps, so it fills the gaps in which a core would wait."""
-        n_rows = len(next(iter(observations.values())) if isinstance(observations, dict) else observations)
+        n_rows = (next(iter(observations.values())) if isinstance(observations, dict) else observations).shape[0]
         n_chunks, is_parallel = self.chunking(n_rows, None)
         if not is_parallel:
             with torch_threads(1):  # For so little, each operation would wait for a core that the matches have.

@@ -74,6 +74,14 @@ class DeviceRollout(buffers.RolloutBuffer):
             getattr(self, name)  # SB3 looks for them in `__dict__`.
         return super().get(batch_size)
 
+    def place_for(self, step: int, observations: Observations) -> Array | None:
+        """Where such observations may be put as the env gives them, which spares `store_inputs` its copy."""
+        kept = self._tensors["observations"]
+        if isinstance(kept, dict) or isinstance(observations, dict) or not kept.is_cpu or step >= self.buffer_size:
+            return None
+        place: Array = kept.numpy()[step]
+        return place if (place.shape, place.dtype) == (observations.shape, observations.dtype) else None
+
     def store_inputs(self, step: int, rows: slice | Tensor, observations: PyTorchObs, masks: Tensor | None) -> None:
         """Keep what the policy has been given for some rows of a step."""
         kept = self._tensors["observations"]

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rlgym_sb3 import _core
+from rlgym_sb3.backends.buffers import Array
 
 # With AVX-512, a library multiplies all of the zeros in less time.
 IS_USED = _core.has_sparse_product() and torch.backends.cpu.get_cpu_capability() == "AVX2"
@@ -24,16 +25,18 @@ _ROWS_SAMPLED = 8
 
 def suits(inputs: Tensor, layer: nn.Linear, has_relu: bool) -> bool:
     """The core works on one thread, so it is for the threads that each take their own chunk of a batch."""
+    n_inputs, n_outputs = layer.in_features, layer.out_features
     return (
         IS_USED
+        and min(n_inputs, n_outputs) >= _TILE
         and inputs.is_cpu
         and inputs.dim() == 2
+        and inputs.shape[0] * n_inputs * n_outputs >= _LEAST_PRODUCTS
         and inputs.dtype == layer.weight.dtype == torch.float32
         and layer.bias is not None
-        and len(inputs) * layer.weight.numel() >= _LEAST_PRODUCTS
         and torch.get_num_threads() == 1
         and not torch.is_autocast_enabled("cpu")
-        and (has_relu or _gains(inputs, layer.out_features))
+        and (has_relu or _gains(inputs.numpy(force=True), n_outputs))
     )
 
 
@@ -57,37 +60,34 @@ class _SparseLinear(torch.autograd.Function):
         inputs, weight, outputs = context.saved_tensors
         if outputs is not None:
             gradient = torch.ops.aten.threshold_backward.default(gradient, outputs, 0)
-        input_gradient = None
-        if is_sparse := _gains(gradient, inputs.shape[1]):
-            weight_gradient = _product(gradient.t(), inputs)
-        elif _gains(inputs, gradient.shape[1]):
-            weight_gradient = _product(inputs.t(), gradient).t()
+        before, after, input_gradient = inputs.numpy(force=True), gradient.numpy(force=True), None
+        if is_sparse := _gains(after, before.shape[1]):
+            weight_gradient = _product(after.T, before)
+        elif _gains(before, after.shape[1]):
+            weight_gradient = _product(before.T, after).t()
         else:
             weight_gradient = gradient.t() @ inputs
         if context.needs_input_grad[0]:
-            input_gradient = _product(gradient, weight) if is_sparse else gradient @ weight
+            input_gradient = _product(after, weight.numpy(force=True)) if is_sparse else gradient @ weight
         return input_gradient, weight_gradient, gradient.sum(dim=0), None
 
 
 def _forward(inputs: Tensor, weight: Tensor, bias: Tensor, has_relu: bool) -> Tensor:
-    if _gains(inputs, len(weight)):
-        return _product(inputs, weight.t(), bias, has_relu)
-    outputs = torch.addmm(bias, inputs, weight.t())
+    if _gains(left := inputs.numpy(force=True), weight.shape[0]):
+        return _product(left, weight.numpy(force=True).T, np.ascontiguousarray(bias.numpy(force=True)), has_relu)
+    outputs = nn.functional.linear(inputs, weight, bias)
     return outputs.relu_() if has_relu else outputs
 
 
-def _gains(left: Tensor, width: int) -> bool:
+def _gains(left: Array, width: int) -> bool:
     """Whether the core is the faster for a product of `left` that is so wide, as judged by a few of its rows."""
-    sample = left.detach().numpy()[:: max(1, len(left) // _ROWS_SAMPLED)]
+    sample = left[:: max(1, len(left) // _ROWS_SAMPLED)]
     cost = _COST_OF_NONZEROS * np.count_nonzero(sample != 0) / sample.size + _COST_OF_ALL
     return cost * math.ceil(width / _TILE) * _TILE < width
 
 
-def _product(left: Tensor, right: Tensor, bias: Tensor | None = None, has_relu: bool = False) -> Tensor:
-    factors = (factor.detach().numpy() for factor in (left, right))
-    first, second = (factor if factor.flags.forc else factor.copy() for factor in factors)
+def _product(left: Array, right: Array, bias: Array | None = None, has_relu: bool = False) -> Tensor:
     out = torch.empty(len(left), right.shape[1], dtype=torch.float32)
-    _core.sparse_product(
-        first, second, None if bias is None else bias.detach().contiguous().numpy(), has_relu, out.numpy()
-    )
+    left, right = left if left.flags.forc else left.copy(), right if right.flags.forc else right.copy()
+    _core.sparse_product(left, right, bias, has_relu, out.numpy())
     return out

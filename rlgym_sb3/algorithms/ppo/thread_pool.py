@@ -9,12 +9,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
-import numpy as np
 import torch
 
 # Only with OpenMP is the number of threads each caller's own.
 _IS_POSSIBLE = "parallel backend: OpenMP" in torch.__config__.parallel_info()
-_LARGEST_BLOCK_KEPT = 30 << 20
 
 
 def thread_pool_size() -> int:
@@ -29,9 +27,6 @@ def thread_pool() -> ThreadPoolExecutor:
 @lru_cache(maxsize=1)
 def _thread_pool_of(size: int, process: int) -> ThreadPoolExecutor:
     """:param process: A forked one has none of its parent's threads."""
-    # glibc returns freed memory to the system until it has seen a larger block freed, and each chunk would then
-    # fault its tensors in again. This one is never touched.
-    np.empty(_LARGEST_BLOCK_KEPT, np.uint8)
     everyone = threading.Barrier(size)
 
     def keep_to_one_core(_: int) -> None:

@@ -119,8 +119,7 @@ class LeaderCallback(PassiveCallback):
         """So that rank 0's logs cover the matches of all ranks."""
         theirs = [ending for answer in answers for ending in answer.play.episode_ends]
         for steps, episode, _ in theirs:
-            if episode:
-                self._episode_log.add(episode, steps)
+            self._episode_log.add([episode], steps)
         endings = sorted([*self._statistics.play().episode_ends, *theirs], key=lambda ending: ending[0])
         self._episodes.extend(episode for _, episode, _ in endings if episode)
         self._successes.extend(is_success for *_, is_success in endings if is_success is not None)

@@ -119,26 +119,29 @@ class EpisodeLog(PassiveCallback):
         self._unwritten: list[list[object]] = []
 
     def _on_step(self) -> bool:
-        for episode in filter(None, episode_ends(self.locals["dones"], self.locals["infos"]).episodes):
-            self.add(episode, self.model.num_timesteps)
+        self.add(episode_ends(self.locals["dones"], self.locals["infos"]).episodes, self.model.num_timesteps)
         if time.time() - self._written_at > _SECONDS_BETWEEN_WRITES:
             with suppress(OSError):  # The rows wait for the next try.
                 self._write()
         return True
 
-    def add(self, episode: Mapping[str, Any], steps: int) -> None:
-        extras = [episode.get(key) for key in self._keywords]
-        totals = [round(float(episode["r"]), 6), episode["l"], round(time.time() - self._start, 3)]
-        cells = [value if value is None or isinstance(value, Real) else as_cell(str(value)) for value in extras]
-        self._unwritten.append([*totals, *cells, steps])
-        for key, value in zip(self._keywords, extras, strict=True):
-            if isinstance(value, Real | np.bool_):
-                record_mean(self.logger, "metrics", key, float(value))
+    def add(self, episodes: Sequence[Mapping[str, Any] | None], steps: int) -> None:
+        seconds = str(round(time.time() - self._start, 3))
+        for episode in filter(None, episodes):
+            extras = self._extras_of(episode) if self._keywords else ()
+            self._unwritten.append([round(float(episode["r"]), 6), int(episode["l"]), seconds, *extras, steps])
 
     def flush(self) -> None:
         """When its training ends."""
         with last_try("the monitor file"):
             self._write()
+
+    def _extras_of(self, episode: Mapping[str, Any]) -> list[object]:
+        extras = [episode.get(key) for key in self._keywords]
+        for key, value in zip(self._keywords, extras, strict=True):
+            if isinstance(value, Real | np.bool_):
+                record_mean(self.logger, "metrics", key, float(value))
+        return [value if value is None or isinstance(value, Real) else as_cell(str(value)) for value in extras]
 
     def _write(self) -> None:
         self._written_at = time.time()

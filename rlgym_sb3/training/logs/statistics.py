@@ -92,7 +92,7 @@ class StatisticsCallback(PassiveCallback):
         env = self.training_env.unwrapped
         if not isinstance(env, RLGymVecEnv):
             return np.zeros(len(GameTotals._fields) + len(TOTALS))
-        return np.concatenate([env.game_totals(), env._play_totals()])
+        return np.concatenate(env._play_totals())
 
     def _record(self) -> None:
         if (steps := self.model.num_timesteps - self._steps_before) <= 0:

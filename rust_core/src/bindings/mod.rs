@@ -6,6 +6,7 @@
 )]
 
 mod arrays;
+mod categorical;
 mod drop_ins;
 mod game_counter;
 mod game_state;
@@ -44,6 +45,7 @@ mod core {
 
     #[pymodule_export]
     use super::{
+        categorical::pick_choices,
         drop_ins::{Engine, Observer},
         game_counter::GameCounter,
         game_state::{game_state_of, record_of},
