@@ -1,16 +1,13 @@
 """How the reference job scales with threads: a native task and rlgym_sb3.PPO, with as many threads for each."""
 
 import argparse
-import statistics
 
-from benchmarks.measuring import Target, judge, median_ratio
+from benchmarks.measuring import median_ratio
 from benchmarks.rivals.contenders import default_settings
 from benchmarks.rivals.jobs import Job
 from benchmarks.rivals.options import positive
 from benchmarks.rivals.race import Race
 from rlgym_sb3 import _core
-
-STEPS_A_SECOND_WITH_A_GPU = 500_000
 
 
 def main() -> None:
@@ -29,9 +26,6 @@ def main() -> None:
     speeds, first = {key: result["speeds"] for key, result in results.items()}, next(iter(results))
     for key, own in speeds.items():
         print(f"{f'{key} / {first}':<44} {median_ratio(own, speeds[first]):>9.2f}")
-    if options.device != "cpu":
-        best = max(map(statistics.median, speeds.values()))
-        judge(Target("steps a second, with the best number of threads", best, ">=", STEPS_A_SECOND_WITH_A_GPU))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from hypothesis import settings
 from rlgym_sb3 import RLGymVecEnv
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.tools.cli.running import ALLOCATIONS_A_COLLECTION
+from tests import pretend_gpu
 
 # A shell starts a background job with SIGINT ignored, which the tests of Ctrl-C would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -22,6 +23,11 @@ gc.set_threshold(ALLOCATIONS_A_COLLECTION)
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("repeatable")
+
+
+def pytest_itemcollected(item):
+    if "gpu" in item.fixturenames:
+        item.add_marker("gpu")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -152,6 +158,26 @@ def no_display(monkeypatch):
         pytest.skip("only Linux can be without a display")
     for name in ("DISPLAY", "WAYLAND_DISPLAY"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def pretend():
+    with pretend_gpu.installed():
+        yield
+
+
+@pytest.fixture
+def gpu(request):
+    """A real one if there is one. `-m gpu` selects the tests that use it."""
+    if not torch.cuda.is_available():
+        request.getfixturevalue("pretend")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return request.param
 
 
 @pytest.fixture(params=[0, 2], ids=["in-caller", "in-workers"])

@@ -215,7 +215,7 @@ _FUNCTIONS = {
 
 @contextmanager
 def installed():
-    load, bootstrap = torch.load, threading.Thread._bootstrap_inner
+    load, autocast, bootstrap = torch.load, torch.autocast, threading.Thread._bootstrap_inner
 
     def load_to(file, map_location=None, **kwargs):
         content = load(file, map_location="cpu", **kwargs)
@@ -233,6 +233,7 @@ def installed():
         stack.enter_context(patch.object(torch.accelerator, "is_available", lambda: False))
         stack.enter_context(patch.object(torch.accelerator, "current_accelerator", lambda check_available=False: None))
         stack.enter_context(patch.object(torch, "load", load_to))
+        stack.enter_context(patch.object(torch, "autocast", lambda _, *args, **rest: autocast("cpu", *args, **rest)))
         stack.enter_context(patch.object(threading.Thread, "_bootstrap_inner", bootstrap_with_the_rules))
         stack.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
         torch.backends.cudnn.enabled = False

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 from stable_baselines3 import PPO
 
 from rlgym_sb3 import load_agent
@@ -9,7 +8,10 @@ from rlgym_sb3.train import train
 from rlgym_sb3.training.algorithms import ALGORITHMS
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+pytestmark = [
+    pytest.mark.usefixtures("gpu", "brief_duels"),
+    pytest.mark.filterwarnings("error:CUDA graphs are not used", "error:Pinned memory is not used"),
+]
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
@@ -29,8 +31,8 @@ def test_a_run_moves_between_the_gpu_and_the_cpu(tmp_path, capsys, algo):
     assert evaluate(run, "idle", duels=2)["duels"] == 2
 
 
-def test_a_student_on_the_gpu_learns_from_a_teacher_on_the_cpu(tmp_path):
-    teacher = train(env="TouchBall-v0", n_timesteps=600_000, seed=0, log_folder=tmp_path)
+def test_a_student_on_the_gpu_learns_from_a_teacher_there(tmp_path):
+    teacher = "ppo/TouchBall-v0"
     settings = {"policy_kwargs": {"net_arch": [256]}, "distill_steps": 200_000, "learning_rate": 0}
     student = train(env="TouchBall-v0", n_timesteps=1, distill=teacher, log_folder=tmp_path, hyperparams=settings)
     rates = [evaluate(run, duels=500)["success_rate"] for run in (teacher, student)]

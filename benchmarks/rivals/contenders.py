@@ -33,7 +33,7 @@ CONTENDERS = {
     "drop-ins": Contender("Python env, Rust drop-ins", "drop-ins", "float32", 256),
     "task-stock": Contender("native task, stock PPO", "task", "stock", 1024),
     STOCK_ALIKE: Contender("the same, with the next row's settings", "task", "stock", 1024),
-    "task": Contender("native task, our PPO", "task", "float32", 1024),
+    "task": Contender("native task, our PPO", "task", "auto", 1024),
     "task-bfloat16": Contender("native task, our PPO, bfloat16", "task", "bfloat16", 1024),
 }
 

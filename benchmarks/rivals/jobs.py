@@ -48,6 +48,8 @@ class Settings(NamedTuple):
     """torch's while rlgym-learn collects, when its processes need the cores. It has no such setting of its own."""
     pieces: int = 1
     """In which rlgym-learn accumulates a batch's gradient. Small ones stay in the processor's cache."""
+    groups: int = 0
+    """The `n_groups` of `rlgym_sb3.PPO`, or 0 for its default."""
 
 
 JOBS = {

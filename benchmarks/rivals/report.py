@@ -10,7 +10,8 @@ from benchmarks.rivals.jobs import Settings
 from benchmarks.rivals.learning import Curves
 
 _TIMES_THE_RIVAL: dict[str, float] = {"python": 2, "drop-ins": 3, "task-stock": 5, "task": 7}
-_TIMES_STOCK_PPO = 1.25
+_TIMES_STOCK_PPO = 1.4
+_SHARE_OF_THE_CEILING = 0.85
 _TIMES_THE_WORKERS = 10
 _MOST_CORES_WHILE_PAUSED = 0.02
 
@@ -61,6 +62,11 @@ def targets_of(name: str, figures: dict[str, Any]) -> Iterator[Target]:
         if collection := figures.get("collection"):
             ratio = median_ratio(collection["native"], collection["workers"])
             yield Target(f"{name}: native collection / workers", ratio, ">=", _TIMES_THE_WORKERS)
+            if "task" in speeds and (bound := figures.get("bound")):
+                rate = max(rate for kind, rate in bound["gflops"].items() if "float32" in kind)
+                seconds = bound["flop_a_step"] / rate / 1e9 + 1 / statistics.median(collection["native"])
+                ratio = statistics.median(speeds["task"]) * seconds
+                yield Target(f"{name}: task / the ceiling of products and env", ratio, ">=", _SHARE_OF_THE_CEILING)
     if entries:
         busiest = max(entry["cores_while_paused"] for entry in entries.values())
         yield Target(f"{name}: most cores used by a paused contender", busiest, "<", _MOST_CORES_WHILE_PAUSED)

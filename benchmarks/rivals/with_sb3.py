@@ -20,7 +20,7 @@ from benchmarks.rivals.turns import Turns
 
 def train(env_kind: str, learner: str, job: Job, settings: Settings, turns: Turns) -> None:
     with closing(open_env(env_kind, job, settings)) as env:
-        model = _model(learner, env, job)
+        model = _model(learner, env, job, settings.groups or None)
         model.set_logger(Logger(None, []))
         turns.begin({name: version(name) for name in ("stable-baselines3", "rlgym", "torch")})
         while True:
@@ -39,13 +39,13 @@ def open_env(kind: str, job: Job, settings: Settings) -> VecEnv:
     return rlgym_sb3.RLGymVecEnv(source, settings.matches, n_workers=settings.workers, seed=job.seed)
 
 
-def _model(learner: Any, env: VecEnv, job: Job) -> stable_baselines3.PPO:
+def _model(learner: Any, env: VecEnv, job: Job, n_groups: int | None = None) -> stable_baselines3.PPO:
     if job.rollout % env.num_envs:
         raise ValueError(f"{env.num_envs} rows cannot share a rollout of {job.rollout} steps equally")
     algorithm: Any = stable_baselines3.PPO
     if learner != "stock":
         critics_limit = jobs.MAX_GRAD_NORM if job.clips_apart else None
-        algorithm = partial(rlgym_sb3.PPO, precision=learner, critic_max_grad_norm=critics_limit)
+        algorithm = partial(rlgym_sb3.PPO, precision=learner, n_groups=n_groups, critic_max_grad_norm=critics_limit)
     model: stable_baselines3.PPO = algorithm(
         "MlpPolicy",
         env,

@@ -2,17 +2,16 @@
 
 import os
 import random
-import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
-from sb3_contrib import MaskablePPO
+from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from rlgym_sb3.agents.components.from_env import EnvComponents
 from rlgym_sb3.agents.components.own_cars import Shortcuts
@@ -23,6 +22,7 @@ from rlgym_sb3.backends.workers.shards import worker_count
 from rlgym_sb3.envs.agent_capture import agent_of
 from rlgym_sb3.game.records import fields_of
 from rlgym_sb3.twins.actions import lookup_masks
+from tests import pretend_gpu
 from tests.agents.envs import DictObs, ExtraObs, delayed_env, noisy_env, soccar
 from tests.agents.models import global_streams, lively
 
@@ -179,27 +179,12 @@ def test_the_quick_way_to_an_action_is_the_modules_own(make, samples):
     np.testing.assert_array_equal(quick.act(*given), whole.step(*given).action)
 
 
-ON_A_PRETEND_GPU = """
-import numpy as np, pretend_gpu, torch
-pretend_gpu.install()
-from sb3_contrib import RecurrentPPO
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
-from rlgym_sb3 import RLGymVecEnv
-from tests.agents.test_many_matches import agent_of, lively, play
-
-env = VecFrameStack(VecNormalize(RLGymVecEnv("Soccar1v1-v0", 1)), 2)
-agent = agent_of(lively(env, RecurrentPPO, "MlpLstmPolicy"))
-moved = agent.to(torch.device("cuda"))
-pretend_gpu.syncs.clear()
-assert play(moved, 0) == play(agent, 0)
-assert [count for (_, file, _), count in pretend_gpu.syncs.items() if file.endswith("transfer.py")] == [6, 6]
-assert moved.policy.network.device.type == "cpu"
-"""
-
-
-def test_a_decision_on_a_gpu_is_the_same_with_one_upload_and_one_download():
-    root = Path(__file__).parents[2]
-    if not (root.parent / "shared" / "pretend_gpu.py").is_file():
-        pytest.skip("needs ../shared/pretend_gpu.py")
-    path = os.pathsep.join([str(root), str(root.parent / "shared")])
-    subprocess.run([sys.executable, "-c", ON_A_PRETEND_GPU], check=True, env=os.environ | {"PYTHONPATH": path})
+def test_a_decision_on_a_gpu_is_the_same_and_waits_only_for_one_download(make, pretend):
+    env = VecFrameStack(VecNormalize(make("Soccar1v1-v0", 1)), 2)
+    agent = agent_of(lively(env, RecurrentPPO, "MlpLstmPolicy"))
+    moved = agent.to(torch.device("cuda"))
+    pretend_gpu.syncs.clear()
+    assert play(moved, 0) == play(agent, 0)
+    waits = [(kind, count) for (kind, module, _), count in pretend_gpu.syncs.items() if module.endswith("transfer")]
+    assert waits == [("download", 6)]
+    assert moved.policy.network.device.type == "cpu"

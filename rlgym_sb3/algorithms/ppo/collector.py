@@ -187,10 +187,8 @@ class GroupCollector(Collector):
             self._start(part, choice)
 
     def _start(self, part: _GroupRows, choice: _Choice) -> None:
-        actions = choice.clipped_actions
-        self._stepper.start(
-            part.group, actions if self._actor.forward.has_valid_actions else part.check_actions(actions)
-        )
+        actions, is_valid = choice.clipped_actions, self._actor.forward.has_valid_actions
+        self._stepper.start(part.group, actions if is_valid else part.check_actions(actions))
 
     def _masks_of(self, part: _GroupRows) -> Array | None:
         if not (self._use_masking and self._base._has_masks()):

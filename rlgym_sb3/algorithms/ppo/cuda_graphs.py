@@ -52,7 +52,8 @@ class GraphPool:
 
     def fail(self, cause: str) -> None:
         self.has_failed = True
-        warnings.warn(f"CUDA graphs are not used for {self._purpose}, which is only slower: {cause:.300}", stacklevel=2)
+        summary = cause.partition("\n")[0]
+        warnings.warn(f"CUDA graphs are not used for {self._purpose}, which is only slower: {summary}", stacklevel=2)
 
     @contextmanager
     def own_stream(self) -> Iterator[None]:

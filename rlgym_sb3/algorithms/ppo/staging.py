@@ -29,11 +29,11 @@ class Staging:
             self.upload(sent, there)
             cause = None if np.array_equal(self.download(there.neg()), -sent) else "a copy gave other numbers"
         except RuntimeError as error:
-            cause = str(error)
+            cause = str(error).partition("\n")[0] or repr(error)
         self._pinned.clear()
         if cause:
             self._event = None
-            warnings.warn(f"Pinned memory is not used, which is only slower: {cause:.300}", stacklevel=2)
+            warnings.warn(f"Pinned memory is not used, which is only slower: {cause}", stacklevel=2)
 
     def upload(self, array: Array, target: Tensor) -> None:
         if self._event is None:

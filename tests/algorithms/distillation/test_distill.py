@@ -20,7 +20,6 @@ from tests.algorithms.distillation.pupils import SHORT, new_model, opinionated, 
 
 DRILL = find_task("TouchBall-v0")
 BALL_TO_THE_RIGHT = 79
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
 
 class Noise(gymnasium.Env):
@@ -84,7 +83,6 @@ def test_a_student_of_another_design_plays_the_drill_as_the_teacher_does_and_goe
     assert success_of(agent_of(model.learn(4096))) > least
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("teaching", "learning", "actions"),
     [
@@ -105,7 +103,6 @@ def test_each_kind_of_choice_is_learned(teaching, learning, actions, device):
     assert last.agreement > 0.8
 
 
-@pytest.mark.parametrize("device", DEVICES)
 def test_a_recurrent_student_learns_what_only_its_memory_holds(device):
     def noise():
         return DummyVecEnv(

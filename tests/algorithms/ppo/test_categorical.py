@@ -6,10 +6,7 @@ from hypothesis import strategies as st
 
 from rlgym_sb3.algorithms.ppo.categorical import Categoricals
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
 
-
-@pytest.mark.parametrize("device", DEVICES)
 def test_draws_follow_the_probabilities_and_never_break_a_mask(device):
     torch.manual_seed(0)
     rows, chances = 200_000, [[0, 0.1, 0, 0.6, 0.3, 0], [0.25, 0.75]]

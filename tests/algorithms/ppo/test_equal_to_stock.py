@@ -175,13 +175,6 @@ def test_a_real_task_with_the_reference_network(make, monkeypatch):
     assert ours.rollout_buffer.episode_starts.any()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.filterwarnings("ignore:You have specified a mini-batch size", "ignore:You are trying to run")
-@pytest.mark.parametrize("case", ["relu", "continuous", "multi-discrete masks", "dicts", "early stop"])
-def test_on_a_gpu(case):
-    assert_alike(*pair(**CASES[case], micro_batch_size=16, device="cuda"), 1e-3)
-
-
 class Reader(BaseCallback):
     def __init__(self):
         super().__init__()

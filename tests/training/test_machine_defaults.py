@@ -1,0 +1,54 @@
+import re
+
+import numpy as np
+import pytest
+
+from rlgym_sb3 import _core
+from rlgym_sb3.tasks.files import load_task
+from rlgym_sb3.train import train
+from rlgym_sb3.training.config.algorithm_settings import PPOSettings
+from rlgym_sb3.training.config.entries import read_entry, shipped_file, validated
+from rlgym_sb3.training.logs.log_files import COLLECTED_KEY, OVERALL_KEY, TIME_KEYS
+from rlgym_sb3.training.match_count import match_count
+from tests.training.runs import OFF_POLICY, SMALL, column, start
+
+
+@pytest.mark.parametrize(
+    ("env", "flags", "counts"),
+    [
+        ("Soccar1v1-v0", {}, [256, 256, 512, 512]),
+        ("Soccar3v3-v0", {}, [86, 170, 170, 170]),
+        ("Quickstart1v1-v0", {}, [64, 256, 512, 1024]),
+        ("Quickstart1v1-v0", {"n_steps": 512}, [64] * 4),
+        ("Soccar1v1-v0", {"n_envs": 10}, [10] * 4),
+    ],
+)
+def test_more_cores_get_more_matches_while_a_rollout_has_room(env, flags, counts):
+    settings = validated(PPOSettings, read_entry(shipped_file("ppo"), [env, "default"]), flags)
+    assert [match_count(settings, load_task(env), 32 * cores) for cores in (2, 8, 16, 64)] == counts
+
+
+def test_the_readmes_command_fills_sixteen_cores_and_a_gpu(pretend, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(_core, "usable_cores", lambda: 16)
+    monkeypatch.setattr("rlgym_sb3.training.trainer.collect_rollout", lambda *_: False)
+    train(log_folder=tmp_path, eval_freq=0)
+    assert "512 matches, 1024 rows, 16 workers, cuda, tf32, 2 groups." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("algo", "base"), [("ppo", SMALL), ("dqn", OFF_POLICY)])
+def test_the_log_splits_a_steps_time_and_the_start_names_its_largest_part(tmp_path, capsys, algo, base):
+    ends = "env_kwargs: {ends: {timeout: 0.2}}"
+    run = start(tmp_path, "n_timesteps: 256", "eval_freq: 0", ends, base=base, algo=algo)
+    parts = {name: np.array(column(run, key)) for name, key in TIME_KEYS.items()}
+    assert all(len(part) >= 3 and (part > 0).all() for part in parts.values())
+    np.testing.assert_allclose(sum(parts.values()), 1e6 / np.array(column(run, OVERALL_KEY)))
+    assert (parts["physics"] < 1e6 / np.array(column(run, COLLECTED_KEY)[1:])).all()
+    largest = max(("physics", "acting", "updating"), key=lambda name: parts[name][0])
+    assert re.findall(r"Speed is limited by (\w+), at \d+%", capsys.readouterr().out) == [largest]
+
+
+def test_saving_within_a_rollout_does_not_change_a_run_with_groups(tmp_path):
+    settings = "n_envs: 8", "n_groups: 3", "n_steps: 16", "opponents: {past: 0.5}", "snapshot_freq: 100", "eval_freq: 0"
+    settings += "n_timesteps: 384", "env_kwargs: {ends: {timeout: 0.3}}"
+    runs = [start(tmp_path, *settings, f"save_freq: {freq}") for freq in (0, 100)]
+    assert column(runs[0], "train/loss") == column(runs[1], "train/loss")
