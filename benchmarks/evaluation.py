@@ -59,7 +59,7 @@ def main() -> None:
     ratio = width_of_a_round("mixed") / width_of_a_round("shifted")
     judge(
         Target("evaluation's share of the training's time", share, "<", 0.05),
-        Target("the best model's interval, over that from shifted starts", round(ratio, 2), "<=", 1),
+        Target("the best model's interval, over that from shifted starts", ratio, "<=", 1),
     )
 
 

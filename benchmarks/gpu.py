@@ -47,7 +47,7 @@ def best_speed(job: Job, cores: int) -> float:
     except ContenderError as error:
         print(error, file=sys.stderr)
         return 0.0
-    return max(statistics.median(result["speeds"]) for result in results.values())
+    return float(max(statistics.median(result["speeds"]) for result in results.values()))
 
 
 def show_readmes_command(device: str) -> None:

@@ -30,6 +30,8 @@ def tune(name: str, best: Settings, knobs: Collection[str], race: Race, cores: i
 def _near(name: str, knob: str, settings: Settings, job: Job, cores: int) -> list[float]:
     if knob == "spin":
         return [False, True] if settings.threads > 1 else []
+    if knob == "groups":
+        return [] if CONTENDERS[name].learner in (RIVAL, "stock") else [1, 2, 4]
     if knob == "ready_share":
         return [0.25, 0.5, 0.75, 1.0] if name == RIVAL else []
     has_a_process_a_match = CONTENDERS[name].has_a_process_a_match

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rlgym_sb3.backends.buffers import Array
+from rlgym_sb3.backends.buffers import Array, Observations
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
@@ -15,6 +16,13 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     if device.type != "cuda":
         return tensor.to(device)
     return torch.empty(tensor.shape, dtype=tensor.dtype, device=device).copy_(tensor, non_blocking=True)
+
+
+def arrays_to(device: torch.device, arrays: Observations, dtype: torch.dtype | None = None) -> Any:
+    """An array or a dict of them as tensors. On the CPU they share their memory."""
+    if isinstance(arrays, dict):
+        return {key: arrays_to(device, array, dtype) for key, array in arrays.items()}
+    return to_device(torch.as_tensor(arrays, dtype=dtype), device)
 
 
 def upload(arrays: Sequence[Array], device: torch.device) -> list[Tensor]:

@@ -9,7 +9,7 @@ import torch
 from stable_baselines3.common.utils import obs_as_tensor
 from torch import Tensor
 
-from rlgym_sb3.agents.policy.transfer import to_device
+from rlgym_sb3.agents.policy.transfer import arrays_to
 from rlgym_sb3.algorithms.ppo.cuda_graphs import GraphedFunction, GraphPool
 from rlgym_sb3.algorithms.ppo.forward import PolicyForward
 from rlgym_sb3.algorithms.ppo.precision import matrix_products_in
@@ -82,13 +82,10 @@ class _Pass:
     def __init__(
         self, forward: PolicyForward, observations: Observations, masks: Array | None, pool: GraphPool | None
     ) -> None:
-        def tensor_for(array: Array) -> Any:
-            return to_device(torch.from_numpy(np.zeros(array.shape, array.dtype)), forward.device)
-
         self._forward = forward
-        self.observations: Any = map_arrays(tensor_for, observations)
-        self.masks = None if masks is None else tensor_for(masks)
-        self.inputs = [*arrays_of(self.observations), *([] if masks is None else [self.masks])]
+        self.observations = arrays_to(forward.device, map_arrays(np.ascontiguousarray, observations))
+        self.masks = None if masks is None else arrays_to(forward.device, masks)
+        self.inputs: list[Any] = [*arrays_of(self.observations), *([] if masks is None else [self.masks])]
         self._noise = forward.empty_noise(len(self.inputs[0]))
         self._graphed = pool and GraphedFunction(partial(self._compute, self.masks), pool)
 

@@ -19,7 +19,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv
 
-from rlgym_sb3.agents.policy.transfer import to_device
+from rlgym_sb3.agents.policy.transfer import arrays_to
 from rlgym_sb3.algorithms.critic_parameters import critic_parameters
 from rlgym_sb3.algorithms.ppo import minibatches
 from rlgym_sb3.algorithms.ppo.actor import Actor, Decision, DeviceActor
@@ -35,7 +35,7 @@ from rlgym_sb3.algorithms.ppo.rollout_buffer import ON_DEVICE, DeviceRollout
 from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool_size
 from rlgym_sb3.algorithms.ppo.timeouts import TimeoutBootstrap
 from rlgym_sb3.algorithms.ppo.update import KL, MinibatchStep
-from rlgym_sb3.backends.buffers import Array, map_arrays
+from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.backends.groups import MAX_GROUPS
 from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.validation import whole_number
@@ -140,7 +140,11 @@ class _FastPPO(OnPolicyAlgorithm):
                 transition = collector.step(last_obs, rollout_buffer.pos, is_last=n_steps + 1 == n_rollout_steps)
                 action_masks, actions, clipped_actions, *_, (new_obs, rewards, dones, infos) = transition
                 if is_watched:
-                    obs_tensor, log_probs, values = self._as_tensors(last_obs, transition)
+                    obs_tensor, log_probs = (
+                        arrays_to(self.device, last_obs),
+                        arrays_to(self.device, transition.log_probs),
+                    )
+                    values = arrays_to(self.device, transition.values[:, None])
                 self.num_timesteps += env.num_envs * (self.process_group.size if self.process_group else 1)
                 self.seconds_acting, collector.seconds_acting = self.seconds_acting + collector.seconds_acting, 0.0
                 callback.update_locals(locals())
@@ -225,16 +229,9 @@ class _FastPPO(OnPolicyAlgorithm):
             return actions
         return self.policy.unscale_action(actions) if self.policy.squash_output else actions.clip(space.low, space.high)
 
-    def _as_tensors(self, observations: Any, transition: Transition) -> tuple[Any, torch.Tensor, torch.Tensor]:
-        """The observations, log-probabilities and values, as SB3 has them on the device."""
-        return self._on_device(observations), *map(self._on_device, (transition.log_probs, transition.values[:, None]))  # type: ignore[return-value]
-
-    def _on_device(self, arrays: Any) -> Any:
-        return map_arrays(lambda array: to_device(torch.as_tensor(array), self.device), arrays)  # type: ignore[arg-type, return-value]
-
     @torch.no_grad()
     def _values_of(self, observations: Any) -> torch.Tensor:
-        return self.policy.predict_values(self._on_device(observations))
+        return self.policy.predict_values(arrays_to(self.device, observations))
 
     def _add_to(self, buffer: Any, transition: Transition) -> None:
         masks, actions, _, log_probs, values, (_, rewards, _, _) = transition
@@ -246,7 +243,7 @@ class _FastPPO(OnPolicyAlgorithm):
             )
             return
         actions = actions.reshape(-1, 1) if isinstance(self.action_space, spaces.Discrete) else actions
-        tensors = map(self._on_device, (values[:, None], log_probs))
+        tensors = arrays_to(self.device, values[:, None]), arrays_to(self.device, log_probs)
         buffer.add(
             observations, actions, rewards, starts, *tensors, **({} if masks is None else {"action_masks": masks})
         )
@@ -387,7 +384,7 @@ class PPO(_FastPPO, stable_baselines3.PPO):
     :param micro_batch_size: The most samples that go through the networks at once. The gradient of a larger batch is
         accumulated, which saves memory.
     :param n_groups: The groups of matches that take turns, so that the physics plays one while the policy decides for
-        another. The default is 2 on a GPU and 1 on a CPU. It needs an `RLGymVecEnv`.
+        another. The default is 2 on a GPU or with 4,096 rows, and otherwise 1. It needs an `RLGymVecEnv`.
     :param precision: The type in which the hidden layers compute: "float32", "tf32" or "bfloat16". The weights stay in
         float32. "auto" is "tf32" on a GPU that has it, and otherwise "float32".
     :param precondition: Whether Adam works along the principal axes of each weight matrix's gradients, as in the SOAP

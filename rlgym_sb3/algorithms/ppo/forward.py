@@ -121,7 +121,7 @@ class DirectForward(PolicyForward):
         return self.precision, layers, [(tensor.data_ptr(), tensor.shape) for tensor in tensors]
 
     def empty_noise(self, rows: int) -> Tensor | None:
-        return self._categoricals and self._categoricals.empty_noise(rows, self.device)
+        return self._categoricals.empty_noise(rows, self.device) if self._categoricals else None
 
     def act(self, observations: PyTorchObs, masks: Array | None, noise: Tensor | None = None) -> PolicyOutputs:
         latent, values = self._latent_and_values(observations)

@@ -97,6 +97,7 @@ def _add_products(matrix: Matrix, state: dict[str, Tensor], is_first: bool) -> N
 
 def _move(matrix: Matrix, state: dict[str, Tensor]) -> None:
     weight, rows, columns = matrix.weight, state["row_axes"], state["column_axes"]
+    assert weight.grad is not None
     squares = state["turned_squares"].lerp_((rows.T @ weight.grad @ columns).square_(), 1 - _DECAY)
     std = (squares / _weight_so_far(_DECAY, state["turned_steps"])).sqrt_().add_(_EPSILON)
     direction = (rows.T @ state["exp_avg"] @ columns).div_(std.mul_(_weight_so_far(matrix.momentum, state["step"])))

@@ -1,17 +1,16 @@
 """SB3's rollout buffers, with their large arrays on the device that trains."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from sb3_contrib.common.maskable import buffers as maskable
 from stable_baselines3.common import buffers
-from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import Tensor
 
-from rlgym_sb3.agents.policy.transfer import to_device
-from rlgym_sb3.backends.buffers import Array, Observations, arrays_of, map_arrays
+from rlgym_sb3.agents.policy.transfer import arrays_to
+from rlgym_sb3.backends.buffers import Array, Observations, arrays_of
 from rlgym_sb3.backends.spaces import mask_size
 
 _OF_A_STEP = ("rewards", "returns", "episode_starts", "values", "log_probs", "advantages")
@@ -65,8 +64,8 @@ class DeviceRollout(buffers.RolloutBuffer):
     def __getattr__(self, name: str) -> Any:
         if name not in vars(self).get("_tensors", ()):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        arrays = map_arrays(lambda tensor: tensor.cpu().numpy(), self._tensors[name])  # type: ignore[attr-defined]
-        setattr(self, name, arrays.astype(np.float32) if name == "action_masks" else arrays)  # type: ignore[union-attr]
+        arrays = _map(lambda tensor: tensor.cpu().numpy(), self._tensors[name])
+        setattr(self, name, arrays.astype(np.float32) if name == "action_masks" else arrays)
         return vars(self)[name]
 
     def get(self, batch_size: int | None = None) -> Iterator[Any]:  # type: ignore[override]
@@ -82,7 +81,7 @@ class DeviceRollout(buffers.RolloutBuffer):
         place: Array = kept.numpy()[step]
         return place if (place.shape, place.dtype) == (observations.shape, observations.dtype) else None
 
-    def store_inputs(self, step: int, rows: slice | Tensor, observations: PyTorchObs, masks: Tensor | None) -> None:
+    def store_inputs(self, step: int, rows: slice | Tensor, observations: Any, masks: Tensor | None) -> None:
         """Keep what the policy has been given for some rows of a step."""
         kept = self._tensors["observations"]
         pairs = [(kept[key], observations[key]) for key in kept] if isinstance(kept, dict) else [(kept, observations)]
@@ -93,9 +92,7 @@ class DeviceRollout(buffers.RolloutBuffer):
             else:
                 whole[step, rows] = rows_of_part.to(whole.dtype)
 
-    def add_results(
-        self, observations: Observations, masks: Array | None, actions: Array, **of_the_step: Array
-    ) -> None:
+    def add_results(self, observations: Any, masks: Array | None, actions: Array, **of_the_step: Array) -> None:
         """Takes the place of `add`, for a step whose inputs have been stored.
 
         :param of_the_step: By the names of the buffer's arrays.
@@ -116,7 +113,11 @@ class DeviceRollout(buffers.RolloutBuffer):
         """An attribute as it is for the update, or None if there is none. On a CPU it shares the buffer's memory."""
         if name not in vars(self):
             return self._tensors.get(name)
-        return map_arrays(lambda array: to_device(torch.as_tensor(array, dtype=dtype), self.device), vars(self)[name])  # type: ignore[arg-type, return-value]
+        return arrays_to(self.device, vars(self)[name], dtype)
+
+
+def _map(function: Callable[[Tensor], Array], tensors: Any) -> Any:
+    return {key: function(part) for key, part in tensors.items()} if isinstance(tensors, dict) else function(tensors)
 
 
 class RolloutBuffer(DeviceRollout):

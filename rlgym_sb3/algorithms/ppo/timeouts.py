@@ -47,4 +47,5 @@ class TimeoutBootstrap:
         self._places, self._observations = [], []
 
     def _discounted_values(self, observations: Observations) -> Array:
-        return self._gamma * self._values_of(observations).cpu().numpy().ravel()
+        values: Array = self._gamma * self._values_of(observations).cpu().numpy().ravel()
+        return values

@@ -96,7 +96,8 @@ class WorkerBackend(DrivableBackend):
         first_rows = self._report(Report.RECORD, np.asarray(matches))
         self.step_ticks = int(self.buffers.longest_step.max()) or math.inf
         rows = first_rows[:, None] + np.arange(n_cars := self.rows_per_match[matches[0]])
-        return self.buffers.records[rows].reshape(len(matches), -1)[:, : record_type(n_cars).itemsize].copy()
+        padded: Array = self.buffers.records[rows].reshape(len(matches), -1)
+        return padded[:, : record_type(n_cars).itemsize].copy()
 
     def lead_in(self, actions: Array, group: Group = ALL) -> None:
         self._take_actions(actions, group)
