@@ -65,6 +65,7 @@ class BufferLayout:
             "metrics": BufferField((self.n_metrics,), "float64"),
             "records": BufferField((self.record_size,), "uint8"),
             "play_totals": BufferField((2, self.n_totals), "float64"),
+            "longest_steps": BufferField((), "int32"),
             "is_wanted": BufferField((len(Report),), "bool"),
             "is_reported": BufferField((len(Report),), "bool"),
         }
@@ -77,7 +78,6 @@ class BufferLayout:
             **{name: BufferField((self.n_rows, *field.shape), field.dtype) for name, field in each_row.items()},
             "running_match": BufferField((self.n_workers,), "int64"),
             "metrics_in_use": BufferField((self.n_workers,), "int64"),
-            "longest_step": BufferField((self.n_workers,), "int64"),
         }
 
 
@@ -110,7 +110,9 @@ class Buffers:
     records: Array
     """A worker's match has its record at the start of its rows."""
     play_totals: Array
-    """A worker's match has them in its first row, as it has the two flags below."""
+    """A worker's match has them in its first row, as it has the three below."""
+    longest_steps: Array
+    """In ticks, and 0 before the first step. It is written with the record."""
     is_wanted: Array
     """For each `Report`, whether it has been read since the last step. The worker then writes it after the next."""
     is_reported: Array
@@ -119,8 +121,6 @@ class Buffers:
     """The match that each worker is in, or -1: all that a dead or stuck worker can still tell."""
     metrics_in_use: Array
     """How many columns of `metrics` each worker has named."""
-    longest_step: Array
-    """The ticks of the longest step that each worker has seen in a match whose record it has written."""
 
     @classmethod
     def lay_out(cls, layout: BufferLayout, memory: Array | None = None) -> "Buffers":

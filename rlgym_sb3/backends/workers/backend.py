@@ -59,7 +59,7 @@ class WorkerBackend(DrivableBackend):
         self.first_env_spec = env_specs[0]
         self.n_workers = n_workers
         self.steps_alone = n_workers > 0
-        self.step_ticks = math.inf
+        self.step_ticks, self._longest_step = math.inf, 0
         n_runs = max(n_workers, 1)
         self.runs = [range(*ends) for ends in pairwise(n_matches * i // n_runs for i in range(n_runs + 1))]
         self._metric_names: list[list[str]] = [[] for _ in self.runs]
@@ -94,7 +94,9 @@ class WorkerBackend(DrivableBackend):
 
     def records(self, matches: Sequence[int]) -> Array:
         first_rows = self._report(Report.RECORD, np.asarray(matches))
-        self.step_ticks = int(self.buffers.longest_step.max()) or math.inf
+        ticks = self.buffers.longest_steps[first_rows]
+        self._longest_step = max(self._longest_step, int(ticks.max()))
+        self.step_ticks = self._longest_step if ticks.all() else math.inf
         rows = first_rows[:, None] + np.arange(n_cars := self.rows_per_match[matches[0]])
         padded: Array = self.buffers.records[rows].reshape(len(matches), -1)
         return padded[:, : record_type(n_cars).itemsize].copy()
@@ -104,7 +106,7 @@ class WorkerBackend(DrivableBackend):
         self._ask_all(methodcaller("lead_in", group))
 
     def finish_step(self, group: Group = ALL) -> None:
-        self._host.finish_step()
+        self._host.finish_step(group)
 
     def metrics(self, group: Group) -> dict[str, Array]:
         in_use = self.buffers.metrics_in_use.tolist()
@@ -165,7 +167,10 @@ class WorkerBackend(DrivableBackend):
         """Have the workers write it, unless they did at the end of their step. Returns the matches' first rows."""
         self._host.settle_forgotten()
         rows: Array = self._first_rows[matches]
-        self.buffers.is_wanted[rows, report] = True
+        if self.n_workers:
+            self.buffers.is_wanted[rows, report] = True
+        else:  # A mask function in this process may read what the caller has changed since.
+            self.buffers.is_reported[rows, report] = False
         if len(missing := matches[~self.buffers.is_reported[rows, report]]):
             self._ask_about(missing.tolist(), "report", report)
         return rows

@@ -6,7 +6,6 @@ import sys
 import traceback
 import warnings
 import weakref
-from collections import deque
 from collections.abc import Callable, Sequence
 from operator import methodcaller
 from typing import IO, Any, NamedTuple, NoReturn
@@ -64,7 +63,6 @@ class CallerHost:
 
     def __init__(self) -> None:
         self._matches = WorkerMatches(lambda layout: self._buffers)
-        self._under_way: deque[Group] = deque()
 
     def ask(self, requests: Sequence[Request | None]) -> list[Any]:
         with callers_streams_kept():
@@ -79,13 +77,12 @@ class CallerHost:
 
     def start_step(self, group: Group) -> None:
         """There is nobody to work while the caller does not."""
-        self._under_way.append(group)
 
-    def finish_step(self) -> None:
-        self.ask([methodcaller("step", self._under_way.popleft())])
+    def finish_step(self, group: Group) -> None:
+        self.ask([methodcaller("step", group)])
 
     def forget_steps(self) -> None:
-        self._under_way.clear()
+        """None has begun."""
 
     def close(self) -> None:
         self._matches.close()
@@ -104,7 +101,7 @@ class ProcessHost:
         self._running_match: Array | None = None
         self._failure: str | None = None
         self._has_unread_replies = self._is_last_a_step = False
-        self._steps_under_way = 0
+        self._steps_under_way: list[Group] = []
         self._step_fault: Exception | None = None
         """One that a request has come upon, and that `finish_step` has yet to raise."""
         self._has_warned_of_torch = False
@@ -134,27 +131,29 @@ class ProcessHost:
 
     def settle_forgotten(self) -> None:
         """Return once the workers have only the steps that are under way, as they may not after an interrupted wait."""
-        self._wait(self._steps_under_way if self._is_last_a_step else 0)
+        self._wait(len(self._steps_under_way) if self._is_last_a_step else 0)
 
     def start_step(self, group: Group) -> None:
         if not self._is_last_a_step:  # A step that failed needs no warning, since the next one repeats its fault.
             self._warn_of_unread_faults()
         self._send([_STEP + bytes(group)] * len(self._matches), is_step=True)
-        self._steps_under_way += 1
+        self._steps_under_way.append(group)
 
-    def finish_step(self) -> None:
-        """Wait for the step that began first. A worker repeats a fault, so its latest reply tells of any."""
-        self._steps_under_way -= 1
+    def finish_step(self, group: Group) -> None:
+        """Wait for the group's latest step. A worker repeats a fault, so its latest reply tells of any."""
+        # By the group and not by a count, which an interrupt could leave one out for good.
+        while group in self._steps_under_way:
+            del self._steps_under_way[0]
         fault, self._step_fault = self._step_fault, None
         if fault is not None:
             raise fault
         if self._is_last_a_step:
-            self._collect(self._steps_under_way)
+            self._collect(len(self._steps_under_way))
         else:  # A request has waited for it.
             self._wait()
 
     def forget_steps(self) -> None:
-        self._steps_under_way, self._step_fault = 0, None
+        self._steps_under_way, self._step_fault = [], None
 
     def close(self) -> None:
         try:

@@ -124,6 +124,7 @@ class RLGymMatch:
         assert self.control_override is not None
         record = self.control_override.record(self.agents)
         self._buffers.records[self.rows].reshape(-1)[: len(record)] = np.frombuffer(record, np.uint8)
+        self._buffers.longest_steps[self.rows.start] = self.control_override.longest_step
 
     def write_play_totals(self) -> None:
         self._buffers.play_totals[self.rows.start] = np.reshape(self.counter.totals(), (2, -1))

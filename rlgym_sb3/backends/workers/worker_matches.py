@@ -154,9 +154,6 @@ class WorkerMatches:
             write = (match.write_masks, match.write_record, match.write_play_totals)[report]
             self._run(match.number, self._call_streams[match.number], write)
             self._buffers.is_reported[match.rows.start, report] = True
-            if report is Report.RECORD and match.control_override:
-                ticks = self._buffers.longest_step
-                ticks[self._worker] = max(ticks[self._worker], match.control_override.longest_step)
 
     def weights(self, mix: str) -> dict[str, float]:
         """Where matches differ, the first one's."""
