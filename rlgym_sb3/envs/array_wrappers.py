@@ -13,10 +13,14 @@ from rlgym_sb3.backends.steps import Step
 
 
 class ArrayWrappers:
-    """:param wrappers: From the innermost outwards. `can_replace` must have allowed them."""
+    """Stands in for wrappers that `can_replace` has allowed.
 
-    def __init__(self, wrappers: list[VecEnvWrapper]) -> None:
-        self._wrappers = wrappers
+    :param wrappers: From the innermost outwards.
+    :param is_watched: Whether someone may change a step's arrays in place.
+    """
+
+    def __init__(self, wrappers: list[VecEnvWrapper], is_watched: bool) -> None:
+        self._wrappers, self._is_watched = wrappers, is_watched
         self._normalizer = next((wrapper for wrapper in wrappers if isinstance(wrapper, VecNormalize)), None)
         self._normalized: Observations | None = None
 
@@ -66,6 +70,8 @@ class ArrayWrappers:
                 wrapper.obs_rms.update(step.observations)
             step.observations = wrapper.normalize_obs(step.observations) if normalized is None else normalized
             step.terminal_observations = wrapper.normalize_obs(step.terminal_observations)
+        elif self._is_watched:
+            step.observations = map_arrays(np.ndarray.copy, step.observations)
         if wrapper.training:
             # `np.mean` and `np.var` spend most of their time in Python.
             wrapper.returns = returns = wrapper.returns * wrapper.gamma + step.rewards

@@ -122,8 +122,13 @@ class GroupCollector(Collector):
         has_own_steps = any(
             _overrides(layer, ("step_wait", "env_method", "action_masks")) for layer in (base, *wrappers)
         )
-        self._wrappers = ArrayWrappers(wrappers) if ArrayWrappers.can_replace(wrappers) and not has_own_steps else None
-        self._runs_ahead = self._wrappers is not None and not is_watched
+        is_stock = ArrayWrappers.can_replace(wrappers) and not has_own_steps
+        self._wrappers = ArrayWrappers(wrappers, is_watched) if is_stock else None
+        self._runs_ahead = is_stock and not is_watched
+        # The next rollout writes over the buffer, so not if a user's callback or layer may keep what it is given.
+        self._observes_into_buffer = (
+            self._runs_ahead and isinstance(self._buffer, DeviceRollout) and actor.forward.slow_path_reason is None
+        )
         self._decides_early = env.observation_space == base.observation_space
         self._groups = []
         for group in (Group(number, n_groups) for number in range(n_groups)):
@@ -150,7 +155,7 @@ class GroupCollector(Collector):
         else:
             step = self._wrappers.apply(self._stepper.take())
             results = step.observations, step.rewards, step.dones, LazyInfos(step)
-            if self._runs_ahead and self._wrappers.keeps_observations and isinstance(self._buffer, DeviceRollout):
+            if self._observes_into_buffer and self._wrappers.keeps_observations:
                 place = self._buffer.place_for(index + 2, step.observations)
                 if place is not None and not is_last:
                     self._stepper.reader.observations = place

@@ -38,3 +38,15 @@ def waiting_env(folder, match_number):
 
 def failing_env(failing, match_number):
     return with_after_step(SHORT.to_rlgym(), lambda count: 1 / ((match_number, count) != (failing, 3)))
+
+
+def gated_env(gate):
+    def after_step(count):
+        while count == 3 and not gate.exists():
+            time.sleep(0.01)
+
+    return with_after_step(SHORT.replace(ends=["goal"]).to_rlgym(), after_step)
+
+
+def uneven_env(match_number):
+    return SHORT.replace(tick_skip=(4, 8)[match_number]).to_rlgym()

@@ -1,6 +1,7 @@
 """Groups of matches take turns, and everyone else still sees SB3's steps."""
 
 import copy
+import threading
 import time
 from functools import partial
 from pathlib import Path
@@ -280,6 +281,76 @@ def test_the_env_goes_on_after_a_rollout_that_broke_off(make, name, callback):
             model.learn(1, callback and callback(), reset_num_timesteps=False)
     assert len(env.step(np.zeros(12, int))[1]) == 12
     assert model.learn(1, reset_num_timesteps=False).rollout_buffer.full
+
+
+def test_an_interrupt_just_before_a_wait_does_not_cut_the_next_wait_short(make, monkeypatch, tmp_path):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    env = make(partial(group_envs.gated_env, gate := tmp_path / "gate"), 1, n_workers=1, metrics=group_envs.metrics)
+    env.reset()
+    tick = env.step(np.zeros(2, int))[3][0]["tick"]
+    monkeypatch.setattr(ProcessHost, "finish_step", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        env.step(np.zeros(2, int))
+    monkeypatch.undo()
+    env.get_attr("state")
+    env.step_async(np.zeros(2, int))
+    threading.Timer(0.05, gate.touch).start()
+    assert env.step_wait()[3][0]["tick"] == tick + 16
+
+
+def test_an_opponent_decides_on_time_where_groups_have_steps_of_other_lengths(make):
+    seen = []
+
+    class Noting(Restless):
+        def __call__(self, agent, state):
+            seen.append(state.tick_count)
+            return super().__call__(agent, state)
+
+    ticks = []
+    for n_groups in (1, 2):
+        env = make(group_envs.uneven_env, 2, n_workers=0, opponents=[Noting, Noting])
+        model = build(PPO, env, n_groups=n_groups, **QUICK | {"n_steps": 3})
+        seen.clear()
+        collect(model)
+        ticks.append(sorted(seen))
+    assert ticks[0] == ticks[1]
+
+
+def test_masks_in_the_caller_follow_what_a_callback_has_changed(make):
+    allowed = np.ones(90, bool)
+
+    def narrow(variables, _):
+        allowed[1:] = variables["n_steps"] < 3
+        return True
+
+    env = make(short_env, 2, n_workers=0, action_masks=lambda state, _: dict.fromkeys(state.cars, allowed))
+    actions = build(MaskablePPO, env, n_groups=2, **QUICK).learn(1, narrow).rollout_buffer.actions
+    assert actions[3].any()
+    assert not actions[4:].any()
+
+
+def test_a_users_policy_may_keep_the_observations_that_it_was_given(make):
+    kept = []
+
+    class Keeping(ActorCriticPolicy):
+        def forward(self, observations):
+            kept.append((observations, observations.clone()))
+            return super().forward(observations)
+
+    collect(collect(build(PPO, make(SHORT, 2), policy=Keeping, **QUICK)))
+    assert all(torch.equal(*pair) for pair in kept)
+
+
+def test_the_original_observations_outlast_a_callbacks_change(make):
+    def erase(variables, _):
+        seen = variables["new_obs"].copy()
+        variables["new_obs"][:] = 0
+        np.testing.assert_array_equal(env.get_original_obs(), seen)
+        return True
+
+    build(PPO, env := wrapped(make(SHORT, 2)), **QUICK).learn(1, erase)
 
 
 @pytest.mark.parametrize("match", [0, 3])
