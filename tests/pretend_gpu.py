@@ -1,14 +1,16 @@
 """A pretend `cuda` device: the CPU's arithmetic under CUDA's rules, with a count of the times that the host waits.
 
 It enforces where tensors are, that a download is waited for, and what a graph may hold. A graph records torch's
-operators and runs them again on the same tensors, so that, as on a GPU, a replay runs no Python. It shows nothing
-about kernels, streams or speed.
+operators and runs them again on the same tensors, so that, as on a GPU, a replay runs no Python. Where versions of
+torch differ, it is as strict as the strictest. It shows nothing about kernels, races between streams, or speed.
 """
 
 import collections
+import itertools
 import sys
 import threading
-from contextlib import ExitStack, contextmanager, nullcontext
+import weakref
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -23,7 +25,9 @@ GPU = torch.device("cuda", 0)
 syncs = collections.Counter()
 """By the kind, the file and the line."""
 replays = collections.Counter()
-"""By the graph."""
+"""By the graph's number."""
+graphs = weakref.WeakSet()
+_graph_numbers = itertools.count()
 
 _WAITING = {"item", "tolist", "nonzero", "__bool__", "__float__", "__int__", "__index__", "__format__", "_is_all_true"}
 _WAITING |= {"equal", "allclose", "unique", "masked_select", "linalg_eigh"}
@@ -32,6 +36,24 @@ _MAY_NOT_MIX_SCALARS = {"stack", "cat", "_fused_adam_", "_fused_adamw_"}
 
 _capturing = []
 _downloads = []
+_unfinished_captures = []
+"""torch 2.8's generator counts itself as captured until a capture ends well."""
+
+
+def _stream(*_):
+    return SimpleNamespace(wait_stream=lambda other: None, workspace=object())
+
+
+_streams = [_stream()]
+
+
+@contextmanager
+def _on(stream):
+    _streams.append(stream)
+    try:
+        yield
+    finally:
+        _streams.pop()
 
 
 def _storage(tensor):
@@ -52,9 +74,21 @@ def _tensors_in(*trees):
     return [leaf for leaf in tree_leaves(trees) if isinstance(leaf, Tensor)]
 
 
-def _wait(kind):
+def _refuse_in_a_capture(what):
     if _capturing:
-        raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
+        _capturing[-1].is_spoilt = True
+        raise RuntimeError(f"CUDA error: {what} is not permitted when stream is capturing")
+
+
+def _check_gradient_streams(result):
+    """A weight's node keeps the stream that it was made on, for as long as any autograd graph holds it."""
+    for node, _ in result.grad_fn.next_functions if result.grad_fn else ():
+        if hasattr(node, "variable") and node.metadata.setdefault("stream", _streams[-1]) is not _streams[-1]:
+            _refuse_in_a_capture("a gradient on another stream")
+
+
+def _wait(kind):
+    _refuse_in_a_capture("waiting")
     with torch._C.DisableTorchFunction():
         while _downloads:
             Tensor.copy_(*_downloads.pop(0))
@@ -134,6 +168,8 @@ class _Placement(TorchFunctionMode):
             return func(*args, **kwargs).copy()
         if name in ("numpy", "__array__"):
             raise TypeError(f"can't convert {GPU} device type tensor to numpy. Use Tensor.cpu() first.")
+        if name == "exponential_" and _unfinished_captures:
+            raise RuntimeError("The generator is still in a capture")
         if name in _WAITING or name == "new_tensor":
             _wait("sync")
         if name in ("__getitem__", "__setitem__"):
@@ -144,7 +180,7 @@ class _Placement(TorchFunctionMode):
         result = func(*args, **kwargs)
         if not name.endswith("_") or name.endswith("__"):
             for tensor in _tensors_in(list(result) if isinstance(result, tuple) else result):
-                _put(tensor)
+                _check_gradient_streams(_put(tensor))
         return result
 
 
@@ -165,9 +201,23 @@ class _Recorder(TorchDispatchMode):
 
 
 class _Graph:
+    is_spoilt = False
+
+    def __init__(self):
+        self._number = next(_graph_numbers)
+        graphs.add(self)
+
+    def __del__(self):
+        """It takes its stream's cuBLAS workspace with it."""
+        self._stream.workspace = object()
+        if _capturing:
+            _capturing[-1].is_spoilt = True
+
     def capture_begin(self, pool=None, capture_error_mode="global"):
+        self._stream, self._workspace = _streams[-1], _streams[-1].workspace
         self._recorder = _Recorder().__enter__()
         _capturing.append(self)
+        _unfinished_captures.append(self._number)
 
     def capture_end(self):
         """A real capture computes nothing, so this one is undone."""
@@ -176,9 +226,13 @@ class _Graph:
         with torch._C.DisableTorchFunction(), torch.no_grad():
             for tensor, before in reversed(self._recorder.overwritten):
                 tensor.copy_(before)
+        if self.is_spoilt:
+            raise RuntimeError("CUDA error: the capture has been spoilt")
+        _unfinished_captures.clear()
 
     def replay(self):
-        replays[self] += 1
+        assert self._workspace is self._stream.workspace, "The graph uses a workspace that has been freed."
+        replays[self._number] += 1
         with torch._C.DisableTorchFunction(), torch.no_grad():
             for func, args, kwargs, outputs in self._recorder.calls:
                 for output, new in zip(outputs, _tensors_in(func(*args, **kwargs)), strict=False):
@@ -186,10 +240,6 @@ class _Graph:
 
     def pool(self):
         return 0, 1
-
-
-def _stream(*_):
-    return SimpleNamespace(wait_stream=lambda other: None)
 
 
 _FACTS = {
@@ -205,8 +255,8 @@ _FACTS = {
 _FUNCTIONS = {
     "CUDAGraph": _Graph,
     "Stream": _stream,
-    "current_stream": _stream,
-    "stream": nullcontext,
+    "current_stream": lambda device=None: _streams[-1],
+    "stream": _on,
     "Event": lambda blocking: SimpleNamespace(record=lambda stream: None, synchronize=lambda: _wait("event")),
     "synchronize": lambda device=None: _wait("sync"),
     "is_current_stream_capturing": lambda: bool(_capturing),
@@ -238,6 +288,6 @@ def installed():
         stack.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
         torch.backends.cudnn.enabled = False
         stack.enter_context(_Placement())
-        syncs.clear()
-        replays.clear()
+        for record in (syncs, replays, graphs, _unfinished_captures):
+            record.clear()
         yield

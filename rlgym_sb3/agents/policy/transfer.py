@@ -39,7 +39,8 @@ def _moved(tensors: list[Tensor], device: torch.device) -> list[Tensor]:
         return tensors
     # With the widest types first, each part begins at a multiple of its own width.
     order = sorted(range(len(tensors)), key=lambda index: -tensors[index].element_size())
-    parts = [tensors[index].contiguous().view(-1).view(torch.uint8) for index in order]
+    # The new axis has the stride of 1 that a view as bytes needs, which `contiguous` does not give a single number.
+    parts = [tensors[index].unsqueeze(-1).view(torch.uint8).flatten() for index in order]
     joined = to_device(torch.cat(parts), device) if tensors[0].is_cpu else torch.cat(parts).to(device)
     moved = list(tensors)
     for index, part, end in zip(order, parts, accumulate(map(len, parts)), strict=True):

@@ -10,7 +10,7 @@ from stable_baselines3.common.utils import obs_as_tensor
 from torch import Tensor
 
 from rlgym_sb3.agents.policy.transfer import arrays_to
-from rlgym_sb3.algorithms.ppo.cuda_graphs import GraphedFunction, GraphPool
+from rlgym_sb3.algorithms.ppo.cuda_graphs import GraphedCall, GraphPool
 from rlgym_sb3.algorithms.ppo.forward import PolicyForward
 from rlgym_sb3.algorithms.ppo.precision import matrix_products_in
 from rlgym_sb3.algorithms.ppo.staging import Staging
@@ -69,8 +69,7 @@ class DeviceActor(Actor):
         if (key := tuple((array.shape, array.dtype) for array in arrays)) not in self._passes:
             self._passes[key] = _Pass(self.forward, observations, masks, self._pool if self._fingerprint else None)
         through = self._passes[key]
-        for array, tensor in zip(arrays, through.inputs, strict=True):
-            self._staging.upload(array, tensor)
+        self._staging.upload(arrays, through.inputs)
         packed = self._staging.download(through(masks), partial(keep, through.observations, through.masks))
         actions = packed[:, 2:].astype(through.action_type).reshape(through.action_shape)
         return Decision(actions, packed[:, 0], lambda: packed[:, 1])
@@ -87,7 +86,7 @@ class _Pass:
         self.masks = None if masks is None else arrays_to(forward.device, masks)
         self.inputs: list[Any] = [*arrays_of(self.observations), *([] if masks is None else [self.masks])]
         self._noise = forward.empty_noise(len(self.inputs[0]))
-        self._graphed = pool and GraphedFunction(partial(self._compute, self.masks), pool)
+        self._graphed = pool and GraphedCall(pool)
 
     def __call__(self, masks: Array | None) -> Tensor:
         """(rows, 2 + actions): each log-probability, value and action."""
@@ -95,7 +94,7 @@ class _Pass:
             self._noise.exponential_()
         with matrix_products_in(self._forward.precision):
             if self._graphed:
-                return self._graphed()
+                return self._graphed(partial(self._compute, self.masks))
             return self._compute(masks if type(self._forward) is PolicyForward else self.masks)
 
     def _compute(self, masks: Any) -> Tensor:

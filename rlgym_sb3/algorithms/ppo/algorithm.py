@@ -30,7 +30,7 @@ from rlgym_sb3.algorithms.ppo.gradient import METRICS, Gradient, PPOLoss, Proces
 from rlgym_sb3.algorithms.ppo.minibatches import Minibatch, Samples
 from rlgym_sb3.algorithms.ppo.optimizer_step import CriticSettings, OptimizerStep
 from rlgym_sb3.algorithms.ppo.policy_choice import choose_policy, keep_entities_unnormalized, warn_of_ignored_layers
-from rlgym_sb3.algorithms.ppo.precision import Precision, matrix_products_in
+from rlgym_sb3.algorithms.ppo.precision import Precision
 from rlgym_sb3.algorithms.ppo.rollout_buffer import ON_DEVICE, DeviceRollout
 from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool_size
 from rlgym_sb3.algorithms.ppo.timeouts import TimeoutBootstrap
@@ -187,7 +187,7 @@ class _FastPPO(OnPolicyAlgorithm):
         epochs: list[list[torch.Tensor]] = []
         batch_size = self.batch_size or self.n_steps * self.n_envs
         is_in_pool = forward.chunking(batch_size, self.micro_batch_size).is_parallel
-        with matrix_products_in(forward.precision), without_spinning(thread_pool_size() if is_in_pool else 0):
+        with without_spinning(thread_pool_size() if is_in_pool else 0):
             while len(epochs) < self.n_epochs and not take_step.has_stopped:
                 epochs.append([])
                 for batch in epoch_of_batches():
@@ -269,6 +269,10 @@ class _FastPPO(OnPolicyAlgorithm):
             return None
         if self._update_graphs is None or self._update_graphs.device != self.device:
             self._update_graphs = GraphPool(self.device, "updating")
+        # SB3's last distribution may keep an autograd graph alive. Its nodes for the weights would serve again, on the
+        # stream that they were made on, which a capture cannot reach.
+        for name in ("distribution", "distributions"):
+            vars(self.policy.action_dist).pop(name, None)
         return self._update_graphs
 
     def _current_value(self, value: float | Schedule | None) -> Any:

@@ -118,7 +118,8 @@ class DirectForward(PolicyForward):
             return None
         if not can_capture(layers) or any(map(is_hooked, layers)) or any(map(has_gradient_hook, tensors)):
             return None
-        return self.precision, layers, [(tensor.data_ptr(), tensor.shape) for tensor in tensors]
+        # With its storage, so that a graph never reads freed memory, even if a callback replaces a weight's `data`.
+        return self.precision, layers, [(each.untyped_storage(), each.data_ptr(), each.shape) for each in tensors]
 
     def empty_noise(self, rows: int) -> Tensor | None:
         return self._categoricals.empty_noise(rows, self.device) if self._categoricals else None

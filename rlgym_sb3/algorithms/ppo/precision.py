@@ -38,11 +38,8 @@ def has_tf32(device: torch.device) -> bool:
         return False
     factor = torch.arange(256 * 256, dtype=torch.float32, device=device).square().sin().view(256, 256)
     expected = factor @ factor
-    try:
-        with matrix_products_in("tf32"):
-            product = factor @ factor
-    except RuntimeError:  # torch refuses this switch once a user has set the newer one, `fp32_precision`.
-        return False
+    with matrix_products_in("tf32"):
+        product = factor @ factor
     return bool((product - expected).norm() <= _TF32_TOLERANCE * expected.norm())
 
 
@@ -50,7 +47,7 @@ def has_tf32(device: torch.device) -> bool:
 def matrix_products_in(precision: Precision) -> Iterator[None]:
     """The switch is the whole process's, so it is on only while PPO's own networks run."""
     matmul = torch.backends.cuda.matmul
-    if precision != "tf32" or matmul.allow_tf32:
+    if precision != "tf32" or _has_user_chosen():
         yield
         return
     matmul.allow_tf32 = True
@@ -58,3 +55,10 @@ def matrix_products_in(precision: Precision) -> Iterator[None]:
         yield
     finally:
         matmul.allow_tf32 = False
+
+
+def _has_user_chosen() -> bool:
+    try:
+        return bool(torch.backends.cuda.matmul.allow_tf32)
+    except RuntimeError:  # torch refuses to read this switch once its newer one, `fp32_precision`, has been changed.
+        return True

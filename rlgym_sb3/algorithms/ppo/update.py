@@ -1,11 +1,14 @@
 """The step that an update takes for each minibatch."""
 
+from functools import partial
+
 from torch import Tensor
 
-from rlgym_sb3.algorithms.ppo.cuda_graphs import GraphedFunction, GraphPool
+from rlgym_sb3.algorithms.ppo.cuda_graphs import GraphedCall, GraphPool
 from rlgym_sb3.algorithms.ppo.gradient import METRICS, Gradient
 from rlgym_sb3.algorithms.ppo.minibatches import Minibatch
 from rlgym_sb3.algorithms.ppo.optimizer_step import OptimizerStep
+from rlgym_sb3.algorithms.ppo.precision import matrix_products_in
 
 KL = METRICS.index("approx_kl")
 
@@ -22,7 +25,7 @@ class MinibatchStep:
     ) -> None:
         self.has_stopped = False
         self._gradient, self._optimizer_step, self._max_kl = gradient, optimizer_step, max_kl
-        self._graphed = pool and GraphedFunction(lambda: self._take(self._slot), pool, optimizer_step.state)
+        self._graphed = pool and GraphedCall(pool, optimizer_step.state)
         self._slot: Minibatch
         """The minibatch that the graph reads."""
 
@@ -32,7 +35,7 @@ class MinibatchStep:
             self._slot = batch._replace(rows=batch.rows.clone())
         if self._graphed and len(batch.rows) == len(self._slot.rows) and self._optimizer_step.is_next_routine:
             self._slot.rows.copy_(batch.rows)
-            metrics = self._graphed().clone()
+            metrics = self._graphed(partial(self._take, self._slot)).clone()
         else:
             metrics = self._take(batch)
         self._optimizer_step.count_step()
@@ -40,7 +43,9 @@ class MinibatchStep:
 
     def _take(self, batch: Minibatch) -> Tensor:
         self._optimizer_step.zero_grad()
-        metrics = self._gradient.accumulate(batch)
+        # Not for the optimiser: preconditioning would scale up the rounding errors along a matrix's weakest axes.
+        with matrix_products_in(self._gradient.forward.precision):
+            metrics = self._gradient.accumulate(batch)
         self.has_stopped = self._max_kl is not None and bool(metrics[KL] > self._max_kl)
         if not self.has_stopped:
             self._optimizer_step.step()

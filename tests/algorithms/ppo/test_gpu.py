@@ -1,22 +1,26 @@
 """PPO on a GPU. Where there is none, the `gpu` is the pretend one, which alone can count the host's waits."""
 
+import gc
 import warnings
+import weakref
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
 
 from benchmarks.host_syncs import syncs_in_a_rollout
 from rlgym_sb3 import PPO, MaskablePPO, OpponentsCallback
-from rlgym_sb3.algorithms.ppo import cuda_graphs, forward, precision
-from rlgym_sb3.algorithms.ppo.cuda_graphs import GraphedFunction, GraphPool
+from rlgym_sb3.agents.policy.transfer import download
+from rlgym_sb3.algorithms.ppo import cuda_graphs, forward, precision, preconditioning
+from rlgym_sb3.algorithms.ppo.cuda_graphs import GraphedCall, GraphPool
 from tests import pretend_gpu
 from tests.algorithms.ppo.group_envs import SHORT, short_env
-from tests.algorithms.ppo.models import ATTENTION, TRUNK, build, collect, pair, update, weights
+from tests.algorithms.ppo.models import ATTENTION, TRUNK, build, collect, noise, pair, update, weights
 from tests.algorithms.ppo.test_equal_to_stock import CASES, assert_alike
 
 pytestmark = pytest.mark.filterwarnings(
@@ -27,6 +31,8 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 SMALL = {"n_steps": 8, "batch_size": 20, "n_epochs": 2, "device": "cuda"}
+GRAPHED = {"n_epochs": 3, "device": "cuda"}
+"""With enough minibatches for an update to be replayed."""
 
 
 @pytest.mark.parametrize(
@@ -37,7 +43,8 @@ SMALL = {"n_steps": 8, "batch_size": 20, "n_epochs": 2, "device": "cuda"}
     ],
 )
 def test_rollouts_and_updates_are_stock_ppos(gpu, case):
-    assert_alike(*pair(**CASES[case], micro_batch_size=32, precision="float32", device="cuda"), 1e-3)
+    with torch.backends.cudnn.flags(torch.backends.cudnn.enabled, allow_tf32=False):
+        assert_alike(*pair(**GRAPHED | CASES[case], micro_batch_size=32, precision="float32"), 1e-3)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +64,7 @@ def test_graphs_change_nothing(gpu, make, monkeypatch, source, settings):
         return build(model_class, VecNormalize(env), n_groups=2, **SMALL | settings).learn(3 * 64)
 
     graphed = trained()
-    assert [pool.checks_left for pool in (graphed._actor._pool, graphed._update_graphs)] == [0, 0]
+    assert all(pool.is_trusted for pool in (graphed._actor._pool, graphed._update_graphs))
     monkeypatch.setattr(forward, "can_capture", lambda layers: False)
     plain = trained()
     assert (plain._actor._pool, plain._update_graphs) == (None, None)
@@ -81,34 +88,97 @@ def test_bfloat16_and_tf32_take_nearly_float32s_step(gpu):
         assert np.linalg.norm(moves[name] - moves["float32"]) < 0.05 * np.linalg.norm(moves["float32"])
 
 
-def test_tf32_is_on_for_ppos_networks_alone(pretend):
+def test_tf32_is_on_for_ppos_networks_alone(pretend, monkeypatch):
     seen = set()
-    model = build(PPO, device="cuda")
+    model = build(PPO, precondition=True, device="cuda")
+    monkeypatch.setattr(
+        preconditioning, "_move", lambda *_: seen.add(("optimiser", torch.backends.cuda.matmul.allow_tf32))
+    )
     model.policy.action_net.register_forward_hook(
         lambda *_: seen.add(("network", torch.backends.cuda.matmul.allow_tf32))
     )
     model.learn(1, lambda *_: not seen.add(("callback", torch.backends.cuda.matmul.allow_tf32)))
-    assert seen == {("network", True), ("callback", False)}
+    assert seen == {("network", True), ("optimiser", False), ("callback", False)}
+
+
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="needs a later torch")
+def test_torchs_newer_switch_for_tf32_is_left_as_the_user_has_set_it(gpu):
+    model, matmul = build(PPO, device="cuda"), torch.backends.cuda.matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "tf32"
+    try:
+        model.learn(1)
+        assert matmul.fp32_precision == "tf32"
+    finally:
+        matmul.fp32_precision = before
 
 
 def test_a_graph_that_recorded_a_constant_is_found_out_and_leaves_no_trace(gpu):
     total, calls = torch.zeros(3, device="cuda"), [0]
-    graphed = GraphedFunction(lambda: total.add_(calls[0]).clone(), GraphPool(total.device, "adding"), lambda: [total])
+    pool = GraphPool(total.device, "adding")
+    graphs = [GraphedCall(pool, lambda: [total]) for _ in range(2)]  # As for groups of two sizes.
     with pytest.warns(UserWarning, match="not used for adding, .*other numbers"):  # noqa: PT031
         for calls[0] in range(1, 6):
-            result = graphed()
-    assert result.tolist() == total.tolist() == [15] * 3
+            for graphed in graphs:
+                result = graphed(lambda: total.add_(calls[0]).clone())
+    assert result.tolist() == total.tolist() == [30] * 3
+
+
+def test_training_goes_on_after_a_capture_has_been_spoilt(pretend):
+    """Not on a real GPU, where torch may leave its allocator unfit for the tests that follow."""
+    expected, model = weights(build(PPO, **GRAPHED).learn(100)), build(PPO, **GRAPHED)
+    kept = model.policy.predict_values(torch.zeros(1, 20, device="cuda"))
+    with pytest.warns(UserWarning, match="not used for updating, .*another stream"):
+        model.learn(100)
+    assert kept.grad_fn
+    np.testing.assert_allclose(weights(model), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("model_class", [PPO, MaskablePPO])
+def test_a_distribution_with_gradients_does_not_stop_a_capture(gpu, model_class):
+    model = build(model_class, noise(actions=spaces.MultiDiscrete([3, 2])), **GRAPHED)
+    model.policy.get_distribution(torch.zeros(1, 20, device="cuda"))
+    assert model.learn(1)._update_graphs.is_trusted
+
+
+def test_a_discarded_graph_is_not_collected_during_a_capture(gpu):
+    total = torch.zeros(3, device="cuda")
+    graphs = [GraphedCall(GraphPool(total.device, "adding")) for _ in range(2)]
+
+    def add():
+        if len(graphs) == 1 and torch.cuda.is_current_stream_capturing() and gc.isenabled():
+            gc.collect(1)
+        return total + 1
+
+    for _ in range(2):
+        graphs[1](add)
+    graphs[1].cycle = graphs[1]
+    del graphs[1]
+    assert [graphs[0](add).tolist() for _ in range(2)] == [[1] * 3] * 2
+    assert gc.isenabled()
+
+
+def test_updates_leave_no_graphs_behind(pretend):
+    model = build(PPO, **GRAPHED).learn(3 * 96)
+    assert len(pretend_gpu.graphs) == 2  # Acting's, and the first update's, which keeps the memory.
+    assert model._update_graphs.is_trusted
+
+
+def test_rollouts_without_graphs_share_their_pinned_memory(gpu):
+    model, passes = build(PPO, noise(actions=spaces.Box(-1, 1, (2,))), device="cuda"), []
+    for _ in range(3):
+        passes.append(collect(model)._actor._passes)
+    assert len(model._actor._staging._pinned) == 2
 
 
 @pytest.mark.parametrize("part", ["Stream", "CUDAGraph", "Event"])
 def test_a_gpu_that_refuses_a_feature_learns_the_same_without_it(pretend, part):
-    expected = weights(build(PPO, device="cuda").learn(100))
+    expected = weights(build(PPO, **GRAPHED).learn(100))
 
     def refuse(*arguments, **keywords):
         raise RuntimeError("not here")
 
     with patch.object(torch.cuda, part, refuse), pytest.warns(UserWarning, match="only slower: not here"):
-        model = build(PPO, device="cuda").learn(100)
+        model = build(PPO, **GRAPHED).learn(100)
     np.testing.assert_allclose(weights(model), expected, atol=1e-6)
 
 
@@ -127,9 +197,11 @@ def test_a_users_layer_is_called_every_time(gpu):
 
 
 def test_acting_follows_weights_that_have_been_replaced(gpu):
-    model = build(PPO, device="cuda").learn(1)
+    model = collect(build(PPO, device="cuda"))
     bias = model.policy.action_net.bias
+    storage = weakref.ref(bias.untyped_storage())
     bias.data = 100 * (torch.arange(18, device="cuda") == 7).float()
+    assert storage() is not None  # In the middle of a rollout, the graph would go on reading it.
     assert (collect(model).rollout_buffer.actions == 7).all()
 
 
@@ -153,6 +225,13 @@ def test_observations_that_a_callback_edits_in_the_buffer_are_what_is_learnt_fro
     model.learn(1, Editing())
     np.testing.assert_array_equal(weights(model, "mlp_extractor.policy_net.0.weight"), before[0])
     assert (weights(model, "action_net.bias") != before[1]).all()
+
+
+def test_tensors_of_any_layout_come_down_together(gpu):
+    grid = torch.arange(15, device="cuda").view(3, 5)
+    tensors = [grid[:1, 2], grid.T.float(), grid[:, 1] > 5, grid[1, 1], grid[:0], grid[:1].expand(2, 5).short()]
+    for downloaded, tensor in zip(download(tensors), tensors, strict=True):
+        torch.testing.assert_close(downloaded, tensor.cpu())
 
 
 def test_opponents_play_on_the_learners_device(gpu, make):
