@@ -50,14 +50,22 @@ def best_speed(job: Job, cores: int) -> float:
     return float(max(statistics.median(result["speeds"]) for result in results.values()))
 
 
-def show_readmes_command(device: str) -> None:
+def readmes_speed(device: str) -> float:
+    """It also prints the parts of a step's time."""
     with tempfile.TemporaryDirectory() as folder:
         flags = ["--algo", "ppo", "--device", device, "-f", folder]
-        run_for([sys.executable, "-m", "rlgym_sb3.train", *flags], SECONDS_OF_TRAINING)
+        try:
+            run_for([sys.executable, "-m", "rlgym_sb3.train", *flags], SECONDS_OF_TRAINING)
+        except SystemExit as failure:
+            print(failure, file=sys.stderr)
+            return 0.0
         with next(Path(folder).glob("*/*/progress.csv")).open() as file:
             lines = [line for line in csv.DictReader(file) if line.get(OVERALL_KEY)]
-    for key in (OVERALL_KEY, *TIME_KEYS.values()):
-        print(f"{key:<44} {statistics.median(float(line[key]) for line in lines[len(lines) // 2 :]):>12,.2f}")
+    keys, later = (OVERALL_KEY, *TIME_KEYS.values()), lines[len(lines) // 2 :]
+    medians = {key: statistics.median([float(line[key]) for line in later] or [0]) for key in keys}
+    for key, median in medians.items():
+        print(f"{key:<44} {median:>12,.2f}")
+    return medians[OVERALL_KEY]
 
 
 def main() -> None:
@@ -69,9 +77,9 @@ def main() -> None:
     job = Job(width=1000, depth=4, rollout=131_072, batch=16_384, device=device)
     status = failed_tests(cores)
     speed = best_speed(Job(rollout=8192, batch=4096) if device == "cpu" else job, cores)
-    show_readmes_command(device)
     judge(
         Target("the exit status of the GPU's tests", status, "<=", 0),
+        Target("steps a second of the README's command", readmes_speed(device), ">", 0),
         Target("steps a second, with the best settings", speed, ">=", STEPS_A_SECOND),
     )
 

@@ -4,9 +4,12 @@ from typing import Any
 
 import torch
 from gymnasium import spaces
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3.common.utils import obs_as_tensor
 from torch import Tensor
+
+from rlgym_sb3.backends.spaces import mask_size
 
 _OF_THE_CRITIC = ("value_net.", "mlp_extractor.value_net.", "vf_features_extractor.", "lstm_critic.", "critic.")
 """How the names of its parameters begin, in SB3's policies. What it shares with the actor has an earlier name."""
@@ -27,8 +30,8 @@ def critic_parameters(model: Any) -> set[Tensor]:
     inputs: list[Any] = [obs_as_tensor(model._last_obs, model.device), actions]
     if isinstance(policy, RecurrentActorCriticPolicy):
         inputs += [model._last_lstm_states, torch.ones(model.n_envs, device=model.device)]
-    elif (masks := getattr(model.rollout_buffer, "action_masks", None)) is not None:
-        inputs.append(torch.ones(model.n_envs, masks.shape[-1], device=model.device))
+    elif isinstance(policy, MaskableActorCriticPolicy):
+        inputs.append(torch.ones(model.n_envs, mask_size(space), device=model.device))
     was_training = policy.training
     policy.set_training_mode(False)
     with torch.enable_grad():

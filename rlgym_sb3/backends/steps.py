@@ -98,8 +98,11 @@ class StepReader:
             for kept, latest in pairs:
                 kept[ended] = latest[ended]
 
-    def take(self) -> Step:
-        """Once every group has been read. One that has not counts as having earned nothing."""
+    def take(self, place: Array | None = None) -> Step:
+        """Once every group has been read. One that has not counts as having earned nothing.
+
+        :param place: Where the next step's observations are to be put, if not in new memory.
+        """
         [ended] = self._dones.nonzero()
         self._totals += self._reward_terms
         totals, self._totals[ended] = self._totals[ended], 0
@@ -118,16 +121,16 @@ class StepReader:
             map_arrays(itemgetter(ended), self._terminal_observations),
             totals,
         )
-        self._begin()
+        self._begin(place)
         return step
 
     def read_all(self) -> Step:
         self.read(ALL)
         return self.take()
 
-    def _begin(self) -> None:
+    def _begin(self, place: Array | None = None) -> None:
         buffers = self._backend.buffers
-        self.observations = map_arrays(np.empty_like, buffers.observations)
+        self.observations = map_arrays(np.empty_like, buffers.observations) if place is None else place
         """Those of the step that is being put together."""
         self._rewards = np.zeros(buffers.rewards.shape, np.float32)
         self._reward_terms = np.zeros(buffers.reward_terms.shape, np.float32)

@@ -4,7 +4,7 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList, Conve
 
 
 class PassiveCallback(BaseCallback):
-    """Its `_on_step` never looks at the env itself, so some matches may be in the next step by then."""
+    """Its `_on_step` never reads the env's matches, so some of them may be in the next step by then."""
 
 
 def is_passive(callback: BaseCallback) -> bool:

@@ -30,18 +30,21 @@ class Stepper:
         """The time that the caller has spent on starting steps, and on waiting for them."""
         self._core_sharing = CoreSharing(backend.n_workers)
         self._under_way: deque[Group] = deque()
-        self._has_results = False
+        self._read: set[Group] = set()
+        """Those whose results are in the step that is being put together."""
+        self._ahead: list[Group] = []
+        """Those that have finished the step after it too."""
         self._is_abandoned = False
 
     @property
     def is_in_a_step(self) -> bool:
-        return bool(self._under_way or self._has_results) and not self._is_abandoned
+        return bool(self._under_way or self._read) and not self._is_abandoned
 
     def forget_steps(self) -> None:
         """Before a reset."""
         self.needs_reset = True
         self._under_way.clear()
-        self._has_results = self._is_abandoned = False
+        self._read, self._ahead, self._is_abandoned = set(), [], False
         self.reader.clear()
 
     def require_rest(self) -> None:
@@ -75,7 +78,7 @@ class Stepper:
             try:
                 self.backend.finish_step(first)
                 self.seconds += time.perf_counter() - began
-                self.reader.read(first)
+                self._read_or_hold(first)
             except BaseException as error:
                 # Workers finish their step despite Ctrl-C, so a notebook can go on. Dead ones repeat their error.
                 if isinstance(error, MatchError) or not self.backend.steps_alone:
@@ -83,12 +86,15 @@ class Stepper:
                 else:
                     self.abandon()
                 raise
-            self._has_results = True
 
-    def take(self) -> Step:
-        self._has_results = False
+    def take(self, place: Array | None = None) -> Step:
+        """:param place: Where the next step's observations are to be put."""
         self._core_sharing.lapse_soon()
-        return self.reader.take()
+        step, ahead = self.reader.take(place), self._ahead
+        self._read, self._ahead = set(), []
+        for group in ahead:
+            self._read_or_hold(group)
+        return step
 
     def settle(self) -> None:
         """Return once no match is in a step. The results stay for `take`."""
@@ -96,13 +102,21 @@ class Stepper:
             self.finish(self._under_way[-1])
         if self._is_abandoned:
             self._is_abandoned = False
-            self.take()
+            while self._read:
+                self.take()
 
     def abandon(self) -> None:
         """Nobody will take the step that some groups have begun. Their matches go on from its end."""
-        self._is_abandoned = bool(self._under_way or self._has_results)
+        self._is_abandoned = bool(self._under_way or self._read)
         self._core_sharing.lapse_soon()
 
     def close(self) -> None:
         self._core_sharing.close()
         vars(self).clear()  # which would keep the back end
+
+    def _read_or_hold(self, group: Group) -> None:
+        if group in self._read:
+            self._ahead.append(group)
+        else:
+            self.reader.read(group)
+            self._read.add(group)

@@ -51,7 +51,7 @@ def log(logger, *steps, key=SPEED):
 def episodes(folder, *steps):
     episode_log = EpisodeLog(folder, "Env-v0", ())
     for own in steps:
-        episode_log.add({"r": 1, "l": own}, own)
+        episode_log.add([{"r": 1, "l": own}], own)
     episode_log.flush()
     return episode_log
 
@@ -129,7 +129,7 @@ def test_monitor_files_with_gaps_and_of_other_writers(tmp_path):
 def test_a_monitor_file_that_is_saved_again_while_it_grows_is_left_alone(tmp_path):
     episode_log = episodes(tmp_path, 1)
     (file := tmp_path / "0.monitor.csv").write_text(text := file.read_text().replace(",", ";"))
-    episode_log.add({"r": 1, "l": 2}, 2)
+    episode_log.add([{"r": 1, "l": 2}], 2)
     episode_log.flush()
     assert file.read_text() == text
     file.unlink()
@@ -156,7 +156,7 @@ def test_episodes_wait_while_the_disk_is_full(tmp_path, room):
     episode_log = EpisodeLog(tmp_path, "Env-v0", ())
     for steps in (range(10), range(10, 20)):
         for own in steps:
-            episode_log.add({"r": 1, "l": own}, own)
+            episode_log.add([{"r": 1, "l": own}], own)
         size = sum(file.stat().st_size for file in tmp_path.iterdir())
         with pytest.warns(UserWarning, match="monitor file"), room_for(size + room):
             episode_log.flush()
@@ -173,7 +173,7 @@ def test_every_log_follows_its_folder(tmp_path):
     board.writer.add_scalar(SPEED, 0, 2)
     log(logger, 3)
     log(logger, 4, key="new")
-    episode_log.add({"r": 1, "l": 2}, 2)
+    episode_log.add([{"r": 1, "l": 2}], 2)
     episode_log.flush()
     logger.close()
     assert list(tmp_path.iterdir()) == [new] == [Path(logger.get_dir())]

@@ -129,7 +129,7 @@ class _FastPPO(OnPolicyAlgorithm):
         if self.use_sde:
             self.policy.reset_noise(env.num_envs)
         callback.on_rollout_start()
-        is_watched = not is_passive(callback)
+        is_watched = not is_passive(callback) or type(self)._update_info_buffer is not _FastPPO._update_info_buffer
         bootstrap = TimeoutBootstrap(self._values_of, self.gamma, rollout_buffer)
         n_steps = 0
         with closing(self._collector(env, rollout_buffer, use_masking, is_watched)) as collector:
@@ -162,6 +162,7 @@ class _FastPPO(OnPolicyAlgorithm):
         callback.on_rollout_end()
         return True
 
+    @torch.enable_grad()  # Ctrl-C within `no_grad` can leave gradients off.
     def train(self) -> None:
         if not self.rollout_buffer.full:
             raise UsageError("train() needs a whole rollout, and there is none. learn() collects and trains.")

@@ -153,12 +153,11 @@ class GroupCollector(Collector):
         if self._wrappers is None:
             results: Any = self._env.step_wait()
         else:
-            step = self._wrappers.apply(self._stepper.take())
+            place = None
+            if self._observes_into_buffer and self._wrappers.keeps_observations and not is_last:
+                place = self._buffer.place_for(index + 2, self._stepper.reader.observations)
+            step = self._wrappers.apply(self._stepper.take(place))
             results = step.observations, step.rewards, step.dones, LazyInfos(step)
-            if self._observes_into_buffer and self._wrappers.keeps_observations:
-                place = self._buffer.place_for(index + 2, step.observations)
-                if place is not None and not is_last:
-                    self._stepper.reader.observations = place
         return self._transition(choices, [part.rows for part in self._groups], results)
 
     def close(self) -> None:

@@ -62,7 +62,9 @@ class NativeBackend(DrivableBackend):
     def reset(self, seeds: Sequence[int] | None, options: Sequence[dict[str, Any]]) -> None:
         if any(options):
             warnings.warn("A task's starts read no reset options, so these have no effect.", stacklevel=3)
-        self._drop_jobs()
+        while self._jobs:
+            with suppress(MatchError):
+                self._jobs.popitem()[1].finish()
         self._core.reset(seeds).finish()
         if seeds is not None:
             self._seed_hooks(seeds)
@@ -134,7 +136,7 @@ class NativeBackend(DrivableBackend):
         return observations[self._first_rows[number] : self._first_rows[number + 1]].copy()
 
     def close(self) -> None:
-        self._drop_jobs()
+        # A job that is under way keeps what it needs, so there is no waiting for it.
         vars(self).clear()  # as the other back ends do, which is how a closed one is told
 
     def _lay_out(self, first_rows: Sequence[int]) -> None:
@@ -166,12 +168,6 @@ class NativeBackend(DrivableBackend):
         matches, rows = self.members(group)
         self.buffers.actions[rows] = actions
         return matches.view(np.uintp)
-
-    def _drop_jobs(self) -> None:
-        for job in getattr(self, "_jobs", {}).values():
-            with suppress(MatchError):
-                job.finish()
-        self._jobs = {}
 
     def _seed_hooks(self, seeds: Sequence[int]) -> None:
         for index, hooked in enumerate(self._hooked):

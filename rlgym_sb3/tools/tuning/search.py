@@ -101,6 +101,10 @@ class Search:
             if isinstance(choices, ChoiceDimension):
                 self.space[key] = replace(choices, params=numbered_if_secret(key, choices.params))
 
+    def keep_settings(self, settings: Changes) -> None:
+        """Trials must train as the study's earlier ones did."""
+        self._entry = with_flags(self._entry, settings)
+
     def keep_start(self, start: DuelStart) -> None:
         """Trials must be judged as the study's earlier ones were."""
         if self.flags.get("eval_start", start) != start:

@@ -26,10 +26,10 @@ from rlgym_sb3.tools.tuning.search import OF_THE_MACHINE, Search
 from rlgym_sb3.tools.tuning.space import numbered_if_secret
 from rlgym_sb3.tools.tuning.storage import Storage
 from rlgym_sb3.training.config.edits import differences
-from rlgym_sb3.training.config.settings import displaced_by
+from rlgym_sb3.training.config.settings import displaced_by, overridden
 from rlgym_sb3.training.runs.folder import as_yaml
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 ATTRIBUTE = "rlgym_sb3"
 _MOST_DIFFERENCES_SHOWN = 3
 TRIALS, CONFIRMATIONS, SAMPLER = range(3)
@@ -39,8 +39,9 @@ TRIALS, CONFIRMATIONS, SAMPLER = range(3)
 class StudyDefinition(BaseModel):
     """What a study is a study of. It is stored with the study, and every command that goes on with it must agree."""
 
-    format_version: Literal[1, 2, 3] = 3
-    """Version 1 stored credentials as they were given, and no signatures. Up to 2, duels began from shifted starts."""
+    format_version: Literal[1, 2, 3, 4] = 4
+    """Version 1 stored credentials as they were given, and no signatures. Up to 2, duels began from shifted starts.
+    Up to 3, no default followed the machine."""
     algo: str
     env: str
     """As it was typed."""
@@ -73,14 +74,26 @@ class StudyDefinition(BaseModel):
         content, name = study.user_attrs.get(ATTRIBUTE), study.study_name
         if not isinstance(content, dict):
             raise UsageError(f"the study {name!r} is not one that tune has made. Give another --study-name.")
-        if (version := content.get("format_version")) not in (1, 2):
+        if (version := content.get("format_version")) not in (1, 2, 3):
             require_version(f"the study {name!r}", version, FORMAT_VERSION)
         try:
             return cls.model_validate(content)
         except ValidationError as error:
             raise UsageError(f"the study {name!r} is damaged: {describe(error, cls)}") from None
 
+    def fixed_defaults(self, asked: "StudyDefinition") -> dict[str, Any]:
+        """The settings that an older study had fixed, and that the same command would now leave to the machine."""
+        if self.format_version > 3:
+            return {}
+        fixed: dict[str, Any] = {}
+        if (self.settings.get("precision"), asked.settings.get("precision")) == ("float32", "auto"):
+            fixed["precision"] = "float32"
+        if (n_envs := self.settings.get("n_envs")) and n_envs == asked.settings.get("min_envs"):
+            fixed["n_envs"] = n_envs
+        return fixed
+
     def require_same(self, asked: "StudyDefinition", name: str) -> None:
+        asked = asked.model_copy(update={"settings": overridden(asked.settings, self.fixed_defaults(asked))})
         changes = [words for _, words in differences(self._masked()._compared(asked), asked._compared(self))]
         if changes:
             shown = "; ".join(f"{change:.200}" for change in changes[:_MOST_DIFFERENCES_SHOWN])

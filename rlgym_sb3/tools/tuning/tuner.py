@@ -55,7 +55,9 @@ def run_study(search: Search, options: StudyOptions, address: Address, console: 
         seed = secrets.randbelow(SEED_LIMIT) if options.seed is None else options.seed
         with open_storage(address) as storage, StopOnSignal() as stop:
             folder = make_folder(options.log_folder, name)
-            study = Study.open(storage, name, StudyDefinition.of(search, goal, seed), options.n_best, options.n_seeds)
+            asked = StudyDefinition.of(search, goal, seed)
+            study = Study.open(storage, name, asked, options.n_best, options.n_seeds)
+            search.keep_settings(study.definition.fixed_defaults(asked))
             if study.definition.format_version > 1:  # Optuna refuses a change to a study's choices.
                 search.hide_credentials()
             if study.definition.format_version < 3:

@@ -365,6 +365,16 @@ def test_a_fault_in_any_group_names_its_match_and_a_reset_mends_it(make, match):
     assert model.learn(1).rollout_buffer.full
 
 
+def test_a_policy_that_calls_the_env_loses_no_step(make):
+    class Asking(ActorCriticPolicy):
+        def forward(self, observations):
+            env.game_totals()
+            return super().forward(observations)
+
+    buffer = build(PPO, env := make(SHORT, 6), policy=Asking, n_groups=3, **QUICK).learn(1).rollout_buffer
+    np.testing.assert_array_equal(buffer.observations, replay(env, buffer.actions[..., 0])[0])
+
+
 def test_a_bad_action_of_a_users_policy_is_refused_with_its_row(make):
     class Wild(ActorCriticPolicy):
         def forward(self, observations):

@@ -21,8 +21,10 @@ from rlgym_sb3.__main__ import main
 from rlgym_sb3.common.credentials import masked
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tools.tuning import storage as storage_module
+from rlgym_sb3.tools.tuning.objective import Objective
+from rlgym_sb3.tools.tuning.search import Search
 from rlgym_sb3.tools.tuning.storage import Address, open_storage
-from rlgym_sb3.tools.tuning.study import TrialStore
+from rlgym_sb3.tools.tuning.study import StudyDefinition, TrialStore
 from rlgym_sb3.tools.tuning.tuner import Tuner
 from rlgym_sb3.train import train
 from tests.tools.tuning.envs import DIAL
@@ -107,9 +109,23 @@ def test_another_programs_study_and_a_file_that_is_no_storage_are_left_alone(tmp
         assert (tmp_path / name).read_text() == text
 
 
+def test_an_older_study_keeps_the_matches_that_its_shipped_entry_had():
+    def definition(**flags):
+        return StudyDefinition.of(
+            Search("ppo", "Soccar1v1-v0", None, flags, None, None), Objective.model_construct(), 0
+        )
+
+    now, older = definition(), definition(n_envs=256, precision="float32").model_copy(update={"format_version": 3})
+    older.require_same(now, "mine")
+    assert older.fixed_defaults(now) == {"n_envs": 256, "precision": "float32"}
+    with pytest.raises(UsageError, match="n_envs: 256 -> None"):
+        older.require_same(definition(min_envs=128), "mine")
+
+
 def test_a_study_of_format_1_goes_on_and_a_newer_one_is_refused(tmp_path, monkeypatch):
     def noting_the_start(tuner, *arguments):
-        starts.append(arguments[1].plan(arguments[1].entry_with({}), 0).settings.eval_start)
+        settings = arguments[1].plan(arguments[1].entry_with({}), 0).settings
+        starts.append((settings.eval_start, settings.precision))
         make_tuner(tuner, *arguments)
 
     starts, make_tuner = [], Tuner.__init__
@@ -118,7 +134,7 @@ def test_a_study_of_format_1_goes_on_and_a_newer_one_is_refused(tmp_path, monkey
     arguments = {"settings": {"env_kwargs": {"pay": 0.5}}, "storage": storage, "n_seeds": 1, "n_best": 1}
     report = study(tmp_path, max_total_trials=3, **arguments)
     assert [row["state"] for row in table(report, "history")] == ["complete"] * 3
-    assert set(starts) == {"shifted"}  # as its earlier trials were judged
+    assert set(starts) == {("shifted", "float32")}  # as its earlier trials had
     with pytest.raises(UsageError, match="duels begin from shifted starts"):
         study(tmp_path, eval_start="open", **arguments)
     run = train(env=DIAL, trial_id=1, storage=storage, log_folder=tmp_path)
@@ -127,10 +143,10 @@ def test_a_study_of_format_1_goes_on_and_a_newer_one_is_refused(tmp_path, monkey
     )
 
     with opened(tmp_path, storage=storage) as stored:
-        stored.set_user_attr("rlgym_sb3", {"format_version": 4})
-    with pytest.raises(UsageError, match="has format_version 4, and this release reads 3"):
+        stored.set_user_attr("rlgym_sb3", {"format_version": 5})
+    with pytest.raises(UsageError, match="has format_version 5, and this release reads 4"):
         study(tmp_path, **arguments)
-    with pytest.raises(UsageError, match="has format_version 4"):
+    with pytest.raises(UsageError, match="has format_version 5"):
         train(env=DIAL, trial_id=1, storage=storage, log_folder=tmp_path)
 
 

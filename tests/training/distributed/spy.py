@@ -67,4 +67,4 @@ def _cause_fault(act):
 
 if "TORCHELASTIC_RUN_ID" in os.environ:
     for kind in (PPO, MaskablePPO):
-        kind.train, kind._act = _note_update(kind.train), _cause_fault(kind._act)
+        kind.train, kind._for_env = _note_update(kind.train), _cause_fault(kind._for_env)
