@@ -1,6 +1,7 @@
 """What PPO's collection adds to the env: with an actor that only waits, as a GPU would, and with a tiny network."""
 
 import argparse
+import gc
 import os
 import statistics
 import subprocess
@@ -27,6 +28,7 @@ from rlgym_sb3 import PPO, RLGymVecEnv
 from rlgym_sb3.algorithms.ppo.forward import ChunkedForward
 from rlgym_sb3.backends.native.backend import NativeBackend
 from rlgym_sb3.common.processes import ONE_THREAD
+from rlgym_sb3.tools.cli.running import ALLOCATIONS_A_COLLECTION
 from rlgym_sb3.train import train
 from rlgym_sb3.training import trainer
 from rlgym_sb3.training.sb3_loop import collect_rollout, prepare_to_learn, start_callback
@@ -145,7 +147,7 @@ def python_thread_time(seconds_a_step: list[float], steps: int) -> Iterator[None
     seconds_a_step.append((time.thread_time() - start) / steps)
 
 
-def in_train(rounds: int, n_groups: int | None) -> list[Target]:
+def in_train(rounds: int, n_matches: int, n_groups: int | None) -> list[Target]:
     """With all of `train`'s wrappers and callbacks. The env alone has the same matches, and random actions."""
     targets = []
 
@@ -178,10 +180,10 @@ def in_train(rounds: int, n_groups: int | None) -> list[Target]:
         targets.append(Target("train's collection / the task alone", median_ratio(ours, alone), ">=", 0.95))
         targets.append(Target("time outside physics and networks / physics on one core", share, "<=", 0.02))
 
-    settings = {"n_envs": MATCHES, "n_steps": STEPS_A_ROW, "stages": [], "n_groups": n_groups, "eval_freq": 0}
+    settings = {"n_envs": n_matches, "n_steps": STEPS_A_ROW, "stages": [], "n_groups": n_groups, "eval_freq": 0}
     with tempfile.TemporaryDirectory() as folder, between_rollouts(measure):
         tiny = {"policy_kwargs": {"net_arch": [16], "activation_fn": "ReLU"}}
-        train("ppo", TASK, seed=0, log_folder=Path(folder), hyperparams=settings | tiny, device="cpu")
+        train("ppo", TASK, seed=0, log_folder=Path(folder), hyperparams=settings | tiny, device="cpu", verbose=0)
     return targets
 
 
@@ -189,14 +191,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = ["waiting", "train", "slow-resets"]
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--matches", type=int, default=MATCHES, help="for the part train")
     parser.add_argument("--groups", type=int, help="for the part train. By default, train's")
     parser.add_argument("--slow-matches", type=int, default=1024)
-    parser.add_argument("--slow-groups", type=int, default=16)
+    parser.add_argument("--slow-groups", type=int, default=8)
     options = parser.parse_args()
+    gc.set_threshold(ALLOCATIONS_A_COLLECTION)  # as the command line does
     measures = {
         "waiting": partial(with_a_waiting_actor, options.rounds),
-        "train": partial(in_train, options.rounds, options.groups),
+        "train": partial(in_train, options.rounds, options.matches, options.groups),
         "slow-resets": partial(with_slow_resets, options.rounds, options.slow_matches, options.slow_groups),
     }
     judge(*(target for part in options.parts for target in measures[part]()))

@@ -1,6 +1,6 @@
 //! A matrix product that passes over the zeros of its left factor.
 //!
-//! Half of what a new ReLU layer gives is zero, and more once it has learnt. So is the same part of
+//! Half of what a new `ReLU` layer gives is zero, and more once it has learnt. So is the same part of
 //! its gradient. BLAS multiplies all of those, and libraries for sparse matrices need far more zeros
 //! to gain anything.
 

@@ -220,7 +220,7 @@ class _FastPPO(OnPolicyAlgorithm):
         return GroupCollector(env, actor, buffer, use_masking, self._for_env, n_groups=n_groups, is_watched=is_watched)
 
     def _for_env(self, decision: Decision) -> Array:
-        if np.isnan(decision.log_probs).any():  # A ValueError, as from torch's own distributions.
+        if math.isnan(np.add.reduce(decision.log_probs)):  # A ValueError, as from torch's own distributions.
             raise ValueError(
                 f"At step {self.num_timesteps:,}, the policy's probabilities are NaN. Either an observation is not "
                 "finite, or training has diverged: lower the learning rate."

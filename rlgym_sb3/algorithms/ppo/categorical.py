@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,6 +28,8 @@ class Categoricals:
 
     def sample(self, logits: Tensor, masks: Tensor | None, noise: Tensor) -> tuple[Tensor, Tensor]:
         """(rows, distributions) actions, and each row's log-probability."""
+        if len(self._sizes) == 1:
+            return _sample(self._split(logits, masks)[0], noise[:, 0] if logits.is_cpu else noise)
         noises = noise.t() if logits.is_cpu else self._split(noise, None)
         actions, log_probs = zip(*map(_sample, self._split(logits, masks), noises), strict=True)
         return torch.cat(actions, dim=1), _total(log_probs)
@@ -51,10 +52,10 @@ def _total(parts: Sequence[Tensor]) -> Tensor:
 def _sample(logits: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     probabilities = logits.softmax(dim=1)
     if logits.is_cpu:  # One random number a row, where torch.multinomial takes one a logit.
-        choices = _core.pick_choices(probabilities.float().numpy(), noise.numpy())
-        actions = torch.from_numpy(choices.astype(np.int64)[:, None])
-    else:  # A GPU's parallel sum could give a masked action a sliver of the range.
-        actions = (probabilities / noise.clamp(min=torch.finfo(noise.dtype).tiny)).argmax(dim=1, keepdim=True)
+        choices, log_probs = _core.pick_choices(probabilities.float().numpy(), noise.numpy())
+        return torch.from_numpy(choices[:, None]), torch.from_numpy(log_probs)
+    # A GPU's parallel sum could give a masked action a sliver of the range.
+    actions = (probabilities / noise.clamp(min=torch.finfo(noise.dtype).tiny)).argmax(dim=1, keepdim=True)
     return actions, probabilities.gather(1, actions).log_().squeeze(1)
 
 

@@ -49,6 +49,8 @@ def run_layers(layers: Iterable[nn.Module], inputs: Tensor) -> Tensor:
             if activation is nn.ReLU:
                 remaining.pop(0)
                 continue
+        elif is_open:
+            inputs = layer.forward(inputs)  # Looking for hooks again would take as long as a few rows do.
         else:
             with linear_layers_in_onednn(bool(layer._modules)):
                 inputs = layer(inputs)

@@ -15,7 +15,7 @@ import torch
 from gymnasium import spaces
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.torch_layers import MlpExtractor
+from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import Tensor, nn
 
@@ -107,6 +107,13 @@ class DirectForward(PolicyForward):
         self._shared_layers = _layers_of(networks.shared_net) if type(networks) is TrunkAndHeads else []
         extractors = policy.features_extractor, policy.pi_features_extractor, policy.vf_features_extractor
         self._extractors_have_weights = any(list(extractor.parameters()) for extractor in extractors)
+        space = policy.observation_space
+        self._takes_vectors = (
+            all(type(each) is FlattenExtractor and not any(map(is_hooked, each.modules())) for each in extractors)
+            and isinstance(space, spaces.Box)
+            and len(space.shape) == 1
+        )
+        """Whether the features are the observations themselves."""
 
     def graph_fingerprint(self) -> Any:
         policy = self._policy
@@ -153,6 +160,8 @@ class DirectForward(PolicyForward):
 
     def _trunk(self, observations: PyTorchObs) -> tuple[Tensor, Tensor]:
         """The inputs of the actor's own layers and of the critic's. Of a user's `mlp_extractor`, all is trunk."""
+        if self._takes_vectors and self._has_heads and isinstance(observations, Tensor):
+            return (shared := self._run(self._shared_layers, observations.float())), shared
         policy, networks = self._policy, self._policy.mlp_extractor
         with self._autocast():
             with linear_layers_in_onednn(self._extractors_have_weights or not self._has_heads):
@@ -166,11 +175,13 @@ class DirectForward(PolicyForward):
             return self._run(self._shared_layers, features[0]), self._run(self._shared_layers, features[1])
 
     def _head(self, layers: list[nn.Module], features: Tensor) -> Tensor:
-        with self._autocast():
-            return self._run(layers, features).float()
+        return self._run(layers, features).float()
 
     def _run(self, layers: list[nn.Module], features: Tensor) -> Tensor:
-        return run_layers(layers, features.to(self._dtype)) if layers else features
+        if not layers:
+            return features
+        with self._autocast():
+            return run_layers(layers, features.to(self._dtype))
 
     def _values(self, features: Tensor) -> Tensor:
         values: Tensor = self._policy.value_net(self._head(self._critic_layers, features))

@@ -6,21 +6,27 @@ use pyo3::prelude::*;
 /// Added up apart from the running sum, each of whose additions must wait for the last.
 const BLOCK: usize = 8;
 
-/// The column that each row's number in `uniform` picks. It is never one without a chance.
+type Picks<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<f32>>);
+
+/// The column that each row's number in `uniform` picks, which is never one without a chance, and
+/// the logarithm of its probability.
 #[pyfunction]
 pub fn pick_choices<'py>(
     py: Python<'py>,
     probabilities: PyReadonlyArray2<f32>,
     uniform: PyReadonlyArray1<f32>,
-) -> PyResult<Bound<'py, PyArray1<usize>>> {
+) -> PyResult<Picks<'py>> {
     let rows = probabilities.as_slice()?.chunks(probabilities.shape()[1]);
     let uniform = uniform.as_array();
-    let choices = py.detach(|| {
-        rows.zip(uniform)
-            .map(|(row, &left)| pick(row, left))
-            .collect()
-    });
-    Ok(PyArray1::from_vec(py, choices))
+    let picked = |(row, &left): (&[f32], &f32)| {
+        let choice = pick(row, left);
+        (choice.cast_signed() as i64, row[choice].ln())
+    };
+    let (choices, log_probs) = py.detach(|| rows.zip(uniform).map(picked).unzip());
+    Ok((
+        PyArray1::from_vec(py, choices),
+        PyArray1::from_vec(py, log_probs),
+    ))
 }
 
 fn pick(probabilities: &[f32], mut left: f32) -> usize {

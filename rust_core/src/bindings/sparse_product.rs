@@ -11,7 +11,7 @@ pub fn has_sparse_product() -> bool {
     false
 }
 
-/// `out = left @ right + bias`, with ReLU if asked. Each factor may be in C's order or in Fortran's.
+/// `out = left @ right + bias`, through a `ReLU` if asked. Each factor may be in C's order or in Fortran's.
 #[pyfunction]
 pub fn sparse_product(
     py: Python,
