@@ -11,7 +11,7 @@ from benchmarks.measuring import Target, judge
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.train import train
 
-SMALL, LARGE = "as on 2 cores", "as on 16 cores and a GPU"
+SMALL, LARGE = "256 matches in one group", "as on 16 cores and a GPU"
 MACHINES: dict[str, dict[str, Any]] = {SMALL: {"n_envs": 256, "n_groups": 1}, LARGE: {"n_envs": 512, "n_groups": 2}}
 OPPONENTS, DUELS = ("idle", "striker", "sweeper"), 400
 
@@ -34,7 +34,7 @@ def main() -> None:
                 print(f"{name:<28} seed {seed}: {scores[name][-1]:.3f}", flush=True)
     error = math.sqrt(sum(map(statistics.variance, scores.values())) / 3)
     gain = statistics.fmean(scores[LARGE]) - statistics.fmean(scores[SMALL])
-    judge(Target("the large machine's score less the small one's, in standard errors", gain / error, ">", -2))
+    judge(Target("the large machine's score less the other, in standard errors", gain / error, ">", -2))
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ class StepReader:
     def __init__(self, backend: Backend) -> None:
         self._backend, buffers = backend, backend.buffers
         self._totals = np.zeros(buffers.reward_terms.shape)
-        self._terminal_observations = map_arrays(np.zeros_like, buffers.terminal_observations)
+        self._terminal_observations = map_arrays(np.empty_like, buffers.terminal_observations)
         self._leads, self._is_truncated = np.zeros_like(buffers.leads), np.zeros_like(buffers.truncated)
         self._rows = np.arange(len(buffers.rewards))
         self._begin()

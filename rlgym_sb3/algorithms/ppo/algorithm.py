@@ -51,7 +51,9 @@ _MINIBATCHES_WORTH_A_GRAPH = 6
 # With fewer in a group, a worker's share takes less time than the policy's pass does.
 _LEAST_MATCHES_A_WORKER = 4
 # With fewer, the second pass through the policy costs a CPU more than it gains by keeping its cores busy.
-_ROWS_WORTH_GROUPS_ON_A_CPU = 4096
+_ROWS_WORTH_GROUPS_ON_A_CPU = 512
+# A larger network keeps all of a CPU's cores busy by itself.
+_MOST_WEIGHTS_BESIDE_PHYSICS = 200_000
 _LARGEST_BLOCK_KEPT = 30 << 20
 
 
@@ -114,8 +116,9 @@ class _FastPPO(OnPolicyAlgorithm):
         # A policy with a forward() of its own may count on being given every row.
         is_stock = type(fastest_forward(self.policy, self.precision)) is not PolicyForward
         has_enough = base.n_workers and base.n_matches >= 2 * _LEAST_MATCHES_A_WORKER * base.n_workers
-        gains = self.device.type != "cpu" or env.num_envs >= _ROWS_WORTH_GROUPS_ON_A_CPU
-        return 2 if is_stock and has_enough and gains else 1
+        is_small = sum(parameter.numel() for parameter in self.policy.parameters()) <= _MOST_WEIGHTS_BESIDE_PHYSICS
+        gains_on_a_cpu = is_small and base.n_workers > 1 and env.num_envs >= _ROWS_WORTH_GROUPS_ON_A_CPU
+        return 2 if is_stock and has_enough and (self.device.type != "cpu" or gains_on_a_cpu) else 1
 
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int, use_masking: bool = False
@@ -214,7 +217,9 @@ class _FastPPO(OnPolicyAlgorithm):
             isinstance(actor, DeviceActor) and (actor.device, actor.is_overlapped) == (self.device, n_groups > 1)
         ):
             actor = self._actor = DeviceActor(self.device, is_overlapped=n_groups > 1)
-        actor.use(fastest_forward(self.policy, self.precision))
+        forward = fastest_forward(self.policy, self.precision)
+        forward.is_overlapped = n_groups > 1
+        actor.use(forward)
         if not takes_groups(env):
             return Collector(env, actor, buffer, use_masking, self._for_env)
         return GroupCollector(env, actor, buffer, use_masking, self._for_env, n_groups=n_groups, is_watched=is_watched)
@@ -389,7 +394,7 @@ class PPO(_FastPPO, stable_baselines3.PPO):
     :param micro_batch_size: The most samples that go through the networks at once. The gradient of a larger batch is
         accumulated, which saves memory.
     :param n_groups: The groups of matches that take turns, so that the physics plays one while the policy decides for
-        another. The default is 2 on a GPU or with 4,096 rows, and otherwise 1. It needs an `RLGymVecEnv`.
+        another. The default is 2 wherever that is faster, and otherwise 1. It needs an `RLGymVecEnv`.
     :param precision: The type in which the hidden layers compute: "float32", "tf32" or "bfloat16". The weights stay in
         float32. "auto" is "tf32" on a GPU that has it, and otherwise "float32".
     :param precondition: Whether Adam works along the principal axes of each weight matrix's gradients, as in the SOAP

@@ -36,6 +36,7 @@ _OUTPUTS_IN_CACHE = 1 << 19
 _LEAST_CHUNK_SIZE = 1024
 # Samples times weights that take as long as the Python of one chunk.
 _WORTH_A_THREAD = 1 << 23
+_WEIGHTS_AS_SLOW_AS_PHYSICS = 500_000
 
 
 class PolicyOutputs(NamedTuple):
@@ -60,6 +61,8 @@ class PolicyForward:
 
     has_valid_actions = False
     """Whether they are sure to be in the action space."""
+    is_overlapped = False
+    """Whether the physics runs while it acts."""
 
     def __init__(self, policy: Any, precision: Precision, slow_path_reason: str | None = None) -> None:
         self._policy, self.device, self.precision = policy, policy.device, precision
@@ -230,8 +233,12 @@ class ChunkedForward(DirectForward):
         """The critic is left to work while the env steps, so it fills the gaps in which a core would wait."""
         n_rows = (next(iter(observations.values())) if isinstance(observations, dict) else observations).shape[0]
         n_chunks, is_parallel = self.chunking(n_rows, None)
+        if is_parallel and self.is_overlapped:  # The cores are shared with the physics, by the work that each has.
+            share = self._n_weights / (self._n_weights + _WEIGHTS_AS_SLOW_AS_PHYSICS)
+            n_chunks = min(n_chunks, math.ceil(share * thread_pool_size()))
+            is_parallel = n_chunks > 1
         if not is_parallel:
-            with torch_threads(1):  # For so little, each operation would wait for a core that the matches have.
+            with torch_threads(1):  # Or each operation would wait for a core that the matches have.
                 return super().act(observations, masks)
         allowed = [None] * n_chunks if masks is None else torch.as_tensor(masks).tensor_split(n_chunks)
         uniform, pool = self._categoricals.uniform_noise(n_rows).tensor_split(n_chunks), thread_pool()

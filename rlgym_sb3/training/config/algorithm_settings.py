@@ -133,7 +133,7 @@ class FastPPOSettings(_CustomBuffer, _ClippedSettings):
     micro_batch_size: Count | None = None
     """The most samples in memory at once. A larger batch's gradient is accumulated."""
     n_groups: Annotated[Count, Field(le=MAX_GROUPS)] | None = None
-    """Groups of matches that take turns in the physics and the policy. By default 2 on a GPU or with 4,096 rows."""
+    """Groups of matches that take turns in the physics and the policy. By default 2, wherever that is faster."""
     precision: Precision = "auto"
     """The type that hidden layers compute in, where the hardware has it. `auto` is `tf32` on a GPU, or `float32`."""
     precondition: bool = False

@@ -393,9 +393,10 @@ def test_a_bad_number_of_groups_is_named(n_groups):
 
 def test_groups_need_our_env_and_by_default_many_rows_or_a_gpu(make):
     assert build(PPO, n_groups=2).learn(1).groups_in(build(PPO).env) == 1
-    few, many = (make(Task(team_size=4), n_matches, n_workers=1) for n_matches in (511, 512))
-    model = build(PPO, few, n_steps=2)
-    assert (model.groups_in(few), model.groups_in(many)) == (1, 2)
+    sizes = (63, 2), (64, 2), (64, 1), (64, 9)
+    envs = [make(Task(team_size=4), n_matches, n_workers=n_workers) for n_matches, n_workers in sizes]
+    assert list(map(build(PPO, envs[0], n_steps=2).groups_in, envs)) == [1, 2, 1, 1]
+    assert build(PPO, envs[1], n_steps=2, policy_kwargs={"net_arch": [512]}).groups_in(envs[1]) == 1
     sde = build(PPO, make(SHORT.replace(action="continuous"), 4), use_sde=True, n_groups=2, **QUICK)
     assert sde.learn(1).groups_in(sde.env) == 1
 
