@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rlgym_sb3.agents.components.own_cars import idle_action
 from rlgym_sb3.agents.players.action_repeat import ActionRepeat
 from rlgym_sb3.agents.players.base import Player, PlayerError
 from rlgym_sb3.agents.players.checks import try_out
 from rlgym_sb3.backends.base import DrivableBackend
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.backends.groups import ALL, Group
-from rlgym_sb3.backends.spaces import bounds_of
 from rlgym_sb3.backends.workers.shards import worker_count
 from rlgym_sb3.common.errors import MatchError
 from rlgym_sb3.game.records import fields_of
@@ -38,8 +38,7 @@ class OpponentDrivers:
                 try_out(player, shape)
                 of_shape = [match for match in matches if backend.shapes[match] == shape]
                 self._parts.append(_PlayerMatches(backend, player, shape, np.array(of_shape), rng))
-        # A driven car's action is parsed and then thrown away, so any valid one will do.
-        self._unused_action = np.clip(0, *bounds_of(backend.action_space))
+        self._unused_action = idle_action(backend.action_space)
         self.actions = np.zeros_like(backend.buffers.actions)
 
     def begin(self, is_new: Array, is_driven: Array | Mapping[Player, Array]) -> None:

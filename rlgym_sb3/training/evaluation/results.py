@@ -58,9 +58,8 @@ class DuelResults:
             self.heat_maps = more.heat_maps + (0 if self.heat_maps is None else self.heat_maps)
         if len(self.goals) < _MOST_GOALS_KEPT:  # A game has all its goals or none.
             self.goals += more.goals
-        for split, parts in (more.parts | {split: {label: more} for split, label in labels.items()}).items():
-            for label, part in parts.items():
-                self.parts.setdefault(split, {}).setdefault(label, DuelResults())._add_counts(part)
+        for split, label in labels.items():
+            self.parts.setdefault(split, {}).setdefault(label, DuelResults())._add_counts(more)
 
     def _add_counts(self, more: "DuelResults") -> None:
         for name in ("wins", "losses", "draws", "scorelines", "overtimes", "ticks", "totals"):

@@ -14,7 +14,6 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.game_rules import GameRules
 from rlgym_sb3.agents.players.base import Player
 from rlgym_sb3.agents.players.built_in import BUILT_IN_BOTS, BuiltInBot
-from rlgym_sb3.backends.workers.pool import PoolLease
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.common.validation import whole_number
@@ -81,7 +80,7 @@ class Tournament:
             if game.rules.own_engine and "--start" in self.duel_options:
                 raise UsageError(f"--start: in {game.rules.own_engine}, only the env can deal the starts")
             rules = game.rules.with_shapes(shapes or game.rules.duel_shapes())
-            with closing(PoolLease()):  # Any workers serve all the rounds.
+            with closing(evaluator):  # Its workers serve all the rounds.
                 return self._duels(replace(game, rules=rules, form=self.form, device=self.device))
         if misplaced := [*["a team size"] * (shapes is not None), *self.duel_options]:
             raise UsageError(f"{misplaced[0]} is for duels, and this env has no two teams")
