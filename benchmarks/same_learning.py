@@ -59,7 +59,6 @@ def main() -> None:
     if len(seeds) < 2:
         parser.error("the spread between seeds needs two or more")
     learners: dict[str, Callable[..., stable_baselines3.PPO]] = {STOCK: stable_baselines3.PPO, OURS: PPO}
-    learners[f"{OURS}, 2 groups"] = partial(PPO, n_groups=2)
     if has_bfloat16(torch.device("cpu")):
         learners[f"{OURS}, bfloat16"] = partial(PPO, precision="bfloat16")
     means: dict[str, list[float]] = {name: [] for name in learners}
