@@ -1,6 +1,6 @@
 """All that a GPU is needed for, in under ten minutes: its tests, a network of 6M weights, and the README's command.
 
-Each part has a time limit and runs even if an earlier one has failed, so that one go shows all there is to mend.
+Each part runs even if an earlier one has failed, so that one go shows all there is to mend.
 """
 
 import argparse
