@@ -62,8 +62,7 @@ def evaluate(
     from rlgym_sb3.common.hub import SCHEME
     from rlgym_sb3.common.trust import trusting
     from rlgym_sb3.tools.html_report.page import check_destination, write_report
-    from rlgym_sb3.training.env_kwargs import configured
-    from rlgym_sb3.training.env_names import resolve_env
+    from rlgym_sb3.training.env_kwargs import source_of
     from rlgym_sb3.training.evaluation.duels import DuelFormat
     from rlgym_sb3.training.evaluation.report import without_details
     from rlgym_sb3.training.evaluation.tournament import Tournament
@@ -80,8 +79,7 @@ def evaluate(
             raise UsageError(f"the report is the path of an HTML file, not {report!r:.200}")
         check_destination(Path(report))
     with trusting(trust), counting("duels" if games is None else "games") as count_one:
-        source = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
-        source = configured(source, {}) if callable(source) else source
+        source = source_of(env)
         read_zip = playing_zip_reader(source)
         found = [find_player(player, deterministic=deterministic, read_zip=read_zip) for player in players]
         usual_start = USUAL_START if games is None else "exact"

@@ -1,6 +1,5 @@
 """Write an agent as an RLBot v5 bot, or its policy as ONNX."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -62,12 +61,10 @@ def _write(agent: Location, path: Path, format: str, name: str | None, env: Any,
     from rlgym_sb3.envs.load_agent import load_agent
     from rlgym_sb3.tools.exporters.onnx import standalone_graph
     from rlgym_sb3.tools.exporters.rlbot import write_bot
-    from rlgym_sb3.training.env_kwargs import configured
-    from rlgym_sb3.training.env_names import resolve_env
+    from rlgym_sb3.training.env_kwargs import source_of
 
     refuse_public_bot(agent, "exported")
-    source = configured(resolve_env(os.fspath(env)).source, {}) if isinstance(env, str | os.PathLike) else env
-    loaded = load_agent(agent, deterministic=deterministic, env=source)
+    loaded = load_agent(agent, deterministic=deterministic, env=source_of(env))
     try:
         if not isinstance(loaded, Agent):
             raise UsageError("it is a scripted bot in Rust, and has no network")

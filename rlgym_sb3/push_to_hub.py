@@ -1,6 +1,5 @@
 """Share an agent on the Hugging Face Hub."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -50,15 +49,14 @@ def push_to_hub(
     from rlgym_sb3.agents.storage.sharing import shared
     from rlgym_sb3.agents.storage.writing import CODE_FOLDER, PAGE_FILE, SETTINGS_FILE, fill
     from rlgym_sb3.envs.load_agent import load_agent
-    from rlgym_sb3.training.env_names import resolve_env
+    from rlgym_sb3.training.env_kwargs import source_of
 
     refuse_public_bot(agent, "pushed")
     repository, revision = hub.read_name(repository)
     if revision is not None:
         raise UsageError(f"an agent is pushed to the main branch: leave out @{revision}")
     with trusting(trust), tempfile.TemporaryDirectory() as parent:
-        trained_on = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
-        if not isinstance(loaded := load_agent(agent, env=trained_on), Agent):
+        if not isinstance(loaded := load_agent(agent, env=source_of(env)), Agent):
             raise UsageError(f"{agent} is built in, so everyone has it")
         try:
             to_share = shared(loaded)

@@ -21,16 +21,12 @@ _STEPS = 96
 _OPEN_TO_WRAPPERS = ("action_space", "action_spaces", "observation_space", "observation_spaces")
 
 
-class WrapperError(UsageError):
-    """A wrapper would be left out of training, and it changes something."""
-
-
 def unwrapped(built: Any) -> Any:
     """The RLGym env that a factory's result is or holds."""
     if (env := getattr(built, "rlgym_env", built)) is built:
         return built
     if (hasattr(built, "step") or hasattr(built, "reset")) and (difference := _difference(built, env)):
-        raise WrapperError(
+        raise UsageError(
             f"{type(built).__name__} does not behave as rlgym-ppo's RLGymV2GymWrapper does: {difference}. Only the env "
             "inside a wrapper is played, so that would be lost. Move it into the env's reward function, observation "
             "builder, action parser, mutator or done conditions, or use opponents=, and return the RLGym env itself."

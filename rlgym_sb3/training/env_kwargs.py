@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -14,7 +15,7 @@ from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.game.factories import Factory, takes_match_number
 from rlgym_sb3.tasks.from_factory import task_of_factory
 from rlgym_sb3.tasks.task import Task
-from rlgym_sb3.training.env_names import EnvSource
+from rlgym_sb3.training.env_names import EnvSource, resolve_env
 
 
 def configured(source: EnvSource, env_kwargs: Mapping[str, Any]) -> EnvSource:
@@ -26,6 +27,12 @@ def configured(source: EnvSource, env_kwargs: Mapping[str, Any]) -> EnvSource:
             return source.replace(**env_kwargs) if env_kwargs else source
     factory = _bound(source, env_kwargs)
     return task_of_factory(factory) or factory
+
+
+def source_of(env: Any) -> Any:
+    """What a command's `env` stands for, with no `env_kwargs`. It may be a name, or what `load_agent` takes."""
+    source = resolve_env(os.fspath(env)).source if isinstance(env, str | os.PathLike) else env
+    return configured(source, {}) if callable(source) else source
 
 
 def as_changes_to(

@@ -18,6 +18,7 @@ from tests.agents.models import lively
 from tests.agents.test_format_1 import decisions
 from tests.hub_stand_in import TOKEN, Hub
 from tests.training.runs import start
+from tests.training.test_env_kwargs import Config, build_task
 
 pytestmark = pytest.mark.usefixtures("short_probe")
 
@@ -80,6 +81,12 @@ def test_a_run_that_is_pushed_plays_and_trains_by_its_name_there(hub, tmp_path, 
     assert (evaluate("hf://me/bot", "idle", duels=1)["player"], downloads.call_count) == ("hf://me/bot", 1)
     later = start(tmp_path, "eval_freq: 0", "opponents: {'hf://me/bot': 0.5}", trained_agent="hf://me/bot")
     assert load_agent(later).steps > 128
+
+
+def test_a_zip_file_is_pushed_with_a_factory_that_takes_a_dataclass(hub, make, tmp_path):
+    lively(make(build_task(Config()), 1)).save(tmp_path / "model.zip")
+    main(["push_to_hub", str(tmp_path / "model.zip"), "me/bot", "--env", f"{build_task.__module__}:build_task"])
+    assert load_agent("hf://me/bot").training_spec.task == build_task(Config())
 
 
 def test_code_is_shared_only_when_asked_and_run_only_when_trusted(hub, agents, refused, monkeypatch, tmp_path):
