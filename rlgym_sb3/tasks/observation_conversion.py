@@ -12,6 +12,7 @@ from rlgym_sb3.twins.advanced import AdvancedObs
 from rlgym_sb3.twins.ball_prediction import BallPredictionObs
 from rlgym_sb3.twins.compact import CompactObs
 from rlgym_sb3.twins.default_v1 import DefaultV1Obs
+from rlgym_sb3.twins.details import DetailsObs
 from rlgym_sb3.twins.entities import EntitiesObs
 from rlgym_sb3.twins.info_observations import PreviousActionObs, ScoreboardObs
 from rlgym_sb3.twins.joined_observations import HookObs, JoinedObs, ReflectedObs
@@ -46,6 +47,8 @@ def observations_of(builder: Any, refuse: Refuse) -> Iterator[observations.Obser
         yield observations.Relative(padding=builder.zero_padding or 0)
     elif kind is CompactObs:
         yield observations.Compact(others=builder.others, symmetric=builder.symmetric)
+    elif kind is DetailsObs:
+        yield observations.Details()
     elif kind is EntitiesObs:
         yield observations.Entities(padding=builder.zero_padding, pads=builder.pads)
     elif kind is BallPredictionObs:

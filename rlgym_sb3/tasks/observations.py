@@ -18,6 +18,7 @@ from rlgym_sb3.twins.advanced import CAR_FEATURES, AdvancedObs
 from rlgym_sb3.twins.ball_prediction import BallPredictionObs, Frame, ticks_of
 from rlgym_sb3.twins.compact import CompactObs
 from rlgym_sb3.twins.default_v1 import DefaultV1Obs
+from rlgym_sb3.twins.details import DetailsObs
 from rlgym_sb3.twins.entities import PAD_COUNT, WIDTH, EntitiesObs
 from rlgym_sb3.twins.info_observations import PreviousActionObs, ScoreboardObs
 from rlgym_sb3.twins.joined_observations import HookObs
@@ -234,6 +235,13 @@ class Compact(Observation):
         twin = CompactObs(self.others, self.symmetric)
         twin.reflects_other_parts = self.symmetric and self.reflects_other_parts is not False
         return twin
+
+
+class Details(Observation):
+    """What `compact` leaves out: the car's timers, the ball's spin and course, an opponent's pose, and more pads."""
+
+    def to_rlgym(self) -> DetailsObs:
+        return DetailsObs()
 
 
 class BallPrediction(Observation):

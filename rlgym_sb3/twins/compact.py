@@ -15,7 +15,7 @@ Array = NDArray[Any]
 _FIRST_FEATURES = 63
 _OTHER_CAR_FEATURES = 15
 _LINEAR = 1 / game.CAR_MAX_SPEED
-_CLOSE = 400
+CLOSE = 400
 _USUAL_SPEED = 1800
 _LONGEST_FORECAST = 2
 _BOUNCINESS = 0.6
@@ -24,8 +24,8 @@ _LOWEST = np.array([_RESTING - game.SIDE_WALL_X, _RESTING - game.BACK_WALL_Y, _R
 _HIGHEST = np.array([*-_LOWEST[:2], np.inf])
 _THEIR_GOAL = np.array([0, game.BACK_WALL_Y, game.GOAL_HEIGHT / 2])
 _OWN_GOAL = _THEIR_GOAL * [1, -1, 1]
-_BIG_PADS = [3, 4, 15, 18, 29, 30]
-_PAD_PLACES = np.array(game.BOOST_LOCATIONS)[_BIG_PADS] * [1, 1, 0]
+BIG_PADS = [3, 4, 15, 18, 29, 30]
+_PAD_PLACES = np.array(game.BOOST_LOCATIONS)[BIG_PADS] * [1, 1, 0]
 
 
 class CompactObs(ObsBuilder):  # type: ignore[misc]
@@ -56,7 +56,7 @@ class CompactObs(ObsBuilder):  # type: ignore[misc]
         ball = state.ball.position.tolist()
         for is_its_team in (True, False):
             team = [car for car in cars if (car.team_num == observer.team_num) == is_its_team and not car.is_demoed]
-            nearest = sorted(team, key=lambda car: _whole_distance(car.physics.position.tolist(), ball))
+            nearest = sorted(team, key=lambda car: whole_distance(car.physics.position.tolist(), ball))
             for car in nearest[: self.others]:
                 features += view.of_other(car)
             features.append(np.zeros(_OTHER_CAR_FEATURES * max(0, self.others - len(team))))
@@ -92,7 +92,7 @@ class _View:
         features = [
             velocity * _LINEAR,
             (velocity - self._velocity) @ frame * _LINEAR,
-            np.clip((ball - self._place) @ frame / _CLOSE, -1, 1),
+            np.clip((ball - self._place) @ frame / CLOSE, -1, 1),
             _unit(_THEIR_GOAL - ball) @ frame,
         ]
         seconds = min(math.dist(ball, self._place) / _USUAL_SPEED, _LONGEST_FORECAST)
@@ -107,10 +107,10 @@ class _View:
 
     def of_pad(self, state: GameState) -> list[float]:
         """The nearest big pad that is there to take."""
-        if not (places := (_PAD_PLACES[state.boost_pad_timers[_BIG_PADS] <= 0] * self._signs).tolist()):
+        if not (places := (_PAD_PLACES[state.boost_pad_timers[BIG_PADS] <= 0] * self._signs).tolist()):
             return [0, 0, 0]
         here = self._place.tolist()
-        direction, distance = self._way_to(min(places, key=lambda pad: (_whole_distance(pad, here), pad)))
+        direction, distance = self._way_to(min(places, key=lambda pad: (whole_distance(pad, here), pad)))
         return [*direction[:2].tolist(), *distance]
 
     def of_other(self, car: Car) -> list[Any]:
@@ -133,7 +133,7 @@ def _unit(vector: Array) -> Array:
     return vector / (math.hypot(*vector.tolist()) or 1)
 
 
-def _whole_distance(a: list[float], b: list[float]) -> int:
+def whole_distance(a: list[float], b: list[float]) -> int:
     """Rounded, so that the last bits do not choose between two that are equally near."""
     return int(math.dist(a, b))
 

@@ -31,7 +31,7 @@ _ROOTS = (
     *("agents.runtime.bot", "agents.runtime.self_test", "_core", "drop_ins", "backends.workers.published_info"),
     *("twins.actions", "twins.compact", "twins.observations", "twins.joined_observations"),
     *("twins.advanced", "twins.ball_prediction", "twins.entities", "twins.info_observations"),
-    *("twins.default_v1", "rlgym_v1.components"),
+    *("twins.default_v1", "twins.details", "rlgym_v1.components"),
 )
 _STAND_INS = {
     "_core": "agents.runtime.core_stand_in",

@@ -18,7 +18,7 @@ const FIRST_FEATURES: usize = 63;
 const OTHER_CAR_FEATURES: usize = 15;
 
 /// Within this distance along each axis, the ball's offset is seen magnified.
-const CLOSE: f32 = 400.0;
+pub const CLOSE: f32 = 400.0;
 /// The ball is forecast for as long as a car at this speed would take to reach it.
 const USUAL_SPEED: f32 = 1800.0;
 const LONGEST_FORECAST: f32 = 2.0;
@@ -71,7 +71,7 @@ pub fn write(
 }
 
 /// Rounded, so that the last bits do not choose between two that are equally near.
-fn whole_distance(from: Vec3A, to: Vec3A) -> f32 {
+pub fn whole_distance(from: Vec3A, to: Vec3A) -> f32 {
     from.distance(to).floor()
 }
 

@@ -5,6 +5,7 @@ mod ball_prediction;
 mod compact;
 mod default;
 mod default_v1;
+mod details;
 mod entities;
 mod features;
 mod places;
@@ -55,6 +56,7 @@ pub enum Observation {
         others: usize,
         symmetric: bool,
     },
+    Details,
     BallPrediction(BallPrediction),
     PreviousAction,
     Scoreboard,
@@ -82,6 +84,7 @@ impl Observation {
             Self::Advanced { .. } => advanced::FIRST_FEATURES,
             Self::Entities { pads, .. } => entities::first_features(pads),
             Self::Compact { others, .. } => compact::size(others),
+            Self::Details => details::SIZE,
             Self::BallPrediction(ref prediction) => prediction.size(),
             Self::PreviousAction => Controls::default().len(),
             Self::Scoreboard => scoreboard::SIZE,
@@ -164,6 +167,7 @@ impl<'a> Observer<'a> {
                 Observation::Compact { others, symmetric } => {
                     compact::write(state, car, others, symmetric, features);
                 }
+                Observation::Details => details::write(state, car, features),
                 Observation::BallPrediction(ref prediction) => {
                     let gravity = f64::from(GRAVITY) * f64::from(real.config.gravity);
                     let trajectory = (self.trajectory)
