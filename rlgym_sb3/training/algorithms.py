@@ -50,8 +50,9 @@ class Algorithm(NamedTuple):
     """What is built in place of SB3's own class."""
 
     def check(self, env: VecEnv, settings: AlgorithmSettings) -> None:
-        _check_spaces(self.schema.STOCK, self.actions, env)
-        check_combinations(settings, env.observation_space, env.action_space)
+        is_masked = _is_masked(settings, env)
+        _check_spaces(self.schema.STOCK, self.actions, env, is_masked)
+        check_combinations(settings, env.observation_space, env.action_space, is_masked)
         _check_rollout(settings, _sizes(settings, env.num_envs)["n_steps"] * env.num_envs)
         policy = settings.policy or _suitable_policy(self.schema.STOCK, env.observation_space)
         if policy in self.schema.STOCK.policy_aliases:
@@ -66,7 +67,8 @@ class Algorithm(NamedTuple):
         :param stages: The present settings, and then those of the stages to come.
         :param hyperparams: The present value of each setting that can follow a schedule.
         """
-        model_class, settings = self.subclass or self.schema.STOCK, stages[0]
+        settings = stages[0]
+        model_class = MaskablePPO if _is_masked(settings, env) else self.subclass or self.schema.STOCK
         policy = settings.policy or _suitable_policy(model_class, env.observation_space)
         arguments = _arguments(settings, env) | dict(hyperparams)
         if isinstance(settings, OffPolicySettings):
@@ -132,8 +134,16 @@ def _new_rollout_buffer(model: Any) -> Any:
     return type(old)(model.n_steps, model.observation_space, model.action_space, **arguments)
 
 
+def _is_masked(settings: AlgorithmSettings, env: VecEnv) -> bool:
+    """Continuous actions have nothing to rule out, so `use_masking` does not keep an entry from serving them."""
+    is_asked = getattr(settings, "use_masking", False) and not isinstance(env.action_space, spaces.Box)
+    return is_asked or isinstance(settings, schemas.MaskablePPOSettings)
+
+
 def _arguments(settings: AlgorithmSettings, env: VecEnv) -> dict[str, Any]:
-    not_sb3s = {*RunSettings.model_fields, *ALTERNATIVES, "noise_type", "noise_std"} - {"policy_kwargs"}
+    not_sb3s = {*RunSettings.model_fields, *ALTERNATIVES, "noise_type", "noise_std", "use_masking"} - {"policy_kwargs"}
+    if _is_masked(settings, env):
+        not_sb3s |= {"use_sde", "sde_sample_freq"}
     arguments = with_classes(settings.model_dump(exclude=not_sb3s)) | _sizes(settings, env.num_envs)
     if isinstance(settings, OffPolicySettings):
         arguments["gradient_steps"] = 1  # set before each rollout
@@ -175,7 +185,7 @@ def _suitable_policy(model_class: type[BaseAlgorithm], observations: spaces.Spac
     return next((alias for alias in aliases if alias.startswith(kind)), next(iter(aliases)))
 
 
-def _check_spaces(model_class: type[BaseAlgorithm], kinds: tuple[type, ...], env: VecEnv) -> None:
+def _check_spaces(model_class: type[BaseAlgorithm], kinds: tuple[type, ...], env: VecEnv, is_masked: bool) -> None:
     actions = env.action_space
     if not isinstance(actions, kinds):
         parser = "continuous" if spaces.Box in kinds else "lookup"
@@ -193,10 +203,10 @@ def _check_spaces(model_class: type[BaseAlgorithm], kinds: tuple[type, ...], env
             np.any(space.start) or np.ndim(space.start) > 1
         ):
             raise UsageError(f"SB3 needs discrete spaces to be flat and to start at 0, and this env has {space}.")
-    if model_class is schemas.MaskablePPOSettings.STOCK and not env.has_attr("action_masks"):
+    if is_masked and not env.has_attr("action_masks"):
         raise UsageError(
-            "ppo_mask needs action masks, and this env has none. For an RLGym env with LookupTableAction, add "
-            "action_masks: rlgym_sb3.twins.actions:lookup_masks."
+            "ppo_mask and use_masking need action masks, and this env has none. For an RLGym env with "
+            "LookupTableAction, add action_masks: rlgym_sb3.twins.actions:lookup_masks."
         )
 
 

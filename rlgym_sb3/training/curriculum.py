@@ -131,6 +131,16 @@ class Curriculum:
             mixes["opponents"][name] = _coarse(mixes["opponents"][name], schedule)
         return ScheduledValues(hyperparams, **mixes)
 
+    def needs_teacher(self, steps: int) -> bool:
+        """Whether `teacher_coef` is above 0 at this step count or at any later one."""
+        schedules = filter(None, (getattr(settings, "teacher_coef", None) for settings in self.remaining))
+        for schedule in schedules:
+            start = self._start_of("teacher_coef", schedule)
+            later = (max(point, steps) for point in schedule.points(start, self._end))
+            if any(schedule.value_at(point, start, self._end) for point in later):
+                return True
+        return False
+
     def exploration_span(self) -> tuple[int, float]:
         """The step counts between which a Q-learner's exploration falls. A longer budget does not move them."""
         settings = self.settings

@@ -9,7 +9,9 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.components.fingerprint import Fingerprint
 from rlgym_sb3.agents.components.from_task import TaskComponents
 from rlgym_sb3.agents.name_resolution import reading_zips
+from rlgym_sb3.agents.public_bots.player import PublicBot
 from rlgym_sb3.algorithms.distillation.checks import check_student, check_teacher
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.load_agent import zip_reader
 from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
 from rlgym_sb3.tasks.task import Task
@@ -20,6 +22,7 @@ from rlgym_sb3.training.checkpoints.warm_start import WarmStart
 from rlgym_sb3.training.curriculum import Curriculum
 from rlgym_sb3.training.distributed.rank import Rank
 from rlgym_sb3.training.env_building import closed_on_error, with_wrappers
+from rlgym_sb3.training.runs.new_run import find_teacher
 from rlgym_sb3.training.runs.run_config import RunConfig
 from rlgym_sb3.training.scheduler import Scheduler
 
@@ -37,10 +40,23 @@ def build_model(
         wrapped = with_wrappers(env, (stages := scheduler.stages)[0], config.normalized_shapes)
         for settings in stages if check_stages else ():
             algorithm.check(wrapped, settings)
-        model = algorithm.build(wrapped, stages, scheduler.hyperparams(scheduler.values), config.seed_at(steps, rank))
+        hyperparams = scheduler.hyperparams(scheduler.values)
+        if curriculum.needs_teacher(steps):
+            hyperparams["teacher"] = config.teacher = config.teacher or _teacher_of(config)
+        model = algorithm.build(wrapped, stages, hyperparams, config.seed_at(steps, rank))
         model.seed, model.num_timesteps = config.record.seed, steps
         scheduler.set_hyperparams(model, scheduler.values)
     return model, scheduler
+
+
+def _teacher_of(config: RunConfig) -> Agent | PublicBot | None:
+    """A resume, and a rank other than 0, have only its name."""
+    if config.record.teacher is None:
+        raise UsageError("teacher_coef needs a teacher: start the run with --distill AGENT, or set teacher_coef to 0")
+    try:
+        return find_teacher(config.record.teacher, config.source)
+    except UsageError as error:
+        raise UsageError(f"The run's teacher is needed while teacher_coef is above 0: {error}") from error
 
 
 def load_starting_state(config: RunConfig, model: BaseAlgorithm, agent: Agent | None) -> list[Snapshot]:

@@ -115,7 +115,7 @@ class Trainer:
             self._announce()
 
             with self._saving_at_the_end():
-                if config.teacher is not None:
+                if config.teacher is not None and config.checkpoint is None and config.settings.distill_steps:
                     distill(config.teacher, self.model, config.settings.distill_steps, self._report_distillation)
                 self._checkpoints.save(self.model.num_timesteps)
                 console.open_bar(config.steps, config.end)
@@ -298,7 +298,7 @@ class Trainer:
         return None
 
     def _read_training_spec(self) -> TrainingSpec:
-        spec = training_spec_in(self.env, isinstance(self.config.settings, schemas.MaskablePPOSettings))
+        spec = training_spec_in(self.env, isinstance(self.model, MaskablePPO))
         return replace(spec, public_teacher=self.config.record.public_teacher)
 
     def _make_evaluation(self) -> RunEvaluationCallback | None:

@@ -16,6 +16,7 @@ from rlgym_sb3.agents.policy.layers import EntityAttention
 from rlgym_sb3.agents.policy.module import PolicyModule, PolicyOutput
 from rlgym_sb3.agents.policy.spec import PolicySpec
 from rlgym_sb3.agents.policy.transfer import download
+from rlgym_sb3.agents.policy.weight_average import playing_weights
 from rlgym_sb3.agents.policy.wrappers import PreprocessingStage, Statistics, read_wrappers
 from rlgym_sb3.backends.buffers import Array, Observations, map_arrays
 from rlgym_sb3.common.errors import UsageError
@@ -39,11 +40,15 @@ class FrozenPolicy:
 
     @classmethod
     def of(cls, model: BaseAlgorithm) -> "FrozenPolicy":
-        """A copy of the model as it is now. It samples if that is how the model plays as it learns."""
+        """A copy of the model as it is now, with its weights' average if it keeps one.
+
+        It samples if that is how the model plays as it learns.
+        """
         if model.env is None:
             raise UsageError("The model has no env, and so no observations. Load it with env=.")
         design = PolicySpec.of(vars(model))
-        network = design.build(model.policy.state_dict())
+        states = getattr(getattr(model.policy, "optimizer", None), "state", {}).values()
+        network = design.build(playing_weights(model.policy.state_dict(), states))
         return cls(design, network, *read_wrappers(model.env), design.is_trained_on_samples)
 
     @property

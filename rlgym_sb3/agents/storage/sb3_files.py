@@ -19,6 +19,7 @@ from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from rlgym_sb3.agents.policy.spec import PolicySpec, require_finite
+from rlgym_sb3.agents.policy.weight_average import playing_weights
 from rlgym_sb3.agents.storage.rl_zoo_run import RlZooRun
 from rlgym_sb3.agents.storage.safe_pickle import attributes_of, read_pickle
 from rlgym_sb3.agents.storage.sb3_history import present_design, present_kwargs, present_parameters
@@ -148,7 +149,9 @@ def tensors_in(file: Path, device: torch.device | str = "cpu") -> tuple[dict[str
 
 
 def weights_in(file: Path) -> Any:
-    return tensors_in(file)[0]["policy"]
+    """Those that play."""
+    parameters = tensors_in(file)[0]
+    return playing_weights(parameters["policy"], parameters.get("policy.optimizer", {}).get("state", {}).values())
 
 
 def sees_alike(first: spaces.Space[Any], second: spaces.Space[Any]) -> bool:

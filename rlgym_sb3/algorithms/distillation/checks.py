@@ -20,7 +20,6 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.agent_capture import training_spec_in
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
 from rlgym_sb3.game.team_sizes import TeamSize
-from rlgym_sb3.tasks.actions import Lookup
 
 
 def check_student(model: Any) -> None:
@@ -54,14 +53,35 @@ def check_teacher(teacher: Any, env: VecEnv) -> None:
     if (game := teacher.training_spec.game) is None and teams:
         other_game = teacher.training_spec.gymnasium_id or "another game"
         raise UsageError(f"The teacher {teacher.name} was trained on {other_game}, and cannot drive a car.")
-    _check_same(teacher, "action space", teacher.training_spec.spaces.action, env.action_space)
+    if env.action_space != base.action_space:
+        _check_same(teacher, "action space", teacher.training_spec.spaces.action, env.action_space)
     if game is not None:
-        _check_play(teacher, game, game_of(env), teams)
+        _check_play(teacher, game, env, teams)
         return
+    _check_same(teacher, "action space", teacher.training_spec.spaces.action, env.action_space)
     if not sees_alike(observations := teacher.training_spec.spaces.observation, base.observation_space):
         _check_same(teacher, "env's observation space", observations, base.observation_space)
     if teacher.policy.is_masked and not base.has_attr("action_masks"):
         raise UsageError(f"The teacher {teacher.name} needs action masks, and the student's env has none.")
+
+
+def acts_alike(teacher: Agent, env: VecEnv) -> bool:
+    """Whether each action means the same to the teacher as to the student, whose env this is."""
+    if (game := teacher.training_spec.game) is None:
+        return True
+    students = game_of(env)
+    taught, learning = game.components, students.components
+    if (taught.spaces.action, taught.is_symmetric) != (learning.spaces.action, learning.is_symmetric):
+        return False
+    if isinstance(taught, TaskComponents) and isinstance(learning, TaskComponents):
+        return taught.action == learning.action
+    try:
+        # In the same teams, two fingerprints parse the same actions in the same states.
+        fingerprint = Fingerprint.of(taught, students.shape, is_masked=False)
+    except PlayerError as error:
+        raise UsageError(f"The teacher {teacher.name} {error}") from error.__cause__
+    ours, theirs = (fitted(each.controls, game.tick_skip) for each in (fingerprint, students.fingerprint))
+    return bool(np.allclose(ours, theirs, rtol=0, atol=1e-4))
 
 
 def game_of(env: VecEnv) -> GameSpec:
@@ -72,46 +92,30 @@ def game_of(env: VecEnv) -> GameSpec:
 
 
 def _check_public_bot(teacher: PublicBot, students: GameSpec, shapes: list[TeamSize]) -> None:
-    """The student may have other actions, which are matched to the bot's, and another action delay."""
+    """The student may have another action delay."""
     _check_same(teacher, "tick skip", USUAL_TICK_SKIP, students.tick_skip)
     ActionMatcher(students)
-    try:
-        for shape in shapes:
-            try_out(teacher, shape)
-    except UsageError as error:
-        raise UsageError(f"The teacher {error}") from error.__cause__
+    _try_out(teacher, shapes)
 
 
-def _check_play(teacher: Agent, game: GameSpec, students: GameSpec, shapes: list[TeamSize]) -> None:
+def _check_play(teacher: Agent, game: GameSpec, env: VecEnv, shapes: list[TeamSize]) -> None:
+    students = game_of(env)
     _check_same(teacher, "tick skip", game.tick_skip, students.tick_skip)
-    if isinstance(game.components, TaskComponents) and isinstance(students.components, TaskComponents):
-        if game.parser_delay != students.parser_delay:
-            _check_same(teacher, "action delay", game.action_delay, students.action_delay)
-        # A fingerprint tries only a few of a table's actions.
-        if isinstance(action := game.components.action, Lookup) and action != students.components.action:
-            raise UsageError(f"The student's action table must be that of the teacher {teacher.name}.")
-    if game.components.is_symmetric != students.components.is_symmetric:
-        needed = "{compact: {symmetric: true}}" if game.components.is_symmetric else "compact, or another plain one"
-        raise UsageError(
-            f"Only one of the teacher {teacher.name} and the student has a symmetric observation, so their actions "
-            f"mean other things. The student's observation must be {needed}."
-        )
+    are_tasks = isinstance(game.components, TaskComponents) and isinstance(students.components, TaskComponents)
+    if are_tasks and game.parser_delay != students.parser_delay:
+        _check_same(teacher, "action delay", game.action_delay, students.action_delay)
+    _try_out(teacher, shapes)
+    if not acts_alike(teacher, env):
+        ActionMatcher(game, "the teacher")
+        ActionMatcher(students)
+
+
+def _try_out(teacher: Agent | PublicBot, shapes: list[TeamSize]) -> None:
     try:
         for shape in shapes:
             try_out(teacher, shape)
-        # In the same teams, two fingerprints parse the same actions in the same states.
-        fingerprints = Fingerprint.of(game.components, students.shape, is_masked=False), students.fingerprint
     except UsageError as error:
         raise UsageError(f"The teacher {error}") from error.__cause__
-    except PlayerError as error:
-        raise UsageError(f"The teacher {teacher.name} {error}") from error.__cause__
-    taught, meant = (fitted(fingerprint.controls, game.tick_skip) for fingerprint in fingerprints)
-    if len(differences := np.argwhere(abs(taught - meant) > 1e-4)):
-        row, tick, _ = differences[0]
-        raise UsageError(
-            f"The student's action parser must be like that of the teacher {teacher.name}. One action gives the "
-            f"controls {taught[row, tick].round(2)} for the teacher, and {meant[row, tick].round(2)} for the student."
-        )
 
 
 def _check_same(teacher: Player, what: str, teachers: object, students: object) -> None:

@@ -1,7 +1,6 @@
 """Teaches a model to play as a trained agent does, by collecting rollouts and learning from each in turn."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -16,12 +15,10 @@ from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.policy.distributions import ActionDistribution
 from rlgym_sb3.agents.policy.frozen_policy import FrozenPolicy
 from rlgym_sb3.agents.policy.module import PolicyModule
-from rlgym_sb3.agents.public_bots.pack import BOTS
 from rlgym_sb3.agents.public_bots.player import PublicBot
-from rlgym_sb3.algorithms.distillation.checks import check_student, check_teacher, game_of
-from rlgym_sb3.algorithms.distillation.public_teacher import PublicTeacher
+from rlgym_sb3.algorithms.distillation.checks import check_student
 from rlgym_sb3.algorithms.distillation.rollout import Collector, Rollout
-from rlgym_sb3.algorithms.distillation.teacher import AgentTeacher, Teacher, observer_for
+from rlgym_sb3.algorithms.distillation.teaching import Teaching
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.validation import whole_number
 from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
@@ -60,8 +57,8 @@ def distill(
 
     Go on at a low learning rate, such as 1e-4: one that suits a new model can undo some of what was taught.
 
-    :param teacher: A trained agent or a public bot, as `load_agent` returns it. Its observation and its network may be
-        of any kind.
+    :param teacher: A trained agent or a public bot, as `load_agent` returns it. Its observation, its network and, in
+        Rocket League, its actions may be of any kind.
     :param model: The student, which is an on-policy model such as PPO, with an env.
     :param n_steps: How many steps to learn for, counted over all rows and rounded up to a whole step of the env. They
         are not added to `model.num_timesteps`.
@@ -72,7 +69,6 @@ def distill(
     check_student(model)
     assert isinstance(model, OnPolicyAlgorithm)
     assert model.env is not None
-    check_teacher(teacher, model.env)
     rng, n_rows = np.random.default_rng(model.seed), model.env.num_envs
     student = PolicyModule(model.policy)
     length = min(max(_ROLLOUT_STEPS // n_rows, _SHORTEST_ROLLOUT), _LONGEST_ROLLOUT)
@@ -80,12 +76,7 @@ def distill(
     model._last_obs = None  # Makes learn() reset the env, even if it is told to go on.
     if isinstance(base := model.env.unwrapped, RLGymVecEnv):
         base._move_opponents(model.device)
-    if isinstance(teacher, PublicBot):
-        warnings.warn(f"The student learns from {BOTS[teacher.bot].students_terms()}", stacklevel=2)
-        teaching: Teacher = PublicTeacher(teacher.to(model.device), game_of(model.env))
-    else:
-        teaching = AgentTeacher(teacher.to(model.device), n_rows, rng)
-    collector = Collector(model.env, observer_for(teaching, model.env, rng), teaching, student, model.gamma, rng)
+    collector = Collector(Teaching(teacher, model, rng), student, model.gamma, rng)
     optimizer = torch.optim.Adam(student.network.parameters())
     with _past_played_by(model) as renew_past:
         for start in range(0, total, length):

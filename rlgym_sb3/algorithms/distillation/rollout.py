@@ -1,16 +1,15 @@
 """Collects rollouts in the student's env, in which the teacher makes some of the decisions."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor
 
 from rlgym_sb3.agents.policy.module import PolicyModule, PolicyOutput, TensorObservations
 from rlgym_sb3.agents.policy.preprocessing import Memory
-from rlgym_sb3.algorithms.distillation.teacher import Teacher, TeacherObservation
+from rlgym_sb3.algorithms.distillation.teaching import Teaching
 from rlgym_sb3.backends.buffers import Observations, map_arrays
 
 # The model's own was chosen for rollouts of another length.
@@ -67,25 +66,13 @@ def _take_rows(part: Any, indices: Tensor) -> Any:
 class Collector:
     """Plays the student's env, and notes the teacher's advice for each step."""
 
-    def __init__(
-        self,
-        env: VecEnv,
-        observer: TeacherObservation,
-        teacher: Teacher,
-        student: PolicyModule,
-        gamma: float,
-        rng: np.random.Generator,
-    ) -> None:
-        self._env = env
-        self._observer = observer
-        self._teacher = teacher
+    def __init__(self, teaching: Teaching, student: PolicyModule, gamma: float, rng: np.random.Generator) -> None:
+        self._teaching = teaching
         self._student = student
         self._gamma = gamma
         self._rng = rng
-        with observer.under(env) as watched:
-            self._inputs = student.as_tensors(cast(Observations, watched.reset()))
-        self._is_new = np.ones(env.num_envs, bool)
-        self._memory = student.blank_memory(env.num_envs)
+        self._inputs, self._is_new = student.as_tensors(teaching.observations), teaching.is_new
+        self._memory = student.blank_memory(teaching.env.num_envs)
 
     @torch.no_grad()
     def play(self, length: int, teachers_share: float) -> Rollout:
@@ -104,19 +91,17 @@ class Collector:
         )
 
     def _step(self, teachers_share: float) -> tuple[RolloutSteps, PolicyOutput, Tensor]:
-        student, distribution = self._student, self._student.distribution
-        advice, masks = self._teacher.advise(self._observer.seen, self._is_new).to(student.device), None
+        student, distribution, env, masks = self._student, self._student.distribution, self._teaching.env, None
         if student.is_masked:
-            masks = student.as_tensors(np.array(self._env.env_method("action_masks"), bool).reshape(advice.shape))
-            advice = distribution.masked(advice, masks, strength=2)
+            masks = student.as_tensors(np.array(env.env_method("action_masks"), bool).reshape(env.num_envs, -1))
+        advice = self._teaching.advice(masks)
         steps = RolloutSteps(self._inputs, masks, student.as_tensors(self._is_new), advice)
         output = student(steps.inputs, masks, self._memory, episode_starts=steps.is_new, with_value=True)
         is_teachers = student.as_tensors(self._rng.random((len(advice), 1)) < teachers_share)
         noise = student.as_tensors(distribution.draw_noise(len(advice), self._rng))
         actions = student.sample(torch.where(is_teachers, advice, output.parameters), noise).cpu().numpy()
-        with self._observer.under(self._env) as watched:
-            observations, rewards, self._is_new, infos = watched.step(actions)
-        self._inputs, self._memory = student.as_tensors(cast(Observations, observations)), output.memory
+        _, rewards, self._is_new, infos = self._teaching.step(actions)
+        self._inputs, self._memory = student.as_tensors(self._teaching.observations), output.memory
         return steps, output, student.as_tensors(rewards).float() + self._gamma * self._values_cut_off(infos)
 
     def _values_cut_off(self, infos: list[dict[str, Any]]) -> Tensor:

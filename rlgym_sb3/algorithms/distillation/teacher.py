@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from rlgym_sb3.agents.agent import Agent
+from rlgym_sb3.agents.agent import Agent, GameSpec
 from rlgym_sb3.agents.components.base import Components
 from rlgym_sb3.agents.players.base import PlayerError
 from rlgym_sb3.agents.policy.distributions import distribution_over
+from rlgym_sb3.agents.policy.module import PolicyOutput
+from rlgym_sb3.algorithms.distillation.action_matching import ActionMatcher, Translation, situations_in
 from rlgym_sb3.backends.buffers import Array, Observations
 from rlgym_sb3.common.errors import MatchError
 from rlgym_sb3.envs.opponents.backend import OpponentsBackend
@@ -25,6 +28,8 @@ class TeacherInput(NamedTuple):
     rows: Array
     observations: Observations
     masks: Array | None
+    situations: Array | None = None
+    """As `Translation` takes them, if the game is Rocket League."""
 
 
 class Teacher(ABC):
@@ -39,6 +44,10 @@ class Teacher(ABC):
         """The parameters of its distribution. Call it once for each step, as the teacher remembers what it has seen."""
         advice = torch.cat([self._advice_on(group) for group in inputs])
         return advice[torch.as_tensor(np.concatenate([group.rows for group in inputs]).argsort())]
+
+    def as_its_own(self, actions: Array, seen: TeacherInput) -> Array:
+        """The actions that the student has taken, as the teacher's parser takes them."""
+        return actions
 
     @abstractmethod
     def _advice_on(self, group: TeacherInput) -> torch.Tensor: ...
@@ -59,10 +68,37 @@ class AgentTeacher(Teacher):
         return super().advise(inputs, is_new)
 
     def _advice_on(self, group: TeacherInput) -> torch.Tensor:
-        output = self._policy.step(*group)
+        return self._parameters_of(self._policy.step(group.rows, group.observations, group.masks), group)
+
+    def _parameters_of(self, output: PolicyOutput, group: TeacherInput) -> torch.Tensor:
         if self._is_soft and output.parameters is not None:
             return output.parameters
         return self._distribution.certain(output.action.numpy())
+
+
+class TranslatedTeacher(AgentTeacher):
+    """One whose actions mean other things than the student's. Only a table's actions teach their probabilities."""
+
+    def __init__(self, agent: Agent, n_rows: int, rng: np.random.Generator, student: GameSpec) -> None:
+        super().__init__(agent, n_rows, rng)
+        assert agent.training_spec.game is not None
+        self._actions, self._students = ActionMatcher(agent.training_spec.game, "the teacher"), ActionMatcher(student)
+        space, table = self._actions.space, None
+        if self._is_soft and isinstance(space, spaces.Discrete):
+            table = self._actions.controls_of(np.arange(space.n) + space.start)
+        self._has_table = table is not None
+        self._to_student = Translation(self._actions.is_symmetric, self._students, table)
+        self._to_teacher = Translation(self._students.is_symmetric, self._actions)
+
+    def as_its_own(self, actions: Array, seen: TeacherInput) -> Array:
+        assert seen.situations is not None
+        return self._to_teacher.actions(self._students.controls_of(actions), seen.situations)
+
+    def _parameters_of(self, output: PolicyOutput, group: TeacherInput) -> torch.Tensor:
+        assert group.situations is not None
+        if self._has_table and output.parameters is not None:
+            return self._to_student.spread(output.parameters.softmax(dim=1).cpu(), group.situations)
+        return self._to_student.certain(self._actions.controls_of(output.action.numpy()), group.situations)
 
 
 class TeacherObservation(VecEnvWrapper):
@@ -132,10 +168,10 @@ class _FromGameState(TeacherObservation):
     def step_async(self, actions: Array) -> None:
         # The teacher's parser follows what was played, since its observation may hold what that remembers.
         row_of_car = self._row_of_car()
-        for matches, cars, components in self._groups:
-            rows = row_of_car[cars]
+        for (matches, cars, components), seen in zip(self._groups, self.seen, strict=True):
+            played = self._teacher.as_its_own(actions[seen.rows], seen)
             with self._naming_the_match(matches):
-                components.parse(np.arange(len(matches)), rows >= 0, actions[rows[rows >= 0]])
+                components.parse(np.arange(len(matches)), row_of_car[cars] >= 0, played)
         self.venv.step_async(actions)
 
     def _look(self, observations: Any, is_new: Array) -> list[TeacherInput]:
@@ -147,7 +183,7 @@ class _FromGameState(TeacherObservation):
                 components.begin(np.flatnonzero(is_new[rows.max(axis=1)]))
                 observations = components.observe(*view)
                 masks = components.masks(*view) if self._teacher.is_masked else None
-            seen.append(TeacherInput(rows[rows >= 0], observations, masks))
+            seen.append(TeacherInput(rows[rows >= 0], observations, masks, situations_in(*view[1:])))
         return seen
 
     def _row_of_car(self) -> Array:

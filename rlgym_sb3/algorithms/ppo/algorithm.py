@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
-from numbers import Real
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import sb3_contrib
@@ -16,14 +15,19 @@ from sb3_contrib.common.maskable.utils import is_masking_supported
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.type_aliases import Schedule
-from stable_baselines3.common.utils import explained_variance
+from stable_baselines3.common.utils import LinearSchedule, explained_variance
 from stable_baselines3.common.vec_env import VecEnv
 
+from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.policy.transfer import arrays_to
+from rlgym_sb3.agents.policy.weight_average import forget_stale_average, update_average
+from rlgym_sb3.agents.public_bots.player import PublicBot
 from rlgym_sb3.algorithms.critic_parameters import critic_parameters
+from rlgym_sb3.algorithms.distillation.checks import check_student, check_teacher
+from rlgym_sb3.algorithms.distillation.teaching import Teaching
 from rlgym_sb3.algorithms.ppo import minibatches
 from rlgym_sb3.algorithms.ppo.actor import Actor, Decision, DeviceActor
-from rlgym_sb3.algorithms.ppo.collector import Collector, GroupCollector, Transition, takes_groups
+from rlgym_sb3.algorithms.ppo.collector import Collector, GroupCollector, TaughtCollector, Transition, takes_groups
 from rlgym_sb3.algorithms.ppo.cuda_graphs import GraphPool
 from rlgym_sb3.algorithms.ppo.forward import PolicyForward, fastest_forward
 from rlgym_sb3.algorithms.ppo.gradient import METRICS, Gradient, PPOLoss, ProcessGroup
@@ -32,13 +36,12 @@ from rlgym_sb3.algorithms.ppo.optimizer_step import CriticSettings, OptimizerSte
 from rlgym_sb3.algorithms.ppo.policy_choice import choose_policy, keep_entities_unnormalized, warn_of_ignored_layers
 from rlgym_sb3.algorithms.ppo.precision import Precision
 from rlgym_sb3.algorithms.ppo.rollout_buffer import ON_DEVICE, DeviceRollout
+from rlgym_sb3.algorithms.ppo.setting_checks import check_optimizer, check_settings, refuse_custom_buffer
 from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool_size
 from rlgym_sb3.algorithms.ppo.timeouts import TimeoutBootstrap
 from rlgym_sb3.algorithms.ppo.update import KL, MinibatchStep
 from rlgym_sb3.backends.buffers import Array
-from rlgym_sb3.backends.groups import MAX_GROUPS
-from rlgym_sb3.common.errors import UsageError, unknown_name
-from rlgym_sb3.common.validation import whole_number
+from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.core_sharing import without_spinning
 from rlgym_sb3.envs.passive_callback import is_passive
 from rlgym_sb3.envs.rlgym_vec_env import RLGymVecEnv
@@ -55,6 +58,10 @@ _ROWS_WORTH_GROUPS_ON_A_CPU = 512
 # A larger network keeps all of a CPU's cores busy by itself.
 _MOST_WEIGHTS_BESIDE_PHYSICS = 200_000
 _LARGEST_BLOCK_KEPT = 30 << 20
+_FADING_TEACHER = LinearSchedule(1, 0, end_fraction=0.25)
+# A young policy improves too fast for its older weights to be of use.
+_LONGEST_AVERAGE = 0.05
+"""As a share of the steps so far."""
 
 
 class _FastPPO(OnPolicyAlgorithm):
@@ -70,6 +77,9 @@ class _FastPPO(OnPolicyAlgorithm):
     seconds_acting = 0.0
     """The time that this object has spent on choosing actions."""
     _actor: Actor | None = None
+    _teaching: Teaching | None = None
+    _advice: list[torch.Tensor]
+    """The teacher's, for each step of the latest rollout."""
     _update_graphs: GraphPool | None = None
     _earlier_rollouts: list[Samples]
     _rollouts_to_keep: list[Samples]
@@ -84,6 +94,10 @@ class _FastPPO(OnPolicyAlgorithm):
         n_groups: int | None = None,
         precision: Precision = "auto",
         precondition: bool = False,
+        advantage_filter: float | Schedule = 0.0,
+        teacher: Agent | PublicBot | None = None,
+        teacher_coef: float | Schedule | None = None,
+        ema_steps: float = 0,
         _init_setup_model: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -94,6 +108,9 @@ class _FastPPO(OnPolicyAlgorithm):
         self.n_groups = n_groups
         self.precision = precision
         self.precondition = precondition
+        self.advantage_filter = advantage_filter
+        self.teacher, self.teacher_coef = teacher, teacher_coef
+        self.ema_steps = ema_steps
         super().__init__(*args, _init_setup_model=False, **kwargs)  # type: ignore[misc]
         # Not in `_setup_model`, as a saved model keeps the class that it was trained with.
         self.policy_class, self.policy_kwargs = choose_policy(self.policy_class, self.policy_kwargs, self.env)
@@ -108,7 +125,8 @@ class _FastPPO(OnPolicyAlgorithm):
 
     def groups_in(self, env: VecEnv) -> int:
         """The number of groups that take turns in that env."""
-        if self.use_sde or not takes_groups(env):  # gSDE's noise is for all rows together.
+        # gSDE's noise is for all rows together, and a teacher looks at all matches between two steps.
+        if self.use_sde or self._teacher_weight() or not takes_groups(env):
             return 1
         base: Any = env.unwrapped
         if self.n_groups is not None:
@@ -126,12 +144,13 @@ class _FastPPO(OnPolicyAlgorithm):
         """The local variables have SB3's names and meanings, because callbacks read them."""
         if use_masking and not is_masking_supported(env):
             raise UsageError("This env has no action masks: give RLGymVecEnv action_masks=, or learn without masking.")
-        self._earlier_rollouts = self._rollouts_to_keep
+        self._earlier_rollouts, self._advice = self._rollouts_to_keep, []
         self.policy.set_training_mode(False)
         rollout_buffer.reset()
         if self.use_sde:
             self.policy.reset_noise(env.num_envs)
         callback.on_rollout_start()
+        self._prepare_teacher(env)
         is_watched = not is_passive(callback) or type(self)._update_info_buffer is not _FastPPO._update_info_buffer
         bootstrap = TimeoutBootstrap(self._values_of, self.gamma, rollout_buffer)
         n_steps = 0
@@ -171,8 +190,9 @@ class _FastPPO(OnPolicyAlgorithm):
             raise UsageError("train() needs a whole rollout, and there is none. learn() collects and trains.")
         self.policy.set_training_mode(True)
         self._update_learning_rate(self.policy.optimizer)
+        forget_stale_average(self.policy.optimizer)
         clip_range, clip_range_vf = self._current_value(self.clip_range), self._current_value(self.clip_range_vf)
-        objective = PPOLoss(clip_range, clip_range_vf, self.ent_coef, self.vf_coef)
+        objective = PPOLoss(clip_range, clip_range_vf, self.ent_coef, self.vf_coef, self._teacher_weight())
         critic_settings = CriticSettings(self._current_value(self.critic_learning_rate), self.critic_max_grad_norm)
         forward, epoch_of_batches = fastest_forward(self.policy, self.precision), self._epochs()
         is_critic_apart = any(setting is not None for setting in critic_settings)
@@ -201,6 +221,10 @@ class _FastPPO(OnPolicyAlgorithm):
                             print(f"Stopping in epoch {len(epochs)}, where the KL divergence is {metrics[KL]:.2f}")
                         break
                 self._n_updates += 1
+        if self.ema_steps:
+            steps = self.rollout_buffer.returns.size * (self.process_group.size if self.process_group else 1)
+            span = min(self.ema_steps, _LONGEST_AVERAGE * max(self.num_timesteps, steps))
+            update_average(self.policy.optimizer, -math.expm1(-steps / span))
         self._record(epochs, objective, critic_settings)
         # Or `learn` could return a ruined model. Ranks leave an update together, and rank 0 finds this as it goes on.
         if not self.process_group and torch.stack([weight.isnan().any() for weight in optimizer_step.parameters]).any():
@@ -208,6 +232,25 @@ class _FastPPO(OnPolicyAlgorithm):
                 f"The update at step {self.num_timesteps:,} has made the weights NaN. Either a reward or an "
                 "observation is not finite, or training has diverged: lower the learning rate."
             )
+
+    def _teacher_weight(self) -> float:
+        if self.teacher is None:
+            return 0.0
+        return float(self._current_value(_FADING_TEACHER if self.teacher_coef is None else self.teacher_coef))
+
+    def _prepare_teacher(self, env: VecEnv) -> None:
+        """A teacher that has not watched the env up to now begins with new episodes."""
+        teaching = self._teaching
+        if self.teacher is None or not self._teacher_weight():
+            self._teaching = None
+        elif not (
+            teaching
+            and teaching.teacher is self.teacher
+            and teaching.env is env
+            and teaching.observations is self._last_obs
+        ):
+            teaching = self._teaching = Teaching(self.teacher, self, np.random.default_rng(self.seed))
+            self._last_obs, self._last_episode_starts = teaching.observations, teaching.is_new
 
     def _collector(self, env: VecEnv, buffer: Any, use_masking: bool, is_watched: bool) -> Collector:
         n_groups, actor = self.groups_in(env), self._actor
@@ -220,6 +263,8 @@ class _FastPPO(OnPolicyAlgorithm):
         forward = fastest_forward(self.policy, self.precision)
         forward.is_overlapped = n_groups > 1
         actor.use(forward)
+        if self._teaching is not None:
+            return TaughtCollector(self._teaching, self._advice, actor, buffer, use_masking, self._for_env)
         if not takes_groups(env):
             return Collector(env, actor, buffer, use_masking, self._for_env)
         return GroupCollector(env, actor, buffer, use_masking, self._for_env, n_groups=n_groups, is_watched=is_watched)
@@ -268,7 +313,8 @@ class _FastPPO(OnPolicyAlgorithm):
         buffer = self.rollout_buffer
         if self.target_kl is not None or self.process_group or not isinstance(buffer, DeviceRollout):
             return None
-        n_minibatches = self.n_epochs * buffer.returns.size / (self.batch_size or buffer.returns.size)
+        n_samples = buffer.returns.size * (1 - self._current_value(self.advantage_filter))
+        n_minibatches = self.n_epochs * n_samples / (self.batch_size or n_samples)
         if n_minibatches < _MINIBATCHES_WORTH_A_GRAPH or not (
             forward.graph_fingerprint() and optimizer_step.can_be_captured
         ):
@@ -289,19 +335,23 @@ class _FastPPO(OnPolicyAlgorithm):
     def _epochs(self) -> Callable[[], Iterator[Minibatch]]:
         buffer = self.rollout_buffer
         if not isinstance(buffer, DeviceRollout):
+            refuse_custom_buffer(self)
             return partial(minibatches.from_custom_buffer, buffer, self.batch_size)
         if self.n_rollouts > 1:
             buffer.leave_to_reader()
-        rollouts = [*self._earlier_rollouts, minibatches.samples_in(buffer)][-self.n_rollouts :]
+        rollouts = [*self._earlier_rollouts, minibatches.samples_in(buffer, self._advice)][-self.n_rollouts :]
         self._rollouts_to_keep = rollouts[1:] if len(rollouts) == self.n_rollouts else rollouts
-        return partial(minibatches.shuffled, minibatches.concatenated(rollouts), buffer, self.batch_size)
+        samples = minibatches.concatenated(rollouts)
+        if share := self._current_value(self.advantage_filter):
+            return partial(minibatches.filtered, samples, share, self.batch_size)
+        return partial(minibatches.shuffled, samples, buffer, self.batch_size)
 
     def _record(self, epochs: list[list[torch.Tensor]], objective: PPOLoss, critic_settings: CriticSettings) -> None:
         """What SB3 does: the last loss, the last epoch's divergence, and other means over all batches."""
         batches = torch.stack([metrics for epoch in epochs for metrics in epoch]).cpu()
         buffer = self.rollout_buffer
         values = {
-            **dict(zip(METRICS, batches.mean(dim=0).tolist(), strict=True)),
+            **dict(zip(METRICS, batches.mean(dim=0).tolist(), strict=False)),
             "loss": batches[-1, 0].item(),
             "approx_kl": batches[-len(epochs[-1]) :, KL].mean().item(),
             "explained_variance": explained_variance(buffer.values.flatten(), buffer.returns.flatten()),
@@ -317,7 +367,7 @@ class _FastPPO(OnPolicyAlgorithm):
 
     def _setup_model(self) -> None:
         # Here and not in the constructor, which `load` bypasses.
-        self._check_settings()
+        check_settings(self)
         # glibc returns freed memory to the system until it has seen a larger block freed, so each pass through the
         # network would fault its tensors in again. This block is never touched.
         np.empty(_LARGEST_BLOCK_KEPT, np.uint8)
@@ -326,13 +376,12 @@ class _FastPPO(OnPolicyAlgorithm):
         if on_device := ON_DEVICE.get(type(self.rollout_buffer)):
             self.rollout_buffer.__class__ = on_device
             self.rollout_buffer.reset()
-        elif self.n_rollouts > 1:
-            raise UsageError("n_rollouts must be 1 with a rollout_buffer_class, which draws its own batches")
-        if self.precondition and not _is_plain_adam(self.policy.optimizer):
-            raise UsageError(
-                "precondition needs the Adam optimiser, with no weight_decay, amsgrad or maximize. "
-                "For another, set precondition to false, and the learning_rate to about a third."
-            )
+        else:
+            refuse_custom_buffer(self)
+        check_optimizer(self)
+        if self.teacher is not None and self.env is not None:
+            check_student(self)
+            check_teacher(self.teacher, self.env)
         fastest_forward(self.policy, self.precision)
         keep_entities_unnormalized(self.policy, self.env)
         self._forget_rollouts()
@@ -342,41 +391,24 @@ class _FastPPO(OnPolicyAlgorithm):
     ) -> Any:
         if reset_num_timesteps or self._last_obs is None:
             self._forget_rollouts()
+            self._teaching = None
         keep_entities_unnormalized(self.policy, self.env)  # The env may be another by now.
         if self.env is not None and isinstance(base := self.env.unwrapped, RLGymVecEnv):
             base._move_opponents(self.device)
-        return super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args, **kwargs)
+        prepared = super()._setup_learn(total_timesteps, callback, reset_num_timesteps, *args, **kwargs)
+        if self.teacher is not None:  # SB3 leaves the last call's progress until the first update.
+            self._update_current_progress_remaining(self.num_timesteps, max(self._total_timesteps, 1))
+        return prepared
 
     def _forget_rollouts(self) -> None:
-        self._earlier_rollouts, self._rollouts_to_keep = [], []
+        self._earlier_rollouts, self._rollouts_to_keep, self._advice = [], [], []
 
     def _maybe_recommend_cpu(self, mlp_class_name: str = "ActorCriticPolicy") -> None:
         """SB3's advice against a GPU is for a few rows and small batches."""
 
     def _excluded_save_params(self) -> list[str]:
         ours = ("process_group", "seconds_acting", "_actor", "_update_graphs", "_earlier_rollouts", "_rollouts_to_keep")
-        return [*super()._excluded_save_params(), *ours]
-
-    def _check_settings(self) -> None:
-        if whole_number("n_rollouts", self.n_rollouts, least=1) is None:
-            raise UsageError("n_rollouts must be a whole number, 1 or more, not None")
-        whole_number("micro_batch_size", self.micro_batch_size, least=1)
-        if (whole_number("n_groups", self.n_groups, least=1) or 0) > MAX_GROUPS:
-            raise UsageError(f"n_groups can be at most {MAX_GROUPS}, not {self.n_groups}. Two are usually fastest.")
-        if self.precision not in get_args(Precision):
-            raise UsageError(unknown_name("precision", self.precision, get_args(Precision)))
-        if not isinstance(self.precondition, bool):
-            raise UsageError(f"precondition must be True or False, not {self.precondition!r}")
-        rate, limit = self.critic_learning_rate, self.critic_max_grad_norm
-        if not (rate is None or callable(rate) or (isinstance(rate, Real) and 0 <= float(rate) < math.inf)):
-            raise UsageError(f"critic_learning_rate must be a schedule or a finite number, 0 or more, not {rate!r}")
-        if not (limit is None or (isinstance(limit, Real) and float(limit) > 0)):
-            raise UsageError(f"critic_max_grad_norm must be a number above 0, not {limit!r}")
-
-
-def _is_plain_adam(optimizer: torch.optim.Optimizer) -> bool:
-    extras = ("weight_decay", "amsgrad", "maximize")
-    return isinstance(optimizer, torch.optim.Adam) and not any(optimizer.defaults[name] for name in extras)
+        return [*super()._excluded_save_params(), *ours, "teacher", "_teaching", "_advice"]
 
 
 class PPO(_FastPPO, stable_baselines3.PPO):
@@ -399,6 +431,14 @@ class PPO(_FastPPO, stable_baselines3.PPO):
         float32. "auto" is "tf32" on a GPU that has it, and otherwise "float32".
     :param precondition: Whether Adam works along the principal axes of each weight matrix's gradients, as in the SOAP
         optimiser.
+    :param advantage_filter: The share of the samples that an update leaves out, as a number or a schedule. They are
+        those whose advantages are nearest to the mean.
+    :param teacher: An agent or a public bot, from `load_agent`, whose choices the policy is drawn towards. It is not
+        saved with the model.
+    :param teacher_coef: The weight in the loss of the divergence from the teacher, as a number or a schedule. By
+        default it falls from 1 to 0 over the first quarter of `learn()`.
+    :param ema_steps: If it is not 0, an exponential moving average of the weights is kept over about this many steps,
+        and the model's agents play with that.
     """
 
 

@@ -21,7 +21,8 @@ import numpy as np
 import torch
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from rlgym_sb3.agents.policy.transfer import to_device
+from rlgym_sb3.agents.policy.transfer import arrays_to, to_device
+from rlgym_sb3.algorithms.distillation.teaching import Teaching
 from rlgym_sb3.algorithms.ppo.actor import Actor, Decision
 from rlgym_sb3.algorithms.ppo.rollout_buffer import DeviceRollout
 from rlgym_sb3.backends.buffers import Array, Observations, arrays_of, map_arrays
@@ -100,6 +101,23 @@ class Collector:
         _, masks, decisions, clipped_actions = zip(*choices, strict=True)
         actions, log_probs, _ = zip(*decisions, strict=True)
         return Transition(*map(joined, (masks, actions, clipped_actions, log_probs, values)), results)  # type: ignore[call-arg]
+
+
+class TaughtCollector(Collector):
+    """Steps the env through a teacher, which needs the state of every match between two steps.
+
+    :param advice: Is given the teacher's for each step.
+    """
+
+    def __init__(self, teaching: Teaching, advice: list[torch.Tensor], *arguments: Any) -> None:
+        super().__init__(teaching.env, *arguments)
+        self._teaching, self._advice = teaching, advice
+
+    def step(self, observations: Observations, index: int, is_last: bool) -> Transition:
+        choice = self._choose(observations, masks := self._whole_masks(), index, slice(None))
+        device = self._actor.forward.device
+        self._advice.append(self._teaching.advice(None if masks is None else arrays_to(device, masks, torch.bool)))
+        return self._transition([choice], [slice(None)], self._teaching.step(choice.clipped_actions))
 
 
 class _GroupRows(NamedTuple):

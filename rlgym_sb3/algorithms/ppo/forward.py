@@ -19,10 +19,12 @@ from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import Tensor, nn
 
+from rlgym_sb3.agents.policy.distributions import distribution_over
 from rlgym_sb3.agents.policy.networks import TrunkAndHeads
 from rlgym_sb3.algorithms.ppo.categorical import Categoricals
 from rlgym_sb3.algorithms.ppo.cuda_graphs import can_capture
 from rlgym_sb3.algorithms.ppo.dense import linear_layers_in_onednn, run_layers
+from rlgym_sb3.algorithms.ppo.minibatches import Samples
 from rlgym_sb3.algorithms.ppo.precision import Precision, precision_on
 from rlgym_sb3.algorithms.ppo.splitting import obstacle_to_splitting
 from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool, thread_pool_size
@@ -44,6 +46,14 @@ class PolicyOutputs(NamedTuple):
     actions: Tensor
     log_probs: Tensor
     wait_for_values: Callable[[], Tensor]
+
+
+class Evaluation(NamedTuple):
+    values: Tensor
+    log_probs: Tensor
+    entropies: Tensor | None
+    teacher_loss: Tensor | None = None
+    """The sum over the samples, if they have a teacher's advice."""
 
 
 class Chunking(NamedTuple):
@@ -85,15 +95,26 @@ class PolicyForward:
         actions, values, log_probs = self._policy(observations, **keywords)
         return PolicyOutputs(actions, log_probs, lambda: values)
 
-    def evaluate_actions(
-        self, observations: PyTorchObs, actions: Tensor, masks: Tensor | None
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Values, log-probabilities and entropies."""
+    def evaluate(self, samples: Samples) -> Evaluation:
+        observations, actions, masks = samples.observations, samples.actions, samples.action_masks
         if isinstance(self._policy.action_space, spaces.Discrete):
             actions = actions.long().flatten()
         keywords = {} if masks is None else {"action_masks": masks.float()}  # As sb3-contrib's buffers hold them.
         values, log_probs, entropies = self._policy.evaluate_actions(observations, actions, **keywords)
-        return values, log_probs, entropies
+        if samples.advice is None:
+            return Evaluation(values, log_probs, entropies)
+        distribution = self._policy.get_distribution(observations, **keywords)
+        return Evaluation(values, log_probs, entropies, self._teacher_loss(samples, distribution))
+
+    def _teacher_loss(self, samples: Samples, student: Any) -> Tensor | None:
+        """:param student: One of SB3's distributions, or the logits before the masks."""
+        if samples.advice is None:
+            return None
+        family = distribution_over(self._policy.action_space)
+        parameters = student if isinstance(student, Tensor) else family.parameters_of(student)
+        if samples.action_masks is not None:
+            parameters = family.masked(parameters, samples.action_masks.reshape(parameters.shape))
+        return family.loss(samples.advice, parameters) * len(parameters)
 
 
 class DirectForward(PolicyForward):
@@ -147,16 +168,19 @@ class DirectForward(PolicyForward):
             actions, log_probs = self._categoricals.sample(self._logits(latent), allowed, noise)
         return PolicyOutputs(actions.reshape(-1, *self._policy.action_space.shape), log_probs, lambda: values)
 
-    def evaluate_actions(
-        self, observations: PyTorchObs, actions: Tensor, masks: Tensor | None
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
-        latent, values = self._latent_and_values(observations)
+    def evaluate(self, samples: Samples) -> Evaluation:
+        latent, values = self._latent_and_values(samples.observations)
+        actions, masks = samples.actions, samples.action_masks
         if self._categoricals is not None:
-            return values, *self._categoricals.log_prob_and_entropy(self._logits(latent), masks, actions)
+            log_probs, entropies = self._categoricals.log_prob_and_entropy(
+                logits := self._logits(latent), masks, actions
+            )
+            return Evaluation(values, log_probs, entropies, self._teacher_loss(samples, logits))
         if isinstance(self._policy.action_space, spaces.Discrete):
             actions = actions.long().flatten()
         distribution = self._distribution(latent, masks)
-        return values, distribution.log_prob(actions), distribution.entropy()
+        log_probs, entropies = distribution.log_prob(actions), distribution.entropy()
+        return Evaluation(values, log_probs, entropies, self._teacher_loss(samples, distribution))
 
     def _latent_and_values(self, observations: PyTorchObs) -> tuple[Tensor, Tensor]:
         actor_features, critic_features = self._trunk(observations)

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from rlgym_sb3.agents.policy.transfer import to_device
-from rlgym_sb3.algorithms.ppo.forward import PolicyForward
+from rlgym_sb3.algorithms.ppo.forward import Evaluation, PolicyForward
 from rlgym_sb3.algorithms.ppo.minibatches import Minibatch, Samples
 from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool
 
-METRICS = ("loss", "policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
-"""By their names in SB3's log."""
+METRICS = ("loss", "policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction", "teacher_loss")
+"""By their names in the log. A batch without a teacher's advice lacks the last."""
 
 LossOf = Callable[[Tensor], tuple[Tensor, Tensor]]
 """From a chunk's rows to its share of the loss, and its sums of `METRICS`."""
@@ -38,11 +38,11 @@ class PPOLoss(NamedTuple):
     clip_range_vf: float | None
     ent_coef: float
     vf_coef: float
+    teacher_coef: float = 0.0
 
-    def sums(
-        self, samples: Samples, advantages: Tensor, values: Tensor, log_probs: Tensor, entropies: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
+    def sums(self, samples: Samples, advantages: Tensor, evaluation: Evaluation) -> tuple[Tensor, Tensor]:
         """The loss, and `METRICS` without gradients."""
+        values, log_probs, entropies, teacher_loss = evaluation
         log_ratios = log_probs - samples.old_log_prob
         ratios = log_ratios.exp()
         clipped = ratios.clamp(1 - self.clip_range, 1 + self.clip_range)
@@ -53,10 +53,13 @@ class PPOLoss(NamedTuple):
         value_loss = torch.nn.functional.mse_loss(values, samples.returns, reduction="sum")
         entropy_loss = log_probs.sum() if entropies is None else -entropies.sum()
         loss = policy_loss + self.ent_coef * entropy_loss + self.vf_coef * value_loss
+        if teacher_loss is not None:
+            loss = loss + self.teacher_coef * teacher_loss
         with torch.no_grad():
             changes = ratios - 1
             divergence, n_clipped = (changes - log_ratios).sum(), (changes.abs() > self.clip_range).sum()
-            return loss, torch.stack([loss, policy_loss, value_loss, entropy_loss, divergence, n_clipped])
+            metrics = [loss, policy_loss, value_loss, entropy_loss, divergence, n_clipped]
+            return loss, torch.stack(metrics if teacher_loss is None else [*metrics, teacher_loss])
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,9 @@ class Gradient:
 
         def loss_of(rows: Tensor) -> tuple[Tensor, Tensor]:
             samples = batch.samples.at(rows)
-            evaluated = self.forward.evaluate_actions(samples.observations, samples.actions, samples.action_masks)
-            loss, metrics = self.objective.sums(samples, (samples.advantages - mean) / std, *evaluated)
+            loss, metrics = self.objective.sums(
+                samples, (samples.advantages - mean) / std, self.forward.evaluate(samples)
+            )
             return loss / count, metrics
 
         n_chunks, is_parallel = self.forward.chunking(len(batch.rows), self.micro_batch_size)

@@ -13,6 +13,9 @@ from torch import Tensor
 from rlgym_sb3.agents.policy.transfer import to_device
 from rlgym_sb3.algorithms.ppo.rollout_buffer import DeviceRollout
 
+# One advantage has no deviation.
+_LEAST_BATCH = 2
+
 
 class Samples(NamedTuple):
     """The names are those of SB3's samples."""
@@ -24,6 +27,8 @@ class Samples(NamedTuple):
     advantages: Tensor
     returns: Tensor
     action_masks: Tensor | None
+    advice: Tensor | None = None
+    """The parameters of a teacher's distribution."""
 
     def at(self, rows: Tensor) -> "Samples":
         return _map_fields(lambda field: field.index_select(0, rows), self)
@@ -36,8 +41,11 @@ class Minibatch(NamedTuple):
     rows: Tensor
 
 
-def samples_in(buffer: DeviceRollout) -> Samples:
-    """They share the buffer's memory."""
+def samples_in(buffer: DeviceRollout, advice: Sequence[Tensor] = ()) -> Samples:
+    """They share the buffer's memory.
+
+    :param advice: A teacher's, for each step.
+    """
     masks = buffer.on_device("action_masks", torch.bool)
     samples = Samples(
         buffer.on_device("observations"),
@@ -46,8 +54,9 @@ def samples_in(buffer: DeviceRollout) -> Samples:
         masks,
     )  # type: ignore[call-arg]
     if buffer.generator_ready:
-        return samples
-    return _map_fields(lambda field: field.flatten(0, 1) if field.dim() > 1 else field, samples)
+        return samples._replace(advice=torch.stack(list(advice), dim=1).flatten(0, 1) if advice else None)
+    samples = _map_fields(lambda field: field.flatten(0, 1) if field.dim() > 1 else field, samples)
+    return samples._replace(advice=torch.cat(list(advice)) if advice else None)
 
 
 def concatenated(rollouts: Sequence[Samples]) -> Samples:
@@ -65,6 +74,15 @@ def shuffled(samples: Samples, buffer: RolloutBuffer, batch_size: int | None) ->
     return map(partial(Minibatch, samples), torch.split(rows, batch_size or count))
 
 
+def filtered(samples: Samples, share_left_out: float, batch_size: int | None) -> Iterator[Minibatch]:
+    """One epoch of the samples whose advantages are furthest from the mean, in batches of about `batch_size`."""
+    advantages = samples.advantages
+    count = max(round((1 - share_left_out) * len(advantages)), min(_LEAST_BATCH, len(advantages)))
+    largest = (advantages - advantages.mean()).abs().topk(count, sorted=False).indices
+    rows = largest[to_device(torch.from_numpy(np.random.permutation(count)), largest.device)]
+    return map(partial(Minibatch, samples), rows.tensor_split(max(1, round(count / (batch_size or count)))))
+
+
 def from_custom_buffer(buffer: RolloutBuffer, batch_size: int | None) -> Iterator[Minibatch]:
     """One epoch of a user's own buffer."""
     for drawn in buffer.get(batch_size):
@@ -76,6 +94,6 @@ def _map_fields(function: Callable[..., Tensor], *samples: Samples) -> Samples:
     def apply(*fields: Any) -> Any:
         if isinstance(fields[0], dict):
             return {key: function(*(field[key] for field in fields)) for key in fields[0]}
-        return None if fields[0] is None else function(*fields)
+        return None if any(field is None for field in fields) else function(*fields)
 
     return Samples(*map(apply, *samples))

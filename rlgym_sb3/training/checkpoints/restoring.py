@@ -10,6 +10,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import recursive_getattr
 
 from rlgym_sb3.agents.policy.spec import require_finite
+from rlgym_sb3.agents.policy.weight_average import AVERAGE_KEYS
 from rlgym_sb3.agents.storage.sb3_files import tensors_in
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
@@ -85,7 +86,7 @@ def _load_optimizer(optimizer: torch.optim.Optimizer, saved: Any) -> bool:
     sizes = [len(group["params"]) for group in groups]
     if saved is None or [len(old["params"]) for old in saved["param_groups"]] != sizes:
         return False
-    if saved["state"] and not set() < _names_kept_by(optimizer) <= _names_in(saved["state"]):
+    if (names := _names_in(saved["state"]) - {*AVERAGE_KEYS}) and not set() < _names_kept_by(optimizer) <= names:
         return False
     optimizer.load_state_dict({"state": saved["state"], "param_groups": groups})
     return True

@@ -39,6 +39,8 @@ class WarmStart:
         self.timing: dict[str, int] = {}
         """The `tick_skip` and `action_delay` of its task, if it had one."""
         self.public_teacher: str | None = None
+        self.is_masked = False
+        """Whether it learned under action masks, and so knows nothing of the actions that they ruled out."""
         self.checkpoint: Checkpoint | None = None
         self.training_state: TrainingState | None = None
         self._zip: Path | None = None
@@ -87,6 +89,7 @@ class WarmStart:
         if task := checkpoint.state.task:
             self.timing = {name: brought_up_to_date(task)[name] for name in ("tick_skip", "action_delay")}
         self.design = design_settings(checkpoint.state.settings)
+        self.is_masked = checkpoint.state.algo == "ppo_mask" or checkpoint.state.settings.get("use_masking", False)
         checkpoint.require_trust_for(self.design)
 
     def _read_agent(self, agent: Agent) -> None:
@@ -121,7 +124,7 @@ class WarmStart:
                 self._read_normalization(normalizer.norm_obs_keys or [""], normalizer.clip_obs, normalizer.epsilon)
 
     def _read_design(self, design: PolicySpec, network: BasePolicy) -> None:
-        kwargs = PolicySpec.without_optimizer(design.kwargs)
+        kwargs, self.is_masked = PolicySpec.without_optimizer(design.kwargs), design.is_masked
         if _names_a_class(kwargs):
             raise UsageError(f"-i: the policy_kwargs of {self.path} have text in the place of a class: {kwargs!r:.300}")
         if kwargs.pop("use_sde", False):

@@ -17,11 +17,13 @@ from rlgym_sb3.common.validation import Whole
 from rlgym_sb3.training.config.references import resolve
 from rlgym_sb3.training.config.schedules import (
     Constant,
+    Schedule,
     ScheduledFraction,
     ScheduledNumber,
     ScheduledOrNone,
     ScheduledPositive,
     ScheduledReal,
+    ScheduleField,
 )
 from rlgym_sb3.training.config.settings import RunSettings
 from rlgym_sb3.training.config.values import (
@@ -138,10 +140,19 @@ class FastPPOSettings(_CustomBuffer, _ClippedSettings):
     """The type that hidden layers compute in, where the hardware has it. `auto` is `tf32` on a GPU, or `float32`."""
     precondition: bool = False
     """Adam works along the principal axes of each weight matrix's gradients. It suits three times the learning rate."""
+    advantage_filter: Annotated[Schedule, ScheduleField(Annotated[Number, Field(lt=1)])] = Constant(0.0)
+    """The share of the samples that an update leaves out: those whose advantages are nearest to the mean."""
+    teacher_coef: ScheduledNumber = Constant(0.0)
+    """The weight in the loss of the divergence from the teacher that `--distill` names."""
+    ema_steps: Steps = 0
+    """The steps over which the weights are averaged, for the agent that plays. 0 plays the latest weights."""
 
 
 class PPOSettings(_Exploring, FastPPOSettings):
     STOCK = PPO
+
+    use_masking: bool = False
+    """Whether discrete actions obey the env's masks. The model is then a `MaskablePPO`, as that of `ppo_mask` is."""
 
 
 class MaskablePPOSettings(FastPPOSettings):

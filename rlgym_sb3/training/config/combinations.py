@@ -4,13 +4,14 @@ from typing import Any
 
 from gymnasium import spaces
 from sb3_contrib.common.maskable.buffers import MaskableDictRolloutBuffer, MaskableRolloutBuffer
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3 import PPO
 from stable_baselines3.common.buffers import DictReplayBuffer, DictRolloutBuffer
 
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.training.config.algorithm_settings import (
     AlgorithmSettings,
     CrossQSettings,
-    MaskablePPOSettings,
     OffPolicySettings,
 )
 from rlgym_sb3.training.config.references import resolve
@@ -19,7 +20,7 @@ _FLATTEN = "Have the env give one flat array, as env_wrapper: gymnasium.wrappers
 
 
 def check_combinations(
-    settings: AlgorithmSettings, observations: spaces.Space[Any], actions: spaces.Space[Any]
+    settings: AlgorithmSettings, observations: spaces.Space[Any], actions: spaces.Space[Any], is_masked: bool
 ) -> None:
     if getattr(settings, "use_sde", False) and not isinstance(actions, spaces.Box):
         raise UsageError(f"use_sde needs continuous actions, and this env has {actions}")
@@ -30,7 +31,9 @@ def check_combinations(
         raise UsageError(f"sub_sampling_factor does not work with dict observations. {_FLATTEN}")
     for key in ("rollout_buffer_class", "replay_buffer_class"):
         if name := getattr(settings, key, None):
-            _check_buffer_class(key, resolve(name, key), is_dict, isinstance(settings, MaskablePPOSettings))
+            _check_buffer_class(key, resolve(name, key), is_dict, is_masked)
+    if getattr(settings, "use_masking", False) and is_masked and settings.policy not in (None, *PPO.policy_aliases):
+        _check_maskable(settings.policy)
     if isinstance(settings, OffPolicySettings):
         _check_replay(settings, is_dict)
 
@@ -43,7 +46,12 @@ def _check_buffer_class(key: str, kind: Any, is_dict: bool, is_masked: bool) -> 
     if issubclass(kind, DictRolloutBuffer | DictReplayBuffer) != is_dict:
         raise UsageError(f"{key}: {kind.__name__} is {'not' if is_dict else 'only'} for dict observations. {remedy}")
     if issubclass(kind, MaskableRolloutBuffer | MaskableDictRolloutBuffer) != is_masked:
-        raise UsageError(f"{key}: {kind.__name__} is {'not' if is_masked else 'only'} for ppo_mask. {remedy}")
+        raise UsageError(f"{key}: {kind.__name__} is {'not' if is_masked else 'only'} for action masks. {remedy}")
+
+
+def _check_maskable(policy: Any) -> None:
+    if isinstance(kind := resolve(policy), type) and not issubclass(kind, MaskableActorCriticPolicy):
+        raise UsageError(f"{policy} is no MaskableActorCriticPolicy, so it cannot use masks. Set use_masking to false.")
 
 
 def _check_replay(settings: OffPolicySettings, is_dict: bool) -> None:

@@ -205,8 +205,8 @@ class RunSettings(Settings):
     """Steps between two snapshots for the opponent `past`."""
     pool_size: Count = USUAL_POOL_SIZE
     """The most snapshots that `past` keeps."""
-    distill_steps: Count = USUAL_DISTILL_STEPS
-    """The steps that `--distill` takes."""
+    distill_steps: Steps = USUAL_DISTILL_STEPS
+    """The steps of pure imitation with which `--distill` begins."""
 
     eval_freq: Annotated[Interval | None, Flag(Section.EVALUATION, "STEPS")] = None
     """Steps between two evaluations; 0 is never. By default 2 million, where any is skipped that would take evaluation

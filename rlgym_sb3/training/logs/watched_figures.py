@@ -25,6 +25,7 @@ LEARNING = {
     "clip_fraction": LearningFigure("clip fraction", ("train/clip_fraction",)),
     "value_loss": LearningFigure("value loss", ("train/value_loss",)),
     "explained_variance": LearningFigure("explained variance", ("train/explained_variance",), form=".2f"),
+    "teacher_loss": LearningFigure("teacher loss", ("train/teacher_loss",)),
     "actor_loss": LearningFigure("actor loss", ("train/actor_loss",)),
     "critic_loss": LearningFigure("critic loss", ("train/critic_loss",)),
     "ent_coef": LearningFigure("entropy coef.", ("train/ent_coef",)),

@@ -25,6 +25,7 @@ from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, PPOS
 from rlgym_sb3.training.config.edits import differences, is_among, setting_at, with_flags_in_all_stages
 from rlgym_sb3.training.config.entries import IN_THE_FLAGS, Entry, read_entry, shipped_file, validated, with_flags
 from rlgym_sb3.training.config.references import as_data, with_classes
+from rlgym_sb3.training.config.schedules import Constant
 from rlgym_sb3.training.config.settings import EXPLORATION, displaced_by, stage_ends
 from rlgym_sb3.training.config.values import SEED_LIMIT, unpack
 from rlgym_sb3.training.env_kwargs import as_changes_to, configured
@@ -78,7 +79,7 @@ def plan_new_run(
     if warm_start is not None:
         settings = _with_design_of(warm_start, settings, flags)
         notes.append(f"Starting from {warm_start.path}, with its network and its {warm_start.steps:,} steps")
-    if teacher:
+    if teacher and getattr(settings, "teacher_coef", Constant(0)) == Constant(0):
         notes.append("After distillation, a learning rate above about 1e-4 undoes part of it.")
     first_step = warm_start.steps if warm_start else 0
     shipped = shipped_schedules(algo, settings, flags, bool(conf_file))
@@ -164,6 +165,8 @@ def _with_design_of(warm_start: WarmStart, settings: AlgorithmSettings, flags: M
         design["policy_kwargs"] = design["policy_kwargs"] | optimizer
     if "use_sde" in stored:
         design.setdefault("use_sde", False)
+    if "use_masking" in stored and warm_start.is_masked:
+        design["use_masking"] = True
     inherited = validated(type(settings), Entry(f"-i {warm_start.path}", with_flags(stored, design)), {})
     # A class has several names.
     trained, asked = (

@@ -1,4 +1,5 @@
 import pytest
+from rlgym.rocket_league.action_parsers import RepeatAction
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN, PPO
 
@@ -6,24 +7,32 @@ from rlgym_sb3 import load_agent
 from rlgym_sb3.algorithms.distillation.distill import distill
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.agent_capture import agent_of
-from tests.agents.envs import TABLE
+from rlgym_sb3.twins.actions import ContinuousAction
 from tests.algorithms.distillation.pupils import SHORT, new_model
 
 STEERED = SHORT.replace(action="continuous", observation="default")
 LOOKUP = STEERED.replace(action="lookup")
-RETOUCHED = LOOKUP.replace(action={"lookup": [[0.5, *TABLE[0, 1:]], *TABLE[1:]]})
+
+
+class OwnParser(ContinuousAction):
+    pass
+
+
+def with_own_parser():
+    env = STEERED.to_rlgym()
+    env.action_parser = RepeatAction(OwnParser(), 8)
+    return env
 
 
 @pytest.mark.parametrize(
     ("taught_in", "learns_in", "cause"),
     [
-        (STEERED, LOOKUP, r"action space .* Box.*, not Discrete\(90\)"),
-        (STEERED, STEERED.replace(action={"continuous": 2}), "action parser must be like"),
-        (STEERED, STEERED.replace(observation={"compact": {"symmetric": True}}), "one of .* has a symmetric"),
+        (LOOKUP, with_own_parser, r"cannot be matched, since the student has the actions Box"),
+        (with_own_parser, LOOKUP, r"cannot be matched, since the teacher has the actions Box"),
+        ("Pendulum-v1", "CartPole-v1", r"action space .* Box.*, not Discrete\(2\)"),
         (STEERED, STEERED.replace(tick_skip=4), "tick skip .* 8, not 4"),
         (STEERED, STEERED.replace(tick_skip=4).to_rlgym, "tick skip .* 8, not 4"),
         (STEERED, STEERED.replace(action_delay=7), "action delay .* 1, not 7"),
-        (LOOKUP, RETOUCHED, "action table must be that of the teacher"),
         (STEERED, STEERED.replace(team_size=["1v1", "2v2"]), "teacher .* cannot play 2v2"),
         (STEERED, "Pendulum-v1", "plays Rocket League, and the student's env is not"),
         ("Pendulum-v1", STEERED, "trained on Pendulum-v1, and cannot drive a car"),

@@ -22,6 +22,7 @@ TRUNK = {"net_arch": {"shared": [32, 24], "pi": [16], "vf": [24, 16]}, "layer_no
 RESIDUAL = {"net_arch": {"shared": [16, 16], "pi": [16], "vf": [24]}, "residual": True}
 ATTENTION = {"attention": {"width": 16, "heads": 2, "layers": 2}, "entities": {"start": 3, "count": 4, "width": 4}}
 OURS_ALONE = ("micro_batch_size", "n_rollouts", "precision", "critic_learning_rate", "critic_max_grad_norm")
+OURS_ALONE += ("advantage_filter",)
 
 
 class Noise(gymnasium.Env):

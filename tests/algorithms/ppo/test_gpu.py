@@ -14,7 +14,7 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
 
 from benchmarks.host_syncs import syncs_in_a_rollout
-from rlgym_sb3 import PPO, MaskablePPO, OpponentsCallback
+from rlgym_sb3 import PPO, MaskablePPO, OpponentsCallback, load_agent
 from rlgym_sb3.agents.policy.transfer import download
 from rlgym_sb3.algorithms.ppo import cuda_graphs, forward, precision, preconditioning
 from rlgym_sb3.algorithms.ppo.cuda_graphs import GraphedCall, GraphPool
@@ -53,12 +53,25 @@ def test_rollouts_and_updates_are_stock_ppos(gpu, case):
         (SHORT, {"precondition": True, "critic_learning_rate": 0.01, "learning_rate": lambda left: left / 100}),
         (SHORT, {"policy_kwargs": TRUNK, "n_rollouts": 2, "critic_max_grad_norm": 1, "micro_batch_size": 12}),
         (short_env, {"policy_kwargs": ATTENTION}),
+        (
+            SHORT,
+            {
+                "advantage_filter": 0.25,
+                "n_epochs": 4,
+                "teacher": "ppo/Soccar1v1-v0",
+                "teacher_coef": 1,
+                "ema_steps": 99,
+            },
+        ),
     ],
-    ids=["preconditioned", "trunk", "attention in workers"],
+    ids=["preconditioned", "trunk", "attention in workers", "filtered, taught and averaged"],
 )
 def test_graphs_change_nothing(gpu, make, monkeypatch, source, settings):
     env = make(source, 4, n_workers=2)
     model_class = MaskablePPO if env.has_attr("action_masks") else PPO
+
+    if "teacher" in settings:
+        settings = settings | {"teacher": load_agent(settings["teacher"]), "teacher_coef": 1}
 
     def trained():
         return build(model_class, VecNormalize(env), n_groups=2, **SMALL | settings).learn(3 * 64)

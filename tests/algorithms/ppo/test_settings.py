@@ -24,7 +24,7 @@ ACTOR, CRITIC = ("mlp_extractor.policy_net", "action_net"), ("mlp_extractor.valu
 ONE_STEP = {"batch_size": 1000, "n_epochs": 1}
 PLAIN_DESCENT = {"optimizer_class": torch.optim.SGD}
 EXTRAS = {"critic_learning_rate": 0.01, "critic_max_grad_norm": 2, "n_rollouts": 2, "micro_batch_size": 16}
-EXTRAS |= {"precondition": True}
+EXTRAS |= {"precondition": True, "advantage_filter": 0.25, "ema_steps": 100}
 
 
 def test_two_learning_rates_are_stock_ppo_with_two_parameter_groups():
@@ -154,6 +154,11 @@ def test_without_the_hardware_bfloat16_warns_and_is_float32(monkeypatch):
         ({"n_rollouts": None}, "n_rollouts"),
         ({"n_rollouts": 1.5}, "n_rollouts"),
         ({"n_rollouts": 2, "rollout_buffer_class": Halved}, "n_rollouts must be 1 with"),
+        ({"advantage_filter": 0.5, "rollout_buffer_class": Halved}, "advantage_filter must be 0 with"),
+        ({"advantage_filter": 1}, "advantage_filter .* below 1"),
+        ({"advantage_filter": True}, "advantage_filter"),
+        ({"teacher_coef": -1}, "teacher_coef"),
+        ({"ema_steps": None}, "ema_steps"),
         ({"micro_batch_size": 0}, "micro_batch_size"),
         ({"precision": "bf16"}, "bfloat16"),
         ({"precision": "bfloat16", "policy": Cooled}, "its own _get_action_dist_from_latent"),
@@ -242,7 +247,7 @@ for stock in (stable_baselines3.PPO, sb3_contrib.MaskablePPO):
     result = subprocess.run(
         [sys.executable, "-W", "error::UserWarning", "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
-    assert result.stdout == "None 0.003 28\n" * 2, result.stderr
+    assert result.stdout == "None 0.003 22\n" * 2, result.stderr
 
 
 def test_ours_loads_its_own_settings_and_stock_files(tmp_path):

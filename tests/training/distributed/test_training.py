@@ -50,7 +50,7 @@ COMMANDS = {
     "factory": Command("n_timesteps: 128, n_envs: 5", ("--env", f"{USERS}:build_mixed")),
     "gymnasium": Command("n_timesteps: 256, use_sde: true", ("--env", "Pendulum-v1")),
     "early_stop": Command("n_timesteps: 256, n_epochs: 50, learning_rate: 0.01, target_kl: 0.02"),
-    "preconditioned": Command("n_timesteps: 384, precondition: true"),
+    "preconditioned": Command("n_timesteps: 384, precondition: true, advantage_filter: 0.5, ema_steps: 1000"),
     "attention": Command(
         "n_timesteps: 256, precondition: true, normalize: true, policy_kwargs: {net_arch: {shared: [8], pi: [8], "
         "vf: [8]}, residual: true, attention: {width: 8}, entities: {start: 4, count: 3, width: 5}}"
@@ -58,7 +58,7 @@ COMMANDS = {
     "resized": Command("n_timesteps: 384, stages: [{until: {steps: 128}}, {rollout_steps: 256, batch_size: 64}]"),
     "callback": Command("n_timesteps: 256, callback: 'tests.training.distributed.test_training:OtherUpdates'"),
     "inherited": Command("n_timesteps: 256", ("-i", MASTER, "--warm-up-critic", "128")),
-    "distilled": Command("n_timesteps: 128, distill_steps: 64", ("--distill", MASTER)),
+    "distilled": Command("n_timesteps: 128, distill_steps: 64, teacher_coef: 1", ("--distill", MASTER)),
     "stop_0": Command("n_timesteps: endless", fault="0 SIGTERM 160"),
     "stop_1": Command("n_timesteps: endless", fault="1 SIGINT 160"),
     "bug": Command(fault="1 raise 160"),

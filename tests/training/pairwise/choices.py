@@ -120,6 +120,10 @@ VALUES = {
     "n_groups": ["2"],
     "precision": ["bfloat16"],
     "precondition": ["true"],
+    "advantage_filter": ["0.5"],
+    "teacher_coef": ["0"],
+    "ema_steps": ["16"],
+    "use_masking": ["true"],
     "rms_prop_eps": ["1e-4"],
     "use_rms_prop": ["false"],
     "cg_max_steps": ["2"],
@@ -159,6 +163,7 @@ VALUES = {
 # A choice that means nothing without another.
 NEEDS = {
     "optimize_memory_usage": ["replay_buffer_kwargs"],
+    "use_masking": ["env: task"],
     "noise_std": ["noise_type: normal"],
     "track": ["wandb: {mode: disabled}"],
     "train_freq: [1, episode]": ["n_envs: 1"],
@@ -222,6 +227,7 @@ REFUSED = [
     ),
     ([f"rollout_buffer_class: {MASKABLE_BUFFER}"], [*_envs(*DICTS), *_algos("ppo a2c trpo")], "buffer_class"),
     (_algos("ppo_mask"), [f"rollout_buffer_class: {kind}RolloutBuffer" for kind in ("", "Dict")], "buffer_class"),
+    (["use_masking"], ["rollout_buffer_class: RolloutBuffer"], "buffer_class"),
     (OFF_POLICY_ONLY, ["optimize_memory_usage", *_envs(*DICTS)], "n_steps"),
     (["prioritized_replay"], ["optimize_memory_usage"], "prioritized_replay"),
 ]
