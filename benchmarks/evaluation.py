@@ -1,4 +1,4 @@
-"""The share of the README's training that evaluation takes, and how well its duels choose the best model."""
+"""The share of a training that evaluation takes, and how well its duels choose the best model."""
 
 import argparse
 import sys
@@ -18,7 +18,7 @@ CLOSE_PAIR = ("ppo/Soccar1v1-v0-120M", "ppo/Soccar1v1-v0-50M")
 
 
 def share_of_training(seconds: float, folder: Path) -> float:
-    flags = ["--algo", "ppo", "--seed", "0", "--verbose", "0", "-f", str(folder)]
+    flags = ["--algo", "ppo", "--env", "Soccar1v1-v0", "--seed", "0", "--verbose", "0", "-f", str(folder)]
     run_for([sys.executable, "-m", "rlgym_sb3.train", *flags], seconds)
     run = max(folder.glob("ppo/*"), key=lambda run: run.stat().st_mtime)
     log = ProgressLog.read(run, lambda key: key == EVALUATION_SECONDS_KEY)

@@ -14,6 +14,7 @@ from rlgym_sb3 import PPO, RLGymVecEnv
 from rlgym_sb3.train import train
 
 STEPS = 8 * 32_768
+TASK = "Soccar1v1-v0"
 SETTINGS = """default:
   {n_envs: 256, n_steps: 64, batch_size: 2048, n_epochs: 2, learning_rate: lin_1e-3, ent_coef: 0.01,
    normalize: {norm_obs: false}, policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}}
@@ -22,7 +23,7 @@ SETTINGS = """default:
 
 def bare_speed(folder: str) -> float:
     start = time.perf_counter()
-    with closing(VecNormalize(RLGymVecEnv("Soccar1v1-v0", 256), norm_obs=False)) as env:
+    with closing(VecNormalize(RLGymVecEnv(TASK, 256), norm_obs=False)) as env:
         model = PPO(
             "MlpPolicy",
             env,
@@ -42,7 +43,17 @@ def bare_speed(folder: str) -> float:
 def harness_speed(folder: str) -> float:
     (conf_file := Path(folder, "ppo.yml")).write_text(SETTINGS, "utf-8")
     start = time.perf_counter()
-    train(conf_file=conf_file, n_timesteps=STEPS, seed=0, log_folder=folder, device="cpu", eval_freq=0, verbose=0)
+    train(
+        "ppo",
+        TASK,
+        conf_file=conf_file,
+        n_timesteps=STEPS,
+        seed=0,
+        log_folder=folder,
+        device="cpu",
+        eval_freq=0,
+        verbose=0,
+    )
     return STEPS / (time.perf_counter() - start)
 
 

@@ -11,28 +11,32 @@ from rlgym_sb3.envs.load_agent import load_agent
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.plot import plot
 
-DUELS = 400
+DUELS = 800
+OPPONENTS = ("striker", "sweeper", "element")
+AGAINST_ELEMENT, AGAINST_ELEMENT_AFTER_AN_HOUR = 0.2, 0.5
 
 
 def train_for(seconds: float, seed: int, log_folder: Path) -> Path:
     """The clock includes starting Python."""
     flags = ["--algo", "ppo", "--seed", str(seed), "--verbose", "0"]
     run_for([sys.executable, "-m", "rlgym_sb3.train", *flags, "-f", str(log_folder)], seconds)
-    return max((log_folder / "ppo").glob("Soccar1v1-v0_*"), key=lambda run: int(run.name.rpartition("_")[2]))
+    return max((log_folder / "ppo").glob("Soccar1v1-v1_*"), key=lambda run: int(run.name.rpartition("_")[2]))
 
 
-def judge_run(run: Path, seed: int) -> list[Target]:
+def judge_run(run: Path, seed: int, seconds: float) -> list[Target]:
     agent = load_agent(run)
     assert isinstance(agent, Agent)
-    striker, sweeper = (evaluate(agent, own, duels=DUELS, physics="rlgym") for own in ("striker", "sweeper"))
-    scores = ("{:.3f} ({:.3f} to {:.3f})".format(own["score"], *own["interval"]) for own in (striker, sweeper))
+    reports = {opponent: evaluate(agent, opponent, duels=DUELS, physics="rlgym") for opponent in OPPONENTS}
+    scores = ("{:.3f} ({:.3f} to {:.3f})".format(report["score"], *report["interval"]) for report in reports.values())
     rating = evaluate(agent, rate=True)["ratings"][agent.name]
     rated = "{:.0f} ({:.0f} to {:.0f})".format(rating["mu"], *rating["interval"])
     print(f"| {seed} | {agent.steps:,} | {' | '.join(scores)} | {rated} |")
     itself = evaluate(agent, agent, duels=DUELS)
     touches = 60 * (itself["touches_per_duel"] + itself["opponent_touches_per_duel"]) / itself["seconds_per_duel"]
+    against_element = AGAINST_ELEMENT_AFTER_AN_HOUR if seconds >= 3600 else AGAINST_ELEMENT
     return [
-        Target(f"seed {seed}: score against striker", striker["score"], ">=", 0.75),
+        Target(f"seed {seed}: score against striker", reports["striker"]["score"], ">=", 0.75),
+        Target(f"seed {seed}: score against Element", reports["element"]["score"], ">=", against_element),
         Target(f"seed {seed}: touches a game-minute against itself, of both cars", touches, ">", 20),
     ]
 
@@ -44,12 +48,13 @@ def main() -> None:
     parser.add_argument("--log-folder", type=Path, help="keeps the runs")
     parser.add_argument("--curve", type=Path, help="a .svg or .png file for the scores over time")
     arguments = parser.parse_args()
+    load_agent("element")  # If it has not been downloaded, that shows before the trainings.
     with tempfile.TemporaryDirectory() as folder:
         runs = {own: train_for(arguments.seconds, own, arguments.log_folder or Path(folder)) for own in arguments.seeds}
         if arguments.curve:
             plot(*runs.values(), output=arguments.curve, x_axis="time", y_axis=["eval/rating", "eval/vs_sweeper"])
-        print("| seed | steps | against striker | against sweeper | rating |\n| --- | --- | --- | --- | --- |")
-        judge(*(target for seed, run in runs.items() for target in judge_run(run, seed)))
+        print("| seed | steps | against striker | against sweeper | against Element | rating |\n" + "| --- " * 6 + "|")
+        judge(*(target for seed, run in runs.items() for target in judge_run(run, seed, arguments.seconds)))
 
 
 if __name__ == "__main__":

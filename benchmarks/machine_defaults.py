@@ -1,4 +1,4 @@
-"""Whether the README's command learns as much from each step with the matches and groups of 16 cores and a GPU."""
+"""Whether Soccar1v1-v0 learns as much from each step with the matches and groups of 16 cores and a GPU."""
 
 import argparse
 import math
@@ -29,7 +29,7 @@ def main() -> None:
         for seed in range(3):
             for name, settings in MACHINES.items():
                 flags: dict[str, Any] = {"log_folder": Path(folder), "eval_freq": 0, "verbose": 0}
-                run = train("ppo", n_timesteps=options.steps, seed=seed, hyperparams=settings, **flags)
+                run = train("ppo", "Soccar1v1-v0", n_timesteps=options.steps, seed=seed, hyperparams=settings, **flags)
                 scores[name].append(score_of(run))
                 print(f"{name:<28} seed {seed}: {scores[name][-1]:.3f}", flush=True)
     error = math.sqrt(sum(map(statistics.variance, scores.values())) / 3)

@@ -1,4 +1,4 @@
-"""Two torchrun ranks with a core each, against one process with two threads: the README's settings and matches."""
+"""Two torchrun ranks with a core each, against one process with two threads: a task's shipped settings."""
 
 import argparse
 import csv
@@ -14,7 +14,7 @@ from rlgym_sb3.training.logs.log_files import OVERALL_KEY
 
 # Those of the last stage, in which a long run spends its time.
 SETTINGS = ["stages:[]", "rollout_steps:65536", "batch_size:4096", "n_epochs:1"]
-MATCHES, ROLLOUTS = 256, 6
+TASK, MATCHES, ROLLOUTS = "Soccar1v1-v0", 256, 6
 
 
 def speed_of(n_ranks: int) -> float:
@@ -24,7 +24,18 @@ def speed_of(n_ranks: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         flags = ["-n", str(ROLLOUTS * 65_536), "-f", folder, "--seed", "0", "--eval-freq", "0", "--device", "cpu"]
         sizes = [f"n_envs:{MATCHES // n_ranks}", f"n_workers:{cores}", f"num_threads:{cores}"]
-        command = [sys.executable, *launcher, "-m", "rlgym_sb3.train", *flags, "-params", *SETTINGS, *sizes]
+        command = [
+            sys.executable,
+            *launcher,
+            "-m",
+            "rlgym_sb3.train",
+            "--env",
+            TASK,
+            *flags,
+            "-params",
+            *SETTINGS,
+            *sizes,
+        ]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         with next(Path(folder).glob("*/*/progress.csv")).open() as file:
             return statistics.median(float(line[OVERALL_KEY]) for line in csv.DictReader(file) if line[OVERALL_KEY])

@@ -47,6 +47,9 @@ Soccar1v1-v0: &soccar
   policy_delay: 1
   policy_kwargs: {net_arch: [128, 128], renorm_warmup_steps: 1000}
 
+# Carried over from Soccar1v1-v0.
+Soccar1v1-v1: *soccar
+
 # Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar2v2-v0:
   <<: *soccar

@@ -48,6 +48,9 @@ Soccar1v1-v0: &soccar
   noise_std: 0.3
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
 
+# Carried over from Soccar1v1-v0.
+Soccar1v1-v1: *soccar
+
 # Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar2v2-v0:
   <<: *soccar

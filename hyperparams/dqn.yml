@@ -65,6 +65,9 @@ Soccar1v1-v0: &soccar
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
   exploration_steps: 2_000_000
 
+# Carried over from Soccar1v1-v0.
+Soccar1v1-v1: *soccar
+
 # Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar2v2-v0:
   <<: *soccar

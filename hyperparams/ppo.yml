@@ -1,5 +1,40 @@
 # Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
+# Set by judgement, from the experiments in docs/performance.md.
+Soccar1v1-v1:
+  n_timesteps: 2_000_000_000
+  min_envs: 256
+  rollout_steps: 16_384
+  batch_size: 1024
+  n_epochs: 2
+  use_masking: true
+  precondition: true
+  ema_steps: 4_000_000
+  learning_rate: {1e6: 3e-3, 4e6: 1.6e-3, 2e7: 1.2e-3, 1e8: 9e-4, 1e9: 5e-4, 2e9: 5e-5}
+  gamma: {3e7: 0.99, 1.5e8: 0.995}
+  gae_lambda: {1e6: 0.73, 4e6: 0.8, 5e7: 0.88, 3e8: 0.92}
+  ent_coef: {1e6: 0.006, 2e6: 0.012, 1e8: 0.009, 1e9: 0.006, 2e9: 0.001}
+  normalize: {norm_obs: false, norm_reward: true}
+  policy_kwargs:
+    net_arch: {shared: [384, 256], pi: [128], vf: [128]}
+    layer_norm: true
+    activation_fn: ReLU
+  # A bot that is paid to chase the ball never learns to leave it and defend, and burns all of its boost.
+  reward_weights:
+    speed_to_ball: {5e5: 0.1, 3e6: 0.01, 1e7: 0}
+    face_ball: {5e5: 0.01, 3e6: 0}
+    touch: {5e5: 0.05, 3e6: 0}
+    goal_directed_touch: {7e6: 2, 3e7: 1, 2e8: 0.5}
+    ball_to_goal: {7e6: 0.2, 3e7: 0.05, 2e8: 0.02}
+    boost_pickup: {7e6: 0.5, 3e7: 1, 2e8: 0.7}
+    boost_kept: {7e6: 0.015, 3e7: 0.03, 2e8: 0.018}
+  stages:
+    - {name: chase, until: {steps: 1e6}}
+    - {name: play, until: {steps: 5e6}, n_epochs: 1, advantage_filter: 0.6}
+    - {name: improve, until: {steps: 3e7}, rollout_steps: 32_768, batch_size: 2048}
+    - {name: refine, rollout_steps: 65_536, batch_size: 4096}
+  milestone_freq: 10_000_000
+
 # Set by judgement, from the trainings in docs/performance.md. A study of the first stage found nothing clearly better.
 Soccar1v1-v0: &soccar
   n_timesteps: 300_000_000

@@ -38,6 +38,9 @@ Soccar1v1-v0: &soccar
   normalize: {norm_obs: false, norm_reward: true}
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
 
+# Carried over from Soccar1v1-v0.
+Soccar1v1-v1: *soccar
+
 # Carried over from Soccar1v1-v0, with min_envs set by judgement.
 Soccar2v2-v0:
   <<: *soccar

@@ -64,6 +64,9 @@ Soccar1v1-v0: &soccar
   ent_coef: auto_0.05
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
 
+# Carried over from Soccar1v1-v0.
+Soccar1v1-v1: *soccar
+
 # Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar2v2-v0:
   <<: *soccar

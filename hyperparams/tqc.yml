@@ -48,6 +48,9 @@ Soccar1v1-v0: &soccar
   top_quantiles_to_drop_per_net: 1
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU, n_quantiles: 10}
 
+# Carried over from Soccar1v1-v0.
+Soccar1v1-v1: *soccar
+
 # Carried over from Soccar1v1-v0, with n_envs set by judgement.
 Soccar2v2-v0:
   <<: *soccar

@@ -61,7 +61,7 @@ def train(
 
     :param algo: The algorithm, such as `ppo` or `dqn`. By default it is `ppo`.
     :param env: A task's id or YAML file, a Gymnasium id, `module:name` or `file.py:name`. By default it is
-        `Soccar1v1-v0`.
+        `Soccar1v1-v1`.
     :param conf_file: A YAML file of settings, or a Python file with a dict `hyperparams`. By default it is the shipped
         `hyperparams/<algo>.yml`.
     :param hyperparams: Settings that override the file's. A dotted key changes one item of a dict.

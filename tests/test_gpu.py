@@ -25,7 +25,7 @@ def test_a_run_moves_between_the_gpu_and_the_cpu(tmp_path, capsys, algo):
     train(resume=run, n_timesteps=1500, device="cuda", warm_up_critic=0 if "dqn" in algo else 100)
     output = capsys.readouterr().out
     assert (output.count("workers, cuda"), output.count("workers, cpu")) == (2, 1)
-    state = Checkpoint(run / "Soccar1v1-v0.zip").state
+    state = Checkpoint(run / "Soccar1v1-v1.zip").state
     assert state.steps >= 1500
     assert len(state.pool) > 3
     assert evaluate(run, "idle", duels=2)["duels"] == 2

@@ -21,6 +21,7 @@ Soccar1v1-v0: &soccar
   batch_size: [1024, 2048, 4096]
   n_epochs: {low: 1, high: 4}
   ent_coef: {low: 5e-4, high: 0.015, log: true}
+Soccar1v1-v1: *soccar
 Soccar2v2-v0: *soccar
 Soccar3v3-v0: *soccar
 

@@ -28,6 +28,25 @@ def _soccar(team_size: int) -> Task:
     )
 
 
+_SOCCAR_V1 = _soccar(1).replace(
+    observation=[{"compact": {"symmetric": True}}, "details"],
+    rewards={
+        **_soccar(1).rewards,
+        "aerial_touch": {"weight": 1, "zero_sum": True},
+        "demolition": {"weight": 0.5, "zero_sum": True},
+    },
+    # A set piece is over in a few seconds, so these cost little, and show the bot what it would seldom come upon.
+    starts={
+        "kickoff": {"weight": 0.25, "shift": 300},
+        "exact_kickoff": {"type": "kickoff", "weight": 0.15},
+        "random": 0.4,
+        "dribble": 0.08,
+        "aerial": 0.04,
+        "save": 0.04,
+        "wall": 0.04,
+    },
+    ends=["goal", {"timeout": 20}],
+)
 _DRILL = Task(team_size="1v0", observation={"relative": {"padding": 0}})
 
 TASKS = {
@@ -36,6 +55,7 @@ TASKS = {
     "Soccar1v1-v0": _soccar(1),
     "Soccar2v2-v0": _soccar(2),
     "Soccar3v3-v0": _soccar(3),
+    "Soccar1v1-v1": _SOCCAR_V1,
     "TouchBall-v0": _DRILL.replace(
         starts={"random": {"ball_speed": (0, 500), "airborne_ball": 0}},
         rewards={"touch": 10, "speed_to_ball": 0.1},

@@ -39,7 +39,7 @@ def steps_by_each(name):
         ("", ModelKind.CHECKPOINT, 128),
         ("rl_model_64_steps.zip", ModelKind.CHECKPOINT, 64),
         ("rl_model_64_steps", ModelKind.CHECKPOINT, 64),
-        ("Soccar1v1-v0.agent", ModelKind.AGENT, 128),
+        ("Soccar1v1-v1.agent", ModelKind.AGENT, 128),
     ],
 )
 def test_a_path_is_one_model(run, within, kind, steps):
@@ -48,7 +48,7 @@ def test_a_path_is_one_model(run, within, kind, steps):
 
 
 def test_a_damaged_checkpoint_is_passed_over_by_all(run):
-    for name in ("rl_model_128_steps.zip", "Soccar1v1-v0.zip"):
+    for name in ("rl_model_128_steps.zip", "Soccar1v1-v1.zip"):
         (run / name).write_bytes(b"half")
     with pytest.warns(UserWarning, match="rl_model_128_steps.zip is damaged"):
         steps = {*steps_by_each(run), Checkpoint.latest_of(run).state.steps}
@@ -80,7 +80,7 @@ def test_a_built_in_bot_is_never_a_folder_of_its_name(run, tmp_path, monkeypatch
 def test_a_zoo_name_and_the_flags_of_rl_zoo(run, tmp_path):
     assert resolve("ppo/TouchBall-v0").kind is ModelKind.AGENT
     assert WarmStart("ppo/TouchBall-v0").steps == load_agent("ppo/TouchBall-v0").steps
-    assert numbered_run(tmp_path, "ppo", "Soccar1v1-v0", 0, or_in_the_zoo=False) == run
+    assert numbered_run(tmp_path, "ppo", "Soccar1v1-v1", 0, or_in_the_zoo=False) == run
 
 
 def test_the_files_of_sb3s_callback_count_only_where_there_are_no_others(run, tmp_path):

@@ -37,7 +37,7 @@ class Bent(torch.nn.Tanh):
 
 @pytest.fixture(scope="module")
 def env():
-    with RLGymVecEnv("Soccar1v1-v0", 1, n_workers=0) as opened:
+    with RLGymVecEnv("Soccar1v1-v1", 1, n_workers=0) as opened:
         yield opened
 
 
@@ -111,9 +111,9 @@ def test_an_ordinary_zip_file_needs_no_trust(tmp_path, algo, policy, make_env):
 
 
 USES = {
-    "load_agent": lambda file, **trust: load_agent(file, env="Soccar1v1-v0", **trust),
-    "evaluate": lambda file, **trust: evaluate(file, "idle", env="Soccar1v1-v0", duels=2, **trust),
-    "enjoy": lambda file, **trust: enjoy(file, env="Soccar1v1-v0", no_render=True, n_timesteps=1, **trust),
+    "load_agent": lambda file, **trust: load_agent(file, env="Soccar1v1-v1", **trust),
+    "evaluate": lambda file, **trust: evaluate(file, "idle", env="Soccar1v1-v1", duels=2, **trust),
+    "enjoy": lambda file, **trust: enjoy(file, env="Soccar1v1-v1", no_render=True, n_timesteps=1, **trust),
     "-i": lambda file, **trust: start(file.parent, "n_timesteps: 64", trained_agent=file, **trust),
 }
 
@@ -163,7 +163,7 @@ def test_the_pickles_beside_a_zip_file_are_read_as_data(env, tmp_path, name):
 @pytest.mark.parametrize("algorithm", [PPO, DQN])
 def test_a_zip_file_without_its_normalisation_is_refused_and_one_that_had_none_is_not(env, tmp_path, algorithm):
     lively(env, algorithm).learn(8).save(file := tmp_path / "model.zip")
-    assert not load_agent(file, env="Soccar1v1-v0").policy.stages
+    assert not load_agent(file, env="Soccar1v1-v1").policy.stages
     lively(VecNormalize(env), algorithm).learn(8).save(file)
     for use in (USES["load_agent"], USES["-i"]):
         with pytest.raises(UsageError, match=r"behind VecNormalize.*model_vecnormalize\.pkl"):
@@ -220,10 +220,10 @@ def test_trust_reaches_opponents_and_teachers(env, tmp_path, elsewhere):
 
 def test_a_run_gives_its_whole_checkpoint_with_the_most_steps(tmp_path):
     run = start(tmp_path, "n_timesteps: 192, save_freq: 64, milestone_freq: 128")
-    shutil.rmtree(run / "Soccar1v1-v0.agent")
+    shutil.rmtree(run / "Soccar1v1-v1.agent")
     (run / "rl_model_192_steps.zip").unlink()
     assert load_agent(run).steps == 192
-    for damaged in ("Soccar1v1-v0.zip", "rl_model_128_steps.zip", "milestones/rl_model_192_steps.zip"):
+    for damaged in ("Soccar1v1-v1.zip", "rl_model_128_steps.zip", "milestones/rl_model_192_steps.zip"):
         (run / damaged).write_bytes(b"cut")
     with pytest.warns(UserWarning, match="damaged"):
         assert load_agent(run).steps == 128

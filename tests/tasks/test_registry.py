@@ -16,6 +16,7 @@ DRILLS = ["TouchBall-v0", "Shoot-v0", "Save-v0", "Aerial-v0"]
         ("Quickstart1v1-v0", 2, 92),
         ("Quickstart2v2-v0", 4, 132),
         ("Soccar1v1-v0", 2, 93),
+        ("Soccar1v1-v1", 2, 144),
         ("Soccar2v2-v0", 4, 93),
         ("Soccar3v3-v0", 6, 93),
         *((drill, 1, 97) for drill in DRILLS),

@@ -313,7 +313,7 @@ def test_a_run_goes_on_from_the_new_place_of_its_replays(folder, parsed, tmp_pat
     with pytest.raises(UsageError, match="If it has moved"):
         train(resume=run, n_timesteps=192)
     train(resume=run, n_timesteps=192, env_kwargs={"starts": {"replays": str(moved)}})
-    assert load_agent(run / "Soccar1v1-v0.agent").training_spec.task.starts["replays"].source.file == moved
+    assert load_agent(run / "Soccar1v1-v1.agent").training_spec.task.starts["replays"].source.file == moved
     assert len(parsed) == 1
 
 

@@ -20,7 +20,7 @@ def test_each_evaluation_leaves_a_clip_for_tensorboard_and_wandb_and_changes_no_
     images = EventAccumulator(str(run)).Reload().Images("eval/clip")
     assert [(own.step, own.encoded_image_string) for own in images] == list(zip((64, 128), clips, strict=True))
     assert {file.read_bytes() for file in (run / "wandb").glob("offline-run-*/**/*.gif")} == set(clips)
-    weights = [PPO.load(own / "Soccar1v1-v0.zip").policy.state_dict() for own in (run, start(tmp_path, *EVALUATED))]
+    weights = [PPO.load(own / "Soccar1v1-v1.zip").policy.state_dict() for own in (run, start(tmp_path, *EVALUATED))]
     torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 

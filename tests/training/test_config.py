@@ -39,7 +39,7 @@ def entries_in(file, algo):
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_each_algorithm_ships_settings_whose_parser_suits_it(algo):
     entries = entries_in(shipped_file(algo), algo)
-    assert {"default", "gymnasium", "TouchBall-v0", "Soccar1v1-v0"} <= entries.keys()
+    assert {"default", "gymnasium", "TouchBall-v0", "Soccar1v1-v0", "Soccar1v1-v1"} <= entries.keys()
     for task_id in (own for own in TASKS if own.startswith("Quickstart") or own in entries):
         task = TASKS[task_id].replace(**entries.get(task_id, entries["default"]).env_kwargs)
         assert isinstance(task.action.space(), ALGORITHMS[algo].actions)
@@ -187,7 +187,7 @@ def test_the_printed_configuration_is_a_file_that_gives_the_same(tmp_path, capsy
     main(["train", "-conf", str(write(tmp_path)), "-f", str(tmp_path / "logs"), "--print-config", *flags])
     printed = capsys.readouterr().out
     assert not (tmp_path / "logs").exists()
-    settings = read(tmp_path, printed, "Soccar1v1-v0")
+    settings = read(tmp_path, printed, "Soccar1v1-v1")
     assert settings.policy_kwargs == {"net_arch": [8], "activation_fn": "Mish"}
     assert (settings.stored()["gamma"], settings.env_kwargs) == ({0: 0.9, 1_000_000: 0.99}, {"tick_skip": 4})
 

@@ -23,7 +23,7 @@ from tests.training.runs import MODELS, SPY, column, events, latest, saved_steps
 pytestmark = pytest.mark.usefixtures("brief_duels")
 
 WATCHED = f"callback: '{SPY}'"
-FINAL = "Soccar1v1-v0.zip"
+FINAL = "Soccar1v1-v1.zip"
 
 
 def weights_in(file):
@@ -84,7 +84,7 @@ class User:
     def edit(self):
         word = self.word()
         name = self.rng.choice(["config.yml", "task.yml"])
-        file = self.run / "Soccar1v1-v0" / name
+        file = self.run / "Soccar1v1-v1" / name
         old, new = ("n_epochs: 1", "n_epochs: 2") if name == "config.yml" else ("tick_skip: 8", "tick_skip: 7")
         file.write_text(f"# {word}\n{file.read_text().replace(old, new)}")
         self.extend()
@@ -112,7 +112,7 @@ class User:
         export(self.run, file, format="onnx")
 
     def annotate(self):
-        if (page := self.run / "Soccar1v1-v0.agent" / "README.md").exists():
+        if (page := self.run / "Soccar1v1-v1.agent" / "README.md").exists():
             page.write_text(f"{page.read_text()}{self.word()}")
 
     def word(self):
@@ -201,12 +201,12 @@ def test_an_agent_that_has_outlived_every_checkpoint_is_kept(tmp_path):
     for file in run.glob("*.zip"):
         file.unlink()
     train(resume=run, n_timesteps=64)
-    assert [load_agent(own / "Soccar1v1-v0.agent").steps for own in (run, run / "set_aside_1")] == [64, 128]
+    assert [load_agent(own / "Soccar1v1-v1.agent").steps for own in (run, run / "set_aside_1")] == [64, 128]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows does not let a folder with an open file be renamed")
 def test_a_run_follows_its_folder_through_a_rename(tmp_path, spy):
-    old, new = tmp_path / "logs/ppo/Soccar1v1-v0_1", tmp_path / "logs/ppo/my best"
+    old, new = tmp_path / "logs/ppo/Soccar1v1-v1_1", tmp_path / "logs/ppo/my best"
     spy(lambda model: model.num_timesteps == 64 and old.rename(new))
     settings = "n_timesteps: 256, save_freq: 64, eval_freq: 128, eval_episodes: 2, eval_opponents: idle"
     assert start(tmp_path, WATCHED, settings, "env_kwargs: {ends: {timeout: 1}}") == new
@@ -218,17 +218,17 @@ def test_a_run_follows_its_folder_through_a_rename(tmp_path, spy):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows does not let a folder with an open file be deleted")
 def test_a_run_whose_folder_is_taken_away_goes_on_in_a_whole_new_one(tmp_path, spy):
-    old = tmp_path / "logs/ppo/Soccar1v1-v0_1"
+    old = tmp_path / "logs/ppo/Soccar1v1-v1_1"
 
     def replace_with_another_run(model):
         if model.num_timesteps == 64:
             shutil.rmtree(old)
-            (old / "Soccar1v1-v0").mkdir(parents=True)
+            (old / "Soccar1v1-v1").mkdir(parents=True)
 
     spy(replace_with_another_run)
     with pytest.warns(UserWarning, match="goes on in a new folder"):
         run = start(tmp_path, WATCHED)
-    assert (run.name, [own.name for own in old.iterdir()]) == ("Soccar1v1-v0_2", ["Soccar1v1-v0"])
+    assert (run.name, [own.name for own in old.iterdir()]) == ("Soccar1v1-v1_2", ["Soccar1v1-v1"])
     assert saved_steps(train(resume=run, n_timesteps=192)) == [128, 192]
 
 
@@ -246,7 +246,7 @@ def test_a_run_whose_folder_is_taken_away_goes_on_in_a_whole_new_one(tmp_path, s
 def test_lost_settings_are_restored(tmp_path, names, content):
     run = start(tmp_path, hyperparams={"gamma": 0.5}, env_kwargs={"tick_skip": 4})
     for name in names:
-        file = run / "Soccar1v1-v0" / name
+        file = run / "Soccar1v1-v1" / name
         file.unlink() if content is None else file.write_bytes(content)
     train(resume=run, n_timesteps=192)
     train(resume=run, n_timesteps=256)
@@ -256,11 +256,11 @@ def test_lost_settings_are_restored(tmp_path, names, content):
 
 def test_what_a_kill_has_left_half_written_is_mended_or_cleared(tmp_path):
     run = start(tmp_path)
-    (run / "Soccar1v1-v0.agent/agent.yml").unlink()
+    (run / "Soccar1v1-v1.agent/agent.yml").unlink()
     (run / ".best_model.agent.0123abcd.partial").mkdir()
     (draft := run.with_name(f".{'0' * 32}.partial")).mkdir()
     os.utime(draft, (time.time() - 86_400,) * 2)
     train(resume=run, n_timesteps=192)
     start(tmp_path)
-    assert load_agent(run / "Soccar1v1-v0.agent").steps == 192
+    assert load_agent(run / "Soccar1v1-v1.agent").steps == 192
     assert not list(tmp_path.rglob("*.partial*"))

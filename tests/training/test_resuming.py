@@ -66,13 +66,13 @@ def test_every_algorithm_goes_on_from_exactly_where_it_stopped(tmp_path, spy, al
     assert second.get_vec_normalize_env().obs_rms.count > 256
     with pytest.raises(AssertionError):
         np.testing.assert_equal(seen_first[0]["policy"], seen_second[0]["policy"])
-    assert ALGORITHMS[algo].schema.STOCK.load(run / "Soccar1v1-v0.zip").num_timesteps == second.num_timesteps
+    assert ALGORITHMS[algo].schema.STOCK.load(run / "Soccar1v1-v1.zip").num_timesteps == second.num_timesteps
     assert load_agent(run).steps == second.num_timesteps
 
 
 def test_the_logs_go_on_without_what_a_crash_has_undone(tmp_path):
     run = start(tmp_path, "n_timesteps: 320, save_freq: 128, env_kwargs: {ends: {timeout: 1}}")
-    for file in (run / "rl_model_320_steps.zip", run / "rl_model_256_steps.zip", run / "Soccar1v1-v0.zip"):
+    for file in (run / "rl_model_320_steps.zip", run / "rl_model_256_steps.zip", run / "Soccar1v1-v1.zip"):
         file.unlink()
     with (run / "progress.csv").open("a") as file:
         file.write("0.5,12")
@@ -89,7 +89,7 @@ def test_edits_win_and_are_shown_and_marked(tmp_path, spy, capsys):
     models = spy(lambda model: (model.lr_schedule(1), model.gamma, model.ent_coef, model.n_epochs, model.vf_coef))
     run = start(tmp_path, WATCHED, "learning_rate: 1e-3, gamma: 0.9, normalize: true", hyperparams={"vf_coef": 0.25})
     write(tmp_path, WATCHED, "learning_rate: 2e-3, normalize: true")
-    config = run / "Soccar1v1-v0" / "config.yml"
+    config = run / "Soccar1v1-v1" / "config.yml"
     config.write_text(config.read_text().replace("ent_coef: 0.0", "ent_coef: 3e-2"))
     train(resume=run, n_timesteps=256, hyperparams={"n_epochs": 2})
     model, seen = models[1]
@@ -108,7 +108,7 @@ def test_edits_win_and_are_shown_and_marked(tmp_path, spy, capsys):
 def test_a_key_that_is_edited_in_two_places_is_refused(tmp_path, refusal):
     run = start(tmp_path, "learning_rate: 1e-3")
     write(tmp_path, "learning_rate: 2e-3")
-    config = run / "Soccar1v1-v0" / "config.yml"
+    config = run / "Soccar1v1-v1" / "config.yml"
     config.write_text(config.read_text().replace("learning_rate: 0.001", "learning_rate: 0.003"))
     assert "learning_rate has been edited both in" in refusal("--resume", run, "-n", 256)
     train(resume=run, n_timesteps=192, learning_rate=5e-3)
@@ -265,7 +265,7 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_serves(tmp_path, damag
     run = start(tmp_path, "save_freq: 64")
     last = run / "rl_model_128_steps.zip"
     last.write_bytes(damage(last.read_bytes()))
-    (run / "Soccar1v1-v0.zip").unlink()
+    (run / "Soccar1v1-v1.zip").unlink()
     with pytest.warns(UserWarning, match="rl_model_128_steps.zip is damaged"):
         train(resume=run, n_timesteps=192)
     assert saved_steps(run) == [0, 64, 128, 192]
@@ -289,11 +289,11 @@ def test_a_later_format_is_refused_and_not_passed_over(tmp_path, refusal):
 
 def test_a_run_that_never_saved_starts_again(tmp_path):
     run = start(tmp_path)
-    weights = PPO.load(run / "Soccar1v1-v0.zip").policy.parameters_to_vector()
+    weights = PPO.load(run / "Soccar1v1-v1.zip").policy.parameters_to_vector()
     for file in run.glob("*.zip"):
         file.unlink()
     np.testing.assert_array_equal(
-        PPO.load(train(resume=run) / "Soccar1v1-v0.zip").policy.parameters_to_vector(), weights
+        PPO.load(train(resume=run) / "Soccar1v1-v1.zip").policy.parameters_to_vector(), weights
     )
 
 
@@ -345,7 +345,7 @@ def test_a_saved_replay_buffer_keeps_its_latest_transitions(tmp_path, spy, chang
     np.testing.assert_array_equal(
         after.swapaxes(0, 1).reshape(-1, kept.shape[1]), kept[: len(kept) // after.shape[1] * after.shape[1]]
     )
-    follows = (after[1:, :, :93] == after[:-1, :, 93:186]).all(axis=-1)
+    follows = (after[1:, :, :144] == after[:-1, :, 144:288]).all(axis=-1)
     assert (follows | (cuts[:-1] == 1)).all()
     assert cuts[-1].all()
     assert type(models[1][0].replay_buffer) is type(models[0][0].replay_buffer) or "prioritized_replay" in changes
@@ -372,7 +372,7 @@ def parent(tmp_path_factory):
 
 
 class TestStartingFromAnother:
-    @pytest.mark.parametrize("part", ["", "rl_model_128_steps.zip", "Soccar1v1-v0.agent"])
+    @pytest.mark.parametrize("part", ["", "rl_model_128_steps.zip", "Soccar1v1-v1.agent"])
     def test_it_takes_the_network_the_statistics_and_the_step_count(self, tmp_path, parent, spy, recwarn, part):
         def look(model):
             return model.policy.parameters_to_vector(), bool(model.policy.optimizer.state), model.lr_schedule(1)
@@ -380,7 +380,7 @@ class TestStartingFromAnother:
         models = spy(look)
         run = start(tmp_path, WATCHED, "learning_rate: lin_0.01", trained_agent=parent / part)
         [(model, [(weights, has_moments, rate), _])] = models
-        np.testing.assert_array_equal(weights, PPO.load(parent / "Soccar1v1-v0.zip").policy.parameters_to_vector())
+        np.testing.assert_array_equal(weights, PPO.load(parent / "Soccar1v1-v1.zip").policy.parameters_to_vector())
         assert (saved_steps(run), rate, model.policy.activation_fn) == ([128, 256], 0.01, torch.nn.ELU)
         assert model.get_vec_normalize_env().obs_rms.count > 256
         warned = [str(own.message) for own in recwarn if "optimiser starts afresh" in str(own.message)]
@@ -422,7 +422,7 @@ class TestStartingFromAnother:
         models = spy(lambda model: (model.policy.parameters_to_vector(), bool(model.policy.optimizer.state)))
         start(tmp_path, WATCHED, f"policy_kwargs: {{{optimizer}}}", trained_agent=parent)
         weights, has_moments = models[0][1][0]
-        np.testing.assert_array_equal(weights, PPO.load(parent / "Soccar1v1-v0.zip").policy.parameters_to_vector())
+        np.testing.assert_array_equal(weights, PPO.load(parent / "Soccar1v1-v1.zip").policy.parameters_to_vector())
         assert has_moments == fits != any("optimiser starts afresh" in str(own.message) for own in recwarn)
 
     def test_another_design_needs_distillation(self, tmp_path, parent, refusal, capsys):
@@ -501,7 +501,7 @@ def test_a_flag_wins_over_a_stage_and_so_does_an_edit(tmp_path):
 def test_an_edit_to_a_tasks_rewards_takes_the_place_of_their_schedules(tmp_path, spy, form):
     seen = spy(lambda model: model.env.unwrapped.reward_weights())
     run = start(tmp_path, form.format("reward_weights: {touch: {0: 1, 64: 0}, face_ball: 2, goal: 4}"))
-    task = yaml.safe_load((copy := run / "Soccar1v1-v0/task.yml").read_text())
+    task = yaml.safe_load((copy := run / "Soccar1v1-v1/task.yml").read_text())
     task["rewards"]["touch"]["weight"] = 3
     del task["rewards"]["face_ball"]
     copy.write_text(yaml.safe_dump(task, sort_keys=False))

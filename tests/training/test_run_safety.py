@@ -59,14 +59,14 @@ def plant(run, name="telltale"):
         ("config.yml", "gym_packages: []", "gym_packages: [telltale]"),
         ("config.yml", "net_arch:", "activation_fn: telltale.Activation\n  net_arch:"),
         ("config.yml", "env_kwargs: {}", "env_kwargs: {rewards: {'telltale:hook': 1}}"),
-        ("run.yml", "env: Soccar1v1-v0", "env: telltale:task"),
+        ("run.yml", "env: Soccar1v1-v1", "env: telltale:task"),
         ("task.yml", "type: goal,", "type: '../telltale.py:hook',"),
     ],
 )
 def test_code_that_a_strangers_run_names_runs_only_with_trust(tmp_path, elsewhere, refusal, name, old, new):
     run = start(tmp_path)
     ran = plant(run)
-    edit(run / "Soccar1v1-v0" / name, old, new)
+    edit(run / "Soccar1v1-v1" / name, old, new)
     elsewhere()
     assert "--trust" in refusal("--resume", run, "--print-config")
     assert not ran.exists()
@@ -81,7 +81,7 @@ def test_a_strangers_settings_file_runs_no_code(tmp_path, elsewhere, refusal):
     write(tmp_path, "gym_packages: telltale")
     elsewhere()
     assert "names telltale" in refusal("--resume", run, "-n", 192)
-    edit(run / "Soccar1v1-v0/run.yml", "conf_file: ./../../../conf.yml", "conf_file: ./telltale.py")
+    edit(run / "Soccar1v1-v1/run.yml", "conf_file: ./../../../conf.yml", "conf_file: ./telltale.py")
     assert "telltale.py" in refusal("--resume", run, "-n", 192)
     assert not ran.exists()
 
@@ -99,7 +99,7 @@ def test_a_strangers_run_of_data_alone_resumes_and_its_folder_is_never_searched(
 def test_an_edit_that_names_code_is_the_users_own_in_their_run_but_not_in_a_copy(tmp_path, elsewhere, refusal):
     run = start(tmp_path)
     (tmp_path / "telltale.py").write_text(TELLTALE)
-    edit(run / "Soccar1v1-v0/config.yml", "gym_packages: []", f"gym_packages: ['{tmp_path / 'telltale.py'}']")
+    edit(run / "Soccar1v1-v1/config.yml", "gym_packages: []", f"gym_packages: ['{tmp_path / 'telltale.py'}']")
     assert "is a copy of a run of yours" in refusal("--resume", shutil.copytree(run, run.with_name("back")), "-n", 192)
     train(resume=run, n_timesteps=192)
     train(resume=shutil.copytree(run, run.with_name("backup")), n_timesteps=256)

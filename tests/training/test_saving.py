@@ -63,7 +63,7 @@ def test_weights_that_have_gone_nan_replace_nothing(tmp_path, spy, algo, base):
     with pytest.raises(TrainingError, match=r"gone NaN.*goes on from step 192"):
         train(resume=run, n_timesteps=1000)
     assert saved_steps(run) == [192]
-    assert [load_agent(own).steps for own in (run, run / "Soccar1v1-v0.zip")] == [192, 128]
+    assert [load_agent(own).steps for own in (run, run / "Soccar1v1-v1.zip")] == [192, 128]
 
 
 def test_a_full_disk_costs_one_checkpoint_and_not_the_run(tmp_path, monkeypatch):
@@ -102,7 +102,7 @@ def test_a_worker_that_dies_leaves_a_checkpoint_and_an_agent(tmp_path):
 
 
 def test_a_run_saves_when_it_is_told_to(tmp_path, spy, refusal):
-    run, has_saved = tmp_path / "logs/ppo/Soccar1v1-v0_1", threading.Event()
+    run, has_saved = tmp_path / "logs/ppo/Soccar1v1-v1_1", threading.Event()
 
     def ask():
         main(["train", "--save-now", str(run)])
@@ -149,13 +149,13 @@ def test_kills_each_leave_a_run_that_resumes(tmp_path):
         context.set_forkserver_preload([__name__, "rlgym_sb3.training.launch", "torch._dynamo"])
     settings = "n_timesteps: endless, n_steps: 4, batch_size: 12, save_freq: 6, keep_last: 2, milestone_freq: 30"
     conf_file = write(tmp_path, settings, "normalize: true, opponents: {past: 0.5}, snapshot_freq: 24, pool_size: 2")
-    run, arguments = tmp_path / "ppo/Soccar1v1-v0_1", {"conf_file": conf_file, "log_folder": tmp_path}
+    run, arguments = tmp_path / "ppo/Soccar1v1-v1_1", {"conf_file": conf_file, "log_folder": tmp_path}
     reached, in_a_save = [0], 0
     for kill in range(n_kills):
         process = context.Process(target=train_until_killed, args=(arguments,))
         process.start()
         # Every fourth comes as the process is taking over the run, and the others once it has got further.
-        commands, count = run / "Soccar1v1-v0/command.txt", kill + 1
+        commands, count = run / "Soccar1v1-v1/command.txt", kill + 1
         while (
             not commands.exists()
             or commands.read_text().count("\n") < count
@@ -176,7 +176,7 @@ def test_kills_each_leave_a_run_that_resumes(tmp_path):
     assert reached == sorted(reached)
     assert in_a_save >= n_kills // 4
     train(resume=run, n_timesteps=reached[-1] + 12)
-    assert PPO.load(run / "Soccar1v1-v0.zip").num_timesteps == reached[-1] + 12
+    assert PPO.load(run / "Soccar1v1-v1.zip").num_timesteps == reached[-1] + 12
     steps = column(run, "time/total_timesteps")
     assert steps == sorted(steps)
     assert not list(run.rglob("*partial*"))
@@ -184,7 +184,7 @@ def test_kills_each_leave_a_run_that_resumes(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 def test_a_log_that_cannot_be_written_catches_up(tmp_path, spy):
-    log = tmp_path / "logs/ppo/Soccar1v1-v0_1/progress.csv"
+    log = tmp_path / "logs/ppo/Soccar1v1-v1_1/progress.csv"
 
     def look(model):
         if model.num_timesteps == 192:
@@ -211,4 +211,4 @@ def test_a_replay_buffer_with_a_nan_is_never_saved(tmp_path, spy, is_prioritised
             algo="dqn",
             prioritized_replay=is_prioritised,
         )
-    assert saved_steps(tmp_path / "logs/dqn/Soccar1v1-v0_1") == [0, 64]
+    assert saved_steps(tmp_path / "logs/dqn/Soccar1v1-v1_1") == [0, 64]

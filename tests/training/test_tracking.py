@@ -26,7 +26,7 @@ def test_game_statistics_terms_and_metrics_reach_every_log(tmp_path, capsys):
         tmp_path, settings, "eval_freq: 64, eval_episodes: 2, eval_opponents: idle", tensorboard_log=tmp_path / "board"
     )
     output = capsys.readouterr().out
-    board = EventAccumulator(str(tmp_path / "board/ppo/Soccar1v1-v0_1")).Reload()
+    board = EventAccumulator(str(tmp_path / "board/ppo/Soccar1v1-v1_1")).Reload()
     shown = {
         "game/touches_per_minute": "touches",
         "reward_size/face_ball": "face_ball",
@@ -104,7 +104,7 @@ def test_weights_and_biases_gets_one_run_across_a_resume(tmp_path, own_wandb):
     conf_file = write(tmp_path, "wandb: {mode: offline, notes: mine}", callback)
     flags = ["--track", "--wandb-project-name", "bots", "--wandb-group", "g", "-tags", "a", "b"]
     main(["train", "-conf", str(conf_file), "-f", str(tmp_path), *flags])
-    run = train(resume=tmp_path / "ppo/Soccar1v1-v0_1", n_timesteps=256, gamma=0.5)
+    run = train(resume=tmp_path / "ppo/Soccar1v1-v1_1", n_timesteps=256, gamma=0.5)
     steps = []
     for folder in sorted((run / "wandb").glob("offline-run-*")):
         records = list(offline_records(folder))

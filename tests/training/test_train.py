@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import yaml
+from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -56,20 +57,20 @@ def test_the_default_command_trains_logs_and_saves(tmp_path, make, monkeypatch):
     for shown in ("collected", "overall", "touches", "goals", "100%"):
         assert shown in result.stdout
 
-    run = tmp_path / "ppo" / "Soccar1v1-v0_1"
-    env = make("Soccar1v1-v0", 3)
-    model = PPO.load(run / "Soccar1v1-v0.zip", env)
+    run = tmp_path / "ppo" / "Soccar1v1-v1_1"
+    env = make("Soccar1v1-v1", 3)
+    model = MaskablePPO.load(run / "Soccar1v1-v1.zip", env)
     assert (model.num_timesteps, model.seed) == (65_536, 5)
     assert model.predict(env.reset())[0].shape == (6,)
-    assert VecNormalize.load(run / "Soccar1v1-v0" / "vecnormalize.pkl", env).gamma == model.gamma
+    assert VecNormalize.load(run / "Soccar1v1-v1" / "vecnormalize.pkl", env).gamma == model.gamma
 
-    facts = yaml.safe_load((run / "Soccar1v1-v0" / "run.yml").read_text())
-    assert (facts["format_version"], facts["seed"], load_task(run / "Soccar1v1-v0" / "task.yml")) == (
+    facts = yaml.safe_load((run / "Soccar1v1-v1" / "run.yml").read_text())
+    assert (facts["format_version"], facts["seed"], load_task(run / "Soccar1v1-v1" / "task.yml")) == (
         2,
         5,
-        TASKS["Soccar1v1-v0"],
+        TASKS["Soccar1v1-v1"],
     )
-    assert yaml.safe_load((run / "Soccar1v1-v0" / "config.yml").read_text())["n_timesteps"] == 60_000
+    assert yaml.safe_load((run / "Soccar1v1-v1" / "config.yml").read_text())["n_timesteps"] == 60_000
     events = EventAccumulator(str(run)).Reload()
     for tag in (
         "time/collected_steps_per_second",
@@ -84,7 +85,9 @@ def test_the_default_command_trains_logs_and_saves(tmp_path, make, monkeypatch):
 
 
 def test_the_shipped_settings_learn_to_reach_the_ball(tmp_path):
-    run = train(n_timesteps=250_000, eval_freq=0, seed=0, log_folder=tmp_path)
+    """Only kickoffs and random starts, since a car that begins with the ball on its roof touches it by itself."""
+    set_pieces = dict.fromkeys(("dribble", "aerial", "save", "wall"), 0)
+    run = train(n_timesteps=250_000, eval_freq=0, seed=0, log_folder=tmp_path, start_weights=set_pieces)
     touches = column(run, "game/touches_per_minute")
     assert np.mean(touches[:5]) < 1.5
     assert np.mean(touches[-5:]) > 5
@@ -92,8 +95,8 @@ def test_the_shipped_settings_learn_to_reach_the_ball(tmp_path):
 
 def test_a_seed_repeats_a_run(tmp_path, small):
     runs = [train(n_timesteps=200, seed=seed, log_folder=tmp_path, conf_file=small) for seed in (1, 1, 2)]
-    assert [run.name for run in runs] == [f"Soccar1v1-v0_{number}" for number in (1, 2, 3)]
-    first, again, other = (PPO.load(run / "Soccar1v1-v0.zip").policy.parameters_to_vector() for run in runs)
+    assert [run.name for run in runs] == [f"Soccar1v1-v1_{number}" for number in (1, 2, 3)]
+    first, again, other = (PPO.load(run / "Soccar1v1-v1.zip").policy.parameters_to_vector() for run in runs)
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
 
@@ -122,7 +125,7 @@ def test_a_fault_in_the_env_saves_first(users_file, tmp_path, small, capsys):
 
 
 @pytest.mark.parametrize(
-    ("env", "number"), [("Soccar1v1-v0", signals.TERMINATE), ("examples/quickstart_env.py:build_env", signal.SIGINT)]
+    ("env", "number"), [("Soccar1v1-v1", signals.TERMINATE), ("examples/quickstart_env.py:build_env", signal.SIGINT)]
 )
 def test_a_signal_saves_and_leaves_nothing_running(tmp_path, small, env, number):
     command = [sys.executable, "-u", "-m", "rlgym_sb3.train", "--env", env, "-f", tmp_path, "-conf", small]
@@ -145,7 +148,7 @@ def test_a_signal_saves_and_leaves_nothing_running(tmp_path, small, env, number)
     ("arguments", "message"),
     [
         (["--algo", "pop"], "Did you mean 'ppo'?"),
-        (["--env", "Soccar1v1"], "Did you mean 'Soccar1v1-v0'?"),
+        (["--env", "Soccar1v1"], "Did you mean 'Soccar1v1-v1'?"),
         (["--env", "examples/quickstart_env.py"], "name the function"),
         (["--env", "examples.quickstart_env:build"], "Did you mean 'build_env'?"),
         (["--env", "examples.quickstart_env:__name__"], "is not a function"),

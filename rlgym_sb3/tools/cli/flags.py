@@ -23,7 +23,7 @@ from rlgym_sb3.training.config.values import Flag, Section, Settings
 Location = str | os.PathLike[str]
 
 USUAL_ALGO = "ppo"
-USUAL_ENV = "Soccar1v1-v0"
+USUAL_ENV = "Soccar1v1-v1"
 SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}  # or a repeated flag would drop its earlier values
 PAIRS: dict[str, Any] = {**SEVERAL, "metavar": "KEY:VALUE"}
 

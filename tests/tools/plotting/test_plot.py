@@ -60,7 +60,7 @@ def log_in(folder, text):
 
 
 def test_one_run_has_its_rewards_rating_terms_and_speed_as_logged(logs, drawn):
-    charts = drawn(run := logs / "ppo/Soccar1v1-v0_1")
+    charts = drawn(run := logs / "ppo/Soccar1v1-v1_1")
     assert {"episode reward", "rating", "score", "all touches a minute"} < charts.keys()
     assert list(charts["steps a second"]) == ["collected", "overall"]
     assert charts["reward terms"]["face_ball"].x.tolist() == [64, 128, 192, 256]
@@ -159,9 +159,9 @@ def test_no_legend_lies_on_a_chart_or_outside_the_picture(tmp_path, monkeypatch,
 
 def test_seeds_form_a_band_and_other_settings_another_line(logs, drawn):
     curves = drawn(logs, y_axis="reward/face_ball")["reward/face_ball"]
-    assert list(curves) == ["ppo Soccar1v1-v0, gamma 0.99", "ppo Soccar1v1-v0, gamma 0.9"]
-    longer, shorter = (column(logs / f"ppo/Soccar1v1-v0_{number}", "reward/face_ball") for number in (1, 2))
-    band = curves["ppo Soccar1v1-v0, gamma 0.99"]
+    assert list(curves) == ["ppo Soccar1v1-v1, gamma 0.99", "ppo Soccar1v1-v1, gamma 0.9"]
+    longer, shorter = (column(logs / f"ppo/Soccar1v1-v1_{number}", "reward/face_ball") for number in (1, 2))
+    band = curves["ppo Soccar1v1-v1, gamma 0.99"]
     np.testing.assert_allclose(band.mean, [*np.mean([longer[:2], shorter], axis=0), *longer[2:]])
     np.testing.assert_allclose(band.low, [*np.min([longer[:2], shorter], axis=0), *longer[2:]])
     np.testing.assert_allclose(band.high, [*np.max([longer[:2], shorter], axis=0), *longer[2:]])
@@ -201,7 +201,7 @@ def test_time_goes_on_across_a_resume(tmp_path, drawn):
 
 
 def test_the_pictures_are_png_or_svg_and_a_label_stays_text(logs, tmp_path):
-    main(["plot", "-f", str(logs), "-a", "ppo", "-e", "Soccar1v1-v0", "-x", "time", "-o", str(tmp_path / "new/a.png")])
+    main(["plot", "-f", str(logs), "-a", "ppo", "-e", "Soccar1v1-v1", "-x", "time", "-o", str(tmp_path / "new/a.png")])
     with Image.open(tmp_path / "new/a.png") as picture:
         picture.verify()
     with Image.open(tmp_path / "new/a.png") as picture:
@@ -265,9 +265,9 @@ def test_the_stub_of_a_stop_in_an_older_log_is_not_drawn(tmp_path, drawn):
 
 
 def test_a_run_that_has_only_begun_is_named(logs, tmp_path, drawn, refused):
-    empty = shutil.copytree(logs / "ppo/Soccar1v1-v0_2", tmp_path / "new", ignore=shutil.ignore_patterns("*.csv"))
+    empty = shutil.copytree(logs / "ppo/Soccar1v1-v1_2", tmp_path / "new", ignore=shutil.ignore_patterns("*.csv"))
     with pytest.warns(UserWarning, match="new has logged nothing yet, and is left out"):
-        assert drawn(empty, logs / "ppo/Soccar1v1-v0_3")
+        assert drawn(empty, logs / "ppo/Soccar1v1-v1_3")
     for text in (None, "", HEADER[:30], HEADER):
         assert "has logged nothing yet" in refused("plot", empty if text is None else log_in(empty, text))
     assert "has no column time/total_timesteps" in refused("plot", log_in(empty, HEADER.replace(",", ";")))

@@ -31,7 +31,7 @@ pytestmark = pytest.mark.usefixtures("short_probe")
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, short_probe, brief_duels):
-    """Of Soccar1v1-v0, with checkpoints at 64, 128 and 192 steps."""
+    """Of Soccar1v1-v1, with checkpoints at 64, 128 and 192 steps."""
     settings = ("n_timesteps: 192", "save_freq: 64", "eval_freq: 64", "eval_episodes: 1", "eval_opponents: idle")
     return start(tmp_path_factory.mktemp("watching"), *settings, verbose=0)
 
@@ -50,7 +50,7 @@ def test_a_video_lasts_as_long_as_the_play_at_any_tick_skip(run, tmp_path, capsy
     facts, frames = read_video(file)
     assert (facts["duration"], facts["size"], len(frames)) == (2, SIZE, 60)
     assert all(len(changed(*pair, 40)) > 10 for pair in pairwise(frames[30:]))
-    assert "[Soccar1v1-v0_1, 192 steps] 0 - 0 [chaser]" in capsys.readouterr().out
+    assert "[Soccar1v1-v1_1, 192 steps] 0 - 0 [chaser]" in capsys.readouterr().out
 
 
 def test_a_gif_does_too(tmp_path):
@@ -107,7 +107,7 @@ def test_rl_zoos_flags_find_the_model(run, flags, steps, capsys):
             "--algo",
             "ppo",
             "--env",
-            "Soccar1v1-v0",
+            "Soccar1v1-v1",
             "-f",
             str(run.parents[1]),
             "--no-render",
@@ -117,7 +117,7 @@ def test_rl_zoos_flags_find_the_model(run, flags, steps, capsys):
             *idle,
         ]
     )
-    assert f"1 seconds of play; [Soccar1v1-v0_1, {steps} steps]" in capsys.readouterr().out
+    assert f"1 seconds of play; [Soccar1v1-v1_1, {steps} steps]" in capsys.readouterr().out
 
 
 def test_the_best_model_is_the_one_that_the_run_kept(run):
@@ -195,7 +195,7 @@ def test_following_changes_to_each_new_checkpoint_and_outlasts_a_damaged_one(run
     monkeypatch.setattr(watching, "_SECONDS_BETWEEN_LOOKS", 0)
     with pytest.warns(UserWarning, match="agent before it plays on, as .*rl_model_999_steps.zip is damaged"):
         summary = enjoy(copy, opponent, follow=True, no_render=True, seconds=6)
-    assert summary["players"][0] == "Soccar1v1-v0_1, 256 steps"
+    assert summary["players"][0] == "Soccar1v1-v1_1, 256 steps"
     assert capsys.readouterr().out.count("Now playing") == 1
 
 
@@ -252,7 +252,7 @@ def test_ctrl_c_keeps_the_video_so_far(tmp_path):
         ("{run} --no-render --load-checkpoint 5", "no checkpoint at 5. Choose from: "),
         ("{run} --no-render --load-best --follow", "only one of"),
         ("{run} --no-render --algo ppo", "one is named already"),
-        ("-f {logs} --no-render --exp-id 7", "no run Soccar1v1-v0_7. Its runs of that env are numbered 1."),
+        ("-f {logs} --no-render --exp-id 7", "no run Soccar1v1-v1_7. Its runs of that env are numbered 1."),
     ],
 )
 def test_a_mistake_is_named(run, refused, arguments, message):

@@ -84,13 +84,14 @@ def test_the_flagship_beats_striker_in_rlgyms_physics():
 def test_enjoy_shows_it_where_nothing_has_been_trained(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     main(["enjoy", "--no-render", "--seconds", "1"])
-    assert "[Soccar1v1-v0, 300.1M steps]" in capsys.readouterr().out
+    steps = read_card(ZOO / "ppo/Soccar1v1-v1").training.steps
+    assert f"[Soccar1v1-v1, {steps / 1e6:.1f}M steps]" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("flags", ["--load-best", "--load-last-checkpoint", "--load-checkpoint 0", "--follow"])
 def test_enjoy_does_not_take_it_for_a_run(tmp_path, monkeypatch, refused, flags):
     monkeypatch.chdir(tmp_path)
-    assert "has no run Soccar1v1-v0_<n>" in refused("enjoy", "--no-render", *flags.split())
+    assert "has no run Soccar1v1-v1_<n>" in refused("enjoy", "--no-render", *flags.split())
 
 
 def test_it_is_an_opponent_that_scores_on_a_learner_that_stands_still(make):

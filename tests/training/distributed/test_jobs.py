@@ -13,7 +13,7 @@ from tests.training import runs
 from tests.training.distributed import jobs, spy
 from tests.training.distributed.jobs import pytestmark  # noqa: F401
 
-RUN = "logs/ppo/Soccar1v1-v0_1"
+RUN = "logs/ppo/Soccar1v1-v1_1"
 notices_a_death = pytest.mark.skipif(
     sys.platform != "linux", reason="elsewhere gloo does not tell a waiting rank that another has gone"
 )

@@ -3,7 +3,7 @@ training:
   algo: ppo
   env: Soccar1v1-v0
   commands:
-  - rlgym-sb3 train --algo ppo --seed 0 --eval-freq 1e7
+  - rlgym-sb3 train --algo ppo --env Soccar1v1-v0 --seed 0 --eval-freq 1e7
   seed: 0
   steps: 10059776
   first_step: 0

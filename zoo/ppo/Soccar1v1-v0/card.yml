@@ -3,7 +3,7 @@ training:
   algo: ppo
   env: Soccar1v1-v0
   commands:
-  - rlgym-sb3 train --algo ppo -i ppo/Soccar1v1-v0-50M -n 2.5e8 --seed 0 --eval-freq 1e7
+  - rlgym-sb3 train --algo ppo --env Soccar1v1-v0 -i ppo/Soccar1v1-v0-50M -n 2.5e8 --seed 0 --eval-freq 1e7
   - rlgym-sb3 train --resume logs/ppo/Soccar1v1-v0_1 -params precision:bfloat16
   - rlgym-sb3 train --resume logs/ppo/Soccar1v1-v0_1 -params precision:float32
   - rlgym-sb3 train --resume logs/ppo/Soccar1v1-v0_1
