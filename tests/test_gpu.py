@@ -33,7 +33,7 @@ def test_a_run_moves_between_the_gpu_and_the_cpu(tmp_path, capsys, algo):
 
 def test_a_student_on_the_gpu_learns_from_a_teacher_there(tmp_path):
     teacher = "ppo/TouchBall-v0"
-    settings = {"policy_kwargs": {"net_arch": [256]}, "distill_steps": 200_000, "learning_rate": 0}
+    settings = {"policy_kwargs": {"net_arch": [256]}, "distill_steps": 120_000, "learning_rate": 0}
     student = train(env="TouchBall-v0", n_timesteps=1, distill=teacher, log_folder=tmp_path, hyperparams=settings)
     rates = [evaluate(run, duels=500)["success_rate"] for run in (teacher, student)]
     assert rates[1] > 0.8 * rates[0] > 0.4

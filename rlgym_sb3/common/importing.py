@@ -172,18 +172,24 @@ def _make_way(name: str, place: Path) -> None:
     _imported_from_a_folder[name] = place
 
 
-def is_users_own(module: object) -> bool:
+def is_users_own(module: object, libraries: tuple[str, ...] | None = None) -> bool:
     """Whether it is Python source, or a folder of such, that is part of neither Python nor an installed package."""
     names = vars(module) if isinstance(module, ModuleType) else {}  # getattr would wake a lazy module
     file = names.get("__file__")
     if file is None and names.get("__spec__") is not None:
         file = next((f"{folder}{os.sep}__init__.py" for folder in names.get("__path__", ())), None)
-    return isinstance(file, str) and file.endswith(".py") and not file.startswith(library_folders())
+    return isinstance(file, str) and file.endswith(".py") and not file.startswith(libraries or library_folders())
+
+
+def users_modules() -> dict[str, ModuleType]:
+    """Those that have been imported, among thousands of others."""
+    libraries = library_folders()
+    return {name: module for name, module in list(sys.modules.items()) if is_users_own(module, libraries)}
 
 
 def remember_sources() -> None:
     """Read the user's modules while their files still say what is running: trainers edit them during a run."""
-    for module in filter(is_users_own, list(sys.modules.values())):
+    for module in users_modules().values():
         linecache.getlines(vars(module).get("__file__") or "")
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
 
-from rlgym_sb3.common.importing import is_users_own
+from rlgym_sb3.common.importing import users_modules
 from rlgym_sb3.game.factories import Factory, call_factory
 
 
@@ -44,8 +44,8 @@ class LoadedSources:
     def now(cls) -> "LoadedSources":
         """A file is read the first time that it is found loaded, and again if its module is reloaded."""
         by_module = {}
-        for name, module in list(sys.modules.items()):
-            if not is_users_own(module) or (spec := module.__spec__) is None or spec.name != name:
+        for name, module in users_modules().items():
+            if (spec := module.__spec__) is None or spec.name != name:
                 continue
             with suppress(OSError, SyntaxError, UnicodeError):  # A folder without __init__.py has no file.
                 if name not in _first_read or _first_read[name][0] is not spec:

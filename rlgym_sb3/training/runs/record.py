@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Final, Literal
@@ -10,7 +9,7 @@ from typing import Any, Final, Literal
 from pydantic import BaseModel
 
 from rlgym_sb3.agents.public_bots.names import PublicBotName
-from rlgym_sb3.common.importing import is_users_own, locate, searching
+from rlgym_sb3.common.importing import locate, searching, users_modules
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.tasks.files import names_a_file
 
@@ -103,7 +102,7 @@ def task_files(env: str, seen: tuple[Path, ...] = ()) -> list[Path]:
 
 def sources_in_use(home: Path, files: Iterable[Path]) -> dict[str, str]:
     """The digests of `files`, and of the user's modules that have been imported."""
-    modules = [module for name, module in list(sys.modules.items()) if name != "__main__" and is_users_own(module)]
+    modules = [module for name, module in users_modules().items() if name != "__main__"]
     paths = {*files, *(Path(vars(module).get("__file__") or "") for module in modules)}
     return {relative(path, home): _digest_of(path) for path in sorted(paths) if path.is_file()}
 
