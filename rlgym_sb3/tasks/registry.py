@@ -29,7 +29,7 @@ def _soccar(team_size: int) -> Task:
 
 
 _SOCCAR_V1 = _soccar(1).replace(
-    observation=[{"compact": {"symmetric": True}}, "details"],
+    observation=[{"compact": {"symmetric": True, "reflects_other_parts": True}}, "details"],
     rewards={
         **_soccar(1).rewards,
         "aerial_touch": {"weight": 1, "zero_sum": True},

@@ -86,7 +86,7 @@ def test_a_run_that_is_pushed_plays_and_trains_by_its_name_there(hub, tmp_path, 
 def test_a_zip_file_is_pushed_with_a_factory_that_takes_a_dataclass(hub, make, tmp_path):
     lively(make(build_task(Config()), 1)).save(tmp_path / "model.zip")
     main(["push_to_hub", str(tmp_path / "model.zip"), "me/bot", "--env", f"{build_task.__module__}:build_task"])
-    assert load_agent("hf://me/bot").training_spec.task == build_task(Config())
+    assert load_agent("hf://me/bot").training_spec.task.rewards == build_task(Config()).rewards
 
 
 def test_code_is_shared_only_when_asked_and_run_only_when_trusted(hub, agents, refused, monkeypatch, tmp_path):

@@ -150,7 +150,7 @@ def test_a_python_env_finds_the_count_and_the_values_in_its_shared_info(tmp_path
         ("stages: [{gamma: 0.5}, {}]", "stages.0: each stage needs an until"),
         ("opponents: {idle: {0: 0, 99: 0.6}, past: 0.5}", "add up to 1.1 at step 99"),
         ("start_weights: {kickof: 1}", "start_weights: unknown start 'kickof'"),
-        ("start_weights: {kickoff: {0: 1, 64: 0}, random: {0: 1, 64: 0}}", "no start has a weight at step 64"),
+        ("env_kwargs: {starts: kickoff}, start_weights: {kickoff: {0: 1, 64: 0}}", "no start has a weight at step 64"),
         ("gamma: {0: 0.5, 1.5: 1}", "gamma: should be a valid integer"),
         ("stages: [{until: {steps: 9}}, {rollout_steps: 1e12}]", "GB of memory"),
         ("eval_freq: 0, stages: [{until: {metric: eval/rating, above: 1}}, {}]", "this run has no evaluation"),

@@ -12,6 +12,8 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.train import train
 from tests.training.runs import SPY, column, latest, start
 
+OWN = "tests.algorithms.ppo.test_equal_to_stock"
+
 
 def playing(model):
     return FrozenPolicy.of(model).network.parameters_to_vector()
@@ -34,6 +36,8 @@ def test_use_masking_can_begin_at_a_resume_and_leaves_continuous_actions_alone(t
     run = start(tmp_path)
     assert not load_agent(run).policy.is_masked
     assert load_agent(train(resume=run, n_timesteps=192, hyperparams={"use_masking": True})).policy.is_masked
+    with pytest.raises(UsageError, match="use_masking must stay on"):
+        train(resume=run, n_timesteps=256, hyperparams={"use_masking": False})
     assert not load_agent(start(tmp_path, "use_masking: true, env_kwargs: {action: continuous}")).policy.is_masked
 
 
@@ -41,8 +45,9 @@ def test_use_masking_can_begin_at_a_resume_and_leaves_continuous_actions_alone(t
     ("settings", "env", "cause"),
     [
         ("use_masking: true", "CartPole-v1", "use_masking need action masks"),
-        ("use_masking: true, policy: 'tests.algorithms.ppo.test_equal_to_stock:Cooled'", None, "use_masking to false"),
+        (f"use_masking: true, policy: '{OWN}:Cooled'", None, "use_masking to false"),
         ("teacher_coef: {1e6: 0, 2e6: 1}", None, "teacher_coef needs a teacher"),
+        (f"advantage_filter: {{0: 0, 1e6: 0.5}}, rollout_buffer_class: '{OWN}:Halved'", None, "advantage_filter:0"),
         ("advantage_filter: {0: 0, 1e6: 1}", None, "advantage_filter"),
     ],
 )
@@ -54,6 +59,8 @@ def test_what_cannot_work_is_refused_before_the_run_begins(tmp_path, settings, e
 
 def test_a_resume_needs_the_teacher_only_until_it_has_faded(tmp_path, capsys):
     teacher = shutil.copytree(next(start(tmp_path, env="Quickstart1v1-v0").glob("*.agent")), tmp_path / "teacher")
+    with pytest.raises(UsageError, match="would teach nothing"):
+        start(tmp_path, "distill_steps: 0", distill=teacher)
     run = start(tmp_path, "teacher_coef: {0: 1, 256: 0}, distill_steps: 0", distill=teacher)
     teacher.rename(tmp_path / "moved")
     with pytest.raises(UsageError, match="teacher is needed while teacher_coef is above 0"):

@@ -5,7 +5,8 @@ are therefore fixed. Beside each average lie the weights that it last took in. I
 since, such as stock SB3 or `set_parameters`, they differ, and the average no longer counts.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -14,25 +15,20 @@ from torch import Tensor
 _AVERAGE, _LATEST = AVERAGE_KEYS = ("weight_average", "last_averaged")
 
 
-@torch.no_grad()
-def forget_stale_average(optimizer: torch.optim.Optimizer) -> None:
-    """Call it before an update."""
+@contextmanager
+def averaging(optimizer: torch.optim.Optimizer, share: float) -> Iterator[None]:
+    """Goes around an update, after which the average moves this share of the way to the weights."""
+    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
     changes = [(weight != state[_LATEST]).any() for weight, state in optimizer.state.items() if _LATEST in state]
-    if changes and torch.stack(changes).any():
-        for state in optimizer.state.values():
-            for key in AVERAGE_KEYS:
-                state.pop(key, None)
-
-
-@torch.no_grad()
-def update_average(optimizer: torch.optim.Optimizer, share: float) -> None:
-    """Call it after an update. The average moves this share of the way to the weights."""
-    for weight in (weight for group in optimizer.param_groups for weight in group["params"]):
+    # A stale average begins anew. That is decided on the device, so that the host need not wait for it.
+    is_stale = torch.stack(changes).any() if changes else torch.ones((), dtype=torch.bool, device=weights[0].device)
+    yield
+    for weight in weights:
         # An optimiser takes any state for a sign that it has already stepped this weight.
         if optimizer.state.get(weight) or weight.grad is not None:
-            state = optimizer.state[weight]
-            state[_LATEST] = weight.clone()
-            state[_AVERAGE] = state.get(_AVERAGE, weight).lerp(weight, share)
+            state, latest = optimizer.state[weight], weight.detach().clone()
+            state[_LATEST] = latest
+            state[_AVERAGE] = latest.where(is_stale, state.get(_AVERAGE, latest).lerp(latest, share))
 
 
 def playing_weights(weights: dict[str, Tensor], states: Iterable[Mapping[str, Any]]) -> dict[str, Tensor]:

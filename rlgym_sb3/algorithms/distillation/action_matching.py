@@ -32,7 +32,7 @@ _MOST_ACTIONS_TRIED = 4096
 # Controls that do nothing just now still decide between actions that are otherwise as near.
 _WEIGHT_OF_IDLE_CONTROLS = 0.01
 _WEIGHT_OF_JUMP = 3
-_LEAST_PROBABILITY = 1e-30
+LEAST_PROBABILITY = 1e-30
 
 
 def situations_in(records: Array, cars: Array) -> Array:
@@ -63,7 +63,7 @@ class ActionMatcher:
         if self._action is not None:
             return _core.controls_of(json.dumps(self._action.for_core()), np.ascontiguousarray(rows, np.float32))
         places = np.ravel_multi_index(tuple((rows - self._actions[0]).T), _sizes_of(self.space))
-        return np.nan_to_num(self._controls[places])
+        return np.asarray(np.nan_to_num(self._controls[places]))
 
     def nearest(self, controls: Array, is_on_ground: bool) -> Array:
         """An action for each row of controls."""
@@ -77,6 +77,19 @@ class ActionMatcher:
         # The squared distance, less a term that is the same for all of the player's actions.
         distances = np.square(offered).sum(axis=1) - 2 * wanted @ offered.T
         return np.asarray(self._actions[is_known][distances.argmin(axis=1)])
+
+    def nearest_allowed(self, masks: Array, situations: Array) -> Array:
+        """For one discrete choice: in each row of masks, each action's nearest among those that the row allows."""
+        cases = np.column_stack([masks, situations & _ON_GROUND > 0])
+        _, firsts, case_of_row = np.unique(np.packbits(cases, axis=1), axis=0, return_index=True, return_inverse=True)
+        nearest = np.tile(np.arange(masks.shape[1]), (len(firsts), 1))
+        for of_case, (*allowed, is_on_ground) in zip(nearest, cases[firsts], strict=True):
+            effects, is_allowed = _effects(np.nan_to_num(self._controls), is_on_ground), np.array(allowed)
+            if is_allowed.any():
+                offered = effects[is_allowed]
+                distances = np.square(offered).sum(axis=1) - 2 * effects[~is_allowed] @ offered.T
+                of_case[~is_allowed] = np.flatnonzero(is_allowed)[distances.argmin(axis=1)]
+        return np.asarray(nearest[case_of_row.ravel()])
 
 
 class Translation:
@@ -110,7 +123,7 @@ class Translation:
         if not isinstance(self._distribution, Categorical):
             return self._certain[of_rows, probabilities.argmax(dim=1)]
         matched = (probabilities @ (self._certain == 0).float())[of_rows, torch.arange(len(situations))]
-        return matched.clamp(min=_LEAST_PROBABILITY).log()
+        return matched.clamp(min=LEAST_PROBABILITY).log()
 
 
 def _effects(controls: Array, is_on_ground: bool) -> Array:

@@ -91,10 +91,11 @@ class Collector:
         )
 
     def _step(self, teachers_share: float) -> tuple[RolloutSteps, PolicyOutput, Tensor]:
-        student, distribution, env, masks = self._student, self._student.distribution, self._teaching.env, None
-        if student.is_masked:
-            masks = student.as_tensors(np.array(env.env_method("action_masks"), bool).reshape(env.num_envs, -1))
-        advice = self._teaching.advice(masks)
+        student, distribution, env = self._student, self._student.distribution, self._teaching.env
+        allowed = (
+            np.array(env.env_method("action_masks"), bool).reshape(env.num_envs, -1) if student.is_masked else None
+        )
+        advice, masks = self._teaching.advice(allowed), None if allowed is None else student.as_tensors(allowed)
         steps = RolloutSteps(self._inputs, masks, student.as_tensors(self._is_new), advice)
         output = student(steps.inputs, masks, self._memory, episode_starts=steps.is_new, with_value=True)
         is_teachers = student.as_tensors(self._rng.random((len(advice), 1)) < teachers_share)

@@ -1,21 +1,27 @@
 """A teacher that watches a student's env, for a distillation and for PPO's teacher loss alike."""
 
 import warnings
+from contextlib import suppress
 from typing import cast
 
 import numpy as np
+import torch
+from gymnasium import spaces
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from torch import Tensor
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.policy.distributions import distribution_over
+from rlgym_sb3.agents.policy.transfer import arrays_to
 from rlgym_sb3.agents.public_bots.pack import BOTS
 from rlgym_sb3.agents.public_bots.player import PublicBot
+from rlgym_sb3.algorithms.distillation.action_matching import LEAST_PROBABILITY, ActionMatcher
 from rlgym_sb3.algorithms.distillation.checks import acts_alike, check_student, check_teacher, game_of
 from rlgym_sb3.algorithms.distillation.public_teacher import PublicTeacher
 from rlgym_sb3.algorithms.distillation.teacher import AgentTeacher, Teacher, TranslatedTeacher, observer_for
 from rlgym_sb3.backends.buffers import Array, Observations
+from rlgym_sb3.common.errors import UsageError
 
 
 class Teaching:
@@ -34,16 +40,30 @@ class Teaching:
             self._adviser = AgentTeacher(teacher.to(student.device), env.num_envs, rng)
         else:
             self._adviser = TranslatedTeacher(teacher.to(student.device), env.num_envs, rng, game_of(env))
+        self._matcher = None
+        if self._adviser.components is not None and isinstance(env.action_space, spaces.Discrete):
+            with suppress(UsageError):  # Then a ruled-out action's probability is shared between all the others.
+                self._matcher = ActionMatcher(game_of(env))
         self._observer = observer_for(self._adviser, env, rng)
         with self._observer.under(env) as watched:
             self.observations = cast(Observations, watched.reset())
             """The student's latest."""
         self.is_new: Array = np.ones(env.num_envs, bool)
 
-    def advice(self, masks: Tensor | None) -> Tensor:
+    def advice(self, masks: Array | None) -> Tensor:
         """The parameters of the teacher's distribution over the choices that the student has. Call it once a step."""
         advice = self._adviser.advise(self._observer.seen, self.is_new).to(self._device)
-        return advice if masks is None else self._distribution.masked(advice, masks.reshape(advice.shape), strength=2)
+        if masks is None:
+            return advice
+        masks = np.asarray(masks, bool).reshape(advice.shape)
+        if self._matcher is not None:  # Boosting on an empty tank is advice to drive on.
+            situations = np.zeros(len(masks), int)
+            for group in self._observer.seen:
+                situations[group.rows] = group.situations
+            nearest = arrays_to(self._device, self._matcher.nearest_allowed(masks, situations), torch.int64)
+            moved = torch.zeros_like(advice).scatter_add_(1, nearest, advice.softmax(dim=1))
+            advice = moved.clamp(min=LEAST_PROBABILITY).log()
+        return self._distribution.masked(advice, arrays_to(self._device, masks), strength=2)
 
     def step(self, actions: Array) -> VecEnvStepReturn:
         with self._observer.under(self.env) as watched:

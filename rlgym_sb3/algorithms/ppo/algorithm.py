@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.policy.transfer import arrays_to
-from rlgym_sb3.agents.policy.weight_average import forget_stale_average, update_average
+from rlgym_sb3.agents.policy.weight_average import averaging
 from rlgym_sb3.agents.public_bots.player import PublicBot
 from rlgym_sb3.algorithms.critic_parameters import critic_parameters
 from rlgym_sb3.algorithms.distillation.checks import check_student, check_teacher
@@ -190,7 +190,6 @@ class _FastPPO(OnPolicyAlgorithm):
             raise UsageError("train() needs a whole rollout, and there is none. learn() collects and trains.")
         self.policy.set_training_mode(True)
         self._update_learning_rate(self.policy.optimizer)
-        forget_stale_average(self.policy.optimizer)
         clip_range, clip_range_vf = self._current_value(self.clip_range), self._current_value(self.clip_range_vf)
         objective = PPOLoss(clip_range, clip_range_vf, self.ent_coef, self.vf_coef, self._teacher_weight())
         critic_settings = CriticSettings(self._current_value(self.critic_learning_rate), self.critic_max_grad_norm)
@@ -211,7 +210,7 @@ class _FastPPO(OnPolicyAlgorithm):
         epochs: list[list[torch.Tensor]] = []
         batch_size = self.batch_size or self.n_steps * self.n_envs
         is_in_pool = forward.chunking(batch_size, self.micro_batch_size).is_parallel
-        with without_spinning(thread_pool_size() if is_in_pool else 0):
+        with self._averaging(), without_spinning(thread_pool_size() if is_in_pool else 0):
             while len(epochs) < self.n_epochs and not take_step.has_stopped:
                 epochs.append([])
                 for batch in epoch_of_batches():
@@ -221,10 +220,6 @@ class _FastPPO(OnPolicyAlgorithm):
                             print(f"Stopping in epoch {len(epochs)}, where the KL divergence is {metrics[KL]:.2f}")
                         break
                 self._n_updates += 1
-        if self.ema_steps:
-            steps = self.rollout_buffer.returns.size * (self.process_group.size if self.process_group else 1)
-            span = min(self.ema_steps, _LONGEST_AVERAGE * max(self.num_timesteps, steps))
-            update_average(self.policy.optimizer, -math.expm1(-steps / span))
         self._record(epochs, objective, critic_settings)
         # Or `learn` could return a ruined model. Ranks leave an update together, and rank 0 finds this as it goes on.
         if not self.process_group and torch.stack([weight.isnan().any() for weight in optimizer_step.parameters]).any():
@@ -232,6 +227,13 @@ class _FastPPO(OnPolicyAlgorithm):
                 f"The update at step {self.num_timesteps:,} has made the weights NaN. Either a reward or an "
                 "observation is not finite, or training has diverged: lower the learning rate."
             )
+
+    def _averaging(self) -> AbstractContextManager[None]:
+        if not self.ema_steps:
+            return nullcontext()
+        steps = self.rollout_buffer.returns.size * (self.process_group.size if self.process_group else 1)
+        span = min(self.ema_steps, _LONGEST_AVERAGE * max(self.num_timesteps, steps))
+        return averaging(self.policy.optimizer, -math.expm1(-steps / span))
 
     def _teacher_weight(self) -> float:
         if self.teacher is None:

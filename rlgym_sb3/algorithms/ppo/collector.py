@@ -21,7 +21,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
-from rlgym_sb3.agents.policy.transfer import arrays_to, to_device
+from rlgym_sb3.agents.policy.transfer import to_device
 from rlgym_sb3.algorithms.distillation.teaching import Teaching
 from rlgym_sb3.algorithms.ppo.actor import Actor, Decision
 from rlgym_sb3.algorithms.ppo.rollout_buffer import DeviceRollout
@@ -115,8 +115,7 @@ class TaughtCollector(Collector):
 
     def step(self, observations: Observations, index: int, is_last: bool) -> Transition:
         choice = self._choose(observations, masks := self._whole_masks(), index, slice(None))
-        device = self._actor.forward.device
-        self._advice.append(self._teaching.advice(None if masks is None else arrays_to(device, masks, torch.bool)))
+        self._advice.append(self._teaching.advice(masks))
         return self._transition([choice], [slice(None)], self._teaching.step(choice.clipped_actions))
 
 

@@ -78,9 +78,11 @@ def filtered(samples: Samples, share_left_out: float, batch_size: int | None) ->
     """One epoch of the samples whose advantages are furthest from the mean, in batches of about `batch_size`."""
     advantages = samples.advantages
     count = max(round((1 - share_left_out) * len(advantages)), min(_LEAST_BATCH, len(advantages)))
+    n_batches = max(1, round(count / (batch_size or count)))
+    count -= count % n_batches  # A CUDA graph replays only batches of one size.
     largest = (advantages - advantages.mean()).abs().topk(count, sorted=False).indices
     rows = largest[to_device(torch.from_numpy(np.random.permutation(count)), largest.device)]
-    return map(partial(Minibatch, samples), rows.tensor_split(max(1, round(count / (batch_size or count)))))
+    return map(partial(Minibatch, samples), rows.tensor_split(n_batches))
 
 
 def from_custom_buffer(buffer: RolloutBuffer, batch_size: int | None) -> Iterator[Minibatch]:

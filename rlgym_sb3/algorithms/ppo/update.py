@@ -47,6 +47,8 @@ class MinibatchStep:
         with matrix_products_in(self._gradient.forward.precision):
             metrics = self._gradient.accumulate(batch)
         self.has_stopped = self._max_kl is not None and bool(metrics[KL] > self._max_kl)
-        if not self.has_stopped:
+        if self.has_stopped:  # A gradient that is left tells the weights' average that a step was taken.
+            self._optimizer_step.zero_grad()
+        else:
             self._optimizer_step.step()
         return metrics

@@ -8,6 +8,7 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3 import PPO
 from stable_baselines3.common.buffers import DictReplayBuffer, DictRolloutBuffer
 
+from rlgym_sb3.algorithms.ppo.rollout_buffer import ON_DEVICE
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.training.config.algorithm_settings import (
     AlgorithmSettings,
@@ -15,6 +16,7 @@ from rlgym_sb3.training.config.algorithm_settings import (
     OffPolicySettings,
 )
 from rlgym_sb3.training.config.references import resolve
+from rlgym_sb3.training.config.schedules import Constant
 
 _FLATTEN = "Have the env give one flat array, as env_wrapper: gymnasium.wrappers.FlattenObservation does for Gymnasium."
 
@@ -31,7 +33,9 @@ def check_combinations(
         raise UsageError(f"sub_sampling_factor does not work with dict observations. {_FLATTEN}")
     for key in ("rollout_buffer_class", "replay_buffer_class"):
         if name := getattr(settings, key, None):
-            _check_buffer_class(key, resolve(name, key), is_dict, is_masked)
+            _check_buffer_class(key, kind := resolve(name, key), is_dict, is_masked)
+            if kind not in ON_DEVICE and getattr(settings, "advantage_filter", Constant(0)) != Constant(0):
+                raise UsageError(f"{key} draws its own batches, so give advantage_filter:0 for all stages")
     if getattr(settings, "use_masking", False) and is_masked and settings.policy not in (None, *PPO.policy_aliases):
         _check_maskable(settings.policy)
     if isinstance(settings, OffPolicySettings):

@@ -25,7 +25,6 @@ from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, PPOS
 from rlgym_sb3.training.config.edits import differences, is_among, setting_at, with_flags_in_all_stages
 from rlgym_sb3.training.config.entries import IN_THE_FLAGS, Entry, read_entry, shipped_file, validated, with_flags
 from rlgym_sb3.training.config.references import as_data, with_classes
-from rlgym_sb3.training.config.schedules import Constant
 from rlgym_sb3.training.config.settings import EXPLORATION, displaced_by, stage_ends
 from rlgym_sb3.training.config.values import SEED_LIMIT, unpack
 from rlgym_sb3.training.env_kwargs import as_changes_to, configured
@@ -35,7 +34,7 @@ from rlgym_sb3.training.runs.extending import stretch_learning_rate
 from rlgym_sb3.training.runs.record import RunRecord
 from rlgym_sb3.training.runs.run_config import RunConfig
 
-_IN_OTHER_TRAINERS: dict[str, Any] = {"precondition": False, "stages": []}
+_IN_OTHER_TRAINERS: dict[str, Any] = {"precondition": False, "use_masking": False, "ema_steps": 0, "stages": []}
 
 
 def plan_new_run(
@@ -79,8 +78,6 @@ def plan_new_run(
     if warm_start is not None:
         settings = _with_design_of(warm_start, settings, flags)
         notes.append(f"Starting from {warm_start.path}, with its network and its {warm_start.steps:,} steps")
-    if teacher and getattr(settings, "teacher_coef", Constant(0)) == Constant(0):
-        notes.append("After distillation, a learning rate above about 1e-4 undoes part of it.")
     first_step = warm_start.steps if warm_start else 0
     shipped = shipped_schedules(algo, settings, flags, bool(conf_file))
     if first_step and (schedules := settings.by_step_count()):
@@ -110,6 +107,10 @@ def plan_new_run(
         versions=package_versions(),
     )
     config = RunConfig(record, named.env_id, source, settings, None, warm_start, teaching, notes, carried)
+    if teacher and not config.curriculum().needs_teacher(first_step):
+        if not settings.distill_steps:
+            raise UsageError("--distill would teach nothing with distill_steps at 0: give that, or a teacher_coef")
+        notes.append("After distillation, a learning rate above about 1e-4 undoes part of it.")
     config.eval_changes = as_changes_to(source, named.source, settings.env_kwargs, settings.eval_env_kwargs)
     stretch_learning_rate(config, is_budget_new=bool(warm_start) or "n_timesteps" in flags)
     require_credentials(config.record.settings, "Give it in the file, or with a flag.")

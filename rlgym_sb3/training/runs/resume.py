@@ -126,6 +126,10 @@ def _note_changes(config: RunConfig, state: CheckpointState) -> None:
     old_design, new_design = ({"policy": each["policy"], **design_settings(each)} for each in (before, now))
     if other := dict(differences(old_design, new_design)):
         raise UsageError(f"a run keeps its network, and this is another: {'; '.join(other.values())}. {OTHER_DESIGN}")
+    if before.get("use_masking") and not now["use_masking"]:
+        raise UsageError(
+            f"use_masking must stay on, as the model knows nothing of what its masks ruled out. {OTHER_DESIGN}"
+        )
     config.changes += [change for _, change in differences(before, now)]
     if isinstance(config.source, Task) and state.task is not None:
         tasks = brought_up_to_date(state.task), stored_task(config.source)

@@ -71,6 +71,17 @@ def test_a_parser_of_ones_own_is_matched_by_its_controls(make, is_teachers):
         teaching.step(np.arange(4))
 
 
+def test_what_the_students_masks_rule_out_goes_to_the_nearest_action_that_they_allow(make):
+    env = make(PLAIN.replace(starts="kickoff"), 1)
+    teacher, boosting, driving = new_model(env), [1, 1, 0, 1, 0, 0, 1, 0], [1, 1, 0, 1, 0, 0, 0, 0]
+    with torch.no_grad():
+        teacher.policy.action_net.bias[TABLE.tolist().index(boosting)] = 20
+    with_a_tank_and_without = np.stack([np.ones(len(TABLE), bool), TABLE[:, 6] == 0])
+    probabilities, actions = teaching_of(teacher, env).advice(with_a_tank_and_without).softmax(1).max(1)
+    assert TABLE[actions].tolist() == [boosting, driving]
+    assert probabilities.min() > 0.999
+
+
 @pytest.mark.parametrize("taught_in", ["multi_discrete", "continuous"])
 def test_a_teacher_without_a_table_advises_its_best_controls(make, taught_in):
     task = PLAIN.replace(observation="compact")

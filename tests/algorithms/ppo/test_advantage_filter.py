@@ -17,9 +17,10 @@ def test_an_epoch_has_each_of_the_largest_once_in_even_batches(count, share, siz
     advantages = torch.from_numpy(np.random.default_rng(seed).normal(5, 1, count))
     batches = [batch.rows for batch in filtered(Samples(*[advantages] * 6, None), share, size)]
     rows, distances = torch.cat(batches).tolist(), (advantages - advantages.mean()).abs()
-    assert len(set(rows)) == len(rows) == max(round(count * (1 - share)), min(2, count))
+    assert len(set(rows)) == len(rows)
+    assert 0 <= max(round(count * (1 - share)), min(2, count)) - len(rows) < len(batches)
     assert distances[rows].min() >= np.delete(distances.numpy(), rows).max(initial=0)
-    assert max(map(len, batches)) - min(map(len, batches)) <= 1
+    assert len(set(map(len, batches))) == 1
     assert max(map(len, batches)) <= 1.5 * size
 
 

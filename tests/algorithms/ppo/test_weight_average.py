@@ -81,6 +81,14 @@ def test_an_average_does_not_outlive_the_weights_that_it_is_of(tmp_path):
     np.testing.assert_array_equal(playing(model), weights(model))
 
 
+def test_an_update_that_stops_before_the_first_step_leaves_the_optimiser_unused():
+    model = collect(build(PPO, ema_steps=SPAN, target_kl=0.01))
+    model.rollout_buffer.log_probs += 1
+    update(model)
+    assert not any(model.policy.optimizer.state.values())
+    update(collect(model))
+
+
 def test_a_frozen_layer_can_learn_later():
     model = build(PPO, ema_steps=SPAN)
     model.policy.action_net.requires_grad_(False)

@@ -39,21 +39,23 @@ def zoo(runs, tmp_path_factory):
 def test_runs_join_by_algorithm_and_env_and_checkpoints_by_steps(zoo):
     assert {name: load_agent(zoo / name).steps for name in names_in(zoo)} == {
         "ppo/CartPole-v1": 128,
-        "ppo/Soccar1v1-v0": 192,
-        "ppo/Soccar1v1-v0-64": 64,
-        "ppo/Soccar1v1-v0-128": 128,
+        "ppo/Soccar1v1-v1": 192,
+        "ppo/Soccar1v1-v1-64": 64,
+        "ppo/Soccar1v1-v1-128": 128,
         "ppo/TouchBall-v0": 128,
     }
-    assert names_in(zoo)[2:4] == ["ppo/Soccar1v1-v0-64", "ppo/Soccar1v1-v0-128"]
+    assert names_in(zoo)[2:4] == ["ppo/Soccar1v1-v1-64", "ppo/Soccar1v1-v1-128"]
 
 
 def test_a_card_says_how_it_was_trained_without_the_machines_paths(zoo):
-    training, page = read_card(zoo / "ppo/Soccar1v1-v0").training, (zoo / "ppo/Soccar1v1-v0/README.md").read_text()
+    training, page = read_card(zoo / "ppo/Soccar1v1-v1").training, (zoo / "ppo/Soccar1v1-v1/README.md").read_text()
     assert training.commands == ["rlgym-sb3 train --seed 3", "rlgym-sb3 train --resume logs/train"]
     assert (training.seed, training.steps, training.machines) == (3, 192, [describe_machine("auto")])
     assert training.seconds is not None
     assert read_card(zoo / "ppo/TouchBall-v0").training.commands == ["# rlgym_sb3.train.train(), called from Python"]
-    assert all(text in page for text in (*training.commands, *training.machines, "| sweeper | 0.500 (", "| compact |"))
+    assert all(
+        text in page for text in (*training.commands, *training.machines, "| sweeper | 0.500 (", "| compact, details |")
+    )
     assert "torchrun" not in page
 
 
@@ -73,10 +75,17 @@ def test_a_command_that_rl_zoo_noted_on_windows_shows_no_folder():
 
 
 def test_the_time_of_a_run_that_began_from_an_agent_is_not_passed_off_as_the_whole(zoo, tmp_path):
-    run = start(tmp_path, env="Soccar2v2-v0", trained_agent=zoo / "ppo/Soccar1v1-v0", eval_freq=0, verbose=0)
+    run = start(
+        tmp_path,
+        env="Soccar1v1-v1",
+        env_kwargs={"team_size": 2},
+        trained_agent=zoo / "ppo/Soccar1v1-v1",
+        eval_freq=0,
+        verbose=0,
+    )
     board = benchmark(add=run, log_dir=tmp_path / "zoo", **FEW)
     assert ", from step 192 |" in board.read_text()
-    assert ", from step 192 |" in (board.parent / "ppo/Soccar2v2-v0/README.md").read_text()
+    assert ", from step 192 |" in (board.parent / "ppo/Soccar1v1-v1/README.md").read_text()
     assert "from step" not in (zoo / "benchmark.md").read_text()
 
 
@@ -93,7 +102,7 @@ def test_the_figures_are_those_that_evaluate_gives(zoo):
 
 def test_it_rebuilds_every_page_from_the_agents(zoo, tmp_path):
     copy = shutil.copytree(zoo, tmp_path / "zoo", ignore=shutil.ignore_patterns("*.md"))
-    card = copy / "ppo/Soccar1v1-v0/card.yml"
+    card = copy / "ppo/Soccar1v1-v1/card.yml"
     card.write_text(card.read_text().replace("value: 0.5", "value: 1.0"))
     main(["benchmark", "--log-dir", str(copy), "--duels", "2", "--episodes", "8", "--physics", "rust"])
     files = [file.relative_to(zoo) for pattern in ("*.md", "card.yml") for file in zoo.rglob(pattern)]
@@ -103,8 +112,8 @@ def test_it_rebuilds_every_page_from_the_agents(zoo, tmp_path):
 
 def test_figures_of_another_method_get_a_table_of_their_own(zoo, tmp_path):
     copy = shutil.copytree(zoo, tmp_path / "zoo")
-    board = benchmark("ppo/Soccar1v1-v0", log_dir=copy, **FEW | {"duels": 4}).read_text()
-    assert (board.count("## Soccar1v1-v0"), board.count("4 1v1 duels"), board.count("2 1v1 duels")) == (2, 1, 1)
+    board = benchmark("ppo/Soccar1v1-v1", log_dir=copy, **FEW | {"duels": 4}).read_text()
+    assert (board.count("## Soccar1v1-v1"), board.count("4 1v1 duels"), board.count("2 1v1 duels")) == (2, 1, 1)
 
 
 def test_a_users_pages_and_a_replaced_agent_are_set_aside(runs, tmp_path):

@@ -15,7 +15,7 @@ from tests.training.distributed.jobs import pytestmark  # noqa: F401
 
 USERS = "tests.training.distributed.users_code"
 TASK = f"""
-base: Soccar1v1-v0
+base: Soccar1v1-v1
 rewards: {{goal: 10, touch: 0.1, "{USERS}:near_ball": 0.1}}
 ends: [{{timeout: 0.5}}]
 """
