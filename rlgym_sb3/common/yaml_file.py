@@ -126,9 +126,9 @@ def format_value(value: Any) -> str:
 class Dumper(yaml.SafeDumper):
     """Quotes all text that would be read as something else, here or by a plain YAML reader."""
 
-    def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         if kind is not yaml.ScalarNode:
-            return super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+            return super().resolve(kind, value, implicit)
         if not implicit[0]:
             return TEXT
         return tag if (tag := typed_tag(value)) == stored_tag(value) else None
@@ -163,7 +163,7 @@ def stored_tag(text: str) -> str:
     """The type of an unquoted value in YAML 1.1 with exponents, which is the rule that format 1 was written for."""
     if _EXPONENTIAL.fullmatch(text):
         return _FLOAT
-    return str(_YAML_1_1.resolve(yaml.ScalarNode, text, (True, False)))  # type: ignore[no-untyped-call]
+    return _YAML_1_1.resolve(yaml.ScalarNode, text, (True, False))
 
 
 @lru_cache(maxsize=_SCALARS_CACHED)
@@ -230,9 +230,9 @@ class Loader(yaml.SafeLoader):
         self.forward(length)
         self.tokens.append(yaml.ScalarToken(text, True, start, self.get_mark()))
 
-    def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         if kind is not yaml.ScalarNode or not implicit[0]:
-            return super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+            return super().resolve(kind, value, implicit)
         return tag if self.is_stored and (tag := stored_tag(value)) in (TEXT, _DATE) else typed_tag(value)
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
