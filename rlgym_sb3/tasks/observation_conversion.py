@@ -10,7 +10,7 @@ from rlgym_sb3.tasks import observations
 from rlgym_sb3.tasks.conversion import Refuse, full_name
 from rlgym_sb3.twins.advanced import AdvancedObs
 from rlgym_sb3.twins.ball_prediction import BallPredictionObs
-from rlgym_sb3.twins.compact import CompactObs
+from rlgym_sb3.twins.compact import CompactObs, FurtherCarsObs
 from rlgym_sb3.twins.default_v1 import DefaultV1Obs
 from rlgym_sb3.twins.details import DetailsObs
 from rlgym_sb3.twins.entities import EntitiesObs
@@ -49,6 +49,8 @@ def observations_of(builder: Any, refuse: Refuse) -> Iterator[observations.Obser
         yield observations.Compact(others=builder.others, symmetric=builder.symmetric)
     elif kind is DetailsObs:
         yield observations.Details()
+    elif kind is FurtherCarsObs:
+        yield observations.FurtherCars(padding=builder.padding)
     elif kind is EntitiesObs:
         yield observations.Entities(padding=builder.zero_padding, pads=builder.pads)
     elif kind is BallPredictionObs:

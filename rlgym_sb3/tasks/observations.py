@@ -16,7 +16,7 @@ from rlgym_sb3.game.team_sizes import MAX_TEAM
 from rlgym_sb3.tasks.part import Hooked, P, Part
 from rlgym_sb3.twins.advanced import CAR_FEATURES, AdvancedObs
 from rlgym_sb3.twins.ball_prediction import BallPredictionObs, Frame, ticks_of
-from rlgym_sb3.twins.compact import CompactObs
+from rlgym_sb3.twins.compact import CompactObs, FurtherCarsObs
 from rlgym_sb3.twins.default_v1 import DefaultV1Obs
 from rlgym_sb3.twins.details import DetailsObs
 from rlgym_sb3.twins.entities import PAD_COUNT, WIDTH, EntitiesObs
@@ -242,6 +242,18 @@ class Details(Observation):
 
     def to_rlgym(self) -> DetailsObs:
         return DetailsObs()
+
+
+class FurtherCars(Observation):
+    """The team-mates and opponents that `compact` leaves out by default, as it would see them."""
+
+    shorthand: ClassVar[str | None] = "padding"
+
+    padding: Annotated[Whole, Field(ge=2, le=MAX_TEAM)] = 3
+    """The team size that there are places for. Of larger teams, it sees the cars that are nearest to the ball."""
+
+    def to_rlgym(self) -> FurtherCarsObs:
+        return FurtherCarsObs(self.padding)
 
 
 class BallPrediction(Observation):

@@ -1,4 +1,4 @@
-"""The `compact` observation as an RLGym observation builder. This file needs only NumPy and RLGym."""
+"""The observations `compact` and `further_cars` as RLGym observation builders. This file needs only NumPy and RLGym."""
 
 import math
 from collections.abc import Hashable
@@ -51,16 +51,52 @@ class CompactObs(ObsBuilder):  # type: ignore[misc]
         return {agent: self._build_obs(state.cars[agent], state) for agent in agents}
 
     def _build_obs(self, observer: Car, state: GameState) -> Array:
-        view, cars = _View(observer, state, self.symmetric), [car for car in state.cars.values() if car is not observer]
+        view = _View(observer, state, self.symmetric)
         features = [*view.of_car(), *view.of_ball(game.GRAVITY * state.config.gravity), view.of_pad(state)]
-        ball = state.ball.position.tolist()
         for is_its_team in (True, False):
-            team = [car for car in cars if (car.team_num == observer.team_num) == is_its_team and not car.is_demoed]
-            nearest = sorted(team, key=lambda car: whole_distance(car.physics.position.tolist(), ball))
-            for car in nearest[: self.others]:
-                features += view.of_other(car)
-            features.append(np.zeros(_OTHER_CAR_FEATURES * max(0, self.others - len(team))))
+            cars = nearest_to_ball(state, observer, is_its_team)
+            for place in range(self.others):
+                features += view.of_other(cars, place)
         return np.concatenate(features)
+
+
+class FurtherCarsObs(ObsBuilder):  # type: ignore[misc]
+    """The cars that `CompactObs` leaves out by default, in teams of up to `padding`."""
+
+    def __init__(self, padding: int = 3) -> None:
+        self.padding = padding
+
+    def get_obs_space(self, agent: Hashable) -> tuple[str, int]:
+        return "real", self._n_places * _OTHER_CAR_FEATURES
+
+    def reset(self, agents: list[Hashable], initial_state: GameState, shared_info: dict[str, Any]) -> None:
+        """There is nothing to remember."""
+
+    def build_obs(self, agents: list[Hashable], state: GameState, shared_info: dict[str, Any]) -> dict[Hashable, Array]:
+        return {agent: self._build_obs(state.cars[agent], state) for agent in agents}
+
+    @property
+    def _n_places(self) -> int:
+        """All cars but the observer, and the nearest of each team."""
+        return 2 * self.padding - 3
+
+    def _build_obs(self, observer: Car, state: GameState) -> Array:
+        view = _View(observer, state, symmetric=False)
+        teams = [nearest_to_ball(state, observer, is_its_team) for is_its_team in (False, True)]
+        places = (view.of_other(teams[place % 2], 1 + place // 2) for place in range(self._n_places))
+        return np.concatenate([part for features in places for part in features])
+
+
+def nearest_to_ball(state: GameState, observer: Car, is_its_team: bool) -> list[Car]:
+    """The team-mates or the opponents that it sees, beginning with the nearest to the ball."""
+    ball = state.ball.position.tolist()
+    seen = (car for car in state.cars.values() if car is not observer and not car.is_demoed)
+    team = (car for car in seen if (car.team_num == observer.team_num) == is_its_team)
+    return sorted(team, key=lambda car: whole_distance(car.physics.position.tolist(), ball))
+
+
+def magnified(offset: Array) -> Array:
+    return np.asarray(np.clip(offset / CLOSE, -1, 1))
 
 
 class _View:
@@ -92,7 +128,7 @@ class _View:
         features = [
             velocity * _LINEAR,
             (velocity - self._velocity) @ frame * _LINEAR,
-            np.clip((ball - self._place) @ frame / CLOSE, -1, 1),
+            magnified((ball - self._place) @ frame),
             _unit(_THEIR_GOAL - ball) @ frame,
         ]
         seconds = min(math.dist(ball, self._place) / _USUAL_SPEED, _LONGEST_FORECAST)
@@ -113,7 +149,10 @@ class _View:
         direction, distance = self._way_to(min(places, key=lambda pad: (whole_distance(pad, here), pad)))
         return [*direction[:2].tolist(), *distance]
 
-    def of_other(self, car: Car) -> list[Any]:
+    def of_other(self, cars: list[Car], index: int) -> list[Any]:
+        if index >= len(cars):
+            return [np.zeros(_OTHER_CAR_FEATURES)]
+        car = cars[index]
         place, heading = car.physics.position * self._signs, car.physics.forward * self._signs
         to_ball = [math.dist(self._ball, place) * _LINEAR, heading @ _unit(self._ball - place)]
         return [

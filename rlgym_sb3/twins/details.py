@@ -10,7 +10,7 @@ from rlgym.api import ObsBuilder
 from rlgym.rocket_league import common_values as game
 from rlgym.rocket_league.api import Car, GameState, PhysicsObject
 
-from rlgym_sb3.twins.compact import BIG_PADS, CLOSE, whole_distance
+from rlgym_sb3.twins.compact import BIG_PADS, CLOSE, magnified, nearest_to_ball, whole_distance
 
 Array = NDArray[Any]
 
@@ -49,12 +49,11 @@ def _features(car: Car, state: GameState) -> list[Any]:
         _of_car(car),
         ball.angular_velocity @ body.rotation_mtx / _TOP_SPIN,
         _height_and_speed(ball),
-        _magnified(miss @ body.rotation_mtx),
+        magnified(miss @ body.rotation_mtx),
         [seconds, *_threat(ball)],
     ]
-    if opponents := [other for other in state.cars.values() if other.team_num != car.team_num and not other.is_demoed]:
-        place = state.ball.position.tolist()
-        opponent = min(opponents, key=lambda other: whole_distance(other.physics.position.tolist(), place))
+    if opponents := nearest_to_ball(state, car, is_its_team=False):
+        opponent = opponents[0]
         features += _of_opponent(body, ball, opponent, opponent.inverted_physics if car.is_orange else opponent.physics)
     else:
         features.append(np.zeros(_OPPONENT_FEATURES))
@@ -94,8 +93,8 @@ def _of_opponent(body: PhysicsObject, ball: PhysicsObject, car: Car, other: Phys
         other.forward @ frame,
         other.up @ frame,
         (other.linear_velocity - body.linear_velocity) @ frame * _LINEAR,
-        _magnified((other.position - body.position) @ frame / 2),
-        _magnified(to_ball @ other.rotation_mtx),
+        magnified((other.position - body.position) @ frame / 2),
+        magnified(to_ball @ other.rotation_mtx),
         [seconds, min(math.hypot(*miss.tolist()) / CLOSE / 2, 1), car.has_flip, car.is_flipping],
         [other.angular_velocity @ other.up / np.pi, turn.real / (abs(turn) or 1), turn.imag / (abs(turn) or 1)],
     ]
@@ -105,7 +104,7 @@ def _of_pads(timers: Array, body: PhysicsObject) -> list[Any]:
     ahead = (body.position + body.linear_velocity * _PAD_SECONDS).tolist()
     places = _SMALL_PAD_PLACES[timers[_SMALL_PADS] <= 0].tolist()
     nearest = min(places, key=lambda pad: (whole_distance(pad, ahead), pad), default=body.position)
-    return [_magnified((nearest - body.position) @ body.rotation_mtx / 4)[:2], timers[BIG_PADS] / _BIG_PAD_SECONDS]
+    return [magnified((nearest - body.position) @ body.rotation_mtx / 4)[:2], timers[BIG_PADS] / _BIG_PAD_SECONDS]
 
 
 def _closest_pass(car: PhysicsObject, ball: PhysicsObject) -> tuple[float, Array]:
@@ -116,7 +115,3 @@ def _closest_pass(car: PhysicsObject, ball: PhysicsObject) -> tuple[float, Array
 
 def _height_and_speed(body: PhysicsObject) -> list[float]:
     return [min(float(body.position[2]) / CLOSE, 1), math.hypot(*body.linear_velocity.tolist()) * _LINEAR]
-
-
-def _magnified(offset: Array) -> Array:
-    return np.asarray(np.clip(offset / CLOSE, -1, 1))

@@ -22,6 +22,8 @@ pub const BALL_RADIUS: f32 = 91.25;
 pub const BALL_RESTING_HEIGHT: f32 = 93.15;
 pub const CAR_RESTING_HEIGHT: f32 = 17.0;
 pub const BALL_MAX_SPEED: f32 = 6000.0;
+/// In radians a second.
+pub const BALL_MAX_SPIN: f32 = 6.0;
 pub const CAR_MAX_SPEED: f32 = 2300.0;
 
 pub const DOUBLE_JUMP_MAX_DELAY: f32 = 1.25;

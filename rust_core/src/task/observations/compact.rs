@@ -1,4 +1,5 @@
 //! The `compact` observation: what a small network needs to aim, with one size for any teams.
+//! `further_cars` goes on with the cars that it leaves out.
 
 use std::{cmp::Ordering, f32::consts::FRAC_1_PI};
 
@@ -40,34 +41,50 @@ pub fn write(
     features: &mut Features,
 ) {
     let car = &state.cars[observer];
-    let side = Side {
-        team: car.team,
-        is_reflected: symmetric && symmetry::is_reflected(car),
-    };
-    let body = side.sees(&car.physics);
-    let view = View {
-        side,
-        to_local: body.rotation_mtx.transpose(),
-        body,
-        ball: side.sees(&state.ball),
-    };
+    let view = View::new(state, car, symmetric);
     view.write_car(car, features);
     view.write_ball(GRAVITY * state.config.gravity, features);
     view.write_pad(state, features);
     for team in [car.team, car.team.other()] {
-        let is_seen = |&(index, other): &(usize, &Car)| {
-            index != observer && other.team == team && !other.is_demoed()
-        };
-        let mut cars: Vec<_> = state.cars.iter().enumerate().filter(is_seen).collect();
-        let to_ball = |other: &Car| whole_distance(other.physics.position, state.ball.position);
-        cars.sort_by(|(_, a), (_, b)| to_ball(a).total_cmp(&to_ball(b)));
+        let cars = nearest_to_ball(state, observer, team);
         for place in 0..others {
-            match cars.get(place) {
-                Some((_, other)) => view.write_other(other, features),
-                None => features.zeros(OTHER_CAR_FEATURES),
-            }
+            view.write_other(cars.get(place).copied(), features);
         }
     }
+}
+
+pub fn further_size(padding: usize) -> usize {
+    further_places(padding) * OTHER_CAR_FEATURES
+}
+
+/// Opponents and team-mates take turns, so that a larger `padding` only adds to the end.
+pub fn write_further(state: &GameState, observer: usize, padding: usize, features: &mut Features) {
+    let car = &state.cars[observer];
+    let view = View::new(state, car, false);
+    let teams = [car.team.other(), car.team].map(|team| nearest_to_ball(state, observer, team));
+    for place in 0..further_places(padding) {
+        view.write_other(teams[place % 2].get(1 + place / 2).copied(), features);
+    }
+}
+
+/// All cars but the observer, and the nearest of each team.
+fn further_places(padding: usize) -> usize {
+    (2 * padding).saturating_sub(3)
+}
+
+/// The team's cars that the observer sees, beginning with the nearest to the ball.
+pub fn nearest_to_ball(state: &GameState, observer: usize, team: Team) -> Vec<&Car> {
+    let mut cars: Vec<_> = (state.cars.iter().enumerate())
+        .filter(|&(index, other)| index != observer && other.team == team && !other.is_demoed())
+        .map(|(_, other)| other)
+        .collect();
+    let to_ball = |other: &Car| whole_distance(other.physics.position, state.ball.position);
+    cars.sort_by(|a, b| to_ball(a).total_cmp(&to_ball(b)));
+    cars
+}
+
+pub fn magnified(offset: Vec3A) -> Vec3A {
+    (offset / CLOSE).clamp(Vec3A::NEG_ONE, Vec3A::ONE)
 }
 
 /// Rounded, so that the last bits do not choose between two that are equally near.
@@ -101,6 +118,20 @@ struct View {
 }
 
 impl View {
+    fn new(state: &GameState, car: &Car, symmetric: bool) -> Self {
+        let side = Side {
+            team: car.team,
+            is_reflected: symmetric && symmetry::is_reflected(car),
+        };
+        let body = side.sees(&car.physics);
+        Self {
+            side,
+            to_local: body.rotation_mtx.transpose(),
+            body,
+            ball: side.sees(&state.ball),
+        }
+    }
+
     fn write_car(&self, car: &Car, features: &mut Features) {
         features.vector(self.body.position * LINEAR);
         features.vector(self.body.forward());
@@ -123,7 +154,7 @@ impl View {
         let offset = ball.position - body.position;
         features.vector(ball.linear_velocity * LINEAR);
         features.vector(self.to_local * (ball.linear_velocity - body.linear_velocity) * LINEAR);
-        features.vector((self.to_local * offset / CLOSE).clamp(Vec3A::NEG_ONE, Vec3A::ONE));
+        features.vector(magnified(self.to_local * offset));
         features.vector(self.to_local * (ORANGE_GOAL - ball.position).normalize_or_zero());
         let seconds = (offset.length() / USUAL_SPEED).min(LONGEST_FORECAST);
         for place in [ball.position, forecast(ball, gravity, seconds)] {
@@ -159,7 +190,10 @@ impl View {
         }
     }
 
-    fn write_other(&self, car: &Car, features: &mut Features) {
+    fn write_other(&self, car: Option<&Car>, features: &mut Features) {
+        let Some(car) = car else {
+            return features.zeros(OTHER_CAR_FEATURES);
+        };
         let body = self.side.sees(&car.physics);
         let to_ball = self.ball.position - body.position;
         features.vector(body.position * LINEAR);

@@ -6,14 +6,14 @@ use glam::{Vec3A, Vec3Swizzles};
 
 use super::{
     LINEAR,
-    compact::{CLOSE, whole_distance},
+    compact::{CLOSE, magnified, nearest_to_ball, whole_distance},
     features::Features,
     pad_timers,
 };
 use crate::{
     field::{
-        BACK_WALL_Y, BIG_PADS, DOUBLE_JUMP_MAX_DELAY, GOAL_HALF_WIDTH, HALF_TURN, ORANGE_GOAL,
-        PAD_COUNT, pad_position,
+        BACK_WALL_Y, BALL_MAX_SPIN, BIG_PADS, DOUBLE_JUMP_MAX_DELAY, GOAL_HALF_WIDTH, HALF_TURN,
+        ORANGE_GOAL, PAD_COUNT, pad_position,
     },
     state::{Body, Car, GameState},
 };
@@ -23,7 +23,6 @@ const OPPONENT_FEATURES: usize = 22;
 
 const RESPAWN_SECONDS: f32 = 3.0;
 const BIG_PAD_SECONDS: f32 = 10.0;
-const TOP_SPIN: f32 = 6.0;
 /// A ball that needs longer than this to reach a back wall is no threat.
 const THREAT_SECONDS: f32 = 4.0;
 /// The small pad that it sees is the nearest to where it will be after this time.
@@ -35,16 +34,13 @@ pub fn write(state: &GameState, observer: usize, features: &mut Features) {
     let car = &state.cars[observer];
     let (body, ball) = (car.physics.seen_by(car.team), state.ball.seen_by(car.team));
     write_car(car, features);
-    features.vector(local(&body, ball.angular_velocity) / TOP_SPIN);
+    features.vector(local(&body, ball.angular_velocity) / BALL_MAX_SPIN);
     features.push([magnified_height(&ball), speed(&ball)]);
     let (seconds, miss) = closest_pass(&body, &ball);
     features.vector(magnified(local(&body, miss)));
     features.push([seconds]);
     write_threat(&ball, features);
-    let to_ball = |other: &Car| whole_distance(other.physics.position, state.ball.position);
-    let opponents =
-        (state.cars.iter()).filter(|other| other.team != car.team && !other.is_demoed());
-    match opponents.min_by(|a, b| to_ball(a).total_cmp(&to_ball(b))) {
+    match nearest_to_ball(state, observer, car.team.other()).first() {
         Some(opponent) => {
             let its_body = opponent.physics.seen_by(car.team);
             write_opponent(&body, &ball, opponent, &its_body, features);
@@ -125,10 +121,6 @@ fn closest_pass(car: &Body, ball: &Body) -> (f32, Vec3A) {
 
 fn local(body: &Body, vector: Vec3A) -> Vec3A {
     body.rotation_mtx.transpose() * vector
-}
-
-fn magnified(offset: Vec3A) -> Vec3A {
-    (offset / CLOSE).clamp(Vec3A::NEG_ONE, Vec3A::ONE)
 }
 
 fn magnified_height(body: &Body) -> f32 {

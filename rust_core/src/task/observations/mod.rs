@@ -57,6 +57,9 @@ pub enum Observation {
         symmetric: bool,
     },
     Details,
+    FurtherCars {
+        padding: usize,
+    },
     BallPrediction(BallPrediction),
     PreviousAction,
     Scoreboard,
@@ -85,6 +88,7 @@ impl Observation {
             Self::Entities { pads, .. } => entities::first_features(pads),
             Self::Compact { others, .. } => compact::size(others),
             Self::Details => details::SIZE,
+            Self::FurtherCars { padding } => compact::further_size(padding),
             Self::BallPrediction(ref prediction) => prediction.size(),
             Self::PreviousAction => Controls::default().len(),
             Self::Scoreboard => scoreboard::SIZE,
@@ -168,6 +172,9 @@ impl<'a> Observer<'a> {
                     compact::write(state, car, others, symmetric, features);
                 }
                 Observation::Details => details::write(state, car, features),
+                Observation::FurtherCars { padding } => {
+                    compact::write_further(state, car, padding, features);
+                }
                 Observation::BallPrediction(ref prediction) => {
                     let gravity = f64::from(GRAVITY) * f64::from(real.config.gravity);
                     let trajectory = (self.trajectory)

@@ -8,15 +8,14 @@ use glam::{Mat3A, Vec2, Vec3A};
 use super::placement::{Span, first_valid};
 use crate::{
     field::{
-        BACK_WALL_Y, BALL_RADIUS, BALL_RESTING_HEIGHT, CAR_RESTING_HEIGHT, CORNER, SIDE_WALL_X,
+        BACK_WALL_Y, BALL_MAX_SPIN, BALL_RADIUS, BALL_RESTING_HEIGHT, CAR_RESTING_HEIGHT, CORNER,
+        SIDE_WALL_X,
     },
     state::Body,
 };
 
 /// Between the curves of the floor and of the ceiling.
 const HEIGHTS: Span = Span(400.0, 1400.0);
-/// The limit that the physics puts on the ball's spin, in radians a second.
-const BALL_MAX_SPIN: f32 = 6.0;
 
 /// A flat stretch of wall. A spot on it is a distance from its middle, and a height.
 #[derive(Clone, Copy)]
