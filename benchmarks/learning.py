@@ -9,7 +9,6 @@ from benchmarks.measuring import Target, judge, run_for
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.envs.load_agent import load_agent
 from rlgym_sb3.evaluate import evaluate
-from rlgym_sb3.plot import plot
 
 DUELS = 800
 OPPONENTS = ("striker", "sweeper", "element")
@@ -46,13 +45,10 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--log-folder", type=Path, help="keeps the runs")
-    parser.add_argument("--curve", type=Path, help="a .svg or .png file for the scores over time")
     arguments = parser.parse_args()
     load_agent("element")  # If it has not been downloaded, that shows before the trainings.
     with tempfile.TemporaryDirectory() as folder:
         runs = {own: train_for(arguments.seconds, own, arguments.log_folder or Path(folder)) for own in arguments.seeds}
-        if arguments.curve:
-            plot(*runs.values(), output=arguments.curve, x_axis="time", y_axis=["eval/rating", "eval/vs_sweeper"])
         print("| seed | steps | against striker | against sweeper | against Element | rating |\n" + "| --- " * 6 + "|")
         judge(*(target for seed, run in runs.items() for target in judge_run(run, seed, arguments.seconds)))
 

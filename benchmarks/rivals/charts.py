@@ -4,9 +4,9 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 from matplotlib.figure import Figure
 
+from benchmarks.figures import save_figure
 from benchmarks.measuring import median_ratio
 from benchmarks.rivals.contenders import CONTENDERS, RIVAL, STOCK_ALIKE
 from benchmarks.rivals.learning import Curves
@@ -34,7 +34,7 @@ def draw_speeds(speeds: dict[str, dict[str, Any]], path: Path) -> None:
         axes.set(title=job, xlabel="thousand steps a second", xlim=(0, 1.5 * axes.get_xlim()[1]))
         axes.set_yticks(range(len(names)), [CONTENDERS[name].label for name in names])
     panels[0].invert_yaxis()
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def draw_learning(curves: Curves, path: Path) -> None:
@@ -48,12 +48,4 @@ def draw_learning(curves: Curves, path: Path) -> None:
                 axes.plot(steps, means, marker=".", color=_COLOURS[name], label=label)
         axes.set(title=title, xlabel="million steps")
     figure.axes[0].legend(frameon=False)
-    _save(figure, path)
-
-
-def _save(figure: Figure, path: Path) -> None:
-    for axes in figure.axes:
-        axes.spines[["top", "right"]].set_visible(False)
-    # Text stays text, which keeps the file small; and the same figures give the same file.
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "rivals"}):
-        figure.savefig(path, metadata={"Date": None})
+    save_figure(figure, path)
