@@ -52,14 +52,20 @@ Soccar1v1-v0: &soccar
 Soccar1v1-v1: *soccar
 
 # Carried over from Soccar1v1-v0, with n_envs set by judgement.
-Soccar2v2-v0:
+Soccar2v2-v0: &teams_of_2
   <<: *soccar
   n_envs: 32
 
+# Carried over from Soccar2v2-v0.
+Soccar2v2-v1: *teams_of_2
+
 # Carried over from Soccar1v1-v0, with n_envs set by judgement.
-Soccar3v3-v0:
+Soccar3v3-v0: &teams_of_3
   <<: *soccar
   n_envs: 22
+
+# Carried over from Soccar3v3-v0.
+Soccar3v3-v1: *teams_of_3
 
 # Carried over from Soccar1v1-v0.
 Quickstart1v1-v0: *soccar

@@ -1,8 +1,8 @@
 # Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
 # Set by judgement, from the experiments in docs/performance.md.
-Soccar1v1-v1:
-  n_timesteps: 2_000_000_000
+Soccar1v1-v1: &flagship
+  n_timesteps: 500_000_000
   min_envs: 256
   rollout_steps: 16_384
   batch_size: 1024
@@ -10,10 +10,11 @@ Soccar1v1-v1:
   use_masking: true
   precondition: true
   ema_steps: 4_000_000
-  learning_rate: {1e6: 3e-3, 4e6: 1.6e-3, 2e7: 1.2e-3, 1e8: 9e-4, 1e9: 5e-4, 2e9: 5e-5}
+  play_temperature: 0.3
+  learning_rate: {1e6: 3e-3, 4e6: 1.6e-3, 2e7: 1.2e-3, 1e8: 9e-4, 1.7e8: 8.7e-4, 1.75e8: 1e-3, 3.5e8: 8e-4, 5e8: 1e-4}
   gamma: {3e7: 0.99, 1.5e8: 0.995}
   gae_lambda: {1e6: 0.73, 4e6: 0.8, 5e7: 0.88, 3e8: 0.92}
-  ent_coef: {1e6: 0.006, 2e6: 0.012, 1e8: 0.009, 1e9: 0.006, 2e9: 0.001}
+  ent_coef: {1e6: 0.006, 2e6: 0.012, 1e8: 0.009, 3.5e8: 0.008, 5e8: 0.004}
   normalize: {norm_obs: false, norm_reward: true}
   policy_kwargs:
     net_arch: {shared: [384, 256], pi: [128], vf: [128]}
@@ -29,11 +30,26 @@ Soccar1v1-v1:
     boost_pickup: {7e6: 0.5, 3e7: 1, 2e8: 0.7}
     boost_kept: {7e6: 0.015, 3e7: 0.03, 2e8: 0.018}
   stages:
-    - {name: chase, until: {steps: 1e6}}
-    - {name: play, until: {steps: 5e6}, n_epochs: 1, advantage_filter: 0.6}
-    - {name: improve, until: {steps: 3e7}, rollout_steps: 32_768, batch_size: 2048}
-    - {name: refine, rollout_steps: 65_536, batch_size: 4096}
+    - &chase {name: chase, until: {steps: 1e6}}
+    - &play {name: play, until: {steps: 5e6}, n_epochs: 1, advantage_filter: 0.6}
+    - &improve {name: improve, until: {steps: 3e7}, rollout_steps: 32_768, batch_size: 2048}
+    - &refine {name: refine, until: {steps: 1.75e8}, rollout_steps: 65_536, batch_size: 4096}
+    - &master {name: master, min_envs: 1024, rollout_steps: 131_072, batch_size: 8192}
   milestone_freq: 10_000_000
+
+# Carried over from Soccar1v1-v1, with min_envs and team_spirit set by judgement.
+Soccar2v2-v1:
+  <<: *flagship
+  min_envs: 128
+  task_parameters: {team_spirit: {1e7: 0, 2e8: 0.7}}
+  stages: [*chase, *play, *improve, *refine, {<<: *master, min_envs: 512}]
+
+# Carried over from Soccar1v1-v1, with min_envs and team_spirit set by judgement.
+Soccar3v3-v1:
+  <<: *flagship
+  min_envs: 86
+  task_parameters: {team_spirit: {1e7: 0, 2e8: 0.7}}
+  stages: [*chase, *play, *improve, *refine, {<<: *master, min_envs: 342}]
 
 # Set by judgement, from the trainings in docs/performance.md. A study of the first stage found nothing clearly better.
 Soccar1v1-v0: &soccar

@@ -42,14 +42,20 @@ Soccar1v1-v0: &soccar
 Soccar1v1-v1: *soccar
 
 # Carried over from Soccar1v1-v0, with min_envs set by judgement.
-Soccar2v2-v0:
+Soccar2v2-v0: &teams_of_2
   <<: *soccar
   min_envs: 128
 
+# Carried over from Soccar2v2-v0.
+Soccar2v2-v1: *teams_of_2
+
 # Carried over from Soccar1v1-v0, with min_envs set by judgement.
-Soccar3v3-v0:
+Soccar3v3-v0: &teams_of_3
   <<: *soccar
   min_envs: 86
+
+# Carried over from Soccar3v3-v0.
+Soccar3v3-v1: *teams_of_3
 
 # Set by judgement, after GigaLearn's example, for examples/gigalearn_bot.yml. Its entropy scale of 0.035 is divided by ln 90.
 # GigaLearn has one minibatch a rollout, a learning rate of 1.5e-4, a gae_lambda of 0.95 and raw advantages. With those,

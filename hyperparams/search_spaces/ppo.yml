@@ -23,7 +23,9 @@ Soccar1v1-v0: &soccar
   ent_coef: {low: 5e-4, high: 0.015, log: true}
 Soccar1v1-v1: *soccar
 Soccar2v2-v0: *soccar
+Soccar2v2-v1: *soccar
 Soccar3v3-v0: *soccar
+Soccar3v3-v1: *soccar
 
 gymnasium:
   learning_rate: {low: 2e-5, high: 3e-3, log: true}

@@ -54,7 +54,7 @@ def agent_of(
     model: BaseAlgorithm, deterministic: bool | None = None, training_spec: TrainingSpec | None = None
 ) -> Agent:
     """:param training_spec: Spares reading it from the env."""
-    policy = FrozenPolicy.of(model)
+    policy = FrozenPolicy.of(model).at_temperature_of(vars(model))
     assert model.env is not None
     training_spec = training_spec or training_spec_in(model.env, policy.is_masked)
     samples = policy.samples and training_spec.game is not None if deterministic is None else not deterministic

@@ -116,7 +116,7 @@ def _agent_in(env: VecEnv, model: SavedModel) -> Agent:
         )
     training_spec = training_spec_in(env, design.is_masked)
     samples = design.is_trained_on_samples and bool(training_spec.game)
-    policy = FrozenPolicy(design, model.network, *read_wrappers(wrapped), samples)
+    policy = FrozenPolicy(design, model.network, *read_wrappers(wrapped), samples).at_temperature_of(model.stored)
     return Agent(file.stem, policy, training_spec, design.policy_class.__name__, model.steps)
 
 

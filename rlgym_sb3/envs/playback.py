@@ -236,7 +236,7 @@ def with_values(player: Player, values: Array) -> Player:
     return Agent(player.name, policy, player.training_spec, player.algo, player.steps)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _PolicyWithValues(FrozenPolicy):
     values: Array
 

@@ -47,6 +47,26 @@ _SOCCAR_V1 = _soccar(1).replace(
     },
     ends=["goal", {"timeout": 20}],
 )
+
+
+def _soccar_for_teams(team_size: int) -> Task:
+    """Its observation begins with that of each smaller team, so `-i` can start from their bots."""
+    return _SOCCAR_V1.replace(
+        team_size=team_size,
+        observation=[*_SOCCAR_V1.observation, {"further_cars": team_size}],
+        starts={
+            "kickoff": {"weight": 0.1, "shift": 300},
+            "exact_kickoff": {"type": "kickoff", "weight": 0.2},
+            "random": 0.58,
+            "aerial": 0.04,
+            "save": 0.04,
+            "wall": 0.04,
+        },
+        # Rotating back takes time, and so does paying for a failure to do so.
+        ends=["goal", {"timeout": 30}],
+    )
+
+
 _DRILL = Task(team_size="1v0", observation={"relative": {"padding": 0}})
 
 TASKS = {
@@ -56,6 +76,8 @@ TASKS = {
     "Soccar2v2-v0": _soccar(2),
     "Soccar3v3-v0": _soccar(3),
     "Soccar1v1-v1": _SOCCAR_V1,
+    "Soccar2v2-v1": _soccar_for_teams(2),
+    "Soccar3v3-v1": _soccar_for_teams(3),
     "TouchBall-v0": _DRILL.replace(
         starts={"random": {"ball_speed": (0, 500), "airborne_ball": 0}},
         rewards={"touch": 10, "speed_to_ball": 0.1},

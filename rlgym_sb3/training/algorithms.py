@@ -49,15 +49,16 @@ class Algorithm(NamedTuple):
     subclass: type[BaseAlgorithm] | None = None
     """What is built in place of SB3's own class."""
 
-    def check(self, env: VecEnv, settings: AlgorithmSettings) -> None:
+    def check(self, env: VecEnv, settings: AlgorithmSettings, rows: int) -> None:
+        """:param rows: Those that an env like this one will have under these settings."""
         is_masked = _is_masked(settings, env)
         _check_spaces(self.schema.STOCK, self.actions, env, is_masked)
         check_combinations(settings, env.observation_space, env.action_space, is_masked)
-        _check_rollout(settings, _sizes(settings, env.num_envs)["n_steps"] * env.num_envs)
+        _check_rollout(settings, _sizes(settings, rows)["n_steps"] * rows)
         policy = settings.policy or _suitable_policy(self.schema.STOCK, env.observation_space)
         if policy in self.schema.STOCK.policy_aliases:
             _check_policy(policy, env.observation_space)
-            _check_memory(_arguments(settings, env), policy, env)
+            _check_memory(_arguments(settings, env, rows), policy, env, rows)
 
     def build(
         self, env: VecEnv, stages: Sequence[AlgorithmSettings], hyperparams: Mapping[str, Any], seed: int
@@ -70,7 +71,7 @@ class Algorithm(NamedTuple):
         settings = stages[0]
         model_class = MaskablePPO if _is_masked(settings, env) else self.subclass or self.schema.STOCK
         policy = settings.policy or _suitable_policy(model_class, env.observation_space)
-        arguments = _arguments(settings, env) | dict(hyperparams)
+        arguments = _arguments(settings, env, env.num_envs) | dict(hyperparams)
         if isinstance(settings, OffPolicySettings):
             # SB3 chooses the kind of replay buffer by this, and the kind for n-step returns serves any n.
             arguments["n_steps"] = max(_sizes(stage, env.num_envs)["n_steps"] for stage in stages)
@@ -140,16 +141,16 @@ def _is_masked(settings: AlgorithmSettings, env: VecEnv) -> bool:
     return is_asked or isinstance(settings, schemas.MaskablePPOSettings)
 
 
-def _arguments(settings: AlgorithmSettings, env: VecEnv) -> dict[str, Any]:
+def _arguments(settings: AlgorithmSettings, env: VecEnv, rows: int) -> dict[str, Any]:
     not_sb3s = {*RunSettings.model_fields, *ALTERNATIVES, "noise_type", "noise_std", "use_masking"} - {"policy_kwargs"}
     if _is_masked(settings, env):
         not_sb3s |= {"use_sde", "sde_sample_freq"}
-    arguments = with_classes(settings.model_dump(exclude=not_sb3s)) | _sizes(settings, env.num_envs)
+    arguments = with_classes(settings.model_dump(exclude=not_sb3s)) | _sizes(settings, rows)
     if isinstance(settings, OffPolicySettings):
         arguments["gradient_steps"] = 1  # set before each rollout
         if isinstance(settings.train_freq, list):
-            if env.num_envs > 1:
-                raise UsageError(f"train_freq in episodes needs one row, and there are {env.num_envs}: give steps")
+            if rows > 1:
+                raise UsageError(f"train_freq in episodes needs one row, and there are {rows}: give steps")
             arguments["train_freq"] = tuple(settings.train_freq)
     if isinstance(settings, schemas.ContinuousSettings) and settings.noise_type:
         mean = np.zeros(env.action_space.shape or ())
@@ -240,14 +241,14 @@ def _is_large_enough_for_a_cnn(images: Space) -> bool:
     return sorted(images.shape or ())[1] >= _LEAST_IMAGE_SIDE
 
 
-def _check_memory(arguments: Mapping[str, Any], policy: str, env: VecEnv) -> None:
+def _check_memory(arguments: Mapping[str, Any], policy: str, env: VecEnv, rows: int) -> None:
     parts, layers = _parts(env.observation_space), arguments["policy_kwargs"].get("net_arch", [])
     networks = list(layers.values()) if isinstance(layers, dict) else [layers, layers]
     if arguments["policy_kwargs"].get("residual"):
         networks = [[size for width in widths for size in (width, EXPANSION * width, width)] for widths in networks]
     observation = sum(math.prod(part.shape or ()) * np.dtype(part.dtype).itemsize for part in parts)
     inputs = sum(int(spaces.flatdim(part)) for part in parts if policy.startswith("Mlp") or not is_image_space(part))
-    steps = arguments.get("buffer_size") or arguments["n_steps"] * env.num_envs
+    steps = arguments.get("buffer_size") or arguments["n_steps"] * rows
     # A replay buffer holds each next observation too, and a rollout's are copied before an update.
     copies = 1 if arguments.get("optimize_memory_usage") else 2
     # Several rollouts are kept apart, and joined.

@@ -45,13 +45,15 @@ def build_env(config: RunConfig, curriculum: Curriculum, steps: int, rank: Rank 
     source, settings, values = config.source, curriculum.settings, curriculum.values(steps)
     for stage in curriculum.by_stage:
         _check_keys_apply(source, stage)
+        if isinstance(source, str):
+            _gymnasium_count(stage)
     if rank is not None:
         settings = rank.share_of(settings)
     if isinstance(source, str):
         return open_gymnasium(source, settings)
     usual, n_ranks = (rank.usual_matches, rank.size) if rank else (MATCHES_A_CORE * _core.usable_cores(), 1)
-    # By all stages, so that a rebuild or a resume in a later one has as many.
-    settings = settings.model_copy(update={"n_envs": match_count(config.settings, source, usual, n_ranks)})
+    n_matches = match_count(curriculum.settings, curriculum.by_stage, source, usual, n_ranks)
+    settings = settings.model_copy(update={"n_envs": n_matches})
     shared_info = curriculum.shared_info(values, steps)
     with reading_zips(zip_reader(source)):
         return open_matches(source, settings, values.opponents, shared_info, config.seed_at(steps, rank), rank)
@@ -90,10 +92,15 @@ def open_matches(
     )
 
 
-def open_gymnasium(env_id: str, settings: RunSettings, for_evaluation: bool = False) -> VecEnv:
+def _gymnasium_count(settings: RunSettings, for_evaluation: bool = False) -> int:
     n_envs = settings.n_eval_envs if for_evaluation else settings.n_envs or settings.min_envs or 1
     if n_envs > _MOST_GYMNASIUM_ENVS:
         raise UsageError(f"there can be at most {_MOST_GYMNASIUM_ENVS:,} Gymnasium envs, not {n_envs:,}")
+    return n_envs
+
+
+def open_gymnasium(env_id: str, settings: RunSettings, for_evaluation: bool = False) -> VecEnv:
+    n_envs = _gymnasium_count(settings, for_evaluation)
     kwargs = settings.env_kwargs | (settings.eval_env_kwargs if for_evaluation else {})
     wrappers = list(constructors("env_wrapper", settings.env_wrapper))
     make = partial(_make, gymnasium.spec(env_id), kwargs, wrappers, settings.monitor_kwargs, settings.gym_packages)

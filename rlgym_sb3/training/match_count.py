@@ -1,5 +1,7 @@
 """The number of matches that `min_envs` gives on a machine."""
 
+from collections.abc import Sequence
+
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.config.settings import RunSettings
 
@@ -9,13 +11,17 @@ _LEAST_STEPS_A_ROW = 16
 _USUAL_CARS = 4
 
 
-def match_count(settings: RunSettings, source: object, usual: int, n_ranks: int = 1) -> int:
+def match_count(
+    settings: RunSettings, stages: Sequence[RunSettings], source: object, usual: int, n_ranks: int = 1
+) -> int:
     """A rollout keeps its size, so more matches change only how long each row plays in it.
 
+    :param settings: The present one of `stages`. All that share its env count, so that a resume has as many matches.
     :param usual: The matches that this process's cores call for.
     """
     if settings.min_envs is None:
         return settings.n_envs or usual
     cars = max(map(sum, source.shapes())) if isinstance(source, Task) else _USUAL_CARS
-    steps = min(getattr(stage, "rollout_steps", None) or 0 for stage in settings.in_stages())
+    sharing = (stage for stage in stages if stage.envs_asked == settings.envs_asked)
+    steps = min(getattr(stage, "rollout_steps", None) or 0 for stage in sharing)
     return max(settings.min_envs, min(usual, steps // (n_ranks * cars * _LEAST_STEPS_A_ROW)))

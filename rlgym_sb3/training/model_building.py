@@ -1,5 +1,6 @@
 """Builds a run's model from the settings, and only then loads saved state. That is why edits win."""
 
+import math
 import warnings
 
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -7,7 +8,6 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.components.fingerprint import Fingerprint
-from rlgym_sb3.agents.components.from_task import TaskComponents
 from rlgym_sb3.agents.name_resolution import reading_zips
 from rlgym_sb3.agents.public_bots.player import PublicBot
 from rlgym_sb3.algorithms.distillation.checks import check_student, check_teacher
@@ -17,8 +17,10 @@ from rlgym_sb3.envs.opponents.snapshot_pool import Snapshot
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.training.algorithms import ALGORITHMS
 from rlgym_sb3.training.checkpoints import restoring
+from rlgym_sb3.training.checkpoints.added_features import count_added
 from rlgym_sb3.training.checkpoints.replay_buffer import load_replay_buffer
 from rlgym_sb3.training.checkpoints.warm_start import WarmStart
+from rlgym_sb3.training.config.settings import RunSettings
 from rlgym_sb3.training.curriculum import Curriculum
 from rlgym_sb3.training.distributed.rank import Rank
 from rlgym_sb3.training.env_building import closed_on_error, with_wrappers
@@ -39,7 +41,7 @@ def build_model(
         algorithm, scheduler = ALGORITHMS[config.record.algo], Scheduler(config.source, env, curriculum, steps, rank)
         wrapped = with_wrappers(env, (stages := scheduler.stages)[0], config.normalized_shapes)
         for settings in stages if check_stages else ():
-            algorithm.check(wrapped, settings)
+            algorithm.check(wrapped, settings, _rows_in(settings, stages[0], env))
         hyperparams = scheduler.hyperparams(scheduler.values)
         if curriculum.needs_teacher(steps):
             hyperparams["teacher"] = config.teacher = config.teacher or _teacher_of(config)
@@ -49,7 +51,14 @@ def build_model(
     return model, scheduler
 
 
-def _teacher_of(config: RunConfig) -> Agent | PublicBot | None:
+def _rows_in(stage: RunSettings, present: RunSettings, env: VecEnv) -> int:
+    """About as many as that stage's env will have."""
+    if stage.envs_asked == present.envs_asked or not (count := stage.n_envs or stage.min_envs):
+        return env.num_envs
+    return math.ceil(count * env.num_envs / getattr(env, "n_matches", env.num_envs))
+
+
+def _teacher_of(config: RunConfig) -> Agent | PublicBot:
     """A resume, and a rank other than 0, have only its name."""
     if config.record.teacher is None:
         raise UsageError("teacher_coef needs a teacher: start the run with --distill AGENT, or set teacher_coef to 0")
@@ -79,8 +88,14 @@ def load_starting_state(config: RunConfig, model: BaseAlgorithm, agent: Agent | 
         check_student(model)
         check_teacher(config.teacher, model.env)
     elif warm_start is not None:
-        warm_start.give_to(model)
         config.notes += _timing_changes(warm_start, config.source)
+        if n_added := count_added(warm_start.fingerprint, agent):
+            warm_start.give_widened_to(model, n_added)
+            config.notes.append(
+                f"The observation has {n_added} more features, whose weights begin at 0. The optimiser starts afresh."
+            )
+            return []
+        warm_start.give_to(model)
         if change := _change_since(warm_start.fingerprint, agent):
             warnings.warn(
                 f"This env does not observe or act as that of {warm_start.path} did: {change}. "
@@ -105,10 +120,7 @@ def _timing_changes(warm_start: WarmStart, source: object) -> list[str]:
 
 def _change_since(before: Fingerprint | None, agent: Agent | None) -> str | None:
     game = agent.training_spec.game if agent else None
-    # Other teams give other fixed states, and another algorithm may have no masks.
+    # Other teams give other fixed states.
     if before is None or game is None or len(before.observations) != len(game.fingerprint.observations):
         return None
-    now = game.fingerprint
-    if isinstance(game.components, TaskComponents):  # With another delay, each action still means the same.
-        before, now = (each._replace(controls=each.controls[:, -1:]) for each in (before, now))
-    return before._replace(masks=now.masks).change_in(now)
+    return before.change_in_meaning(game.fingerprint, game.components)

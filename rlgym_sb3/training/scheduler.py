@@ -46,7 +46,7 @@ class Scheduler:
         self._source, self._env, self.curriculum, self._rank = source, env, curriculum, rank
         self.values = curriculum.values(steps)
         """Those that the env has."""
-        self._stage = curriculum.progress.stage
+        self._stage, self._envs_asked = curriculum.progress.stage, curriculum.settings.envs_asked
         self._env_updated_at = -math.inf
         self._rollout_start, self._updates_owed = steps, 0.0
         self._default_weights: dict[str, dict[str, float]] = {}
@@ -72,7 +72,9 @@ class Scheduler:
         return not isinstance(self.curriculum.settings, OffPolicySettings) or self._is_env_due(steps)
 
     def needs_new_env(self, values: ScheduledValues) -> bool:
-        """An opponent's cars have no rows, so other shares give an env of another size."""
+        """Whether its size must change. An opponent's cars have no rows, so other shares do that too."""
+        if self.curriculum.settings.envs_asked != self._envs_asked:
+            return True
         names = {*values.opponents, *self.values.opponents}
         return any(values.opponents.get(name, 0) != self.values.opponents.get(name, 0) for name in names)
 

@@ -124,7 +124,7 @@ class Trainer:
         return folder
 
     def _learn(self) -> bool:
-        """The loop. It returns True when the training is over, and False when the opponents' shares need a new env."""
+        """The loop. It returns True when the training is over, and False when it needs an env of another size."""
         model, curriculum, scheduler, evaluation = self.model, self.curriculum, self._scheduler, self._evaluation
         end, log_interval = int(min(self.config.end, MOST_STEPS)), log_interval_of(self.config.settings, model.n_envs)
         iteration = 0

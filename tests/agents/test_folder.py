@@ -51,7 +51,7 @@ def test_a_folder_has_weights_settings_and_a_card(plain, with_code):
         "weights.safetensors",
     }
     settings = yaml.safe_load((plain / "agent.yml").read_text())
-    assert (settings["format_version"], settings["algo"], settings["samples"]) == (2, "PPO", True)
+    assert (settings["format_version"], settings["algo"], settings["samples"]) == (3, "PPO", True)
     assert settings["game"]["rules"]["own_engine"] == "RecordingEngine"
     assert "runs no code" in (plain / "README.md").read_text()
     assert "trust=True" in (with_code / "README.md").read_text()
@@ -98,7 +98,8 @@ def test_neither_the_settings_nor_the_task_can_name_code(plain, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda own: own.update(format_version=3), "reads format_version 1 to 2, not 3"),
+        (lambda own: own.update(format_version=4), "reads format_version 1 to 3, not 4"),
+        (lambda own: own.update(temperature=0), "temperature: should be greater than or equal to 0.01"),
         (lambda own: own.pop("actions"), "actions"),
         (lambda own: own.update(sample=True), "Did you mean 'samples'"),
         (lambda own: own["network"].update(policy="os.system"), "unknown class 'os.system'"),

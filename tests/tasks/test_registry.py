@@ -18,7 +18,9 @@ DRILLS = ["TouchBall-v0", "Shoot-v0", "Save-v0", "Aerial-v0"]
         ("Soccar1v1-v0", 2, 93),
         ("Soccar1v1-v1", 2, 144),
         ("Soccar2v2-v0", 4, 93),
+        ("Soccar2v2-v1", 4, 159),
         ("Soccar3v3-v0", 6, 93),
+        ("Soccar3v3-v1", 6, 189),
         *((drill, 1, 97) for drill in DRILLS),
     ],
 )

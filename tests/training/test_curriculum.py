@@ -96,6 +96,15 @@ def test_a_change_of_sizes_lets_the_env_and_its_episodes_go_on(tmp_path, spy, al
     assert saved_steps(run) == [0, 128]
 
 
+@pytest.mark.parametrize(("env", "rows"), [("Soccar1v1-v1", [4, 6]), ("CartPole-v1", [2, 3])])
+def test_a_stage_with_more_matches_rebuilds_the_env_and_keeps_the_model(tmp_path, spy, env, rows):
+    models = spy(lambda model: (model.num_timesteps, model._n_updates, bool(model.policy.optimizer.state)))
+    stages = "stages: [{until: {steps: 64}, rollout_steps: 64}, {min_envs: 3, rollout_steps: 48}]"
+    train(resume=start(tmp_path, WATCHED, stages, "n_timesteps: 112", env=env, eval_freq=0), n_timesteps=160)
+    assert [model.n_envs for model, _ in models] == [*rows, rows[1]]
+    assert [seen for _, seen in models] == [[(0, 0, False)], [(64, 1, True)], [(112, 2, True)]]
+
+
 def test_a_later_stage_with_a_rollout_of_one_step_is_refused(tmp_path, refusal):
     settings = "n_envs: 1, stages: [{until: {steps: 9}}, {n_steps: 1}]"
     assert "must be greater than 1" in refusal(
@@ -153,6 +162,7 @@ def test_a_python_env_finds_the_count_and_the_values_in_its_shared_info(tmp_path
         ("env_kwargs: {starts: kickoff}, start_weights: {kickoff: {0: 1, 64: 0}}", "no start has a weight at step 64"),
         ("gamma: {0: 0.5, 1.5: 1}", "gamma: should be a valid integer"),
         ("stages: [{until: {steps: 9}}, {rollout_steps: 1e12}]", "GB of memory"),
+        ("stages: [{until: {steps: 9}}, {n_envs: 1e9}]", "GB of memory"),
         ("eval_freq: 0, stages: [{until: {metric: eval/rating, above: 1}}, {}]", "this run has no evaluation"),
         ("gamma: {}", "a schedule needs a number"),
         ("shared_info: {spirit: 1}", "shared_info is for an env from a factory"),

@@ -13,6 +13,12 @@ from rlgym_sb3.training.match_count import match_count
 from tests.training.runs import OFF_POLICY, SMALL, column, start
 
 
+def counts_in(settings, env):
+    """For each stage, on 2, 8, 16 and 64 cores."""
+    stages = list(settings.in_stages())
+    return [[match_count(stage, stages, load_task(env), 32 * cores) for cores in (2, 8, 16, 64)] for stage in stages]
+
+
 @pytest.mark.parametrize(
     ("env", "flags", "counts"),
     [
@@ -25,7 +31,13 @@ from tests.training.runs import OFF_POLICY, SMALL, column, start
 )
 def test_more_cores_get_more_matches_while_a_rollout_has_room(env, flags, counts):
     settings = validated(PPOSettings, read_entry(shipped_file("ppo"), [env, "default"]), flags)
-    assert [match_count(settings, load_task(env), 32 * cores) for cores in (2, 8, 16, 64)] == counts
+    assert counts_in(settings, env) == [counts] * max(1, len(settings.stages))
+
+
+def test_stages_with_the_same_min_envs_share_their_count():
+    stages = [{"until": {"steps": 9}}, {"until": {"steps": 99}, "rollout_steps": 2**20}, {"min_envs": 512}]
+    settings = PPOSettings(n_timesteps=999, min_envs=128, rollout_steps=8192, stages=stages)
+    assert counts_in(settings, "Soccar1v1-v1") == [[128, 256, 256, 256], [128, 256, 256, 256], [512, 512, 512, 2048]]
 
 
 def test_the_readmes_command_fills_sixteen_cores_and_a_gpu(pretend, tmp_path, monkeypatch, capsys):

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from rlgym_sb3.agents.components.base import Components
 from rlgym_sb3.agents.components.fixed_episode import fixed_episode
 from rlgym_sb3.agents.components.from_env import EnvComponents, fitted
+from rlgym_sb3.agents.components.from_task import TaskComponents
 from rlgym_sb3.agents.players.base import PlayerError
 from rlgym_sb3.backends.buffers import Array, arrays_of
 from rlgym_sb3.common.random_state import callers_streams_kept
@@ -46,6 +47,16 @@ class Fingerprint(NamedTuple):
                 place = tuple(changed[0])
                 return f"on a fixed state, index {place[-1]} of its {name} was {old[place]:.5g} and is {new[place]:.5g}"
         return None
+
+    def change_in_meaning(self, now: "Fingerprint", components: Components) -> str | None:
+        """Of an observation or an action. Another algorithm may have no masks, and a task may have another delay.
+
+        :param components: Those that `now` is of.
+        """
+        before = self._replace(masks=now.masks)
+        if isinstance(components, TaskComponents):
+            before, now = (each._replace(controls=each.controls[:, -1:]) for each in (before, now))
+        return before.change_in(now)
 
 
 def stride_of(components: Components, shape: TeamSize, tick_skip: int, fingerprint: Fingerprint) -> int:

@@ -17,7 +17,7 @@ from rlgym_sb3.game.records import fields_of, record_type
 from rlgym_sb3.game.scoreboard import write_new_game
 from rlgym_sb3.game.team_sizes import TeamSize
 
-_STATES = 8
+N_STATES = 8
 _TIMERS = ("supersonic_time", "boost_active_time", "handbrake", "jump_time", "air_time_since_jump", "flip_time")
 _FLAGS = ("is_jumping", "has_jumped", "is_holding_jump", "has_flipped", "has_double_jumped", "is_autoflipping")
 
@@ -31,7 +31,7 @@ def fixed_episode(shape: TeamSize, space: spaces.Space[Any]) -> list[tuple[Array
 def _drawn(shape: TeamSize, action_shape: tuple[int, ...]) -> list[tuple[Array, Array]]:
     """For each step, a state, and each action's place between its bounds."""
     draws = random.Random(0)
-    return [(_state(shape, step, draws), _uniform(draws, 0, 1, sum(shape), *action_shape)) for step in range(_STATES)]
+    return [(_state(shape, step, draws), _uniform(draws, 0, 1, sum(shape), *action_shape)) for step in range(N_STATES)]
 
 
 def _uniform(draws: random.Random, low: Any, high: Any, *shape: int) -> Array:

@@ -1,5 +1,6 @@
 """Action distributions as plain tensors with a row for each decision, which can be stored, compared and traced."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
@@ -12,6 +13,7 @@ from rlgym_sb3.backends.buffers import Array
 
 # Finite, so that a mask which allows only such choices leaves them equally likely.
 _IMPOSSIBLE = -1e8
+_LEAST_PROBABILITY = 1e-30
 _AGREEING_SHARE_OF_RANGE = 0.05
 
 
@@ -42,6 +44,10 @@ class ActionDistribution(ABC):
     @abstractmethod
     def sample(self, parameters: Tensor, noise: Tensor) -> Tensor:
         """The actions that this noise picks, as (rows, parts)."""
+
+    @abstractmethod
+    def at_temperature(self, parameters: Tensor, temperature: float) -> Tensor:
+        """The member whose log-probabilities are these over the temperature, but for a constant."""
 
     @abstractmethod
     def loss(self, teacher: Tensor, student: Tensor) -> Tensor:
@@ -102,6 +108,14 @@ class Categorical(ActionDistribution):
         cumulative = logits.softmax(1).cumsum(1).numpy()
         return np.asarray((cumulative < (1 - noise).astype(np.float32) * cumulative[:, -1:]).sum(1))
 
+    def at_temperature(self, parameters: Tensor, temperature: float) -> Tensor:
+        return parameters / temperature
+
+    @staticmethod
+    def with_probabilities(probabilities: Tensor) -> Tensor:
+        """The reverse of `probabilities`. The logits are finite even where there is no chance."""
+        return probabilities.clamp(min=_LEAST_PROBABILITY).log()
+
     def probabilities(self, parameters: Tensor) -> Tensor:
         return _joined([logits.softmax(1) for logits in self._parts(parameters)])
 
@@ -143,6 +157,9 @@ class Gaussian(ActionDistribution):
 
     def sample(self, parameters: Tensor, noise: Tensor) -> Tensor:
         return self.mode(parameters) + parameters[:, self.n_parts :] * noise.float()
+
+    def at_temperature(self, parameters: Tensor, temperature: float) -> Tensor:
+        return torch.cat([self.mode(parameters), parameters[:, self.n_parts :] * math.sqrt(temperature)], dim=1)
 
     def loss(self, teacher: Tensor, student: Tensor) -> Tensor:
         (target, target_spread), (mean, spread) = teacher.chunk(2, dim=1), student.chunk(2, dim=1)

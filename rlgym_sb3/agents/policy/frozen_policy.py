@@ -1,7 +1,7 @@
 """A policy that no longer learns, with the normalisation and the frame stack that it was trained behind."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -20,6 +20,7 @@ from rlgym_sb3.agents.policy.weight_average import playing_weights
 from rlgym_sb3.agents.policy.wrappers import PreprocessingStage, Statistics, read_wrappers
 from rlgym_sb3.backends.buffers import Array, Observations, map_arrays
 from rlgym_sb3.common.errors import UsageError
+from rlgym_sb3.common.temperature import checked_temperature
 from rlgym_sb3.common.torch_threads import torch_threads
 
 # Rows times weights. Torch would share even one row among its threads: each layer then waits for a free core, and
@@ -35,6 +36,7 @@ class FrozenPolicy:
     stages: Sequence[PreprocessingStage]
     statistics: Statistics
     samples: bool
+    temperature: float = 1.0
     device: torch.device = field(default=torch.device("cpu"), kw_only=True)
     """Where it plays. `network` stays on the CPU, to be saved and exported."""
 
@@ -60,6 +62,11 @@ class FrozenPolicy:
         """Whatever `samples` says, a policy without a distribution has only a best action."""
         return self.samples and hasattr(getattr(self.network, "actor", self.network), "action_dist")
 
+    def at_temperature_of(self, model: Mapping[str, Any]) -> "FrozenPolicy":
+        """That among a model's attributes, unless a user's own code chooses the actions."""
+        temperature = checked_temperature(model.get("play_temperature", 1.0))
+        return self if temperature == 1 or self.module().has_users_code else replace(self, temperature=temperature)
+
     def check(self, observation_space: spaces.Space[Any]) -> None:
         """Raises whatever goes wrong in one decision."""
         sample = copy.deepcopy(observation_space).sample()
@@ -79,7 +86,7 @@ class FrozenPolicy:
         return moved
 
     def module(self) -> PolicyModule:
-        return PolicyModule(self.network, self.stages, self.statistics)
+        return PolicyModule(self.network, self.stages, self.statistics, self.temperature)
 
     def in_play(self, n_slots: int, rng: np.random.Generator) -> "PolicyRunner":
         return PolicyRunner(self, n_slots, rng)
@@ -134,7 +141,7 @@ class PolicyRunner:
     def _play(self, policy: FrozenPolicy) -> None:
         self._policy, self._is_on_cpu = policy, policy.device.type == "cpu"
         network = policy.network if self._is_on_cpu else copy.deepcopy(policy.network).to(policy.device)
-        self._module = PolicyModule(network, policy.stages, policy.statistics)
+        self._module = PolicyModule(network, policy.stages, policy.statistics, policy.temperature)
         self._rows_worth_threads = _rows_worth_threads(network) if self._is_on_cpu else 0
 
     def _threads_for(self, slots: Array) -> AbstractContextManager[None]:

@@ -45,7 +45,7 @@ class PolicyOutput(NamedTuple):
     action: Tensor
     """As the env takes it."""
     parameters: Tensor | None
-    """Those of the module's `distribution`, after the masks. None if the policy has only a best action."""
+    """Those of the module's `distribution`, after the temperature and the masks. None without a distribution."""
     value: Tensor | None
     """That of the state, or else that of the action. None unless it was asked for and the policy has a critic."""
     memory: Memory
@@ -56,14 +56,19 @@ class PolicyModule(torch.nn.Module):
     """An SB3 policy as a function of observations, masks and memory. It keeps no state, and shares the weights.
 
     :param stages: With `statistics`, what is done to an observation before the network sees it.
+    :param temperature: Below 1, the likelier actions become likelier still.
     """
 
     def __init__(
-        self, network: BasePolicy, stages: Sequence[PreprocessingStage] = (), statistics: Statistics | None = None
+        self,
+        network: BasePolicy,
+        stages: Sequence[PreprocessingStage] = (),
+        statistics: Statistics | None = None,
+        temperature: float = 1.0,
     ) -> None:
         super().__init__()
         self.network: Any = network
-        self.device = network.device
+        self.device, self._temperature = network.device, temperature
         self.is_masked = isinstance(network, MaskableActorCriticPolicy)
         self.is_recurrent = isinstance(network, RecurrentActorCriticPolicy)
         self.distribution = distribution_over(actions := network.action_space)
@@ -122,7 +127,7 @@ class PolicyModule(torch.nn.Module):
             elif action is None:
                 action = action_dist.mode()
         if parameters is not None:
-            parameters = parameters if masks is None else self.distribution.masked(parameters, masks)
+            parameters = self._as_played(parameters, masks)
             action = self._choose(parameters, noise)
         assert action is not None
         if with_value and value is None:
@@ -163,10 +168,9 @@ class PolicyModule(torch.nn.Module):
         logits = torch.from_numpy(np.array(observations, np.float32, order="C"))
         for layer in self._plain_layers:
             logits = layer(logits)
-        if masks is not None:
-            logits = self.distribution.masked(logits, torch.from_numpy(np.array(masks, bool).reshape(logits.shape)))
+        allowed = None if masks is None else torch.from_numpy(np.array(masks, bool).reshape(logits.shape))
         noise = None if rng is None else self.distribution.draw_noise(len(observations), rng)
-        return self.distribution.choices(logits, noise)
+        return self.distribution.choices(self._as_played(logits, allowed), noise)
 
     def sample(self, parameters: Tensor, noise: Tensor) -> Tensor:
         """The actions that `noise` picks, as the env takes them."""
@@ -208,6 +212,11 @@ class PolicyModule(torch.nn.Module):
         action_dist, after = self.network.get_distribution(inputs, before.pi, starts)
         next_memory |= memory_of(*after)
         return action_dist, None
+
+    def _as_played(self, parameters: Tensor, masks: Tensor | None) -> Tensor:
+        if self._temperature != 1:
+            parameters = self.distribution.at_temperature(parameters, self._temperature)
+        return parameters if masks is None else self.distribution.masked(parameters, masks)
 
     def _choose(self, parameters: Tensor, noise: Tensor | None) -> Tensor:
         action = self.distribution.mode(parameters) if noise is None else self.distribution.sample(parameters, noise)

@@ -69,7 +69,8 @@ class _AgentReader:
         weights, statistics = self._group("policy"), self._group("inputs")
         require_finite(weights | statistics, f"{WEIGHTS_FILE} is damaged")
         arrays = {name: tensor.numpy() for name, tensor in statistics.items()}
-        policy = FrozenPolicy(design, design.build(weights), settings.inputs, arrays, settings.samples)
+        network = design.build(weights)
+        policy = FrozenPolicy(design, network, settings.inputs, arrays, settings.samples, settings.temperature)
         policy.check(self._spaces.observation)
         game = self._game(settings.game, design.is_masked) if settings.game else None
         training_spec = TrainingSpec(self._spaces, game, self._task(), settings.gymnasium_id, settings.public_teacher)

@@ -39,9 +39,8 @@ def design_table(agent: Agent) -> str:
             facts["observation and action parser"] = "its trainer's own"
     facts["inputs"] = ", ".join(stage.type.replace("_", " ") for stage in policy.stages) or "as observed"
     facts["weights"] = f"{sum(weight.numel() for weight in policy.network.parameters()):,}"
-    facts["actions"] = ("sampled" if policy.really_samples else "deterministic") + (
-        ", masked" if policy.is_masked else ""
-    )
+    sampled = "sampled" if policy.temperature == 1 else f"sampled at a temperature of {policy.temperature:g}"
+    facts["actions"] = (sampled if policy.really_samples else "deterministic") + ", masked" * policy.is_masked
     if licence := licence_of(agent):
         facts["licence"] = licence
     return "| | |\n| --- | --- |\n" + "".join(f"| {name} | {value} |\n" for name, value in facts.items())

@@ -85,8 +85,8 @@ class SavedModel:
         self.run = RlZooRun.holding(file)
         try:
             with zipfile.ZipFile(file) as archive:
-                self._stored: dict[str, Any] = json.loads(archive.read("data"))
-            self.steps = int(self._stored["num_timesteps"])
+                self.stored: dict[str, Any] = json.loads(archive.read("data"))
+            self.steps = int(self.stored["num_timesteps"])
             self.design = present_design(self._design(), weights := weights_in(file))
             self.network: BasePolicy = self.design.build(weights)
         except UsageError:
@@ -100,7 +100,7 @@ class SavedModel:
     def normalizer(self) -> SavedNormalizer | None:
         """The VecNormalize that it was trained behind, from where CheckpointCallback or rl-zoo saves that."""
         arguments = _normalize_of(self.run) if self.run else None
-        if arguments is None and self._stored.get("_last_original_obs") is None:
+        if arguments is None and self.stored.get("_last_original_obs") is None:
             return None
         folder, name = self.file.parent, re.sub(r"(_\d+_steps)?\.zip$", r"_vecnormalize\1.pkl", self.file.name)
         run = self.run or RlZooRun.at(folder)
@@ -118,7 +118,7 @@ class SavedModel:
     def _seems_normalised(self) -> bool:
         """By its last observation. Many bots normalise only their rewards, and never save that VecNormalize."""
         seen = self._attribute("_last_obs")
-        if "buffer_size" in self._stored:
+        if "buffer_size" in self.stored:
             # An off-policy model keeps an original observation even without a VecNormalize: that of the step before.
             return _is_normalised(seen, self._attribute("_last_original_obs"), self.design.observation_space)
         return seen is None or not all(map(_is_raw, arrays_of(seen)))
@@ -133,7 +133,7 @@ class SavedModel:
         return PolicySpec.of({**attributes, "policy_kwargs": kwargs, "use_sde": self._attribute("use_sde")})
 
     def _attribute(self, name: str, pick: Callable[[Any], Any] = lambda whole: whole) -> Any:
-        stored = self._stored.get(name)
+        stored = self.stored.get(name)
         if isinstance(stored, dict) and ":serialized:" in stored:
             return read_pickle(io.BytesIO(base64.b64decode(stored[":serialized:"])), f"the {name} of {self.file}", pick)
         return pick(stored)

@@ -14,10 +14,11 @@ from rlgym_sb3.agents.policy.wrappers import PreprocessingStage
 from rlgym_sb3.agents.public_bots.names import PublicBotName
 from rlgym_sb3.backends.spaces import bounds_of
 from rlgym_sb3.common.errors import UsageError, unknown_name
+from rlgym_sb3.common.temperature import Temperature
 from rlgym_sb3.common.validation import Whole
 from rlgym_sb3.tasks.part import Model
 
-FORMAT_VERSIONS: Final = (1, 2)
+FORMAT_VERSIONS: Final = (1, 2, 3)
 
 _MOST_FEATURES = 2**24
 
@@ -124,10 +125,11 @@ class GameSettings(Model):
 
 
 class AgentSettings(Model):
-    format_version: Literal[1, 2]
+    format_version: Literal[1, 2, 3]
     algo: str
     steps: Annotated[Whole, Field(ge=0)]
     samples: bool
+    temperature: Temperature = 1.0
     observations: ObservationSettings
     actions: SpaceSettings
     inputs: Annotated[list[PreprocessingStage], Field(max_length=16)]

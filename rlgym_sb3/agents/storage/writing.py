@@ -80,6 +80,7 @@ def fill(agent: Agent, folder: Path, keepers: Mapping[str, Keeper] | None = None
         algo=agent.algo,
         steps=agent.steps,
         samples=policy.samples,
+        temperature=policy.temperature,
         observations=ObservationSettings.of(training_spec.spaces.observation),
         actions=SpaceSettings.of(training_spec.spaces.action),
         inputs=list(policy.stages),

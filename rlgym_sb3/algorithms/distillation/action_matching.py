@@ -32,7 +32,6 @@ _MOST_ACTIONS_TRIED = 4096
 # Controls that do nothing just now still decide between actions that are otherwise as near.
 _WEIGHT_OF_IDLE_CONTROLS = 0.01
 _WEIGHT_OF_JUMP = 3
-LEAST_PROBABILITY = 1e-30
 
 
 def situations_in(records: Array, cars: Array) -> Array:
@@ -73,21 +72,17 @@ class ActionMatcher:
         if isinstance(self._action, Continuous):
             return np.hstack([(axes / self._action.gain).clip(-1, 1), 2 * buttons - 1])
         is_known = np.isfinite(self._controls).all(axis=1)
-        wanted, offered = _effects(controls, is_on_ground), _effects(self._controls[is_known], is_on_ground)
-        # The squared distance, less a term that is the same for all of the player's actions.
-        distances = np.square(offered).sum(axis=1) - 2 * wanted @ offered.T
-        return np.asarray(self._actions[is_known][distances.argmin(axis=1)])
+        nearest = _distances(controls, self._controls[is_known], is_on_ground).argmin(axis=1)
+        return np.asarray(self._actions[is_known][nearest])
 
     def nearest_allowed(self, masks: Array, situations: Array) -> Array:
         """For one discrete choice: in each row of masks, each action's nearest among those that the row allows."""
         cases = np.column_stack([masks, situations & _ON_GROUND > 0])
         _, firsts, case_of_row = np.unique(np.packbits(cases, axis=1), axis=0, return_index=True, return_inverse=True)
-        nearest = np.tile(np.arange(masks.shape[1]), (len(firsts), 1))
+        nearest, controls = np.tile(np.arange(masks.shape[1]), (len(firsts), 1)), np.nan_to_num(self._controls)
         for of_case, (*allowed, is_on_ground) in zip(nearest, cases[firsts], strict=True):
-            effects, is_allowed = _effects(np.nan_to_num(self._controls), is_on_ground), np.array(allowed)
-            if is_allowed.any():
-                offered = effects[is_allowed]
-                distances = np.square(offered).sum(axis=1) - 2 * effects[~is_allowed] @ offered.T
+            if (is_allowed := np.array(allowed)).any():
+                distances = _distances(controls[~is_allowed], controls[is_allowed], is_on_ground)
                 of_case[~is_allowed] = np.flatnonzero(is_allowed)[distances.argmin(axis=1)]
         return np.asarray(nearest[case_of_row.ravel()])
 
@@ -123,7 +118,13 @@ class Translation:
         if not isinstance(self._distribution, Categorical):
             return self._certain[of_rows, probabilities.argmax(dim=1)]
         matched = (probabilities @ (self._certain == 0).float())[of_rows, torch.arange(len(situations))]
-        return matched.clamp(min=LEAST_PROBABILITY).log()
+        return Categorical.with_probabilities(matched)
+
+
+def _distances(wanted: Array, offered: Array, is_on_ground: bool) -> Array:
+    """(wanted, offered): the squared distance between two controls' effects, less a term that is the same in a row."""
+    wanted, offered = _effects(wanted, is_on_ground), _effects(offered, is_on_ground)
+    return np.asarray(np.square(offered).sum(axis=1) - 2 * wanted @ offered.T)
 
 
 def _effects(controls: Array, is_on_ground: bool) -> Array:

@@ -47,14 +47,17 @@ def check_teacher(teacher: Any, env: VecEnv) -> None:
             f"The teacher {teacher.name} plays Rocket League, and the student's env is not an RLGymVecEnv of that game."
         )
     teams = list(filter(None, dict.fromkeys(shapes)))
+    if teams and env.action_space != base.action_space:
+        raise UsageError(
+            f"A wrapper changes the student's actions to {env.action_space}, so the teacher's cannot be matched to "
+            "them. Move its work into the action parser."
+        )
     if isinstance(teacher, PublicBot):
         _check_public_bot(teacher, game_of(env), teams)
         return
     if (game := teacher.training_spec.game) is None and teams:
         other_game = teacher.training_spec.gymnasium_id or "another game"
         raise UsageError(f"The teacher {teacher.name} was trained on {other_game}, and cannot drive a car.")
-    if env.action_space != base.action_space:
-        _check_same(teacher, "action space", teacher.training_spec.spaces.action, env.action_space)
     if game is not None:
         _check_play(teacher, game, env, teams)
         return

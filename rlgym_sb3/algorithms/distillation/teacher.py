@@ -54,13 +54,13 @@ class Teacher(ABC):
 
 
 class AgentTeacher(Teacher):
-    """One that was trained on samples teaches its whole distribution, and any other its best action."""
+    """One that was trained on samples teaches the distribution that it learnt, and any other its best action."""
 
     def __init__(self, agent: Agent, n_rows: int, rng: np.random.Generator) -> None:
         policy, game = agent.policy, agent.training_spec.game
         super().__init__(agent.name, game.components if game else None, policy.is_masked)
         self._is_soft = policy.design.is_trained_on_samples
-        self._policy = dataclasses.replace(policy, samples=False).in_play(n_rows, rng)
+        self._policy = dataclasses.replace(policy, samples=False, temperature=1.0).in_play(n_rows, rng)
         self._distribution = distribution_over(policy.design.action_space)
 
     def advise(self, inputs: Sequence[TeacherInput], is_new: Array) -> torch.Tensor:

@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -12,11 +13,11 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from torch import Tensor
 
 from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.agents.policy.distributions import distribution_over
+from rlgym_sb3.agents.policy.distributions import Categorical, distribution_over
 from rlgym_sb3.agents.policy.transfer import arrays_to
 from rlgym_sb3.agents.public_bots.pack import BOTS
 from rlgym_sb3.agents.public_bots.player import PublicBot
-from rlgym_sb3.algorithms.distillation.action_matching import LEAST_PROBABILITY, ActionMatcher
+from rlgym_sb3.algorithms.distillation.action_matching import ActionMatcher
 from rlgym_sb3.algorithms.distillation.checks import acts_alike, check_student, check_teacher, game_of
 from rlgym_sb3.algorithms.distillation.public_teacher import PublicTeacher
 from rlgym_sb3.algorithms.distillation.teacher import AgentTeacher, Teacher, TranslatedTeacher, observer_for
@@ -40,10 +41,6 @@ class Teaching:
             self._adviser = AgentTeacher(teacher.to(student.device), env.num_envs, rng)
         else:
             self._adviser = TranslatedTeacher(teacher.to(student.device), env.num_envs, rng, game_of(env))
-        self._matcher = None
-        if self._adviser.components is not None and isinstance(env.action_space, spaces.Discrete):
-            with suppress(UsageError):  # Then a ruled-out action's probability is shared between all the others.
-                self._matcher = ActionMatcher(game_of(env))
         self._observer = observer_for(self._adviser, env, rng)
         with self._observer.under(env) as watched:
             self.observations = cast(Observations, watched.reset())
@@ -62,7 +59,7 @@ class Teaching:
                 situations[group.rows] = group.situations
             nearest = arrays_to(self._device, self._matcher.nearest_allowed(masks, situations), torch.int64)
             moved = torch.zeros_like(advice).scatter_add_(1, nearest, advice.softmax(dim=1))
-            advice = moved.clamp(min=LEAST_PROBABILITY).log()
+            advice = Categorical.with_probabilities(moved)
         return self._distribution.masked(advice, arrays_to(self._device, masks), strength=2)
 
     def step(self, actions: Array) -> VecEnvStepReturn:
@@ -70,3 +67,11 @@ class Teaching:
             results = watched.step(actions)
         self.observations, self.is_new = cast(Observations, results[0]), results[2]
         return results
+
+    @cached_property
+    def _matcher(self) -> ActionMatcher | None:
+        """Without one, a ruled-out action's probability is shared between all the others."""
+        if self._adviser.components is not None and isinstance(self.env.action_space, spaces.Discrete):
+            with suppress(UsageError):
+                return ActionMatcher(game_of(self.env))
+        return None

@@ -98,6 +98,7 @@ class _FastPPO(OnPolicyAlgorithm):
         teacher: Agent | PublicBot | None = None,
         teacher_coef: float | Schedule | None = None,
         ema_steps: float = 0,
+        play_temperature: float = 1.0,
         _init_setup_model: bool = True,
         **kwargs: Any,
     ) -> None:
@@ -111,6 +112,7 @@ class _FastPPO(OnPolicyAlgorithm):
         self.advantage_filter = advantage_filter
         self.teacher, self.teacher_coef = teacher, teacher_coef
         self.ema_steps = ema_steps
+        self.play_temperature = play_temperature
         super().__init__(*args, _init_setup_model=False, **kwargs)  # type: ignore[misc]
         # Not in `_setup_model`, as a saved model keeps the class that it was trained with.
         self.policy_class, self.policy_kwargs = choose_policy(self.policy_class, self.policy_kwargs, self.env)
@@ -345,7 +347,7 @@ class _FastPPO(OnPolicyAlgorithm):
         self._rollouts_to_keep = rollouts[1:] if len(rollouts) == self.n_rollouts else rollouts
         samples = minibatches.concatenated(rollouts)
         if share := self._current_value(self.advantage_filter):
-            return partial(minibatches.filtered, samples, share, self.batch_size)
+            return minibatches.filtered(samples, share, self.batch_size)
         return partial(minibatches.shuffled, samples, buffer, self.batch_size)
 
     def _record(self, epochs: list[list[torch.Tensor]], objective: PPOLoss, critic_settings: CriticSettings) -> None:
@@ -441,6 +443,8 @@ class PPO(_FastPPO, stable_baselines3.PPO):
         default it falls from 1 to 0 over the first quarter of `learn()`.
     :param ema_steps: If it is not 0, an exponential moving average of the weights is kept over about this many steps,
         and the model's agents play with that.
+    :param play_temperature: The temperature at which the model's agents sample their actions. Below 1 they explore
+        less than the model does as it learns.
     """
 
 

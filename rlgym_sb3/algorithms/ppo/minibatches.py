@@ -14,7 +14,7 @@ from rlgym_sb3.agents.policy.transfer import to_device
 from rlgym_sb3.algorithms.ppo.rollout_buffer import DeviceRollout
 
 # One advantage has no deviation.
-_LEAST_BATCH = 2
+LEAST_BATCH = 2
 
 
 class Samples(NamedTuple):
@@ -74,15 +74,19 @@ def shuffled(samples: Samples, buffer: RolloutBuffer, batch_size: int | None) ->
     return map(partial(Minibatch, samples), torch.split(rows, batch_size or count))
 
 
-def filtered(samples: Samples, share_left_out: float, batch_size: int | None) -> Iterator[Minibatch]:
-    """One epoch of the samples whose advantages are furthest from the mean, in batches of about `batch_size`."""
+def filtered(samples: Samples, share_left_out: float, batch_size: int | None) -> Callable[[], Iterator[Minibatch]]:
+    """Draws epochs of the samples whose advantages are furthest from the mean, in batches of about `batch_size`."""
     advantages = samples.advantages
-    count = max(round((1 - share_left_out) * len(advantages)), min(_LEAST_BATCH, len(advantages)))
+    count = max(round((1 - share_left_out) * len(advantages)), min(LEAST_BATCH, len(advantages)))
     n_batches = max(1, round(count / (batch_size or count)))
     count -= count % n_batches  # A CUDA graph replays only batches of one size.
     largest = (advantages - advantages.mean()).abs().topk(count, sorted=False).indices
-    rows = largest[to_device(torch.from_numpy(np.random.permutation(count)), largest.device)]
-    return map(partial(Minibatch, samples), rows.tensor_split(n_batches))
+
+    def epoch() -> Iterator[Minibatch]:
+        rows = largest[to_device(torch.from_numpy(np.random.permutation(count)), largest.device)]
+        return map(partial(Minibatch, samples), rows.tensor_split(n_batches))
+
+    return epoch
 
 
 def from_custom_buffer(buffer: RolloutBuffer, batch_size: int | None) -> Iterator[Minibatch]:

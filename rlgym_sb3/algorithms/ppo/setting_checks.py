@@ -9,6 +9,7 @@ import torch
 from rlgym_sb3.algorithms.ppo.precision import Precision
 from rlgym_sb3.backends.groups import MAX_GROUPS
 from rlgym_sb3.common.errors import UsageError, unknown_name
+from rlgym_sb3.common.temperature import checked_temperature
 from rlgym_sb3.common.validation import whole_number
 
 
@@ -31,6 +32,7 @@ def check_settings(model: Any) -> None:
         raise UsageError(f"advantage_filter must be a schedule or a number, 0 or more and below 1, not {share!r}")
     if not _is_below(model.ema_steps, math.inf):
         raise UsageError(f"ema_steps must be a finite number, 0 or more, not {model.ema_steps!r}")
+    model.play_temperature = checked_temperature(model.play_temperature)  # A zip file keeps a float as plain data.
 
 
 def check_optimizer(model: Any) -> None:

@@ -26,12 +26,17 @@ def load_checkpoint(model: BaseAlgorithm, checkpoint: Checkpoint) -> None:
     vars(model).update(checkpoint.state.counters)
 
 
-def load_zip(model: BaseAlgorithm, file: Path) -> None:
-    """The weights and the optimisers."""
+def read_zip(file: Path, model: BaseAlgorithm) -> tuple[dict[str, Any], dict[str, Any]]:
+    """SB3's parameters and variables, on the model's device."""
     try:
-        parameters, variables = tensors_in(file, model.device)
+        return tensors_in(file, model.device)
     except Exception as error:
         raise UsageError(f"{file} is damaged, or is no model of SB3's: {error!s:.200}") from error
+
+
+def load_zip(model: BaseAlgorithm, file: Path) -> None:
+    """The weights and the optimisers."""
+    parameters, variables = read_zip(file, model)
     load_parameters(model, parameters, str(file))
     for name in model._get_torch_save_params()[1]:
         # A temperature that was learned and is now set by the user, or the reverse, has another name.

@@ -21,6 +21,7 @@ from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tasks.as_trained import brought_up_to_date
 from rlgym_sb3.training.checkpoints import restoring
+from rlgym_sb3.training.checkpoints.added_features import widened
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint, statistics_of
 from rlgym_sb3.training.checkpoints.replay_buffer import SavedBuffer, carry_over, load_replay_buffer
 from rlgym_sb3.training.config.references import CLASS_KEYS, as_data
@@ -72,6 +73,15 @@ class WarmStart:
             self.training_state.give_moments_to(model.policy)
         else:
             restoring.load_parameters(model, {"policy": self._weights}, str(self.path))
+        restoring.load_statistics(model, self._statistics, str(self.path))
+
+    def give_widened_to(self, model: BaseAlgorithm, n_added: int) -> None:
+        """For a model whose observation has that many more features at its end."""
+        assert self.fingerprint is not None
+        self._check_layers(model)
+        saved = self._weights if self._zip is None else restoring.read_zip(self._zip, model)[0].get("policy", {})
+        weights = widened(saved, model.policy.state_dict(), self.fingerprint.observations.shape[1], n_added)
+        restoring.load_weights(model, weights, str(self.path))
         restoring.load_statistics(model, self._statistics, str(self.path))
 
     def give_transitions_to(self, model: BaseAlgorithm) -> None:

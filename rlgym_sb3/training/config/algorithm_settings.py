@@ -13,6 +13,7 @@ from rlgym_sb3.agents.policy.networks import NetworkOptions
 from rlgym_sb3.algorithms.ppo.precision import Precision
 from rlgym_sb3.backends.groups import MAX_GROUPS
 from rlgym_sb3.common.errors import UsageError, unknown_name
+from rlgym_sb3.common.temperature import Temperature
 from rlgym_sb3.common.validation import Whole
 from rlgym_sb3.training.config.references import resolve
 from rlgym_sb3.training.config.schedules import (
@@ -146,6 +147,8 @@ class FastPPOSettings(_CustomBuffer, _ClippedSettings):
     """The weight in the loss of the divergence from the teacher that `--distill` names."""
     ema_steps: Steps = 0
     """The steps over which the weights are averaged, for the agent that plays. 0 plays the latest weights."""
+    play_temperature: Temperature = 1.0
+    """The temperature at which the run's agents sample their actions. Training itself always samples at 1."""
 
 
 class PPOSettings(_Exploring, FastPPOSettings):

@@ -60,7 +60,10 @@ ALTERNATIVES = {
 """Each is another way to give one of SB3's arguments."""
 EXPLORATION = ("exploration_steps", "exploration_fraction")
 
-_ALSO_IN_STAGES = ("n_steps", "rollout_steps", "batch_size", "n_epochs", "gradient_steps", "update_ratio")
+_ALSO_IN_STAGES = (
+    *("n_envs", "min_envs", "n_steps", "rollout_steps"),
+    *("batch_size", "n_epochs", "gradient_steps", "update_ratio"),
+)
 
 
 def _never_if_negative(value: Any) -> Any:
@@ -253,6 +256,11 @@ class RunSettings(Settings):
     def scheduled_keys(cls) -> list[str]:
         fields = cls.model_fields.items()
         return [key for key, field in fields if any(isinstance(mark, ScheduleField) for mark in field.metadata)]
+
+    @property
+    def envs_asked(self) -> tuple[int | None, int | None]:
+        """Stages in which this is the same share one env."""
+        return self.n_envs, self.min_envs
 
     def schedules(self) -> dict[str, Schedule]:
         """Those of the settings and of the mixes' items, by dotted key. A setting that is None has none."""

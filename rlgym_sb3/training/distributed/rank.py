@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from rlgym_sb3 import _core
+from rlgym_sb3.algorithms.ppo.minibatches import LEAST_BATCH
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.torch_threads import torch_threads
 from rlgym_sb3.envs.backend_choice import MATCHES_A_CORE
@@ -18,8 +19,6 @@ from rlgym_sb3.envs.core_sharing import without_spinning
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, FastPPOSettings
 
 _VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
-# SB3's.
-_LEAST_BATCH = 2
 
 
 @dataclass(frozen=True)
@@ -56,9 +55,9 @@ class Rank:
         if not isinstance(settings, FastPPOSettings):
             name = settings.STOCK.__name__
             raise UsageError(f"only ppo and ppo_mask train over several ranks. Train {name} without torchrun.")
-        if settings.batch_size < _LEAST_BATCH * self.size:
+        if settings.batch_size < LEAST_BATCH * self.size:
             raise UsageError(
-                f"batch_size is divided between {self.size} ranks, so it must be at least {_LEAST_BATCH * self.size}, "
+                f"batch_size is divided between {self.size} ranks, so it must be at least {LEAST_BATCH * self.size}, "
                 f"not {settings.batch_size}"
             )
         share: dict[str, Any] = {

@@ -34,7 +34,13 @@ from rlgym_sb3.training.runs.extending import stretch_learning_rate
 from rlgym_sb3.training.runs.record import RunRecord
 from rlgym_sb3.training.runs.run_config import RunConfig
 
-_IN_OTHER_TRAINERS: dict[str, Any] = {"precondition": False, "use_masking": False, "ema_steps": 0, "stages": []}
+_IN_OTHER_TRAINERS: dict[str, Any] = {
+    "precondition": False,
+    "use_masking": False,
+    "ema_steps": 0,
+    "play_temperature": 1,
+    "stages": [],
+}
 
 
 def plan_new_run(
@@ -83,7 +89,7 @@ def plan_new_run(
     if first_step and (schedules := settings.by_step_count()):
         for names, start in ((shipped, "go on from that step"), (schedules.keys() - shipped.keys(), "count from here")):
             notes += [f"The schedules of {', '.join(sorted(names))} {start}."] if names else []
-    teaching = find_teacher(teacher, source)
+    teaching = None if teacher is None else find_teacher(teacher, source)
     record = RunRecord(
         algo=algo,
         env=env,
@@ -123,10 +129,8 @@ def _public_teacher(teacher: Agent | PublicBot | None, warm_start: WarmStart | N
     return teacher.bot if isinstance(teacher, PublicBot) else teacher.training_spec.public_teacher
 
 
-def find_teacher(name: str | None, env: EnvSource) -> Agent | PublicBot | None:
+def find_teacher(name: str, env: EnvSource) -> Agent | PublicBot:
     """A bare zip file counts as trained on `env`."""
-    if name is None:
-        return None
     if not isinstance(teacher := load_agent(name, env=env), Agent | PublicBot):
         raise UsageError(f"--distill takes a trained agent or a public bot, and {name} is a scripted bot")
     return teacher

@@ -72,7 +72,7 @@ def plan_resume(
         stretch_learning_rate(config, is_budget_new=settings.n_timesteps != before.n_timesteps)
     if checkpoint is None:
         config.notes.append("The run has no checkpoint, so it starts again.")
-        config.teacher = find_teacher(record.teacher, source)
+        config.teacher = None if record.teacher is None else find_teacher(record.teacher, source)
     else:
         config.notes.append(f"Resuming from {checkpoint.file}")
         config.branch = checkpoint.state.branch

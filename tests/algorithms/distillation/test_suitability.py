@@ -2,6 +2,7 @@ import pytest
 from rlgym.rocket_league.action_parsers import RepeatAction
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.vec_env import VecEnvWrapper, VecMonitor
 
 from rlgym_sb3 import load_agent
 from rlgym_sb3.algorithms.distillation.distill import distill
@@ -45,6 +46,16 @@ def test_a_teacher_that_does_not_suit_the_env_is_refused(make, taught_in, learns
     )
     with pytest.raises(UsageError, match=cause):
         distill(agent_of(teacher), model, 100)
+
+
+def test_a_wrapper_that_gives_the_student_the_teachers_actions_is_refused(make):
+    class Renumbered(VecEnvWrapper):
+        reset, step_wait = VecMonitor.reset, VecMonitor.step_wait
+
+    teacher = agent_of(new_model(taught_in := make(LOOKUP, 1)))
+    env = Renumbered(make(STEERED.replace(action="multi_discrete"), 1), action_space=taught_in.action_space)
+    with pytest.raises(UsageError, match=r"A wrapper changes the student's actions to Discrete\(90\)"):
+        distill(teacher, new_model(env), 100)
 
 
 def test_other_mistakes_are_named():

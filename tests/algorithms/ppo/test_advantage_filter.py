@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:You have specified a mini-batch 
 @given(count=st.integers(1, 300), share=st.floats(0.01, 0.999), size=st.integers(2, 100), seed=st.integers(0, 100))
 def test_an_epoch_has_each_of_the_largest_once_in_even_batches(count, share, size, seed):
     advantages = torch.from_numpy(np.random.default_rng(seed).normal(5, 1, count))
-    batches = [batch.rows for batch in filtered(Samples(*[advantages] * 6, None), share, size)]
+    batches = [batch.rows for batch in filtered(Samples(*[advantages] * 6, None), share, size)()]
     rows, distances = torch.cat(batches).tolist(), (advantages - advantages.mean()).abs()
     assert len(set(rows)) == len(rows)
     assert 0 <= max(round(count * (1 - share)), min(2, count)) - len(rows) < len(batches)

@@ -123,6 +123,7 @@ VALUES = {
     "advantage_filter": ["0.5"],
     "teacher_coef": ["0"],
     "ema_steps": ["16"],
+    "play_temperature": ["0.5"],
     "use_masking": ["true"],
     "rms_prop_eps": ["1e-4"],
     "use_rms_prop": ["false"],

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+from stable_baselines3.common.save_util import load_from_zip_file
+
+from rlgym_sb3 import load_agent
+from rlgym_sb3.common.errors import UsageError
+from tests.training.runs import start
+from tests.training.test_resuming import small
+
+pytestmark = pytest.mark.usefixtures("short_probe")
+
+QUIET = "eval_freq: 0"
+
+
+def outputs(file, observations):
+    output = load_agent(file).policy.module().decide(observations, None, {}, None, with_value=True)
+    return output.action, output.value
+
+
+@pytest.mark.parametrize(("algo", "part"), [("ppo", "Soccar1v1-v1.agent"), ("ppo_lstm", ""), ("sac", "")])
+def test_a_model_begins_by_ignoring_the_cars_that_larger_teams_add(tmp_path, capsys, algo, part):
+    parent = start(tmp_path, QUIET, base=small(algo), algo=algo) / part
+    run = start(tmp_path, QUIET, base=small(algo), algo=algo, env="Soccar2v2-v1", trained_agent=parent)
+    assert "has 15 more features" in capsys.readouterr().out
+    observations = np.random.default_rng(0).normal(size=(50, 159)).astype(np.float32)
+    before, first = outputs(parent, observations[:, :144]), outputs(run / "rl_model_128_steps.zip", observations)
+    torch.testing.assert_close(first, before)
+    learnt = load_from_zip_file(run / "Soccar2v2-v1.zip")[1]["policy"].values()
+    assert any(weight[:, 144:].any() for weight in learnt if weight.shape[1:] == (159,))
+
+
+@pytest.mark.parametrize(
+    ("shared", "before", "after"),
+    [
+        ("", "observation: details", "observation: [previous_action, details]"),
+        ("", "observation: default", "observation: default, team_size: 2"),
+        ("", "observation: compact", "observation: [{compact: {symmetric: true}}, details]"),
+        (", frame_stack: 2", "observation: details", "observation: [details, previous_action]"),
+    ],
+    ids=["at the start", "among the old ones", "with other meanings", "in stacked frames"],
+)
+def test_features_that_are_not_simply_added_need_distillation(tmp_path, shared, before, after):
+    parent = start(tmp_path, f"{QUIET}{shared}, n_timesteps: 64, env_kwargs: {{{before}}}")
+    with pytest.raises(UsageError, match=r"does not fit this env.*--distill"):
+        start(tmp_path, f"{QUIET}{shared}, env_kwargs: {{{after}}}", trained_agent=parent)
