@@ -86,8 +86,6 @@ class Algorithm(NamedTuple):
             raise UsageError(f"{model_class.__name__} cannot train this env with these settings: {error}") from error
         model._stats_window_size = settings.stats_window_size or max(100, env.num_envs)  # DDPG has no argument for it.
         resize(model, settings)
-        for later in stages[1:]:
-            _check_rollout(later, _sizes(later, env.num_envs)["n_steps"] * env.num_envs)
         return model
 
 

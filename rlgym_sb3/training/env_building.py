@@ -14,6 +14,7 @@ from rlgym_sb3 import _core
 from rlgym_sb3.agents.name_resolution import reading_zips
 from rlgym_sb3.agents.policy.wrappers import transposed
 from rlgym_sb3.agents.storage.sb3_files import has_shapes
+from rlgym_sb3.backends.native.backend import require_memory_for
 from rlgym_sb3.backends.workers.published_info import build_with
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.envs.backend_choice import MATCHES_A_CORE
@@ -45,18 +46,25 @@ def build_env(config: RunConfig, curriculum: Curriculum, steps: int, rank: Rank 
     source, settings, values = config.source, curriculum.settings, curriculum.values(steps)
     for stage in curriculum.by_stage:
         _check_keys_apply(source, stage)
-        if isinstance(source, str):
-            _gymnasium_count(stage)
+    counts = env_counts(source, curriculum, rank)
     if rank is not None:
         settings = rank.share_of(settings)
     if isinstance(source, str):
         return open_gymnasium(source, settings)
-    usual, n_ranks = (rank.usual_matches, rank.size) if rank else (MATCHES_A_CORE * _core.usable_cores(), 1)
-    n_matches = match_count(curriculum.settings, curriculum.by_stage, source, usual, n_ranks)
-    settings = settings.model_copy(update={"n_envs": n_matches})
+    if isinstance(source, Task):
+        require_memory_for(max(counts))
+    settings = settings.model_copy(update={"n_envs": counts[0]})
     shared_info = curriculum.shared_info(values, steps)
     with reading_zips(zip_reader(source)):
         return open_matches(source, settings, values.opponents, shared_info, config.seed_at(steps, rank), rank)
+
+
+def env_counts(source: EnvSource, curriculum: Curriculum, rank: Rank | None) -> list[int]:
+    """The matches or the Gymnasium envs, in the present stage and in those to come."""
+    if isinstance(source, str):
+        return list(map(_gymnasium_count, curriculum.remaining))
+    usual, n_ranks = (rank.usual_matches, rank.size) if rank else (MATCHES_A_CORE * _core.usable_cores(), 1)
+    return [match_count(stage, curriculum.by_stage, source, usual, n_ranks) for stage in curriculum.remaining]
 
 
 def _check_keys_apply(source: EnvSource, settings: RunSettings) -> None:

@@ -20,10 +20,9 @@ from rlgym_sb3.training.checkpoints import restoring
 from rlgym_sb3.training.checkpoints.added_features import count_added
 from rlgym_sb3.training.checkpoints.replay_buffer import load_replay_buffer
 from rlgym_sb3.training.checkpoints.warm_start import WarmStart
-from rlgym_sb3.training.config.settings import RunSettings
 from rlgym_sb3.training.curriculum import Curriculum
 from rlgym_sb3.training.distributed.rank import Rank
-from rlgym_sb3.training.env_building import closed_on_error, with_wrappers
+from rlgym_sb3.training.env_building import closed_on_error, env_counts, with_wrappers
 from rlgym_sb3.training.runs.new_run import find_teacher
 from rlgym_sb3.training.runs.run_config import RunConfig
 from rlgym_sb3.training.scheduler import Scheduler
@@ -40,8 +39,10 @@ def build_model(
     with closed_on_error(env), reading_zips(zip_reader(config.source)):
         algorithm, scheduler = ALGORITHMS[config.record.algo], Scheduler(config.source, env, curriculum, steps, rank)
         wrapped = with_wrappers(env, (stages := scheduler.stages)[0], config.normalized_shapes)
-        for settings in stages if check_stages else ():
-            algorithm.check(wrapped, settings, _rows_in(settings, stages[0], env))
+        if check_stages:
+            counts = env_counts(config.source, curriculum, rank)
+            for settings, count in zip(stages, counts, strict=True):
+                algorithm.check(wrapped, settings, rows=math.ceil(env.num_envs * count / counts[0]))
         hyperparams = scheduler.hyperparams(scheduler.values)
         if curriculum.needs_teacher(steps):
             hyperparams["teacher"] = config.teacher = config.teacher or _teacher_of(config)
@@ -49,13 +50,6 @@ def build_model(
         model.seed, model.num_timesteps = config.record.seed, steps
         scheduler.set_hyperparams(model, scheduler.values)
     return model, scheduler
-
-
-def _rows_in(stage: RunSettings, present: RunSettings, env: VecEnv) -> int:
-    """About as many as that stage's env will have."""
-    if stage.envs_asked == present.envs_asked or not (count := stage.n_envs or stage.min_envs):
-        return env.num_envs
-    return math.ceil(count * env.num_envs / getattr(env, "n_matches", env.num_envs))
 
 
 def _teacher_of(config: RunConfig) -> Agent | PublicBot:

@@ -18,14 +18,21 @@ def outputs(file, observations):
     return output.action, output.value
 
 
-@pytest.mark.parametrize(("algo", "part"), [("ppo", "Soccar1v1-v1.agent"), ("ppo_lstm", ""), ("sac", "")])
-def test_a_model_begins_by_ignoring_the_cars_that_larger_teams_add(tmp_path, capsys, algo, part):
-    parent = start(tmp_path, QUIET, base=small(algo), algo=algo) / part
+@pytest.mark.parametrize(
+    ("algo", "part"), [("ppo", "Soccar1v1-v1.agent"), ("ppo_mask", ""), ("ppo_lstm", ""), ("sac", "")]
+)
+def test_a_model_begins_by_ignoring_the_cars_that_larger_teams_add(tmp_path, capsys, monkeypatch, algo, part):
+    monkeypatch.setattr("rlgym_sb3.algorithms.ppo.algorithm._LONGEST_AVERAGE", 10)
+    averaged = ["ema_steps: 1000"] * (algo == "ppo_mask")
+    parent = start(tmp_path, QUIET, *averaged, base=small(algo), algo=algo) / part
     run = start(tmp_path, QUIET, base=small(algo), algo=algo, env="Soccar2v2-v1", trained_agent=parent)
     assert "has 15 more features" in capsys.readouterr().out
     observations = np.random.default_rng(0).normal(size=(50, 159)).astype(np.float32)
     before, first = outputs(parent, observations[:, :144]), outputs(run / "rl_model_128_steps.zip", observations)
     torch.testing.assert_close(first, before)
+    if algo == "sac":
+        old, new = (load_from_zip_file(each / "rl_model_128_steps.zip")[2]["log_ent_coef"] for each in (parent, run))
+        assert new == old != 0
     learnt = load_from_zip_file(run / "Soccar2v2-v1.zip")[1]["policy"].values()
     assert any(weight[:, 144:].any() for weight in learnt if weight.shape[1:] == (159,))
 

@@ -112,6 +112,11 @@ def test_a_later_stage_with_a_rollout_of_one_step_is_refused(tmp_path, refusal):
     )
 
 
+def test_a_later_stage_is_checked_with_its_own_number_of_envs(tmp_path):
+    settings = "n_timesteps: 24, n_envs: 1, eval_freq: 0, stages: [{until: {steps: 16}}, {n_envs: 8, n_steps: 1}]"
+    assert saved_steps(start(tmp_path, settings, env="CartPole-v1"))[-1] == 24
+
+
 def test_a_change_of_opponents_keeps_the_replay_buffer(tmp_path, spy):
     models = spy(lambda model: model.replay_buffer.size() * model.n_envs)
     start(tmp_path, WATCHED, "opponents: {idle: {63: 0, 64: 1}}", base=OFF_POLICY, algo="dqn")
@@ -162,7 +167,8 @@ def test_a_python_env_finds_the_count_and_the_values_in_its_shared_info(tmp_path
         ("env_kwargs: {starts: kickoff}, start_weights: {kickoff: {0: 1, 64: 0}}", "no start has a weight at step 64"),
         ("gamma: {0: 0.5, 1.5: 1}", "gamma: should be a valid integer"),
         ("stages: [{until: {steps: 9}}, {rollout_steps: 1e12}]", "GB of memory"),
-        ("stages: [{until: {steps: 9}}, {n_envs: 1e9}]", "GB of memory"),
+        ("stages: [{until: {steps: 9}}, {n_steps: 1e9, n_envs: 99}]", "GB of memory"),
+        ("stages: [{until: {steps: 9}}, {n_steps: 1, n_envs: 1e7}]", "10,000,000 matches need at least"),
         ("eval_freq: 0, stages: [{until: {metric: eval/rating, above: 1}}, {}]", "this run has no evaluation"),
         ("gamma: {}", "a schedule needs a number"),
         ("shared_info: {spirit: 1}", "shared_info is for an env from a factory"),

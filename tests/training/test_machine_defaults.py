@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from rlgym_sb3.training.config.algorithm_settings import PPOSettings
 from rlgym_sb3.training.config.entries import read_entry, shipped_file, validated
 from rlgym_sb3.training.logs.log_files import COLLECTED_KEY, OVERALL_KEY, TIME_KEYS
 from rlgym_sb3.training.match_count import match_count
+from rlgym_sb3.training.runs.new_run import plan_new_run
 from tests.training.runs import OFF_POLICY, SMALL, column, start
 
 
@@ -38,6 +40,22 @@ def test_stages_with_the_same_min_envs_share_their_count():
     stages = [{"until": {"steps": 9}}, {"until": {"steps": 99}, "rollout_steps": 2**20}, {"min_envs": 512}]
     settings = PPOSettings(n_timesteps=999, min_envs=128, rollout_steps=8192, stages=stages)
     assert counts_in(settings, "Soccar1v1-v1") == [[128, 256, 256, 256], [128, 256, 256, 256], [512, 512, 512, 2048]]
+
+
+@pytest.mark.parametrize(("flags", "last"), [({}, 1024), ({"rollout_steps": 8192}, 256), ({"n_steps": 128}, 256)])
+def test_a_stages_min_envs_goes_with_its_rollout(flags, last):
+    settings = plan_new_run("ppo", "Soccar1v1-v1", None, flags, 0, None, None).settings
+    assert counts_in(settings, "Soccar1v1-v1")[-1][0] == last
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+@pytest.mark.parametrize("has_its_own", [False, True])
+def test_a_tasks_own_team_spirit_wins_over_the_shipped_one(tmp_path, is_copied, has_its_own):
+    rewards = "rewards: {goal: {weight: 10, team_spirit: 1}}" * has_its_own
+    (tmp_path / "mine.yml").write_text(f"base: Soccar2v2-v1\n{rewards}")
+    copy = str(shutil.copy(shipped_file("ppo"), tmp_path)) if is_copied else None
+    settings = plan_new_run("ppo", str(tmp_path / "mine.yml"), copy, {}, 0, None, None).settings
+    assert ("team_spirit" in settings.task_parameters) != has_its_own
 
 
 def test_the_readmes_command_fills_sixteen_cores_and_a_gpu(pretend, tmp_path, monkeypatch, capsys):

@@ -30,11 +30,15 @@ from rlgym_sb3.tasks.task import Task
 _MATCH_BYTES = 150_000
 
 
+def require_memory_for(n_matches: int) -> None:
+    require_memory(n_matches * _MATCH_BYTES, f"{n_matches:,} matches")
+
+
 class NativeBackend(DrivableBackend):
     """Matches of one team shape lie together, so that a hook sees them as one array."""
 
     def __init__(self, task: Task, n_matches: int, n_workers: int, seed: int | None) -> None:
-        require_memory(n_matches * _MATCH_BYTES, f"{n_matches:,} matches")
+        require_memory_for(n_matches)
         load_meshes()
         counts = allot_matches(task.shapes(), n_matches)
         shapes = [shape for shape, count in counts.items() for _ in range(count)]

@@ -20,7 +20,7 @@ def count_added(before: Fingerprint | None, agent: Agent | None) -> int:
         return 0
     space, (n_rows, n_old) = game.components.spaces.observation, before.observations.shape
     is_longer = isinstance(space, spaces.Box) and len(space.shape) == 1 and space.shape[0] > n_old
-    if not is_longer or agent.policy.stages or not _begins_with_dense_layers(agent.policy.design):
+    if not is_longer or agent.policy.stages or not _reads_features_in_order(agent.policy.design):
         return 0
     n_cars = n_rows // N_STATES
     for n_blue in range(n_cars + 1):  # A fingerprint does not tell how its cars were split.
@@ -44,7 +44,7 @@ def widened(saved: Mapping[str, Tensor], present: Mapping[str, Tensor], n_old: i
     return {name: fitted(name, weight) for name, weight in saved.items()}
 
 
-def _begins_with_dense_layers(design: PolicySpec) -> bool:
+def _reads_features_in_order(design: PolicySpec) -> bool:
     """In any other network, the features might have other places among a layer's inputs."""
     is_stock = design.policy_class in STOCK_CLASSES.values()
     return is_stock and not any(map(design.kwargs.get, ("attention", "features_extractor_class")))

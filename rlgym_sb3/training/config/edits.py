@@ -67,7 +67,10 @@ def out_of_stages(settings: S, changes: Mapping[str, Any], last_stage: int) -> S
     """With the base's value for each of these dotted keys in force, up to and in that stage."""
     content, whole = settings.stored(), {path: value for path, value in changes.items() if "." not in path}
     for stage in content["stages"][: last_stage + 1]:
-        for key in {*whole, *displaced_by(whole)} - {"name", "until"}:
+        taken_out = {*whole, *displaced_by(whole)} - {"name", "until"}
+        if taken_out & stage.keys() & {"rollout_steps", "n_steps"}:
+            taken_out.add("min_envs")  # That many matches suit only the stage's own rollouts.
+        for key in taken_out:
             stage.pop(key, None)
         for key, _, item in (path.partition(".") for path in changes.keys() - whole.keys()):
             if key in MIXES and stage.get(key):

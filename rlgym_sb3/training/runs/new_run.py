@@ -15,6 +15,7 @@ from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.common.installation import is_checkout, package_versions
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.envs.load_agent import load_agent
+from rlgym_sb3.tasks.parameters import TEAM_SPIRIT
 from rlgym_sb3.tasks.registry import find_task, is_built_in
 from rlgym_sb3.tasks.saving import stored_task
 from rlgym_sb3.tasks.task import Task
@@ -227,13 +228,22 @@ def _env_kwargs_left(entry: Entry, named: NamedEnv) -> dict[str, Any]:
 def _weights_left(
     algo: str, entry: Entry, is_shipped: bool, named: NamedEnv, task: Task, env_kwargs: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """As flags, the entry's weights without those that were shipped for other rewards or starts than `task` has."""
+    """As flags, the entry's weights and team spirit, without those that were shipped for other rewards or starts."""
+
+    def is_users_own(key: str) -> bool:
+        return key in env_kwargs or getattr(task, key) != getattr(_base_of(named), key)
+
     left: dict[str, Any] = {}
+    if isinstance(parameters := entry.content.get("task_parameters"), dict) and (spirit := parameters.get(TEAM_SPIRIT)):
+        shipped = (setting_at(each, f"task_parameters.{TEAM_SPIRIT}") for each in _shipped_entries(algo).values())
+        has_its_own = any(term.team_spirit for term in task.rewards.values())
+        if is_users_own("rewards") if is_shipped else has_its_own and spirit in shipped:
+            left["task_parameters"] = {name: value for name, value in parameters.items() if name != TEAM_SPIRIT}
     for mix, key in WEIGHTS.items():
         if not isinstance(weights := entry.content.get(mix), dict):
             continue
         if is_shipped:
-            gone = set(weights) if key in env_kwargs or getattr(task, key) != getattr(_base_of(named), key) else set()
+            gone = set(weights) if is_users_own(key) else set()
         else:
             gone = _copied_for_other_weights(algo, mix, weights, summary_of_task(task)[mix])
         if gone:
