@@ -2,7 +2,7 @@
 
 # Set by judgement, from the experiments in docs/performance.md.
 Soccar1v1-v1: &flagship
-  n_timesteps: 500_000_000
+  n_timesteps: 1_000_000_000
   min_envs: 256
   rollout_steps: 16_384
   batch_size: 1024
@@ -11,10 +11,10 @@ Soccar1v1-v1: &flagship
   precondition: true
   ema_steps: 4_000_000
   play_temperature: 0.3
-  learning_rate: {1e6: 3e-3, 4e6: 1.6e-3, 2e7: 1.2e-3, 1e8: 9e-4, 1.7e8: 8.7e-4, 1.75e8: 1e-3, 3.5e8: 8e-4, 5e8: 1e-4}
+  learning_rate: {1e6: 3e-3, 4e6: 1.6e-3, 2e7: 1.2e-3, 1e8: 9e-4, 1.7e8: 8.7e-4, 1.75e8: 1e-3, 3.5e8: 8e-4, 7e8: 6e-4, 1e9: 1e-4}
   gamma: {3e7: 0.99, 1.5e8: 0.995}
   gae_lambda: {1e6: 0.73, 4e6: 0.8, 5e7: 0.88, 3e8: 0.92}
-  ent_coef: {1e6: 0.006, 2e6: 0.012, 1e8: 0.009, 3.5e8: 0.008, 5e8: 0.004}
+  ent_coef: {1e6: 0.006, 2e6: 0.012, 1e8: 0.009, 3.5e8: 0.008, 1e9: 0.004}
   normalize: {norm_obs: false, norm_reward: true}
   policy_kwargs:
     net_arch: {shared: [384, 256], pi: [128], vf: [128]}
@@ -29,6 +29,11 @@ Soccar1v1-v1: &flagship
     ball_to_goal: {7e6: 0.2, 3e7: 0.05, 2e8: 0.02}
     boost_pickup: {7e6: 0.5, 3e7: 1, 2e8: 0.7}
     boost_kept: {7e6: 0.015, 3e7: 0.03, 2e8: 0.018}
+    # Without this, both cars learn to leave a kickoff to the other, which any other bot punishes.
+    kickoff: {3.46e8: 0, 3.47e8: 1.5}
+  start_weights:
+    dribble: {3.68e8: 0.08, 3.69e8: 0}
+    catch: {3.68e8: 0, 3.69e8: 0.45, 3.97e8: 0.45, 3.98e8: 0.25}
   stages:
     - &chase {name: chase, until: {steps: 1e6}}
     - &play {name: play, until: {steps: 5e6}, n_epochs: 1, advantage_filter: 0.6}
@@ -41,6 +46,7 @@ Soccar1v1-v1: &flagship
 Soccar2v2-v1:
   <<: *flagship
   min_envs: 128
+  start_weights: {}
   task_parameters: {team_spirit: {1e7: 0, 2e8: 0.7}}
   stages: [*chase, *play, *improve, *refine, {<<: *master, min_envs: 512}]
 
@@ -48,6 +54,7 @@ Soccar2v2-v1:
 Soccar3v3-v1:
   <<: *flagship
   min_envs: 86
+  start_weights: {}
   task_parameters: {team_spirit: {1e7: 0, 2e8: 0.7}}
   stages: [*chase, *play, *improve, *refine, {<<: *master, min_envs: 342}]
 

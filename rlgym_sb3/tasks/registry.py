@@ -28,12 +28,14 @@ def _soccar(team_size: int) -> Task:
     )
 
 
+# The parts with no weight are for the shipped schedules, which bring them in late.
 _SOCCAR_V1 = _soccar(1).replace(
     observation=[{"compact": {"symmetric": True, "reflects_other_parts": True}}, "details"],
     rewards={
         **_soccar(1).rewards,
         "aerial_touch": {"weight": 1, "zero_sum": True},
         "demolition": {"weight": 0.5, "zero_sum": True},
+        "kickoff": {"weight": 0, "zero_sum": True},
     },
     # A set piece is over in a few seconds, so these cost little, and show the bot what it would seldom come upon.
     starts={
@@ -44,6 +46,14 @@ _SOCCAR_V1 = _soccar(1).replace(
         "aerial": 0.04,
         "save": 0.04,
         "wall": 0.04,
+        "catch": {
+            "type": "dribble",
+            "weight": 0,
+            "speed": (200, 1200),
+            "offset": 25,
+            "fall_seconds": (0, 1.3),
+            "defended": 0.8,
+        },
     },
     ends=["goal", {"timeout": 20}],
 )

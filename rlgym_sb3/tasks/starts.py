@@ -176,12 +176,23 @@ class Wall(Start):
 
 
 class Dribble(Start):
-    """The car driving upfield with a full tank, and the ball on its roof at the same speed."""
+    """The car driving upfield with a full tank, and the ball on its roof at the same speed, or falling towards it."""
+
+    left_out_at_default: ClassVar[tuple[str, ...]] = ("mirror", "fall_seconds", "drift", "defended")
 
     speed: Annotated[Span, Within(0, 2300)] = (400, 1200)
     """Of the car and the ball."""
     offset: Annotated[Real, Field(ge=0, le=40)] = 10.0
     """The ball is up to this far from the middle of the roof, along the car and across it."""
+    fall_seconds: Annotated[Span, Within(0, 2)] = (0, 0)
+    """How long the ball takes to fall to the roof under the usual gravity, so that the car must catch it."""
+    drift: Annotated[Real, Field(ge=0, le=1000)] = 600.0
+    """A falling ball's speed over the ground differs from the car's by up to this, for each second of the fall."""
+    defended: Fraction = 0.0
+    """The share of the starts in which the opponents are between the ball and their goal."""
+
+    def for_core(self) -> dict[str, Any]:
+        return {"type": self.type_name(), **self.model_dump(mode="json")}
 
 
 class TrainingPack(Start):

@@ -98,6 +98,28 @@ def test_any_car_may_dribble_and_it_heads_upfield(played):
     assert start.mirrored.cars.linear_velocity[dribbles][:, 1].min() > -100
 
 
+def test_a_dribbles_ball_falls_to_the_roof_in_its_time_and_drifts_by_its_length(played):
+    def seen(steps, **dribble):
+        return played(60, steps, throttle=0.02, team_size="1v0", starts={"dribble": {"offset": 0, **dribble}})
+
+    *_, before, after = seen(16, fall_seconds=1, drift=0)
+    assert not before.cars.ball_touches.any()
+    assert after.cars.ball_touches.all()
+    for seconds in (0.5, 1.5):
+        [start] = seen(0, fall_seconds=seconds, drift=400)
+        drifts = np.linalg.norm(start.ball.linear_velocity - start.cars.linear_velocity[:, 0], axis=1)
+        assert drifts.max() == pytest.approx(400 * seconds, rel=0.1)
+
+
+@pytest.mark.parametrize(("defended", "least", "most"), [(0, 0.2, 0.8), (1, 1, 1)])
+def test_a_defended_dribble_has_the_opponent_nearer_to_its_goal(played, defended, least, most):
+    [start] = played(100, starts={"dribble": {"defended": defended}})
+    is_blues = distances_to_ball(start)[:, 0] < 150
+    blue, orange = start.cars.position[..., 1].T
+    assert 0 < is_blues.mean() < 1
+    assert least <= np.mean(orange > blue) <= most
+
+
 def test_a_dribbles_twin_fits_the_hitbox(played):
     settings = {"starts": "dribble", "hitbox": "plank"}
     twin = Task(**settings).to_rlgym()

@@ -1,6 +1,7 @@
 //! How an episode begins. Python's `tasks/starts.py` describes each start.
 
 mod air;
+mod dribble;
 mod kickoff;
 pub mod mirror;
 pub mod placement;
@@ -119,10 +120,7 @@ pub enum Start {
         car_distance: Span,
         others_on_walls: f32,
     },
-    Dribble {
-        speed: Span,
-        offset: f32,
-    },
+    Dribble(dribble::Dribble),
     Replays {
         /// One for each team size that it serves.
         #[serde(skip)]
@@ -209,12 +207,7 @@ impl Start {
                     }
                 });
             }
-            Self::Dribble { speed, offset } => {
-                let featured = rng.usize(..state.cars.len());
-                let piece = set_pieces::dribble(speed, offset, state.cars[featured].hitbox, rng);
-                give(piece, featured, state);
-                scatter_around(featured, state, rng);
-            }
+            Self::Dribble(dribble) => dribble.arrange(state, rng),
             Self::Replays { ref tables } => recorded::frame(tables, state, rng),
             Self::TrainingPack {
                 ref pack_ends,
@@ -311,6 +304,23 @@ mod tests {
                 assert!(seen.iter().all(|p| p.distance(position) > CLEARANCE));
                 seen.push(position);
             }
+        }
+    }
+
+    #[test]
+    fn a_falling_dribble_is_legal_over_all_that_python_allows() {
+        let start = Start::Dribble(dribble::Dribble {
+            speed: Span(0.0, 2300.0),
+            offset: 40.0,
+            fall_seconds: Span(0.0, 2.0),
+            drift: 1000.0,
+            defended: 0.5,
+        });
+        let mut rng = Rng::with_seed(0);
+        for _ in 0..4000 {
+            let mut state = GameState::with_teams(rng.usize(..=5), rng.usize(1..=5));
+            start.arrange(&mut state, &mut rng);
+            assert_eq!(check(&state, |car| state.name_of(car)), Ok(()));
         }
     }
 

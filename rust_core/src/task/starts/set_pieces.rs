@@ -1,6 +1,6 @@
 //! A ball and one car on the floor, drawn up for blue.
 
-use std::f32::consts::{FRAC_PI_2, FRAC_PI_3, FRAC_PI_4, FRAC_PI_6, PI};
+use std::f32::consts::{FRAC_PI_2, FRAC_PI_4, FRAC_PI_6, PI};
 
 use fastrand::Rng;
 use glam::{Vec2, Vec3A};
@@ -8,8 +8,7 @@ use glam::{Vec2, Vec3A};
 use super::placement::{Span, level, on_open_floor};
 use crate::{
     field::{BACK_WALL_Y, BALL_RESTING_HEIGHT, CAR_RESTING_HEIGHT},
-    physics,
-    state::{Body, Hitbox},
+    state::Body,
 };
 
 const ORANGE_GOAL_LINE: Vec2 = Vec2::new(0.0, BACK_WALL_Y);
@@ -83,24 +82,6 @@ pub fn aerial(height: Span, car_distance: Span, gravity: f32, rng: &mut Rng) -> 
             Span(300.0, 900.0).draw(rng),
         ),
     )
-}
-
-/// A car that drives upfield with the ball on its roof, up to `offset` from the roof's middle along each axis.
-pub fn dribble(speed: Span, offset: f32, hitbox: Hitbox, rng: &mut Rng) -> (Body, Body) {
-    let spot = Vec2::new(
-        Span::around(2500.0).draw(rng),
-        Span(-4000.0, 2000.0).draw(rng),
-    );
-    let heading = (ORANGE_GOAL_LINE - spot).to_angle() + Span::around(FRAC_PI_3).draw(rng);
-    let car = level(spot, CAR_RESTING_HEIGHT, heading, speed.draw(rng));
-    let offset = Span::around(offset);
-    let seat =
-        physics::roof(hitbox) + Vec3A::new(offset.draw(rng), offset.draw(rng), BALL_RESTING_HEIGHT);
-    let ball = Body {
-        position: car.position + car.rotation_mtx * seat,
-        ..car
-    };
-    (ball, car)
 }
 
 /// A spot from which orange's goal is in plain view.
