@@ -99,7 +99,7 @@ def test_neither_the_settings_nor_the_task_can_name_code(plain, tmp_path):
     ("change", "message"),
     [
         (lambda own: own.update(format_version=4), "reads format_version 1 to 3, not 4"),
-        (lambda own: own.update(temperature=0), "temperature: should be greater than or equal to 0.01"),
+        (lambda own: own.update(temperature=0), "temperature: input should be greater than or equal to 0.01"),
         (lambda own: own.pop("actions"), "actions"),
         (lambda own: own.update(sample=True), "Did you mean 'samples'"),
         (lambda own: own["network"].update(policy="os.system"), "unknown class 'os.system'"),

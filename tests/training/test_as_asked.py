@@ -129,7 +129,7 @@ def test_a_stage_can_give_a_term_back_to_the_env(tmp_path, spy):
 def test_a_flag_at_a_resume_wins_over_the_shipped_stages_to_come(tmp_path):
     run = train(log_folder=tmp_path, hyperparams=QUICK)
     stages = latest(train(resume=run, n_timesteps=128, batch_size=32)).state.settings["stages"]
-    assert [stage["name"] for stage in stages] == ["chase", "play", "improve", "refine"]
+    assert [stage["name"] for stage in stages] == ["chase", "play", "improve", "refine", "master"]
     assert not any("batch_size" in stage for stage in stages)
 
 

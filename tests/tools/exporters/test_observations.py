@@ -20,7 +20,8 @@ from tests.tools.exporters.test_rlbot import SPY, pressed_in
 def test_a_bot_sees_every_observation_as_its_agent_does(make, tmp_path):
     parts = [part for part in SHUFFLED if part.label() != "scoreboard"]
     env = make(Task(team_size=2, observation=[*parts, "scoreboard"]), 1, seed=0)
-    model = lively(VecNormalize(env, epsilon=0.01))  # Otherwise the large, steady features would choose every action.
+    # Otherwise the large, steady features would choose every action.
+    model = lively(VecNormalize(env, epsilon=0.01), policy_kwargs={"net_arch": [64]})
     for name, weights in model.policy.named_parameters():  # The game's score is not that of the simulated play.
         if name.endswith("policy_net.0.weight"):
             weights.data[:, -3:] = 0

@@ -100,7 +100,7 @@ def nothing(state):
 def test_an_agent_of_version_1_has_the_rules_of_its_task_file_even_beside_a_hook(make, tmp_path):
     save_agent(lively(make(MOON.replace(rewards=[nothing]), 1)), tmp_path)
     settings = yaml.safe_load((file := tmp_path / "agent.yml").read_text())
-    assert (settings["format_version"], bool(settings["game"].pop("rules"))) == (2, True)
+    assert (settings["format_version"], bool(settings["game"].pop("rules"))) == (3, True)
     file.write_text(yaml.safe_dump(settings | {"format_version": 1}))
     assert judged(tmp_path)[0].rules() == {(0.25, False, 5)}
 
