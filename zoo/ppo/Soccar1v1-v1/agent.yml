@@ -1,7 +1,8 @@
-format_version: 2
+format_version: 3
 algo: MaskablePPO
-steps: 163912704
+steps: 518556672
 samples: true
+temperature: 0.3
 observations:
   plain:
     type: box

@@ -5,9 +5,9 @@ training:
   commands:
   - rlgym-sb3 train --algo ppo --seed 0
   seed: 0
-  steps: 163912704
+  steps: 518556672
   first_step: 0
-  seconds: 3595
+  seconds: 9850
   machines:
   - 2 cores of AMD EPYC, Linux
 evaluation:
@@ -24,32 +24,32 @@ evaluation:
     - 1.0
     own_goals: 0.0
   - measure: striker
-    value: 0.995
+    value: 0.99
     interval:
-    - 0.9804441935999426
-    - 0.9997538262020376
-    own_goals: 0.0
+    - 0.9733534268642379
+    - 0.9969436028387324
+    own_goals: 0.005
   - measure: sweeper
-    value: 0.92625
+    value: 0.94625
     interval:
-    - 0.8959966428656551
-    - 0.9480627630749391
+    - 0.9191367672257816
+    - 0.9645265991108519
     own_goals: 0.0125
   - measure: element
-    value: 0.705
+    value: 0.855
     interval:
-    - 0.6590767051634312
-    - 0.7468638888959747
-    own_goals: 0.025
+    - 0.8176674402343622
+    - 0.8853028567953407
+    own_goals: 0.0125
   - measure: necto
-    value: 0.51875
+    value: 0.74
     interval:
-    - 0.470878732223424
-    - 0.5662499806478631
-    own_goals: 0.0325
+    - 0.6954163661021427
+    - 0.7798311586503325
+    own_goals: 0.035
   - measure: nexto
-    value: 0.11625
+    value: 0.2175
     interval:
-    - 0.08844864260842598
-    - 0.1516503672925641
-    own_goals: 0.03
+    - 0.18182210218844042
+    - 0.2587719572175002
+    own_goals: 0.0375

@@ -8,14 +8,15 @@ action: {type: lookup}
 rewards:
   goal: {type: goal, weight: 10.0, zero_sum: false, team_spirit: 0.0}
   touch: {type: touch, weight: 0.0, zero_sum: false, team_spirit: 0.0}
-  goal_directed_touch: {type: goal_directed_touch, weight: 0.606160188235294, zero_sum: true, team_spirit: 0.0, full_speed: 2300.0}
+  goal_directed_touch: {type: goal_directed_touch, weight: 0.5, zero_sum: true, team_spirit: 0.0, full_speed: 2300.0}
   speed_to_ball: {type: speed_to_ball, weight: 0.0, zero_sum: false, team_spirit: 0.0, allow_negative: true}
   face_ball: {type: face_ball, weight: 0.0, zero_sum: false, team_spirit: 0.0}
-  ball_to_goal: {type: ball_to_goal, weight: 0.026369611294117648, zero_sum: false, team_spirit: 0.0}
-  boost_pickup: {type: boost_pickup, weight: 0.7636961129411765, zero_sum: true, team_spirit: 0.0, exponent: 0.5}
-  boost_kept: {type: boost_kept, weight: 0.02054784451764706, zero_sum: true, team_spirit: 0.0, exponent: 0.5}
+  ball_to_goal: {type: ball_to_goal, weight: 0.02, zero_sum: false, team_spirit: 0.0}
+  boost_pickup: {type: boost_pickup, weight: 0.7, zero_sum: true, team_spirit: 0.0, exponent: 0.5}
+  boost_kept: {type: boost_kept, weight: 0.018, zero_sum: true, team_spirit: 0.0, exponent: 0.5}
   aerial_touch: {type: aerial_touch, weight: 1.0, zero_sum: true, team_spirit: 0.0, min_height: 200.0}
   demolition: {type: demolition, weight: 0.5, zero_sum: true, team_spirit: 0.0}
+  kickoff: {type: kickoff, weight: 1.5, zero_sum: true, team_spirit: 0.0}
 starts:
   kickoff: {type: kickoff, weight: 0.25, shift: 300.0}
   exact_kickoff: {type: kickoff, weight: 0.15, shift: 0.0}
@@ -27,7 +28,7 @@ starts:
     airborne_ball: 0.3
   dribble:
     type: dribble
-    weight: 0.08
+    weight: 0.0
     speed: [400.0, 1200.0]
     offset: 10.0
   aerial:
@@ -48,6 +49,13 @@ starts:
     car_speed: [700.0, 1500.0]
     car_distance: [400.0, 1200.0]
     others_on_walls: 0.5
+  catch:
+    type: dribble
+    weight: 0.25
+    speed: [200.0, 1200.0]
+    offset: 25.0
+    fall_seconds: [0.0, 1.3]
+    defended: 0.8
 ends:
 - {type: goal, truncates: false}
 - {type: timeout, truncates: true, seconds: 20.0}
