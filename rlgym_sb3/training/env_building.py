@@ -49,11 +49,12 @@ def build_env(config: RunConfig, curriculum: Curriculum, steps: int, rank: Rank 
     counts = env_counts(source, curriculum, rank)
     if rank is not None:
         settings = rank.share_of(settings)
+    settings = settings.model_copy(update={"n_envs": counts[0]})
     if isinstance(source, str):
+        _check_gymnasium_count(max(counts))
         return open_gymnasium(source, settings)
     if isinstance(source, Task):
         require_memory_for(max(counts))
-    settings = settings.model_copy(update={"n_envs": counts[0]})
     shared_info = curriculum.shared_info(values, steps)
     with reading_zips(zip_reader(source)):
         return open_matches(source, settings, values.opponents, shared_info, config.seed_at(steps, rank), rank)
@@ -61,9 +62,8 @@ def build_env(config: RunConfig, curriculum: Curriculum, steps: int, rank: Rank 
 
 def env_counts(source: EnvSource, curriculum: Curriculum, rank: Rank | None) -> list[int]:
     """The matches or the Gymnasium envs, in the present stage and in those to come."""
-    if isinstance(source, str):
-        return list(map(_gymnasium_count, curriculum.remaining))
     usual, n_ranks = (rank.usual_matches, rank.size) if rank else (MATCHES_A_CORE * _core.usable_cores(), 1)
+    usual = 1 if isinstance(source, str) else usual
     return [match_count(stage, curriculum.by_stage, source, usual, n_ranks) for stage in curriculum.remaining]
 
 
@@ -100,15 +100,13 @@ def open_matches(
     )
 
 
-def _gymnasium_count(settings: RunSettings, for_evaluation: bool = False) -> int:
-    n_envs = settings.n_eval_envs if for_evaluation else settings.n_envs or settings.min_envs or 1
+def _check_gymnasium_count(n_envs: int) -> None:
     if n_envs > _MOST_GYMNASIUM_ENVS:
         raise UsageError(f"there can be at most {_MOST_GYMNASIUM_ENVS:,} Gymnasium envs, not {n_envs:,}")
-    return n_envs
 
 
 def open_gymnasium(env_id: str, settings: RunSettings, for_evaluation: bool = False) -> VecEnv:
-    n_envs = _gymnasium_count(settings, for_evaluation)
+    _check_gymnasium_count(n_envs := settings.n_eval_envs if for_evaluation else settings.n_envs or 1)
     kwargs = settings.env_kwargs | (settings.eval_env_kwargs if for_evaluation else {})
     wrappers = list(constructors("env_wrapper", settings.env_wrapper))
     make = partial(_make, gymnasium.spec(env_id), kwargs, wrappers, settings.monitor_kwargs, settings.gym_packages)

@@ -1,5 +1,6 @@
 """The number of matches that `min_envs` gives on a machine."""
 
+import math
 from collections.abc import Sequence
 
 from rlgym_sb3.tasks.task import Task
@@ -18,10 +19,11 @@ def match_count(
 
     :param settings: The present one of `stages`. All that share its env count, so that a resume has as many matches.
     :param usual: The matches that this process's cores call for.
+    :param n_ranks: They share `min_envs`, as they share the rollout.
     """
     if settings.min_envs is None:
         return settings.n_envs or usual
     cars = max(map(sum, source.shapes())) if isinstance(source, Task) else _USUAL_CARS
     sharing = (stage for stage in stages if stage.envs_asked == settings.envs_asked)
     steps = min(getattr(stage, "rollout_steps", None) or 0 for stage in sharing)
-    return max(settings.min_envs, min(usual, steps // (n_ranks * cars * _LEAST_STEPS_A_ROW)))
+    return max(math.ceil(settings.min_envs / n_ranks), min(usual, steps // (n_ranks * cars * _LEAST_STEPS_A_ROW)))

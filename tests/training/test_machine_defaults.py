@@ -42,6 +42,15 @@ def test_stages_with_the_same_min_envs_share_their_count():
     assert counts_in(settings, "Soccar1v1-v1") == [[128, 256, 256, 256], [128, 256, 256, 256], [512, 512, 512, 2048]]
 
 
+@pytest.mark.parametrize("env", ["Soccar1v1-v1", "Soccar2v2-v1", "Soccar3v3-v1"])
+@pytest.mark.parametrize("n_ranks", [1, 2, 8, 16])
+def test_a_row_keeps_16_steps_of_a_rollout_on_any_number_of_ranks(env, n_ranks):
+    stages, task = list(plan_new_run("ppo", env, None, {}, 0, None, None).settings.in_stages()), load_task(env)
+    for stage in stages:
+        matches = n_ranks * match_count(stage, stages, task, 512, n_ranks)
+        assert stage.min_envs <= matches <= stage.rollout_steps / (16 * max(map(sum, task.shapes())))
+
+
 @pytest.mark.parametrize(("flags", "last"), [({}, 1024), ({"rollout_steps": 8192}, 256), ({"n_steps": 128}, 256)])
 def test_a_stages_min_envs_goes_with_its_rollout(flags, last):
     settings = plan_new_run("ppo", "Soccar1v1-v1", None, flags, 0, None, None).settings
