@@ -95,8 +95,8 @@ class Part(Model):
         return {"type": self.type_name(), **self.model_dump(mode="json", exclude=self._left_out())}
 
     def for_core(self) -> dict[str, Any]:
-        """Its form for the Rust core."""
-        return self.stored()
+        """Its form for the Rust core, with every setting that has a value."""
+        return {"type": self.type_name(), **self.model_dump(mode="json", exclude_none=True)}
 
     def hook(self, label: str) -> Hook | None:
         """The Python that a match runs for it, if there is any."""

@@ -38,9 +38,6 @@ class Reward(Part):
         super().__pydantic_init_subclass__(**kwargs)
         cls.left_out_at_default = tuple(name for name, field in cls.model_fields.items() if _LATER in field.metadata)
 
-    def for_core(self) -> dict[str, Any]:
-        return {"type": self.type_name(), **self.model_dump(mode="json")}
-
     def to_rlgym(self, label: str | None = None) -> RewardTwin:
         """An RLGym reward function that pays the same, weight included."""
         label = label or self.label()

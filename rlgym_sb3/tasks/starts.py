@@ -191,9 +191,6 @@ class Dribble(Start):
     defended: Fraction = 0.0
     """The share of the starts in which the opponents are between the ball and their goal."""
 
-    def for_core(self) -> dict[str, Any]:
-        return {"type": self.type_name(), **self.model_dump(mode="json")}
-
 
 class TrainingPack(Start):
     """Any shot of any of the game's training packs, for any one car, with a full tank. One opponent stands in goal, and

@@ -150,7 +150,10 @@ def tensors_in(file: Path, device: torch.device | str = "cpu") -> tuple[dict[str
 
 def weights_in(file: Path) -> Any:
     """Those that play."""
-    parameters = tensors_in(file)[0]
+    return weights_among(tensors_in(file)[0])
+
+
+def weights_among(parameters: Mapping[str, Any]) -> Any:
     return playing_weights(parameters["policy"], parameters.get("policy.optimizer", {}).get("state", {}).values())
 
 

@@ -26,7 +26,7 @@ def load_checkpoint(model: BaseAlgorithm, checkpoint: Checkpoint) -> None:
     vars(model).update(checkpoint.state.counters)
 
 
-def _read_zip(file: Path, model: BaseAlgorithm) -> tuple[dict[str, Any], dict[str, Any]]:
+def read_zip(file: Path, model: BaseAlgorithm) -> tuple[dict[str, Any], dict[str, Any]]:
     """SB3's parameters and variables, on the model's device."""
     try:
         return tensors_in(file, model.device)
@@ -36,17 +36,13 @@ def _read_zip(file: Path, model: BaseAlgorithm) -> tuple[dict[str, Any], dict[st
 
 def load_zip(model: BaseAlgorithm, file: Path) -> None:
     """The weights and the optimisers."""
-    parameters, variables = _read_zip(file, model)
+    parameters, variables = read_zip(file, model)
     load_parameters(model, parameters, str(file))
-    _load_variables(model, variables)
+    load_variables(model, variables)
 
 
-def load_zips_variables(model: BaseAlgorithm, file: Path) -> None:
+def load_variables(model: BaseAlgorithm, variables: Mapping[str, Any]) -> None:
     """What an algorithm learns outside its policy."""
-    _load_variables(model, _read_zip(file, model)[1])
-
-
-def _load_variables(model: BaseAlgorithm, variables: Mapping[str, Any]) -> None:
     for name in model._get_torch_save_params()[1]:
         # A temperature that was learned and is now set by the user, or the reverse, has another name.
         if name.startswith("log_") and (saved := variables.get(name)) is not None:

@@ -15,7 +15,7 @@ from rlgym_sb3.agents.name_resolution import ModelKind, refuse_public_bot, resol
 from rlgym_sb3.agents.policy.spec import PolicySpec
 from rlgym_sb3.agents.policy.wrappers import FrameStackStage, NormalizeStage
 from rlgym_sb3.agents.storage.reading import read_agent
-from rlgym_sb3.agents.storage.sb3_files import SavedModel, weights_in
+from rlgym_sb3.agents.storage.sb3_files import SavedModel, weights_among
 from rlgym_sb3.agents.storage.training_state import TrainingState
 from rlgym_sb3.backends.buffers import Array
 from rlgym_sb3.common.errors import UsageError
@@ -81,8 +81,9 @@ class WarmStart:
         self._check_layers(model)
         saved = self._weights
         if self._zip is not None:
-            restoring.load_zips_variables(model, self._zip)
-            saved = weights_in(self._zip)  # The average, if there is one, since it goes with the optimiser's state.
+            parameters, variables = restoring.read_zip(self._zip, model)
+            restoring.load_variables(model, variables)
+            saved = weights_among(parameters)  # The average, if there is one, since it goes with the optimiser's state.
         weights = widened(saved, model.policy.state_dict(), self.fingerprint.observations.shape[1], n_added)
         restoring.load_weights(model, weights, str(self.path))
         restoring.load_statistics(model, self._statistics, str(self.path))
