@@ -1,6 +1,6 @@
 format_version: 3
 algo: MaskablePPO
-steps: 518556672
+steps: 1000109056
 samples: true
 temperature: 0.3
 observations:

@@ -5,9 +5,9 @@ training:
   commands:
   - rlgym-sb3 train --algo ppo --seed 0
   seed: 0
-  steps: 518556672
+  steps: 1000109056
   first_step: 0
-  seconds: 9850
+  seconds: 17661
   machines:
   - 2 cores of AMD EPYC, Linux
 evaluation:
@@ -24,32 +24,32 @@ evaluation:
     - 1.0
     own_goals: 0.0
   - measure: striker
-    value: 0.99
+    value: 0.99375
     interval:
-    - 0.9733534268642379
-    - 0.9969436028387324
-    own_goals: 0.005
+    - 0.9789189467382146
+    - 0.9988038255390131
+    own_goals: 0.0
   - measure: sweeper
-    value: 0.94625
+    value: 0.8675
     interval:
-    - 0.9191367672257816
-    - 0.9645265991108519
-    own_goals: 0.0125
+    - 0.8304204765320331
+    - 0.8973022957451946
+    own_goals: 0.0
   - measure: element
-    value: 0.855
+    value: 0.81625
     interval:
-    - 0.8176674402343622
-    - 0.8853028567953407
+    - 0.7761262868394778
+    - 0.8501113369228983
     own_goals: 0.0125
   - measure: necto
-    value: 0.74
+    value: 0.80625
     interval:
-    - 0.6954163661021427
-    - 0.7798311586503325
-    own_goals: 0.035
+    - 0.7651388190110623
+    - 0.8412968245532942
+    own_goals: 0.0275
   - measure: nexto
-    value: 0.2175
+    value: 0.26625
     interval:
-    - 0.18182210218844042
-    - 0.2587719572175002
-    own_goals: 0.0375
+    - 0.22808692770604175
+    - 0.3090417851652454
+    own_goals: 0.0775
