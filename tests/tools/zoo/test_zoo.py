@@ -19,7 +19,7 @@ from tests.tasks.test_registry import DRILLS
 
 ZOO = shipped_folder("zoo")
 NAMES = names_in(ZOO)
-FLAGSHIP = "ppo/Soccar1v1-v0"
+FLAGSHIP, SMALL_BOT = "ppo/Soccar1v1-v1", "ppo/Soccar1v1-v0"
 
 
 def test_it_has_every_algorithm_and_every_drill_in_under_30_mb():
@@ -50,14 +50,16 @@ def test_the_cards_of_the_soccar_agents_meet_their_targets():
     def results(name):
         return {result.measure: result for result in read_card(ZOO / name).evaluation.results}
 
-    flagship = results(FLAGSHIP)
-    assert read_card(ZOO / FLAGSHIP).training.steps >= 300e6
-    assert min(flagship["idle"].value, flagship["striker"].value) >= 0.95
-    assert "torchrun" in (ZOO / FLAGSHIP / "README.md").read_text("utf-8")
-    assert flagship["sweeper"].interval[0] > 0.75  # Its target of 0.8 is from shifted starts: see benchmarks/duels.py.
-    assert max(flagship[name].own_goals for name in ("idle", "striker", "sweeper")) < 0.03
+    for bot, steps in ((FLAGSHIP, 1e9), (SMALL_BOT, 300e6)):
+        scores = results(bot)
+        assert read_card(ZOO / bot).training.steps >= steps
+        assert min(scores["idle"].value, scores["striker"].value) >= 0.95
+        assert scores["sweeper"].interval[0] > 0.75  # The target of 0.8 is from shifted starts: benchmarks/duels.py.
+        assert max(scores[name].own_goals for name in ("idle", "striker", "sweeper")) < 0.03
+    assert results(FLAGSHIP)["necto"].value >= 0.75
+    assert "torchrun" in (ZOO / SMALL_BOT / "README.md").read_text("utf-8")
     assert min(results(f"ppo/Soccar{teams}-v0")["striker"].value for teams in ("2v2", "3v3")) >= 0.8
-    assert len([name for name in NAMES if name.startswith(f"{FLAGSHIP}-")]) == 3
+    assert len([name for name in NAMES if name.startswith(f"{SMALL_BOT}-")]) == 3
 
 
 def test_every_soccar_agent_has_met_the_public_bots():
@@ -67,7 +69,7 @@ def test_every_soccar_agent_has_met_the_public_bots():
 
 def test_a_card_of_version_1_is_from_shifted_starts():
     card = read_card(Path(__file__).with_name("format_1"))
-    assert "from shifted starts" in leaderboard({FLAGSHIP: card})
+    assert "from shifted starts" in leaderboard({SMALL_BOT: card})
     assert card.evaluation.results[-1].value == pytest.approx(0.818, abs=1e-3)
 
 
@@ -77,6 +79,11 @@ def test_playing_an_agent_again_does_not_lose_its_figures_against_absent_bots(tm
     assert card.read_bytes() == (ZOO / FLAGSHIP / "card.yml").read_bytes()
 
 
+def test_no_bot_is_clearly_stronger_than_nexto():
+    results = [result for name in NAMES for result in read_card(ZOO / name).evaluation.results]
+    assert max(result.interval[0] for result in results if result.measure == "nexto") < 0.5
+
+
 def test_the_flagship_beats_striker_in_rlgyms_physics():
     assert evaluate(FLAGSHIP, "striker", duels=30, physics="rlgym")["score"] > 0.75
 
@@ -84,8 +91,8 @@ def test_the_flagship_beats_striker_in_rlgyms_physics():
 def test_enjoy_shows_it_where_nothing_has_been_trained(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     main(["enjoy", "--no-render", "--seconds", "1"])
-    steps = read_card(ZOO / "ppo/Soccar1v1-v1").training.steps
-    assert f"[Soccar1v1-v1, {steps / 1e6:.1f}M steps]" in capsys.readouterr().out
+    steps = read_card(ZOO / FLAGSHIP).training.steps
+    assert f"[Soccar1v1-v1, {steps / 1e6:,.1f}M steps]" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("flags", ["--load-best", "--load-last-checkpoint", "--load-checkpoint 0", "--follow"])
@@ -104,6 +111,6 @@ def test_it_is_an_opponent_that_scores_on_a_learner_that_stands_still(make):
 def test_it_is_watched_exported_and_trained_further_in_larger_teams(tmp_path):
     assert enjoy(FLAGSHIP, "idle", seconds=30, no_render=True, seed=0)["goals"][0] > 0
     assert (export(FLAGSHIP, tmp_path / "bot") / "bot.toml").exists()
-    run = train("ppo", "Soccar2v2-v0", trained_agent=FLAGSHIP, n_timesteps=1, eval_freq=0, log_folder=tmp_path, seed=0)
+    run = train("ppo", "Soccar2v2-v1", trained_agent=FLAGSHIP, n_timesteps=1, eval_freq=0, log_folder=tmp_path, seed=0)
     assert load_agent(run).steps > load_agent(FLAGSHIP).steps
     assert evaluate(run, "striker", duels=20, team_size=1)["score"] > 0.7
