@@ -13,7 +13,7 @@ from unittest.mock import patch
 import psutil
 
 from benchmarks.measuring import Target, judge
-from rlgym_sb3.tools.tuning.tuner import Tuner
+from rlgym_sb3.tools.tuning.driver import Driver
 from rlgym_sb3.tune import tune
 
 TINY = {"n_envs": 8, "rollout_steps": 128, "batch_size": 64, "n_epochs": 1, "eval_episodes": 4}
@@ -47,13 +47,13 @@ def main() -> None:
     if arguments.trials <= FIRST_SETTLED:
         parser.error(f"it compares with trial {FIRST_SETTLED}, so it needs more")
     after: list[Usage] = []
-    conclude = Tuner._conclude
+    conclude = Driver._conclude
 
     def conclude_and_measure(*own: Any) -> None:
         conclude(*own)
         after.append(usage())
 
-    with tempfile.TemporaryDirectory() as folder, patch.object(Tuner, "_conclude", conclude_and_measure):
+    with tempfile.TemporaryDirectory() as folder, patch.object(Driver, "_conclude", conclude_and_measure):
         report = tune(
             env=arguments.env,
             hyperparams=TINY,

@@ -91,7 +91,7 @@ def train(
     from rlgym_sb3.training.logs.console import TrainingConsole
     from rlgym_sb3.training.runs.new_run import plan_new_run
 
-    flags = changes_asked(env, hyperparams, settings)
+    flags = changes_asked([env], hyperparams, settings)
     seed = validation.whole_number("the seed", None if seed == -1 else seed, least=0)
     given = as_data({"algo": algo, "env": env, "seed": seed, "conf_file": conf_file})
     origins = as_data({"resume": resume, "rollback": rollback, "trained_agent": trained_agent, "distill": distill})

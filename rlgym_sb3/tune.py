@@ -37,7 +37,7 @@ _SETTINGS_WITH_FLAGS = (
 
 def tune(
     algo: Annotated[str, Flag(Section.SUBJECT)] = USUAL_ALGO,
-    env: Annotated[Location, Flag(Section.SUBJECT)] = USUAL_ENV,
+    env: Annotated[Sequence[Location] | Location, Flag(Section.SUBJECT)] = USUAL_ENV,
     *,
     conf_file: ConfFile = None,
     hyperparams: Hyperparams = None,
@@ -51,7 +51,8 @@ def tune(
     """Search for the settings that play best, as the command `tune` does.
 
     :param algo: The algorithm, such as `ppo` or `dqn`.
-    :param env: A task's id or YAML file, a Gymnasium id, `module:name` or `file.py:name`.
+    :param env: A task's id or YAML file, a Gymnasium id, `module:name` or `file.py:name`. With several, each trial
+        trains in all of them, and is judged by its mean.
     :param conf_file: A YAML file of settings, or a Python file with a dict `hyperparams`. By default it is the shipped
         `hyperparams/<algo>.yml`.
     :param hyperparams: Settings that override the file's. A dotted key changes one item of a dict.
@@ -76,11 +77,12 @@ def tune(
     if Rank.from_environment():  # Its jobs would take themselves for ranks.
         raise UsageError("tune does not run under torchrun: give several tune commands one --storage")
     options = StudyOptions.take_from(settings)
-    flags = changes_asked(env, hyperparams, settings)
+    envs = list(env) if isinstance(env, list | tuple) and env else [env]
+    flags = changes_asked(envs, hyperparams, settings)
     address = Address.read(storage, options.log_folder)
     with trusting(trust):
         start, space = as_data(trained_agent), as_data(search_space)
-        search = Search(algo, as_data(env), as_data(conf_file), flags, start, space)
+        search = Search(algo, as_data(envs), as_data(conf_file), flags, start, space)
         return run_study(search, options, address, TrainingConsole(is_quiet=not verbose))
 
 

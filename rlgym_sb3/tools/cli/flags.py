@@ -166,14 +166,18 @@ def as_arguments(parsed: Mapping[str, Any]) -> dict[str, Any]:
 def check_yaml_files(*sources: object) -> None:
     """Refuse a file that cannot be read before torch is imported, which takes seconds and gigabytes of addresses."""
     for source in sources:
+        if isinstance(source, list):
+            check_yaml_files(*source)
         is_yaml = isinstance(source, str | Path) and Path(source).suffix.lower() in (".yml", ".yaml")
         if is_yaml and (file := locate(str(source))).is_file():
             read_yaml(file)
 
 
-def changes_asked(env: object, hyperparams: object, settings: Mapping[str, Any]) -> dict[str, Any]:
+def changes_asked(envs: Sequence[object], hyperparams: object, settings: Mapping[str, Any]) -> dict[str, Any]:
     """What wins over the file, by dotted keys."""
-    if not isinstance(hyperparams, Mapping | None) or not isinstance(env, str | os.PathLike | None):
+    if not isinstance(hyperparams, Mapping | None) or not all(
+        isinstance(env, str | os.PathLike | None) for env in envs
+    ):
         raise UsageError("env is an id, a file or module:name, and hyperparams is a dict")
     return dict(as_data(_as_flags(settings) | dict(hyperparams or {})))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -20,6 +21,12 @@ class TrialEvaluation(BaseModel):
     tie_break: float = 0.0
     """Less than the least step that the objective can make."""
     figures: dict[str, float] = {}
+    env: int = 0
+    """Its place among the study's envs. The steps and seconds count anew in each."""
+
+
+def last_in_each_env(evaluations: Sequence[TrialEvaluation]) -> list[TrialEvaluation]:
+    return list({evaluation.env: evaluation for evaluation in evaluations}.values())
 
 
 class TrialProgress(NamedTuple):
@@ -57,16 +64,18 @@ class Objective(BaseModel):
 
     def value(self, evaluations: Sequence[TrialEvaluation]) -> float:
         """A trial that misses the target gets one to two budgets: the nearer it ended, the fewer."""
-        last = evaluations[-1]
+        mean = fmean(last.objective + last.tie_break for last in last_in_each_env(evaluations))
         if self.target is None:
-            return last.objective + last.tie_break
+            return mean
         if moment := self.reached(evaluations):
             return float(getattr(moment, self.unit))
-        return self.budget * (1 + squashed(self._shortfall(last.objective + last.tie_break)))
+        return self.budget * (1 + squashed(self._shortfall(mean)))
 
     def figure(self, evaluations: Sequence[TrialEvaluation]) -> float:
         """The value without its tie-break, which is what people are shown."""
-        return evaluations[-1].objective if self.target is None else self.value(evaluations)
+        if self.target is not None:
+            return self.value(evaluations)
+        return fmean(last.objective for last in last_in_each_env(evaluations))
 
     def reached(self, evaluations: Sequence[TrialEvaluation]) -> TrialProgress | None:
         """When the target was first met within the budget, on a straight line between two evaluations."""
@@ -84,9 +93,9 @@ class Objective(BaseModel):
         """The `n_timesteps` with which a run follows the schedules that this trial did, if it is known."""
         if self.unit == "steps":
             return int(self.budget)
-        if not evaluations or not (last := evaluations[-1]).steps:
+        if not (speeds := [last.steps / last.seconds for last in last_in_each_env(evaluations) if last.steps]):
             return None
-        return max(1, int(float(f"{last.steps * self.budget / last.seconds:.3g}")))
+        return max(1, int(float(f"{fmean(speeds) * self.budget:.3g}")))
 
     def is_miss(self, value: float) -> bool:
         return self.target is not None and value > self.budget

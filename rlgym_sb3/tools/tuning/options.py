@@ -11,6 +11,8 @@ from rlgym_sb3.common.validation import Whole, as_usage_error
 from rlgym_sb3.training.config.values import SEED_LIMIT, Count, Finite, Flag, Positive, Section, Settings
 
 USUAL_TRIALS = 50
+MOST_USUAL_STEPS = 2_000_000
+"""A trial's budget where none is given, unless the entry's own is smaller."""
 
 # Each job loads torch, so a slip of a digit would fill the memory.
 _MOST_JOBS_A_CORE = 2

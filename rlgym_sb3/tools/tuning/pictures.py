@@ -84,14 +84,15 @@ def _draw_curves(axes: Axes, study: Study, best: Sequence[FrozenTrial], goal: Ob
     colors = {trial.number: f"C{rank}" for rank, trial in enumerate(best[:_CURVES_IN_COLOUR])}
     for trial in study.search.trials():
         facts = TrialAttributes.of(trial)
-        points = [getattr(at, goal.unit) for at in facts.evaluations], [at.objective for at in facts.evaluations]
+        spent = [at.env * goal.budget + getattr(at, goal.unit) for at in facts.evaluations]
+        points = spent, [at.objective for at in facts.evaluations]
         if color := colors.get(trial.number, facts.is_current and not facts.was_interrupted and "black"):
             axes.plot(*points, ".-", color=color, label=_name(trial), zorder=3)
         else:
             axes.plot(*points, color="0.75", linewidth=0.8)
     if goal.target is not None:
         axes.axhline(goal.target, color="C3", linestyle=":", label="target")
-    axes.set(xlabel=goal.unit, ylabel=goal.objective)
+    axes.set(xlabel=goal.unit + ", in one env after another" * bool(study.definition.other_envs), ylabel=goal.objective)
 
 
 def _name(trial: FrozenTrial) -> str:

@@ -2,10 +2,13 @@
 
 import csv
 import hashlib
+import json
 import os
 import re
 import textwrap
 from collections.abc import Sequence
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -16,10 +19,11 @@ from rlgym_sb3.common.atomic_folders import FolderLayout, write_folder
 from rlgym_sb3.common.credentials import masked, with_placeholders
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tools.tuning import sampling
-from rlgym_sb3.tools.tuning.objective import Objective
+from rlgym_sb3.tools.tuning.objective import Objective, last_in_each_env
 from rlgym_sb3.tools.tuning.search import Search
 from rlgym_sb3.tools.tuning.space import is_numbered
-from rlgym_sb3.tools.tuning.study import Candidate, Study, TrialAttributes
+from rlgym_sb3.tools.tuning.study import Candidate, Study, StudyDefinition, TrialAttributes
+from rlgym_sb3.training.config.values import MOST_STEPS
 from rlgym_sb3.training.logs.log_files import as_cell
 from rlgym_sb3.training.runs.folder import as_yaml
 
@@ -32,6 +36,7 @@ _LAYOUT = FolderLayout(key_file="history.csv", model_file=_IDENTITY_FILE, replac
 
 Row = dict[str, Any]
 _WIDTH = 120
+_ARGUMENTS = ("_kwargs", "_wrapper", "callback", "wandb")
 
 
 def make_folder(log_folder: Path, study_name: str) -> Path:
@@ -48,14 +53,16 @@ def make_folder(log_folder: Path, study_name: str) -> Path:
 def write_report(study: Study, search: Search, folder: Path, with_pictures: bool) -> None:
     """A file that the user has edited is set aside, and so is the report of another study of the same name."""
     goal, trials, best = study.definition.goal, study.search.trials(), study.ranked()[:_BEST_LISTED]
-    importances = sampling.importances(study.search.study)
+    importances, env_ids = sampling.importances(study.search.study), study.definition.env_ids
+    row = partial(_row, definition=study.definition, current=search.current_values())
     tables = {
-        "best": [_row(trial, goal) for trial in best],
-        "history": [_row(trial, goal) for trial in trials],
-        "confirmation": [_row(trial, goal) for trial in study.confirmation.trials()],
+        "best": list(map(row, best)),
+        "history": list(map(row, trials)),
+        "confirmation": list(map(row, study.confirmation.trials())),
         "importances": [{"setting": key, "importance": share} for key, share in importances.items()],
         "curves": [
-            {"trial": trial.number, "steps": at.steps, "seconds": at.seconds, goal.objective: at.objective} | at.figures
+            {"trial": trial.number, **({"env": env_ids[at.env]} if len(env_ids) > 1 else {})}
+            | {"steps": at.steps, "seconds": at.seconds, goal.objective: at.objective, **at.figures}
             for trial in trials
             for at in TrialAttributes.of(trial).evaluations
         ],
@@ -78,24 +85,47 @@ def write_report(study: Study, search: Search, folder: Path, with_pictures: bool
         ) from None
 
 
-def _row(trial: FrozenTrial, goal: Objective) -> Row:
-    facts = TrialAttributes.of(trial)
+def _row(trial: FrozenTrial, definition: StudyDefinition, current: Row) -> Row:
+    """:param current: The current settings. Their trial has as parameters only those that lie in the space."""
+    facts, goal = TrialAttributes.of(trial), definition.goal
     row: Row = {"trial": trial.number if facts.of_trial is None else facts.of_trial, "state": trial.state.name.lower()}
-    last = facts.evaluations[-1] if facts.evaluations else None
-    row |= {"seed": facts.seed, "value": trial.value, "objective": last and last.objective}
-    row |= {"steps": last and last.steps, "seconds": last and last.seconds}
+    lasts = last_in_each_env(facts.evaluations)
+    row |= {
+        "seed": facts.seed,
+        "value": trial.value,
+        "objective": fmean(at.objective for at in lasts) if lasts else None,
+    }
+    if definition.other_envs:
+        row |= {f"in {env_id}": last and last.objective for env_id, last in zip_longest(definition.env_ids, lasts)}
+    row |= {unit: sum(getattr(at, unit) for at in lasts) if lasts else None for unit in ("steps", "seconds")}
     if goal.target is not None:
         reached = goal.reached(facts.evaluations)
         row |= {"steps_to_target": reached and round(reached.steps), "seconds_to_target": reached and reached.seconds}
-    row |= {"cause": facts.cause and facts.cause.partition("\n")[0]} | trial.params
+        row["value"] = trial.value and round(trial.value, None if goal.unit == "steps" else 6)
+    row |= {"cause": facts.cause and facts.cause.partition("\n")[0]}
+    if facts.is_current:
+        row |= {
+            key: json.dumps(_whole(now)) if isinstance(now, list | dict) else now
+            for key, now in masked(current).items()
+        }
+    row |= trial.params
     return {key: cell if is_numbered(cell) else masked({key: cell})[key] for key, cell in row.items()}
 
 
 def _write_table(file: Path, rows: Sequence[Row]) -> None:
     keys = list({key: None for row in rows for key in row})
     with file.open("w", encoding="utf-8", newline="") as stream:
-        lines: list[list[Any]] = [keys, *([row.get(key) for key in keys] for row in rows)] if rows else []
+        lines: list[list[Any]] = [keys, *([_whole(row.get(key)) for key in keys] for row in rows)] if rows else []
         csv.writer(stream, lineterminator="\n").writerows(map(as_cell, line) for line in lines)
+
+
+def _whole(value: Any) -> Any:
+    """With an int for each whole number, such as 1e6. The arguments of a user's own code keep their types."""
+    if isinstance(value, dict):
+        return {_whole(key): item if str(key).endswith(_ARGUMENTS) else _whole(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_whole, value))
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= MOST_STEPS else value
 
 
 def with_budget(entry: dict[str, Any], goal: Objective, runs: Sequence[FrozenTrial]) -> dict[str, Any]:
@@ -108,10 +138,14 @@ def _best_settings(study: Study, search: Search) -> str:
     """An entry for `train --conf-file` that says how it was obtained. The study has a complete trial."""
     verdict, definition = study.verdict(), study.definition
     winner = verdict.winner if verdict else Candidate(study.ranked()[0], [], [])
-    comment = textwrap.fill(_provenance(study), _WIDTH, initial_indent="# ", subsequent_indent="# ")
-    key = as_yaml({definition.env_id: None}).removesuffix(" null\n")
     entry = with_budget(search.entry_of(winner.trial), definition.goal, winner.runs or [winner.trial])
-    return f"{comment}\n{key}\n{textwrap.indent(as_yaml(with_placeholders(entry)), '  ')}"
+    return as_conf_file(_provenance(study), "default" if definition.other_envs else definition.env_id, entry)
+
+
+def as_conf_file(comment: str, env_id: str, entry: dict[str, Any]) -> str:
+    comment = textwrap.fill(comment, _WIDTH, initial_indent="# ", subsequent_indent="# ")
+    key = as_yaml({env_id: None}).removesuffix(" null\n")
+    return f"{comment}\n{key}\n{textwrap.indent(as_yaml(_whole(with_placeholders(entry))), '  ')}"
 
 
 def _provenance(study: Study) -> str:
@@ -120,6 +154,7 @@ def _provenance(study: Study) -> str:
     count = sum(not TrialAttributes.of(trial).was_interrupted for trial in finished)
     start = f" from a model of {definition.first_step:,} steps (train it with -i)" if definition.start else ""
     head = f"Study {study.name!r}, {count} trial{'s' * (count > 1)} of {goal.budget_in_words}{start}"
+    head += f", in each of {', '.join(definition.env_ids)}" if definition.other_envs else ""
     if verdict is None:
         best = study.ranked()[0]
         figure = goal.show(study.figure(best))

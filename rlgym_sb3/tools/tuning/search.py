@@ -1,6 +1,6 @@
 """The current settings and the space around them, from which each trial's run is planned."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -24,7 +24,7 @@ from rlgym_sb3.tools.tuning.space import (
     read_space,
 )
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings
-from rlgym_sb3.training.config.edits import setting_at, with_flags_in_all_stages
+from rlgym_sb3.training.config.edits import differences, setting_at, with_flags_in_all_stages
 from rlgym_sb3.training.config.entries import IN_THE_FLAGS, Entry, validated, with_flags
 from rlgym_sb3.training.config.references import as_data
 from rlgym_sb3.training.config.schedules import Linear
@@ -46,17 +46,19 @@ class Search:
     """:param space: A file's name, its content, or None for the algorithm's own."""
 
     def __init__(
-        self, algo: str, env: str, conf_file: str | None, flags: Changes, start: str | None, space: Any
+        self, algo: str, envs: Sequence[str], conf_file: str | None, flags: Changes, start: str | None, space: Any
     ) -> None:
         self.flags = flags
-        self.current = current = plan_new_run(algo, env, conf_file, flags, 0, start or None, None)
+        self.by_env = [plan_new_run(algo, env, conf_file, flags, 0, start or None, None) for env in envs]
+        """The run that `train` would make in each env."""
+        self.current = current = self.by_env[0]
         self.start = None
         """What each trial starts from."""
         if warm_start := current.warm_start:
             # A run that is still training has a new latest checkpoint every so often.
             self.start = str((warm_start.checkpoint.file if warm_start.checkpoint else warm_start.path).resolve())
         self._local = {key: value for key, value in flags.items() if key.partition(".")[0] in OF_THE_MACHINE}
-        self._entry = with_flags(current.record.entry, current.carried)
+        self._entry = _common_entry(self.by_env)
         self._entry = self.entry_with({key: value for key, value in flags.items() if key not in self._local})
         self._stage = self.plan(self._entry, 0).curriculum().progress.stage if self.start else 0
         if is_shipped := space is None:
@@ -64,7 +66,7 @@ class Search:
         self._place = str(space) if isinstance(space, str | Path) else "search_space"
         content = read_yaml(Path(space).expanduser()) if isinstance(space, str | Path) else space
         try:
-            dimensions = read_space(content, resolve_env(env).entry_keys, type(current.settings).model_fields)
+            dimensions = read_space(content, resolve_env(envs[0]).entry_keys, type(current.settings).model_fields)
         except ValueError as error:
             raise UsageError(f"{self._place}: {error}") from None
         fixed = [*flags, *(("policy_kwargs", "use_sde") if self.start and is_shipped else ())]
@@ -111,12 +113,17 @@ class Search:
             raise UsageError(f"eval_start: this study's duels begin from {start} starts. Give another --study-name.")
         self._local["eval_start"] = start
 
-    def plan(self, entry: Changes, seed: int, changes: Changes | None = None) -> RunConfig:
-        record, stored = self.current.record, Entry("the trial's settings", dict(entry))
+    def plan(self, entry: Changes, seed: int, changes: Changes | None = None, env: int = 0) -> RunConfig:
+        record, stored = self.by_env[env].record, Entry("the trial's settings", dict(entry))
         if self.current.settings.n_timesteps == ENDLESS:  # A trial has an end, which its schedules may need.
             stored.content["n_timesteps"] = MOST_STEPS
         flags = {**self._local, **(changes or {})}
         return plan_new_run(record.algo, record.env, None, flags, seed, self.start, None, stored)
+
+    def current_values(self) -> dict[str, Any]:
+        """Of the space's keys, as a file would have them, whether or not they lie in the space."""
+        values = {key: self._current_value(key) for key in self.space}
+        return {key: value.stored() if isinstance(value, Linear) else value for key, value in values.items()}
 
     def current_params(self) -> dict[str, Param]:
         """Those of the current settings that lie in the space."""
@@ -138,7 +145,7 @@ class Search:
         """For what only an env or a model knows, such as a reward's name. `build` raises UsageError."""
 
         def refusal(changes: Changes) -> UsageError | None:
-            return _refusal(lambda: build(self.plan(self._entry, 0, changes)))
+            return _refusal(lambda: [build(self.plan(self._entry, 0, changes, env)) for env in range(len(self.by_env))])
 
         refused = [(changes, error) for changes in self._combinations() if (error := refusal(changes))]
         for changes, _ in refused:
@@ -207,6 +214,20 @@ class Search:
         stage = stages[min(self._stage, len(stages) - 1)]  # a space may have other stages
         schedule = stage.schedules().get(key)
         return schedule if isinstance(schedule, Linear) else setting_at(stage.stored(), key)
+
+
+def _common_entry(by_env: Sequence[RunConfig]) -> dict[str, Any]:
+    """A study looks for one entry that suits all of its envs, and so begins from one."""
+    first, *others = by_env
+    for index, other in enumerate(others, 1):
+        if other.env_id in (earlier.env_id for earlier in by_env[:index]):
+            raise UsageError(f"--env: two of the envs have the id {other.env_id}")
+        if change := next(differences(first.record.settings, other.record.settings), None):
+            raise UsageError(
+                f"--env: a study of several envs tunes one entry, and {first.env_id} and {other.env_id} have different "
+                f"settings ({change[1]:.200}). Give a --conf-file whose only entry is called default."
+            )
+    return with_flags(first.record.entry, first.carried)
 
 
 def _refusal(attempt: Callable[..., object], *arguments: Any) -> UsageError | None:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,14 +22,15 @@ from rlgym_sb3.common.errors import UsageError, unknown_name
 from rlgym_sb3.common.trust import is_signed_here, sign
 from rlgym_sb3.common.validation import describe, require_version
 from rlgym_sb3.tools.tuning.objective import Objective, TrialEvaluation
-from rlgym_sb3.tools.tuning.search import OF_THE_MACHINE, Search
-from rlgym_sb3.tools.tuning.space import numbered_if_secret
+from rlgym_sb3.tools.tuning.search import OF_THE_MACHINE
+from rlgym_sb3.tools.tuning.space import Dimension, numbered_if_secret
 from rlgym_sb3.tools.tuning.storage import Storage
 from rlgym_sb3.training.config.edits import differences
 from rlgym_sb3.training.config.settings import displaced_by, overridden
 from rlgym_sb3.training.runs.folder import as_yaml
+from rlgym_sb3.training.runs.run_config import RunConfig
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 ATTRIBUTE = "rlgym_sb3"
 _MOST_DIFFERENCES_SHOWN = 3
 TRIALS, CONFIRMATIONS, SAMPLER = range(3)
@@ -39,9 +40,9 @@ TRIALS, CONFIRMATIONS, SAMPLER = range(3)
 class StudyDefinition(BaseModel):
     """What a study is a study of. It is stored with the study, and every command that goes on with it must agree."""
 
-    format_version: Literal[1, 2, 3, 4] = 4
+    format_version: Literal[1, 2, 3, 4, 5] = 5
     """Version 1 stored credentials as they were given, and no signatures. Up to 2, duels began from shifted starts.
-    Up to 3, no default followed the machine."""
+    Up to 3, no default followed the machine. Up to 4, a study had one env."""
     algo: str
     env: str
     """As it was typed."""
@@ -57,24 +58,35 @@ class StudyDefinition(BaseModel):
     """The same on every machine that has a copy."""
     first_step: int
     seed: int
+    other_envs: dict[str, dict[str, Any] | None] = {}
+    """By its id, the task of each env after the first."""
 
     @classmethod
-    def of(cls, search: Search, goal: Objective, seed: int) -> "StudyDefinition":
-        record = search.current.record
+    def of(
+        cls, by_env: Sequence[RunConfig], space: Mapping[str, Dimension], start: str | None, goal: Objective, seed: int
+    ) -> "StudyDefinition":
+        """:param by_env: The runs of the current settings."""
+        (first, *others), record = by_env, by_env[0].record
         settings = {key: value for key, value in record.settings.items() if key not in (*OF_THE_MACHINE, "n_timesteps")}
-        space = {key: dimension.stored() for key, dimension in search.space.items()}
+        content = {"settings": settings, "task": record.task}
+        content["space"] = {key: dimension.stored() for key, dimension in space.items()}
+        content["other_envs"] = {other.env_id: other.record.task for other in others}
         # Through JSON, as the stored one has been, which makes text of a schedule's step counts.
-        data = json.loads(json.dumps({"settings": settings, "task": record.task, "space": space}, default=str))
-        names: dict[str, Any] = {"algo": record.algo, "env": record.env, "env_id": search.current.env_id}
-        start: dict[str, Any] = {"start": search.start, "start_digest": search.start and _digest(Path(search.start))}
-        return cls(**names, **data, **start, goal=goal, first_step=record.first_step, seed=seed)._masked()
+        data = json.loads(json.dumps(content, default=str))
+        data |= {"algo": record.algo, "env": record.env, "env_id": first.env_id}
+        data |= {"start": start, "start_digest": start and _digest(Path(start))}
+        return cls(**data, goal=goal, first_step=first.steps, seed=seed)._masked()
+
+    @property
+    def env_ids(self) -> list[str]:
+        return [self.env_id, *self.other_envs]
 
     @classmethod
     def read(cls, study: optuna.Study) -> "StudyDefinition":
         content, name = study.user_attrs.get(ATTRIBUTE), study.study_name
         if not isinstance(content, dict):
             raise UsageError(f"the study {name!r} is not one that tune has made. Give another --study-name.")
-        if (version := content.get("format_version")) not in (1, 2, 3):
+        if (version := content.get("format_version")) not in range(1, FORMAT_VERSION):
             require_version(f"the study {name!r}", version, FORMAT_VERSION)
         try:
             return cls.model_validate(content)
@@ -107,15 +119,19 @@ class StudyDefinition(BaseModel):
             key: numbered_if_secret(key, stored) if isinstance(stored, list) else stored
             for key, stored in self.space.items()
         }
-        return self.model_copy(update={"settings": masked(self.settings), "task": masked(self.task), "space": space})
+        others = {env_id: masked(task) for env_id, task in self.other_envs.items()}
+        hidden = {"settings": masked(self.settings), "task": masked(self.task), "other_envs": others}
+        return self.model_copy(update=hidden | {"space": space})
 
     def _compared(self, other: "StudyDefinition") -> dict[str, Any]:
         """Without the keys that one release has and the other lacks."""
         known = {*other.settings, *displaced_by(dict.fromkeys(other.settings, True))}
         settings = {key: value for key, value in self.settings.items() if key in known}
-        task = {key: value for key, value in (self.task or {}).items() if key in (other.task or {})}
-        subject = {"algo": self.algo, "env": self.env_id, **self.goal.model_dump(), "-i": self.start_digest}
-        return subject | {"settings": settings, "task": task, "search space": self.space}
+        tasks, others = ({"task": each.task, **each.other_envs} for each in (self, other))
+        for name, task in tasks.items():
+            tasks[name] = {key: value for key, value in (task or {}).items() if key in (others.get(name) or {})}
+        subject = {"algo": self.algo, "env": ", ".join(self.env_ids), **self.goal.model_dump(), "-i": self.start_digest}
+        return subject | {"settings": settings, **tasks, "search space": self.space}
 
 
 def _digest(model: Path) -> str:
@@ -127,8 +143,8 @@ def _digest(model: Path) -> str:
     return digest.hexdigest()[:16]
 
 
-def usual_name(algo: str, env_id: str) -> str:
-    return f"{algo}-{env_id}"
+def usual_name(algo: str, *env_ids: str) -> str:
+    return f"{algo}-{'+'.join(env_ids)}"
 
 
 def find_study(storage: Storage, name: str) -> optuna.Study:
@@ -190,7 +206,7 @@ class TrialStore:
     """
 
     def __init__(self, storage: Storage, study: optuna.Study) -> None:
-        self.study, self._storage = study, storage
+        self.study, self.storage = study, storage
         self._held: set[int] = set()
 
     def trials(self, *states: TrialState) -> list[FrozenTrial]:
@@ -202,32 +218,32 @@ class TrialStore:
     def fail_orphans(self) -> None:
         """Within the storage's turn."""
         for trial in self.trials(TrialState.RUNNING):
-            if trial.number not in self._held and self._storage.locks.take(self._lock(trial.number)):
+            if trial.number not in self._held and self.storage.locks.take(self._lock(trial.number)):
                 self._finish(trial, TrialState.FAIL, None, {"cause": "its tuner was killed", "was_interrupted": True})
 
     def begin(self) -> optuna.Trial:
         """Within the storage's turn."""
         trial = self.study.ask()
-        self._storage.locks.take(self._lock(trial.number))
+        self.storage.locks.take(self._lock(trial.number))
         self._held.add(trial.number)
         return trial
 
     def end(self, trial: optuna.Trial, state: TrialState, value: float | None, facts: Mapping[str, Any]) -> None:
-        with self._storage.locks.turn():
+        with self.storage.locks.turn():
             self._finish(trial, state, value, facts)
             self._held.remove(trial.number)
 
     def _finish(
         self, trial: optuna.Trial | FrozenTrial, state: TrialState, value: float | None, facts: Mapping[str, Any]
     ) -> None:
-        trials = self._storage.trials
+        trials = self.storage.trials
         study_id = trials.get_study_id_from_name(self.study.study_name)
         trial_id = trials.get_trial_id_from_study_id_trial_number(study_id, trial.number)
         with suppress(UpdateFinishedTrialError):  # A person can end one from the dashboard.
             for key, fact in facts.items():
                 trials.set_trial_user_attr(trial_id, key, fact)
         self.study.tell(trial.number, value, state, skip_if_finished=True)
-        self._storage.locks.release(self._lock(trial.number))
+        self.storage.locks.release(self._lock(trial.number))
 
     def _lock(self, number: int) -> str:
         return f"{number} of {self.study.study_name}"

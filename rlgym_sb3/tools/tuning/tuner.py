@@ -4,38 +4,35 @@ import math
 import secrets
 import shlex
 import sys
-import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-import optuna
-from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import TrialState
 
-from rlgym_sb3.common.credentials import masked, without_credentials_of
-from rlgym_sb3.common.errors import TrainingError, UsageError, missing_extra, unknown_name
+from rlgym_sb3.common.errors import TrainingError, UsageError, missing_extra
 from rlgym_sb3.tools.tuning import sampling
-from rlgym_sb3.tools.tuning.jobs import Job, Jobs, Outcome
-from rlgym_sb3.tools.tuning.objective import PLAYED, Objective, TrialEvaluation
-from rlgym_sb3.tools.tuning.options import USUAL_TRIALS, StudyOptions
+from rlgym_sb3.tools.tuning.driver import Attempt, Driver
+from rlgym_sb3.tools.tuning.goals import objective_for, settings_of_a_job
+from rlgym_sb3.tools.tuning.jobs import Jobs
+from rlgym_sb3.tools.tuning.objective import Objective
+from rlgym_sb3.tools.tuning.options import MOST_USUAL_STEPS, USUAL_TRIALS, StudyOptions
 from rlgym_sb3.tools.tuning.report import RESULT_FILE, make_folder, summary, write_report
-from rlgym_sb3.tools.tuning.search import Search, reason_for
-from rlgym_sb3.tools.tuning.storage import Address, open_storage
+from rlgym_sb3.tools.tuning.search import Changes, Search
+from rlgym_sb3.tools.tuning.storage import Address, Storage, open_storage
 from rlgym_sb3.tools.tuning.study import (
     SAMPLER,
     TRIALS,
     Study,
     StudyDefinition,
     TrialAttributes,
-    TrialStore,
+    find_study,
     seed_of,
     usual_name,
 )
-from rlgym_sb3.tools.tuning.trial import JobRequest, ProbeRequest, TrialRequest
+from rlgym_sb3.tools.tuning.trial import JobRequest, TrialRequest
 from rlgym_sb3.training.config.values import ENDLESS, MOST_STEPS, SEED_LIMIT
 from rlgym_sb3.training.logs.console import TrainingConsole
 from rlgym_sb3.training.runs.run_config import RunConfig
@@ -43,20 +40,21 @@ from rlgym_sb3.training.stopping import StopOnSignal
 
 _USUAL_EVALUATIONS = 5
 _EVALUATIONS_FOR_A_TARGET = 20
-_SECONDS_BETWEEN_LOOKS = 0.5
 
 
 def run_study(search: Search, options: StudyOptions, address: Address, console: TrainingConsole) -> Path:
     """Returns the report's folder."""
     _check_options(search, options)
-    name = options.study_name or usual_name(search.current.record.algo, search.current.env_id)
+    name = options.study_name or usual_name(search.current.record.algo, *(run.env_id for run in search.by_env))
     with closing(Jobs(options.n_jobs)) as jobs:
-        goal = _goal(search, options, jobs)
+        runs = [search.plan(search.entry_with({}), 0, env=env) for env in range(len(search.by_env))]
+        objective = objective_for(runs, options, jobs)
         search.check_by_building(lambda config: _build(config, jobs))
         seed = secrets.randbelow(SEED_LIMIT) if options.seed is None else options.seed
         with open_storage(address) as storage, StopOnSignal() as stop:
             folder = make_folder(options.log_folder, name)
-            asked = StudyDefinition.of(search, goal, seed)
+            goal = _goal(objective, search, options, _earlier_steps(storage, name))
+            asked = StudyDefinition.of(search.by_env, search.space, search.start, goal, seed)
             study = Study.open(storage, name, asked, options.n_best, options.n_seeds)
             search.keep_settings(study.definition.fixed_defaults(asked))
             if study.definition.format_version > 1:  # Optuna refuses a change to a study's choices.
@@ -64,7 +62,7 @@ def run_study(search: Search, options: StudyOptions, address: Address, console: 
             if study.definition.format_version < 3:
                 search.keep_start("shifted")
             console.say(_announcement(study, search))
-            tuner = Tuner(study, search, options, jobs, stop, console)
+            tuner = Tuner(study, search, options, Driver(jobs, stop, console.say, options.trial_timeout))
             try:
                 tuner.search()
             except UsageError:
@@ -91,30 +89,30 @@ def _check_options(search: Search, options: StudyOptions) -> None:
         raise UsageError("-n and --seconds are both a trial's budget: give only one")
     if options.seconds and options.trial_timeout and options.trial_timeout <= options.seconds:
         raise UsageError("--trial-timeout counts the evaluations too, so it must be well above --seconds")
-    if options.seconds is None and search.current.settings.n_timesteps == ENDLESS:
+    if "n_timesteps" in search.flags and search.current.settings.n_timesteps == ENDLESS:
         raise UsageError("a trial cannot be endless: give its budget with -n or --seconds")
-    if options.objective not in (None, *PLAYED) and "/" not in (options.objective or ""):
-        unknown = unknown_name("objective", options.objective, PLAYED)
-        raise UsageError(f"{unknown}; or a key of the log, such as game/touches_per_minute")
+    if options.target is not None and len(search.by_env) > 1:
+        raise UsageError("--target is for one env, since another would need a target of its own")
 
 
-def _goal(search: Search, options: StudyOptions, jobs: Jobs) -> Objective:
-    is_logged = options.objective not in (None, *PLAYED)
-    outcome = jobs.ask((JobRequest if is_logged else ProbeRequest)(search.plan(search.entry_with({}), 0)))
-    if outcome.cause is not None:
-        raise UsageError(outcome.cause) if outcome.is_mistake else TrainingError(f"the env failed: {outcome.cause}")
-    objective = options.objective or outcome.objectives[0]
-    if not is_logged and objective not in outcome.objectives:
-        known = " or ".join(outcome.objectives)
-        raise UsageError(f"--objective: {search.current.env_id} has no {objective}. Give {known}, or a key of the log.")
-    if options.target is not None and objective in PLAYED[:2] and not 0 <= options.target <= 1:
-        raise UsageError(f"--target: {objective} is from 0 to 1, so it cannot reach {options.target:g}")
+def _earlier_steps(storage: Storage, name: str) -> float | None:
+    """The budget of the study that has this name, if there is one and it counts in steps."""
+    with suppress(UsageError):
+        if (goal := StudyDefinition.read(find_study(storage, name)).goal).unit == "steps":
+            return goal.budget
+    return None
+
+
+def _goal(objective: str, search: Search, options: StudyOptions, earlier_steps: float | None) -> Objective:
+    steps = search.current.settings.n_timesteps
+    if "n_timesteps" not in search.flags:
+        steps = earlier_steps or (MOST_USUAL_STEPS if steps == ENDLESS else min(steps, MOST_USUAL_STEPS))
     usual = _USUAL_EVALUATIONS if options.target is None else _EVALUATIONS_FOR_A_TARGET
     return Objective(
         objective=objective,
         minimize=options.minimize,
         target=options.target,
-        budget=options.seconds or search.current.settings.n_timesteps,
+        budget=options.seconds or steps,
         unit="steps" if options.seconds is None else "seconds",
         n_evaluations=options.n_evaluations or usual,
     )
@@ -133,9 +131,10 @@ def _announcement(study: Study, search: Search) -> str:
     if find_spec("optuna_dashboard") is None:
         dashboard += f" ({missing_extra('that', 'dashboard')})"
     lines = [
-        *search.current.notes,
+        *dict.fromkeys(note for run in search.by_env for note in run.notes),
         f"Study {study.name!r}{f', after {begun} trials' if begun else ''}: {goal.budget_in_words} a trial, "
         f"for the {'lowest' if goal.is_lower_better else 'highest'} {goal.title}. Ctrl-C stops it.",
+        study.definition.other_envs and f"A trial has that in each of {', '.join(study.definition.env_ids)}.",
         f"Searching: {', '.join(search.space)}",
         search.pinned and f"Fixed by the flags: {', '.join(search.pinned)}",
         dashboard,
@@ -150,80 +149,29 @@ def _how_to_go_on(options: StudyOptions) -> str:
     return f"Stopped. The same command trains {more} more trials, and with --n-trials 0 it only confirms the best."
 
 
-@dataclass
-class _Attempt:
-    trial_store: TrialStore
-    trial: optuna.Trial
-    title: str
-    seed: int
-    entry: dict[str, Any] = field(default_factory=dict)
-    refusal: str | None = None
-    """Why its settings do not go together."""
-    is_current: bool = False
-    may_be_pruned: bool = False
-    is_pruned: bool = False
-    evaluations: list[TrialEvaluation] = field(default_factory=list)
-    began: float = 0.0
-
-
 class Tuner:
-    """Keeps the jobs busy with a study's trials, and records what they report."""
+    """Chooses a study's trials, and those that confirm the best of them."""
 
-    def __init__(
-        self,
-        study: Study,
-        search: Search,
-        options: StudyOptions,
-        jobs: Jobs,
-        stop: StopOnSignal,
-        console: TrainingConsole,
-    ) -> None:
-        self._study, self._search, self._options, self._jobs = study, search, options, jobs
-        self._stop, self._say, self._goal = stop, console.say, study.definition.goal
+    def __init__(self, study: Study, search: Search, options: StudyOptions, driver: Driver) -> None:
+        self._study, self._search, self._options, self._driver = study, search, options, driver
+        self._goal = study.definition.goal
         self._seed = study.definition.seed if options.seed is None else options.seed
         usual = USUAL_TRIALS if options.max_total_trials is None else math.inf
         self._trials_left = usual if options.n_trials is None else options.n_trials
-        self._running: dict[Job, _Attempt] = {}
         study.search.study.pruner = sampling.pruner_for(options, self._goal.n_evaluations)
 
     def search(self) -> None:
         """Where the study has a total, it waits for the other tuners' last trials, and then shares the confirmation."""
-        self._drive(self._study.search, self._begin_trial, self._is_full)
+        self._driver.drive(self._study.search, self._begin_trial, self._is_full)
 
     def confirm(self) -> None:
-        self._drive(self._study.confirmation, self._begin_confirmation, lambda: True)
-
-    def _drive(self, trial_store: TrialStore, begin: Callable[[], _Attempt | None], waits: Callable[[], bool]) -> None:
-        try:
-            while not self._stop.requested:
-                if idle := next((job for job in self._jobs.all if job not in self._running), None):
-                    with self._study.storage.locks.turn():
-                        trial_store.fail_orphans()
-                        attempt = begin()
-                        if not (attempt or self._running or (waits() and trial_store.trials(TrialState.RUNNING))):
-                            return
-                    if attempt:
-                        self._start(idle, attempt)
-                        continue
-                self._take_answer(_SECONDS_BETWEEN_LOOKS)
-                self._kill_overdue()
-            while self._take_answer(0):  # A trial may have just ended.
-                pass
-        finally:
-            while self._running:
-                self._end(self._running.popitem()[1], "its tuner was stopped", was_interrupted=True)
-
-    def _kill_overdue(self) -> None:
-        limit = self._options.trial_timeout or math.inf
-        for job, attempt in self._running.items():
-            if time.monotonic() - attempt.began > limit and not job.why_killed:
-                job.kill(f"it took more than the {limit:g} s of --trial-timeout")
+        self._driver.drive(self._study.confirmation, self._begin_confirmation, lambda: True)
 
     def _is_full(self) -> bool:
         total = self._options.max_total_trials
         return total is not None and self._study.search.count_begun() >= total
 
-    def _begin_trial(self) -> _Attempt | None:
+    def _begin_trial(self) -> Attempt | None:
         if self._trials_left <= 0 or self._is_full():
             return None
         self._trials_left -= 1
@@ -234,25 +182,21 @@ class Tuner:
         if self._study.current() is None:
             trial_store.study.enqueue_trial(self._search.current_params(), {"is_current": True})
         trial = trial_store.begin()
-        attempt = _Attempt(trial_store, trial, f"Trial {trial.number}", seed_of(self._seed, TRIALS, trial.number))
-        if trial.user_attrs.get("is_current"):
+        if is_current := bool(trial.user_attrs.get("is_current")):
             for key in self._search.current_params():
                 space[key].suggest(key, trial)
-            attempt.is_current, attempt.title, changes = True, f"{attempt.title}, the current settings", {}
-        else:
-            attempt.may_be_pruned = True
-            changes = {key: dimension.suggest(key, trial) for key, dimension in space.items()}
-        trial.set_user_attr("seed", attempt.seed)
-        try:
-            attempt.entry = self._search.entry_with(changes)
-        except UsageError as error:
-            attempt.refusal = reason_for(error)
-        entry = attempt.entry if attempt.refusal is None else None
+        changes = {} if is_current else {key: dimension.suggest(key, trial) for key, dimension in space.items()}
+        entry = None
+        with suppress(UsageError):  # Its first request will say why.
+            entry = self._search.entry_with(changes)
+        trial.set_user_attr("seed", seed := seed_of(self._seed, TRIALS, trial.number))
         for key, value in TrialAttributes.of_settings(changes, entry, self._search.current.record.env).items():
             trial.set_user_attr(key, value)
-        return attempt
+        title = f"Trial {trial.number}" + ", the current settings" * is_current
+        requests = self._requests(lambda: self._search.entry_with(changes), seed, f"trial_{trial.number}")
+        return Attempt(trial_store, trial, title, self._goal, requests, entry or {}, is_current, not is_current)
 
-    def _begin_confirmation(self) -> _Attempt | None:
+    def _begin_confirmation(self) -> Attempt | None:
         if not (pending := self._study.unconfirmed()):
             return None
         (original, seed), trial_store = pending[0], self._study.confirmation
@@ -260,77 +204,18 @@ class Tuner:
         trial = trial_store.begin()
         trial.set_user_attr("of_trial", original.number)
         trial.set_user_attr("seed", seed)
-        return _Attempt(trial_store, trial, f"Trial {original.number} again, with seed {seed}", seed, entry)
+        title = f"Trial {original.number} again, with seed {seed}"
+        requests = self._requests(lambda: entry, seed, f"confirmation_{trial.number}")
+        return Attempt(trial_store, trial, title, self._goal, requests, entry)
 
-    def _start(self, job: Job, attempt: _Attempt) -> None:
-        self._running[job], attempt.began = attempt, time.monotonic()
-        try:
-            if attempt.refusal is None:
-                return job.give(self._request(attempt))
-        except UsageError as error:
-            attempt.refusal = reason_for(error)
-        return self._conclude(job, Outcome(attempt.refusal, is_mistake=True))
+    def _requests(self, entry: Callable[[], Changes], seed: int, name: str) -> list[Callable[[], TrialRequest]]:
+        goal, search, kept = self._goal, self._search, self._options.optimization_log_path
 
-    def _request(self, attempt: _Attempt) -> TrialRequest:
-        goal, current, kept = self._goal, self._search.current.settings, self._options.optimization_log_path
-        entry = attempt.entry | {"n_timesteps": int(goal.budget) if goal.unit == "steps" else MOST_STEPS}
-        watched = [goal.objective, *(stage.until.metric or "" for stage in current.stages if stage.until)]
-        if not any(key.startswith("eval/") for key in watched):
-            entry["eval_freq"] = 0
-        elif goal.unit == "steps" and goal.objective.startswith("eval/"):
-            entry["eval_freq"] = max(1, int(goal.budget) // goal.n_evaluations)
-        for key in ("num_threads", "n_workers"):
-            if entry.get(key) is None:
-                entry[key] = self._jobs.threads
-        kind = "trial" if attempt.trial_store is self._study.search else "confirmation"
-        folder = kept and kept / f"{kind}_{attempt.trial.number}"
-        return TrialRequest(self._search.plan(entry, attempt.seed), goal, self._search.current.source, folder)
+        def request(env: int) -> TrialRequest:
+            settings = {**entry(), "n_timesteps": int(goal.budget) if goal.unit == "steps" else MOST_STEPS}
+            settings |= settings_of_a_job(search.current.settings, settings, goal, self._driver.jobs.threads)
+            return TrialRequest(
+                search.plan(settings, seed, env=env), goal, search.by_env[env].source, kept and kept / name
+            )
 
-    def _take_answer(self, timeout: float) -> bool:
-        if (received := self._jobs.receive(timeout)) is None:
-            return False
-        job, answer = received
-        if isinstance(answer, TrialEvaluation):
-            job.send(self._goes_on_after(answer, self._running[job]))
-        elif job in self._running:
-            self._conclude(job, answer)
-        return True
-
-    def _goes_on_after(self, evaluation: TrialEvaluation, attempt: _Attempt) -> bool:
-        attempt.evaluations.append(evaluation)
-        goal, trial = self._goal, attempt.trial
-        has_reached = goal.reached(attempt.evaluations) is not None
-        with suppress(UpdateFinishedTrialError):
-            # One that has reached the target keeps its value, so that the pruner holds later trials against it.
-            for number in range(evaluation.number, (goal.n_evaluations if has_reached else evaluation.number) + 1):
-                trial.report(goal.value(attempt.evaluations), number)
-            if 0 < evaluation.number < goal.n_evaluations:
-                # Halving learns of a trial only by being asked about it.
-                attempt.is_pruned = bool(trial.should_prune()) and attempt.may_be_pruned and not has_reached
-            return not (has_reached or attempt.is_pruned)
-        return False
-
-    def _conclude(self, job: Job, outcome: Outcome) -> None:
-        attempt = self._running.pop(job)
-        is_users_mistake = outcome.is_mistake and attempt.is_current
-        # A scheduler's signal reaches the jobs too.
-        self._end(attempt, outcome.cause, is_users_mistake or (self._stop.requested and outcome.cause is not None))
-        if is_users_mistake:
-            raise UsageError(str(outcome.cause))
-
-    def _end(self, attempt: _Attempt, cause: str | None, was_interrupted: bool) -> None:
-        goal, evaluations, value = self._goal, attempt.evaluations, None
-        facts: dict[str, Any] = {"evaluations": [evaluation.model_dump() for evaluation in evaluations]}
-        if cause is not None:
-            cause = without_credentials_of(attempt.entry, cause)  # An env's error may quote one without its name.
-            facts |= {"cause": masked(cause).encode(errors="replace").decode(), "was_interrupted": was_interrupted}
-            state, words = TrialState.FAIL, "failed: " + facts["cause"].partition("\n")[0]
-        else:
-            last, reached = evaluations[-1], goal.reached(evaluations)
-            steps, seconds = reached or (last.steps, last.seconds)
-            words = f"{goal.objective} {last.objective:.4g}" if not reached else f"reached {goal.target:g}"
-            words = f"{'pruned at ' * attempt.is_pruned}{words} after {steps:,.0f} steps and {seconds:,.1f} s"
-            state = TrialState.PRUNED if attempt.is_pruned else TrialState.COMPLETE
-            value = None if attempt.is_pruned else goal.value(evaluations)
-        attempt.trial_store.end(attempt.trial, state, value, facts)
-        self._say(f"{attempt.title}: {words}")
+        return [partial(request, env) for env in range(len(search.by_env))]

@@ -143,7 +143,7 @@ class Stage(Settings):
 
 class RunSettings(Settings):
     n_timesteps: Annotated[Budget, Flag(Section.SUBJECT, "STEPS", "-n", words=(ENDLESS, "inf"))]
-    """The steps to train for, counted over all rows, or `endless`. In a study, it is each trial's budget."""
+    """The steps to train for, counted over all rows, or `endless`. As a flag of a study, it is each trial's budget."""
     policy: str | None = None
     """One of SB3's names, or your class. By default the one that suits the observations."""
     policy_kwargs: Arguments = Field(default={})

@@ -102,7 +102,7 @@ def test_a_users_own_file_wins_and_a_study_starts_from_the_same_settings(agent, 
     (tmp_path / "own.yml").write_text("default: {n_timesteps: 64, half_life: 5, learning_rate: 1e-5}")
     settings, *_ = as_it_begins(agent, tmp_path, conf_file=tmp_path / "own.yml")
     assert (settings["half_life"], settings["learning_rate"], settings["n_epochs"]) == (5, 1e-5, 3)
-    assert Search("ppo", DRILL, None, {}, str(agent), None).entry_with({})["gae_lambda"] == 0.85
+    assert Search("ppo", [DRILL], None, {}, str(agent), None).entry_with({})["gae_lambda"] == 0.85
 
 
 @pytest.mark.parametrize("algo", ["ppo", "ppo_mask"])

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+from gymnasium.wrappers import TransformReward
 
 DIAL = f"{__name__}:Dial-v0"
+DOUBLE_DIAL = f"{__name__}:DoubleDial-v0"
 
 
 class Dial(gymnasium.Env):
@@ -49,3 +51,4 @@ class Dial(gymnasium.Env):
 
 
 gymnasium.register("Dial-v0", Dial, disable_env_checker=True)
+gymnasium.register("DoubleDial-v0", lambda **kwargs: TransformReward(Dial(**kwargs), lambda pay: 2 * pay))

@@ -42,9 +42,9 @@ def study(folder, space=PAY, settings=None, **arguments):
     return tune(**usual | write(folder, space, **settings or {}) | arguments)
 
 
-def flags(folder, space=PAY, **settings):
+def flags(folder, space=PAY, env=DIAL, **settings):
     files = [f"--{key.replace('_', '-')}={path}" for key, path in write(folder, space, **settings).items()]
-    return ["--env", DIAL, "--n-evaluations", "2", "--no-optim-plots", *files]
+    return ["--env", env, "--n-evaluations", "2", "--no-optim-plots", *files]
 
 
 @contextmanager

@@ -23,7 +23,7 @@ def search(tmp_path, text, env="TouchBall-v0", algo="ppo", **flags):
         else "default: {n_timesteps: 64}"
     )
     (tmp_path / "space.yml").write_bytes(text.encode())
-    return Search(algo, env, str(tmp_path / "conf.yml"), flags, None, str(tmp_path / "space.yml"))
+    return Search(algo, [env], str(tmp_path / "conf.yml"), flags, None, str(tmp_path / "space.yml"))
 
 
 def draw(searched, count=20):
@@ -36,7 +36,7 @@ def draw(searched, count=20):
 def test_each_algorithm_has_a_space_for_a_drill_and_for_gymnasium(algo):
     keys = []
     for env in ("TouchBall-v0", "Pendulum-v1"):
-        searched = Search(algo, env, None, {}, None, None)
+        searched = Search(algo, [env], None, {}, None, None)
         for _, changes in draw(searched, 3):
             assert searched.entry_with(changes) != searched.entry_with({})
         keys.append({key: each.stored() for key, each in searched.space.items()})
@@ -80,7 +80,7 @@ def test_values_are_stored_as_they_are_used_and_have_their_settings_type(tmp_pat
 )
 def test_a_range_has_its_settings_type_however_its_ends_are_written(tmp_path, text, env, algo, entry, kind):
     (tmp_path / "conf.yml").write_text(yaml.dump({"default": {"n_timesteps": 64, **entry}}))
-    searched = Search(algo, env, str(tmp_path / "conf.yml"), {}, None, parse_yaml(text))
+    searched = Search(algo, [env], str(tmp_path / "conf.yml"), {}, None, parse_yaml(text))
     assert {type(changes[text.partition(":")[0]]) for _, changes in draw(searched, 3)} == {kind}
 
 
@@ -116,7 +116,7 @@ def test_a_trials_value_holds_in_every_stage(tmp_path):
 
 def test_from_an_agent_the_current_settings_are_those_of_its_stage():
     space = {"batch_size": [2048, 4096], "n_epochs": {"low": 1, "high": 4}}
-    first, later = (Search("ppo", "Soccar1v1-v0", None, {}, start, space) for start in (None, "ppo/Soccar1v1-v0-10M"))
+    first, later = (Search("ppo", ["Soccar1v1-v0"], None, {}, start, space) for start in (None, "ppo/Soccar1v1-v0-10M"))
     assert first.current_params() == {"batch_size": 2048, "n_epochs": 2}
     assert later.current_params() == {"batch_size": 4096, "n_epochs": 1}
 
@@ -160,7 +160,7 @@ def test_a_mistake_in_a_space_names_its_file_and_its_cause(tmp_path, text, messa
 
 def test_a_mistake_that_only_the_env_can_find_stops_before_any_trial(tmp_path, refused):
     space = {"gamma": [0.9, 0.99], "reward_weights.tuch": [1, 2]}
-    said = refused("tune", *flags(tmp_path, space, env_kwargs={}), "--env", "TouchBall-v0")
+    said = refused("tune", *flags(tmp_path, space, "TouchBall-v0", env_kwargs={}))
     assert re.search("space.yml: reward_weights.tuch cannot be 1: .*'touch'", said)
     assert not (tmp_path / "logs").exists()
 

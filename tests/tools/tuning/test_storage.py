@@ -112,9 +112,8 @@ def test_another_programs_study_and_a_file_that_is_no_storage_are_left_alone(tmp
 
 def test_an_older_study_keeps_the_matches_that_its_shipped_entry_had():
     def definition(**flags):
-        return StudyDefinition.of(
-            Search("ppo", "Soccar1v1-v0", None, flags, None, None), Objective.model_construct(), 0
-        )
+        search = Search("ppo", ["Soccar1v1-v0"], None, flags, None, None)
+        return StudyDefinition.of(search.by_env, search.space, None, Objective.model_construct(), 0)
 
     now, older = definition(), definition(n_envs=256, precision="float32").model_copy(update={"format_version": 3})
     older.require_same(now, "mine")
@@ -144,10 +143,10 @@ def test_a_study_of_format_1_goes_on_and_a_newer_one_is_refused(tmp_path, monkey
     )
 
     with opened(tmp_path, storage=storage) as stored:
-        stored.set_user_attr("rlgym_sb3", {"format_version": 5})
-    with pytest.raises(UsageError, match="has format_version 5, and this release reads 4"):
+        stored.set_user_attr("rlgym_sb3", {"format_version": 6})
+    with pytest.raises(UsageError, match="has format_version 6, and this release reads 5"):
         study(tmp_path, **arguments)
-    with pytest.raises(UsageError, match="has format_version 5"):
+    with pytest.raises(UsageError, match="has format_version 6"):
         train(env=DIAL, trial_id=1, storage=storage, log_folder=tmp_path)
 
 

@@ -10,12 +10,12 @@ from optuna.distributions import IntDistribution
 
 from rlgym_sb3.__main__ import main
 from rlgym_sb3.common.errors import TrainingError, UsageError
-from rlgym_sb3.tools.tuning import tuner
+from rlgym_sb3.tools.tuning import driver
 from rlgym_sb3.tools.tuning.jobs import divide
 from rlgym_sb3.tools.tuning.storage import Address, open_storage
 from rlgym_sb3.tools.tuning.study import Study, StudyDefinition, find_study
 from rlgym_sb3.train import train
-from tests.tools.tuning.envs import DIAL
+from tests.tools.tuning.envs import DIAL, DOUBLE_DIAL
 from tests.tools.tuning.studies import NAME, PAY, flags, has_ended, held_jobs, opened, states, study, table, trials
 from tests.training.runs import column, latest
 
@@ -51,6 +51,41 @@ def test_a_study_finds_confirms_and_reports_settings_that_train_takes(tmp_path):
     assert table(report, "importances")[0]["setting"] == "env_kwargs.pay"
     assert len(table(report, "confirmation")) == 6
     assert all(imread(report / f"{name}.png").std() > 0.02 for name in ("best", "history", "importances", "curves"))
+
+
+def test_a_trial_in_several_envs_is_judged_by_its_mean_and_pruned_in_any(tmp_path, refused):
+    space, name = {"env_kwargs.pay": [0.1, 0.5, 0.8]}, f"{NAME}+DoubleDial-v0"
+    both = {"env": [DIAL, DOUBLE_DIAL], "n_startup_trials": 1, "n_evaluations": 1}
+    study(tmp_path, space, n_trials=1, **both)
+    with opened(tmp_path, name) as stored:
+        for pay in (0.1, 0.8):
+            stored.enqueue_trial({"env_kwargs.pay": pay})
+    report = study(tmp_path, space, n_trials=2, **both)
+    current, weak, strong = table(report, "history")
+    assert [float(strong[key]) for key in ("in Dial-v0", "in DoubleDial-v0", "value")] == pytest.approx([0.8, 1.6, 1.2])
+    assert (current["steps"], weak["steps"], weak["state"], weak["in DoubleDial-v0"]) == ("64", "32", "pruned", "")
+    assert yaml.safe_load((report / "best.yml").read_text())["default"]["env_kwargs"]["pay"] == 0.8
+    with pytest.raises(UsageError, match="env: Dial-v0, DoubleDial-v0 -> Dial-v0"):
+        study(tmp_path, space, study_name=name, n_evaluations=1)
+    assert "TouchBall-v0 and Shoot-v0 have different settings" in refused("tune", "--env", "TouchBall-v0", "Shoot-v0")
+
+
+def test_a_trial_gets_a_small_budget_unless_one_is_given_or_the_study_has_one(tmp_path, capsys):
+    def budget(name, **arguments):
+        study(tmp_path, settings={"n_timesteps": 3e8}, study_name=name, n_trials=0, **arguments)
+        return re.search(r": (\S+) steps a trial", capsys.readouterr().out)[1]
+
+    assert [budget("a"), budget("b", n_timesteps=3e8), budget("b")] == ["2,000,000", "300,000,000", "300,000,000"]
+
+
+def test_the_report_has_current_values_that_lie_outside_the_space_and_whole_numbers(tmp_path):
+    space = {"learning_rate": {"low": 1e-3, "high": 1e-2}, "n_epochs": [2e0], "policy_kwargs.net_arch": [[5]]}
+    settings = {"learning_rate": {1e6: 0.5, 2e6: 0.0}, "save_freq": 1e6, "env_kwargs": {"pay": 1.0}}
+    report = study(tmp_path, space, settings, n_trials=2, pruner="none")
+    current, other = ([row[key] for key in space] for row in table(report, "history"))
+    assert (current, other[1:]) == (['{"1000000": 0.5, "2000000": 0}', "1", "[4]"], ["2", "[5]"])
+    text = (report / "best.yml").read_text()
+    assert all(line in text for line in ("{1000000: 0.5, 2000000: 0}", "save_freq: 1000000\n", "{pay: 1.0}"))
 
 
 def test_a_lucky_trial_does_not_win(tmp_path):
@@ -145,7 +180,7 @@ def test_a_trial_that_fails_is_recorded_with_its_cause_and_the_study_goes_on(tmp
 def test_a_trial_that_hangs_is_ended_and_the_study_goes_on(tmp_path, monkeypatch):
     (tmp_path / "hold").touch()
     # By this clock, time passes only once the first trial hangs.
-    monkeypatch.setattr(tuner, "time", SimpleNamespace(monotonic=lambda: 61 * len(held_jobs(tmp_path))))
+    monkeypatch.setattr(driver, "time", SimpleNamespace(monotonic=lambda: 61 * len(held_jobs(tmp_path))))
     report = study(tmp_path, {"env_kwargs.hold": ["never"]}, n_trials=2, trial_timeout=60)
     assert [(row["state"], row["cause"]) for row in table(report, "history")] == [
         ("fail", "it took more than the 60 s of --trial-timeout"),
@@ -226,6 +261,8 @@ def test_names_stay_text_in_paths_tables_pictures_and_the_entry(tmp_path):
     [
         (["tune", "-n", "10", "--seconds", "1"], "give only one"),
         (["tune", "-n", "endless"], "cannot be endless"),
+        (["tune", "--env", DIAL], "two of the envs have the id Dial-v0"),
+        (["tune", "--env", DOUBLE_DIAL, "--target", "1"], "--target is for one env"),
         (["tune", "--seconds", ".nan"], "seconds: input should be a finite number"),
         (["tune", "--seconds", "9", "--trial-timeout", "9"], "well above --seconds"),
         (["tune", "--n-jobs", "5000"], "n_jobs: should be -1, or from 1 to"),
