@@ -36,12 +36,13 @@ _SETTINGS_WITH_FLAGS = (
 
 
 def tune(
-    algo: Annotated[str, Flag(Section.SUBJECT)] = USUAL_ALGO,
-    env: Annotated[Sequence[Location] | Location, Flag(Section.SUBJECT)] = USUAL_ENV,
+    algo: Annotated[str | None, Flag(Section.SUBJECT)] = None,
+    env: Annotated[Sequence[Location] | Location | None, Flag(Section.SUBJECT)] = None,
     *,
     conf_file: ConfFile = None,
     hyperparams: Hyperparams = None,
     trained_agent: TrainedAgent = None,
+    resume: Annotated[Location | None, Flag(Section.ALONG_A_RUN, "RUN")] = None,
     trust: Trust = False,
     search_space: Annotated[Location | Mapping[str, Any] | None, Flag(Section.OBJECTIVE, "FILE")] = None,
     storage: StorageLocation = None,
@@ -50,14 +51,16 @@ def tune(
 ) -> Path:
     """Search for the settings that play best, as the command `tune` does.
 
-    :param algo: The algorithm, such as `ppo` or `dqn`.
-    :param env: A task's id or YAML file, a Gymnasium id, `module:name` or `file.py:name`. With several, each trial
-        trains in all of them, and is judged by its mean.
+    :param algo: The algorithm, such as `dqn`. By default `ppo`.
+    :param env: A task's id or YAML file, a Gymnasium id, `module:name` or `file.py:name`. By default it is
+        `Soccar1v1-v1`. With several, each trial trains in all of them, and is judged by its mean.
     :param conf_file: A YAML file of settings, or a Python file with a dict `hyperparams`. By default it is the shipped
         `hyperparams/<algo>.yml`.
     :param hyperparams: Settings that override the file's. A dotted key changes one item of a dict.
     :param trained_agent: A zoo name, run, checkpoint, agent or SB3 zip from which each trial starts.
-    :param trust: Whether the trained agent and the opponents may run the code that they bring.
+    :param resume: A run to train to its end. At intervals, branches of it try other settings, and it goes on from
+        the best.
+    :param trust: Whether the run, the trained agent and the opponents may run the code that they bring.
     :param search_space: A YAML file of the settings to search or, in Python, a dict of them. By default it is the
         shipped `hyperparams/search_spaces/<algo>.yml`.
     :param storage: The file or the `postgresql://user@host/database` that holds the study. By default it is
@@ -68,6 +71,7 @@ def tune(
     :return: The folder of the report and of `best.yml`.
     """
     # Imported here so that --help and a mistyped flag need not wait for torch.
+    from rlgym_sb3.tools.tuning.along_a_run import TunedRun, tune_run
     from rlgym_sb3.tools.tuning.search import Search
     from rlgym_sb3.tools.tuning.storage import Address
     from rlgym_sb3.tools.tuning.tuner import run_study
@@ -77,13 +81,22 @@ def tune(
     if Rank.from_environment():  # Its jobs would take themselves for ranks.
         raise UsageError("tune does not run under torchrun: give several tune commands one --storage")
     options = StudyOptions.take_from(settings)
+    options.check(is_along_a_run=resume is not None)
     envs = list(env) if isinstance(env, list | tuple) and env else [env]
     flags = changes_asked(envs, hyperparams, settings)
     address = Address.read(storage, options.log_folder)
+    envs, file, start, space = as_data([envs, conf_file, trained_agent, search_space])
+    console = TrainingConsole(is_quiet=not verbose)
     with trusting(trust):
-        start, space = as_data(trained_agent), as_data(search_space)
-        search = Search(algo, as_data(envs), as_data(conf_file), flags, start, space)
-        return run_study(search, options, address, TrainingConsole(is_quiet=not verbose))
+        if resume is None:
+            search = Search(
+                algo or USUAL_ALGO, [USUAL_ENV if name is None else name for name in envs], file, flags, start, space
+            )
+            return run_study(search, options, address, console)
+        if start or len(envs) > 1:
+            raise UsageError("--resume goes on with one run, so it takes neither -i nor several envs")
+        run = TunedRun(Path(resume), {"algo": algo, "env": envs[0], "conf_file": file}, flags, console)
+        return tune_run(run, space, options, address)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

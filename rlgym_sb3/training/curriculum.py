@@ -131,6 +131,16 @@ class Curriculum:
             mixes["opponents"][name] = _coarse(mixes["opponents"][name], schedule)
         return ScheduledValues(hyperparams, **mixes)
 
+    def by_steps(self, key: str, schedule: Schedule, steps: int) -> Piecewise:
+        """A setting's schedule at the model's own step counts. A `lin_` one must be in force at `steps`."""
+        if isinstance(schedule, Linear):
+            self._value(key, schedule, steps)
+            line = self.progress.descents[key]
+            points = Linear(line.height).points(line.start, line.end)
+        else:
+            points = schedule.points(self._start_of(key, schedule), self._end)
+        return Piecewise({int(count): value for count, value in points.items() if count < math.inf})
+
     def needs_teacher(self, steps: int) -> bool:
         """Whether `teacher_coef` is above 0 at this step count or at any later one."""
         schedules = filter(None, (getattr(settings, "teacher_coef", None) for settings in self.remaining))

@@ -114,17 +114,22 @@ def _resume(
             done = config.steps - record.first_step
             options.console.say(f"{folder.path} has trained {done:,} steps, which is its budget. Extend it with -n.")
             return folder.path
+        return continue_run(options, folder, config, latest)
 
-        def open_folder() -> RunFolder:
-            try:
-                clear_drafts(folder)
-                prepare_for_resume(folder, config, latest)
-            except OSError as error:
-                raise UsageError(f"cannot make way in {folder.path} for the training to go on: {error}") from None
-            _store(config, folder, options.arguments)
-            return folder
 
-        return _train(options, config, open_folder)
+def continue_run(options: LaunchOptions, folder: RunFolder, config: RunConfig, latest: Checkpoint | None) -> Path:
+    """Train in a folder that is locked. It is a rollback unless `latest` is the config's checkpoint."""
+
+    def open_folder() -> RunFolder:
+        try:
+            clear_drafts(folder)
+            prepare_for_resume(folder, config, latest)
+        except OSError as error:
+            raise UsageError(f"cannot make way in {folder.path} for the training to go on: {error}") from None
+        _store(config, folder, options.arguments)
+        return folder
+
+    return _train(options, config, open_folder)
 
 
 def _train(options: LaunchOptions, config: RunConfig, open_folder: Callable[[], RunFolder]) -> Path:

@@ -137,7 +137,7 @@ class Trainer:
                 start_callback(evaluation)
             start_callback(callback, log_interval)
 
-            while (steps := model.num_timesteps) < end:
+            while (steps := model.num_timesteps) < min(end, self.config.stops_at):
                 # Evaluate, if that is due. It comes first, so that a stage which waits for a rating ends at once.
                 if evaluation is not None:
                     evaluation.on_rollout_start()

@@ -1,5 +1,6 @@
 """The arguments of `tune` that are not settings of a run. Their flags come from here, so it must not load torch."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,6 +14,13 @@ from rlgym_sb3.training.config.values import SEED_LIMIT, Count, Finite, Flag, Po
 USUAL_TRIALS = 50
 MOST_USUAL_STEPS = 2_000_000
 """A trial's budget where none is given, unless the entry's own is smaller."""
+USUAL_BRANCHES = 4
+_INTERVAL_IN_BRANCHES = 5
+_ONLY_ALONG_A_RUN = {"interval", "branch_steps"}
+_NOT_ALONG_A_RUN = {
+    *("target", "seconds", "max_total_trials", "pruner", "n_evaluations", "n_best", "n_seeds"),
+    "optimization_log_path",
+}
 
 # Each job loads torch, so a slip of a digit would fill the memory.
 _MOST_JOBS_A_CORE = 2
@@ -52,7 +60,8 @@ class StudyOptions(Settings):
     """A trial's budget in seconds of training, in place of `n_timesteps`."""
 
     n_trials: Annotated[_Number | None, Flag(Section.SEARCH)] = None
-    """The trials of this command. By default 50, or all that `max_total_trials` leaves."""
+    """The trials of this command. By default 50, or all that `max_total_trials` leaves. Along a run, it is the
+    branches of each round, and by default 4."""
     max_total_trials: Annotated[_Number | None, Flag(Section.SEARCH)] = None
     """The trials of the whole study, over all commands and machines."""
     n_jobs: Annotated[Whole, AfterValidator(_read_jobs), Flag(Section.SEARCH)] = 1
@@ -74,6 +83,11 @@ class StudyOptions(Settings):
     seed: Annotated[_Seed, Flag(Section.SUBJECT)] = None
     """The study's random seed. By default a new one."""
 
+    interval: Annotated[Count, Flag(Section.ALONG_A_RUN, "STEPS")] = 50_000_000
+    """The run's steps from the start of one round of branches to the next."""
+    branch_steps: Annotated[Count | None, Flag(Section.ALONG_A_RUN, "STEPS")] = None
+    """The steps of each branch. By default a fifth of `interval`."""
+
     study_name: Annotated[Annotated[str, AfterValidator(checked_name)] | None, Flag(Section.STUDY, "NAME")] = None
     """A study of this name goes on, if there is one. By default `<algo>-<env>`."""
     log_folder: Annotated[_Folder, Flag(Section.STUDY, "FOLDER", "-f")] = Path("logs")
@@ -82,6 +96,18 @@ class StudyOptions(Settings):
     """A folder in which to keep each trial's run."""
     no_optim_plots: Annotated[StrictBool, Flag(Section.STUDY)] = False
     """Whether to leave the pictures out of the report."""
+
+    @property
+    def steps_of_a_branch(self) -> int:
+        return self.branch_steps or math.ceil(self.interval / _INTERVAL_IN_BRANCHES)
+
+    def check(self, is_along_a_run: bool) -> None:
+        for key in sorted(self.model_fields_set & (_NOT_ALONG_A_RUN if is_along_a_run else _ONLY_ALONG_A_RUN)):
+            raise UsageError(f"--{key.replace('_', '-')} {'does not go with' if is_along_a_run else 'needs'} --resume")
+        if is_along_a_run and self.n_trials in (0, 1):
+            raise UsageError("--n-trials: a round needs at least 2 branches, since one has the current settings")
+        if self.steps_of_a_branch > self.interval:
+            raise UsageError(f"--branch-steps is a part of the --interval of {self.interval:,}, and cannot be more")
 
     @classmethod
     def take_from(cls, arguments: dict[str, Any]) -> "StudyOptions":

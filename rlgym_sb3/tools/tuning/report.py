@@ -6,7 +6,7 @@ import json
 import os
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -51,7 +51,6 @@ def make_folder(log_folder: Path, study_name: str) -> Path:
 
 
 def write_report(study: Study, search: Search, folder: Path, with_pictures: bool) -> None:
-    """A file that the user has edited is set aside, and so is the report of another study of the same name."""
     goal, trials, best = study.definition.goal, study.search.trials(), study.ranked()[:_BEST_LISTED]
     importances, env_ids = sampling.importances(study.search.study), study.definition.env_ids
     row = partial(_row, definition=study.definition, current=search.current_values())
@@ -67,22 +66,37 @@ def write_report(study: Study, search: Search, folder: Path, with_pictures: bool
             for at in TrialAttributes.of(trial).evaluations
         ],
     }
-    try:
-        with write_folder(folder, _LAYOUT, keeps_model=True) as draft:
-            identity = f"{study.storage.address} {study.definition.seed} {goal.model_dump_json()}"
-            (draft / _IDENTITY_FILE).write_text(hashlib.sha256(os.fsencode(identity)).hexdigest(), "utf-8")
-            if best:
-                (draft / RESULT_FILE).write_text(_best_settings(study, search), "utf-8")
-            for name, rows in tables.items():
-                _write_table(draft / f"{name}.csv", rows)
-            if best and with_pictures:
-                from rlgym_sb3.tools.tuning.pictures import draw_study  # Only they need matplotlib.
 
-                draw_study(study, best, importances, draft)
+    def draw(draft: Path) -> None:
+        if best and with_pictures:
+            from rlgym_sb3.tools.tuning.pictures import draw_study  # Only they need matplotlib.
+
+            draw_study(study, best, importances, draft)
+
+    identity = f"{study.storage.address} {study.definition.seed} {goal.model_dump_json()}"
+    try:
+        write_files(folder, identity, _best_settings(study, search) if best else None, tables, draw)
     except OSError as error:
         raise UsageError(
             f"cannot write the report in {folder}: {error.strerror}. The study is whole: --n-trials 0 writes it again."
         ) from None
+
+
+def write_files(
+    folder: Path,
+    identity: str,
+    conf_file: str | None,
+    tables: Mapping[str, Sequence[Row]],
+    draw: Callable[[Path], None] = lambda draft: None,
+) -> None:
+    """A file that the user has edited is set aside, and so is a report with another identity."""
+    with write_folder(folder, _LAYOUT, keeps_model=True) as draft:
+        (draft / _IDENTITY_FILE).write_text(hashlib.sha256(os.fsencode(identity)).hexdigest(), "utf-8")
+        if conf_file:
+            (draft / RESULT_FILE).write_text(conf_file, "utf-8")
+        for name, rows in tables.items():
+            _write_table(draft / f"{name}.csv", rows)
+        draw(draft)
 
 
 def _row(trial: FrozenTrial, definition: StudyDefinition, current: Row) -> Row:

@@ -38,7 +38,8 @@ def plan_trial(
     if given["algo"] not in (None, definition.algo):
         raise UsageError(f"the study {name!r} is of {definition.algo}, not {given['algo']}")
     if (facts := TrialAttributes.of(trials[number])).entry is None:
-        raise UsageError(f"trial {number} of the study {name!r} has no settings: {facts.cause or 'it has not begun'}")
+        reason = facts.cause or "it has not begun, or is a branch of a run"
+        raise UsageError(f"trial {number} of the study {name!r} has no settings: {reason}")
     place, conf_file = f"trial {number} of the study {name!r}", given["conf_file"]
     if conf_file:  # As in rl-zoo: the file, then the trial, then the flags.
         changes = _settings_in(facts.changes or "", place)

@@ -106,7 +106,7 @@ class StudyDefinition(BaseModel):
 
     def require_same(self, asked: "StudyDefinition", name: str) -> None:
         asked = asked.model_copy(update={"settings": overridden(asked.settings, self.fixed_defaults(asked))})
-        changes = [words for _, words in differences(self._masked()._compared(asked), asked._compared(self))]
+        changes = [words for _, words in differences(self._masked().compared(asked), asked.compared(self))]
         if changes:
             shown = "; ".join(f"{change:.200}" for change in changes[:_MOST_DIFFERENCES_SHOWN])
             raise UsageError(
@@ -123,7 +123,7 @@ class StudyDefinition(BaseModel):
         hidden = {"settings": masked(self.settings), "task": masked(self.task), "other_envs": others}
         return self.model_copy(update=hidden | {"space": space})
 
-    def _compared(self, other: "StudyDefinition") -> dict[str, Any]:
+    def compared(self, other: "StudyDefinition") -> dict[str, Any]:
         """Without the keys that one release has and the other lacks."""
         known = {*other.settings, *displaced_by(dict.fromkeys(other.settings, True))}
         settings = {key: value for key, value in self.settings.items() if key in known}
@@ -162,6 +162,8 @@ class TrialAttributes(BaseModel):
     """Whether it trains the current settings."""
     of_trial: int | None = None
     """In a confirmation, the trial that it trains again."""
+    pairing: tuple[int, int] | None = None
+    """In a round's play-off, the branch whose score it has, and that one's opponent."""
     seed: int | None = None
     changes: str | None = None
     """To the current settings, by dotted keys, in YAML."""

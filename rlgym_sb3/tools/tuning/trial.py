@@ -21,7 +21,9 @@ from stable_baselines3.common.utils import LinearSchedule
 
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.agents.name_resolution import find_player
+from rlgym_sb3.agents.storage.checkpoints import checkpoints_in
 from rlgym_sb3.common.errors import MatchError, TrainingError, UsageError, WorkerError, unknown_name
+from rlgym_sb3.common.importing import searching
 from rlgym_sb3.common.random_state import callers_streams_kept
 from rlgym_sb3.common.unique_names import numbered
 from rlgym_sb3.envs.agent_capture import agent_of
@@ -189,7 +191,8 @@ class TrialEvalCallback(PassiveCallback):
         self._rollout_end = self._seconds()
 
     def _on_training_end(self) -> None:
-        if not self.is_over and (self._is_out_of_time() or self._steps() >= self._settings.n_timesteps):
+        has_its_steps = self._goal.unit == "steps" and self._steps() >= self._goal.budget
+        if not self.is_over and (self._is_out_of_time() or has_its_steps):
             self._evaluate(self._goal.n_evaluations)
             self.is_over = True
 
@@ -251,10 +254,11 @@ class JobRequest:
 
     def __call__(self, scratch: Path, report: Report) -> Outcome:
         try:
-            import_packages(self.config.settings.gym_packages)
-            if self._spec is not None:
-                gymnasium.registry[self._spec.id] = self._spec
-            return self._carry_out(scratch, report)
+            with searching(Path(self.config.record.working_folder)):
+                import_packages(self.config.settings.gym_packages)
+                if self._spec is not None:
+                    gymnasium.registry[self._spec.id] = self._spec
+                return self._carry_out(scratch, report)
         except UsageError as error:
             return Outcome(str(error), is_mistake=True)
         except DivergedError as error:
@@ -291,7 +295,12 @@ class TrialRequest(JobRequest):
         callback = TrialEvalCallback(self.config, self.goal, TrialEvaluator(self.config, self.standard), report)
         try:
             options = LaunchOptions(TrainingConsole(is_quiet=True), {}, callbacks=[callback])
-            start_run(options, lambda: self.config, self.log_folder or scratch / "runs")
+            run = start_run(options, lambda: self.config, self.log_folder or scratch / "runs")
+            if callback.is_over:
+                self._keep(checkpoints_in(run)[-1][1])
         finally:
             shutil.rmtree(scratch / "runs", ignore_errors=True)
         return Outcome(None if callback.is_over else "a signal or a callback stopped it before its budget was spent")
+
+    def _keep(self, checkpoint: Path) -> None:
+        """It is given the last one, before the run's folder is deleted."""

@@ -46,6 +46,7 @@ class Section(Enum):
     EVALUATION = "evaluation"
     OBJECTIVE = "what a study looks for"
     SEARCH = "how a study searches"
+    ALONG_A_RUN = "tuning along a run"
     STUDY = "where a study is kept"
     MACHINE = "the machine"
     LOGGING = "logging"

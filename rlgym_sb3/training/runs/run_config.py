@@ -39,6 +39,8 @@ class RunConfig:
     """Since the checkpoint."""
     projected_end: Callable[[int], float] | None = None
     """Under a budget in seconds: from the present step count, the one at which the time will be up."""
+    stops_at: float = math.inf
+    """The step count at which this training stops, though the run's schedules go on to its end."""
     previous: RunRecord | None = None
     """At a resume, the run as it last started."""
     flags: Mapping[str, Any] = field(default_factory=dict)

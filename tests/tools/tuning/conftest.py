@@ -1,6 +1,6 @@
 import pytest
 
-from rlgym_sb3.tools.tuning import tuner
+from rlgym_sb3.tools.tuning import along_a_run, tuner
 from rlgym_sb3.tools.tuning.jobs import Jobs
 
 
@@ -15,4 +15,5 @@ def lasting_job():
 @pytest.fixture(autouse=True)
 def one_job_for_all(lasting_job, monkeypatch, short_probe):
     """Loading torch takes most of a small study's time, so studies with one job share its process."""
-    monkeypatch.setattr(tuner, "Jobs", lambda count: lasting_job if count == 1 else Jobs(count))
+    for module in (tuner, along_a_run):
+        monkeypatch.setattr(module, "Jobs", lambda count: lasting_job if count == 1 else Jobs(count))

@@ -274,7 +274,8 @@ def test_names_stay_text_in_paths_tables_pictures_and_the_entry(tmp_path):
         (["tune", "--storage", __file__.replace("test_tune.py", "envs.py") + "/x.db"], "cannot open the storage"),
         (["tune", "--search-space", "none.yml"], "none.yml: No such file"),
         (["train"], "needs -optimize"),
-        (["train", "-optimize", "--resume", "x"], "--resume does not go with -optimize"),
+        (["train", "-optimize", "--distill", "x"], "--distill does not go with -optimize"),
+        (["tune", "--interval", "9"], "--interval needs --resume"),
     ],
 )
 def test_a_mistake_in_the_command_is_named(tmp_path, refused, arguments, message):
