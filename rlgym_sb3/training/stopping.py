@@ -19,7 +19,8 @@ class StopOnSignal:
     Work that is `abandonable`, such as an evaluation, ends at once.
 
     A further SIGINT or SIGTERM raises KeyboardInterrupt. A hang-up does not, as a closing terminal often sends two.
-    On Windows, Ctrl-Break and the closing of the console are hang-ups.
+    On Windows, Ctrl-Break and the closing of the console are hang-ups. One that is entered within another shares its
+    request.
 
     :param is_a_rank: torchrun answers one rank's death with a SIGTERM to the others, which must not end them before
         they have said why they fail. So after an exception, that handler stays.
@@ -32,6 +33,7 @@ class StopOnSignal:
         self._has_had_a_signal = False
         self._previous_handlers: dict[int, Any] = {}
         self._console = ExitStack()
+        self._outer: StopOnSignal | None = None
 
     @property
     def requested(self) -> bool:
@@ -50,6 +52,9 @@ class StopOnSignal:
                     continue
                 self._previous_handlers[number] = signal.signal(number, self._handle)
             self._console.enter_context(hanging_up_with_the_console())
+            if isinstance(outer := getattr(self._previous_handlers[signal.SIGINT], "__self__", None), StopOnSignal):
+                self._outer = outer
+                self._is_requested |= outer.requested
         return self
 
     def __exit__(self, kind: object, *exception: object) -> None:
@@ -59,7 +64,10 @@ class StopOnSignal:
             self._previous_handlers.pop(signal.SIGTERM, None)
         for number, handler in self._previous_handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        set_stopping(False)  # Last, so that no signal can leave it set for whatever this process does next.
+        if self._outer is not None:
+            self._outer.requested |= self.requested
+        else:
+            set_stopping(False)  # Last, so that no signal can leave it set for whatever this process does next.
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         if number == HANG_UP:

@@ -13,7 +13,7 @@ import optuna
 from rlgym_sb3.common.errors import CannotWriteError, TrainingError, UsageError
 from rlgym_sb3.common.importing import searching
 from rlgym_sb3.tools.tuning.driver import Driver
-from rlgym_sb3.tools.tuning.factors import factor_space
+from rlgym_sb3.tools.tuning.factors import factor_space, stretched_rate
 from rlgym_sb3.tools.tuning.goals import objective_for
 from rlgym_sb3.tools.tuning.jobs import Jobs
 from rlgym_sb3.tools.tuning.objective import Objective
@@ -30,6 +30,7 @@ from rlgym_sb3.training.runs.reopening import find_run, record_now
 from rlgym_sb3.training.runs.resume import plan_resume
 from rlgym_sb3.training.runs.run_config import RunConfig
 from rlgym_sb3.training.stopping import StopOnSignal
+from rlgym_sb3.training.trainer import Trainer
 
 _OF_THE_EVALUATION = ("eval_episodes", "eval_start")
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -76,12 +77,19 @@ class TunedRun:
         record = record_now(self.folder, self._given)
         if (checkpoint := Checkpoint.latest_of(self.folder)) is None:
             raise UsageError(f"{self.folder.path} has no checkpoint to branch from. Go on with train --resume first.")
+        flags = stretched_rate(record, self.folder.read_config(), checkpoint.state.steps, self._flags)
+        if "buffer_size" in record.settings:  # Or each branch would begin with an empty one.
+            flags["save_replay_buffer"] = True
         with searching(Path(record.working_folder)):
-            return plan_resume(self.folder, record, checkpoint, self._flags)
+            config = plan_resume(self.folder, record, checkpoint, flags | self._flags)
+            if callable(config.source):  # Only its env shows what has been edited in a factory.
+                Trainer(config).close()
+                config.previous = None
+        return config
 
     def train(self, config: RunConfig, until: int) -> bool:
         """Returns whether it got there, or to the run's end."""
-        config.stops_at = until
+        config.stops_at = until = max(until, config.steps + 1)  # An evaluation that is due needs a rollout's start.
         arguments = {"resume": str(self.folder.path), **self._flags}
         continue_run(LaunchOptions(self.console, arguments), self.folder, config, config.checkpoint)
         latest = Checkpoint.latest_of(self.folder)
@@ -89,7 +97,7 @@ class TunedRun:
 
 
 class RunTuner:
-    """It keeps no state but the run's folder and the storage, so any tuner can take the next step."""
+    """It goes by the run's folder and the storage, so any tuner can take the next step."""
 
     def __init__(
         self,
@@ -105,6 +113,7 @@ class RunTuner:
         self._run, self._space, self._objective, self._options = run, space, objective, options
         self._storage, self._name, self._driver, self._report = storage, name, driver, report
         self._stop = driver.stop
+        self._round: Round | None = None
 
     def tune(self) -> None:
         while True:
@@ -151,7 +160,7 @@ class RunTuner:
 
     def _train(self, config: RunConfig, last_round: int) -> None:
         if not self._run.train(config, last_round + self._options.interval):
-            self._stop.requested = True  # The training has had the signal.
+            self._stop.requested = True  # One of the user's callbacks can stop it too.
         for file in (self._run.folder.path / BRANCHES).glob("*_branch_*.zip"):
             with suppress(OSError):  # Windows cannot delete one that is being read. The next round tries again.
                 file.unlink()
@@ -163,13 +172,17 @@ class RunTuner:
             objective=self._objective, minimize=options.minimize, budget=budget, unit="steps", n_evaluations=1
         )
         space = factor_space(base, self._space)
-        return Round(self._storage, self._name, run.folder, base, space, goal, run.evaluation, options)
+        round_ = Round(self._storage, self._name, run.folder, base, space, goal, run.evaluation, options)
+        if self._round is not None and self._round.study.name == round_.study.name:
+            round_.earlier_failures = self._round.earlier_failures
+        self._round = round_
+        return round_
 
     def _take_winner(self, round_: Round) -> RunConfig:
         if not (standings := round_.standings()):
-            causes = (TrialAttributes.of(branch) for branch in round_.study.search.trials())
+            causes = (TrialAttributes.of(branch) for branch in reversed(round_.study.search.trials()))
             cause = next(facts.cause for facts in causes if facts.cause and not facts.was_interrupted)
-            raise TrainingError(f"no branch has finished, and a higher --n-trials tries more. The first: {cause}")
+            raise TrainingError(f"no branch has finished, so the run is as it was. The last to fail: {cause}")
         winner = next(iter(standings))
         round_.study.search.study.set_user_attr(OUTCOME, {"winner": winner, "standings": list(standings.items())})
         figures = ", ".join(f"{standing:.4g} for branch {number}" for number, standing in standings.items())

@@ -11,7 +11,10 @@ from rlgym_sb3.tools.tuning.space import Dimension, RangeDimension, read_space
 from rlgym_sb3.training.config.edits import changed, setting_at
 from rlgym_sb3.training.config.entries import with_flags
 from rlgym_sb3.training.config.schedules import Constant, Linear, Piecewise, Schedule
+from rlgym_sb3.training.config.values import ENDLESS, Budget, check
 from rlgym_sb3.training.runs.env_summary import WEIGHTS
+from rlgym_sb3.training.runs.extending import LINE_RESTARTS_AT
+from rlgym_sb3.training.runs.record import RunRecord
 from rlgym_sb3.training.runs.run_config import RunConfig
 
 _WIDE, _NARROW = {"low": 0.5, "high": 2, "log": True}, {"low": 0.7, "high": 1.4, "log": True}
@@ -63,6 +66,28 @@ def with_factors(config: RunConfig, factors: Mapping[str, float]) -> RunConfig:
     copy = replace(config, record=config.record.model_copy(), notes=[], changes=list(config.changes))
     copy.take_settings(changed(config.settings, changes))
     return copy
+
+
+def stretched_rate(
+    record: RunRecord, settings: Mapping[str, Any], steps: int, flags: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A factor has made a table of a `lin_` learning rate. Where `flags` extend the run, it falls to 0 later too.
+
+    :param settings: The run's config.yml.
+    """
+    rate, start, budget = settings.get("learning_rate"), record.schedules_start, record.settings["n_timesteps"]
+    if not isinstance(rate, dict) or rate != record.settings["learning_rate"] or budget == ENDLESS:
+        return {}
+    try:
+        asked, last = check(Budget, flags.get("n_timesteps", budget)), record.first_step - start + budget
+    except ValueError as error:
+        raise UsageError(str(error), key="n_timesteps") from None
+    if (max(rate), rate[max(rate)]) != (last, 0) or (asked != ENDLESS and asked <= budget):
+        return {}
+    old, now = Piecewise(rate), steps - start
+    values = {count: old.value_at(count, 0, last) for count in (*rate, now - 1) if 0 <= count < now}
+    values[now] = max(old.value_at(now, 0, last), LINE_RESTARTS_AT * rate[sorted(rate)[-2:][0]])
+    return {"learning_rate": values | ({} if asked == ENDLESS else {last - budget + asked: 0})}
 
 
 def _envs_weights(config: RunConfig) -> dict[str, Schedule]:

@@ -23,6 +23,8 @@ from rlgym_sb3.tools.tuning.storage import Storage
 from rlgym_sb3.tools.tuning.study import CONFIRMATIONS, SAMPLER, Study, StudyDefinition, TrialAttributes, seed_of
 from rlgym_sb3.training.checkpoints.checkpoint import Checkpoint
 from rlgym_sb3.training.config.edits import changed
+from rlgym_sb3.training.config.settings import Stage
+from rlgym_sb3.training.config.values import MOST_STEPS
 from rlgym_sb3.training.runs.folder import RunFolder
 from rlgym_sb3.training.runs.run_config import RunConfig
 
@@ -60,6 +62,8 @@ class Round:
         subject = json.dumps([name, asked.compared(asked), base.end, evaluation], sort_keys=True, default=str)
         self._digest = hashlib.sha256(subject.encode()).hexdigest()[:8]
         self.study = Study.open(storage, f"{name} at {base.steps} steps ({self._digest})", asked, 0, 0)
+        self.earlier_failures = {branch.number for branch in self.study.search.trials(TrialState.FAIL)}
+        """Those of earlier commands are tried again, as their cause may have been mended."""
 
     def play(self, driver: Driver) -> None:
         """Shares the work with the other tuners, and returns when it is all done or the driver is stopped."""
@@ -102,7 +106,7 @@ class Round:
         return [
             trial
             for trial in self.study.search.trials(TrialState.RUNNING, TrialState.COMPLETE, TrialState.FAIL)
-            if not TrialAttributes.of(trial).was_interrupted
+            if not (TrialAttributes.of(trial).was_interrupted or trial.number in self.earlier_failures)
             and (trial.state != TrialState.COMPLETE or self.file_of(trial.number).exists())
         ]
 
@@ -110,7 +114,12 @@ class Round:
         return [branch for branch in self._branches() if branch.state == TrialState.COMPLETE]
 
     def _lacks_a_branch(self) -> bool:
-        return len(self._branches()) < (self._options.n_trials or USUAL_BRANCHES)
+        return self._lacks_the_current() or len(self._branches()) < (self._options.n_trials or USUAL_BRANCHES)
+
+    def _lacks_the_current(self) -> bool:
+        """It gets a second try, since without it some change wins whether or not it is a gain."""
+        states = [branch.state for branch in self._branches() if branch.user_attrs.get("is_current")]
+        return states in ([], [TrialState.FAIL])
 
     def _has_run_gone_on(self) -> bool:
         """Another tuner has taken the winner, and this one has been slow to see that the round is over."""
@@ -134,8 +143,7 @@ class Round:
     def _begin_branch(self, threads: int | None) -> Attempt | None:
         if not self._lacks_a_branch() or self._has_run_gone_on():
             return None
-        store = self.study.search
-        is_current = not any(branch.user_attrs.get("is_current") for branch in self._branches())
+        store, is_current = self.study.search, self._lacks_the_current()
         seed = seed_of(self.study.definition.seed, SAMPLER, store.count_begun())
         store.study.sampler = sampling.sampler_for(self._options, seed)
         trial = store.begin()
@@ -167,9 +175,17 @@ class Round:
         return Attempt(store, trial, title, self._goal, [request], self._base.record.settings)
 
     def _for_a_job(self, config: RunConfig, opponent: Path, threads: int | None) -> RunConfig:
-        changes = settings_of_a_job(config.settings, config.record.settings, self._goal, threads) | _NOT_IN_A_BRANCH
+        settings = changed(config.settings, {"stages": list(map(_without_evaluation, config.settings.stages))})
+        changes = settings_of_a_job(settings, config.record.settings, self._goal, threads) | _NOT_IN_A_BRANCH
         if self._goal.objective == SCORE:
             changes |= {"eval_opponents": [str(opponent)], "eval_episodes": _USUAL_DUELS}
         config = replace(config, record=config.record.model_copy())
-        config.take_settings(changed(config.settings, changes | dict(self._evaluation)))
+        config.take_settings(changed(settings, changes | dict(self._evaluation)))
         return config
+
+
+def _without_evaluation(stage: Stage) -> dict[str, Any]:
+    """Only the run has the ladder and the opponents that a stage may wait for, so that wait lasts through a branch."""
+    if stage.until and (stage.until.metric or "").startswith(("eval/", "eval_game/")):
+        return stage.stored() | {"until": {"steps": stage.until.steps or MOST_STEPS}}
+    return stage.stored()

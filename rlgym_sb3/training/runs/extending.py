@@ -13,7 +13,7 @@ from rlgym_sb3.training.runs.run_config import RunConfig
 _STOP_LEARNING_AT_0 = ("learning_rate", "critic_learning_rate", "clip_range", "clip_range_vf")
 # Each is a share of a schedule's highest value.
 _SPENT = 0.05
-_LINE_RESTARTS_AT = 0.5
+LINE_RESTARTS_AT = 0.5
 _SHIPPED_RATE_RESTARTS_AT = 0.125
 
 
@@ -28,7 +28,7 @@ def restart_linear_schedules(config: RunConfig, progress: CurriculumState, flags
             key in _STOP_LEARNING_AT_0
             and in_force.schedules().get(key) == line.schedule
             and config.end - line.end > line.end - config.steps
-            and line.latest < (height := _LINE_RESTARTS_AT * top)
+            and line.latest < (height := LINE_RESTARTS_AT * top)
         ):
             config.changes.append(f"{key} had fallen to {line.latest:.2g}, and starts again from {height:g}")
             line.latest = height

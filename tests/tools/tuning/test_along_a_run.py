@@ -2,21 +2,32 @@ import itertools
 import shutil
 import signal
 import sys
+from pathlib import Path
 
 import optuna
 import pytest
+from rlgym.rocket_league.reward_functions import CombinedReward, GoalReward, TouchReward
+from stable_baselines3.common.save_util import load_from_pkl
 
 from rlgym_sb3.common.errors import TrainingError
+from rlgym_sb3.tasks.task import Task
+from rlgym_sb3.tools.tuning.along_a_run import TunedRun
 from rlgym_sb3.tools.tuning.storage import Address, open_storage
 from rlgym_sb3.train import train
 from rlgym_sb3.training.checkpoints.checkpoint import have_same_weights
 from rlgym_sb3.tune import tune
 from tests.tools.tuning.envs import DIAL
 from tests.tools.tuning.studies import held_jobs, table, trials, tuner, wait_for, write
-from tests.training.runs import events, latest, lines
+from tests.training.runs import OFF_POLICY, column, events, latest, lines, start
 
 DOUBLE = {"learning_rate": [2]}
 RATE = {"objective": "train/learning_rate", "search_space": DOUBLE, "n_trials": 2, "interval": 64, "branch_steps": 32}
+
+
+def weighted():
+    env = Task().to_rlgym()
+    env.reward_fn = CombinedReward((GoalReward(), 10), (TouchReward(), float(Path("weight").read_text())))
+    return env
 
 
 def dial_run(folder, **settings):
@@ -61,6 +72,41 @@ def test_a_lin_schedule_goes_on_falling_and_the_current_settings_can_win(tmp_pat
 
     tune(resume=run, n_timesteps=192, log_folder=tmp_path / "logs", **RATE | {"interval": 96, "study_name": "more"})
     assert list(latest(run).state.settings["learning_rate"].items())[-2:] == [(96, 0.001), (192, 0)]
+
+    tune(resume=run, n_timesteps=224, log_folder=tmp_path / "logs", **RATE | {"interval": 96, "study_name": "more"})
+    assert list(latest(run).state.settings["learning_rate"].items())[-2:] == [(192, 0.001), (224, 0)]
+
+
+def test_a_weight_that_is_edited_in_a_factory_is_the_one_that_is_multiplied(tmp_path, monkeypatch, short_probe):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "weight").write_text("1")
+    run = start(tmp_path, "eval_freq: 0, log_interval: 1", env=f"{__name__}:weighted")
+    (tmp_path / "weight").write_text("50")
+    space = {"search_space": DOUBLE | {"reward_weights.TouchReward": [1.2]}, "interval": 128, "branch_steps": 64}
+    tune(resume=run, n_timesteps=256, **RATE | space)
+    assert column(run, "reward_weights/TouchReward")[-1] == 60
+
+
+def test_a_stage_waits_for_the_runs_own_evaluation_though_branches_fill_the_interval(tmp_path):
+    stages = [{"name": "a", "until": {"metric": "eval/mean_reward", "above": 0.6}}, {"name": "b"}]
+    run = dial_run(tmp_path, eval_freq=16, stages=stages)
+    (tmp_path / "conf.yml").write_text((tmp_path / "conf.yml").read_text().replace("pay: 0.5", "pay: 0.7"))
+    tune(resume=run, n_timesteps=96, log_folder=tmp_path / "logs", **RATE | {"interval": 32})
+    assert [line["time/total_timesteps"] for line in lines(run) if "Now in stage 2" in line["run/event"]] == ["64"]
+
+
+def test_a_signal_just_before_the_run_trains_stops_it(tmp_path, monkeypatch):
+    run, train_on = dial_run(tmp_path), TunedRun.train
+    monkeypatch.setattr(TunedRun, "train", lambda *own: signal.raise_signal(signal.SIGINT) or train_on(*own))
+    tune(resume=run, n_timesteps=999, log_folder=tmp_path / "logs", **RATE | {"interval": 640})
+    assert latest(run).state.steps == 64
+
+
+def test_an_off_policy_run_keeps_its_replay_buffer_through_a_round(tmp_path):
+    run = start(tmp_path, "eval_freq: 0, log_interval: 1", base=OFF_POLICY, algo="dqn", env="TouchBall-v0")
+    tune(resume=run, n_timesteps=256, log_folder=tmp_path / "logs", **RATE | {"interval": 128, "branch_steps": 96})
+    buffer = load_from_pkl(run / "replay_buffer.pkl")
+    assert buffer.size() * buffer.n_envs == 128
 
 
 def test_branches_of_a_game_play_each_other_and_the_run_takes_the_weights_of_the_best(tmp_path, monkeypatch):
@@ -122,6 +168,9 @@ def test_where_every_branch_fails_the_run_stays_as_it_was(tmp_path):
     with pytest.raises(TrainingError, match=r"no branch has finished.*the wheel came off"):
         tune(resume=run, n_timesteps=96, log_folder=tmp_path / "logs", **RATE)
     assert {file: file.read_bytes() for file in before} == before
+    with pytest.raises(TrainingError):
+        tune(resume=run, n_timesteps=96, log_folder=tmp_path / "logs", **RATE)
+    assert [trial.user_attrs["is_current"] for trial in trials(tmp_path, min(study_names(tmp_path)))] == [True] * 4
 
 
 def test_what_does_not_suit_a_run_is_refused(tmp_path, refused):
