@@ -51,3 +51,10 @@ def test_features_that_are_not_simply_added_need_distillation(tmp_path, shared, 
     parent = start(tmp_path, f"{QUIET}{shared}, n_timesteps: 64, env_kwargs: {{{before}}}")
     with pytest.raises(UsageError, match=r"does not fit this env.*--distill"):
         start(tmp_path, f"{QUIET}{shared}, env_kwargs: {{{after}}}", trained_agent=parent)
+
+
+def test_a_model_keeps_its_temperature_unless_the_new_run_has_one(tmp_path):
+    parent = start(tmp_path, QUIET, "play_temperature: 0.3")
+    for part, own, temperature in (("", [], 0.3), ("Soccar1v1-v1.agent", [], 0.3), ("", ["play_temperature: 1"], 1)):
+        run = start(tmp_path, QUIET, *own, trained_agent=parent / part)
+        assert load_agent(run).policy.temperature == temperature

@@ -1,6 +1,7 @@
 """PPO and MaskablePPO: their added settings, and SB3's two loops, `collect_rollouts` and `train`."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
@@ -36,7 +37,12 @@ from rlgym_sb3.algorithms.ppo.optimizer_step import CriticSettings, OptimizerSte
 from rlgym_sb3.algorithms.ppo.policy_choice import choose_policy, keep_entities_unnormalized, warn_of_ignored_layers
 from rlgym_sb3.algorithms.ppo.precision import Precision
 from rlgym_sb3.algorithms.ppo.rollout_buffer import ON_DEVICE, DeviceRollout
-from rlgym_sb3.algorithms.ppo.setting_checks import check_optimizer, check_settings, refuse_custom_buffer
+from rlgym_sb3.algorithms.ppo.setting_checks import (
+    check_optimizer,
+    check_settings,
+    checked_filter,
+    refuse_custom_buffer,
+)
 from rlgym_sb3.algorithms.ppo.thread_pool import thread_pool_size
 from rlgym_sb3.algorithms.ppo.timeouts import TimeoutBootstrap
 from rlgym_sb3.algorithms.ppo.update import KL, MinibatchStep
@@ -245,6 +251,8 @@ class _FastPPO(OnPolicyAlgorithm):
     def _prepare_teacher(self, env: VecEnv) -> None:
         """A teacher that has not watched the env up to now begins with new episodes."""
         teaching = self._teaching
+        if self.teacher is None and self.teacher_coef is not None and self._current_value(self.teacher_coef):
+            warnings.warn("teacher_coef does nothing without a teacher. Give that to load too.", stacklevel=1)
         if self.teacher is None or not self._teacher_weight():
             self._teaching = None
         elif not (
@@ -346,7 +354,7 @@ class _FastPPO(OnPolicyAlgorithm):
         rollouts = [*self._earlier_rollouts, minibatches.samples_in(buffer, self._advice)][-self.n_rollouts :]
         self._rollouts_to_keep = rollouts[1:] if len(rollouts) == self.n_rollouts else rollouts
         samples = minibatches.concatenated(rollouts)
-        if share := self._current_value(self.advantage_filter):
+        if share := checked_filter(self._current_value(self.advantage_filter)):
             return minibatches.filtered(samples, share, self.batch_size)
         return partial(minibatches.shuffled, samples, buffer, self.batch_size)
 

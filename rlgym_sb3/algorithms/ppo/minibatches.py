@@ -78,7 +78,11 @@ def filtered(samples: Samples, share_left_out: float, batch_size: int | None) ->
     """Draws epochs of the samples whose advantages are furthest from the mean, in batches of about `batch_size`."""
     advantages = samples.advantages
     count = max(round((1 - share_left_out) * len(advantages)), min(LEAST_BATCH, len(advantages)))
-    n_batches = max(1, round(count / (batch_size or count)))
+    size = batch_size or count
+    n_batches = max(1, min(round(count / size), count // LEAST_BATCH))
+    if n_batches > size:  # The remainder is then smaller by the size than by the number.
+        n_batches = count // size
+        count = n_batches * size
     count -= count % n_batches  # A CUDA graph replays only batches of one size.
     largest = (advantages - advantages.mean()).abs().topk(count, sorted=False).indices
 

@@ -28,11 +28,17 @@ def check_settings(model: Any) -> None:
             raise UsageError(f"{name} must be a schedule or a finite number, 0 or more, not {value!r}")
     if not ((limit := model.critic_max_grad_norm) is None or (isinstance(limit, Real) and float(limit) > 0)):
         raise UsageError(f"critic_max_grad_norm must be a number above 0, not {limit!r}")
-    if not (callable(share := model.advantage_filter) or _is_below(share, 1)):
-        raise UsageError(f"advantage_filter must be a schedule or a number, 0 or more and below 1, not {share!r}")
+    if not callable(model.advantage_filter):
+        checked_filter(model.advantage_filter)
     if not _is_below(model.ema_steps, math.inf):
         raise UsageError(f"ema_steps must be a finite number, 0 or more, not {model.ema_steps!r}")
     model.play_temperature = checked_temperature(model.play_temperature)  # A zip file keeps a float as plain data.
+
+
+def checked_filter(share: Any) -> float:
+    if not _is_below(share, 1):
+        raise UsageError(f"advantage_filter must be a schedule or a number, 0 or more and below 1, not {share!r}")
+    return float(share)
 
 
 def check_optimizer(model: Any) -> None:

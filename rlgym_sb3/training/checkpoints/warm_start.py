@@ -42,6 +42,7 @@ class WarmStart:
         self.public_teacher: str | None = None
         self.is_masked = False
         """Whether it learned under action masks, and so knows nothing of the actions that they ruled out."""
+        self.play_temperature = 1.0
         self.checkpoint: Checkpoint | None = None
         self.training_state: TrainingState | None = None
         self._zip: Path | None = None
@@ -104,12 +105,13 @@ class WarmStart:
             self.timing = {name: brought_up_to_date(task)[name] for name in ("tick_skip", "action_delay")}
         self.design = design_settings(checkpoint.state.settings)
         self.is_masked = checkpoint.state.algo == "ppo_mask" or checkpoint.state.settings.get("use_masking", False)
+        self.play_temperature = checkpoint.state.settings.get("play_temperature", 1.0)
         checkpoint.require_trust_for(self.design)
 
     def _read_agent(self, agent: Agent) -> None:
         policy, game = agent.policy, agent.training_spec.game
         self.steps, self._weights = agent.steps, policy.network.state_dict()
-        self.public_teacher = agent.training_spec.public_teacher
+        self.public_teacher, self.play_temperature = agent.training_spec.public_teacher, policy.temperature
         self.fingerprint = game.fingerprint if game else None
         if game and isinstance(game.components, TaskComponents):
             self.timing = {"tick_skip": game.tick_skip, "action_delay": game.action_delay}
@@ -128,6 +130,7 @@ class WarmStart:
     def _read_zip(self, file: Path) -> None:
         model = SavedModel(file)
         self._zip, self.steps = file, model.steps
+        self.play_temperature = model.stored.get("play_temperature", 1.0)
         self._read_design(model.design, model.network)
         self.design["normalize.norm_obs"] = False
         if model.run is not None:

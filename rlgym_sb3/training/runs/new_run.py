@@ -81,6 +81,10 @@ def plan_new_run(
         carried |= _imported_settings(state.settings, schema, entry.content if conf_file else {})
         settings = validated(schema, Entry(place, with_flags(entry.content, carried)), flags)
         notes.append(f"{'Under' if conf_file else 'Over'} those: {place}")
+    is_unset = "play_temperature" in schema.model_fields.keys() - settings.model_fields_set
+    if warm_start is not None and warm_start.play_temperature != 1 and is_unset:
+        carried["play_temperature"] = warm_start.play_temperature
+        settings = validated(schema, Entry(f"-i {warm_start.path}", with_flags(entry.content, carried)), flags)
     settings = with_flags_in_all_stages(settings, flags)
     if warm_start is not None:
         settings = _with_design_of(warm_start, settings, flags)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from rlgym_sb3 import PPO
 from rlgym_sb3.algorithms.ppo.minibatches import Samples, filtered
+from rlgym_sb3.common.errors import UsageError
 from tests.algorithms.ppo.models import ROWS, STEPS, build, collect, collect_alike, pair, update, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
@@ -21,7 +22,18 @@ def test_an_epoch_has_each_of_the_largest_once_in_even_batches(count, share, siz
     assert 0 <= max(round(count * (1 - share)), min(2, count)) - len(rows) < len(batches)
     assert distances[rows].min() >= np.delete(distances.numpy(), rows).max(initial=0)
     assert len(set(map(len, batches))) == 1
-    assert max(map(len, batches)) <= 1.5 * size
+    assert min(2, count) <= len(batches[0]) <= 1.5 * size
+
+
+def test_small_batches_leave_out_less_than_one_more_batch():
+    batches = list(filtered(Samples(*[torch.arange(2048.0)] * 6, None), 0.6, 4)())
+    assert [len(batch.rows) for batch in batches] == [4] * 204
+
+
+@pytest.mark.parametrize("share", [-0.1, 1])
+def test_a_schedule_that_leaves_its_range_is_refused(share):
+    with pytest.raises(UsageError, match=f"0 or more and below 1, not {share}"):
+        update(collect(build(PPO, advantage_filter=lambda left: share)))
 
 
 def test_an_update_is_stock_ppos_on_the_samples_that_are_left():

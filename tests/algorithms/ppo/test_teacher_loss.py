@@ -99,3 +99,8 @@ def test_a_teacher_that_cannot_serve_is_refused_at_once():
     for cause, settings in mistakes.items():
         with pytest.raises(UsageError, match=cause):
             build(PPO, **settings)
+
+
+def test_a_weight_without_a_teacher_gives_a_warning():
+    with pytest.warns(UserWarning, match="teacher_coef does nothing without a teacher"):
+        collect(build(PPO, teacher_coef=1.0))
