@@ -19,4 +19,5 @@ players:
   necto: {rating: 1049.0, sigma: 20.0}
   nexto@3: {rating: 1112.0, sigma: 20.0}
   nexto@2: {rating: 1255.0, sigma: 21.0}
+  ppo/Soccar1v1-v1: {rating: 1315.0, sigma: 9.0, steps: 1000109056}
   nexto: {rating: 1501.0, sigma: 23.0}
