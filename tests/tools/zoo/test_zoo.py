@@ -1,4 +1,5 @@
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,13 @@ def test_the_cards_of_the_soccar_agents_meet_their_targets():
     assert "torchrun" in (ZOO / SMALL_BOT / "README.md").read_text("utf-8")
     assert min(results(f"ppo/Soccar{teams}-v0")["striker"].value for teams in ("2v2", "3v3")) >= 0.8
     assert len([name for name in NAMES if name.startswith(f"{SMALL_BOT}-")]) == 3
+
+
+def test_the_team_bots_go_on_from_the_flagship_by_the_commands_on_their_cards():
+    for before, name in pairwise([FLAGSHIP, "ppo/Soccar2v2-v1-1090M", "ppo/Soccar2v2-v1", "ppo/Soccar3v3-v1"]):
+        training = read_card(ZOO / name).training
+        assert f" -i {before} " in training.commands[0]
+        assert training.first_step == read_card(ZOO / before).training.steps
 
 
 def test_every_soccar_agent_has_met_the_public_bots():
