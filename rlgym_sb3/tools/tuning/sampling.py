@@ -48,7 +48,9 @@ def avoiding_failures(sampler: BaseSampler, study: optuna.Study, space: Mapping[
     proposal = copy.ask()
     for key, dimension in space.items():
         dimension.suggest(key, proposal)
-    return PartialFixedSampler(proposal.params, RandomSampler())
+    # Rounded before the trial, so that the values that people read and copy are the ones that were measured.
+    params = {key: space[key].rounded(param) for key, param in proposal.params.items()}
+    return PartialFixedSampler(params, RandomSampler())
 
 
 def importances(study: optuna.Study) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Reads a search space: for each setting, a list of choices or a range."""
 
 import json
+import math
 import re
 import reprlib
 from collections.abc import Collection, Mapping, Sequence
@@ -21,6 +22,7 @@ _LONGEST_KEY = 200
 _MOST_CHOICES = 20
 _LONGEST_CHOICE = 2000
 _LARGEST_END = 1e15
+_FEWEST_VALUES = 20
 _OF_THE_EVALUATION = ("n_timesteps", "eval_episodes", "eval_opponents", "eval_start", "eval_env_kwargs")
 
 Param = bool | int | float | str | None
@@ -39,6 +41,9 @@ class ChoiceDimension:
 
     def suggest(self, key: str, trial: Trial | FixedTrial) -> Any:
         return self.samples[self.params.index(trial.suggest_categorical(key, self.params))]
+
+    def rounded(self, param: Any) -> Any:
+        return param
 
 
 class Range(Settings):
@@ -84,6 +89,15 @@ class RangeDimension:
         if self.is_whole:
             return trial.suggest_int(key, int(span.low), int(span.high), step=int(span.step or 1), log=span.log)
         return self._as_used(trial.suggest_float(key, span.low, span.high, step=span.step, log=span.log))
+
+    def rounded(self, param: Any) -> Any:
+        """To two significant digits, or to as many more as a narrow range needs."""
+        span = self.span
+        if span.step or not param:
+            return param
+        precision = min(abs(param) / 10, (span.high - span.low) / _FEWEST_VALUES)
+        number = min(max(round(param, -math.floor(math.log10(precision))), span.low), span.high)
+        return int(number) if self.is_whole else number
 
     def param_of(self, value: Any) -> float | None:
         """None for a value that no trial could be given."""

@@ -33,6 +33,28 @@ def test_the_sampler_keeps_away_from_failures_but_not_from_interruptions(was_int
     assert sum(value > 0.5 for value in drawn) in (range(15, 21) if was_interrupted else range(6))
 
 
+@pytest.mark.parametrize(
+    ("span", "drawn", "tried"),
+    [
+        ({"low": 1e-4, "high": 1e-2, "log": True}, 0.00868930920156838, 0.0087),
+        ({"low": 0.99, "high": 0.999}, 0.9953214, 0.9953),
+        ({"low": 10_000, "high": 2_000_000, "log": True}, 48_741, 49_000),
+        ({"low": 1, "high": 6}, 5, 5),
+        ({"low": -300.0, "high": 300.0}, -123.4, -120),
+        ({"low": -1.0, "high": 1.0}, 0.0, 0),
+        ({"low": 0.1234, "high": 9.0}, 0.1235, 0.1234),
+        ({"low": 0.125, "high": 8.125, "step": 1}, 3.125, 3.125),
+    ],
+)
+def test_a_trial_gets_the_digits_that_matter(span, drawn, tried):
+    space = read_space({"x": span}, [], [])
+    study = optuna.create_study()
+    drawing = optuna.samplers.PartialFixedSampler({"x": drawn}, optuna.samplers.RandomSampler())
+    study.sampler = sampling.avoiding_failures(drawing, study, space)
+    value = space["x"].suggest("x", study.ask())
+    assert (value, type(value), study.trials[0].params) == (tried, type(drawn), {"x": tried})
+
+
 @pytest.mark.parametrize(("direction", "sign"), [("maximize", 1), ("minimize", -1)])
 def test_the_setting_that_gets_trials_pruned_is_important(direction, sign):
     study = optuna.create_study(direction=direction)
