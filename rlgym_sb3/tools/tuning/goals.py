@@ -5,7 +5,7 @@ from typing import Any
 
 from rlgym_sb3.common.errors import TrainingError, UsageError, unknown_name
 from rlgym_sb3.tools.tuning.jobs import Jobs
-from rlgym_sb3.tools.tuning.objective import PLAYED, Objective
+from rlgym_sb3.tools.tuning.objective import PLAYED, RETURN, Objective
 from rlgym_sb3.tools.tuning.options import StudyOptions
 from rlgym_sb3.tools.tuning.trial import JobRequest, ProbeRequest
 from rlgym_sb3.training.config.settings import RunSettings
@@ -26,7 +26,7 @@ def objective_for(runs: Sequence[RunConfig], options: StudyOptions, jobs: Jobs) 
         if not is_logged and objective not in outcome.objectives:
             known = " or ".join(outcome.objectives)
             raise UsageError(f"--objective: {run.env_id} has no {objective}. Give {known}, or a key of the log.")
-    if options.target is not None and objective in PLAYED[:2] and not 0 <= options.target <= 1:
+    if options.target is not None and not is_logged and objective != RETURN and not 0 <= options.target <= 1:
         raise UsageError(f"--target: {objective} is from 0 to 1, so it cannot reach {options.target:g}")
     return str(objective)
 

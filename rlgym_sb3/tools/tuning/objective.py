@@ -7,8 +7,10 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-SCORE, SUCCESS, RETURN = PLAYED = ("score", "success_rate", "mean_reward")
+SCORE, EARLY_SKILL, SUCCESS, RETURN = PLAYED = ("score", "early_skill", "success_rate", "mean_reward")
 """The objectives that are measured by playing. Any other is a key of the log."""
+
+_USUAL_DISTANCE = 2000
 
 
 class TrialEvaluation(BaseModel):
@@ -108,6 +110,11 @@ class Objective(BaseModel):
     def _shortfall(self, objective: float) -> float:
         assert self.target is not None
         return objective - self.target if self.minimize else self.target - objective
+
+
+def nearness(ball_distance: float) -> float:
+    """From 0 to 1. It is about 0.3 for a car that ignores the ball, and 0.7 for one that chases it."""
+    return _USUAL_DISTANCE / (_USUAL_DISTANCE + ball_distance)
 
 
 def squashed(number: float) -> float:

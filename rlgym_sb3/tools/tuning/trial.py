@@ -31,7 +31,17 @@ from rlgym_sb3.envs.passive_callback import PassiveCallback
 from rlgym_sb3.game.play_statistics import figures_of
 from rlgym_sb3.tasks.task import Task
 from rlgym_sb3.tools.tuning.jobs import Outcome, Report
-from rlgym_sb3.tools.tuning.objective import PLAYED, RETURN, SCORE, SUCCESS, Objective, TrialEvaluation, squashed
+from rlgym_sb3.tools.tuning.objective import (
+    EARLY_SKILL,
+    PLAYED,
+    RETURN,
+    SCORE,
+    SUCCESS,
+    Objective,
+    TrialEvaluation,
+    nearness,
+    squashed,
+)
 from rlgym_sb3.training.checkpoints.checkpoint import DivergedError, require_finite
 from rlgym_sb3.training.config.algorithm_settings import QLearningSettings
 from rlgym_sb3.training.config.values import MOST_STEPS
@@ -51,7 +61,6 @@ from rlgym_sb3.training.trainer import Trainer
 # More than a run's own evaluation plays, where episodes are cheap: here their noise would pick the winner.
 _EPISODES_OF_A_TASK = 256
 _GYMNASIUM_EPISODES = 10
-_USUAL_DISTANCE = 2000
 _LONGEST_CAUSE = 10_000
 
 
@@ -85,7 +94,7 @@ class TrialEvaluator:
         evaluation_opponents(model.env, self._settings)
         with self._evaluator(model, 1) as evaluator:
             if evaluator.game:
-                return [SCORE]
+                return [SCORE, EARLY_SKILL]
             objectives = [SUCCESS, RETURN] if evaluator.episodes(agent, 0).successes else [RETURN]
         return objectives[::-1] if isinstance(self._source, str) else objectives
 
@@ -94,7 +103,7 @@ class TrialEvaluator:
         with callers_streams_kept(), self._evaluator(model, self._n_episodes) as evaluator:
             if evaluator.game:
                 game = replace(evaluator.game, form=DuelFormat(self._settings.eval_start))
-                return self._duels(agent, game, np.random.default_rng(seed))
+                return self._duels(objective, agent, game, np.random.default_rng(seed))
             figures = evaluator.episodes(agent, seed).figures()
         tie_break = 0.0 if objective == RETURN else squashed(figures[RETURN]) / self._n_episodes / 2
         return TrialScore(figures.pop(objective, 0.0), tie_break, figures)
@@ -110,15 +119,17 @@ class TrialEvaluator:
             with closing(evaluator):
                 yield evaluator
 
-    def _duels(self, agent: Agent, game: DuelGame, rng: np.random.Generator) -> TrialScore:
+    def _duels(self, objective: str, agent: Agent, game: DuelGame, rng: np.random.Generator) -> TrialScore:
         opponents = list(map(find_player, self._settings.eval_opponents))
         n_duels = self._settings.eval_episodes or USUAL_EPISODES
         results = game.play_all([Pairing(agent, opponent, n_duels) for opponent in opponents], rng)
         figures = duel_figures(dict(zip(numbered(opponent.name for opponent in opponents), results, strict=True)))
         distance = figures_of(np.sum([part.totals[0] for part in results], axis=0))["ball_distance"] or 0.0
-        tie_break = _USUAL_DISTANCE / (_USUAL_DISTANCE + distance) / (n_duels * len(opponents)) / 4
-        score = float(np.mean([part.score for part in results]))
-        return TrialScore(score, tie_break, figures | {"ball_distance": distance})
+        figures |= {"ball_distance": distance}
+        score, closeness = float(np.mean([part.score for part in results])), nearness(distance)
+        if objective == EARLY_SKILL:
+            return TrialScore((score + closeness) / 2, 0.0, figures)
+        return TrialScore(score, closeness / (n_duels * len(opponents)) / 4, figures)
 
 
 class LogReader(KVWriter):

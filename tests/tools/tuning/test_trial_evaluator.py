@@ -18,7 +18,7 @@ def read(env, objective, seed=0, standard=None, **settings):
     plan = plan_new_run("ppo", env, None, {}, seed, None, None, Entry("", SMALL | {"n_workers": 0} | settings))
     evaluator = TrialEvaluator(plan, standard or TASKS[env])
     with closing(Trainer(plan)) as trainer:
-        assert evaluator.objectives(trainer.model)[0] == objective
+        assert evaluator.objectives(trainer.model).index(objective) == (objective == "early_skill")
         return evaluator.read(objective, trainer.model, [seed])
 
 
@@ -29,6 +29,13 @@ def test_drawn_duels_are_told_apart_by_less_than_one_result(monkeypatch):
     assert all(0 < reading.tie_break < 0.5 / 4 for reading in readings)
     nearest_first = sorted(readings, key=lambda reading: reading.figures["ball_distance"])
     assert nearest_first[0].tie_break > nearest_first[1].tie_break > nearest_first[2].tie_break
+
+
+def test_early_skill_counts_nearness_to_the_ball_as_much_as_the_score(monkeypatch):
+    monkeypatch.setattr(duels, "DUEL_TICKS", 240)
+    reading = read("Soccar1v1-v0", "early_skill", eval_opponents=["idle"])
+    assert reading.figures["vs_idle"] == 0.5
+    assert reading.objective == pytest.approx(0.25 + 1000 / (2000 + reading.figures["ball_distance"]))
 
 
 def test_the_distance_from_the_ball_is_the_first_players(monkeypatch):
