@@ -1,13 +1,13 @@
 """The share of a training that evaluation takes, and how well its duels choose the best model."""
 
 import argparse
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import Target, judge, run_for
+from benchmarks.measuring import Target, judge
+from benchmarks.trainings import train_for
 from rlgym_sb3.common.defaults import DuelStart
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.tools.plotting.progress_log import ProgressLog
@@ -18,9 +18,8 @@ CLOSE_PAIR = ("ppo/Soccar1v1-v0-120M", "ppo/Soccar1v1-v0-50M")
 
 
 def share_of_training(seconds: float, folder: Path) -> float:
-    flags = ["--algo", "ppo", "--env", "Soccar1v1-v0", "--seed", "0", "--verbose", "0", "-f", str(folder)]
-    run_for([sys.executable, "-m", "rlgym_sb3.train", *flags], seconds)
-    run = max(folder.glob("ppo/*"), key=lambda run: run.stat().st_mtime)
+    flags = ["--algo", "ppo", "--env", "Soccar1v1-v0", "--seed", "0"]
+    run = train_for(seconds, flags, folder)
     log = ProgressLog.read(run, lambda key: key == EVALUATION_SECONDS_KEY)
     column, elapsed = log.columns[EVALUATION_SECONDS_KEY], log.seconds(0)
     assert elapsed is not None

@@ -1,12 +1,11 @@
 """Runs the README's training command for ten minutes with each seed, stops it as Ctrl-C would, and judges the bots."""
 
 import argparse
-import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measuring import Target, judge, run_for
-from rlgym_sb3.agents.agent import Agent
+from benchmarks.measuring import Target, judge
+from benchmarks.trainings import rating_of, score_of, train_for, trained_agent
 from rlgym_sb3.envs.load_agent import load_agent
 from rlgym_sb3.evaluate import evaluate
 
@@ -15,21 +14,10 @@ OPPONENTS = ("striker", "sweeper", "element")
 AGAINST_ELEMENT, AGAINST_ELEMENT_AFTER_AN_HOUR = 0.2, 0.5
 
 
-def train_for(seconds: float, seed: int, log_folder: Path) -> Path:
-    """The clock includes starting Python."""
-    flags = ["--algo", "ppo", "--seed", str(seed), "--verbose", "0"]
-    run_for([sys.executable, "-m", "rlgym_sb3.train", *flags, "-f", str(log_folder)], seconds)
-    return max((log_folder / "ppo").glob("Soccar1v1-v1_*"), key=lambda run: int(run.name.rpartition("_")[2]))
-
-
 def judge_run(run: Path, seed: int, seconds: float) -> list[Target]:
-    agent = load_agent(run)
-    assert isinstance(agent, Agent)
+    agent = trained_agent(run)
     reports = {opponent: evaluate(agent, opponent, duels=DUELS, physics="rlgym") for opponent in OPPONENTS}
-    scores = ("{:.3f} ({:.3f} to {:.3f})".format(report["score"], *report["interval"]) for report in reports.values())
-    rating = evaluate(agent, rate=True)["ratings"][agent.name]
-    rated = "{:.0f} ({:.0f} to {:.0f})".format(rating["mu"], *rating["interval"])
-    print(f"| {seed} | {agent.steps:,} | {' | '.join(scores)} | {rated} |")
+    print(f"| {seed} | {agent.steps:,} | {' | '.join(map(score_of, reports.values()))} | {rating_of(agent)} |")
     itself = evaluate(agent, agent, duels=DUELS)
     touches = 60 * (itself["touches_per_duel"] + itself["opponent_touches_per_duel"]) / itself["seconds_per_duel"]
     against_element = AGAINST_ELEMENT_AFTER_AN_HOUR if seconds >= 3600 else AGAINST_ELEMENT
@@ -48,7 +36,10 @@ def main() -> None:
     arguments = parser.parse_args()
     load_agent("element")  # If it has not been downloaded, that shows before the trainings.
     with tempfile.TemporaryDirectory() as folder:
-        runs = {own: train_for(arguments.seconds, own, arguments.log_folder or Path(folder)) for own in arguments.seeds}
+        runs = {
+            seed: train_for(arguments.seconds, ["--algo", "ppo", "--seed", str(seed)], arguments.log_folder or folder)
+            for seed in arguments.seeds
+        }
         print("| seed | steps | against striker | against sweeper | against Element | rating |\n" + "| --- " * 6 + "|")
         judge(*(target for seed, run in runs.items() for target in judge_run(run, seed, arguments.seconds)))
 

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.figures import save_figure
-from rlgym_sb3.agents.agent import Agent
+from benchmarks.trainings import trained_agent
 from rlgym_sb3.agents.public_bots.names import PUBLIC_BOTS
 from rlgym_sb3.agents.storage.checkpoints import checkpoints_in
 from rlgym_sb3.envs.load_agent import load_agent
@@ -38,7 +38,7 @@ def doublings(run: Path) -> list[Path]:
 
 
 def measure(checkpoint: Path, temperature: float, cores: int) -> Point:
-    agent = _load(checkpoint)
+    agent = trained_agent(checkpoint)
     agent.policy = dataclasses.replace(agent.policy, temperature=temperature)
     rating = evaluate(agent, rate=True)["ratings"][agent.name]
     seconds = origin_of(checkpoint, agent)[1].seconds
@@ -61,12 +61,6 @@ def draw(points: list[Point], path: Path) -> None:
     save_figure(figure, path)
 
 
-def _load(checkpoint: Path) -> Agent:
-    agent = load_agent(checkpoint)
-    assert isinstance(agent, Agent)
-    return agent
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
@@ -75,7 +69,7 @@ def main() -> None:
     arguments = parser.parse_args()
     load_agent("nexto")  # Without the public bots, a high rating would be rough.
     checkpoints = doublings(arguments.run)
-    temperature = _load(checkpoints[-1]).policy.temperature  # It has no part in training, so all can play at one.
+    temperature = trained_agent(checkpoints[-1]).policy.temperature  # It has no part in training, so all can share it.
     print("| Steps | CPU hours | Rating |\n" + "| --- " * 3 + "|")
     points = []
     for checkpoint in checkpoints:

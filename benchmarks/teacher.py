@@ -1,13 +1,9 @@
 """Gives a larger network equal time to learn from the zoo's 1v1 bot in each way, and then plays it against that bot."""
 
 import argparse
-import sys
 import tempfile
-from pathlib import Path
 
-from benchmarks.measuring import run_for
-from rlgym_sb3.agents.agent import Agent
-from rlgym_sb3.envs.load_agent import load_agent
+from benchmarks.trainings import score_of, train_for, trained_agent
 from rlgym_sb3.evaluate import evaluate
 
 TEACHER, WEAKER_BOT = "ppo/Soccar1v1-v1", "ppo/Soccar1v1-v0"
@@ -32,13 +28,9 @@ WAYS = {
 
 def measure(way: str, seconds: float, seed: int) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["--seed", str(seed), "--eval-freq", "0", "--verbose", "0", "-f", folder, *WAYS[way]]
-        run_for([sys.executable, "-m", "rlgym_sb3.train", *flags], seconds)
-        student = load_agent(Path(folder, "ppo", "Soccar1v1-v1_1"))
-        assert isinstance(student, Agent)
+        student = trained_agent(train_for(seconds, ["--seed", str(seed), "--eval-freq", "0", *WAYS[way]], folder))
         reports = [evaluate(student, opponent, duels=DUELS, seed=seed) for opponent in (TEACHER, WEAKER_BOT)]
-    scores = ("{:.3f} ({:.3f} to {:.3f})".format(report["score"], *report["interval"]) for report in reports)
-    return f"| {way} | {student.steps:,} | {' | '.join(scores)} |"
+    return f"| {way} | {student.steps:,} | {' | '.join(map(score_of, reports))} |"
 
 
 def main() -> None:

@@ -117,6 +117,10 @@ def nearness(ball_distance: float) -> float:
     return _USUAL_DISTANCE / (_USUAL_DISTANCE + ball_distance)
 
 
+def early_skill(score: float, ball_distance: float) -> float:
+    return (score + nearness(ball_distance)) / 2
+
+
 def squashed(number: float) -> float:
     """Between 0 and 1, in the same order."""
     return 0.5 + math.atan(number) / math.pi

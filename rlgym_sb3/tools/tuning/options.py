@@ -51,7 +51,7 @@ class StudyOptions(Settings):
     model_config = ConfigDict(validate_default=True)
 
     objective: Annotated[str | None, Field(max_length=_LONGEST_NAME), Flag(Section.OBJECTIVE)] = None
-    """`score`, `early_skill`, `success_rate`, `mean_reward` or a key of the log. By default the first that suits the env."""
+    """`score`, `early_skill`, `success_rate`, `mean_reward` or a log key. By default the first that suits the env."""
     minimize: Annotated[StrictBool, Flag(Section.OBJECTIVE)] = False
     """Whether a lower objective is better."""
     target: Annotated[Finite | None, Flag(Section.OBJECTIVE)] = None

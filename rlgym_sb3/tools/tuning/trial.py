@@ -39,6 +39,7 @@ from rlgym_sb3.tools.tuning.objective import (
     SUCCESS,
     Objective,
     TrialEvaluation,
+    early_skill,
     nearness,
     squashed,
 )
@@ -126,10 +127,10 @@ class TrialEvaluator:
         figures = duel_figures(dict(zip(numbered(opponent.name for opponent in opponents), results, strict=True)))
         distance = figures_of(np.sum([part.totals[0] for part in results], axis=0))["ball_distance"] or 0.0
         figures |= {"ball_distance": distance}
-        score, closeness = float(np.mean([part.score for part in results])), nearness(distance)
+        score = float(np.mean([part.score for part in results]))
         if objective == EARLY_SKILL:
-            return TrialScore((score + closeness) / 2, 0.0, figures)
-        return TrialScore(score, closeness / (n_duels * len(opponents)) / 4, figures)
+            return TrialScore(early_skill(score, distance), 0.0, figures)
+        return TrialScore(score, nearness(distance) / (n_duels * len(opponents)) / 4, figures)
 
 
 class LogReader(KVWriter):
