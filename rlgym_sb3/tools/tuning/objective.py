@@ -91,11 +91,11 @@ class Objective(BaseModel):
                 return moment if getattr(moment, self.unit) <= self.budget else None
         return None
 
-    def steps_in_budget(self, evaluations: Sequence[TrialEvaluation]) -> int | None:
-        """The `n_timesteps` with which a run follows the schedules that this trial did, if it is known."""
+    def steps_in_budget(self, lasts: Sequence[TrialEvaluation]) -> int | None:
+        """The `n_timesteps` with which a run follows the schedules of trainings that ended so, if it is known."""
         if self.unit == "steps":
             return int(self.budget)
-        if not (speeds := [last.steps / last.seconds for last in last_in_each_env(evaluations) if last.steps]):
+        if not (speeds := [last.steps / last.seconds for last in lasts if last.steps]):
             return None
         return max(1, int(float(f"{fmean(speeds) * self.budget:.3g}")))
 

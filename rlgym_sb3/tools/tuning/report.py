@@ -144,8 +144,8 @@ def _whole(value: Any) -> Any:
 
 def with_budget(entry: dict[str, Any], goal: Objective, runs: Sequence[FrozenTrial]) -> dict[str, Any]:
     """That is the steps that a trial had, or that the `runs` of its entry made in their seconds."""
-    budgets = [steps for run in runs if (steps := goal.steps_in_budget(TrialAttributes.of(run).evaluations))]
-    return entry | ({"n_timesteps": round(fmean(budgets))} if budgets else {})
+    steps = goal.steps_in_budget([at for run in runs for at in last_in_each_env(TrialAttributes.of(run).evaluations)])
+    return entry | ({"n_timesteps": steps} if steps else {})
 
 
 def _best_settings(study: Study, search: Search) -> str:

@@ -94,7 +94,7 @@ class RangeDimension:
         """To two significant digits, or to as many more as a narrow range needs."""
         span = self.span
         if span.step or not param:
-            return param
+            return param if self.is_whole else float(f"{param:.15g}")  # Three steps of 0.1 are 0.30000000000000004.
         precision = min(abs(param) / 10, (span.high - span.low) / _FEWEST_VALUES)
         number = min(max(round(param, -math.floor(math.log10(precision))), span.low), span.high)
         return int(number) if self.is_whole else number

@@ -31,5 +31,5 @@ def test_every_miss_ranks_below_every_hit_and_a_near_miss_above_a_far_one():
 
 
 def test_a_budget_in_seconds_becomes_the_steps_that_fit_in_it():
-    assert goal(unit="seconds", budget=10).steps_in_budget(curve(0, 0, 1)) == 500
+    assert goal(unit="seconds", budget=10).steps_in_budget(curve(0, 0, 1)[-1:]) == 500
     assert goal(unit="seconds", budget=10).steps_in_budget([]) is None

@@ -44,6 +44,7 @@ def test_the_sampler_keeps_away_from_failures_but_not_from_interruptions(was_int
         ({"low": -1.0, "high": 1.0}, 0.0, 0),
         ({"low": 0.1234, "high": 9.0}, 0.1235, 0.1234),
         ({"low": 0.125, "high": 8.125, "step": 1}, 3.125, 3.125),
+        ({"low": 0, "high": 0.7, "step": 0.1}, 3 * 0.1, 0.3),
     ],
 )
 def test_a_trial_gets_the_digits_that_matter(span, drawn, tried):
