@@ -43,6 +43,7 @@ Soccar1v1-v1: &flagship
   milestone_freq: 10_000_000
 
 # Carried over from Soccar1v1-v1, with min_envs and team_spirit set by judgement.
+# The zoo's agent starts from the 1v1 bot, with the flags on its card and on that of its snapshot.
 Soccar2v2-v1:
   <<: *flagship
   min_envs: 128
@@ -51,6 +52,7 @@ Soccar2v2-v1:
   stages: [*chase, *play, *improve, *refine, {<<: *master, min_envs: 512}]
 
 # Carried over from Soccar1v1-v1, with min_envs and team_spirit set by judgement.
+# The zoo's agent starts from the 2v2 bot, with the flags on its card.
 Soccar3v3-v1:
   <<: *flagship
   min_envs: 86
