@@ -1,9 +1,14 @@
 """Trains each algorithm with its shipped settings, on a drill or for equal time on 1v1 Soccar, and judges its bot."""
 
 import argparse
+import sys
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
+from typing import Any
+
+import psutil
 
 from benchmarks.measuring import Target, judge
 from benchmarks.trainings import rating_of, score_of, train_for, trained_agent
@@ -18,8 +23,13 @@ DRILLS = ("TouchBall-v0", "Shoot-v0", "Save-v0", "Aerial-v0")
 GAMES = ("Soccar1v1-v1", "Soccar1v1-v0")
 
 
+@cache
+def chance_in(env: str) -> dict[str, Any]:
+    return evaluate("random", env=env, duels=EPISODES)
+
+
 def judge_drill(algo: str, agent: Agent, env: str) -> tuple[str, Target]:
-    result, chance = evaluate(agent, duels=EPISODES), evaluate("random", env=env, duels=EPISODES)
+    result, chance = evaluate(agent, duels=EPISODES), chance_in(env)
     rate, (low, high) = result["success_rate"], result["success_interval"]
     figures = f"{rate:.3f} ({low:.3f} to {high:.3f}) | {chance['success_rate']:.3f}"
     if algo in MUST_SUCCEED:
@@ -39,9 +49,11 @@ def main() -> None:
     parser.add_argument("--algos", nargs="+", default=list(ALGORITHMS), choices=list(ALGORITHMS))
     parser.add_argument("--env", default=DRILLS[0], choices=(*DRILLS, *GAMES))
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--seconds", type=float, default=595)
     parser.add_argument("--log-folder", type=Path, help="keeps the runs")
     arguments = parser.parse_args()
+    if sys.platform != "darwin":  # The targets are for two cores, and the trainings inherit these.
+        psutil.Process().cpu_affinity(psutil.Process().cpu_affinity()[:2])
     is_game, targets = arguments.env in GAMES, []
     columns = ["touches a minute", "against idle", "rating"] if is_game else ["success", "random's"]
     print(f"| algorithm | steps | seconds | {' | '.join(columns)} |\n" + "| --- " * (3 + len(columns)) + "|")

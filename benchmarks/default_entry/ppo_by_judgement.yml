@@ -1,4 +1,4 @@
-# The baseline for ppo's default entry: the settings of release 0.1.0.
+# The baseline for ppo's default entry: the settings that were set by judgement.
 default:
   n_timesteps: 100_000_000
   min_envs: 64
