@@ -1,6 +1,6 @@
 """The current settings and the space around them, from which each trial's run is planned."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,13 +25,14 @@ from rlgym_sb3.tools.tuning.space import (
 )
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings
 from rlgym_sb3.training.config.edits import differences, setting_at, with_flags_in_all_stages
-from rlgym_sb3.training.config.entries import IN_THE_FLAGS, Entry, validated, with_flags
+from rlgym_sb3.training.config.entries import IN_THE_FLAGS, Entry, shipped_entries, validated, with_flags
 from rlgym_sb3.training.config.references import as_data
 from rlgym_sb3.training.config.schedules import Linear
 from rlgym_sb3.training.config.values import ENDLESS, MOST_STEPS
 from rlgym_sb3.training.env_names import resolve_env
 from rlgym_sb3.training.runs.new_run import plan_new_run
 from rlgym_sb3.training.runs.run_config import RunConfig
+from rlgym_sb3.training.runs.trust import code_named_by
 
 OF_THE_MACHINE = (
     *("device", "num_threads", "n_workers", "vec_env", "env_timeout"),
@@ -51,30 +52,34 @@ class Search:
         self.flags = flags
         self.by_env = [plan_new_run(algo, env, conf_file, flags, 0, start or None, None) for env in envs]
         """The run that `train` would make in each env."""
-        self.current = current = self.by_env[0]
         self.start = None
         """What each trial starts from."""
-        if warm_start := current.warm_start:
+        if warm_start := self.current.warm_start:
             # A run that is still training has a new latest checkpoint every so often.
             self.start = str((warm_start.checkpoint.file if warm_start.checkpoint else warm_start.path).resolve())
         self._local = {key: value for key, value in flags.items() if key.partition(".")[0] in OF_THE_MACHINE}
-        self._entry = _common_entry(self.by_env)
-        self._entry = self.entry_with({key: value for key, value in flags.items() if key not in self._local})
-        self._stage = self.plan(self._entry, 0).curriculum().progress.stage if self.start else 0
-        if is_shipped := space is None:
+        self._begin_from(_common_entry(self.by_env))
+        self._is_entry_shipped, self._is_space_shipped = not conf_file, space is None
+        if space is None:
             space = shipped_folder("hyperparams") / "search_spaces" / f"{algo}.yml"
         self._place = str(space) if isinstance(space, str | Path) else "search_space"
         content = read_yaml(Path(space).expanduser()) if isinstance(space, str | Path) else space
+        known = type(self.current.settings).model_fields
         try:
-            dimensions = read_space(content, resolve_env(envs[0]).entry_keys, type(current.settings).model_fields)
+            dimensions = read_space(content, resolve_env(envs[0]).entry_keys, known)
         except ValueError as error:
             raise UsageError(f"{self._place}: {error}") from None
-        fixed = [*flags, *(("policy_kwargs", "use_sde") if self.start and is_shipped else ())]
+        fixed = [*flags, *(("policy_kwargs", "use_sde") if self.start and self._is_space_shipped else ())]
         self.pinned = [key for key in dimensions if any(overlap(key, other) for other in fixed)]
-        self.space = {key: self._fitted(key, dimensions[key]) for key in dimensions if key not in self.pinned}
+        self._dimensions = {key: dimension for key, dimension in dimensions.items() if key not in self.pinned}
+        self.space = {key: self._fitted(key, dimension) for key, dimension in self._dimensions.items()}
         if not self.space:
             raise UsageError(f"{self._place}: the flags fix every setting in it, which leaves nothing to search")
         self._check_values()
+
+    @property
+    def current(self) -> RunConfig:
+        return self.by_env[0]
 
     def entry_with(self, changes: Changes) -> dict[str, Any]:
         """A whole entry, as a file would have it."""
@@ -103,9 +108,36 @@ class Search:
             if isinstance(choices, ChoiceDimension):
                 self.space[key] = replace(choices, params=numbered_if_secret(key, choices.params))
 
+    def keep_shipped_settings(self, begun: Changes, asked: Changes) -> list[str]:
+        """A study outlives the shipped entry that it began from. Returns the keys that go back to the study's values.
+
+        :param begun: The study's settings. They may be a stranger's, so only hyperparameters are taken, and no code.
+        :param asked: This command's, in the same form.
+        """
+        entries = shipped_entries(self.current.record.algo).values() if self._is_entry_shipped else ()
+        shipped = {key for entry in entries for key in entry} - {"n_timesteps", "env_kwargs", *self.flags}
+        kept = [key for key in {**begun, **self._entry} if key in shipped and begun.get(key) != asked.get(key)]
+        if not kept or code_named_by(values := {key: begun[key] for key in kept if key in begun}):
+            return []
+        self._entry = {key: value for key, value in self._entry.items() if key not in kept}
+        as_in_a_file = self._settings_with(values).stored()  # JSON has made text of a schedule's step counts.
+        self.keep_settings({key: as_in_a_file.get(key) for key in values})
+        return kept
+
     def keep_settings(self, settings: Changes) -> None:
         """Trials must train as the study's earlier ones did."""
-        self._entry = with_flags(self._entry, settings)
+        self._begin_from(with_flags(self._entry, settings))
+        stored = Entry("the study's settings", self._entry)
+        self.by_env = [
+            plan_new_run(run.record.algo, run.record.env, None, self.flags, 0, self.start, None, stored)
+            for run in self.by_env
+        ]
+        self.space = {key: self._fitted(key, self._dimensions[key]) for key in self.space}
+
+    def keep_dimensions(self, searched: Collection[str]) -> None:
+        """The shipped space may have gained some since a study began."""
+        if self._is_space_shipped:
+            self.space = {key: dimension for key, dimension in self.space.items() if key in searched}
 
     def keep_start(self, start: DuelStart) -> None:
         """Trials must be judged as the study's earlier ones were."""
@@ -154,6 +186,11 @@ class Search:
                     raise self._mistake(key, value, error)
         if len(refused) == len(self._combinations()):
             raise UsageError(reason_for(refused[0][1]), place=self._place)
+
+    def _begin_from(self, entry: dict[str, Any]) -> None:
+        self._entry = entry
+        self._entry = self.entry_with({key: value for key, value in self.flags.items() if key not in self._local})
+        self._stage = self.plan(self._entry, 0).curriculum().progress.stage if self.start else 0
 
     def _combinations(self) -> list[dict[str, Any]]:
         """A few that between them have every choice, and both ends of every range."""

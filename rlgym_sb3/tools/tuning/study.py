@@ -26,7 +26,7 @@ from rlgym_sb3.tools.tuning.search import OF_THE_MACHINE
 from rlgym_sb3.tools.tuning.space import Dimension, numbered_if_secret
 from rlgym_sb3.tools.tuning.storage import Storage
 from rlgym_sb3.training.config.edits import differences
-from rlgym_sb3.training.config.settings import displaced_by, overridden
+from rlgym_sb3.training.config.settings import displaced_by
 from rlgym_sb3.training.runs.folder import as_yaml
 from rlgym_sb3.training.runs.run_config import RunConfig
 
@@ -93,19 +93,7 @@ class StudyDefinition(BaseModel):
         except ValidationError as error:
             raise UsageError(f"the study {name!r} is damaged: {describe(error, cls)}") from None
 
-    def fixed_defaults(self, asked: "StudyDefinition") -> dict[str, Any]:
-        """The settings that an older study had fixed, and that the same command would now leave to the machine."""
-        if self.format_version > 3:
-            return {}
-        fixed: dict[str, Any] = {}
-        if (self.settings.get("precision"), asked.settings.get("precision")) == ("float32", "auto"):
-            fixed["precision"] = "float32"
-        if (n_envs := self.settings.get("n_envs")) and n_envs == asked.settings.get("min_envs"):
-            fixed["n_envs"] = n_envs
-        return fixed
-
     def require_same(self, asked: "StudyDefinition", name: str) -> None:
-        asked = asked.model_copy(update={"settings": overridden(asked.settings, self.fixed_defaults(asked))})
         changes = [words for _, words in differences(self._masked().compared(asked), asked.compared(self))]
         if changes:
             shown = "; ".join(f"{change:.200}" for change in changes[:_MOST_DIFFERENCES_SHOWN])

@@ -53,15 +53,16 @@ def run_study(search: Search, options: StudyOptions, address: Address, console: 
         seed = secrets.randbelow(SEED_LIMIT) if options.seed is None else options.seed
         with open_storage(address) as storage, StopOnSignal() as stop:
             folder = make_folder(options.log_folder, name)
-            goal = _goal(objective, search, options, _earlier_steps(storage, name))
+            begun = _stored_definition(storage, name)
+            goal = _goal(objective, search, options, begun)
+            kept = _go_on_as_begun(search, begun) if begun else []
             asked = StudyDefinition.of(search.by_env, search.space, search.start, goal, seed)
             study = Study.open(storage, name, asked, options.n_best, options.n_seeds)
-            search.keep_settings(study.definition.fixed_defaults(asked))
             if study.definition.format_version > 1:  # Optuna refuses a change to a study's choices.
                 search.hide_credentials()
             if study.definition.format_version < 3:
                 search.keep_start("shifted")
-            console.say(_announcement(study, search))
+            console.say(_announcement(study, search, kept))
             tuner = Tuner(study, search, options, Driver(jobs, stop, console.say, options.trial_timeout))
             try:
                 tuner.search()
@@ -95,17 +96,28 @@ def _check_options(search: Search, options: StudyOptions) -> None:
         raise UsageError("--target is for one env, since another would need a target of its own")
 
 
-def _earlier_steps(storage: Storage, name: str) -> float | None:
-    """The budget of the study that has this name, if there is one and it counts in steps."""
+def _stored_definition(storage: Storage, name: str) -> StudyDefinition | None:
     with suppress(UsageError):
-        if (goal := StudyDefinition.read(find_study(storage, name)).goal).unit == "steps":
-            return goal.budget
+        return StudyDefinition.read(find_study(storage, name))
     return None
 
 
-def _goal(objective: str, search: Search, options: StudyOptions, earlier_steps: float | None) -> Objective:
+def _go_on_as_begun(search: Search, begun: StudyDefinition) -> list[str]:
+    """What the command leaves to the package may have changed with a release. Returns the settings that have."""
+    asked = StudyDefinition.of(search.by_env, search.space, None, begun.goal, begun.seed)
+    if (begun.algo, begun.env_ids) != (asked.algo, asked.env_ids):
+        return []
+    search.keep_dimensions(begun.space)
+    precisions = (begun.settings.get("precision"), asked.settings.get("precision"))
+    if begun.format_version < 4 and precisions == ("float32", "auto"):
+        search.keep_settings({"precision": "float32"})
+    return search.keep_shipped_settings(begun.settings, asked.settings)
+
+
+def _goal(objective: str, search: Search, options: StudyOptions, begun: StudyDefinition | None) -> Objective:
     steps = search.current.settings.n_timesteps
     if "n_timesteps" not in search.flags:
+        earlier_steps = begun.goal.budget if begun and begun.goal.unit == "steps" else None
         steps = earlier_steps or (MOST_USUAL_STEPS if steps == ENDLESS else min(steps, MOST_USUAL_STEPS))
     usual = _USUAL_EVALUATIONS if options.target is None else _EVALUATIONS_FOR_A_TARGET
     return Objective(
@@ -124,7 +136,7 @@ def _build(config: RunConfig, jobs: Jobs) -> None:
         raise UsageError(str(outcome.cause))
 
 
-def _announcement(study: Study, search: Search) -> str:
+def _announcement(study: Study, search: Search, kept: list[str]) -> str:
     goal, begun = study.definition.goal, study.search.count_begun()
     quoted = '"{}"'.format if sys.platform == "win32" else shlex.quote  # cmd knows no single quotes.
     dashboard = f"To watch it: optuna-dashboard {quoted(study.storage.address.for_dashboard)}"
@@ -135,6 +147,7 @@ def _announcement(study: Study, search: Search) -> str:
         f"Study {study.name!r}{f', after {begun} trials' if begun else ''}: {goal.budget_in_words} a trial, "
         f"for the {'lowest' if goal.is_lower_better else 'highest'} {goal.title}. Ctrl-C stops it.",
         study.definition.other_envs and f"A trial has that in each of {', '.join(study.definition.env_ids)}.",
+        kept and f"It keeps the values that it began with, in place of the shipped ones: {', '.join(kept)}",
         f"Searching: {', '.join(search.space)}",
         search.pinned and f"Fixed by the flags: {', '.join(search.pinned)}",
         dashboard,

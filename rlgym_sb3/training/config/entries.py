@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +30,13 @@ class Entry(NamedTuple):
 
 def shipped_file(algo: str) -> Path:
     return shipped_folder("hyperparams") / f"{algo}.yml"
+
+
+def shipped_entries(algo: str) -> dict[str, dict[str, Any]]:
+    with suppress(UsageError):  # An edit in a checkout may have broken a file that this run does not use.
+        if isinstance(entries := read_yaml(shipped_file(algo)), dict):
+            return {env_id: entry for env_id, entry in entries.items() if isinstance(entry, dict)}
+    return {}
 
 
 def read_entry(source: str | Path, keys: Sequence[str]) -> Entry:

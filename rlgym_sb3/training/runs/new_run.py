@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,7 @@ from rlgym_sb3.agents.public_bots.player import PublicBot
 from rlgym_sb3.agents.storage.training_state import TRAINING_FOLDER
 from rlgym_sb3.common.credentials import require_credentials
 from rlgym_sb3.common.errors import UsageError
-from rlgym_sb3.common.installation import is_checkout, package_versions
-from rlgym_sb3.common.yaml_file import read_yaml
+from rlgym_sb3.common.installation import package_versions
 from rlgym_sb3.envs.load_agent import load_agent
 from rlgym_sb3.tasks.parameters import TEAM_SPIRIT
 from rlgym_sb3.tasks.registry import find_task, is_built_in
@@ -24,7 +22,15 @@ from rlgym_sb3.training.checkpoints.restoring import OTHER_DESIGN
 from rlgym_sb3.training.checkpoints.warm_start import WarmStart
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings, PPOSettings
 from rlgym_sb3.training.config.edits import differences, is_among, setting_at, with_flags_in_all_stages
-from rlgym_sb3.training.config.entries import IN_THE_FLAGS, Entry, read_entry, shipped_file, validated, with_flags
+from rlgym_sb3.training.config.entries import (
+    IN_THE_FLAGS,
+    Entry,
+    read_entry,
+    shipped_entries,
+    shipped_file,
+    validated,
+    with_flags,
+)
 from rlgym_sb3.training.config.references import as_data, with_classes
 from rlgym_sb3.training.config.settings import EXPLORATION, displaced_by, stage_ends
 from rlgym_sb3.training.config.values import SEED_LIMIT, unpack
@@ -37,6 +43,7 @@ from rlgym_sb3.training.runs.run_config import RunConfig
 
 _IN_OTHER_TRAINERS: dict[str, Any] = {
     "precondition": False,
+    "advantage_filter": 0,
     "use_masking": False,
     "ema_steps": 0,
     "play_temperature": 1,
@@ -107,8 +114,7 @@ def plan_new_run(
         trained_agent=trained_agent,
         teacher=teacher,
         public_teacher=_public_teacher(teaching, warm_start),
-        # An installed file changes only with an upgrade, which is no edit of the user's.
-        conf_file=conf_file or (str(file) if is_checkout() and not stored else None),
+        conf_file=conf_file,
         bases=list(named.bases),
         entry=entry.content,
         settings=settings.stored(),
@@ -199,18 +205,11 @@ def _is_written_differently(path: str, inherited: AlgorithmSettings, asked: Algo
     return key in NetworkOptions.model_fields and not now and (not before or key == "entities")
 
 
-def _shipped_entries(algo: str) -> dict[str, dict[str, Any]]:
-    with suppress(UsageError):  # An edit in a checkout may have broken a file that this run does not use.
-        if isinstance(entries := read_yaml(shipped_file(algo)), dict):
-            return {env_id: entry for env_id, entry in entries.items() if isinstance(entry, dict)}
-    return {}
-
-
 def shipped_schedules(
     algo: str, settings: AlgorithmSettings, flags: Mapping[str, Any], has_own_file: bool
 ) -> dict[str, Any]:
     """Those that are as they came with the package, also in a file that began as `--print-config`."""
-    shipped = [entry | {"stages": stage_ends(entry)} for entry in _shipped_entries(algo).values()]
+    shipped = [entry | {"stages": stage_ends(entry)} for entry in shipped_entries(algo).values()]
     return {
         path: schedule
         for path, schedule in settings.by_step_count().items()
@@ -239,7 +238,7 @@ def _weights_left(
 
     left: dict[str, Any] = {}
     if isinstance(parameters := entry.content.get("task_parameters"), dict) and (spirit := parameters.get(TEAM_SPIRIT)):
-        shipped = (setting_at(each, f"task_parameters.{TEAM_SPIRIT}") for each in _shipped_entries(algo).values())
+        shipped = (setting_at(each, f"task_parameters.{TEAM_SPIRIT}") for each in shipped_entries(algo).values())
         has_its_own = any(term.team_spirit for term in task.rewards.values())
         if is_users_own("rewards") if is_shipped else has_its_own and spirit in shipped:
             left["task_parameters"] = {name: value for name, value in parameters.items() if name != TEAM_SPIRIT}
@@ -260,7 +259,7 @@ def _copied_for_other_weights(
 ) -> set[str]:
     return {
         name
-        for env_id, shipped in _shipped_entries(algo).items()
+        for env_id, shipped in shipped_entries(algo).items()
         if is_built_in(env_id)
         for name, value in shipped.get(mix, {}).items()
         if weights.get(name) == value and in_task.get(name) != summary_of_task(find_task(env_id))[mix].get(name)

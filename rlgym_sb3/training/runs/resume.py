@@ -21,7 +21,7 @@ from rlgym_sb3.training.checkpoints.restoring import OTHER_DESIGN
 from rlgym_sb3.training.checkpoints.warm_start import WarmStart, design_settings
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings
 from rlgym_sb3.training.config.edits import Edited, changed, differences, is_among, merged, out_of_stages, setting_at
-from rlgym_sb3.training.config.entries import Entry, read_entry, validated
+from rlgym_sb3.training.config.entries import Entry, read_entry, shipped_entries, shipped_file, validated
 from rlgym_sb3.training.config.settings import stage_ends
 from rlgym_sb3.training.env_kwargs import as_changes_to, configured
 from rlgym_sb3.training.env_names import EnvSource, NamedEnv, import_packages, resolve_env
@@ -78,6 +78,9 @@ def plan_resume(
         config.branch = checkpoint.state.branch
         _note_changes(config, checkpoint.state)
         restart_linear_schedules(config, checkpoint.state.progress, flags)
+    if record.conf_file is None and record.entry not in shipped_entries(record.algo).values():
+        file = shipped_file(record.algo)
+        config.notes.append(f"The run keeps its own settings. For those that are shipped now, give --conf-file {file}")
     config.notes += [f"Upgraded: {change}" for _, change in differences(record.versions, package_versions())]
     return config
 

@@ -21,10 +21,8 @@ from rlgym_sb3.__main__ import main
 from rlgym_sb3.common.credentials import masked
 from rlgym_sb3.common.errors import UsageError
 from rlgym_sb3.tools.tuning import storage as storage_module
-from rlgym_sb3.tools.tuning.objective import Objective
-from rlgym_sb3.tools.tuning.search import Search
 from rlgym_sb3.tools.tuning.storage import Address, open_storage
-from rlgym_sb3.tools.tuning.study import StudyDefinition, TrialStore
+from rlgym_sb3.tools.tuning.study import TrialStore
 from rlgym_sb3.tools.tuning.tuner import Tuner
 from rlgym_sb3.train import train
 from tests import signals
@@ -108,18 +106,6 @@ def test_another_programs_study_and_a_file_that_is_no_storage_are_left_alone(tmp
         with pytest.raises(UsageError, match=f"cannot open the storage .*{name}"):
             study(tmp_path, storage=tmp_path / name)
         assert (tmp_path / name).read_text() == text
-
-
-def test_an_older_study_keeps_the_matches_that_its_shipped_entry_had():
-    def definition(**flags):
-        search = Search("ppo", ["Soccar1v1-v0"], None, flags, None, None)
-        return StudyDefinition.of(search.by_env, search.space, None, Objective.model_construct(), 0)
-
-    now, older = definition(), definition(n_envs=256, precision="float32").model_copy(update={"format_version": 3})
-    older.require_same(now, "mine")
-    assert older.fixed_defaults(now) == {"n_envs": 256, "precision": "float32"}
-    with pytest.raises(UsageError, match="n_envs: 256 -> None"):
-        older.require_same(definition(min_envs=128), "mine")
 
 
 def test_a_study_of_format_1_goes_on_and_a_newer_one_is_refused(tmp_path, monkeypatch):
