@@ -1,7 +1,26 @@
 # Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
+# Study 'crossq-TouchBall-v0', 24 trials of 60 seconds: trial 17. Mean seconds to success_rate 0.8 on 3 fresh seeds:
+# 21.86. The settings before it: missed on 3 of 3.
+TouchBall-v0:
+  env_kwargs: {action: continuous}
+  n_timesteps: 450_000
+  n_envs: 64
+  buffer_size: 300_000
+  learning_starts: 50_000
+  update_ratio: 0.006
+  gamma: 0.97
+  train_freq: 1
+  batch_size: 256
+  n_steps: 3
+  learning_rate: 0.0048
+  ent_coef: auto_0.005
+  policy_delay: 1
+  policy_kwargs: {net_arch: [128, 128], renorm_warmup_steps: 1000}
+  eval_freq: 100_000
+
 # Set by judgement.
-TouchBall-v0: &drill
+Shoot-v0: &drill
   env_kwargs: {action: continuous}
   n_timesteps: 250_000
   n_envs: 64
@@ -19,10 +38,7 @@ TouchBall-v0: &drill
   policy_kwargs: {net_arch: [128, 128], renorm_warmup_steps: 1000}
   eval_freq: 100_000
 
-# Carried over from TouchBall-v0.
-Shoot-v0: *drill
-
-# Carried over from TouchBall-v0, with n_timesteps set by judgement.
+# Carried over from Shoot-v0, with n_timesteps set by judgement.
 Save-v0: &long_drill
   <<: *drill
   n_timesteps: 2_000_000

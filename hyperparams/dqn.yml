@@ -1,26 +1,23 @@
 # Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
-# Study 'dqn-TouchBall-v0', 20 trials of 90 seconds: trial 6. Mean seconds to success_rate 0.8 on 3 fresh seeds: 23.51.
-# The settings before it: missed on 1 of 3.
+# Study 'dqn-TouchBall-v0', 24 trials of 60 seconds: trial 13. Mean seconds to success_rate 0.8 on 3 fresh seeds: 6.919.
+# The settings before it: 9.898.
 TouchBall-v0:
-  n_timesteps: 647333
-  exploration_steps: 48741
+  n_timesteps: 1_600_000
+  exploration_steps: 20_000
   n_envs: 64
-  buffer_size: 300000
-  learning_starts: 50000
-  update_ratio: 0.00630091008849177
-  gamma: 0.95
+  buffer_size: 300_000
+  learning_starts: 50_000
+  update_ratio: 0.0062
+  gamma: 0.98
   train_freq: 1
   batch_size: 256
-  n_steps: 8
-  learning_rate: 0.0002934003621324374
-  target_update_interval: 517
-  exploration_final_eps: 0.007068419821202347
-  policy_kwargs:
-    net_arch: [256, 256]
-    activation_fn: ReLU
-  eval_freq: 100000
-  prioritized_replay: false
+  n_steps: 5
+  learning_rate: 0.0028
+  target_update_interval: 3200
+  exploration_final_eps: 0.0051
+  policy_kwargs: {net_arch: [64, 64], activation_fn: ReLU}
+  eval_freq: 100_000
 
 # Set by judgement.
 Shoot-v0: &drill

@@ -101,28 +101,45 @@ Soccar3v3-v0:
   <<: *soccar
   min_envs: 86
 
-# Study 'ppo-TouchBall-v0', 30 trials of 50 seconds: trial 24. Mean seconds to success_rate 0.8 on 3 fresh seeds: 7.561.
-# The settings before it: 28.61.
+# Study 'ppo-TouchBall-v0', 24 trials of 20 seconds: trial 20. Mean seconds to success_rate 0.8 on 3 fresh seeds: 3.569.
+# The settings before it: 4.423.
 TouchBall-v0:
-  n_timesteps: 1041000
+  n_timesteps: 730_000
   n_envs: 512
   rollout_steps: 8192
-  batch_size: 2048
-  n_epochs: 2
-  learning_rate: lin_0.00868930920156838
+  batch_size: 1024
+  n_epochs: 3
+  learning_rate: lin_0.0057
   gamma: 0.98
-  ent_coef: 0.010650889512109612
+  ent_coef: 0.014
+  gae_lambda: 0.84
+  clip_range: 0.4
+  advantage_filter: 0.4
   normalize: {norm_obs: false, norm_reward: true}
-  policy_kwargs:
-    net_arch: [64, 64]
-    activation_fn: ReLU
-  eval_freq: 250000
-  gae_lambda: 0.8399521436295715
-  clip_range: 0.2
+  policy_kwargs: {net_arch: [64, 64], activation_fn: ReLU}
+  eval_freq: 250_000
+
+# Study 'ppo-Shoot-v0', 24 trials of 30 seconds: trial 18. Mean seconds to success_rate 0.8 on 3 fresh seeds: 7.879. The
+# settings before it: 24.55.
+Shoot-v0:
+  n_timesteps: 730_000
+  n_envs: 512
+  rollout_steps: 4096
+  batch_size: 256
+  n_epochs: 2
+  learning_rate: lin_0.0099
+  gamma: 0.98
+  ent_coef: 0.0014
+  gae_lambda: 0.77
+  clip_range: 0.4
+  advantage_filter: 0.4
+  normalize: {norm_obs: false, norm_reward: true}
+  policy_kwargs: {net_arch: [256, 256], activation_fn: ReLU}
+  eval_freq: 250_000
 
 # Set by judgement.
-Shoot-v0: &drill
-  n_timesteps: 1_000_000
+Save-v0:
+  n_timesteps: 3_000_000
   n_envs: 512
   rollout_steps: 16_384
   batch_size: 1024
@@ -134,28 +151,46 @@ Shoot-v0: &drill
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
   eval_freq: 250_000
 
-# Carried over from Shoot-v0, with n_timesteps set by judgement.
-Save-v0:
-  <<: *drill
-  n_timesteps: 3_000_000
-
-# Carried over from Shoot-v0, with n_timesteps set by judgement.
+# Study 'ppo-Aerial-v0', 24 trials of 60 seconds: trial 23. Mean seconds to success_rate 0.8 on 3 fresh seeds: 14.85.
+# The settings before it: 37.09.
 Aerial-v0:
-  <<: *drill
-  n_timesteps: 3_000_000
+  n_timesteps: 2_100_000
+  n_envs: 512
+  rollout_steps: 16_384
+  batch_size: 256
+  n_epochs: 3
+  learning_rate: lin_0.0057
+  gamma: 0.95
+  ent_coef: 0.027
+  gae_lambda: 0.83
+  clip_range: 0.4
+  advantage_filter: 0.4
+  normalize: {norm_obs: false, norm_reward: true}
+  policy_kwargs: {net_arch: [64, 64], activation_fn: ReLU}
+  eval_freq: 250_000
 
-# Set by judgement. For the Quickstart tasks and for your own tasks and RLGym envs.
+# Study 'ppo-default', 24 trials of 120 seconds, in each of Soccar2v2-v1, tutorial, gigalearn_bot: trial 13. Mean
+# early_skill on 3 fresh seeds: 0.5982. The settings before it: 0.5435.
+# A trial has about 4 million steps. After those, the schedules and the second stage lead to the values of Soccar1v1-v0.
+# For the Quickstart tasks and for your own tasks and RLGym envs.
 default:
   n_timesteps: 100_000_000
-  min_envs: 64
-  rollout_steps: 32_768
-  batch_size: 4096
-  n_epochs: 2
-  learning_rate: 3e-4
-  gamma: 0.99
-  ent_coef: 0.01
+  min_envs: 128
+  rollout_steps: 16_384
+  batch_size: 1024
+  n_epochs: 1
+  precondition: true
+  advantage_filter: 0.2
+  play_temperature: 0.5
+  learning_rate: {4e6: 3.8e-3, 2e7: 1.3e-3, 1e8: 1e-4}
+  gamma: {4e6: 0.97, 2e7: 0.99}
+  gae_lambda: {4e6: 0.71, 5e7: 0.88, 3e8: 0.92}
+  ent_coef: 0.0068
   normalize: {norm_obs: false, norm_reward: true}
-  policy_kwargs: {net_arch: [256, 256, 256], activation_fn: ReLU}
+  policy_kwargs: {net_arch: [256, 128, 128], activation_fn: ReLU}
+  stages:
+    - {name: begin, until: {steps: 5e6}}
+    - {name: refine, rollout_steps: 65_536, batch_size: 4096}
 
 # Set by judgement.
 CartPole-v1:

@@ -1,7 +1,24 @@
 # Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
+# Study 'ppo_lstm-TouchBall-v0', 24 trials of 60 seconds: trial 21. Mean seconds to success_rate 0.8 on 3 fresh seeds:
+# 10.36. The settings before it: missed on 1 of 3.
+TouchBall-v0:
+  n_timesteps: 500_000
+  n_envs: 128
+  rollout_steps: 2048
+  batch_size: 1024
+  n_epochs: 2
+  learning_rate: lin_0.0046
+  ent_coef: 0.004
+  gamma: 0.97
+  gae_lambda: 0.76
+  clip_range: 0.2
+  normalize: {norm_obs: false, norm_reward: true}
+  policy_kwargs: {net_arch: [256, 256], activation_fn: ReLU, lstm_hidden_size: 64, enable_critic_lstm: false}
+  eval_freq: 250_000
+
 # Set by judgement.
-TouchBall-v0: &drill
+Shoot-v0: &drill
   n_timesteps: 500_000
   n_envs: 128
   rollout_steps: 4096
@@ -14,10 +31,7 @@ TouchBall-v0: &drill
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU, lstm_hidden_size: 128, enable_critic_lstm: false}
   eval_freq: 250_000
 
-# Carried over from TouchBall-v0.
-Shoot-v0: *drill
-
-# Carried over from TouchBall-v0, with n_timesteps set by judgement.
+# Carried over from Shoot-v0, with n_timesteps set by judgement.
 Save-v0: &long_drill
   <<: *drill
   n_timesteps: 3_000_000

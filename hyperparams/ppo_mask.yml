@@ -1,7 +1,25 @@
 # Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
+# Study 'ppo_mask-TouchBall-v0', 24 trials of 20 seconds: trial 15. Mean seconds to success_rate 0.8 on 3 fresh seeds:
+# 3.279. The settings before it: missed on 3 of 3.
+TouchBall-v0:
+  n_timesteps: 360_000
+  n_envs: 512
+  rollout_steps: 2048
+  batch_size: 256
+  n_epochs: 4
+  learning_rate: lin_0.0046
+  ent_coef: 0.0021
+  gamma: 0.97
+  gae_lambda: 0.82
+  clip_range: 0.4
+  advantage_filter: 0.6
+  normalize: {norm_obs: false, norm_reward: true}
+  policy_kwargs: {net_arch: [256, 256], activation_fn: ReLU}
+  eval_freq: 250_000
+
 # Set by judgement.
-TouchBall-v0: &drill
+Shoot-v0: &drill
   n_timesteps: 1_000_000
   n_envs: 512
   rollout_steps: 16_384
@@ -14,10 +32,7 @@ TouchBall-v0: &drill
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
   eval_freq: 250_000
 
-# Carried over from TouchBall-v0.
-Shoot-v0: *drill
-
-# Carried over from TouchBall-v0, with n_timesteps set by judgement.
+# Carried over from Shoot-v0, with n_timesteps set by judgement.
 Save-v0: &long_drill
   <<: *drill
   n_timesteps: 3_000_000

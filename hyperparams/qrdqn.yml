@@ -1,7 +1,26 @@
 # Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
+# Study 'qrdqn-TouchBall-v0', 24 trials of 60 seconds: trial 16. Mean seconds to success_rate 0.8 on 3 fresh seeds:
+# 7.557. The settings before it: missed on 1 of 3.
+TouchBall-v0:
+  n_timesteps: 1_000_000
+  exploration_steps: 25_000
+  n_envs: 64
+  buffer_size: 300_000
+  learning_starts: 10_000
+  update_ratio: 0.0062
+  gamma: 0.95
+  train_freq: 1
+  batch_size: 256
+  n_steps: 5
+  learning_rate: 0.0012
+  target_update_interval: 5800
+  exploration_final_eps: 0.012
+  policy_kwargs: {net_arch: [64, 64], activation_fn: ReLU, n_quantiles: 10}
+  eval_freq: 100_000
+
 # Set by judgement.
-TouchBall-v0: &drill
+Shoot-v0: &drill
   n_timesteps: 400_000
   exploration_steps: 150_000
   n_envs: 64
@@ -18,10 +37,7 @@ TouchBall-v0: &drill
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU, n_quantiles: 10}
   eval_freq: 100_000
 
-# Carried over from TouchBall-v0.
-Shoot-v0: *drill
-
-# Carried over from TouchBall-v0, with n_timesteps set by judgement.
+# Carried over from Shoot-v0, with n_timesteps set by judgement.
 Save-v0: &long_drill
   <<: *drill
   n_timesteps: 2_000_000

@@ -1,25 +1,23 @@
 # Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
-# Study 'sac-TouchBall-v0', 16 trials of 150 seconds: trial 7. Mean seconds to success_rate 0.8 on 3 fresh seeds: missed
-# on 1 of 3. The settings before it: missed on 3 of 3.
+# Study 'sac-TouchBall-v0', 24 trials of 60 seconds: trial 23. Mean seconds to success_rate 0.8 on 3 fresh seeds: 17.16.
+# The settings before it: 25.9.
 TouchBall-v0:
   env_kwargs: {action: continuous}
-  n_timesteps: 134667
+  n_timesteps: 420_000
   n_envs: 64
-  buffer_size: 300000
-  learning_starts: 2000
-  update_ratio: 0.027934895645904914
-  gamma: 0.99
+  buffer_size: 300_000
+  learning_starts: 10_000
+  update_ratio: 0.018
+  gamma: 0.97
   train_freq: 1
-  batch_size: 128
-  n_steps: 8
-  learning_rate: 0.0011848566793449449
-  tau: 0.006848924650521535
+  batch_size: 256
+  n_steps: 5
+  learning_rate: 0.0013
+  tau: 0.023
   ent_coef: auto_0.005
-  policy_kwargs:
-    net_arch: [256, 256]
-    activation_fn: ReLU
-  eval_freq: 100000
+  policy_kwargs: {net_arch: [64, 64], activation_fn: ReLU}
+  eval_freq: 100_000
 
 # Set by judgement.
 Shoot-v0: &drill

@@ -1,7 +1,28 @@
 # Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
+# Study 'td3-TouchBall-v0', 24 trials of 60 seconds: trial 16. Mean seconds to success_rate 0.8 on 3 fresh seeds: 11.45.
+# The settings before it: 25.41.
+TouchBall-v0:
+  env_kwargs: {action: continuous}
+  n_timesteps: 370_000
+  n_envs: 64
+  buffer_size: 300_000
+  learning_starts: 2000
+  update_ratio: 0.04
+  gamma: 0.99
+  train_freq: 1
+  batch_size: 128
+  n_steps: 3
+  learning_rate: 0.002
+  tau: 0.033
+  noise_type: normal
+  noise_std: 0.3
+  policy_delay: 2
+  policy_kwargs: {net_arch: [64, 64], activation_fn: ReLU}
+  eval_freq: 100_000
+
 # Set by judgement.
-TouchBall-v0: &drill
+Shoot-v0: &drill
   env_kwargs: {action: continuous}
   n_timesteps: 300_000
   n_envs: 64
@@ -19,10 +40,7 @@ TouchBall-v0: &drill
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
   eval_freq: 100_000
 
-# Carried over from TouchBall-v0.
-Shoot-v0: *drill
-
-# Carried over from TouchBall-v0, with n_timesteps set by judgement.
+# Carried over from Shoot-v0, with n_timesteps set by judgement.
 Save-v0: &long_drill
   <<: *drill
   n_timesteps: 2_000_000

@@ -1,7 +1,24 @@
 # Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
+# Study 'trpo-TouchBall-v0', 24 trials of 60 seconds: trial 13. Mean seconds to success_rate 0.8 on 3 fresh seeds:
+# 17.51. The settings before it: missed on 3 of 3.
+TouchBall-v0:
+  n_timesteps: 590_000
+  n_envs: 512
+  rollout_steps: 4096
+  batch_size: 512
+  n_critic_updates: 7
+  cg_max_steps: 5
+  target_kl: 0.026
+  gamma: 0.98
+  learning_rate: 0.00081
+  gae_lambda: 0.82
+  normalize: {norm_obs: false, norm_reward: true}
+  policy_kwargs: {net_arch: [64, 64], activation_fn: ReLU}
+  eval_freq: 250_000
+
 # Set by judgement.
-TouchBall-v0: &drill
+Shoot-v0: &drill
   n_timesteps: 1_000_000
   n_envs: 512
   rollout_steps: 16_384
@@ -14,10 +31,7 @@ TouchBall-v0: &drill
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
   eval_freq: 250_000
 
-# Carried over from TouchBall-v0.
-Shoot-v0: *drill
-
-# Carried over from TouchBall-v0, with n_timesteps set by judgement.
+# Carried over from Shoot-v0, with n_timesteps set by judgement.
 Save-v0: &long_drill
   <<: *drill
   n_timesteps: 3_000_000

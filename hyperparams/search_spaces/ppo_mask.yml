@@ -10,6 +10,8 @@ default:
   n_epochs: {low: 1, high: 6}
   clip_range: [0.1, 0.2, 0.3, 0.4]
   ent_coef: {low: 1e-4, high: 0.03, log: true}
+  precondition: [false, true]
+  advantage_filter: {low: 0, high: 0.7, step: 0.1}
   policy_kwargs.net_arch: [[64, 64], [128, 128], [256, 256], [128, 128, 128], [256, 256, 256]]
 
 gymnasium:
