@@ -17,7 +17,8 @@ from rlgym_sb3.training import trainer
 
 # The README's settings, at a sixteenth of their size.
 SETTINGS = {"n_envs": 16, "n_workers": 2, "rollout_steps": 1024, "batch_size": 128, "n_epochs": 2, "stages": []}
-SETTINGS |= {"precondition": True, "eval_freq": 0, "env_kwargs": {"ends": ["goal", {"timeout": 1.5}]}}
+SETTINGS |= {"precondition": True, "advantage_filter": 0, "eval_freq": 0}
+SETTINGS |= {"env_kwargs": {"ends": ["goal", {"timeout": 1.5}]}}
 
 
 def syncs_in_a_rollout(algo: str, syncs: Counter[Any]) -> tuple[Counter[str], Counter[str]]:

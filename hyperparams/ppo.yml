@@ -137,18 +137,22 @@ Shoot-v0:
   policy_kwargs: {net_arch: [256, 256], activation_fn: ReLU}
   eval_freq: 250_000
 
-# Set by judgement.
+# Study 'ppo-Save-v0', 24 trials of 60 seconds: trial 21. Mean seconds to success_rate 0.8 on 3 fresh seeds: 41.01. The
+# settings before it: missed on 3 of 3. Its n_timesteps is twice a trial's, by judgement.
 Save-v0:
   n_timesteps: 3_000_000
   n_envs: 512
-  rollout_steps: 16_384
-  batch_size: 1024
-  n_epochs: 3
-  learning_rate: lin_1e-3
-  gamma: 0.98
-  ent_coef: 0.01
+  rollout_steps: 4096
+  batch_size: 256
+  n_epochs: 4
+  learning_rate: lin_0.0049
+  gamma: 0.95
+  ent_coef: 0.0088
+  gae_lambda: 0.88
+  clip_range: 0.4
+  advantage_filter: 0.7
   normalize: {norm_obs: false, norm_reward: true}
-  policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
+  policy_kwargs: {net_arch: [256, 256], activation_fn: ReLU}
   eval_freq: 250_000
 
 # Study 'ppo-Aerial-v0', 24 trials of 60 seconds: trial 23. Mean seconds to success_rate 0.8 on 3 fresh seeds: 14.85.

@@ -40,33 +40,46 @@ Save-v0: &long_drill
 # Carried over from Save-v0.
 Aerial-v0: *long_drill
 
-# Set by judgement.
-Soccar1v1-v0: &soccar
-  n_timesteps: 20_000_000
-  min_envs: 256
+# Study 'ppo_mask-default', 12 trials of 120 seconds, in each of Soccar2v2-v1, tutorial, gigalearn_bot: trial 2. Mean
+# early_skill on 3 fresh seeds: 0.6174. The settings before it: 0.5708.
+# A trial has about 4 million steps. After those, the schedules and the second stage lead to the values of ppo's default.
+# For the Quickstart tasks and for your own tasks and RLGym envs.
+default: &default
+  n_timesteps: 100_000_000
+  min_envs: 128
   rollout_steps: 32_768
-  batch_size: 2048
-  n_epochs: 2
-  learning_rate: lin_1e-3
-  ent_coef: 0.01
+  batch_size: 1024
+  n_epochs: 1
+  precondition: true
+  advantage_filter: 0.5
+  play_temperature: 0.5
+  learning_rate: {4e6: 2.7e-3, 2e7: 1.3e-3, 1e8: 1e-4}
   gamma: 0.99
+  gae_lambda: {4e6: 0.64, 5e7: 0.88, 3e8: 0.92}
+  ent_coef: {4e6: 0.0024, 2e7: 0.0068}
   normalize: {norm_obs: false, norm_reward: true}
-  policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
+  policy_kwargs: {net_arch: [256, 128, 128], activation_fn: ReLU}
+  stages:
+    - {name: begin, until: {steps: 5e6}}
+    - {name: refine, rollout_steps: 65_536, batch_size: 4096}
+
+# Carried over from default, with min_envs set by judgement.
+Soccar1v1-v0: &soccar
+  <<: *default
+  min_envs: 256
 
 # Carried over from Soccar1v1-v0.
 Soccar1v1-v1: *soccar
 
-# Carried over from Soccar1v1-v0, with min_envs set by judgement.
-Soccar2v2-v0: &teams_of_2
-  <<: *soccar
-  min_envs: 128
+# Carried over from default.
+Soccar2v2-v0: *default
 
-# Carried over from Soccar2v2-v0.
-Soccar2v2-v1: *teams_of_2
+# Carried over from default.
+Soccar2v2-v1: *default
 
-# Carried over from Soccar1v1-v0, with min_envs set by judgement.
+# Carried over from default, with min_envs set by judgement.
 Soccar3v3-v0: &teams_of_3
-  <<: *soccar
+  <<: *default
   min_envs: 86
 
 # Carried over from Soccar3v3-v0.
@@ -93,12 +106,6 @@ gigalearn_bot:
     activation_fn: ReLU
     ortho_init: false
     optimizer_kwargs: {eps: 1e-8}
-
-# Carried over from Soccar1v1-v0, with n_timesteps and min_envs set by judgement. For your own tasks and RLGym envs.
-default:
-  <<: *soccar
-  n_timesteps: 100_000_000
-  min_envs: 64
 
 # Set by judgement. For any other Gymnasium env: mostly the defaults of SB3.
 gymnasium:

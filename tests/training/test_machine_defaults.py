@@ -26,8 +26,8 @@ def counts_in(settings, env):
     [
         ("Soccar1v1-v0", {}, [256, 256, 512, 512]),
         ("Soccar3v3-v0", {}, [86, 170, 170, 170]),
-        ("Quickstart1v1-v0", {}, [64, 256, 512, 1024]),
-        ("Quickstart1v1-v0", {"n_steps": 512}, [64] * 4),
+        ("Quickstart1v1-v0", {}, [128, 256, 512, 512]),
+        ("Quickstart1v1-v0", {"n_steps": 512}, [128] * 4),
         ("Soccar1v1-v0", {"n_envs": 10}, [10] * 4),
     ],
 )

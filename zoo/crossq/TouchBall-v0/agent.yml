@@ -1,7 +1,8 @@
-format_version: 1
+format_version: 3
 algo: CrossQ
-steps: 250048
+steps: 450048
 samples: false
+temperature: 1.0
 observations:
   plain:
     type: box

@@ -1,23 +1,25 @@
-format_version: 1
+format_version: 2
 training:
   algo: crossq
   env: TouchBall-v0
   commands:
   - rlgym-sb3 train --algo crossq --env TouchBall-v0 --seed 0
   seed: 0
-  steps: 250048
-  seconds: 323
+  steps: 450048
+  first_step: 0
+  seconds: 69
   machines:
   - 1 core of AMD EPYC, Linux
 evaluation:
   teams: null
+  start: null
   count: 1000
   physics: rust
   seed: 0
   results:
   - measure: success
-    value: 0.947
+    value: 1.0
     interval:
-    - 0.9311434250907731
-    - 0.9592948219211792
+    - 0.9952499039933753
+    - 1.0
     own_goals: null

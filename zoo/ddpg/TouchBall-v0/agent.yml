@@ -1,7 +1,8 @@
-format_version: 1
+format_version: 3
 algo: DDPG
-steps: 300032
+steps: 490048
 samples: false
+temperature: 1.0
 observations:
   plain:
     type: box

@@ -1,23 +1,25 @@
-format_version: 1
+format_version: 2
 training:
   algo: ddpg
   env: TouchBall-v0
   commands:
   - rlgym-sb3 train --algo ddpg --env TouchBall-v0 --seed 0
   seed: 0
-  steps: 300032
-  seconds: 113
+  steps: 490048
+  first_step: 0
+  seconds: 57
   machines:
   - 1 core of AMD EPYC, Linux
 evaluation:
   teams: null
+  start: null
   count: 1000
   physics: rust
   seed: 0
   results:
   - measure: success
-    value: 0.991
+    value: 1.0
     interval:
-    - 0.9826047054387822
-    - 0.9954829439636083
+    - 0.9952499039933753
+    - 1.0
     own_goals: null

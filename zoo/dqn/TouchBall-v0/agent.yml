@@ -1,7 +1,8 @@
-format_version: 1
+format_version: 3
 algo: DQN
-steps: 647360
+steps: 1600000
 samples: false
+temperature: 1.0
 observations:
   plain:
     type: box
@@ -26,7 +27,7 @@ network:
       high: [.inf]
   policy: DQN.MlpPolicy
   kwargs:
-    net_arch: [256, 256]
+    net_arch: [64, 64]
     activation_fn: {class: ReLU}
 game:
   team_size: 1v0

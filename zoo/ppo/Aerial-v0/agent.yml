@@ -1,7 +1,8 @@
-format_version: 1
+format_version: 3
 algo: PPO
-steps: 3014656
+steps: 2113536
 samples: true
+temperature: 1.0
 observations:
   plain:
     type: box
@@ -26,7 +27,7 @@ network:
       high: [.inf]
   policy: PPO.MlpPolicy
   kwargs:
-    net_arch: [128, 128]
+    net_arch: [64, 64]
     activation_fn: {class: ReLU}
 game:
   team_size: 1v0

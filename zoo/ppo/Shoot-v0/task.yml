@@ -1,4 +1,4 @@
-format_version: 1
+format_version: 2
 team_size: 1v0
 tick_skip: 8
 observation:

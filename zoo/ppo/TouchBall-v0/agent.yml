@@ -1,7 +1,8 @@
-format_version: 1
+format_version: 3
 algo: PPO
-steps: 1048576
+steps: 737280
 samples: true
+temperature: 1.0
 observations:
   plain:
     type: box

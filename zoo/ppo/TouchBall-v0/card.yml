@@ -1,16 +1,18 @@
-format_version: 1
+format_version: 2
 training:
   algo: ppo
   env: TouchBall-v0
   commands:
   - rlgym-sb3 train --algo ppo --env TouchBall-v0 --seed 0
   seed: 0
-  steps: 1048576
-  seconds: 48
+  steps: 737280
+  first_step: 0
+  seconds: 19
   machines:
   - 1 core of AMD EPYC, Linux
 evaluation:
   teams: null
+  start: null
   count: 1000
   physics: rust
   seed: 0

@@ -1,7 +1,8 @@
-format_version: 1
+format_version: 3
 algo: RecurrentPPO
-steps: 503808
+steps: 501760
 samples: true
+temperature: 1.0
 observations:
   plain:
     type: box
@@ -26,9 +27,9 @@ network:
       high: [.inf]
   policy: RecurrentPPO.MlpLstmPolicy
   kwargs:
-    net_arch: [128, 128]
+    net_arch: [256, 256]
     activation_fn: {class: ReLU}
-    lstm_hidden_size: 128
+    lstm_hidden_size: 64
     enable_critic_lstm: false
 game:
   team_size: 1v0

@@ -1,16 +1,18 @@
-format_version: 1
+format_version: 2
 training:
   algo: ppo_lstm
   env: TouchBall-v0
   commands:
   - rlgym-sb3 train --algo ppo_lstm --env TouchBall-v0 --seed 0
   seed: 0
-  steps: 503808
-  seconds: 137
+  steps: 501760
+  first_step: 0
+  seconds: 63
   machines:
   - 1 core of AMD EPYC, Linux
 evaluation:
   teams: null
+  start: null
   count: 1000
   physics: rust
   seed: 0

@@ -1,7 +1,8 @@
-format_version: 1
+format_version: 3
 algo: QRDQN
-steps: 400000
+steps: 1000000
 samples: false
+temperature: 1.0
 observations:
   plain:
     type: box
@@ -26,7 +27,7 @@ network:
       high: [.inf]
   policy: QRDQN.MlpPolicy
   kwargs:
-    net_arch: [128, 128]
+    net_arch: [64, 64]
     activation_fn: {class: ReLU}
     n_quantiles: 10
 game:

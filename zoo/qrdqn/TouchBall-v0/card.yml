@@ -1,23 +1,25 @@
-format_version: 1
+format_version: 2
 training:
   algo: qrdqn
   env: TouchBall-v0
   commands:
   - rlgym-sb3 train --algo qrdqn --env TouchBall-v0 --seed 0
   seed: 0
-  steps: 400000
-  seconds: 190
+  steps: 1000000
+  first_step: 0
+  seconds: 57
   machines:
   - 1 core of AMD EPYC, Linux
 evaluation:
   teams: null
+  start: null
   count: 1000
   physics: rust
   seed: 0
   results:
   - measure: success
-    value: 0.995
+    value: 0.998
     interval:
-    - 0.9878809129423511
-    - 0.9981748639500791
+    - 0.9921193392013213
+    - 0.9999125333086388
     own_goals: null

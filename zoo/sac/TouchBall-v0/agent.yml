@@ -1,7 +1,8 @@
-format_version: 1
+format_version: 3
 algo: SAC
-steps: 134720
+steps: 420032
 samples: false
+temperature: 1.0
 observations:
   plain:
     type: box
@@ -26,7 +27,7 @@ network:
       high: [.inf]
   policy: SAC.MlpPolicy
   kwargs:
-    net_arch: [256, 256]
+    net_arch: [64, 64]
     activation_fn: {class: ReLU}
     use_sde: false
 game:

@@ -1,23 +1,25 @@
-format_version: 1
+format_version: 2
 training:
   algo: sac
   env: TouchBall-v0
   commands:
   - rlgym-sb3 train --algo sac --env TouchBall-v0 --seed 0
   seed: 0
-  steps: 134720
-  seconds: 61
+  steps: 420032
+  first_step: 0
+  seconds: 60
   machines:
   - 1 core of AMD EPYC, Linux
 evaluation:
   teams: null
+  start: null
   count: 1000
   physics: rust
   seed: 0
   results:
   - measure: success
-    value: 0.965
+    value: 0.998
     interval:
-    - 0.9514935555994241
-    - 0.9748012651177075
+    - 0.9921193392013213
+    - 0.9999125333086388
     own_goals: null

@@ -1,7 +1,8 @@
-format_version: 1
+format_version: 3
 algo: TD3
-steps: 300032
+steps: 370048
 samples: false
+temperature: 1.0
 observations:
   plain:
     type: box
@@ -26,7 +27,7 @@ network:
       high: [.inf]
   policy: TD3.MlpPolicy
   kwargs:
-    net_arch: [128, 128]
+    net_arch: [64, 64]
     activation_fn: {class: ReLU}
 game:
   team_size: 1v0

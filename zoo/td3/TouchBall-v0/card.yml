@@ -1,23 +1,25 @@
-format_version: 1
+format_version: 2
 training:
   algo: td3
   env: TouchBall-v0
   commands:
   - rlgym-sb3 train --algo td3 --env TouchBall-v0 --seed 0
   seed: 0
-  steps: 300032
-  seconds: 193
+  steps: 370048
+  first_step: 0
+  seconds: 59
   machines:
   - 1 core of AMD EPYC, Linux
 evaluation:
   teams: null
+  start: null
   count: 1000
   physics: rust
   seed: 0
   results:
   - measure: success
-    value: 0.994
+    value: 1.0
     interval:
-    - 0.9865322843937122
-    - 0.9975314606262081
+    - 0.9952499039933753
+    - 1.0
     own_goals: null

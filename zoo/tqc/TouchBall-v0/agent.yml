@@ -1,7 +1,8 @@
-format_version: 1
+format_version: 3
 algo: TQC
-steps: 400000
+steps: 220032
 samples: false
+temperature: 1.0
 observations:
   plain:
     type: box
@@ -26,7 +27,7 @@ network:
       high: [.inf]
   policy: TQC.MlpPolicy
   kwargs:
-    net_arch: [128, 128]
+    net_arch: [256, 256]
     activation_fn: {class: ReLU}
     n_quantiles: 10
     use_sde: false

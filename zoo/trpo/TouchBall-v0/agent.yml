@@ -1,7 +1,8 @@
-format_version: 1
+format_version: 3
 algo: TRPO
-steps: 1015808
+steps: 593920
 samples: true
+temperature: 1.0
 observations:
   plain:
     type: box
@@ -26,7 +27,7 @@ network:
       high: [.inf]
   policy: TRPO.MlpPolicy
   kwargs:
-    net_arch: [128, 128]
+    net_arch: [64, 64]
     activation_fn: {class: ReLU}
 game:
   team_size: 1v0
