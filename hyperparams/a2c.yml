@@ -1,7 +1,7 @@
 # Keyed by env id. docs/reference/settings.md describes the keys. The comment above each entry says how it was obtained.
 
 # Study 'a2c-TouchBall-v0', 24 trials of 30 seconds: none beat these settings, which it began with. Mean seconds to
-# success_rate 0.8 on 3 fresh seeds: 10.15.
+# success_rate 0.8 on 3 fresh seeds: 10.15. They were set by judgement.
 TouchBall-v0: &drill
   n_timesteps: 1_000_000
   n_envs: 256

@@ -175,7 +175,7 @@ Aerial-v0:
 
 # Study 'ppo-default', 24 trials of 120 seconds, in each of Soccar2v2-v1, tutorial, gigalearn_bot: trial 13. Mean
 # early_skill on 3 fresh seeds: 0.5982. The settings before it: 0.5435.
-# A trial has about 4 million steps. After those, the schedules and the second stage lead to the values of Soccar1v1-v0.
+# A trial has about 4 million steps. What follows those is set by judgement, after Soccar1v1-v0.
 # For the Quickstart tasks and for your own tasks and RLGym envs.
 default:
   n_timesteps: 100_000_000

@@ -42,7 +42,7 @@ Aerial-v0: *long_drill
 
 # Study 'ppo_mask-default', 12 trials of 120 seconds, in each of Soccar2v2-v1, tutorial, gigalearn_bot: trial 2. Mean
 # early_skill on 3 fresh seeds: 0.6174. The settings before it: 0.5708.
-# A trial has about 4 million steps. After those, the schedules and the second stage lead to the values of ppo's default.
+# A trial has about 4 million steps. What follows those is set by judgement, after ppo's default.
 # For the Quickstart tasks and for your own tasks and RLGym envs.
 default: &default
   n_timesteps: 100_000_000

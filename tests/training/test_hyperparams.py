@@ -7,6 +7,7 @@ from rlgym_sb3.train import train
 from rlgym_sb3.training.algorithms import ALGORITHMS
 from rlgym_sb3.training.config import entries
 from rlgym_sb3.training.config.entries import shipped_file
+from rlgym_sb3.training.runs.new_run import plan_new_run
 from tests.training.runs import latest, write
 
 # The comment above an entry, its key, and the rest of it.
@@ -37,7 +38,22 @@ def test_an_upgrade_of_a_shipped_file_changes_a_run_only_if_the_resume_names_it(
     for run in runs:
         train(resume=run, n_timesteps=256)
         assert latest(run).state.settings["gamma"] == 0.9
-        assert f"--conf-file {file}" in capsys.readouterr().out
+        assert "keeps its own settings" in capsys.readouterr().out
     write(tmp_path, "gamma: 0.7").replace(file)
     train(resume=runs[0], conf_file=file, n_timesteps=320)
     assert latest(runs[0]).state.settings["gamma"] == 0.7
+
+
+@pytest.mark.parametrize(
+    ("env", "flags", "rate"),
+    [("Shoot-v0", {}, 1e-4), ("Quickstart1v1-v0", {}, 3e-4), ("Shoot-v0", {"learning_rate": 1e-3}, 1e-3)],
+)
+def test_a_shipped_learning_rate_does_not_undo_a_distillation(env, flags, rate):
+    config = plan_new_run("ppo", env, None, flags, 0, None, "ppo/Soccar1v1-v0")
+    assert {stage.stored()["learning_rate"] for stage in config.settings.in_stages()} == {rate}
+
+
+@pytest.mark.parametrize(("flags", "temperature"), [({}, 0.3), ({"play_temperature": 1}, 1)])
+def test_a_trained_agents_temperature_wins_over_a_shipped_one(flags, temperature):
+    config = plan_new_run("ppo", "Quickstart1v1-v0", None, flags, 0, "ppo/Soccar1v1-v1", None)
+    assert config.settings.play_temperature == temperature

@@ -111,13 +111,14 @@ class Search:
     def keep_shipped_settings(self, begun: Changes, asked: Changes) -> list[str]:
         """A study outlives the shipped entry that it began from. Returns the keys that go back to the study's values.
 
-        :param begun: The study's settings. They may be a stranger's, so only hyperparameters are taken, and no code.
+        :param begun: The study's settings. They may be a stranger's, so no code is taken that the flags do not name.
         :param asked: This command's, in the same form.
         """
         entries = shipped_entries(self.current.record.algo).values() if self._is_entry_shipped else ()
         shipped = {key for entry in entries for key in entry} - {"n_timesteps", "env_kwargs", *self.flags}
         kept = [key for key in {**begun, **self._entry} if key in shipped and begun.get(key) != asked.get(key)]
-        if not kept or code_named_by(values := {key: begun[key] for key in kept if key in begun}):
+        values = {key: begun[key] for key in kept if key in begun}
+        if not kept or set(code_named_by(values)) - set(code_named_by(self.flags)):
             return []
         self._entry = {key: value for key, value in self._entry.items() if key not in kept}
         as_in_a_file = self._settings_with(values).stored()  # JSON has made text of a schedule's step counts.

@@ -88,10 +88,16 @@ def plan_new_run(
         carried |= _imported_settings(state.settings, schema, entry.content if conf_file else {})
         settings = validated(schema, Entry(place, with_flags(entry.content, carried)), flags)
         notes.append(f"{'Under' if conf_file else 'Over'} those: {place}")
-    is_unset = "play_temperature" in schema.model_fields.keys() - settings.model_fields_set
+    users_keys = flags.keys() if is_shipped else settings.model_fields_set
+    is_unset = "play_temperature" in schema.model_fields.keys() - users_keys
     if warm_start is not None and warm_start.play_temperature != 1 and is_unset:
         carried["play_temperature"] = warm_start.play_temperature
         settings = validated(schema, Entry(f"-i {warm_start.path}", with_flags(entry.content, carried)), flags)
+    # The shipped rates are for a policy that has nothing to lose, or one that a teacher's loss holds in place.
+    if is_rate_lowered := bool(teacher) and is_shipped and not users_keys & {"learning_rate", "teacher_coef"}:
+        carried["learning_rate"] = 3e-4 if getattr(settings, "precondition", False) else 1e-4
+        settings = validated(schema, Entry(entry.place, with_flags(entry.content, carried)), flags)
+        notes.append(f"The learning rate is {carried['learning_rate']:g}, so that the student keeps what it is taught.")
     settings = with_flags_in_all_stages(settings, flags)
     if warm_start is not None:
         settings = _with_design_of(warm_start, settings, flags)
@@ -127,7 +133,8 @@ def plan_new_run(
     if teacher and not config.curriculum().needs_teacher(first_step):
         if not settings.distill_steps:
             raise UsageError("--distill would teach nothing with distill_steps at 0: give that, or a teacher_coef")
-        notes.append("After distillation, a learning rate above about 1e-4 undoes part of it.")
+        if not is_rate_lowered:
+            notes.append("After distillation, a learning rate above about 1e-4 undoes part of it.")
     config.eval_changes = as_changes_to(source, named.source, settings.env_kwargs, settings.eval_env_kwargs)
     stretch_learning_rate(config, is_budget_new=bool(warm_start) or "n_timesteps" in flags)
     require_credentials(config.record.settings, "Give it in the file, or with a flag.")

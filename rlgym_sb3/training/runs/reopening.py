@@ -90,11 +90,11 @@ def _stored_conf_file(folder: RunFolder, record: RunRecord, home: Path) -> str |
     if record.conf_file is None or "/" not in record.conf_file:
         return record.conf_file
     file, home_then = ((folder.path / name).resolve() for name in (record.conf_file, record.working_folder))
-    if file == shipped_file(record.algo).resolve():  # An upgrade changes it, and that is no edit of the user's.
-        return None
     # It stays with its project, wherever the run has gone.
     is_left_behind = home != home_then and file.anchor == home_then.anchor and not Path(record.conf_file).is_absolute()
-    return str((home / relative(file, home_then)).resolve() if is_left_behind else file)
+    file = (home / relative(file, home_then)).resolve() if is_left_behind else file
+    # An upgrade changes the shipped file, and that is no edit of the user's.
+    return None if file == shipped_file(record.algo).resolve() else str(file)
 
 
 def _code_of(folder: RunFolder, record: RunRecord, with_env: bool, with_conf_file: bool) -> Iterator[str]:

@@ -79,8 +79,7 @@ def plan_resume(
         _note_changes(config, checkpoint.state)
         restart_linear_schedules(config, checkpoint.state.progress, flags)
     if record.conf_file is None and record.entry not in shipped_entries(record.algo).values():
-        file = shipped_file(record.algo)
-        config.notes.append(f"The run keeps its own settings. For those that are shipped now, give --conf-file {file}")
+        config.notes.append(f"The run keeps its own settings, whatever {shipped_file(record.algo)} says now.")
     config.notes += [f"Upgraded: {change}" for _, change in differences(record.versions, package_versions())]
     return config
 
