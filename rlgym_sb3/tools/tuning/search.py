@@ -58,6 +58,7 @@ class Search:
             # A run that is still training has a new latest checkpoint every so often.
             self.start = str((warm_start.checkpoint.file if warm_start.checkpoint else warm_start.path).resolve())
         self._local = {key: value for key, value in flags.items() if key.partition(".")[0] in OF_THE_MACHINE}
+        self._entry: dict[str, Any]
         self._begin_from(_common_entry(self.by_env))
         self._is_entry_shipped, self._is_space_shipped = not conf_file, space is None
         if space is None:
