@@ -58,8 +58,8 @@ class Search:
             # A run that is still training has a new latest checkpoint every so often.
             self.start = str((warm_start.checkpoint.file if warm_start.checkpoint else warm_start.path).resolve())
         self._local = {key: value for key, value in flags.items() if key.partition(".")[0] in OF_THE_MACHINE}
-        self._entry: dict[str, Any]
-        self._begin_from(_common_entry(self.by_env))
+        self._entry = _common_entry(self.by_env)
+        self._apply_flags()
         self._is_entry_shipped, self._is_space_shipped = not conf_file, space is None
         if space is None:
             space = shipped_folder("hyperparams") / "search_spaces" / f"{algo}.yml"
@@ -128,7 +128,8 @@ class Search:
 
     def keep_settings(self, settings: Changes) -> None:
         """Trials must train as the study's earlier ones did."""
-        self._begin_from(with_flags(self._entry, settings))
+        self._entry = with_flags(self._entry, settings)
+        self._apply_flags()
         stored = Entry("the study's settings", self._entry)
         self.by_env = [
             plan_new_run(run.record.algo, run.record.env, None, self.flags, 0, self.start, None, stored)
@@ -189,8 +190,7 @@ class Search:
         if len(refused) == len(self._combinations()):
             raise UsageError(reason_for(refused[0][1]), place=self._place)
 
-    def _begin_from(self, entry: dict[str, Any]) -> None:
-        self._entry = entry
+    def _apply_flags(self) -> None:
         self._entry = self.entry_with({key: value for key, value in self.flags.items() if key not in self._local})
         self._stage = self.plan(self._entry, 0).curriculum().progress.stage if self.start else 0
 

@@ -117,9 +117,8 @@ def _require_same_files(
 ) -> None:
     """The project may be a copy of the run's own, or another that has files of the same names."""
     conf_file = Path(record.conf_file or "")
-    others = [file for file in changed_sources(record, home) if file != shipped_file(record.algo).resolve()]
     in_use = [conf_file, *task_files(record.env)]
-    others = [file for file in others if file.suffix == ".py" or file in in_use]
+    others = [file for file in changed_sources(record, home) if file.suffix == ".py" or file in in_use]
     unnamed = [file for file in others if not (has_conf_file if file == conf_file else is_env_given)]
     if unnamed:
         flags = {f"--conf-file {file}" if file == conf_file else f"--env {record.env}" for file in unnamed}
