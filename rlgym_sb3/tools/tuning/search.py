@@ -1,6 +1,6 @@
 """The current settings and the space around them, from which each trial's run is planned."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from rlgym_sb3.tools.tuning.space import (
     numbered_if_secret,
     overlap,
     read_space,
+    read_stored_space,
 )
 from rlgym_sb3.training.config.algorithm_settings import AlgorithmSettings
 from rlgym_sb3.training.config.edits import differences, setting_at, with_flags_in_all_stages
@@ -60,7 +61,7 @@ class Search:
         self._local = {key: value for key, value in flags.items() if key.partition(".")[0] in OF_THE_MACHINE}
         self._entry = _common_entry(self.by_env)
         self._apply_flags()
-        self._is_entry_shipped, self._is_space_shipped = not conf_file, space is None
+        self._is_entry_shipped, is_space_shipped = not conf_file, space is None
         if space is None:
             space = shipped_folder("hyperparams") / "search_spaces" / f"{algo}.yml"
         self._place = str(space) if isinstance(space, str | Path) else "search_space"
@@ -70,8 +71,9 @@ class Search:
             dimensions = read_space(content, resolve_env(envs[0]).entry_keys, known)
         except ValueError as error:
             raise UsageError(f"{self._place}: {error}") from None
-        fixed = [*flags, *(("policy_kwargs", "use_sde") if self.start and self._is_space_shipped else ())]
-        self.pinned = [key for key in dimensions if any(overlap(key, other) for other in fixed)]
+        self._shipped_keys = {key for entry in content.values() for key in entry} if is_space_shipped else set()
+        self._fixed = [*flags, *(("policy_kwargs", "use_sde") if self.start and is_space_shipped else ())]
+        self.pinned = list(filter(self._is_fixed, dimensions))
         self._dimensions = {key: dimension for key, dimension in dimensions.items() if key not in self.pinned}
         self.space = {key: self._fitted(key, dimension) for key, dimension in self._dimensions.items()}
         if not self.space:
@@ -137,10 +139,15 @@ class Search:
         ]
         self.space = {key: self._fitted(key, self._dimensions[key]) for key in self.space}
 
-    def keep_dimensions(self, searched: Collection[str]) -> None:
-        """The shipped space may have gained some since a study began."""
-        if self._is_space_shipped:
-            self.space = {key: dimension for key, dimension in self.space.items() if key in searched}
+    def keep_shipped_space(self, begun: Changes) -> None:
+        """A study outlives the shipped space too. Its own may be a stranger's, so it is not taken if it names code."""
+        if not begun.keys() <= self._shipped_keys:
+            return
+        with suppress(ValueError):  # The study's own check then refuses the command.
+            dimensions = read_stored_space(begun)
+            if not any(code_named_by({key: value}) for key, each in dimensions.items() for value in each.samples):
+                self._dimensions = {key: each for key, each in dimensions.items() if not self._is_fixed(key)}
+                self.space = {key: self._fitted(key, each) for key, each in self._dimensions.items()}
 
     def keep_start(self, start: DuelStart) -> None:
         """Trials must be judged as the study's earlier ones were."""
@@ -189,6 +196,9 @@ class Search:
                     raise self._mistake(key, value, error)
         if len(refused) == len(self._combinations()):
             raise UsageError(reason_for(refused[0][1]), place=self._place)
+
+    def _is_fixed(self, key: str) -> bool:
+        return any(overlap(key, other) for other in self._fixed)
 
     def _apply_flags(self) -> None:
         self._entry = self.entry_with({key: value for key, value in self.flags.items() if key not in self._local})

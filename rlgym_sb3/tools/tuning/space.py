@@ -145,6 +145,16 @@ def read_space(content: Any, entry_keys: Sequence[str], settings: Collection[str
     return space
 
 
+def read_stored_space(stored: Mapping[str, Any]) -> dict[str, Dimension]:
+    """The inverse of each dimension's `stored`, but for which ranges are of whole numbers. Raises ValueError."""
+
+    def choice(param: Any) -> Any:
+        return json.loads(param) if isinstance(param, str) and param.startswith(("[", "{")) else param
+
+    written = {key: list(map(choice, each)) if isinstance(each, list) else each for key, each in stored.items()}
+    return read_space(written, (), ())
+
+
 def overlap(key: str, other: str) -> bool:
     """Whether giving one of two dotted keys would undo the other."""
     return f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.") or other in displaced_by({key: True})

@@ -107,7 +107,7 @@ def _go_on_as_begun(search: Search, begun: StudyDefinition) -> list[str]:
     asked = StudyDefinition.of(search.by_env, search.space, None, begun.goal, begun.seed)
     if (begun.algo, begun.env_ids) != (asked.algo, asked.env_ids):
         return []
-    search.keep_dimensions(begun.space)
+    search.keep_shipped_space(begun.space)
     precisions = (begun.settings.get("precision"), asked.settings.get("precision"))
     if begun.format_version < 4 and precisions == ("float32", "auto"):
         search.keep_settings({"precision": "float32"})

@@ -34,9 +34,9 @@ def ship(tmp_path, monkeypatch):
     for module in (entries, search):
         monkeypatch.setattr(module, "shipped_folder", lambda name: tmp_path / name)
 
-    def write(entry, space):
+    def write(entry, space, other_spaces=()):
         (folder.parent / "ppo.yml").write_text(yaml.dump({"default": entry, "CartPole-v1": SMALL}))
-        (folder / "ppo.yml").write_text(yaml.dump({"default": space}))
+        (folder / "ppo.yml").write_text(yaml.dump({"default": space, **dict(other_spaces)}))
 
     return write
 
@@ -67,6 +67,19 @@ def test_a_study_keeps_the_shipped_entry_and_space_that_it_began_with(tmp_path, 
     assert entry_of(trials(tmp_path, "new")[0])["precondition"]
 
 
+def test_a_study_keeps_ranges_and_choices_that_the_shipped_space_has_changed_or_lost(tmp_path, ship):
+    space = SPACE | {"n_epochs": {"low": 1, "high": 3}, "policy_kwargs.net_arch": [[4], [6, 6]]}
+    ship(BEFORE, space)
+    run(tmp_path, n_trials=3, study_name="unbroken")
+    run(tmp_path)
+    ship(BEFORE, {"learning_rate": {"low": 0.02, "high": 0.03}}, {"CartPole-v1": space})
+    run(tmp_path, n_trials=2)
+    unbroken, resumed = ([(t.params, entry_of(t)) for t in trials(tmp_path, *name)] for name in (["unbroken"], []))
+    assert resumed == unbroken
+    with pytest.raises(UsageError, match=r"search space\.n_epochs"):
+        run(tmp_path, n_epochs=BEFORE["n_epochs"])
+
+
 def test_a_study_of_format_1_gains_no_setting_that_it_did_not_know(tmp_path, ship):
     ship(AFTER | OF_FORMAT_1, PAY)
     storage = shutil.copy(FORMAT_1, tmp_path)
@@ -84,5 +97,18 @@ def test_no_code_is_kept_from_a_strangers_study(tmp_path, ship, monkeypatch):
     theirs = FORMAT_1.read_text().replace('{"net_arch":[4]}', '{"net_arch":[4],"activation_fn":"theirs.Layer"}')
     (storage := tmp_path / "their.log").write_text(theirs)
     with pytest.raises(UsageError, match=r"activation_fn: theirs\.Layer -> None"):
+        run(tmp_path, storage=storage)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("key", ["policy_kwargs.activation_fn", "tensorboard_log"])
+def test_no_code_and_no_unusual_setting_is_kept_from_a_strangers_space(tmp_path, ship, monkeypatch, key):
+    ship(SMALL | OF_FORMAT_1, PAY | {"policy_kwargs.activation_fn": ["ReLU", "Tanh"]})
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "theirs.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()\n")
+    theirs = FORMAT_1.read_text().replace('"space":{', f'"space":{{"{key}":["theirs.Layer"],')
+    (storage := tmp_path / "their.log").write_text(theirs)
+    with pytest.raises(UsageError, match=r"search space\."):
         run(tmp_path, storage=storage)
     assert not (tmp_path / "ran").exists()
