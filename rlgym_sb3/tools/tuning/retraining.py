@@ -55,7 +55,7 @@ def plan_trial(
     require_credentials(stored if conf_file else with_flags(stored, flags), remedy)
     import_packages(stored.get("gym_packages", []))
     seed = facts.seed if given["seed"] is None else given["seed"]
-    start = given["trained_agent"] or (None if given["distill"] else definition.start)
+    start = given["trained_agent"] or (None if given["distill"] else definition.unchanged_start())
     flags, entry = (stored | dict(flags), None) if conf_file else (flags, Entry(place, stored))
     return plan_new_run(definition.algo, env, conf_file, flags, seed, start, given["distill"], entry)
 

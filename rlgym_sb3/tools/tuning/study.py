@@ -102,6 +102,13 @@ class StudyDefinition(BaseModel):
                 "Give another --study-name."
             )
 
+    def unchanged_start(self) -> str | None:
+        """An upgrade can have put another agent in the place of one from the zoo."""
+        model = self.start and Path(self.start)
+        if model and (model.is_file() or model.is_dir()) and _digest(model) != self.start_digest:
+            raise UsageError(f"{model} has changed since the study began from it. Name the earlier model with -i.")
+        return self.start
+
     def _masked(self) -> "StudyDefinition":
         space = {
             key: numbered_if_secret(key, stored) if isinstance(stored, list) else stored

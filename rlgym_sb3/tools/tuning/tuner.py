@@ -103,15 +103,18 @@ def _stored_definition(storage: Storage, name: str) -> StudyDefinition | None:
 
 
 def _go_on_as_begun(search: Search, begun: StudyDefinition) -> list[str]:
-    """What the command leaves to the package may have changed with a release. Returns the settings that have."""
+    """What the command leaves to the package may have changed with a release. Returns what has."""
     asked = StudyDefinition.of(search.by_env, search.space, None, begun.goal, begun.seed)
     if (begun.algo, begun.env_ids) != (asked.algo, asked.env_ids):
         return []
-    search.keep_shipped_space(begun.space)
+    shipped_space = search.space
+    if asked.space != begun.space:
+        search.keep_shipped_space(begun.space)
+    kept = ["the search space"] * (search.space != shipped_space)
     precisions = (begun.settings.get("precision"), asked.settings.get("precision"))
     if begun.format_version < 4 and precisions == ("float32", "auto"):
         search.keep_settings({"precision": "float32"})
-    return search.keep_shipped_settings(begun.settings, asked.settings)
+    return search.keep_shipped_settings(begun.settings, asked.settings) + kept
 
 
 def _goal(objective: str, search: Search, options: StudyOptions, begun: StudyDefinition | None) -> Objective:

@@ -103,7 +103,7 @@ def plan_new_run(
         settings = _with_design_of(warm_start, settings, flags)
         notes.append(f"Starting from {warm_start.path}, with its network and its {warm_start.steps:,} steps")
     first_step = warm_start.steps if warm_start else 0
-    shipped = shipped_schedules(algo, settings, flags, bool(conf_file))
+    shipped = shipped_schedules(algo, settings, flags, has_own_file=not is_shipped)
     if first_step and (schedules := settings.by_step_count()):
         for names, start in ((shipped, "go on from that step"), (schedules.keys() - shipped.keys(), "count from here")):
             notes += [f"The schedules of {', '.join(sorted(names))} {start}."] if names else []

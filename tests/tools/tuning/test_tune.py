@@ -1,4 +1,5 @@
 import re
+import shutil
 import sys
 from types import SimpleNamespace
 
@@ -12,9 +13,11 @@ from rlgym_sb3.__main__ import main
 from rlgym_sb3.common.errors import TrainingError, UsageError
 from rlgym_sb3.tools.tuning import driver
 from rlgym_sb3.tools.tuning.jobs import divide
+from rlgym_sb3.tools.tuning.search import Search
 from rlgym_sb3.tools.tuning.storage import Address, open_storage
 from rlgym_sb3.tools.tuning.study import Study, StudyDefinition, find_study
 from rlgym_sb3.train import train
+from rlgym_sb3.training.config.entries import shipped_entries
 from tests.tools.tuning.envs import DIAL, DOUBLE_DIAL
 from tests.tools.tuning.studies import NAME, PAY, flags, has_ended, held_jobs, opened, states, study, table, trials
 from tests.training.runs import column, latest
@@ -242,6 +245,17 @@ def test_trials_start_from_a_checkpoint(tmp_path):
     [run] = tmp_path.glob("kept/trial_0/ppo/*")
     assert (latest(run).state.steps, table(report, "history")[0]["steps"]) == (48 + 32, "32")
     assert latest(train(trial_id=0, study_name="later", log_folder=tmp_path / "logs")).state.steps == 48 + 32
+    shutil.copyfile(latest(run).file, latest(first).file)
+    with pytest.raises(UsageError, match="has changed since the study began from it"):
+        train(trial_id=0, study_name="later", log_folder=tmp_path / "logs")
+
+
+def test_a_trials_exploration_counts_from_its_start_as_that_of_best_yml_does():
+    steps = shipped_entries("dqn")["Soccar1v1-v0"]["exploration_steps"]
+    flags = {"exploration_steps": steps}
+    search = Search("dqn", ["TouchBall-v0"], None, flags, "dqn/TouchBall-v0", {"gamma": [0.9, 0.99]})
+    for run in (search.current, search.plan(search.entry_with({}), 0)):
+        assert "The schedules of exploration_steps count from here." in run.notes
 
 
 def test_names_stay_text_in_paths_tables_pictures_and_the_entry(tmp_path):

@@ -67,13 +67,14 @@ def test_a_study_keeps_the_shipped_entry_and_space_that_it_began_with(tmp_path, 
     assert entry_of(trials(tmp_path, "new")[0])["precondition"]
 
 
-def test_a_study_keeps_ranges_and_choices_that_the_shipped_space_has_changed_or_lost(tmp_path, ship):
+def test_a_study_keeps_ranges_and_choices_that_the_shipped_space_has_changed_or_lost(tmp_path, ship, capsys):
     space = SPACE | {"n_epochs": {"low": 1, "high": 3}, "policy_kwargs.net_arch": [[4], [6, 6]]}
     ship(BEFORE, space)
     run(tmp_path, n_trials=3, study_name="unbroken")
     run(tmp_path)
     ship(BEFORE, {"learning_rate": {"low": 0.02, "high": 0.03}}, {"CartPole-v1": space})
     run(tmp_path, n_trials=2)
+    assert "in place of the shipped ones: the search space" in capsys.readouterr().out
     unbroken, resumed = ([(t.params, entry_of(t)) for t in trials(tmp_path, *name)] for name in (["unbroken"], []))
     assert resumed == unbroken
     with pytest.raises(UsageError, match=r"search space\.n_epochs"):
