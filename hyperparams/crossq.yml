@@ -46,20 +46,20 @@ Save-v0: &long_drill
 # Carried over from Save-v0.
 Aerial-v0: *long_drill
 
-# Set by judgement.
+# Set by judgement, from the winner for TouchBall-v0 and short trainings in Soccar1v1-v1.
 Soccar1v1-v0: &soccar
   env_kwargs: {action: continuous}
   n_timesteps: 20_000_000
   n_envs: 64
   buffer_size: 1_000_000
-  learning_starts: 50_000
-  update_ratio: 0.015625
-  gamma: 0.99
+  learning_starts: 10_000
+  update_ratio: 0.006
+  gamma: 0.98
   train_freq: 1
   batch_size: 256
-  n_steps: 3
-  learning_rate: 1e-3
-  ent_coef: auto_0.02
+  n_steps: 5
+  learning_rate: 2e-3
+  ent_coef: auto_0.005
   policy_delay: 1
   policy_kwargs: {net_arch: [128, 128], renorm_warmup_steps: 1000}
 

@@ -39,18 +39,19 @@ Save-v0: &long_drill
 # Carried over from Save-v0.
 Aerial-v0: *long_drill
 
-# Set by judgement.
+# Set by judgement, from the winner for TouchBall-v0 and short trainings in Soccar1v1-v1.
 Soccar1v1-v0: &soccar
   n_timesteps: 20_000_000
   n_envs: 256
-  rollout_steps: 32_768
-  batch_size: 2048
+  rollout_steps: 8192
+  batch_size: 1024
   n_epochs: 2
-  learning_rate: lin_1e-3
-  ent_coef: 0.01
-  gamma: 0.99
+  learning_rate: lin_2e-3
+  ent_coef: 0.004
+  gamma: 0.98
+  gae_lambda: 0.76
   normalize: {norm_obs: false, norm_reward: true}
-  policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU, lstm_hidden_size: 128, enable_critic_lstm: false}
+  policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU, lstm_hidden_size: 64, enable_critic_lstm: false}
 
 # Carried over from Soccar1v1-v0.
 Soccar1v1-v1: *soccar

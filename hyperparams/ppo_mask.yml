@@ -40,11 +40,32 @@ Save-v0: &long_drill
 # Carried over from Save-v0.
 Aerial-v0: *long_drill
 
-# Study 'ppo_mask-default', 12 trials of 120 seconds, in each of Soccar2v2-v1, tutorial, gigalearn_bot: trial 2. Mean
-# early_skill on 3 fresh seeds: 0.6174. The settings before it: 0.5708.
+# Study 'ppo_mask-default', 13 trials of 120 seconds, in each of Soccar2v2-v1, tutorial, gigalearn_bot: trial 12, which is
+# ppo's default. Mean early_skill on 3 fresh seeds: 0.6172. The settings before it: 0.5708.
 # A trial has about 4 million steps. What follows those is set by judgement, after ppo's default.
 # For the Quickstart tasks and for your own tasks and RLGym envs.
-default: &default
+default:
+  n_timesteps: 100_000_000
+  min_envs: 128
+  rollout_steps: 16_384
+  batch_size: 1024
+  n_epochs: 1
+  precondition: true
+  advantage_filter: 0.2
+  play_temperature: 0.5
+  learning_rate: {4e6: 3.8e-3, 2e7: 1.3e-3, 1e8: 1e-4}
+  gamma: {4e6: 0.97, 2e7: 0.99}
+  gae_lambda: {4e6: 0.71, 5e7: 0.88, 3e8: 0.92}
+  ent_coef: 0.0068
+  normalize: {norm_obs: false, norm_reward: true}
+  policy_kwargs: {net_arch: [256, 128, 128], activation_fn: ReLU}
+  stages:
+    - {name: begin, until: {steps: 5e6}}
+    - {name: refine, rollout_steps: 65_536, batch_size: 4096}
+
+# Study 'ppo_mask-default', 13 trials of 120 seconds: trial 2, which ties with default and is the better in this env.
+# Its early_skill here on 3 fresh seeds: 0.774. The settings before it: 0.708. What follows a trial's steps is set by judgement.
+Soccar2v2-v1: &teams_of_2
   n_timesteps: 100_000_000
   min_envs: 128
   rollout_steps: 32_768
@@ -63,23 +84,20 @@ default: &default
     - {name: begin, until: {steps: 5e6}}
     - {name: refine, rollout_steps: 65_536, batch_size: 4096}
 
-# Carried over from default, with min_envs set by judgement.
+# Carried over from Soccar2v2-v1.
+Soccar2v2-v0: *teams_of_2
+
+# Carried over from Soccar2v2-v1, with min_envs set by judgement.
 Soccar1v1-v0: &soccar
-  <<: *default
+  <<: *teams_of_2
   min_envs: 256
 
 # Carried over from Soccar1v1-v0.
 Soccar1v1-v1: *soccar
 
-# Carried over from default.
-Soccar2v2-v0: *default
-
-# Carried over from default.
-Soccar2v2-v1: *default
-
-# Carried over from default, with min_envs set by judgement.
+# Carried over from Soccar2v2-v1, with min_envs set by judgement.
 Soccar3v3-v0: &teams_of_3
-  <<: *default
+  <<: *teams_of_2
   min_envs: 86
 
 # Carried over from Soccar3v3-v0.

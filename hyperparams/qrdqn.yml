@@ -45,22 +45,22 @@ Save-v0: &long_drill
 # Carried over from Save-v0.
 Aerial-v0: *long_drill
 
-# Set by judgement.
+# Set by judgement, from the winner for TouchBall-v0 and short trainings in Soccar1v1-v1.
 Soccar1v1-v0: &soccar
   n_timesteps: 20_000_000
+  exploration_steps: 100_000
   n_envs: 64
   buffer_size: 1_000_000
-  learning_starts: 50_000
-  update_ratio: 0.015625
-  gamma: 0.99
+  learning_starts: 10_000
+  update_ratio: 0.0062
+  gamma: 0.98
   train_freq: 1
-  batch_size: 512
-  n_steps: 3
+  batch_size: 256
+  n_steps: 5
   learning_rate: 1e-3
-  target_update_interval: 5_000
-  exploration_final_eps: 0.05
+  target_update_interval: 3200
+  exploration_final_eps: 0.02
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU, n_quantiles: 10}
-  exploration_steps: 2_000_000
 
 # Carried over from Soccar1v1-v0.
 Soccar1v1-v1: *soccar

@@ -39,16 +39,19 @@ Save-v0: &long_drill
 # Carried over from Save-v0.
 Aerial-v0: *long_drill
 
-# Set by judgement.
+# Set by judgement, from the winner for TouchBall-v0 and short trainings in Soccar1v1-v1.
 Soccar1v1-v0: &soccar
   n_timesteps: 20_000_000
   n_envs: 256
-  rollout_steps: 32_768
-  batch_size: 2048
-  n_critic_updates: 3
-  cg_max_steps: 10
-  target_kl: 0.02
-  gamma: 0.99
+  rollout_steps: 8192
+  batch_size: 512
+  n_critic_updates: 2
+  cg_max_steps: 5
+  sub_sampling_factor: 4
+  target_kl: 0.026
+  gamma: 0.98
+  learning_rate: 8e-4
+  gae_lambda: 0.8
   normalize: {norm_obs: false, norm_reward: true}
   policy_kwargs: {net_arch: [128, 128], activation_fn: ReLU}
 
@@ -72,10 +75,12 @@ Soccar3v3-v0: &teams_of_3
 Soccar3v3-v1: *teams_of_3
 
 # Carried over from Soccar1v1-v0, with n_timesteps and n_envs set by judgement. For your own tasks and RLGym envs.
+# It has no sub-sampling, which sb3-contrib cannot do with dict observations.
 default:
   <<: *soccar
   n_timesteps: 100_000_000
   n_envs: 64
+  sub_sampling_factor: 1
 
 # Set by judgement. For any other Gymnasium env: mostly the defaults of SB3.
 gymnasium:
