@@ -71,7 +71,8 @@ class Search:
             dimensions = read_space(content, resolve_env(envs[0]).entry_keys, known)
         except ValueError as error:
             raise UsageError(f"{self._place}: {error}") from None
-        self._shipped_keys = {key for entry in content.values() for key in entry} if is_space_shipped else set()
+        entries = (content, *content.values()) if is_space_shipped else ()  # A checkout's file may have been edited.
+        self._shipped_keys = {key for entry in entries if isinstance(entry, dict) for key in entry}
         self._fixed = [*flags, *(("policy_kwargs", "use_sde") if self.start and is_space_shipped else ())]
         self.pinned = list(filter(self._is_fixed, dimensions))
         self._dimensions = {key: dimension for key, dimension in dimensions.items() if key not in self.pinned}
