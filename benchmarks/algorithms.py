@@ -1,17 +1,14 @@
 """Trains each algorithm with its shipped settings, on a drill or for equal time on 1v1 Soccar, and judges its bot."""
 
 import argparse
-import sys
 import tempfile
 import time
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from benchmarks.measuring import Target, judge
-from benchmarks.trainings import rating_of, score_of, train_for, trained_agent
+from benchmarks.trainings import keep_to_cores, rating_of, score_of, train_for, trained_agent
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.evaluate import evaluate
 from rlgym_sb3.training.algorithms import ALGORITHMS
@@ -52,8 +49,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=595)
     parser.add_argument("--log-folder", type=Path, help="keeps the runs")
     arguments = parser.parse_args()
-    if sys.platform != "darwin":  # The targets are for two cores, and the trainings inherit these.
-        psutil.Process().cpu_affinity(psutil.Process().cpu_affinity()[:2])
+    keep_to_cores(2)  # The targets are for two.
     is_game, targets = arguments.env in GAMES, []
     columns = ["touches a minute", "against idle", "rating"] if is_game else ["success", "random's"]
     print(f"| algorithm | steps | seconds | {' | '.join(columns)} |\n" + "| --- " * (3 + len(columns)) + "|")

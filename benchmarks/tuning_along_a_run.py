@@ -11,13 +11,10 @@ import tempfile
 import time
 from pathlib import Path
 
-import psutil
-
 from benchmarks.measuring import run_for
-from benchmarks.trainings import rating_of, score_of, trained_agent
+from benchmarks.trainings import TRAIN, keep_to_cores, rating_of, score_of, trained_agent
 from rlgym_sb3.evaluate import evaluate
 
-TRAIN = [sys.executable, "-m", "rlgym_sb3.train", "--verbose", "0"]
 TUNE = [sys.executable, "-m", "rlgym_sb3.tune", "--verbose", "0"]
 DUELS = 1000
 
@@ -59,8 +56,7 @@ def main() -> None:
     parser.add_argument("--branch-steps", default="2e6")
     parser.add_argument("--log-folder", type=Path, help="keeps the runs and the report")
     arguments = parser.parse_args()
-    if sys.platform != "darwin":  # On one core, which the commands inherit, their seconds are their CPU time.
-        psutil.Process().cpu_affinity(psutil.Process().cpu_affinity()[:1])
+    keep_to_cores(1)  # A command's seconds are then its CPU time.
     with tempfile.TemporaryDirectory() as temporary:
         compare(arguments, arguments.log_folder or Path(temporary))
 

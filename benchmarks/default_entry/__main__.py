@@ -4,7 +4,6 @@ The tuned entry's bot is judged after half of the time too.
 """
 
 import argparse
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +11,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from benchmarks.measuring import Target, judge, run_for
-from benchmarks.trainings import train_for, trained_agent
+from benchmarks.trainings import TRAIN, train_for, trained_agent
 from rlgym_sb3.agents.agent import Agent
 from rlgym_sb3.common.yaml_file import read_yaml
 from rlgym_sb3.evaluate import evaluate
@@ -50,7 +49,7 @@ def train_bots(algo: str, env: str, seed: int, seconds: float, folder: Path) -> 
     tuned = folder / "tuned.yml"  # The shipped file has entries of their own for some envs.
     tuned.write_text(as_yaml({"default": read_yaml(shipped_file(algo))["default"]}), "utf-8")
     yield trained_agent(run := train_for(seconds / 2, [*flags, "-conf", str(tuned)], folder))
-    run_for([sys.executable, "-m", "rlgym_sb3.train", "--resume", str(run), "--verbose", "0"], seconds / 2)
+    run_for([*TRAIN, "--resume", str(run)], seconds / 2)
     yield trained_agent(run)
 
 

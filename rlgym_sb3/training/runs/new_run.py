@@ -74,29 +74,33 @@ def plan_new_run(
     settings, notes = validated(schema, entry, flags), [f"Hyperparameters: {entry.place}"]
     is_shipped = not conf_file and not stored
     carried = _env_kwargs_left(entry, named) if is_shipped else {}
-    settings = validated(schema, Entry(entry.place, with_flags(entry.content, carried)), flags) if carried else settings
+
+    def with_carried(place: str = entry.place) -> AlgorithmSettings:
+        return validated(schema, Entry(place, with_flags(entry.content, carried)), flags)
+
+    settings = with_carried() if carried else settings
     import_packages(settings.gym_packages)
     source = configured(named.source, settings.env_kwargs)
     task = source if isinstance(source, Task) else None
     if task and (left := _weights_left(algo, entry, is_shipped, named, task, settings.env_kwargs)):
         carried |= left
-        settings = validated(schema, Entry(entry.place, with_flags(entry.content, carried)), flags)
+        settings = with_carried()
         notes.append(f"The task's own weights take the place of the shipped {' and '.join(left)}.")
     warm_start = WarmStart(trained_agent) if trained_agent else None
     if warm_start is not None and (state := warm_start.training_state) is not None and stored is None:
         place = f"{warm_start.path / TRAINING_FOLDER}, with the settings that it had in {state.trainer}"
         carried |= _imported_settings(state.settings, schema, entry.content if conf_file else {})
-        settings = validated(schema, Entry(place, with_flags(entry.content, carried)), flags)
+        settings = with_carried(place)
         notes.append(f"{'Under' if conf_file else 'Over'} those: {place}")
     users_keys = flags.keys() if is_shipped else settings.model_fields_set
     is_unset = "play_temperature" in schema.model_fields.keys() - users_keys
     if warm_start is not None and warm_start.play_temperature != 1 and is_unset:
         carried["play_temperature"] = warm_start.play_temperature
-        settings = validated(schema, Entry(f"-i {warm_start.path}", with_flags(entry.content, carried)), flags)
+        settings = with_carried(f"-i {warm_start.path}")
     # The shipped rates are for a policy that has nothing to lose, or one that a teacher's loss holds in place.
     if is_rate_lowered := bool(teacher) and is_shipped and not users_keys & {"learning_rate", "teacher_coef"}:
         carried["learning_rate"] = 3e-4 if getattr(settings, "precondition", False) else 1e-4
-        settings = validated(schema, Entry(entry.place, with_flags(entry.content, carried)), flags)
+        settings = with_carried()
         notes.append(f"The learning rate is {carried['learning_rate']:g}, so that the student keeps what it is taught.")
     settings = with_flags_in_all_stages(settings, flags)
     if warm_start is not None:
